@@ -1,0 +1,60 @@
+"""Reinforcement-learning environments at hundreds of millions of steps a second."""
+
+from operant import _guard  # noqa: F401  (first: nothing compiled for another CPU may be loaded)
+
+# isort: split
+from operant import classic  # noqa: F401  (registers its environments)
+from operant.engine import (
+    ArgumentError,
+    BatchError,
+    BatchResult,
+    BatchedEngine,
+    BusyError,
+    Canvas,
+    ClosedError,
+    ConfigError,
+    Description,
+    EpisodeStats,
+    Kernel,
+    ObsEntry,
+    ObsMetadata,
+    ObsSpec,
+    ObserveError,
+    ResetMask,
+    ResetNeededError,
+    StepError,
+    TooLargeError,
+    WorldConfig,
+    WorldMetrics,
+)
+from operant.vector import VectorEnv, list_envs, make, register
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "BatchError",
+    "BatchResult",
+    "BatchedEngine",
+    "BusyError",
+    "Canvas",
+    "ClosedError",
+    "ConfigError",
+    "Description",
+    "EpisodeStats",
+    "Kernel",
+    "ObsEntry",
+    "ObsMetadata",
+    "ObsSpec",
+    "ObserveError",
+    "ResetMask",
+    "ResetNeededError",
+    "StepError",
+    "TooLargeError",
+    "VectorEnv",
+    "WorldConfig",
+    "WorldMetrics",
+    "list_envs",
+    "make",
+    "register",
+]

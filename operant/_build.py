@@ -1,0 +1,213 @@
+"""The one place that says how Cython is compiled: directives, flags and the CPU target.
+
+``setup.py`` runs this file before the package exists, so it imports nothing of ours.
+The environment variables it reads are listed in docs/install.md.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sysconfig
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from Cython.Build import cythonize
+from setuptools import Extension
+
+PACKAGE = Path(__file__).resolve().parent
+
+# Every build has these. Fused multiply-adds round differently, so letting the compiler
+# choose them would make results depend on the instruction set.
+REQUIRED_FLAGS = ("-O3", "-ffp-contract=off", "-fno-fast-math")
+
+# Each is used if the compiler accepts it.
+OPTIONAL_FLAGS = (
+    "-g0",
+    "-fno-wrapv",  # Python's own flags turn wrapping on, which hides a loop's trip count
+    "-fstrict-aliasing",
+    "-fno-math-errno",  # lets sqrt be one instruction
+    "-fno-trapping-math",  # lets `a if c else b` be a blend
+    "--param=vect-max-version-for-alias-checks=200",
+    "--param=max-inline-insns-single=1000",  # a call left in a loop keeps it scalar
+    "-Wno-maybe-uninitialized",
+)
+
+_PROBE = "int main(void) { return 0; }\n"
+_OPENMP_PROBE = """#include <omp.h>
+int main(void) {
+    int n = 0;
+    #pragma omp parallel reduction(+:n)
+    n += omp_get_thread_num();
+    return n;
+}
+"""
+
+# Cython quotes each source line in a comment, marked with arrows, above the C it becomes.
+_WORLD_LOOP = re.compile(
+    r"^( \* +for \w+ in range\(start, stop\):[^\n]*# <{14}\n(?: \*(?!/)[^\n]*\n)* ?\*/\n"
+    r"(?: +__pyx_t_\d+ = \w+;\n|\n)*)( +for \()",
+    re.MULTILINE,
+)
+_INDEPENDENT = "#if defined(__GNUC__) && !defined(__clang__)\n#pragma GCC ivdep\n#endif\n"
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """What a build uses. It is stored in the build, for ``operant info`` and the import check."""
+
+    compiler: str
+    march: str
+    compile_flags: list[str]
+    link_flags: list[str]
+    openmp_flags: list[str]
+    bounds_checks: bool
+    instruction_sets: list[str]
+
+    @property
+    def directives(self) -> dict[str, Any]:
+        return {
+            "language_level": 3,
+            "boundscheck": self.bounds_checks,
+            "initializedcheck": self.bounds_checks,
+            "wraparound": False,
+            "cdivision": True,
+            "cpow": True,
+            "auto_pickle": False,
+        }
+
+
+def _compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
+
+
+def _run(arguments: Sequence[str], source: str = "") -> subprocess.CompletedProcess[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "probe.c").write_text(source)
+        try:
+            return subprocess.run([*_compiler(), *arguments], cwd=folder, capture_output=True, text=True)
+        except FileNotFoundError:
+            raise RuntimeError(
+                f"Operant needs a C compiler, and {_compiler()[0]!r} was not found. Install GCC or Clang "
+                "(`apt install build-essential`, `xcode-select --install`), or name one in CC."
+            ) from None
+
+
+def _accepts(flags: Sequence[str], source: str = _PROBE) -> bool:
+    return _run(["-Werror", *flags, "probe.c", "-o", "probe"], source).returncode == 0
+
+
+def _switch(name: str, default: bool) -> bool:
+    value = os.environ.get(name) or str(int(default))
+    if value not in ("0", "1"):
+        raise ValueError(f"{name} must be 0 or 1, but is {value!r}")
+    return value == "1"
+
+
+def _target_flags(march: str) -> list[str]:
+    for flag in (f"-march={march}", f"-mcpu={march}"):
+        if _accepts([flag]):
+            return [flag]
+    if march == "native":
+        return []
+    raise ValueError(
+        f"OPERANT_MARCH is {march!r}, which {_compiler()[0]} does not know. "
+        "Try native, x86-64, x86-64-v3 or armv8-a."
+    )
+
+
+def _enabled_macros(flags: Sequence[str]) -> set[str]:
+    return set(re.findall(r"#define __(\w+?)(?:__)? 1$", _run([*flags, "-dM", "-E", "probe.c"]).stdout, re.M))
+
+
+def detect_toolchain() -> Toolchain:
+    """Ask the compiler which of our flags it takes."""
+    march = os.environ.get("OPERANT_MARCH") or "native"
+    target = _target_flags(march)
+    instruction_sets = sorted(m for m in _enabled_macros(target) - _enabled_macros([]) if m.isupper())
+    optional = [*OPTIONAL_FLAGS, *(["-mprefer-vector-width=512"] if "AVX512F" in instruction_sets else [])]
+    openmp = _switch("OPERANT_OPENMP", True) and _accepts(["-fopenmp"], _OPENMP_PROBE)
+    extra = shlex.split(os.environ.get("OPERANT_CFLAGS", ""))
+    return Toolchain(
+        compiler=_run(["--version"]).stdout.partition("\n")[0],
+        march=march,
+        compile_flags=[*REQUIRED_FLAGS, *target, *(flag for flag in optional if _accepts([flag])), *extra],
+        link_flags=extra,
+        openmp_flags=["-fopenmp"] if openmp else [],
+        bounds_checks=_switch("OPERANT_BOUNDS_CHECKS", False),
+        instruction_sets=instruction_sets,
+    )
+
+
+def mark_world_loops(c_file: Path) -> None:
+    """Tell the C compiler that the turns of each ``for i in range(start, stop)`` loop are independent.
+
+    The kernel contract promises it, and Cython has no way to say it. Without the pragma the
+    compiler tests every pair of fields for overlap on each call, and gives up on large kernels.
+    """
+    text = c_file.read_text(encoding="utf-8")
+    marked = _WORLD_LOOP.sub(lambda match: match[1] + _INDEPENDENT + match[2], text)
+    if marked != text:
+        c_file.write_text(marked, encoding="utf-8")
+
+
+def make_extension(name: str, sources: Sequence[str], toolchain: Toolchain) -> Extension:
+    """An extension with the engine's flags and headers, still to be translated."""
+    return Extension(
+        name,
+        list(sources),
+        include_dirs=[str(PACKAGE / "engine"), np.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+        extra_compile_args=list(toolchain.compile_flags),
+        extra_link_args=list(toolchain.link_flags),
+    )
+
+
+def translate(extensions: Sequence[Extension], toolchain: Toolchain, **options: Any) -> list[Extension]:
+    """Turn Cython into C."""
+    translated: list[Extension] = cythonize(
+        list(extensions),
+        compiler_directives=toolchain.directives,
+        include_path=[str(PACKAGE.parent)],
+        **options,
+    )
+    for extension in translated:
+        mark_world_loops(Path(extension.sources[0]))
+    return translated
+
+
+def package_extensions(package: Path, build_dir: Path) -> list[Extension]:
+    """One extension for each .pyx file in the package, so that a new environment needs no wiring."""
+    toolchain = detect_toolchain()
+    record = json.dumps(asdict(toolchain))
+    # Cython does not notice changed directives, so each set of them has its own folder.
+    generated = build_dir / f"cython-{hashlib.sha256(repr(toolchain.directives).encode()).hexdigest()[:8]}"
+    generated.mkdir(parents=True, exist_ok=True)
+    stamp = generated / "operant_toolchain.h"
+    definition = f"#define OPERANT_TOOLCHAIN {json.dumps(record)}\n"
+    if not stamp.exists() or stamp.read_text() != definition:
+        stamp.write_text(definition)
+
+    shared = f"{package.name}._cyutility"  # memoryview support, compiled once for all modules
+    extensions = [make_extension(shared, [], toolchain)]
+    for source in sorted(package.rglob("*.pyx")):
+        extension = make_extension(".".join(source.with_suffix("").parts), [str(source)], toolchain)
+        if source.stem == "_core":
+            extension.extra_compile_args += toolchain.openmp_flags
+            extension.extra_link_args += toolchain.openmp_flags
+        extensions.append(extension)
+    extensions = translate(extensions, toolchain, build_dir=str(generated), shared_utility_qualified_name=shared)
+
+    # Plain C for the baseline target: it must run on the very CPUs that the rest cannot.
+    extensions.append(Extension(f"{package.name}._cpu", [str(package / "_cpu.c")], include_dirs=[str(generated)]))
+    for extension in extensions:
+        extension.depends += [str(stamp), *map(str, package.rglob("*.h"))]
+    return extensions

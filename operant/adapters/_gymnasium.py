@@ -1,0 +1,51 @@
+"""One world as a ``gymnasium.Env``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gymnasium
+
+from operant.engine import BatchedEngine
+from operant.engine._arguments import Seed, seed_bits
+from operant.engine._catalog import EnvLike, look_up
+from operant.vector._face import Face
+from operant.vector._stepping import SingleStepping
+
+
+class GymEnv(Face, SingleStepping, gymnasium.Env[Any, Any]):
+    """What ``gym.make`` builds. It takes the arguments of ``operant.make`` that apply to one world.
+
+    A registered time limit is left to Gymnasium's ``TimeLimit`` wrapper, so that there is only one.
+    After an episode ends, steps repeat its last observation and flags with zero reward.
+
+    Attributes
+    ----------
+    engine : BatchedEngine
+        The one world underneath, for fields and snapshots.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # gym.make reads it from the class
+
+    def __init__(self, env: EnvLike, *, seed: Seed = None, render_mode: str | None = None, **arguments: Any) -> None:
+        if look_up(env).max_episode_steps is not None:
+            arguments.setdefault("max_episode_steps", -1)
+        engine = BatchedEngine.from_env(env, 1, seed=seed, **arguments)
+        self._attach(engine, seed, render_mode, copy=True, batched=False)
+        self.observation_space, self.action_space = self._sole_spaces()
+
+    def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Start an episode. Without a seed, the random stream continues."""
+        if seed is None:
+            return self._reset(None, None, options)
+        bits = seed_bits(seed)
+        result = self._reset(None, bits, options)
+        super().reset(seed=bits)
+        return result
+
+    def render(self) -> Any:
+        frames = self._frames()
+        return frames and frames[0]
+
+    def close(self) -> None:
+        self._results.close()

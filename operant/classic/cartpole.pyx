@@ -1,0 +1,85 @@
+from operant.engine.kernel cimport Kernel
+from operant.engine.maths32 cimport cos, fabs, sin
+
+from gymnasium.spaces import Discrete
+
+from operant.engine import Canvas
+from operant.vector import register
+
+cdef const float X_LIMIT = 2.4
+cdef const float THETA_LIMIT = 0.20943951  # 12 degrees
+cdef const float FOUR_THIRDS = 1.33333333
+
+
+cdef class CartPole(Kernel):
+    """Balance a pole on a cart by pushing the cart left or right.
+
+    Actions: 0 pushes left, 1 pushes right.
+    Observations: position ``x`` (m), velocity ``v`` (m/s), tilt ``theta`` (rad) and its rate ``omega``.
+    Reward: 1 a step, the last included. With ``sutton_barto_reward``, 0 a step and -1 for falling.
+    Start: each value is uniform between the reset options ``low`` and ``high``, by default ±0.05.
+    Ending: terminated beyond 2.4 m or 12 degrees; truncated after 500 steps.
+    Parameters: ``gravity`` (m/s²), ``cart_mass``, ``pole_mass`` (kg), ``half_length`` of the pole (m),
+    ``force`` (N), ``dt`` (s), ``sutton_barto_reward``.
+    Source: Barto, Sutton and Anderson (1983), with the constants of Gymnasium's CartPole-v1.
+    Versions: v1 follows Gymnasium's v1.
+    """
+
+    cdef float[::1] x, v, theta, omega, low, high
+    cdef float[::1] gravity, cart_mass, pole_mass, half_length, force, dt, per_mass
+    cdef int[::1] action, sutton_barto
+
+    render_fps = 50
+
+    def __init__(self, num_worlds, gravity=9.8, cart_mass=1.0, pole_mass=0.1, half_length=0.5, force=10.0,
+                 dt=0.02, sutton_barto_reward=False):
+        super().__init__(num_worlds, Discrete(2), max_episode_steps=500)
+        self.x, self.v, self.theta, self.omega = map(self.state, ["x", "v", "theta", "omega"])
+        self.gravity = self.parameter("gravity", gravity)
+        self.cart_mass = self.parameter("cart_mass", cart_mass, positive=True)
+        self.pole_mass = self.parameter("pole_mass", pole_mass, positive=True)
+        self.half_length = self.parameter("half_length", half_length, positive=True)
+        self.force = self.parameter("force", force)
+        self.dt = self.parameter("dt", dt, positive=True)
+        self.sutton_barto = self.parameter("sutton_barto_reward", sutton_barto_reward, bool)
+        self.per_mass = self.derived("per_mass")
+        self.low, self.high = self.option("low", -0.05), self.option("high", 0.05, not_below="low")
+        self.action = self.actions()
+        high = [2 * X_LIMIT, float("inf"), 2 * THETA_LIMIT, float("inf")]
+        self.observes("x", "v", "theta", "omega", low=[-bound for bound in high], high=high)
+
+    cdef void derive(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            self.per_mass[i] = 1 / (self.cart_mass[i] + self.pole_mass[i])
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        low, high = self.low[i], self.high[i]
+        self.x[i], self.v[i] = self.uniform(i, low, high), self.uniform(i, low, high)
+        self.theta[i], self.omega[i] = self.uniform(i, low, high), self.uniform(i, low, high)
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef float force, share, push, alpha, x, theta
+        for i in range(start, stop):
+            p = self.parameter_row(i, start)
+            s, c, omega = sin(self.theta[i]), cos(self.theta[i]), self.omega[i]
+            length, dt, force = self.half_length[p], self.dt[p], self.force[p] * self.per_mass[p]
+            share = self.pole_mass[p] * self.per_mass[p]
+            push = (force if self.action[i] else -force) + share * length * omega * omega * s
+            alpha = (self.gravity[p] * s - push * c) / (length * (FOUR_THIRDS - share * c * c))
+            self.x[i] = x = self.x[i] + dt * self.v[i]
+            self.theta[i] = theta = self.theta[i] + dt * omega
+            self.v[i] += dt * (push - share * length * alpha * c)
+            self.omega[i] += dt * alpha
+            self.terminated[i] = (fabs(x) > X_LIMIT) | (fabs(theta) > THETA_LIMIT)
+            self.reward[i] = -self.terminated[i] if self.sutton_barto[p] else 1
+
+    def render(self, i):
+        x, theta, length = self.view("x")[i], self.view("theta")[i], 2 * self.view("half_length")[i]
+        canvas = Canvas(x=(-2.7, 2.7), y=(-1.2, 2.4))
+        canvas.line([(-X_LIMIT, -0.14), (X_LIMIT, -0.14)], 0.02, "gray")
+        canvas.box((x, 0), 0.45, 0.26, "darkslategray")
+        canvas.line([(x, 0), (x + length * sin(theta), length * cos(theta))], 0.08, "darkorange")
+        return canvas.frame()
+
+
+register("CartPole-v1", CartPole, reward_threshold=475.0)

@@ -1,0 +1,33 @@
+from operant.classic._hill cimport HillCar
+
+from gymnasium.spaces import Discrete
+
+from operant.vector import register
+
+
+cdef class MountainCar(HillCar):
+    """Rock an underpowered car out of a valley.
+
+    Actions: 0 drives left, 1 coasts, 2 drives right.
+    Observations: ``position`` (-1.2 to 0.6) and ``velocity`` (±0.07 a step).
+    Reward: -1 a step.
+    Start: at rest, uniform between the reset options ``low`` and ``high``, by default -0.6 and -0.4.
+    Ending: terminated at ``goal_position`` with at least ``goal_velocity``; truncated after 200 steps.
+    Parameters: ``goal_velocity``, ``goal_position``, and ``force`` and ``gravity`` as velocity a step.
+    Source: Moore (1990), with the constants of Gymnasium's MountainCar-v0.
+    Versions: v0 follows Gymnasium's v0.
+    """
+
+    cdef int[::1] action
+
+    def __init__(self, num_worlds, goal_velocity=0.0, goal_position=0.5, force=0.001, gravity=0.0025):
+        super().__init__(num_worlds, Discrete(3), 200, force, gravity, goal_position, goal_velocity)
+        self.action = self.actions()
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            self.terminated[i] = self.drive(i, self.parameter_row(i, start), self.action[i] - 1)
+            self.reward[i] = -1
+
+
+register("MountainCar-v0", MountainCar, reward_threshold=-110.0)

@@ -1,0 +1,37 @@
+from operant.classic._hill cimport HillCar
+from operant.engine.maths32 cimport clip
+
+from gymnasium.spaces import Box
+
+from operant.vector import register
+
+cdef const float FUEL_COST = 0.1
+
+
+cdef class MountainCarContinuous(HillCar):
+    """Rock an underpowered car out of a valley, on as little fuel as possible.
+
+    Actions: one throttle, clipped to ±1.
+    Observations: ``position`` (-1.2 to 0.6) and ``velocity`` (±0.07 a step).
+    Reward: -0.1 throttle², before clipping, and 100 more at the goal.
+    Start: at rest, uniform between the reset options ``low`` and ``high``, by default -0.6 and -0.4.
+    Ending: terminated at ``goal_position`` with at least ``goal_velocity``; truncated after 999 steps.
+    Parameters: ``goal_velocity``, ``goal_position``, and ``force`` and ``gravity`` as velocity a step.
+    Source: Moore (1990), with the constants of Gymnasium's MountainCarContinuous-v0.
+    Versions: v0 follows Gymnasium's v0.
+    """
+
+    cdef float[::1] throttle
+
+    def __init__(self, num_worlds, goal_velocity=0.0, goal_position=0.45, force=0.0015, gravity=0.0025):
+        super().__init__(num_worlds, Box(-1, 1, (1,)), 999, force, gravity, goal_position, goal_velocity)
+        self.throttle = self.actions()[0]
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            throttle = self.throttle[i]
+            self.terminated[i] = self.drive(i, self.parameter_row(i, start), clip(throttle, -1, 1))
+            self.reward[i] = <float>(100 * self.terminated[i]) - FUEL_COST * throttle * throttle
+
+
+register("MountainCarContinuous-v0", MountainCarContinuous, reward_threshold=90.0)

@@ -1,0 +1,78 @@
+from operant.engine.kernel cimport Kernel
+from operant.engine.maths32 cimport clip, cos, sin, wrap_angle
+
+from math import pi
+
+from gymnasium.spaces import Box
+
+from operant.engine import Canvas
+from operant.vector import register
+
+cdef const float MAX_SPEED = 8
+cdef const float MAX_TORQUE = 2
+cdef const float SPEED_COST = 0.1
+cdef const float TORQUE_COST = 0.001
+
+
+cdef class Pendulum(Kernel):
+    """Swing a rod up with a weak motor, and hold it there.
+
+    Actions: one torque (N m), clipped to ±2.
+    Observations: ``cos_theta``, ``sin_theta`` and the rate ``omega`` (rad/s). Upright is ``theta`` = 0.
+    Reward: -(theta² + 0.1 omega² + 0.001 torque²), from the state before the step.
+    Start: ``theta`` is uniform within ± the reset option ``x_init`` (π), ``omega`` within ± ``y_init`` (1).
+    Ending: truncated after 200 steps.
+    Parameters: ``g`` (m/s²), ``mass`` (kg), ``length`` (m), ``dt`` (s).
+    Source: Gymnasium's Pendulum-v1.
+    Versions: v1 follows Gymnasium's v1.
+    """
+
+    cdef float[::1] theta, omega, cos_theta, sin_theta, x_init, y_init, torque
+    cdef float[::1] g, mass, length, dt, pull, per_inertia
+
+    def __init__(self, num_worlds, g=10.0, mass=1.0, length=1.0, dt=0.05):
+        super().__init__(num_worlds, Box(-MAX_TORQUE, MAX_TORQUE, (1,)), max_episode_steps=200)
+        self.theta, self.omega = self.state("theta"), self.state("omega")
+        self.cos_theta, self.sin_theta = self.output("cos_theta"), self.output("sin_theta")
+        self.g = self.parameter("g", g)
+        self.mass = self.parameter("mass", mass, positive=True)
+        self.length = self.parameter("length", length, positive=True)
+        self.dt = self.parameter("dt", dt, positive=True)
+        self.pull, self.per_inertia = self.derived("pull"), self.derived("per_inertia")
+        self.x_init, self.y_init = self.option("x_init", pi, low=0), self.option("y_init", 1.0, low=0)
+        self.torque = self.actions()[0]
+        self.observes("cos_theta", "sin_theta", "omega", low=[-1, -1, -MAX_SPEED], high=[1, 1, MAX_SPEED])
+
+    cdef void derive(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            self.pull[i] = 1.5 * self.g[i] / self.length[i]
+            self.per_inertia[i] = 3.0 / self.mass[i] / self.length[i] / self.length[i]
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        self.theta[i] = self.uniform(i, -self.x_init[i], self.x_init[i])
+        self.omega[i] = self.uniform(i, -self.y_init[i], self.y_init[i])
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            p = self.parameter_row(i, start)
+            theta, omega, dt = wrap_angle(self.theta[i]), self.omega[i], self.dt[p]
+            u = clip(self.torque[i], -MAX_TORQUE, MAX_TORQUE)
+            self.reward[i] = -(theta * theta + SPEED_COST * omega * omega + TORQUE_COST * u * u)
+            omega += dt * (self.pull[p] * sin(theta) + self.per_inertia[p] * u)
+            self.omega[i] = clip(omega, -MAX_SPEED, MAX_SPEED)
+            # From the wrapped angle, so that float32 stays accurate however long the rod spins.
+            self.theta[i] = theta + dt * self.omega[i]
+
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            self.cos_theta[i], self.sin_theta[i] = cos(self.theta[i]), sin(self.theta[i])
+
+    def render(self, i):
+        theta, length = self.view("theta")[i], self.view("length")[i]
+        canvas = Canvas(x=(-1.5, 1.5), y=(-1.5, 1.5), width=500)
+        canvas.line([(0, 0), (-length * sin(theta), length * cos(theta))], 0.16, "darkorange")
+        canvas.disc((0, 0), 0.05, "darkslategray")
+        return canvas.frame()
+
+
+register("Pendulum-v1", Pendulum)

@@ -1,0 +1,45 @@
+"""The kernel contract and the engine that runs it. It imports nothing else of Operant's."""
+
+from operant.engine._catalog import Description
+from operant.engine._mask import ResetMask
+from operant.engine.batched import BatchedEngine
+from operant.engine.canvas import Canvas
+from operant.engine.config import WorldConfig
+from operant.engine.errors import (
+    ArgumentError,
+    BatchError,
+    BusyError,
+    ClosedError,
+    ConfigError,
+    ObserveError,
+    ResetNeededError,
+    StepError,
+    TooLargeError,
+)
+from operant.engine.kernel import Kernel
+from operant.engine.observation import ObsEntry, ObsSpec
+from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, WorldMetrics
+
+__all__ = [
+    "ArgumentError",
+    "BatchError",
+    "BatchResult",
+    "BatchedEngine",
+    "BusyError",
+    "Canvas",
+    "ClosedError",
+    "ConfigError",
+    "Description",
+    "EpisodeStats",
+    "Kernel",
+    "ObsEntry",
+    "ObsMetadata",
+    "ObsSpec",
+    "ObserveError",
+    "ResetMask",
+    "ResetNeededError",
+    "StepError",
+    "TooLargeError",
+    "WorldConfig",
+    "WorldMetrics",
+]

@@ -1,0 +1,149 @@
+"""Turns what callers pass into arrays, or says what is wrong with it."""
+
+from __future__ import annotations
+
+import operator
+import secrets
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.engine.errors import ArgumentError, BatchError
+
+Seed: TypeAlias = int | np.integer[Any] | None
+Seeds: TypeAlias = Seed | Sequence[Seed] | NDArray[np.integer[Any]]
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def whole_number(value: Any, name: str, low: int, high: int, error: type[BatchError] = ArgumentError) -> int:
+    if not is_integer(value) or not low <= value <= high:
+        raise error(f"{name} must be an integer from {low:,} to {high:,}, but is {value!r:.80}")
+    return operator.index(value)
+
+
+def real_array(values: Any, name: str, error: type[BatchError] = ArgumentError) -> NDArray[Any]:
+    """``values`` as an array of booleans, integers or floats, without a copy where it can."""
+    if hasattr(values, "detach"):  # a PyTorch tensor; NumPy knows neither gradients nor bfloat16
+        values = values.detach()
+        if values.is_floating_point() and values.element_size() < 4:
+            values = values.float()
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise error(f"{name} must have a value in every place, but some are masked")
+    try:
+        exported = hasattr(values, "__dlpack__") and not hasattr(values, "__array__")
+        array = np.from_dlpack(values) if exported else np.asarray(values)
+        if array.dtype == object:
+            array = np.array(array.tolist())
+    except (TypeError, ValueError, RuntimeError, BufferError) as cause:
+        raise error(f"{name} must be a regular array of numbers on the CPU: {cause}") from cause
+    if array.dtype.kind not in "biuf":
+        for place, value in np.ndenumerate(np.asarray(values, dtype=object)):
+            if np.asarray(value).dtype.kind not in "biuf":
+                raise error(f"{name}{subscript(place)} is {value!r:.80}, but must be a number of 64 bits or fewer")
+        raise error(f"{name} must hold real numbers, but has dtype {array.dtype}")
+    return array
+
+
+def subscript(place: Sequence[Any]) -> str:
+    return f"[{', '.join(map(str, place))}]" if len(place) else ""
+
+
+def first(flags: NDArray[np.bool_]) -> tuple[int, ...]:
+    """Where the first true flag is."""
+    return tuple(map(int, np.unravel_index(np.argmax(flags), flags.shape)))
+
+
+def world_mask(mask: Any, num_worlds: int) -> NDArray[np.bool_]:
+    """A fresh boolean row for each world, from a ``ResetMask``, booleans or indices."""
+    array = real_array(mask, "mask")
+    if array.dtype == bool:
+        if array.shape != (num_worlds,):
+            raise ArgumentError(f"a boolean mask must have shape ({num_worlds},), but has {array.shape}")
+        return array.astype(np.uint8).astype(bool)
+    if array.ndim > 1 or (array.size and array.dtype.kind == "f"):
+        raise ArgumentError(
+            "mask must be a ResetMask, booleans or integer indices, "
+            f"but is {array.dtype} with shape {array.shape}"
+        )
+    indices = array.reshape(-1)
+    outside = (indices < 0) | (indices >= num_worlds)
+    if outside.any():
+        (row,) = first(outside)
+        raise ArgumentError(f"mask[{row}] is {indices[row]}, but the worlds are 0 to {num_worlds - 1}")
+    chosen = np.zeros(num_worlds, bool)
+    chosen[indices.astype(np.intp)] = True
+    if len(indices) == num_worlds and not chosen[2:].any() and chosen.sum() < num_worlds:
+        raise ArgumentError(
+            f"mask holds {num_worlds} zeros and ones, which as indices name only worlds 0 and 1. "
+            "If they are flags, pass mask.astype(bool)."
+        )
+    return chosen
+
+
+def seed_bits(seed: Any, name: str = "seed") -> int:
+    """A seed as 64 unsigned bits. ``None`` draws fresh entropy."""
+    if seed is None:
+        return secrets.randbits(64)
+    if not is_integer(seed) or not -(2**63) <= int(seed) < 2**64:
+        raise ArgumentError(f"{name} must be None or an integer that fits 64 bits, but is {seed!r:.80}")
+    return int(seed) % 2**64
+
+
+def _mix(z: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return z ^ z >> np.uint64(31)
+
+
+def world_seeds(seed: Any, num_worlds: int) -> tuple[NDArray[np.uint64], NDArray[np.bool_]]:
+    """One seed for each world, and which of them were given rather than drawn for a ``None``.
+
+    From one integer, world 0 gets it and world i a hash of both, so that runs with
+    neighbouring seeds share no world.
+    """
+    if hasattr(seed, "__array__") and not isinstance(seed, np.generic):
+        seed = np.asarray(seed)[()]
+    if isinstance(seed, str | bytes) or not isinstance(seed, Sequence | np.ndarray):
+        root = np.array([seed_bits(seed)], np.uint64)
+        seeds = _mix(_mix(~root) + np.arange(num_worlds, dtype=np.uint64) * _GOLDEN)
+        seeds[0] = root[0]
+        return seeds, np.full(num_worlds, seed is not None)
+    if len(seed) != num_worlds:
+        raise ArgumentError(f"there must be one seed for each of {num_worlds} worlds, but there are {len(seed)}")
+    if isinstance(seed, np.ndarray) and seed.ndim == 1 and seed.dtype.kind in "iu":
+        return seed.astype(np.uint64), np.ones(num_worlds, bool)
+    seeds = np.array([seed_bits(one, f"seed[{i}]") for i, one in enumerate(seed)], np.uint64)
+    return seeds, np.array([one is not None for one in seed])
+
+
+def writable_buffer(buffer: Any, name: str, dtype: type[np.generic], length: int) -> NDArray[Any]:
+    """The first ``length`` items of the caller's memory, as a flat array."""
+    wanted = f"{name} must be writable, C-contiguous {np.dtype(dtype)} memory"
+    try:
+        if isinstance(buffer, np.ndarray):
+            array = np.asarray(buffer)
+        elif hasattr(buffer, "data_ptr"):  # a PyTorch tensor
+            array = buffer.numpy()
+        else:
+            array = np.asarray(memoryview(buffer))
+    except (TypeError, ValueError, RuntimeError) as cause:
+        raise ArgumentError(f"{wanted}, but is a {type(buffer).__name__}: {cause}") from cause
+    faults = {
+        f"has dtype {array.dtype}": array.dtype != dtype,
+        "is read-only": not array.flags.writeable,
+        "is not contiguous": not array.flags.c_contiguous,
+        "is not aligned": not array.flags.aligned,
+    }
+    for fault, found in faults.items():
+        if found:
+            raise ArgumentError(f"{wanted}, but {fault}")
+    if array.size < length:
+        raise ArgumentError(f"{name} must hold at least {length} values, but holds {array.size}")
+    return array.reshape(-1)[:length]

@@ -1,0 +1,66 @@
+"""How many CPUs and how much memory this process may really use."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+from collections.abc import Iterator
+from pathlib import Path
+
+_PROC = Path("/proc")
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []
+
+
+def _control_groups(controller: str) -> Iterator[Path]:
+    """The folders of every control group that limits us, in both versions of the layout."""
+    for line in _words(_PROC / "self/cgroup"):
+        with contextlib.suppress(ValueError):
+            _, controllers, group = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                relative = Path(group.lstrip("/"))
+                yield from (_CGROUP / controllers / part for part in (relative, *relative.parents))
+
+
+def usable_cpus() -> int:
+    """Whole CPUs within the affinity mask, any container quota and ``OMP_NUM_THREADS``."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    for group in _control_groups("cpu"):
+        quota = _words(group / "cpu.max") or [
+            *_words(group / "cpu.cfs_quota_us"),
+            *_words(group / "cpu.cfs_period_us"),
+        ]
+        if len(quota) == 2 and quota[0].isdecimal():
+            limits.append(int(quota[0]) // int(quota[1]))
+    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if requested.isdecimal():
+        limits.append(int(requested))
+    return max(1, min(limits))
+
+
+def usable_memory() -> int:
+    """Bytes of memory, within any container or address-space limit."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for group in _control_groups("memory"):
+        found = _words(group / "memory.max") + _words(group / "memory.limit_in_bytes")
+        limits += [int(word) for word in found if word.isdecimal()]
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if address_space != resource.RLIM_INFINITY:
+        limits.append(address_space)
+    return min(limits)
+
+
+def born_by_fork() -> bool:
+    """Whether this process is a forked copy of its parent. Only Linux says so."""
+    try:
+        flags = (_PROC / "self/stat").read_bytes().rpartition(b")")[2].split()[6]
+    except (OSError, IndexError):
+        return False
+    return bool(int(flags) & 0x40)  # PF_FORKNOEXEC

@@ -1,0 +1,118 @@
+"""A set of worlds, packed 64 to a word."""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport uint64_t
+
+from operant.engine._system cimport count_ones, pack_flags, trailing_zeros
+
+import numpy as np
+
+from operant.engine._arguments import real_array, whole_number
+from operant.engine.errors import ArgumentError
+
+cnp.import_array()
+
+
+cdef cnp.ndarray flag_row(flags, name):
+    array = real_array(flags, name)
+    if array.ndim != 1:
+        raise ArgumentError(f"{name} must have one flag for each world, but has shape {array.shape}")
+    return np.ascontiguousarray(array, bool)
+
+
+@cython.final
+cdef class ResetMask:
+    """Which of ``num_envs`` worlds to reset. It starts empty.
+
+    Iterating gives the indices that are set, in order. ``np.asarray`` gives a boolean row.
+    """
+
+    cdef readonly Py_ssize_t num_envs
+    cdef cnp.ndarray memory
+    cdef uint64_t* words
+    cdef Py_ssize_t num_words
+
+    def __cinit__(self, num_envs):
+        self.num_envs = whole_number(num_envs, "num_envs", 0, 2**40)
+        self.num_words = (self.num_envs + 63) // 64
+        self.memory = np.zeros(self.num_words, "<u8")
+        self.words = <uint64_t*>cnp.PyArray_DATA(self.memory)
+
+    @staticmethod
+    def from_done_flags(terminated, truncated):
+        """The worlds in which either flag is set."""
+        cdef cnp.ndarray first = flag_row(terminated, "terminated"), second = flag_row(truncated, "truncated")
+        cdef Py_ssize_t k, n = len(first)
+        if len(second) != n:
+            raise ArgumentError(f"terminated has {n} flags, but truncated has {len(second)}")
+        cdef ResetMask mask = ResetMask(n)
+        cdef const unsigned char* a = <const unsigned char*>cnp.PyArray_DATA(first)
+        cdef const unsigned char* b = <const unsigned char*>cnp.PyArray_DATA(second)
+        for k in range(0, n, 64):
+            mask.words[k // 64] = pack_flags(a + k, min(64, n - k)) | pack_flags(b + k, min(64, n - k))
+        return mask
+
+    cdef Py_ssize_t checked(self, index) except -1:
+        return whole_number(index, "index", 0, self.num_envs - 1)
+
+    def set(self, index):
+        """Add one world."""
+        cdef Py_ssize_t i = self.checked(index)
+        self.words[i // 64] |= <uint64_t>1 << i % 64
+
+    def clear(self, index=None):
+        """Remove one world, or all of them."""
+        cdef Py_ssize_t i
+        if index is None:
+            self.memory.fill(0)
+        else:
+            i = self.checked(index)
+            self.words[i // 64] &= ~(<uint64_t>1 << i % 64)
+
+    def is_set(self, index):
+        cdef Py_ssize_t i = self.checked(index)
+        return <bint>(self.words[i // 64] >> i % 64 & 1)
+
+    def any(self):
+        cdef Py_ssize_t k
+        for k in range(self.num_words):
+            if self.words[k]:
+                return True
+        return False
+
+    def count(self):
+        cdef Py_ssize_t k, total = 0
+        for k in range(self.num_words):
+            total += count_ones(self.words[k])
+        return total
+
+    def __iter__(self):
+        cdef Py_ssize_t k
+        cdef uint64_t bits
+        for k in range(self.num_words):
+            bits = self.words[k]
+            while bits:
+                yield 64 * k + trailing_zeros(bits)
+                bits &= bits - 1
+
+    def __bool__(self):
+        return self.any()
+
+    def __array__(self, dtype=None, copy=None):
+        if copy is False:
+            raise ValueError("a ResetMask is packed, so it cannot become an array without a copy")
+        flags = np.unpackbits(self.memory.view(np.uint8), count=self.num_envs, bitorder="little").view(bool)
+        return flags if dtype is None else flags.astype(dtype)
+
+    def __eq__(self, other):
+        if not isinstance(other, ResetMask):
+            return NotImplemented
+        return self.num_envs == other.num_envs and np.array_equal(self.memory, (<ResetMask>other).memory)
+
+    def __reduce__(self):
+        flags = np.asarray(self)
+        return ResetMask.from_done_flags, (flags, flags)
+
+    def __repr__(self):
+        return f"<ResetMask: {self.count()} of {self.num_envs} set>"

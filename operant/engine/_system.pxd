@@ -1,0 +1,10 @@
+from libc.stdint cimport uint64_t
+
+cdef extern from "operant_system.h" nogil:
+    const bint HAS_OPENMP "OPERANT_HAS_OPENMP"
+    double now "operant_now"() noexcept
+    uint64_t enter_float_mode "operant_enter_mode"(bint flush) noexcept
+    void leave_float_mode "operant_leave_mode"(uint64_t saved, bint flush) noexcept
+    uint64_t pack_flags "operant_pack"(const unsigned char* flags, Py_ssize_t n) noexcept
+    int trailing_zeros "__builtin_ctzll"(uint64_t bits) noexcept
+    int count_ones "__builtin_popcountll"(uint64_t bits) noexcept

@@ -1,0 +1,298 @@
+"""Everything that happens to one tile of worlds: dynamics, time limits, restarts and outputs.
+
+Nothing here depends on which thread runs a tile, or when.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.limits cimport LLONG_MAX
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
+
+from operant.engine._intake cimport Intake
+from operant.engine._plan cimport Plan
+from operant.engine._system cimport enter_float_mode, leave_float_mode, now, pack_flags, trailing_zeros
+from operant.engine.random cimport seed_stream
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    MAX_TILE = 256
+
+
+cdef inline int list_set(const unsigned char* flags, Py_ssize_t start, Py_ssize_t stop,
+                         Py_ssize_t* rows) noexcept nogil:
+    """List the worlds whose flag is set, and return how many there are."""
+    cdef int count = 0
+    cdef uint64_t bits
+    while start < stop:
+        bits = pack_flags(flags + start, min(64, stop - start))
+        while bits:
+            rows[count] = start + trailing_zeros(bits)
+            count += 1
+            bits &= bits - 1
+        start += 64
+    return count
+
+
+cdef inline void copy_item(char* target, const char* source, Py_ssize_t size) noexcept nogil:
+    # A size known to the compiler is one move, not a call.
+    if size == 4:
+        memcpy(target, source, 4)
+    elif size == 8:
+        memcpy(target, source, 8)
+    else:
+        memcpy(target, source, size)
+
+
+cdef inline void swap_rows(const Column* columns, int num_columns, const Py_ssize_t* rows, int count,
+                           char* scratch, bint save) noexcept nogil:
+    """Save these worlds to ``scratch``, or bring them back."""
+    cdef char* data
+    cdef Py_ssize_t size
+    cdef int c, k
+    for k in range(count):
+        for c in range(num_columns):
+            data, size = columns[c].data + rows[k] * columns[c].size, columns[c].size
+            if save:
+                copy_item(scratch, data, size)
+            else:
+                copy_item(data, scratch, size)
+            scratch += size
+
+
+cdef void* address(array) except NULL:
+    return cnp.PyArray_DATA(<cnp.ndarray?>array)
+
+
+@cython.final
+cdef class Tiles:
+    def __init__(self, Kernel kernel not None, limit, int threads):
+        layout = kernel._layout
+        self.kernel, self.num_worlds, self.size = kernel, layout.num_worlds, layout.tile_size
+        self.count = (self.num_worlds + self.size - 1) // self.size
+        self.agents, self.reward_pitch = layout.private["reward"].storage.shape
+        self.limit = LLONG_MAX if limit is None else limit
+        self.live_only, self.flush = layout.live_only, layout.flush_subnormals
+        self.has_outputs = bool(layout.of_kind("output"))
+        self.reward = <float*>address(layout.private["reward"].storage)
+        self.episode_return = <double*>address(layout.private["episode_return"].storage)
+        self.terminated = <int*>address(layout.private["terminated"].storage)
+        self.ended = <unsigned char*>address(layout.private["ended"].storage)
+        self.tick = <long long*>address(layout.private["tick"].storage)
+
+        # Sums are kept by tile and added up in order, so that they do not depend on the threads.
+        self.episode_totals = np.zeros((self.count, 2 + self.agents))
+        self.totals = <double*>address(self.episode_totals)
+        changing = np.array([column for field in layout.changing() for column in field.columns()], np.intp)
+        infos = np.array([column for field in layout.of_kind("info") for column in field.columns()], np.intp)
+        self.changing, self.num_changing = <Column*>address(changing), len(changing)
+        self.infos, self.num_infos = <Column*>address(infos), len(infos)
+        self.saved_bytes = 0 if self.live_only else min(self.size, self.num_worlds) * changing[:, 1].sum()
+        scratch = np.empty(threads * self.saved_bytes + 1, np.uint8)
+        self.scratch = <char*>address(scratch)
+        self.memory = [layout, changing, infos, scratch]
+
+    cdef void run(self, Job* job, Phase phase, int part, int parts) noexcept nogil:
+        """Do one phase for one of ``parts`` equal shares of the tiles."""
+        cdef Py_ssize_t tile, start, stop
+        cdef Py_ssize_t first = self.count * part // parts, last = self.count * (part + 1) // parts
+        cdef int k
+        cdef uint64_t mode = enter_float_mode(self.flush)
+        for tile in range(first, last):
+            start = tile * self.size
+            stop = min(start + self.size, self.num_worlds)
+            if phase == LOAD:
+                for k in range(job.num_intakes):
+                    if (<Intake>job.intakes[k]).load(start, stop):
+                        job.refused = True
+            elif phase == RESET:
+                self.reset(job, start, stop)
+            elif phase == EMIT:
+                self.emit(job, start, stop, False)
+            elif phase == DERIVE:
+                self.kernel.derive(start, stop)
+            if phase == STEP or phase == ADVANCE:
+                self.advance(job, start, stop, self.scratch + part * self.saved_bytes)
+            if phase == ADVANCE and self.has_outputs:
+                self.kernel.observe(start, stop)
+            if phase == STEP or phase == SETTLE:
+                self.settle(job, start, stop, self.totals + tile * (2 + self.agents))
+        leave_float_mode(mode, self.flush)
+
+    cdef void advance(self, Job* job, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t held[MAX_TILE]
+        cdef Py_ssize_t agent
+        cdef int k, count = list_set(self.ended, start, stop, held)
+        for agent in range(self.agents):
+            memset(self.reward + agent * self.reward_pitch + start, 0, (stop - start) * sizeof(float))
+        if count == stop - start:
+            return
+        if self.live_only or job.seconds != NULL:
+            self.step_live(job, start, stop)
+            return
+        # Stepping the ended worlds too and undoing it is faster than splitting the tile around them.
+        swap_rows(self.changing, self.num_changing, held, count, scratch, True)
+        self.kernel.step(start, stop)
+        swap_rows(self.changing, self.num_changing, held, count, scratch, False)
+        if self.kernel._failed:
+            for k in range(count):
+                self.kernel._failures[held[k]] = NULL
+
+    cdef void step_live(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t end
+        cdef double began
+        while start < stop:
+            end = start + 1
+            if not self.ended[start] and job.seconds != NULL:
+                began = now()
+                self.kernel.step(start, end)
+                job.seconds[start] = now() - began
+            elif not self.ended[start]:
+                while end < stop and not self.ended[end]:
+                    end += 1
+                self.kernel.step(start, end)
+            start = end
+
+    cdef void settle(self, Job* job, Py_ssize_t start, Py_ssize_t stop, double* totals) noexcept nogil:
+        cdef Py_ssize_t held[MAX_TILE]
+        cdef Py_ssize_t done[MAX_TILE]
+        cdef Py_ssize_t i, agent
+        cdef long long steps = 0
+        cdef int k, num_done, num_held = list_set(self.ended, start, stop, held), num_still = num_held
+
+        # Worlds that had ended, or have failed, stand still: cancel what count_step will do to them.
+        if self.kernel._failed:
+            for i in range(start, stop):
+                if self.kernel._failures[i] != NULL and not self.ended[i]:
+                    self.terminated[i] = 0
+                    held[num_still] = i
+                    num_still += 1
+        for k in range(num_still):
+            self.tick[held[k]] -= 1
+            for agent in range(self.agents):
+                self.reward[agent * self.reward_pitch + held[k]] = 0
+        self.count_step(job, start, stop)
+
+        for k in range(num_held):
+            self.ended[held[k]] = False  # so that an episode is counted once
+        num_done = list_set(self.ended, start, stop, done)
+        for agent in range(self.agents):
+            for k in range(num_done):
+                totals[2 + agent] += self.episode_return[agent * self.reward_pitch + done[k]]
+                if agent == 0:
+                    steps += self.tick[done[k]]
+        totals[0] += num_done
+        totals[1] += steps
+
+        if job.restarted != NULL:
+            memset(job.restarted + start, 0, stop - start)
+        if job.mode == SAME_STEP:
+            for k in range(num_held):
+                done[num_done + k] = held[k]
+            self.emit(job, start, stop, True)
+            self.restart(job, done, num_done + num_held)
+            self.emit_restarts(job, start, stop, done, num_done + num_held)
+            return
+        for k in range(num_held):
+            if job.mode == NEXT_STEP:
+                job.terminated[held[k]] = job.truncated[held[k]] = False
+            else:
+                self.ended[held[k]] = True
+        if job.mode == NEXT_STEP:
+            self.restart(job, held, num_held)
+        self.emit(job, start, stop, False)
+
+    cdef void count_step(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Add the step to each episode, and write the rewards and flags."""
+        cdef const float* reward
+        cdef float* reward_out
+        cdef double* episode_return
+        cdef long long* tick = self.tick
+        cdef const int* terminated = self.terminated
+        cdef unsigned char* ended = self.ended
+        cdef unsigned char* terminated_out = job.terminated
+        cdef unsigned char* truncated_out = job.truncated
+        cdef long long room = 0, last = self.limit - 1
+        cdef Py_ssize_t i, agent
+        for agent in range(self.agents):
+            reward, reward_out = self.reward + agent * self.reward_pitch, job.reward + agent * self.num_worlds
+            episode_return = self.episode_return + agent * self.reward_pitch
+            for i in range(start, stop):
+                reward_out[i] = reward[i]
+                episode_return[i] += reward[i]
+        for i in range(start, stop):
+            tick[i] += 1
+            room |= last - tick[i]
+        for i in range(start, stop):
+            ended[i] = terminated_out[i] = terminated[i] != 0
+            truncated_out[i] = False
+        if room < 0:  # some world is at its limit, which most steps of most tiles are spared
+            for i in range(start, stop):
+                truncated_out[i] = tick[i] > last
+                ended[i] |= tick[i] > last
+
+    cdef void restart(self, Job* job, const Py_ssize_t* rows, int count) noexcept nogil:
+        cdef Py_ssize_t i, agent
+        cdef int k, c
+        for k in range(count):
+            i = rows[k]
+            self.tick[i], self.terminated[i], self.ended[i], self.episode_return[i] = 0, 0, False, 0
+            for agent in range(1, self.agents):
+                self.episode_return[agent * self.reward_pitch + i] = 0
+            for c in range(self.num_infos):
+                memset(self.infos[c].data + i * self.infos[c].size, 0, self.infos[c].size)
+            if job.restarted != NULL:
+                job.restarted[i] = True
+            self.kernel.reset(i)
+        if count and not job.any_restarted:  # threads share this cache line, so write it rarely
+            job.any_restarted = True
+
+    cdef void reset(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t rows[MAX_TILE]
+        cdef Py_ssize_t i
+        cdef int k, count = stop - start
+        if job.chosen != NULL:
+            count = list_set(job.chosen, start, stop, rows)
+        else:
+            for k in range(count):
+                rows[k] = start + k
+        if job.reseed != NULL:
+            for k in range(count):
+                i = rows[k]
+                if job.reseed[i]:
+                    seed_stream(job.seeds[i], &self.kernel._counter[i], &self.kernel._key[i])
+        self.restart(job, rows, count)
+        if count or job.num_ports:
+            self.emit(job, start, stop, False)
+
+    cdef void emit(self, Job* job, Py_ssize_t start, Py_ssize_t stop, bint final) noexcept nogil:
+        cdef Port* port
+        cdef int k
+        if self.has_outputs:
+            self.kernel.observe(start, stop)
+        for k in range(job.num_ports):
+            port = &job.ports[k]
+            (<Plan>port.plan).write(start, stop, port.final if final else port.out)
+            if port.valid != NULL:
+                (<Plan>port.plan).write_validity(start, stop, port.valid)
+
+    cdef void emit_restarts(self, Job* job, Py_ssize_t start, Py_ssize_t stop, const Py_ssize_t* rows,
+                            int count) noexcept nogil:
+        """Write the outputs, which differ from the final ones only in ``rows``."""
+        cdef Port* port
+        cdef Py_ssize_t size
+        cdef int k
+        if 8 * count > stop - start:
+            self.emit(job, start, stop, False)
+            return
+        if self.has_outputs:
+            for k in range(count):
+                self.kernel.observe(rows[k], rows[k] + 1)
+        for k in range(job.num_ports):
+            port = &job.ports[k]
+            size = (<Plan>port.plan).row_bytes
+            memcpy(port.out + start * size, port.final + start * size, (stop - start) * size)
+            (<Plan>port.plan).write_rows(rows, count, port.out)

@@ -1,0 +1,66 @@
+"""Simple drawing in a world's own units, for a kernel's ``render``."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Point = tuple[float, float]
+
+_OVERSAMPLING = 2
+
+
+class Canvas:
+    """A picture with x to the right and y up. Colours are any that Pillow names.
+
+    Parameters
+    ----------
+    x, y : (low, high)
+        The part of the world to show.
+    width : int
+        In pixels. The height keeps the world's proportions.
+    """
+
+    def __init__(self, x: Point, y: Point, width: int = 600, background: str = "white") -> None:
+        from PIL import Image, ImageDraw
+
+        height = 2 * round(width * (y[1] - y[0]) / (x[1] - x[0]) / 2)  # video codecs want it even
+        self._left, self._top = x[0], y[1]
+        self._scale = _OVERSAMPLING * width / (x[1] - x[0])
+        self._image = Image.new("RGB", (_OVERSAMPLING * width, _OVERSAMPLING * height), background)
+        self._draw = ImageDraw.Draw(self._image)
+
+    def _pixels(self, points: Iterable[Point]) -> list[Point]:
+        """Pixel positions, or none at all for a shape that is not finite or is absurdly far away."""
+        pixels = [((float(x) - self._left) * self._scale, (self._top - float(y)) * self._scale) for x, y in points]
+        return pixels if all(math.hypot(*pixel) < 1e5 for pixel in pixels) else []
+
+    def line(self, points: Iterable[Point], width: float, colour: str) -> None:
+        """A line through the points, with round ends."""
+        points = list(points)
+        if pixels := self._pixels(points):
+            self._draw.line(pixels, colour, max(1, round(width * self._scale)), joint="curve")
+            self.disc(points[0], width / 2, colour)
+            self.disc(points[-1], width / 2, colour)
+
+    def polygon(self, points: Iterable[Point], colour: str) -> None:
+        if pixels := self._pixels(points):
+            self._draw.polygon(pixels, colour)
+
+    def box(self, centre: Point, width: float, height: float, colour: str, angle: float = 0) -> None:
+        """A rectangle, turned anticlockwise by ``angle`` radians."""
+        c, s = np.cos(angle), np.sin(angle)
+        corners = [(u * width / 2, v * height / 2) for u, v in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
+        self.polygon([(centre[0] + c * u - s * v, centre[1] + s * u + c * v) for u, v in corners], colour)
+
+    def disc(self, centre: Point, radius: float, colour: str) -> None:
+        x, y = centre
+        if pixels := self._pixels([(x - radius, y + radius), (x + radius, y - radius)]):
+            self._draw.ellipse(pixels, colour)
+
+    def frame(self) -> NDArray[np.uint8]:
+        """The picture, with shape (height, width, 3)."""
+        return np.array(self._image.reduce(_OVERSAMPLING))

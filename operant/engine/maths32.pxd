@@ -1,0 +1,22 @@
+# Vector maths in float32: inline, branch-free and the same bits on every CPU.
+# Use these in kernels in place of libc.math. docs/kernels.md gives their error bounds.
+
+cdef extern from "operant_maths.h" nogil:
+    void sincos "operant_sincos32"(float x, float* sine, float* cosine) noexcept
+    float sin "operant_sin32"(float x) noexcept
+    float cos "operant_cos32"(float x) noexcept
+    float asin "operant_asin32"(float x) noexcept
+    float acos "operant_acos32"(float x) noexcept
+    float wrap_angle "operant_wrap_angle32"(float x) noexcept
+    float exp "operant_exp32"(float x) noexcept
+    float expm1 "operant_expm132"(float x) noexcept
+    float log "operant_log32"(float x) noexcept
+    float log1p "operant_log1p32"(float x) noexcept
+    float tanh "operant_tanh32"(float x) noexcept
+    float sqrt "operant_sqrt32"(float x) noexcept
+    float fabs "operant_fabs32"(float x) noexcept
+    float floor "operant_floor32"(float x) noexcept
+    float atan2 "operant_atan232"(float y, float x) noexcept
+    float minimum "operant_minimum32"(float x, float y) noexcept
+    float maximum "operant_maximum32"(float x, float y) noexcept
+    float clip "operant_clip32"(float x, float low, float high) noexcept

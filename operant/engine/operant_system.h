@@ -1,0 +1,72 @@
+/* The few things the engine needs from the CPU that Cython cannot say. */
+#ifndef OPERANT_SYSTEM_H
+#define OPERANT_SYSTEM_H
+
+#include <stdint.h>
+#include <time.h>
+#ifdef __SSE2__
+#include <immintrin.h>
+#endif
+
+#ifdef _OPENMP
+#define OPERANT_HAS_OPENMP 1
+#else
+#define OPERANT_HAS_OPENMP 0
+#endif
+
+static inline double operant_now(void) {
+    struct timespec t;
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return t.tv_sec + 1e-9 * t.tv_nsec;
+}
+
+/* Each thread has its own rounding and subnormal mode, and other libraries change it. Hooks always
+ * run in the mode their kernel asked for, and the thread gets its own mode back afterwards. */
+#if defined(__SSE2__)
+#define OPERANT_MODE_BITS 0xe040u
+#define OPERANT_FLUSH_BITS 0x8040u
+static inline uint64_t operant_get_mode(void) { return _mm_getcsr(); }
+static inline void operant_set_mode(uint64_t mode) { _mm_setcsr(mode); }
+#elif defined(__aarch64__)
+#define OPERANT_MODE_BITS 0x1c00000u
+#define OPERANT_FLUSH_BITS 0x1000000u
+static inline uint64_t operant_get_mode(void) { uint64_t m; __asm__ volatile("mrs %0, fpcr" : "=r"(m)); return m; }
+static inline void operant_set_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+#define OPERANT_MODE_BITS 0u
+#define OPERANT_FLUSH_BITS 0u
+static inline uint64_t operant_get_mode(void) { return 0; }
+static inline void operant_set_mode(uint64_t mode) { (void)mode; }
+#endif
+
+static inline uint64_t operant_enter_mode(int flush) {
+    uint64_t saved = operant_get_mode();
+    uint64_t wanted = (saved & ~(uint64_t)OPERANT_MODE_BITS) | (flush ? OPERANT_FLUSH_BITS : 0);
+    if (wanted != saved) operant_set_mode(wanted);
+    return saved;
+}
+
+static inline void operant_leave_mode(uint64_t saved, int flush) {
+    if ((saved & OPERANT_MODE_BITS) != (flush ? OPERANT_FLUSH_BITS : 0)) operant_set_mode(saved);
+}
+
+/* One bit for each of n <= 64 bytes, set where the byte is not zero. */
+static inline uint64_t operant_pack(const unsigned char *flags, Py_ssize_t n) {
+#if defined(__AVX512BW__)
+    __m512i bytes = _mm512_maskz_loadu_epi8(n < 64 ? ((uint64_t)1 << n) - 1 : ~(uint64_t)0, flags);
+    return _mm512_test_epi8_mask(bytes, bytes);
+#else
+    uint64_t bits = 0;
+    Py_ssize_t k = 0;
+#ifdef __SSE2__
+    for (; k + 16 <= n; k += 16) {
+        __m128i zero = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)(flags + k)), _mm_setzero_si128());
+        bits |= (uint64_t)(_mm_movemask_epi8(zero) ^ 0xffff) << k;
+    }
+#endif
+    for (; k < n; k++) bits |= (uint64_t)(flags[k] != 0) << k;
+    return bits;
+#endif
+}
+
+#endif
