@@ -36,6 +36,11 @@ OPTIONAL_FLAGS = (
     "-fstrict-aliasing",
     "-fno-math-errno",  # lets sqrt be one instruction
     "-fno-trapping-math",  # lets `a if c else b` be a blend
+    # These passes move loads and arithmetic into the arms of a select, which then cannot be a blend.
+    "-fno-thread-jumps",
+    "-fno-tree-sink",
+    "-fno-split-paths",
+    "-fno-tree-pre",
     "--param=vect-max-version-for-alias-checks=200",
     "--param=max-inline-insns-single=1000",  # a call left in a loop keeps it scalar
     "-Wno-maybe-uninitialized",

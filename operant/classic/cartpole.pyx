@@ -8,7 +8,6 @@ from operant.vector import register
 
 cdef const float X_LIMIT = 2.4
 cdef const float THETA_LIMIT = 0.20943951  # 12 degrees
-cdef const float FOUR_THIRDS = 1.33333333
 
 
 cdef class CartPole(Kernel):
@@ -26,7 +25,7 @@ cdef class CartPole(Kernel):
     """
 
     cdef float[::1] x, v, theta, omega, low, high
-    cdef float[::1] gravity, cart_mass, pole_mass, half_length, force, dt, per_mass
+    cdef float[::1] gravity, cart_mass, pole_mass, half_length, force, dt, thrust, lever, reach
     cdef int[::1] action, sutton_barto
 
     render_fps = 50
@@ -42,7 +41,7 @@ cdef class CartPole(Kernel):
         self.force = self.parameter("force", force)
         self.dt = self.parameter("dt", dt, positive=True)
         self.sutton_barto = self.parameter("sutton_barto_reward", sutton_barto_reward, bool)
-        self.per_mass = self.derived("per_mass")
+        self.thrust, self.lever, self.reach = map(self.derived, ["thrust", "lever", "reach"])
         self.low, self.high = self.option("low", -0.05), self.option("high", 0.05, not_below="low")
         self.action = self.actions()
         high = [2 * X_LIMIT, float("inf"), 2 * THETA_LIMIT, float("inf")]
@@ -50,7 +49,10 @@ cdef class CartPole(Kernel):
 
     cdef void derive(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         for i in range(start, stop):
-            self.per_mass[i] = 1 / (self.cart_mass[i] + self.pole_mass[i])
+            mass = self.cart_mass[i] + self.pole_mass[i]
+            self.thrust[i] = self.force[i] / mass
+            self.lever[i] = self.pole_mass[i] * self.half_length[i] / mass
+            self.reach[i] = self.half_length[i] * 4 / 3
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         low, high = self.low[i], self.high[i]
@@ -58,20 +60,19 @@ cdef class CartPole(Kernel):
         self.theta[i], self.omega[i] = self.uniform(i, low, high), self.uniform(i, low, high)
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef float force, share, push, alpha, x, theta
+        cdef int fell
         for i in range(start, stop):
             p = self.parameter_row(i, start)
             s, c, omega = sin(self.theta[i]), cos(self.theta[i]), self.omega[i]
-            length, dt, force = self.half_length[p], self.dt[p], self.force[p] * self.per_mass[p]
-            share = self.pole_mass[p] * self.per_mass[p]
-            push = (force if self.action[i] else -force) + share * length * omega * omega * s
-            alpha = (self.gravity[p] * s - push * c) / (length * (FOUR_THIRDS - share * c * c))
-            self.x[i] = x = self.x[i] + dt * self.v[i]
-            self.theta[i] = theta = self.theta[i] + dt * omega
-            self.v[i] += dt * (push - share * length * alpha * c)
+            thrust, lever, dt = self.thrust[p], self.lever[p], self.dt[p]
+            push = (thrust if self.action[i] else -thrust) + lever * omega * omega * s
+            alpha = (self.gravity[p] * s - push * c) / (self.reach[p] - lever * c * c)
+            x, theta = self.x[i] + dt * self.v[i], self.theta[i] + dt * omega
+            self.x[i], self.theta[i] = x, theta
+            self.v[i] += dt * (push - lever * c * alpha)
             self.omega[i] += dt * alpha
-            self.terminated[i] = (fabs(x) > X_LIMIT) | (fabs(theta) > THETA_LIMIT)
-            self.reward[i] = -self.terminated[i] if self.sutton_barto[p] else 1
+            self.terminated[i] = fell = (fabs(x) > X_LIMIT) | (fabs(theta) > THETA_LIMIT)
+            self.reward[i] = -fell if self.sutton_barto[p] else 1
 
     def render(self, i):
         x, theta, length = self.view("x")[i], self.view("theta")[i], 2 * self.view("half_length")[i]

@@ -3,12 +3,13 @@
 cimport cython
 cimport numpy as cnp
 from cython.parallel cimport prange
+from libc.limits cimport LLONG_MIN
 from libc.string cimport memchr, memset
 
 from operant.engine._intake cimport Intake
 from operant.engine._plan cimport Plan
 from operant.engine._system cimport HAS_OPENMP, now
-from operant.engine._tiles cimport ADVANCE, DERIVE, EMIT, FORBID, HOLD, LOAD, RESET, SETTLE, STEP
+from operant.engine._tiles cimport ADVANCE, DERIVE, EMIT, FORBID, HOLD, LOAD, RESET, SAME_STEP, SETTLE, STEP
 from operant.engine.random cimport word
 
 import os
@@ -139,10 +140,12 @@ cdef class Core:
         if self.seconds is not None:
             self.seconds.fill(0)
             self.job.seconds = <double*>data_or_null(self.seconds)
+        self.kernel._clock += 1
         if self.staging is None:
             self.run(STEP)
         else:
             self.advance_staged()
+        self.tiles.any_held = mode != SAME_STEP
         if self.governor.adaptive:
             self.governor.record(now() - began)
         return 0
@@ -160,12 +163,15 @@ cdef class Core:
                 self.staging.after_reset(restarted)
                 self.run(EMIT)
         except BaseException:
+            self.kernel._clock -= 1
             self.undo()
             raise
         return 0
 
     def undo(self):
         self.staging.undo()
+        self.layout.private["reward"].view.fill(0)
+        self.tiles.oldest_births.fill(LLONG_MIN)
         self.take_failures()
         self.refresh()
 
@@ -237,6 +243,14 @@ cdef class Core:
         self.job.num_ports = 0
         self.restart(chosen, seeds, reseed)
         self.raise_failures(None)
+
+    def tick(self, Py_ssize_t i):
+        return self.kernel.tick(i)
+
+    def set_ticks(self, ticks):
+        self.layout.private["born"].view[...] = self.kernel._clock - ticks
+        self.tiles.oldest_births.fill(LLONG_MIN)
+        self.tiles.any_held = True
 
     def refresh(self, parameters_changed=False):
         """Bring derived and output fields up to date with what they are made from."""

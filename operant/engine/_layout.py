@@ -17,7 +17,7 @@ from operant.engine._machine import usable_memory
 from operant.engine.errors import ConfigError, TooLargeError, unknown
 from operant.engine.observation import Observation, ObsSpec
 
-MAX_TILE = 256
+MAX_TILE = 512
 SOLE_AGENT = "agent_0"
 
 # Each world's share of the arrays that calls return, while the true figure is not yet known.
@@ -91,15 +91,14 @@ class Layout:
         self._all_actions: Field | None = None
         agents = (len(self.agents),)
         self.private = {
-            name: self._allocate(Field("engine", name, np.dtype(dtype), shape, self.num_worlds))
+            name: self._allocate(Field("engine", name, np.dtype(dtype), shape, self.num_worlds, name == "stream"))
             for name, dtype, shape in (
                 ("reward", np.float32, agents),
                 ("episode_return", np.float64, agents),
-                ("terminated", np.intc, ()),
+                ("terminated", np.short, ()),
                 ("ended", np.uint8, ()),
-                ("tick", np.longlong, ()),
-                ("counter", np.ulonglong, ()),
-                ("key", np.ulonglong, ()),
+                ("born", np.longlong, ()),
+                ("stream", np.ulonglong, (2,)),
                 ("failure", np.uintp, ()),
             )
         }
@@ -211,7 +210,7 @@ class Layout:
 
     def changing(self) -> list[Field]:
         """Every field that a kernel's step may write and that must outlast it."""
-        return [*self.of_kind("state", "info"), self.private["terminated"], self.private["counter"]]
+        return [*self.of_kind("state", "info"), self.private["terminated"], self.private["stream"]]
 
     def view(self, name: str) -> NDArray[Any]:
         if name == "action":

@@ -11,7 +11,7 @@ import numpy as np
 cnp.import_array()
 
 cdef enum:
-    MAX_TILE = 256
+    MAX_TILE = 512
 
 ctypedef fused number:
     float
@@ -55,10 +55,6 @@ cdef class Plan:
 
     cdef void write(self, Py_ssize_t start, Py_ssize_t stop, char* out) noexcept nogil:
         pass
-
-    cdef void write_rows(self, const Py_ssize_t* rows, int count, char* out) noexcept nogil:
-        for k in range(count):
-            self.write(rows[k], rows[k] + 1, out)
 
     cdef void write_validity(self, Py_ssize_t start, Py_ssize_t stop, unsigned char* valid) noexcept nogil:
         memset(valid + start * self.length, 1, (stop - start) * self.length)
@@ -212,13 +208,3 @@ cdef class Gather(Plan):
                 transfer(<const long long*>s.data, s, start, stop, out, n)
             else:
                 transfer(<const unsigned long long*>s.data, s, start, stop, out, n)
-
-    cdef void write_rows(self, const Py_ssize_t* rows, int count, char* out) noexcept nogil:
-        cdef const float** columns = <const float**>self.segments.columns
-        cdef Py_ssize_t k, c, n = self.length
-        if self.num_segments > 1 or self.segments.method != INTERLEAVE or self.segments.code != c"f":
-            Plan.write_rows(self, rows, count, out)
-            return
-        for k in range(count):
-            for c in range(n):
-                (<float*>out)[rows[k] * n + c] = columns[c][rows[k]]

@@ -15,24 +15,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine._arguments import first
-from operant.engine._layout import Layout
+from operant.engine._core import Core
 from operant.engine.errors import ArgumentError
 
 VERSION = 1
 
-_ENGINE_FIELDS = ("tick", "terminated", "episode_return", "counter", "key")
+_ENGINE_FIELDS = ("terminated", "episode_return", "stream")
 _KINDS = ("state", "info", "parameter")
 
 
 class Snapshots:
-    """Reads and writes the snapshots of one engine."""
+    """Reads and writes the snapshots of one engine. Make one for each use, with the engine's lock held."""
 
-    def __init__(self, layout: Layout, limit: int | None, totals: NDArray[np.float64]) -> None:
-        self._layout, self._limit = layout, limit
+    def __init__(self, core: Core, limit: int | None) -> None:
+        self._core, self._layout, self._limit = core, core.layout, limit
+        layout = core.layout
         self._arrays = {
             **{f"field/{field.name}": field.view for field in layout.of_kind(*_KINDS)},
             **{f"engine/{name}": layout.private[name].view for name in _ENGINE_FIELDS},
-            "engine/episode_totals": totals,
+            "engine/tick": core.kernel.ticks(),  # a copy: the engine stores them in another form
+            "engine/episode_totals": core.tiles.episode_totals,
         }
 
     def _header(self) -> dict[str, Any]:
@@ -91,5 +93,6 @@ class Snapshots:
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         for key, ours in self._arrays.items():
             ours[...] = arrays[key]
+        self._core.set_ticks(arrays["engine/tick"])
         at_limit = arrays["engine/tick"] == (self._limit or -1)
         self._layout.private["ended"].view[...] = (arrays["engine/terminated"] != 0) | at_limit

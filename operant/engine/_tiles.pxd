@@ -53,25 +53,28 @@ cdef class Tiles:
     cdef Kernel kernel
     cdef Py_ssize_t num_worlds, size, count, agents, reward_pitch, saved_bytes
     cdef long long limit
+    cdef bint any_held              # false only if no world has ended
     cdef bint live_only, flush, has_outputs
     cdef float* reward
     cdef double* episode_return
-    cdef int* terminated
+    cdef short* terminated
     cdef unsigned char* ended
-    cdef long long* tick
+    cdef long long* born
+    cdef long long* oldest          # [tile]: no world in it was born earlier
     cdef double* totals             # [tile]: episodes, steps, then each agent's return
     cdef Column* changing
     cdef Column* infos
     cdef int num_changing, num_infos
     cdef char* scratch
-    cdef readonly object episode_totals
+    cdef readonly object episode_totals, oldest_births
     cdef list memory
 
     cdef void run(self, Job* job, Phase phase, int part, int parts) noexcept nogil
     cdef void advance(self, Job* job, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil
     cdef void step_live(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
-    cdef void settle(self, Job* job, Py_ssize_t start, Py_ssize_t stop, double* totals) noexcept nogil
-    cdef void count_step(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void settle(self, Job* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t tile) noexcept nogil
+    cdef void count_step(self, Job* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t tile) noexcept nogil
+    cdef void count_episodes(self, const Py_ssize_t* rows, int count, Py_ssize_t tile) noexcept nogil
     cdef void restart(self, Job* job, const Py_ssize_t* rows, int count) noexcept nogil
     cdef void reset(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void emit(self, Job* job, Py_ssize_t start, Py_ssize_t stop, bint final) noexcept nogil

@@ -11,7 +11,8 @@ from libc.string cimport memcpy, memset
 
 from operant.engine._intake cimport Intake
 from operant.engine._plan cimport Plan
-from operant.engine._system cimport enter_float_mode, leave_float_mode, now, pack_flags, trailing_zeros
+from operant.engine._system cimport (
+    enter_float_mode, leave_float_mode, list_bits, now, pack_flags, prefetch, stay_scalar)
 from operant.engine.random cimport seed_stream
 
 import numpy as np
@@ -19,32 +20,28 @@ import numpy as np
 cnp.import_array()
 
 cdef enum:
-    MAX_TILE = 256
+    MAX_ROWS = 512 + 8  # the largest tile, and room for list_set to overshoot
 
 
 cdef inline int list_set(const unsigned char* flags, Py_ssize_t start, Py_ssize_t stop,
                          Py_ssize_t* rows) noexcept nogil:
     """List the worlds whose flag is set, and return how many there are."""
     cdef int count = 0
-    cdef uint64_t bits
     while start < stop:
-        bits = pack_flags(flags + start, min(64, stop - start))
-        while bits:
-            rows[count] = start + trailing_zeros(bits)
-            count += 1
-            bits &= bits - 1
+        count += list_bits(pack_flags(flags + start, min(64, stop - start)), start, rows + count)
         start += 64
     return count
 
 
-cdef inline void copy_item(char* target, const char* source, Py_ssize_t size) noexcept nogil:
-    # A size known to the compiler is one move, not a call.
-    if size == 4:
-        memcpy(target, source, 4)
-    elif size == 8:
-        memcpy(target, source, 8)
-    else:
-        memcpy(target, source, size)
+cdef inline void swap_column(char* data, Py_ssize_t size, const Py_ssize_t* rows, int count, char* scratch,
+                             bint save) noexcept nogil:
+    cdef int k
+    for k in range(count):
+        stay_scalar()
+        if save:
+            memcpy(scratch + k * size, data + rows[k] * size, size)
+        else:
+            memcpy(data + rows[k] * size, scratch + k * size, size)
 
 
 cdef inline void swap_rows(const Column* columns, int num_columns, const Py_ssize_t* rows, int count,
@@ -52,15 +49,21 @@ cdef inline void swap_rows(const Column* columns, int num_columns, const Py_ssiz
     """Save these worlds to ``scratch``, or bring them back."""
     cdef char* data
     cdef Py_ssize_t size
-    cdef int c, k
-    for k in range(count):
-        for c in range(num_columns):
-            data, size = columns[c].data + rows[k] * columns[c].size, columns[c].size
-            if save:
-                copy_item(scratch, data, size)
-            else:
-                copy_item(data, scratch, size)
-            scratch += size
+    cdef int c
+    for c in range(num_columns if count else 0):
+        data, size = columns[c].data, columns[c].size
+        # A size known to the compiler is one move, not a call.
+        if size == 2:
+            swap_column(data, 2, rows, count, scratch, save)
+        elif size == 4:
+            swap_column(data, 4, rows, count, scratch, save)
+        elif size == 8:
+            swap_column(data, 8, rows, count, scratch, save)
+        elif size == 16:
+            swap_column(data, 16, rows, count, scratch, save)
+        else:
+            swap_column(data, size, rows, count, scratch, save)
+        scratch += count * size
 
 
 cdef void* address(array) except NULL:
@@ -79,9 +82,11 @@ cdef class Tiles:
         self.has_outputs = bool(layout.of_kind("output"))
         self.reward = <float*>address(layout.private["reward"].storage)
         self.episode_return = <double*>address(layout.private["episode_return"].storage)
-        self.terminated = <int*>address(layout.private["terminated"].storage)
+        self.terminated = <short*>address(layout.private["terminated"].storage)
         self.ended = <unsigned char*>address(layout.private["ended"].storage)
-        self.tick = <long long*>address(layout.private["tick"].storage)
+        self.born = <long long*>address(layout.private["born"].storage)
+        self.oldest_births = np.zeros(self.count, np.longlong)
+        self.oldest = <long long*>address(self.oldest_births)
 
         # Sums are kept by tile and added up in order, so that they do not depend on the threads.
         self.episode_totals = np.zeros((self.count, 2 + self.agents))
@@ -119,15 +124,14 @@ cdef class Tiles:
             if phase == ADVANCE and self.has_outputs:
                 self.kernel.observe(start, stop)
             if phase == STEP or phase == SETTLE:
-                self.settle(job, start, stop, self.totals + tile * (2 + self.agents))
+                self.settle(job, start, stop, tile)
         leave_float_mode(mode, self.flush)
 
     cdef void advance(self, Job* job, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-        cdef Py_ssize_t held[MAX_TILE]
-        cdef Py_ssize_t agent
-        cdef int k, count = list_set(self.ended, start, stop, held)
-        for agent in range(self.agents):
-            memset(self.reward + agent * self.reward_pitch + start, 0, (stop - start) * sizeof(float))
+        cdef Py_ssize_t held[MAX_ROWS]
+        cdef int k, count = list_set(self.ended, start, stop, held) if self.any_held else 0
+        for k in range(count):
+            self.born[held[k]] += 1
         if count == stop - start:
             return
         if self.live_only or job.seconds != NULL:
@@ -156,36 +160,30 @@ cdef class Tiles:
                 self.kernel.step(start, end)
             start = end
 
-    cdef void settle(self, Job* job, Py_ssize_t start, Py_ssize_t stop, double* totals) noexcept nogil:
-        cdef Py_ssize_t held[MAX_TILE]
-        cdef Py_ssize_t done[MAX_TILE]
+    cdef void settle(self, Job* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t tile) noexcept nogil:
+        cdef Py_ssize_t held[MAX_ROWS]
+        cdef Py_ssize_t done[MAX_ROWS]
         cdef Py_ssize_t i, agent
-        cdef long long steps = 0
-        cdef int k, num_done, num_held = list_set(self.ended, start, stop, held), num_still = num_held
+        cdef int k, num_done, num_held = list_set(self.ended, start, stop, held) if self.any_held else 0
+        cdef int num_still = num_held
 
-        # Worlds that had ended, or have failed, stand still: cancel what count_step will do to them.
+        # Worlds that had ended, or have failed, stand still and earn nothing.
         if self.kernel._failed:
             for i in range(start, stop):
                 if self.kernel._failures[i] != NULL and not self.ended[i]:
                     self.terminated[i] = 0
+                    self.born[i] += 1
                     held[num_still] = i
                     num_still += 1
-        for k in range(num_still):
-            self.tick[held[k]] -= 1
-            for agent in range(self.agents):
+        for agent in range(self.agents):
+            for k in range(num_still):
                 self.reward[agent * self.reward_pitch + held[k]] = 0
-        self.count_step(job, start, stop)
+        self.count_step(job, start, stop, tile)
 
         for k in range(num_held):
             self.ended[held[k]] = False  # so that an episode is counted once
         num_done = list_set(self.ended, start, stop, done)
-        for agent in range(self.agents):
-            for k in range(num_done):
-                totals[2 + agent] += self.episode_return[agent * self.reward_pitch + done[k]]
-                if agent == 0:
-                    steps += self.tick[done[k]]
-        totals[0] += num_done
-        totals[1] += steps
+        self.count_episodes(done, num_done, tile)
 
         if job.restarted != NULL:
             memset(job.restarted + start, 0, stop - start)
@@ -205,17 +203,17 @@ cdef class Tiles:
             self.restart(job, held, num_held)
         self.emit(job, start, stop, False)
 
-    cdef void count_step(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef void count_step(self, Job* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t tile) noexcept nogil:
         """Add the step to each episode, and write the rewards and flags."""
-        cdef const float* reward
+        cdef float* reward
         cdef float* reward_out
         cdef double* episode_return
-        cdef long long* tick = self.tick
-        cdef const int* terminated = self.terminated
+        cdef const long long* born = self.born
+        cdef const short* terminated = self.terminated
         cdef unsigned char* ended = self.ended
         cdef unsigned char* terminated_out = job.terminated
         cdef unsigned char* truncated_out = job.truncated
-        cdef long long room = 0, last = self.limit - 1
+        cdef long long oldest = LLONG_MAX, due = self.kernel._clock - self.limit
         cdef Py_ssize_t i, agent
         for agent in range(self.agents):
             reward, reward_out = self.reward + agent * self.reward_pitch, job.reward + agent * self.num_worlds
@@ -223,35 +221,64 @@ cdef class Tiles:
             for i in range(start, stop):
                 reward_out[i] = reward[i]
                 episode_return[i] += reward[i]
-        for i in range(start, stop):
-            tick[i] += 1
-            room |= last - tick[i]
+                reward[i] = 0
         for i in range(start, stop):
             ended[i] = terminated_out[i] = terminated[i] != 0
             truncated_out[i] = False
-        if room < 0:  # some world is at its limit, which most steps of most tiles are spared
+        # Ticks are kept as times of birth, so that a tile far from the limit touches none of them.
+        if self.oldest[tile] <= due:
             for i in range(start, stop):
-                truncated_out[i] = tick[i] > last
-                ended[i] |= tick[i] > last
+                truncated_out[i] = born[i] <= due
+                ended[i] |= born[i] <= due
+                oldest = min(oldest, born[i])
+            self.oldest[tile] = oldest
+
+    cdef void count_episodes(self, const Py_ssize_t* rows, int count, Py_ssize_t tile) noexcept nogil:
+        cdef double* totals = self.totals + tile * (2 + self.agents)
+        cdef double total
+        cdef long long steps = 0
+        cdef Py_ssize_t agent
+        cdef int k
+        for agent in range(self.agents):
+            total, steps = 0, 0
+            for k in range(count):
+                stay_scalar()
+                total += self.episode_return[agent * self.reward_pitch + rows[k]]
+                steps += self.kernel._clock - self.born[rows[k]]
+            totals[2 + agent] += total
+        totals[0] += count
+        totals[1] += steps
 
     cdef void restart(self, Job* job, const Py_ssize_t* rows, int count) noexcept nogil:
+        cdef long long* born = self.born
+        cdef short* terminated = self.terminated
+        cdef unsigned char* ended = self.ended
+        cdef unsigned char* restarted = job.restarted
+        cdef double* episode_return = self.episode_return
+        cdef const word* streams = self.kernel.stream(0)
+        cdef long long clock = self.kernel._clock
         cdef Py_ssize_t i, agent
         cdef int k, c
         for k in range(count):
+            stay_scalar()
             i = rows[k]
-            self.tick[i], self.terminated[i], self.ended[i], self.episode_return[i] = 0, 0, False, 0
-            for agent in range(1, self.agents):
-                self.episode_return[agent * self.reward_pitch + i] = 0
-            for c in range(self.num_infos):
-                memset(self.infos[c].data + i * self.infos[c].size, 0, self.infos[c].size)
-            if job.restarted != NULL:
-                job.restarted[i] = True
-            self.kernel.reset(i)
+            prefetch(streams + 2 * i)
+            born[i], terminated[i], ended[i], episode_return[i] = clock, 0, False, 0
+            if restarted != NULL:
+                restarted[i] = True
+        for agent in range(1, self.agents):
+            for k in range(count):
+                episode_return[agent * self.reward_pitch + rows[k]] = 0
+        for c in range(self.num_infos):
+            for k in range(count):
+                memset(self.infos[c].data + rows[k] * self.infos[c].size, 0, self.infos[c].size)
+        for k in range(count):
+            self.kernel.reset(rows[k])
         if count and not job.any_restarted:  # threads share this cache line, so write it rarely
             job.any_restarted = True
 
     cdef void reset(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t rows[MAX_TILE]
+        cdef Py_ssize_t rows[MAX_ROWS]
         cdef Py_ssize_t i
         cdef int k, count = stop - start
         if job.chosen != NULL:
@@ -263,7 +290,7 @@ cdef class Tiles:
             for k in range(count):
                 i = rows[k]
                 if job.reseed[i]:
-                    seed_stream(job.seeds[i], &self.kernel._counter[i], &self.kernel._key[i])
+                    seed_stream(job.seeds[i], self.kernel.stream(i))
         self.restart(job, rows, count)
         if count or job.num_ports:
             self.emit(job, start, stop, False)
@@ -284,8 +311,8 @@ cdef class Tiles:
         """Write the outputs, which differ from the final ones only in ``rows``."""
         cdef Port* port
         cdef Py_ssize_t size
-        cdef int k
-        if 8 * count > stop - start:
+        cdef int k, row
+        if 40 * count > stop - start:  # a row on its own costs about as much as 40 in a vector loop
             self.emit(job, start, stop, False)
             return
         if self.has_outputs:
@@ -295,4 +322,5 @@ cdef class Tiles:
             port = &job.ports[k]
             size = (<Plan>port.plan).row_bytes
             memcpy(port.out + start * size, port.final + start * size, (stop - start) * size)
-            (<Plan>port.plan).write_rows(rows, count, port.out)
+            for row in range(count):
+                (<Plan>port.plan).write(rows[row], rows[row] + 1, port.out)

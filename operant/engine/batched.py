@@ -6,7 +6,6 @@ import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -112,7 +111,6 @@ class BatchedEngine:
         self._core, self._layout, self._limit = core, layout, limit
         self._observations: Mapping[str, Observation] = observations
         self._plan = plan
-        self._ticks = layout.private["tick"].view
 
     @property
     def num_worlds(self) -> int:
@@ -161,7 +159,7 @@ class BatchedEngine:
         buffers = self._buffers(output, mask)
         with self._core:
             self._core.observe(buffers)
-            ticks = self._ticks.copy()
+            ticks = self.kernel.ticks()
         coverage = buffers[2].reshape(self.num_worlds, -1).mean(axis=1)
         return PerWorld(len(ticks), lambda i: ObsMetadata(int(ticks[i]), 0, float(coverage[i]), int(ticks[i]), 0))
 
@@ -180,7 +178,7 @@ class BatchedEngine:
         size = self._layout.bytes_per_world
         metrics = PerWorld(self.num_worlds, lambda i: WorldMetrics(None if micros is None else float(micros[i]), size))
         rewards = rewards.T if self._layout.multi_agent else rewards[0]
-        return BatchResult(self._ticks.astype(np.int64), metrics, rewards, terminated, truncated)
+        return BatchResult(self.kernel.ticks(), metrics, rewards, terminated, truncated)
 
     def reset_world(self, idx: int, seed: Seed = None) -> None:
         """Put one world back to tick 0, with this seed. ``None`` draws fresh entropy."""
@@ -201,7 +199,7 @@ class BatchedEngine:
         """Steps since that world's reset, or ``None`` if there is no such world."""
         if not is_integer(idx):
             raise ArgumentError(f"a world's index must be an integer, but is {idx!r:.80}")
-        return int(self._ticks[idx]) if 0 <= idx < self.num_worlds else None
+        return self._core.tick(idx) if 0 <= idx < self.num_worlds else None
 
     def episode_stats(self) -> EpisodeStats:
         """The count, mean return and mean length of the episodes that ended since the last call."""
@@ -256,22 +254,19 @@ class BatchedEngine:
                 fields[name].view[...] = value
             self._core.refresh(parameters_changed=True)
 
-    @cached_property
-    def _snapshots(self) -> Snapshots:
-        return Snapshots(self._layout, self._limit, self._core.tiles.episode_totals)
-
     def get_state(self) -> dict[str, Any]:
         """A copy of everything, random streams included. ``np.savez(file, **state)`` stores it."""
         with self._core:
-            return self._snapshots.take()
+            return Snapshots(self._core, self._limit).take()
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Continue, bit for bit, from a snapshot of an engine with the same environment and size."""
-        arrays = self._snapshots.checked(state)
-        parameters = self._layout.of_kind("parameter")
-        self.kernel.check_params(**{field.name: arrays[f"field/{field.name}"] for field in parameters})
         with self._core:
-            self._snapshots.restore(arrays)
+            snapshots = Snapshots(self._core, self._limit)
+            arrays = snapshots.checked(state)
+            parameters = self._layout.of_kind("parameter")
+            self.kernel.check_params(**{field.name: arrays[f"field/{field.name}"] for field in parameters})
+            snapshots.restore(arrays)
             self._core.refresh(parameters_changed=True)
             self._core.started = True
 

@@ -1,6 +1,7 @@
 # The kernel contract. docs/kernels.md explains it; Kernel's docstring covers the declarations.
 # Changing the fields or methods here means that every kernel must be compiled again.
 
+from operant.engine.maths64 cimport fma
 from operant.engine.random cimport draw_bits, draw_normal, to_below, to_unit, word
 
 
@@ -10,14 +11,13 @@ cdef class Kernel:
     # [world]. The kernel writes these in `step`.
     cdef float[::1] reward           # zero before each step
     cdef float[:, ::1] rewards       # [agent, world]; row 0 is `reward`
-    cdef int[::1] terminated         # zero before each step; anything else ends the episode
-
-    # [world]. The engine writes it: steps completed in this episode, so 0 during the first.
-    cdef const long long[::1] tick
+    cdef short[::1] terminated       # zero before each step; anything else ends the episode
 
     # The engine's own.
     cdef readonly object _layout
-    cdef word[::1] _counter, _key
+    cdef word[::1] _streams          # two words for each world
+    cdef long long _clock            # steps that the batch has begun
+    cdef const long long[::1] _born  # the clock at each world's reset, plus the steps it sat out
     cdef const char** _failures
     cdef bint _failed
     cdef dict _causes
@@ -35,17 +35,24 @@ cdef class Kernel:
     # Optional. Write `derived` fields from parameters alone. It runs whenever they change.
     cdef void derive(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
 
-    # Draws from world i's own stream.
+    # The steps of world i's episode, counting one that is under way: 0 in `reset`, 1 in the first `step`.
+    cdef inline long long tick(self, Py_ssize_t i) noexcept nogil:
+        return self._clock - self._born[i]
+
+    # World i's own random stream, and draws from it.
+    cdef inline word* stream(self, Py_ssize_t i) noexcept nogil:
+        return &self._streams[2 * i]
+
     cdef inline double uniform(self, Py_ssize_t i, double low, double high) noexcept nogil:
-        return low + (high - low) * to_unit(draw_bits(&self._counter[i], self._key[i]))
+        return fma(high - low, to_unit(draw_bits(self.stream(i))), low)
 
     cdef inline double normal(self, Py_ssize_t i, double mean, double deviation) noexcept nogil:
-        return mean + deviation * draw_normal(&self._counter[i], self._key[i])
+        return mean + deviation * draw_normal(self.stream(i))
 
     # From low up to, and not including, high.
     cdef inline int integer(self, Py_ssize_t i, int low, int high) noexcept nogil:
         cdef unsigned int count = <unsigned int>high - <unsigned int>low if high > low else 0
-        return <int>(<unsigned int>low + to_below(draw_bits(&self._counter[i], self._key[i]), count))
+        return <int>(<unsigned int>low + to_below(draw_bits(self.stream(i)), count))
 
     # Optional, for speed: an index to use in place of i on parameters and derived fields. While all
     # worlds have the same parameters, every tile reads the same few cache lines.

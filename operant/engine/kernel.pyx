@@ -26,7 +26,7 @@ cdef class Kernel:
     max_episode_steps : int or None
         The time limit, unless the user gives another.
     tile_size : int
-        Worlds handed to a hook at once, from 1 to 256. Lower it for large worlds.
+        Worlds handed to a hook at once, from 1 to 512. Lower it for large worlds.
     live_only : bool
         Never step an ended world. By default the engine may step it and undo that, which is
         faster for small worlds but wrong for a step with effects outside the declared fields.
@@ -36,7 +36,7 @@ cdef class Kernel:
 
     render_fps = 30
 
-    def __init__(self, num_worlds, action_space=None, *, max_episode_steps=None, tile_size=256,
+    def __init__(self, num_worlds, action_space=None, *, max_episode_steps=None, tile_size=512,
                  live_only=False, flush_subnormals=False):
         if self._layout is not None:
             raise RuntimeError(f"{type(self).__name__}.__init__ has already run")
@@ -47,9 +47,8 @@ cdef class Kernel:
         self.rewards = layout.private["reward"].storage
         self.reward = layout.private["reward"].storage[0]
         self.terminated = layout.private["terminated"].storage
-        self.tick = layout.private["tick"].storage
-        self._counter = layout.private["counter"].storage
-        self._key = layout.private["key"].storage
+        self._born = layout.private["born"].storage
+        self._streams = layout.private["stream"].storage.reshape(-1)
         self._failures = <const char**>&failures[0]
         self._causes = {}
         self._layout = layout
@@ -120,6 +119,10 @@ cdef class Kernel:
     def view(self, name):
         """A writable view, batch axis first, of a field or of ``reward``, ``terminated`` or ``action``."""
         return layout_of(self).view(name)
+
+    def ticks(self):
+        """A new array with each world's tick."""
+        return np.subtract(self._clock, layout_of(self).private["born"].view, dtype=np.int64)
 
     def fail_with(self, Py_ssize_t i, cause):
         """From ``before_step`` or ``after_step``: world ``i`` failed, with the exception ``cause``."""

@@ -20,3 +20,4 @@ cdef extern from "operant_maths.h" nogil:
     float minimum "operant_minimum32"(float x, float y) noexcept
     float maximum "operant_maximum32"(float x, float y) noexcept
     float clip "operant_clip32"(float x, float low, float high) noexcept
+    float fma "operant_fma32"(float x, float y, float z) noexcept

@@ -20,3 +20,4 @@ cdef extern from "operant_maths.h" nogil:
     double minimum "operant_minimum64"(double x, double y) noexcept
     double maximum "operant_maximum64"(double x, double y) noexcept
     double clip "operant_clip64"(double x, double low, double high) noexcept
+    double fma "operant_fma64"(double x, double y, double z) noexcept

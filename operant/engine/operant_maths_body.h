@@ -5,6 +5,7 @@
 #define TWO_TO_MANTISSA C((BITS)1 << MANTISSA)
 /* Adding this rounds to a whole number and leaves that number in the low bits. */
 #define ROUNDER (C(1.5) * TWO_TO_MANTISSA)
+#define FMA BUILTIN(fma)
 #define INF BUILTIN(inf)()
 #define PI 3.14159265358979323846
 #define FIT(x, coefficients) \
@@ -16,12 +17,13 @@ OPERANT_INLINE REAL NAME(from_bits)(BITS b) { REAL x; memcpy(&x, &b, sizeof x); 
 OPERANT_INLINE REAL NAME(horner)(REAL x, const REAL *c, int n) {
     REAL y = c[n - 1];
 #pragma GCC unroll 16
-    for (int k = n - 2; k >= 0; k--) y = y * x + c[k];
+    for (int k = n - 2; k >= 0; k--) y = FMA(y, x, c[k]);
     return y;
 }
 
 OPERANT_INLINE REAL NAME(sqrt)(REAL x) { return BUILTIN(sqrt)(x); }
 OPERANT_INLINE REAL NAME(fabs)(REAL x) { return BUILTIN(fabs)(x); }
+OPERANT_INLINE REAL NAME(fma)(REAL x, REAL y, REAL z) { return FMA(x, y, z); }
 /* These three pass on a NaN in their first argument. */
 OPERANT_INLINE REAL NAME(minimum)(REAL x, REAL y) { return y < x ? y : x; }
 OPERANT_INLINE REAL NAME(maximum)(REAL x, REAL y) { return y > x ? y : x; }
@@ -36,22 +38,22 @@ OPERANT_INLINE REAL NAME(floor)(REAL x) {
 /* x less a whole number of quarter turns. */
 OPERANT_INLINE REAL NAME(reduce)(REAL x, REAL quarters) {
     const REAL part[] = {HALF_PI_PARTS};
-    return ((x - quarters * part[0]) - quarters * part[1]) - quarters * part[2];
+    return FMA(quarters, -part[2], FMA(quarters, -part[1], FMA(quarters, -part[0], x)));
 }
 
 OPERANT_INLINE REAL NAME(wrap_angle)(REAL x) {
-    REAL turns = (x * C(0.5 / PI) + ROUNDER) - ROUNDER;
+    REAL turns = FMA(x, C(0.5 / PI), ROUNDER) - ROUNDER;
     return NAME(clip)(NAME(reduce)(x, C(4) * turns), C(-PI), C(PI));
 }
 
 OPERANT_INLINE void NAME(sincos)(REAL x, REAL *sine, REAL *cosine) {
-    REAL rounded = x * C(2 / PI) + ROUNDER, r = NAME(reduce)(x, rounded - ROUNDER);
-    /* The clip acts only where x is too large to mean an angle. It keeps results within +-1. */
-    r = NAME(clip)(r, C(-1), C(1));
+    REAL rounded = FMA(x, C(2 / PI), ROUNDER), r = NAME(reduce)(x, rounded - ROUNDER);
+    /* Where x is too large to mean an angle, this keeps the results within +-1. */
+    r = NAME(fabs)(x) > C(0.5) * TWO_TO_MANTISSA ? x - x : r;
     REAL z = r * r;
     BITS quadrant = NAME(to_bits)(rounded);
-    BITS s = NAME(to_bits)(r + r * z * FIT(z, SIN_FIT));
-    BITS c = NAME(to_bits)(C(1) + z * (z * FIT(z, COS_FIT) - C(0.5)));
+    BITS s = NAME(to_bits)(FMA(r * z, FIT(z, SIN_FIT), r));
+    BITS c = NAME(to_bits)(FMA(z, FMA(z, FIT(z, COS_FIT), C(-0.5)), C(1)));
     BITS swap = (s ^ c) & -(quadrant & 1), sign = (BITS)1 << SIGN_SHIFT;
     *sine = NAME(from_bits)(s ^ swap ^ (quadrant << (SIGN_SHIFT - 1) & sign));
     *cosine = NAME(from_bits)(c ^ swap ^ ((quadrant + 1) << (SIGN_SHIFT - 1) & sign));
@@ -68,9 +70,9 @@ OPERANT_INLINE REAL NAME(two_to)(REAL k) {
 /* Finds k, and returns e, such that exp(x) = 2^k (1 + e). */
 OPERANT_INLINE REAL NAME(exp_parts)(REAL x, REAL *k) {
     const REAL part[] = {LN2_PARTS};
-    *k = (x * C(1.4426950408889634) + ROUNDER) - ROUNDER;
-    REAL r = (x - *k * part[0]) - *k * part[1];
-    return r + r * r * FIT(r, EXP_FIT);
+    *k = FMA(x, C(1.4426950408889634), ROUNDER) - ROUNDER;
+    REAL r = FMA(*k, -part[1], FMA(*k, -part[0], x));
+    return FMA(r * r, FIT(r, EXP_FIT), r);
 }
 
 OPERANT_INLINE REAL NAME(exp)(REAL x) {
@@ -132,6 +134,7 @@ OPERANT_INLINE REAL NAME(acos)(REAL x) { return NAME(atan2)(NAME(sqrt)((C(1) - x
 #undef SIGN_SHIFT
 #undef TWO_TO_MANTISSA
 #undef ROUNDER
+#undef FMA
 #undef INF
 #undef PI
 #undef FIT

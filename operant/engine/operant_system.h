@@ -50,6 +50,9 @@ static inline void operant_leave_mode(uint64_t saved, int flush) {
     if ((saved & OPERANT_MODE_BITS) != (flush ? OPERANT_FLUSH_BITS : 0)) operant_set_mode(saved);
 }
 
+/* Keeps a loop from being vectorized. For a few scattered rows, gathers are slower. */
+static inline void operant_stay_scalar(void) { __asm__ volatile(""); }
+
 /* One bit for each of n <= 64 bytes, set where the byte is not zero. */
 static inline uint64_t operant_pack(const unsigned char *flags, Py_ssize_t n) {
 #if defined(__AVX512BW__)
@@ -67,6 +70,31 @@ static inline uint64_t operant_pack(const unsigned char *flags, Py_ssize_t n) {
     for (; k < n; k++) bits |= (uint64_t)(flags[k] != 0) << k;
     return bits;
 #endif
+}
+
+/* Writes base + k for each set bit k, and returns how many. It may write up to 8 entries more:
+ * filling in eight at a time, wanted or not, costs less than a mispredicted branch. */
+static inline int operant_list_bits(uint64_t bits, Py_ssize_t base, Py_ssize_t *rows) {
+    int count = __builtin_popcountll(bits);
+#if defined(__AVX512VBMI2__)
+    const long long each = 0x0808080808080808, first = 0x0706050403020100;
+    __m512i places = _mm512_maskz_compress_epi8(bits, _mm512_set_epi64(
+        first + 7 * each, first + 6 * each, first + 5 * each, first + 4 * each, first + 3 * each,
+        first + 2 * each, first + each, first));
+    int k = 0;
+    do {
+        __m512i wide = _mm512_cvtepu8_epi64(_mm512_castsi512_si128(places));
+        _mm512_storeu_si512(rows + k, _mm512_add_epi64(wide, _mm512_set1_epi64(base)));
+        places = _mm512_alignr_epi64(places, places, 1);
+    } while ((k += 8) < count);
+#else
+    for (; bits; rows += 8)
+        for (int k = 0; k < 8; k++, bits &= bits - 1) {
+            operant_stay_scalar();
+            rows[k] = base + __builtin_ctzll(bits | (uint64_t)1 << 63);
+        }
+#endif
+    return count;
 }
 
 #endif
