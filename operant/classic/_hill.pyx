@@ -23,7 +23,7 @@ cdef class HillCar(Kernel):
     def render(self, i):
         x, goal = self.view("position")[i], self.view("goal_position")[i]
         canvas = Canvas(x=(-1.275, 0.675), y=(0, 1.3))
-        canvas.line([on_hill(k / 50 - 1.2, 0) for k in range(91)], 0.008, "gray")
+        canvas.line([on_hill(0.02 * k - 1.2, 0) for k in range(91)], 0.008, "gray")
         foot = on_hill(goal, 0)[1]
         canvas.line([(goal, foot), (goal, foot + 0.16)], 0.006, "gray")
         canvas.polygon([(goal, foot + 0.16), (goal + 0.08, foot + 0.135), (goal, foot + 0.11)], "seagreen")

@@ -55,7 +55,8 @@ cdef class CartPole(Kernel):
             self.reach[i] = self.half_length[i] * 4 / 3
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
-        low, high = self.low[i], self.high[i]
+        p = self.parameter_row(i, i)
+        low, high = self.low[p], self.high[p]
         self.x[i], self.v[i] = self.uniform(i, low, high), self.uniform(i, low, high)
         self.theta[i], self.omega[i] = self.uniform(i, low, high), self.uniform(i, low, high)
 

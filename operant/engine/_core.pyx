@@ -259,7 +259,8 @@ cdef class Core:
             self.kernel._parameter_sharing = 0
             self.run(DERIVE)
             # Compare bits, since 0.0 and -0.0 are equal but need not act alike.
-            bits = (field.view.view(f"u{field.dtype.itemsize}") for field in self.layout.of_kind("parameter"))
+            fields = self.layout.of_kind("parameter", "option")
+            bits = (field.view.view(f"u{field.dtype.itemsize}") for field in fields)
             if all((rows == rows[:1]).all() for rows in bits):
                 self.kernel._parameter_sharing = -1
         self.run(EMIT)

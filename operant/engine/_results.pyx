@@ -153,10 +153,12 @@ cdef class Results:
     def reset(self, chosen, seeds, reseed, options, bint batched):
         """Reset as ``Core.reset`` does, with ``options``: pairs of a field and its checked values."""
         self.enter(chosen is not None)
+        cdef Py_ssize_t sharing = self.core.kernel._parameter_sharing
         try:
             arrays = self.aim(False)
             for field, values in options:
                 field.view[...] = values
+                self.core.kernel._parameter_sharing = 0
             self.core.restart(chosen, seeds, reseed)
             self.core.started = True
             if not batched:
@@ -169,4 +171,5 @@ cdef class Results:
         finally:
             for field, _ in options:
                 field.view[...] = field.default
+            self.core.kernel._parameter_sharing = sharing
             self.core.busy = False

@@ -41,7 +41,7 @@ cdef struct Job:
     float* reward                   # [agent, world]
     unsigned char* terminated
     unsigned char* truncated
-    unsigned char* restarted        # may be null
+    unsigned char* restarted        # SAME_STEP and NEXT_STEP only
     double* seconds                 # null unless profiling
     const unsigned char* chosen     # RESET: null for all
     const unsigned char* reseed     # RESET: null for none

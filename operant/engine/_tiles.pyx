@@ -178,16 +178,19 @@ cdef class Tiles:
         for agent in range(self.agents):
             for k in range(num_still):
                 self.reward[agent * self.reward_pitch + held[k]] = 0
+        if job.mode == NEXT_STEP:
+            memcpy(job.restarted + start, self.ended + start, stop - start)
         self.count_step(job, start, stop, tile)
+        if job.mode == SAME_STEP:
+            memcpy(job.restarted + start, self.ended + start, stop - start)
 
         for k in range(num_held):
             self.ended[held[k]] = False  # so that an episode is counted once
         num_done = list_set(self.ended, start, stop, done)
         self.count_episodes(done, num_done, tile)
 
-        if job.restarted != NULL:
-            memset(job.restarted + start, 0, stop - start)
         if job.mode == SAME_STEP:
+            memset(self.ended + start, False, stop - start)
             for k in range(num_held):
                 done[num_done + k] = held[k]
             self.emit(job, start, stop, True)
@@ -252,8 +255,6 @@ cdef class Tiles:
     cdef void restart(self, Job* job, const Py_ssize_t* rows, int count) noexcept nogil:
         cdef long long* born = self.born
         cdef short* terminated = self.terminated
-        cdef unsigned char* ended = self.ended
-        cdef unsigned char* restarted = job.restarted
         cdef double* episode_return = self.episode_return
         cdef const word* streams = self.kernel.stream(0)
         cdef long long clock = self.kernel._clock
@@ -263,9 +264,7 @@ cdef class Tiles:
             stay_scalar()
             i = rows[k]
             prefetch(streams + 2 * i)
-            born[i], terminated[i], ended[i], episode_return[i] = clock, 0, False, 0
-            if restarted != NULL:
-                restarted[i] = True
+            born[i], terminated[i], episode_return[i] = clock, 0, 0
         for agent in range(1, self.agents):
             for k in range(count):
                 episode_return[agent * self.reward_pitch + rows[k]] = 0
@@ -286,11 +285,11 @@ cdef class Tiles:
         else:
             for k in range(count):
                 rows[k] = start + k
-        if job.reseed != NULL:
-            for k in range(count):
-                i = rows[k]
-                if job.reseed[i]:
-                    seed_stream(job.seeds[i], self.kernel.stream(i))
+        for k in range(count):
+            i = rows[k]
+            self.ended[i] = False
+            if job.reseed != NULL and job.reseed[i]:
+                seed_stream(job.seeds[i], self.kernel.stream(i))
         self.restart(job, rows, count)
         if count or job.num_ports:
             self.emit(job, start, stop, False)

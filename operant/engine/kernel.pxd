@@ -54,8 +54,9 @@ cdef class Kernel:
         cdef unsigned int count = <unsigned int>high - <unsigned int>low if high > low else 0
         return <int>(<unsigned int>low + to_below(draw_bits(self.stream(i)), count))
 
-    # Optional, for speed: an index to use in place of i on parameters and derived fields. While all
-    # worlds have the same parameters, every tile reads the same few cache lines.
+    # Optional, for speed: an index to use in place of i on parameters, derived fields and options.
+    # While all worlds have the same ones, every tile reads the same few cache lines.
+    # In `reset`, pass i for `start`.
     cdef inline Py_ssize_t parameter_row(self, Py_ssize_t i, Py_ssize_t start) noexcept nogil:
         return i - (start & self._parameter_sharing)
 

@@ -20,7 +20,7 @@
 #define MANTISSA 23
 #define BIAS 127
 #define EXP_LIMIT 105
-#define HALF_PI_PARTS 0x1.921fb6p+0f, -0x1.777a5cp-25f, -0x1.ee59dap-50f
+#define HALF_PI_PARTS 0x1.921fb6p+0f, -0x1.777a5cp-25f
 #define LN2_PARTS 0x1.62ep-1f, 0x1.0bfbe8p-15f
 /* (sin r / r - 1) / z and (cos r - 1 + z/2) / z^2, for z = r^2 <= (1.01 pi/4)^2 */
 #define SIN_FIT -0.16666664f, 0.008332725f, -0.00019582831f
@@ -40,7 +40,7 @@
 #define MANTISSA 52
 #define BIAS 1023
 #define EXP_LIMIT 746
-#define HALF_PI_PARTS 0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110
+#define HALF_PI_PARTS 0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54
 #define LN2_PARTS 0x1.62e42ffp-1, -0x1.718432a1b0e26p-35
 #define SIN_FIT -0.16666666666666666, 0.0083333333333307, -0.00019841269836385435, \
     2.7557315910939e-06, -2.5051092308431318e-08, 1.5915309183057952e-10

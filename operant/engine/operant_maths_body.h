@@ -38,7 +38,7 @@ OPERANT_INLINE REAL NAME(floor)(REAL x) {
 /* x less a whole number of quarter turns. */
 OPERANT_INLINE REAL NAME(reduce)(REAL x, REAL quarters) {
     const REAL part[] = {HALF_PI_PARTS};
-    return FMA(quarters, -part[2], FMA(quarters, -part[1], FMA(quarters, -part[0], x)));
+    return FMA(quarters, -part[1], FMA(quarters, -part[0], x));
 }
 
 OPERANT_INLINE REAL NAME(wrap_angle)(REAL x) {
@@ -54,9 +54,9 @@ OPERANT_INLINE void NAME(sincos)(REAL x, REAL *sine, REAL *cosine) {
     BITS quadrant = NAME(to_bits)(rounded);
     BITS s = NAME(to_bits)(FMA(r * z, FIT(z, SIN_FIT), r));
     BITS c = NAME(to_bits)(FMA(z, FMA(z, FIT(z, COS_FIT), C(-0.5)), C(1)));
-    BITS swap = (s ^ c) & -(quadrant & 1), sign = (BITS)1 << SIGN_SHIFT;
-    *sine = NAME(from_bits)(s ^ swap ^ (quadrant << (SIGN_SHIFT - 1) & sign));
-    *cosine = NAME(from_bits)(c ^ swap ^ ((quadrant + 1) << (SIGN_SHIFT - 1) & sign));
+    BITS half_turn = quadrant << (SIGN_SHIFT - 1), odd = quadrant << SIGN_SHIFT, sign = (BITS)1 << SIGN_SHIFT;
+    *sine = NAME(from_bits)((odd ? c : s) ^ (half_turn & sign));
+    *cosine = NAME(from_bits)((odd ? s : c) ^ (half_turn & sign) ^ odd);
 }
 
 /* The compiler merges sin(x) and cos(x) of one angle into one evaluation. */
