@@ -126,7 +126,14 @@ def memory(seconds: float) -> None:
     command = ["sh", "-c", '"$0" -c "$1"; exit', sys.executable, MEMORY_PROBE]
     each, objects = map(float, subprocess.check_output(command, text=True).split())
     row("A million CartPoles, peak memory", f"{each:.0f} bytes each", "", "", "256", each <= 256)
-    row("A million CartPoles, Python objects", f"{objects:,.0f} in all", "", "", "none per world", objects < 1e4)
+    row(
+        "A million CartPoles, Python objects",
+        f"{objects:,.0f} in all",
+        "",
+        "",
+        "none per world",
+        objects < 1e4,
+    )
 
 
 if __name__ == "__main__":

@@ -4,11 +4,12 @@ from operant import _guard  # noqa: F401  (first: nothing compiled for another C
 
 # isort: split
 from operant import classic  # noqa: F401  (registers its environments)
+from operant.adapters import parallel_env
 from operant.engine import (
     ArgumentError,
+    BatchedEngine,
     BatchError,
     BatchResult,
-    BatchedEngine,
     BusyError,
     Canvas,
     ClosedError,
@@ -17,9 +18,9 @@ from operant.engine import (
     EpisodeStats,
     Kernel,
     ObsEntry,
+    ObserveError,
     ObsMetadata,
     ObsSpec,
-    ObserveError,
     ResetMask,
     ResetNeededError,
     StepError,
@@ -27,7 +28,7 @@ from operant.engine import (
     WorldConfig,
     WorldMetrics,
 )
-from operant.vector import VectorEnv, list_envs, make, register
+from operant.vector import MultiAgentVectorEnv, VectorEnv, list_envs, make, make_multi, register
 
 __version__ = "0.1.0"
 
@@ -43,6 +44,7 @@ __all__ = [
     "Description",
     "EpisodeStats",
     "Kernel",
+    "MultiAgentVectorEnv",
     "ObsEntry",
     "ObsMetadata",
     "ObsSpec",
@@ -56,5 +58,7 @@ __all__ = [
     "WorldMetrics",
     "list_envs",
     "make",
+    "make_multi",
+    "parallel_env",
     "register",
 ]

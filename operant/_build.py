@@ -86,6 +86,7 @@ class Toolchain:
             "wraparound": False,
             "cdivision": True,
             "cpow": True,
+            "infer_types": True,  # or an undeclared loop index that meets arithmetic becomes a Python object
             "auto_pickle": False,
         }
 
@@ -124,8 +125,7 @@ def _target_flags(march: str) -> list[str]:
     if march == "native":
         return []
     raise ValueError(
-        f"OPERANT_MARCH is {march!r}, which {_compiler()[0]} does not know. "
-        "Try native, x86-64, x86-64-v3 or armv8-a."
+        f"OPERANT_MARCH is {march!r}, which {_compiler()[0]} does not know. Try native, x86-64, x86-64-v3 or armv8-a."
     )
 
 
@@ -185,7 +185,7 @@ def translate(extensions: Sequence[Extension], toolchain: Toolchain, **options: 
         **options,
     )
     for extension in translated:
-        mark_world_loops(Path(extension.sources[0]))
+        mark_world_loops(Path(next(iter(extension.sources))))
     return translated
 
 

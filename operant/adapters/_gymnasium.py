@@ -28,11 +28,11 @@ class GymEnv(Face, SingleStepping, gymnasium.Env[Any, Any]):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # gym.make reads it from the class
 
     def __init__(self, env: EnvLike, *, seed: Seed = None, render_mode: str | None = None, **arguments: Any) -> None:
-        if look_up(env).max_episode_steps is not None:
+        if look_up(env).limited_by_gymnasium:
             arguments.setdefault("max_episode_steps", -1)
         engine = BatchedEngine.from_env(env, 1, seed=seed, **arguments)
         self._attach(engine, seed, render_mode, copy=True, batched=False)
-        self.observation_space, self.action_space = self._sole_spaces()
+        self.observation_space, self.action_space = self._spaces(*self._agents)
 
     def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Start an episode. Without a seed, the random stream continues."""
@@ -44,8 +44,7 @@ class GymEnv(Face, SingleStepping, gymnasium.Env[Any, Any]):
         return result
 
     def render(self) -> Any:
-        frames = self._frames()
-        return frames and frames[0]
+        return self._frame()
 
     def close(self) -> None:
         self._results.close()

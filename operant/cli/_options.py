@@ -1,10 +1,13 @@
-"""Argument types and table printing that the subcommands share."""
+"""What the subcommands share."""
 
 from __future__ import annotations
 
 import argparse
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
+
+import operant
 
 
 def count(most: int) -> Callable[[str], int]:
@@ -25,6 +28,12 @@ def seconds(text: str) -> float:
     if not 0 < value <= 3600:
         raise argparse.ArgumentTypeError(f"must be above 0 and at most 3600 seconds, but is {text!r}")
     return value
+
+
+def make_any(env: Any, num_envs: int = 1, **arguments: Any) -> operant.VectorEnv:
+    """``make``, or ``make_multi`` for an environment that has no single-agent form."""
+    several = operant.BatchedEngine.from_env(env, 1)._layout.multi_agent
+    return (operant.make_multi if several else operant.make)(env, num_envs, **arguments)
 
 
 def print_row(cells: Sequence[object], widths: Sequence[int]) -> None:

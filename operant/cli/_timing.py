@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import gymnasium
-import numpy as np
 from gymnasium.vector.utils import batch_space
 
 Key = TypeVar("Key")
@@ -21,7 +20,7 @@ def random_actions(space: gymnasium.Space[Any], num_envs: int) -> list[Any]:
     """Batches of int64 or float32 actions, drawn before the clock starts."""
     batched = batch_space(space, num_envs)
     batched.seed(0)
-    return [np.ascontiguousarray(batched.sample()) for _ in range(16 if num_envs <= 100_000 else 7)]
+    return [batched.sample() for _ in range(16 if num_envs <= 100_000 else 7)]
 
 
 def looped(play: Callable[[], object], steps: int) -> Runner:

@@ -7,7 +7,7 @@ import argparse
 import gymnasium
 
 import operant
-from operant.cli._options import count, print_row, seconds
+from operant.cli._options import count, make_any, print_row, seconds
 from operant.cli._timing import rates, readable, vector_runner
 from operant.cli.info import cpu_name
 
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-s", "--seconds", type=seconds, default=0.5, help="for each rate (default: 0.5)")
 
 
-def _gymnasium_peer(name: str, num_envs: int) -> tuple[gymnasium.vector.VectorEnv, str] | None:  # type: ignore[type-arg]
+def _gymnasium_peer(name: str, num_envs: int) -> tuple[gymnasium.vector.VectorEnv, str] | None:
     spec = gymnasium.registry.get(name)
     if spec is None or "/" in name:
         return None
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     names = [name.removeprefix("operant/") for name in ([arguments.id] if arguments.id else operant.list_envs())]
     widths = -max(11, *map(len, names)), 7, 9, 9, 8, 0
     for name in names:
-        envs = operant.make(name, arguments.num_envs, threads=arguments.threads)
+        envs = make_any(name, arguments.num_envs, threads=arguments.threads)
         if name == names[0]:
             print(f"Steps a second for {arguments.num_envs:,} worlds, with random actions and resets")
             print(f"{cpu_name()}\n")

@@ -6,8 +6,7 @@ import argparse
 import io
 from pathlib import Path
 
-import operant
-from operant.cli._options import count
+from operant.cli._options import count, make_any
 
 
 def _gif_path(text: str) -> Path:
@@ -30,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     from PIL import Image
 
     # Next-step autoreset, so that each episode's last state gets a frame.
-    envs = operant.make(arguments.id, seed=arguments.seed, render_mode="rgb_array", autoreset_mode="NextStep")
+    envs = make_any(arguments.id, seed=arguments.seed, render_mode="rgb_array", autoreset_mode="NextStep")
     envs.action_space.seed(arguments.seed % 2**64)
     envs.reset()
     frames = []

@@ -69,8 +69,7 @@ def world_mask(mask: Any, num_worlds: int) -> NDArray[np.bool_]:
         return array.astype(np.uint8).astype(bool)
     if array.ndim > 1 or (array.size and array.dtype.kind == "f"):
         raise ArgumentError(
-            "mask must be a ResetMask, booleans or integer indices, "
-            f"but is {array.dtype} with shape {array.shape}"
+            f"mask must be a ResetMask, booleans or integer indices, but is {array.dtype} with shape {array.shape}"
         )
     indices = array.reshape(-1)
     outside = (indices < 0) | (indices >= num_worlds)

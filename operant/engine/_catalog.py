@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from operant.engine.errors import ConfigError, unknown
@@ -18,13 +18,14 @@ class Description(Protocol):
 
     If unequal descriptions can share a batch, give the class a ``merge(descriptions)`` class method
     that takes one for each world and returns one for the batch, or raises ``ConfigError``.
+    If it describes one side's view of a game, give it an ``all_agents()`` method that returns the
+    description of the whole game, for ``make_multi`` and ``parallel_env``.
     """
 
     def build_kernel(self, num_worlds: int, **params: Any) -> Kernel: ...
 
 
 Source: TypeAlias = type[Kernel] | Description
-EnvLike: TypeAlias = str | Source
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ class Entry:
     source: Source
     params: Mapping[str, Any] = field(default_factory=dict)
     max_episode_steps: int | None = None  # None leaves it to the kernel
+    limited_by_gymnasium: bool = False  # gym.make wraps it in TimeLimit
 
+
+EnvLike: TypeAlias = str | Source | Entry
 
 ENTRIES: dict[str, Entry] = {}
 
@@ -43,6 +47,8 @@ def full_id(env_id: str) -> str:
 
 def look_up(env: Any) -> Entry:
     """What an id, a kernel class or a description stands for."""
+    if isinstance(env, Entry):
+        return env
     if isinstance(env, str):
         if full_id(env) not in ENTRIES:
             names = sorted(name if "/" in env else name.removeprefix(NAMESPACE) for name in ENTRIES)
@@ -51,3 +57,9 @@ def look_up(env: Any) -> Entry:
     if issubclass(env, Kernel) if isinstance(env, type) else isinstance(env, Description):
         return Entry(env)
     raise ConfigError(f"an environment is a registered id, a Kernel class or a description, but this is {env!r:.200}")
+
+
+def whole_game(env: EnvLike) -> Entry:
+    """The form of an environment in which every agent acts."""
+    entry = look_up(env)
+    return replace(entry, source=entry.source.all_agents()) if hasattr(entry.source, "all_agents") else entry

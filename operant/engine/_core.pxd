@@ -27,3 +27,6 @@ cdef class Core:
     cdef int run(self, Phase phase) except -1
     cdef void spread(self, Phase phase, int threads) noexcept nogil
     cdef int raise_failures(self, result) except -1
+
+
+cdef list actions_by_agent(actions, tuple agents, bint batched)

@@ -60,7 +60,7 @@ cdef class Core:
         self.staging = staging_for(kernel, layout, self.tiles.episode_totals)
         self.seconds = np.zeros(layout.num_worlds) if profile else None
         self.intakes = tuple(
-            Intake(field, layout.action_spaces[agent], f"actions[{agent!r}]" if self.multi_agent else "actions",
+            Intake(field, layout.action_spaces[agent], f"[{agent!r}]" if self.multi_agent else "",
                    layout.name)
             for agent, field in layout.actions.items())
         self.intake_table = np.array([id(intake) for intake in self.intakes], np.uintp)

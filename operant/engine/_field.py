@@ -28,6 +28,7 @@ class Field:
     positive: bool = False
     finite: bool = True
     at_reset: bool = True
+    by_agent: bool = False  # the first axis of the shape is the agents
     is_flag: bool = False  # stored as a C int, reported as a bool
     not_below: str | None = None
     default: Any = None
@@ -109,7 +110,11 @@ class Field:
         return faults
 
     def refuse(
-        self, given: NDArray[Any], faults: dict[str, Any], chosen: NDArray[np.bool_] | None, error: type[BatchError]
+        self,
+        given: NDArray[Any],
+        faults: dict[str, Any],
+        chosen: NDArray[np.bool_] | None,
+        error: type[BatchError],
     ) -> None:
         for wanted, bad in faults.items():
             if chosen is not None and np.shape(bad) == self.view.shape:

@@ -86,6 +86,9 @@ cdef class Intake:
             self.low = <const long long*>cnp.PyArray_DATA(self.bounds[0])
             self.high = <const long long*>cnp.PyArray_DATA(self.bounds[1])
 
+    def name(self, batched):
+        return f"actions{self.label}" if batched or self.label else "action"
+
     cdef int bind(self, actions, bint batched) except -1:
         """Point at the caller's actions, or at a converted copy if their layout is unusual."""
         cdef int overflow = 0
@@ -96,7 +99,7 @@ cdef class Intake:
                 return 0
         if self.fits(actions, batched):
             return 0
-        label = self.label if batched else "action"
+        label = self.name(batched)
         array = real_array(actions, label)
         wanted = (self.num_worlds, *self.shape) if batched else self.shape
         if array.shape != wanted:
@@ -151,7 +154,7 @@ cdef class Intake:
 
     cdef int explain(self, actions, bint batched) except -1:
         """Raise for the first invalid action, if there is one."""
-        values = real_array(actions, self.label)
+        values = real_array(actions, self.name(batched))
         with np.errstate(all="ignore"):
             if self.bounds:
                 low, high = (np.broadcast_to(bound.reshape(self.shape), values.shape) for bound in self.bounds)
@@ -167,5 +170,5 @@ cdef class Intake:
             takes = f"{low[place]} or {high[place]}"
         else:
             takes = f"whole numbers from {low[place]} to {high[place]}"
-        label = self.label if batched else "action"
+        label = self.name(batched)
         raise ArgumentError(f"{label}{subscript(place)} is {values[place]!s}, but {self.owner} takes {takes}")

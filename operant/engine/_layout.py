@@ -143,6 +143,8 @@ class Layout:
         earlier = [option.name for option in self.of_kind("option")]
         if details.get("not_below") not in (None, *earlier):
             raise ConfigError(unknown("option", details["not_below"], earlier))
+        if details.get("by_agent"):
+            sizes = (len(self.agents), *sizes)
         value = details.pop("value", None)
         if is_flag and kind in ("parameter", "option"):
             details |= {"low": 0, "high": 1}
@@ -198,6 +200,14 @@ class Layout:
     def action_storage(self, agent: str | None, dtype: DTypeLike | None) -> NDArray[Any]:
         return self._action_field(agent, dtype).storage
 
+    def departures(self) -> NDArray[Any]:
+        self._check_open()
+        for name, dtype in ("leaving", np.short), ("gone", np.uint8):
+            if name not in self.private:
+                field = Field("engine", name, np.dtype(dtype), (len(self.agents),), self.num_worlds)
+                self.private[name] = self._allocate(field)
+        return self.private["leaving"].storage
+
     def set_observation(
         self, entries: Sequence[Any], agent: str | None, low: Any, high: Any, shape: Any, dtype: DTypeLike
     ) -> None:
@@ -210,7 +220,11 @@ class Layout:
 
     def changing(self) -> list[Field]:
         """Every field that a kernel's step may write and that must outlast it."""
-        return [*self.of_kind("state", "info"), self.private["terminated"], self.private["stream"]]
+        return [*self.of_kind("state", "info"), *self.engine_fields("terminated", "stream", "leaving")]
+
+    def engine_fields(self, *names: str) -> list[Field]:
+        """Those of these that this kernel needs."""
+        return [self.private[name] for name in names if name in self.private]
 
     def view(self, name: str) -> NDArray[Any]:
         if name == "action":

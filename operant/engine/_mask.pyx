@@ -41,7 +41,10 @@ cdef class ResetMask:
 
     @staticmethod
     def from_done_flags(terminated, truncated):
-        """The worlds in which either flag is set."""
+        """The worlds in which either flag is set: for every agent, if the flags are dicts by agent."""
+        if isinstance(terminated, dict) and isinstance(truncated, dict) and terminated.keys() == truncated.keys():
+            by_agent = [np.logical_or(terminated[agent], truncated[agent]) for agent in terminated]
+            terminated = truncated = np.all(by_agent, axis=0)
         cdef cnp.ndarray first = flag_row(terminated, "terminated"), second = flag_row(truncated, "truncated")
         cdef Py_ssize_t k, n = len(first)
         if len(second) != n:

@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
+from operant.engine._core cimport actions_by_agent
 from operant.engine._plan cimport Plan
 from operant.engine._tiles cimport HOLD, NEXT_STEP, SAME_STEP
 
@@ -23,17 +24,17 @@ cdef inline void* data(array) noexcept:
 cdef class Results:
     """``plans`` has each agent's observation plan. The kernel's info fields follow them as further ports."""
 
-    def __init__(self, Core core not None, plans, bint copy, bint batched):
+    def __init__(self, Core core not None, plans, bint copy, bint batched, bint by_agent):
         layout = core.layout
         n = layout.num_worlds
         rows = (n,) if batched else ()
-        self.core, self.agents = core, layout.agents
+        self.core, self.agents, self.by_agent = core, layout.agents, by_agent
         self.infos = tuple(layout.of_kind("info"))
         self.plans = (*plans, *(Gather([(field, None)], bool if field.is_flag else field.dtype, field.shape)
                                 for field in self.infos))
         self.pools = tuple(ArrayPool((*rows, *plan.shape), plan.dtype, not copy) for plan in self.plans)
         self.final_pools = tuple(ArrayPool((*rows, *plan.shape), plan.dtype, not copy) for plan in self.plans)
-        self.rewards = ArrayPool((len(self.agents), n) if layout.multi_agent else (n,), np.float32, not copy)
+        self.rewards = ArrayPool((len(self.agents), n) if by_agent else (n,), np.float32, not copy)
         self.terminated, self.truncated, self.restarted = (ArrayPool((n,), bool, not copy) for _ in range(3))
         self.port_memory = np.zeros(len(self.plans) * sizeof(Port), np.uint8)
         self.ports = <Port*>data(self.port_memory)
@@ -73,8 +74,19 @@ cdef class Results:
         self.core.job.ports, self.core.job.num_ports = self.ports, len(arrays)
         return arrays
 
+    cdef object aim_departures(self):
+        gone = np.zeros((len(self.agents), self.core.tiles.num_worlds), bool)
+        self.core.job.gone = <unsigned char*>data(gone)
+        return gone
+
+    cdef object own_actions(self, actions, bint batched):
+        """A kernel with one unnamed agent takes its actions bare, even where callers give them by agent."""
+        if self.by_agent and not self.core.multi_agent:
+            return actions_by_agent(actions, self.agents, batched)[0]
+        return actions
+
     cdef object observations(self, list arrays):
-        return dict(zip(self.agents, arrays)) if self.core.multi_agent else arrays[0]
+        return dict(zip(self.agents, arrays)) if self.by_agent else arrays[0]
 
     cdef dict info(self, list arrays, shown, restarted):
         """Each info value with its mask, which is false outside ``shown`` and where a reset reports none."""
@@ -105,17 +117,18 @@ cdef class Results:
                 restarted = self.restarted.take()
                 self.core.job.restarted = <unsigned char*>data(restarted)
             finals = self.aim(True) if mode == SAME_STEP else None
+            gone = self.aim_departures() if self.by_agent else None
 
-            self.core.advance(actions, mode, True)
+            self.core.advance(self.own_actions(actions, True), mode, True)
 
             info = self.info(arrays, None, restarted)
             if mode == SAME_STEP:
                 info["final_obs"], info["_final_obs"] = self.observations(finals), restarted
                 if self.core.job.any_restarted:
                     info["final_info"], info["_final_info"] = self.info(finals, restarted, None), restarted
-            if self.core.multi_agent:
+            if self.by_agent:
                 result = (self.observations(arrays), dict(zip(self.agents, reward)),
-                          {agent: terminated.copy() for agent in self.agents},
+                          dict(zip(self.agents, gone | terminated)),
                           {agent: truncated.copy() for agent in self.agents}, info)
             else:
                 result = (arrays[0], reward, terminated, truncated, info)
@@ -134,13 +147,15 @@ cdef class Results:
             arrays, rewards = self.aim(False), self.rewards.take()
             self.core.job.reward = <float*>data(rewards)
             self.core.job.terminated, self.core.job.truncated = &terminated, &truncated
-            self.core.advance(action, HOLD, False)
-            if self.core.multi_agent:
-                reward = dict(zip(self.agents, rewards[:, 0].tolist()))
+            gone = self.aim_departures() if self.by_agent else None
+            self.core.advance(self.own_actions(action, False), HOLD, False)
+            info = self.single_info(arrays, False) if self.infos else {}
+            if self.by_agent:
+                result = (self.observations(arrays), dict(zip(self.agents, rewards[:, 0].tolist())),
+                          dict(zip(self.agents, [left or <bint>terminated for left in gone[:, 0].tolist()])),
+                          dict.fromkeys(self.agents, <bint>truncated), info)
             else:
-                reward = (<float*>data(rewards))[0]
-            result = (self.observations(arrays), reward, <bint>terminated, <bint>truncated,
-                      self.single_info(arrays, False) if self.infos else {})
+                result = (arrays[0], (<float*>data(rewards))[0], <bint>terminated, <bint>truncated, info)
             self.core.raise_failures(result)
             return result
         finally:

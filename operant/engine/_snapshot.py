@@ -20,7 +20,7 @@ from operant.engine.errors import ArgumentError
 
 VERSION = 1
 
-_ENGINE_FIELDS = ("terminated", "episode_return", "stream")
+_ENGINE_FIELDS = ("terminated", "episode_return", "stream", "gone")
 _KINDS = ("state", "info", "parameter")
 
 
@@ -32,7 +32,7 @@ class Snapshots:
         layout = core.layout
         self._arrays = {
             **{f"field/{field.name}": field.view for field in layout.of_kind(*_KINDS)},
-            **{f"engine/{name}": layout.private[name].view for name in _ENGINE_FIELDS},
+            **{f"engine/{field.name}": field.view for field in layout.engine_fields(*_ENGINE_FIELDS)},
             "engine/tick": core.kernel.ticks(),  # a copy: the engine stores them in another form
             "engine/episode_totals": core.tiles.episode_totals,
         }
@@ -94,5 +94,7 @@ class Snapshots:
         for key, ours in self._arrays.items():
             ours[...] = arrays[key]
         self._core.set_ticks(arrays["engine/tick"])
+        for gone in self._layout.engine_fields("gone"):
+            gone.view[...] = gone.view != 0
         at_limit = arrays["engine/tick"] == (self._limit or -1)
         self._layout.private["ended"].view[...] = (arrays["engine/terminated"] != 0) | at_limit

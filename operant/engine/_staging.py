@@ -23,7 +23,7 @@ class Staging:
         self.after_reset = callbacks.get("after_reset")
         self._ended = layout.private["ended"].view
         changing = [field.view for field in layout.changing()]
-        others = [layout.private[name].view for name in ("born", "episode_return", "ended")]
+        others = [field.view for field in layout.engine_fields("born", "episode_return", "ended", "gone")]
         self._copies = [(array, np.empty_like(array)) for array in (*changing, *others, totals)]
         self._changing = self._copies[: len(changing)]
 

@@ -41,6 +41,7 @@ cdef struct Job:
     float* reward                   # [agent, world]
     unsigned char* terminated
     unsigned char* truncated
+    unsigned char* gone             # [agent, world]; may be null
     unsigned char* restarted        # SAME_STEP and NEXT_STEP only
     double* seconds                 # null unless profiling
     const unsigned char* chosen     # RESET: null for all
@@ -54,11 +55,13 @@ cdef class Tiles:
     cdef Py_ssize_t num_worlds, size, count, agents, reward_pitch, saved_bytes
     cdef long long limit
     cdef bint any_held              # false only if no world has ended
-    cdef bint live_only, flush, has_outputs
+    cdef bint live_only, flush
     cdef float* reward
     cdef double* episode_return
     cdef short* terminated
     cdef unsigned char* ended
+    cdef short* leaving             # [agent, world], written by the kernel; null if no agent can leave
+    cdef unsigned char* gone        # [agent, world]
     cdef long long* born
     cdef long long* oldest          # [tile]: no world in it was born earlier
     cdef double* totals             # [tile]: episodes, steps, then each agent's return
@@ -74,6 +77,7 @@ cdef class Tiles:
     cdef void step_live(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void settle(self, Job* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t tile) noexcept nogil
     cdef void count_step(self, Job* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t tile) noexcept nogil
+    cdef void count_departures(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void count_episodes(self, const Py_ssize_t* rows, int count, Py_ssize_t tile) noexcept nogil
     cdef void restart(self, Job* job, const Py_ssize_t* rows, int count) noexcept nogil
     cdef void reset(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil

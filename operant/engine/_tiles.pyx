@@ -79,11 +79,13 @@ cdef class Tiles:
         self.agents, self.reward_pitch = layout.private["reward"].storage.shape
         self.limit = LLONG_MAX if limit is None else limit
         self.live_only, self.flush = layout.live_only, layout.flush_subnormals
-        self.has_outputs = bool(layout.of_kind("output"))
         self.reward = <float*>address(layout.private["reward"].storage)
         self.episode_return = <double*>address(layout.private["episode_return"].storage)
         self.terminated = <short*>address(layout.private["terminated"].storage)
         self.ended = <unsigned char*>address(layout.private["ended"].storage)
+        if "leaving" in layout.private:
+            self.leaving = <short*>address(layout.private["leaving"].storage)
+            self.gone = <unsigned char*>address(layout.private["gone"].storage)
         self.born = <long long*>address(layout.private["born"].storage)
         self.oldest_births = np.zeros(self.count, np.longlong)
         self.oldest = <long long*>address(self.oldest_births)
@@ -121,7 +123,7 @@ cdef class Tiles:
                 self.kernel.derive(start, stop)
             if phase == STEP or phase == ADVANCE:
                 self.advance(job, start, stop, self.scratch + part * self.saved_bytes)
-            if phase == ADVANCE and self.has_outputs:
+            if phase == ADVANCE:
                 self.kernel.observe(start, stop)
             if phase == STEP or phase == SETTLE:
                 self.settle(job, start, stop, tile)
@@ -173,11 +175,15 @@ cdef class Tiles:
                 if self.kernel._failures[i] != NULL and not self.ended[i]:
                     self.terminated[i] = 0
                     self.born[i] += 1
+                    for agent in range(self.agents if self.leaving != NULL else 0):
+                        self.leaving[agent * self.reward_pitch + i] = False
                     held[num_still] = i
                     num_still += 1
         for agent in range(self.agents):
             for k in range(num_still):
                 self.reward[agent * self.reward_pitch + held[k]] = 0
+        if self.leaving != NULL:
+            self.count_departures(job, start, stop)
         if job.mode == NEXT_STEP:
             memcpy(job.restarted + start, self.ended + start, stop - start)
         self.count_step(job, start, stop, tile)
@@ -236,6 +242,23 @@ cdef class Tiles:
                 oldest = min(oldest, born[i])
             self.oldest[tile] = oldest
 
+    cdef void count_departures(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Agents that have left earn nothing more, and a world that they have all left terminates."""
+        cdef Py_ssize_t i, agent, at
+        cdef bint empty
+        for i in range(start, stop):
+            empty = True
+            for agent in range(self.agents):
+                at = agent * self.reward_pitch + i
+                self.reward[at] = 0 if self.gone[at] else self.reward[at]
+                self.gone[at] |= self.leaving[at] != 0
+                self.leaving[at] = False
+                empty &= self.gone[at]
+                if job.gone != NULL:  # a world that is about to restart reports no flags
+                    job.gone[agent * self.num_worlds + i] = self.gone[at] and not (
+                        job.mode == NEXT_STEP and self.ended[i])
+            self.terminated[i] |= empty
+
     cdef void count_episodes(self, const Py_ssize_t* rows, int count, Py_ssize_t tile) noexcept nogil:
         cdef double* totals = self.totals + tile * (2 + self.agents)
         cdef double total
@@ -268,6 +291,9 @@ cdef class Tiles:
         for agent in range(1, self.agents):
             for k in range(count):
                 episode_return[agent * self.reward_pitch + rows[k]] = 0
+        for agent in range(self.agents if self.leaving != NULL else 0):
+            for k in range(count):
+                self.gone[agent * self.reward_pitch + rows[k]] = False
         for c in range(self.num_infos):
             for k in range(count):
                 memset(self.infos[c].data + rows[k] * self.infos[c].size, 0, self.infos[c].size)
@@ -297,8 +323,7 @@ cdef class Tiles:
     cdef void emit(self, Job* job, Py_ssize_t start, Py_ssize_t stop, bint final) noexcept nogil:
         cdef Port* port
         cdef int k
-        if self.has_outputs:
-            self.kernel.observe(start, stop)
+        self.kernel.observe(start, stop)
         for k in range(job.num_ports):
             port = &job.ports[k]
             (<Plan>port.plan).write(start, stop, port.final if final else port.out)
@@ -314,9 +339,8 @@ cdef class Tiles:
         if 40 * count > stop - start:  # a row on its own costs about as much as 40 in a vector loop
             self.emit(job, start, stop, False)
             return
-        if self.has_outputs:
-            for k in range(count):
-                self.kernel.observe(rows[k], rows[k] + 1)
+        for k in range(count):
+            self.kernel.observe(rows[k], rows[k] + 1)
         for k in range(job.num_ports):
             port = &job.ports[k]
             size = (<Plan>port.plan).row_bytes

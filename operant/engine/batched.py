@@ -99,7 +99,9 @@ class BatchedEngine:
         obs_spec = None if obs_spec is None else ObsSpec(obs_spec)
         observations = layout.observations if obs_spec is None else dict.fromkeys(layout.agents, Observation(obs_spec))
         # The buffers take float32, with one agent's observation after another.
-        entries = obs_spec or [entry for agent in layout.agents if agent in observations for entry in observations[agent].spec]
+        entries = obs_spec or [
+            entry for agent in layout.agents if agent in observations for entry in observations[agent].spec
+        ]
         plan = Observation(ObsSpec(entries)).plan(layout.fields) if entries else None
         core = Core(kernel, limit, threads, profile)
         with core:
@@ -232,7 +234,9 @@ class BatchedEngine:
             self.set_params(mask, **{field.name: values})
             return
         if field.kind != "state":
-            raise ArgumentError(f"only state fields and parameters can be set, but {field.name} is a {field.kind} field")
+            raise ArgumentError(
+                f"only state fields and parameters can be set, but {field.name} is a {field.kind} field"
+            )
         chosen = None if mask is None else world_mask(mask, self.num_worlds)
         checked = field.checked(values, chosen)
         with self._core:

@@ -127,13 +127,13 @@ def merge_configs(configs: Iterable[WorldConfig], limit: int | None) -> tuple[Bl
             raise ConfigError(f"configs[{i}] must be a WorldConfig, but is {config!r:.200}")
     worlds = [Blueprint.of(config.env, 1, config.params, limit) for config in configs]
     source = _common_source([world.source for world in worlds])
-    if (i := _first_difference([world.max_episode_steps for world in worlds])) is not None:
-        raise ConfigError(f"the worlds of a batch share a time limit, but world {i} differs from world 0")
+    if (odd := _first_difference([world.max_episode_steps for world in worlds])) is not None:
+        raise ConfigError(f"the worlds of a batch share a time limit, but world {odd} differs from world 0")
 
     absent = object()
     names = dict.fromkeys(name for world in worlds for name in world.params)
     columns = {name: [world.params.get(name, absent) for world in worlds] for name in names}
-    differing = {name: i for name, column in columns.items() if (i := _first_difference(column)) is not None}
+    differing = {name: odd for name, column in columns.items() if (odd := _first_difference(column)) is not None}
     params = dict(worlds[0].params)
     fields = _parameter_fields(worlds[0].source, params) if differing else {}
     for name, i in sorted(differing.items(), key=lambda item: item[1]):

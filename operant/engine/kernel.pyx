@@ -80,12 +80,13 @@ cdef class Kernel:
         return layout_of(self).declare("output", name, dtype, shape, low=low, high=high,
                                        world_major=world_major).storage
 
-    def info(self, name, dtype=np.float32, shape=(), *, at_reset=True, world_major=False):
+    def info(self, name, dtype=np.float32, shape=(), *, at_reset=True, by_agent=False, world_major=False):
         """Declare a value reported as ``info[name]``. The engine zeroes it before ``reset``.
 
         A ``bool`` value is stored as a C ``int``. With ``at_reset=False`` only steps report it.
+        ``by_agent=True`` puts an axis of agents before ``shape``, and gives each PettingZoo agent its row.
         """
-        return layout_of(self).declare("info", name, dtype, shape, at_reset=at_reset,
+        return layout_of(self).declare("info", name, dtype, shape, at_reset=at_reset, by_agent=by_agent,
                                        world_major=world_major).storage
 
     def option(self, name, default, dtype=np.float32, shape=(), *, low=None, high=None, not_below=None):
@@ -107,6 +108,14 @@ cdef class Kernel:
         ``[agent, component..., world]`` if their actions have one shape.
         """
         return layout_of(self).action_storage(agent, dtype)
+
+    def departures(self):
+        """Flags (C shorts, ``[agent, world]``) with which ``step`` ends one agent's episode early.
+
+        They are zero before each step. An agent gets that step's reward and none after it, and the
+        world terminates when all have left. The kernel still receives actions for such an agent.
+        """
+        return layout_of(self).departures()
 
     def observes(self, *entries, agent=None, low=None, high=None, shape=None, dtype=np.float32):
         """Say what is observed: field names or ``ObsEntry`` objects, flattened and joined.

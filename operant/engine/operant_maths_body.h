@@ -41,9 +41,13 @@ OPERANT_INLINE REAL NAME(reduce)(REAL x, REAL quarters) {
     return FMA(quarters, -part[1], FMA(quarters, -part[0], x));
 }
 
+OPERANT_INLINE REAL NAME(less_whole_turns)(REAL x) {
+    return NAME(reduce)(x, C(4) * (FMA(x, C(0.5 / PI), ROUNDER) - ROUNDER));
+}
+
+/* Twice, because far out the first count of turns can be off by one. */
 OPERANT_INLINE REAL NAME(wrap_angle)(REAL x) {
-    REAL turns = FMA(x, C(0.5 / PI), ROUNDER) - ROUNDER;
-    return NAME(clip)(NAME(reduce)(x, C(4) * turns), C(-PI), C(PI));
+    return NAME(clip)(NAME(less_whole_turns)(NAME(less_whole_turns)(x)), C(-PI), C(PI));
 }
 
 OPERANT_INLINE void NAME(sincos)(REAL x, REAL *sine, REAL *cosine) {

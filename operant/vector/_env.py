@@ -69,9 +69,12 @@ class VectorEnv(Face, BatchStepping, gymnasium.vector.VectorEnv[Any, Any, Any]):
         engine = BatchedEngine.from_env(env, num_envs, seed=seed, **arguments)
         self._attach(engine, seed, render_mode, copy=copy, batched=True)
         self.num_envs = engine.num_worlds
-        self.single_observation_space, self.single_action_space = self._sole_spaces()
+        self.single_observation_space, self.single_action_space = self._single_spaces()
         self.metadata["autoreset_mode"] = self._autoreset_mode = mode
         self._mode = _MODES[mode]
+
+    def _single_spaces(self) -> tuple[gymnasium.Space[Any], gymnasium.Space[Any]]:
+        return self._spaces(*self._agents)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -132,7 +135,7 @@ class VectorEnv(Face, BatchStepping, gymnasium.vector.VectorEnv[Any, Any, Any]):
             self._results.close()
 
     def __repr__(self) -> str:
-        return f"VectorEnv({self.engine._layout.name}, num_envs={self.num_envs})"
+        return f"{type(self).__name__}({self.engine._layout.name}, num_envs={self.num_envs})"
 
 
 def make(

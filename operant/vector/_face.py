@@ -23,6 +23,7 @@ class Face:
     metadata: dict[str, Any]
     render_mode: str | None
     _results: Results
+    _by_agent = False  # whether actions and results are dicts by agent
 
     def _attach(
         self, engine: BatchedEngine, seed: Seeds, render_mode: str | None, *, copy: bool, batched: bool
@@ -31,6 +32,11 @@ class Face:
         if not layout.action_spaces or set(engine._observations) != set(layout.agents):
             lacks = "observation for some agent" if layout.action_spaces else "actions"
             raise ConfigError(f"{layout.name} has no {lacks}, so only BatchedEngine can step it")
+        if layout.multi_agent and not self._by_agent:
+            raise ConfigError(
+                f"{layout.name} has the agents {list(layout.agents)}, but this interface is for one. "
+                "Use operant.make_multi or operant.parallel_env."
+            )
         modes = ["rgb_array"] if hasattr(engine.kernel, "render") else []
         if render_mode not in (None, *modes):
             window = ' For a window, use gym.make(id, render_mode="human") or a HumanRendering wrapper.'
@@ -41,23 +47,18 @@ class Face:
         self.engine, self.render_mode, self._copy, self._batched = engine, render_mode, bool(copy), batched
         self.metadata = {"render_modes": modes, "render_fps": engine.kernel.render_fps}
         self._first_seeds = None if seed is None else world_seeds(seed, engine.num_worlds)[0]
+        self._agents: tuple[str, ...] = layout.agents
         self._connect()
 
     def _connect(self) -> None:
         layout = self.engine._layout
         plans = [self.engine._observations[agent].plan(layout.fields) for agent in layout.agents]
-        self._results = Results(self.engine._core, plans, self._copy, self._batched)
+        self._results = Results(self.engine._core, plans, self._copy, self._batched, self._by_agent)
 
     def _spaces(self, agent: str) -> tuple[Space[Any], Space[Any]]:
         """One agent's observation and action spaces."""
         layout = self.engine._layout
         return self.engine._observations[agent].space(layout.fields), layout.action_spaces[agent]
-
-    def _sole_spaces(self) -> tuple[Space[Any], Space[Any]]:
-        layout = self.engine._layout
-        if layout.multi_agent:
-            raise ConfigError(f"this interface is for one agent, but {layout.name} has {list(layout.agents)}")
-        return self._spaces(layout.agents[0])
 
     def _reset(self, chosen: NDArray[np.bool_] | None, seed: Seeds, options: Any) -> tuple[Any, dict[str, Any]]:
         """Reset the ``chosen`` worlds, or all. A world without a seed continues its random stream."""
@@ -95,6 +96,9 @@ class Face:
         self._results.check_open(needs_reset=True)
         with self.engine._core:
             return tuple(map(self.engine.kernel.render, range(self.engine.num_worlds)))  # type: ignore[attr-defined]
+
+    def _frame(self) -> NDArray[np.uint8] | None:
+        return (self._frames() or [None])[0]
 
     def __getstate__(self) -> dict[str, Any]:
         self._results.check_open()

@@ -57,7 +57,7 @@ def register(
         )
     except gymnasium.error.Error as error:
         raise ConfigError(f"Gymnasium refuses the id {name!r}: {error}") from error
-    ENTRIES[name] = Entry(blueprint.source, blueprint.params, limit)
+    ENTRIES[name] = Entry(blueprint.source, blueprint.params, blueprint.max_episode_steps, limit is not None)
 
 
 def list_envs() -> list[str]:

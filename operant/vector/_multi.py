@@ -1,0 +1,41 @@
+"""Every agent of every world in one call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gymnasium import spaces
+
+from operant.engine import EpisodeStats
+from operant.engine._catalog import EnvLike, whole_game
+from operant.vector._env import VectorEnv
+
+
+class MultiAgentVectorEnv(VectorEnv):
+    """A ``VectorEnv`` whose actions, observations, rewards and flags are dicts of arrays by agent.
+
+    A world restarts when all its agents have ended. Until then, one that has left stays terminated
+    with zero reward, and its actions must still be valid. ``info`` is by world, as in ``VectorEnv``.
+    """
+
+    _by_agent = True
+
+    @property
+    def agents(self) -> list[str]:
+        return list(self._agents)
+
+    def _single_spaces(self) -> tuple[spaces.Dict, spaces.Dict]:
+        pairs = [(agent, self._spaces(agent)) for agent in self._agents]  # a list keeps the agents' order
+        observations, actions = (spaces.Dict([(agent, both[k]) for agent, both in pairs]) for k in (0, 1))
+        return observations, actions
+
+    def episode_stats(self) -> EpisodeStats:
+        stats = super().episode_stats()
+        if isinstance(stats.mean_return, dict):
+            return stats
+        return stats._replace(mean_return=dict.fromkeys(self._agents, stats.mean_return))
+
+
+def make_multi(env: EnvLike, num_envs: int = 1, **arguments: Any) -> MultiAgentVectorEnv:
+    """As ``make``, with a dict of arrays by agent. An environment with one agent calls it ``agent_0``."""
+    return MultiAgentVectorEnv(whole_game(env), num_envs, **arguments)
