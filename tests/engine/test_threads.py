@@ -1,0 +1,168 @@
+"""Promise 5. The governor is given simulated step times; benchmarks/classic.py measures real ones."""
+
+import threading
+
+import numpy as np
+import pytest
+from operant.classic.cartpole import CartPole
+from operant.engine._governor import Governor
+
+import operant
+from operant._guard import TOOLCHAIN
+from operant.engine import _machine
+
+from support import python
+
+
+def simulate(governor, cost, seconds=5.0):
+    """The mean time of a step."""
+    total = steps = 0
+    while total < seconds:
+        elapsed = cost(governor.threads)
+        governor.record(elapsed)
+        total, steps = total + elapsed, steps + 1
+    return total / steps
+
+
+@pytest.mark.parametrize("serial", [1e-5, 2e-4, 1e-2])
+@pytest.mark.parametrize("best", [1, 2, 4, 6])
+def test_it_finds_the_best_count(serial, best):
+    def cost(threads):
+        return serial / min(threads, best) ** 0.5 * (1.5 if threads > best else 1)
+
+    assert simulate(Governor(6, True), cost, 5 + 3000 * serial) < cost(best) / 0.9
+
+
+@pytest.mark.parametrize("serial", [1e-5, 2e-4, 1e-2])
+@pytest.mark.parametrize("chance", [0.1, 1])
+def test_it_follows_a_machine_that_becomes_busy_and_idle_again(serial, chance):
+    rng, governor = np.random.default_rng(0), Governor(2, True)
+
+    def idle(threads):
+        return serial / threads * rng.uniform(0.9, 1.1) + (1e-3 if rng.random() < 10 * serial else 0)
+
+    def busy(threads):
+        return serial if threads == 1 else serial / 2 + max(4e-3, 20 * serial) * (rng.random() < chance)
+
+    seconds = 5 + 5000 * serial
+    assert simulate(governor, idle, seconds) < serial / 2 / 0.9
+    assert simulate(governor, busy, seconds) < serial / 0.9
+    simulate(governor, idle, 4 * seconds)
+    assert simulate(governor, idle, seconds) < serial / 2 / 0.9
+
+
+def test_quick_steps_and_fixed_counts_are_left_alone():
+    def serial_only(threads):
+        assert threads == 1
+        return 2e-6
+
+    simulate(Governor(8, True), serial_only, 0.1)
+    assert simulate(Governor(3, False), float, 300) == 3
+    assert operant.make("CartPole-v1", 64, threads=2).engine.threads == 1
+    assert operant.make("CartPole-v1", 1000, threads=2).engine.threads == (2 if TOOLCHAIN["openmp_flags"] else 1)
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 2),
+        ("0::/", {"cpu.max": "50000 100000"}, 1),
+        ("4:cpu,cpuacct:/x", {"cpu,cpuacct/cpu.cfs_quota_us": "300000", "cpu,cpuacct/cpu.cfs_period_us": "100000"}, 3),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+    ],
+)
+def test_cpu_quotas_cap_the_default(tmp_path, monkeypatch, groups, files, expected):
+    for name, text in {"self/cgroup": groups, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(_machine, "_PROC", tmp_path)
+    monkeypatch.setattr(_machine, "_CGROUP", tmp_path)
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(8), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert _machine.usable_cpus() == expected
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert _machine.usable_cpus() == min(expected, 2)
+
+
+def test_a_child_forked_after_threaded_steps_gets_the_same_bits():
+    code = """
+        import os, signal, numpy as np, operant
+        from support import trajectory_hash
+        envs = operant.make("CartPole-v1", 4096, seed=0, threads=2)
+        envs.reset()
+        envs.step(np.ones(4096, int))
+        if child := os.fork():
+            assert os.waitpid(child, 0)[1] == 0
+        signal.alarm(30)
+        inherited = envs.step(np.ones(4096, int))[0].sum()
+        print(inherited, *(trajectory_hash("CartPole-v1", threads=threads) for threads in (2, None)))
+    """
+    child, parent = python(code).stdout.splitlines()
+    assert child == parent
+
+
+def test_a_process_knows_that_it_was_forked_before_it_imported_us():
+    code = """
+        import os
+        if child := os.fork():
+            os.waitpid(child, 0)
+        from operant.engine._machine import born_by_fork
+        print(born_by_fork())
+    """
+    assert python(code).stdout.split() == ["True", "False"]
+
+
+def test_a_second_caller_is_refused_while_a_step_runs():
+    inside, leave = threading.Event(), threading.Event()
+
+    class Slow(CartPole):
+        def after_step(self, live):
+            inside.set()
+            leave.wait(30)
+
+    envs = operant.make(Slow, 4, seed=0)
+    envs.reset()
+    first = threading.Thread(target=envs.step, args=([0] * 4,))
+    first.start()
+    inside.wait(30)
+    engine = envs.engine
+    calls = [
+        lambda: envs.step([0] * 4),
+        lambda: engine.step_all([0] * 4),
+        lambda: envs.set_params(gravity=1),
+        lambda: engine.set_field("x", 1),
+        *(envs.reset, envs.close, envs.episode_stats, engine.get_state, engine.reset_all),
+    ]
+    try:
+        for call in calls:
+            with pytest.raises(operant.BusyError):
+                call()
+    finally:
+        leave.set()
+        first.join()
+    envs.step([0] * 4)
+    assert engine.world_tick(0) == 2
+
+
+def test_racing_callers_never_tear_a_step():
+    envs, twin = (operant.make("CartPole-v1", 50_000, seed=0, threads=2) for _ in range(2))
+    actions, taken = np.ones(50_000, int), []
+    envs.reset()
+    twin.reset()
+
+    def race():
+        for _ in range(100):
+            try:
+                envs.step(actions)
+            except operant.BusyError:
+                continue
+            taken.append(1)
+
+    racers = [threading.Thread(target=race) for _ in range(3)]
+    for racer in racers:
+        racer.start()
+    for racer in racers:
+        racer.join()
+    for _ in taken:
+        twin.step(actions)
+    np.testing.assert_array_equal(envs.step(actions)[0], twin.step(actions)[0])

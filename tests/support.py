@@ -1,0 +1,69 @@
+"""Helpers that several test files use."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+import operant
+
+ROOT = Path(__file__).parent.parent
+TASKS = ["CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"]
+MODES = ["SameStep", "NextStep", "Disabled"]
+
+
+def random_actions(space, steps, worlds, seed=0):
+    """Actions with axes time and world. A world's actions do not depend on how many worlds there are."""
+    draws = np.random.default_rng(seed).random((worlds, steps, *space.shape)).swapaxes(0, 1)
+    if hasattr(space, "n"):
+        return (draws * space.n).astype(np.int64)
+    return (3 * (draws - 0.5) * np.minimum(space.high, 1)).astype(np.float32)
+
+
+def play(envs, actions):
+    """Each step's observations, rewards and flags, as four arrays with time first."""
+    steps = []
+    for batch in actions:
+        steps.append(envs.step(batch)[:4])
+        if envs.autoreset_mode.value == "Disabled":
+            envs.reset_envs(steps[-1][2] | steps[-1][3])
+    return [np.array(column) for column in zip(*steps, strict=True)]
+
+
+def trajectory_hash(env, worlds=1000, steps=120, **arguments):
+    envs = operant.make(env, worlds, seed=7, max_episode_steps=50, **arguments)
+    digest = hashlib.sha256(envs.reset()[0])
+    for column in play(envs, random_actions(envs.single_action_space, steps, worlds)):
+        digest.update(column)
+    return digest.hexdigest()[:16]
+
+
+def assert_same(a, b):
+    """Equal bit for bit, through dicts and sequences."""
+    if isinstance(a, dict):
+        assert a.keys() == b.keys()
+        a, b = list(a.values()), [b[key] for key in a]
+    if isinstance(a, list | tuple):
+        for first, second in zip(a, b, strict=True):
+            assert_same(first, second)
+    else:
+        np.testing.assert_array_equal(a, b, strict=True)
+        assert np.asarray(a).tobytes() == np.asarray(b).tobytes()
+
+
+def python(code, *arguments, cwd=None, check=True, timeout=120, **environment):
+    """Run code in a fresh interpreter that can import this file."""
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
+        cwd=cwd or ROOT,
+        env={**os.environ, "PYTHONPATH": str(ROOT / "tests"), **environment},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+    assert not check or done.returncode == 0, done.stderr
+    return done
