@@ -173,6 +173,7 @@ def make_extension(name: str, sources: Sequence[str], toolchain: Toolchain) -> E
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         extra_compile_args=list(toolchain.compile_flags),
         extra_link_args=list(toolchain.link_flags),
+        depends=[str(header) for header in PACKAGE.rglob("*.h")],
     )
 
 
@@ -214,5 +215,5 @@ def package_extensions(package: Path, build_dir: Path) -> list[Extension]:
     # Plain C for the baseline target: it must run on the very CPUs that the rest cannot.
     extensions.append(Extension(f"{package.name}._cpu", [str(package / "_cpu.c")], include_dirs=[str(generated)]))
     for extension in extensions:
-        extension.depends += [str(stamp), *map(str, package.rglob("*.h"))]
+        extension.depends.append(str(stamp))
     return extensions
