@@ -1,8 +1,9 @@
 """The kernel contract and the engine that runs it. It imports nothing else of Operant's."""
 
+from operant.engine._batched import BatchedEngine
 from operant.engine._catalog import Description
+from operant.engine._marks import batched, is_batched
 from operant.engine._mask import ResetMask
-from operant.engine.batched import BatchedEngine
 from operant.engine.canvas import Canvas
 from operant.engine.config import WorldConfig
 from operant.engine.errors import (
@@ -42,4 +43,6 @@ __all__ = [
     "TooLargeError",
     "WorldConfig",
     "WorldMetrics",
+    "batched",
+    "is_batched",
 ]

@@ -1,0 +1,3 @@
+"""Scoring a policy over seeded episodes."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Worlds of fields on a lattice."""
+
+__all__: list[str] = []

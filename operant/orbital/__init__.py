@@ -1,0 +1,3 @@
+"""Two-sided spacecraft games."""
+
+__all__: list[str] = []
