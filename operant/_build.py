@@ -19,11 +19,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import Cython
 import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension
 
 PACKAGE = Path(__file__).resolve().parent
+
+SHARED_MODULE = "operant._cyutility"  # memoryview support, compiled once for all modules
 
 # Every build has these. Fused multiply-adds round differently, so letting the compiler
 # choose them would make results depend on the instruction set.
@@ -111,6 +114,10 @@ def _accepts(flags: Sequence[str], source: str = _PROBE) -> bool:
     return _run(["-Werror", *flags, "probe.c", "-o", "probe"], source).returncode == 0
 
 
+def _accepted(flags: Sequence[str]) -> list[str]:
+    return list(flags) if _accepts(flags) else [flag for flag in flags if _accepts([flag])]
+
+
 def _switch(name: str, default: bool) -> bool:
     value = os.environ.get(name) or str(int(default))
     if value not in ("0", "1"):
@@ -144,7 +151,7 @@ def detect_toolchain() -> Toolchain:
     return Toolchain(
         compiler=_run(["--version"]).stdout.partition("\n")[0],
         march=march,
-        compile_flags=[*REQUIRED_FLAGS, *target, *(flag for flag in optional if _accepts([flag])), *extra],
+        compile_flags=[*REQUIRED_FLAGS, *target, *_accepted(optional), *extra],
         link_flags=extra,
         openmp_flags=["-fopenmp"] if openmp else [],
         bounds_checks=_switch("OPERANT_BOUNDS_CHECKS", False),
@@ -177,12 +184,21 @@ def make_extension(name: str, sources: Sequence[str], toolchain: Toolchain) -> E
     )
 
 
-def translate(extensions: Sequence[Extension], toolchain: Toolchain, **options: Any) -> list[Extension]:
-    """Turn Cython into C."""
+def translate(
+    extensions: Sequence[Extension],
+    toolchain: Toolchain,
+    folder: Path,
+    include_path: Sequence[str] = (),
+    **options: Any,
+) -> list[Extension]:
+    """Turn Cython into C, somewhere under ``folder``."""
+    # Cython does not notice changed directives, so each set of them has its own folder.
+    generated = folder / f"cython-{hashlib.sha256(repr(toolchain.directives).encode()).hexdigest()[:8]}"
     translated: list[Extension] = cythonize(
         list(extensions),
+        build_dir=str(generated),
         compiler_directives=toolchain.directives,
-        include_path=[str(PACKAGE.parent)],
+        include_path=[str(PACKAGE.parent), *include_path],
         **options,
     )
     for extension in translated:
@@ -190,30 +206,41 @@ def translate(extensions: Sequence[Extension], toolchain: Toolchain, **options: 
     return translated
 
 
+def layout_digests() -> dict[str, str]:
+    """A digest, blind to comments, of each .pxd file that fixes how something lies in memory."""
+    digests = {}
+    for path in sorted(PACKAGE.rglob("*.pxd")):
+        words = re.sub(r'(?s)#[^\n]*|""".*?"""', "", path.read_text(encoding="utf-8")).split()
+        if {"class", "struct", "enum"} & set(words):
+            digests[path.relative_to(PACKAGE).as_posix()] = hashlib.sha256(" ".join(words).encode()).hexdigest()[:16]
+    return digests
+
+
+def write_if_changed(path: Path, text: str) -> str:
+    """Leave an unchanged file's date alone, so that nothing is rebuilt for it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists() or path.read_text(encoding="utf-8") != text:
+        path.write_text(text, encoding="utf-8")
+    return str(path)
+
+
 def package_extensions(package: Path, build_dir: Path) -> list[Extension]:
     """One extension for each .pyx file in the package, so that a new environment needs no wiring."""
     toolchain = detect_toolchain()
-    record = json.dumps(asdict(toolchain))
-    # Cython does not notice changed directives, so each set of them has its own folder.
-    generated = build_dir / f"cython-{hashlib.sha256(repr(toolchain.directives).encode()).hexdigest()[:8]}"
-    generated.mkdir(parents=True, exist_ok=True)
-    stamp = generated / "operant_toolchain.h"
-    definition = f"#define OPERANT_TOOLCHAIN {json.dumps(record)}\n"
-    if not stamp.exists() or stamp.read_text() != definition:
-        stamp.write_text(definition)
-
-    shared = f"{package.name}._cyutility"  # memoryview support, compiled once for all modules
-    extensions = [make_extension(shared, [], toolchain)]
+    extensions = [make_extension(SHARED_MODULE, [], toolchain)]
     for source in sorted(package.rglob("*.pyx")):
         extension = make_extension(".".join(source.with_suffix("").parts), [str(source)], toolchain)
         if source.stem == "_core":
             extension.extra_compile_args += toolchain.openmp_flags
             extension.extra_link_args += toolchain.openmp_flags
         extensions.append(extension)
-    extensions = translate(extensions, toolchain, build_dir=str(generated), shared_utility_qualified_name=shared)
+    extensions = translate(extensions, toolchain, build_dir, shared_utility_qualified_name=SHARED_MODULE)
+    stamp = write_if_changed(build_dir / "toolchain.json", json.dumps(asdict(toolchain)))
+    for extension in extensions:
+        extension.depends.append(stamp)
 
     # Plain C for the baseline target: it must run on the very CPUs that the rest cannot.
-    extensions.append(Extension(f"{package.name}._cpu", [str(package / "_cpu.c")], include_dirs=[str(generated)]))
-    for extension in extensions:
-        extension.depends.append(str(stamp))
-    return extensions
+    record = json.dumps(asdict(toolchain) | {"cython": Cython.__version__, "layouts": layout_digests()})
+    header = write_if_changed(build_dir / "operant_toolchain.h", f"#define OPERANT_TOOLCHAIN {json.dumps(record)}\n")
+    cpu = Extension(f"{package.name}._cpu", [str(package / "_cpu.c")], include_dirs=[str(build_dir)], depends=[header])
+    return [*extensions, cpu]

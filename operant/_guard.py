@@ -1,4 +1,4 @@
-"""Refuses, on import, a checkout that is not built or a build that this CPU cannot run."""
+"""Refuses, on import, a checkout that is not built, or a build that does not fit this CPU or this Operant."""
 
 from __future__ import annotations
 
@@ -45,6 +45,23 @@ def missing_instruction_sets(needed: Iterable[str], words: Mapping[str, int]) ->
                 usable = words[word] >> bits[name] & 1 and words.get("xcr0", 0) & saved == saved
                 missing += [] if usable else [name]
     return missing
+
+
+def check_extension(name: str, built: str) -> None:
+    """Called by a researcher's module before any of its code runs. Built modules rely on this signature."""
+    record = json.loads(built)
+    remedy = "Please rebuild it against this Operant: `pip install --no-build-isolation --force-reinstall --no-deps .`"
+    if changed := [path for path, digest in record["layouts"].items() if TOOLCHAIN["layouts"].get(path) != digest]:
+        raise ImportError(
+            f"{name} was compiled against another layout of Operant's contract ({', '.join(changed)}). {remedy} "
+            "in its checkout. If you edited Operant's own .pxd files, rebuild Operant.",
+            name=name,
+        )
+    if missing := missing_instruction_sets(record["instruction_sets"], feature_words()):
+        raise ImportError(
+            f"{name} was built for another CPU: this one lacks {', '.join(missing)}. {remedy} in its checkout.",
+            name=name,
+        )
 
 
 if _missing := missing_instruction_sets(TOOLCHAIN["instruction_sets"], feature_words()):

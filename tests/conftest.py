@@ -1,23 +1,15 @@
-import importlib
-import sys
+import os
 
 import pytest
-from setuptools import Distribution
 
-from operant import _build
+import operant
 
 from support import ROOT
+
+# Kept between runs, and out of the user's own cache.
+os.environ.setdefault("OPERANT_CACHE_DIR", str(ROOT / "build" / "cache"))
 
 
 @pytest.fixture(scope="session")
 def probes():
-    """The kernels of tests/kernels/probes.pyx, compiled as a researcher's would be."""
-    folder = ROOT / "build" / "tests"
-    toolchain = _build.detect_toolchain()
-    extension = _build.make_extension("probes", [str(ROOT / "tests/kernels/probes.pyx")], toolchain)
-    command = Distribution({"ext_modules": _build.translate([extension], toolchain, build_dir=str(folder))})
-    build = command.get_command_obj("build_ext")
-    build.build_lib = build.build_temp = str(folder)
-    command.run_command("build_ext")
-    sys.path.append(str(folder))
-    return importlib.import_module("probes")
+    return operant.load(ROOT / "tests/kernels/probes.pyx")

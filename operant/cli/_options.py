@@ -8,6 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import operant
+from operant.kit._load import load_kernel, names_a_file
+
+ENV_HELP = "an id, FILE.pyx or FILE.pyx:Class"
 
 
 def count(most: int) -> Callable[[str], int]:
@@ -30,8 +33,14 @@ def seconds(text: str) -> float:
     return value
 
 
+def environment(text: str) -> Any:
+    """The id itself, or the kernel of a .pyx file."""
+    return load_kernel(text) if names_a_file(text) else text
+
+
 def make_any(env: Any, num_envs: int = 1, **arguments: Any) -> operant.VectorEnv:
     """``make``, or ``make_multi`` for an environment that has no single-agent form."""
+    env = environment(env) if isinstance(env, str) else env
     several = operant.BatchedEngine.from_env(env, 1)._layout.multi_agent
     return (operant.make_multi if several else operant.make)(env, num_envs, **arguments)
 

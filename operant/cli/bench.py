@@ -7,16 +7,17 @@ import argparse
 import gymnasium
 
 import operant
-from operant.cli._options import count, make_any, print_row, seconds
+from operant.cli._options import ENV_HELP, count, make_any, print_row, seconds
 from operant.cli._timing import rates, readable, vector_runner
 from operant.cli.info import cpu_name
+from operant.kit._load import names_a_file
 
 # Gymnasium's Python loop gains nothing from a larger batch, and would take minutes over one.
 _MOST_LOOPED = 64
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", nargs="?", metavar="ID", help="an environment (default: all)")
+    parser.add_argument("id", nargs="?", metavar="ENV", help=f"{ENV_HELP} (default: every id)")
     parser.add_argument("-n", "--num-envs", type=count(10**12), default=4096, help="worlds (default: 4096)")
     parser.add_argument("-t", "--threads", type=count(4096), help="default: chosen while it runs")
     parser.add_argument("-s", "--seconds", type=seconds, default=0.5, help="for each rate (default: 0.5)")
@@ -32,7 +33,8 @@ def _gymnasium_peer(name: str, num_envs: int) -> tuple[gymnasium.vector.VectorEn
 
 
 def run(arguments: argparse.Namespace) -> None:
-    names = [name.removeprefix("operant/") for name in ([arguments.id] if arguments.id else operant.list_envs())]
+    chosen = [arguments.id] if arguments.id else operant.list_envs()
+    names = [name if names_a_file(name) else name.removeprefix("operant/") for name in chosen]
     widths = -max(11, *map(len, names)), 7, 9, 9, 8, 0
     for name in names:
         envs = make_any(name, arguments.num_envs, threads=arguments.threads)

@@ -6,7 +6,7 @@ import argparse
 import io
 from pathlib import Path
 
-from operant.cli._options import count, make_any
+from operant.cli._options import ENV_HELP, count, make_any
 
 
 def _gif_path(text: str) -> Path:
@@ -19,7 +19,7 @@ def _gif_path(text: str) -> Path:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID", help="an environment")
+    parser.add_argument("id", metavar="ENV", help=ENV_HELP)
     parser.add_argument("-o", "--output", type=_gif_path, required=True, metavar="FILE.gif")
     parser.add_argument("--steps", type=count(2000), default=150, help="default: 150")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")

@@ -1,0 +1,122 @@
+"""Compiled modules, kept by everything that went into them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import platform
+import sysconfig
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from operant._cpu import feature_words
+from operant._guard import TOOLCHAIN
+from operant.kit._compile import compile_sources, compiler_path
+from operant.kit._remarks import analyse
+from operant.kit._sources import PACKAGE, Sources
+
+_SETTINGS = ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS", "OPERANT_MARCH", "OPERANT_CFLAGS", "OPERANT_BOUNDS_CHECKS")
+
+
+def cache_folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("OPERANT_CACHE_DIR") or Path(home, "operant")).absolute()
+
+
+@functools.cache
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """A folder that lasts as long as this process."""
+    return tempfile.TemporaryDirectory(prefix="operant-")
+
+
+def build_key(sources: Sources, bounds_checks: bool) -> str:
+    import Cython
+
+    compiler = os.stat(compiler_path())
+    tools = [PACKAGE / "_build.py", *sorted(Path(__file__).parent.glob("*.py"))]
+    inputs = (
+        (sources.digest, list(sources.installed_files().values()), bounds_checks),
+        ([path.read_bytes() for path in tools], TOOLCHAIN, [os.environ.get(name) for name in _SETTINGS]),
+        (
+            Cython.__version__,
+            np.__version__,
+            sysconfig.get_config_var("EXT_SUFFIX"),
+            compiler.st_size,
+            compiler.st_mtime,
+        ),
+        (platform.machine(), feature_words()),  # machines may share a home folder
+    )
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
+
+
+def built(sources: Sources, bounds_checks: bool = False) -> tuple[Path, dict[str, Any]]:
+    """The compiled module's path and the analysis of its C, compiling it unless that has been done."""
+    name = f"{sources.name}-{build_key(sources, bounds_checks)}"
+    for folder in _folders(name):
+        if found := _stored(folder):
+            return found
+        if _writable(folder):
+            with _lock(folder):
+                return _stored(folder) or _build(folder, sources, bounds_checks)
+    raise OSError(
+        f"there is nowhere to put a compiled kernel: set OPERANT_CACHE_DIR, since {cache_folder()} is unusable"
+    )
+
+
+def _folders(name: str) -> Iterator[Path]:
+    yield cache_folder() / name
+    warnings.warn(
+        f"Operant cannot write to {cache_folder()}, so each process compiles its kernels again. "
+        "Set OPERANT_CACHE_DIR to a folder of yours.",
+        stacklevel=1,
+    )
+    yield Path(scratch_folder().name, name)
+
+
+def _writable(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def _lock(folder: Path) -> Iterator[None]:
+    """Saves others from compiling the same thing. Where locks do not work, whole-file renames keep it safe."""
+    import fcntl
+
+    with open(folder / "lock", "w") as file:
+        with contextlib.suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _stored(folder: Path) -> tuple[Path, dict[str, Any]] | None:
+    """A module is named for its own digest, since importing a damaged one would crash."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads((folder / "build.json").read_bytes())
+        module = folder / f"{record['digest']}.so"
+        if hashlib.sha256(module.read_bytes()).hexdigest() == record["digest"]:
+            return module, record
+    return None
+
+
+def _build(folder: Path, sources: Sources, bounds_checks: bool) -> tuple[Path, dict[str, Any]]:
+    binary, c_file, remarks = compile_sources(sources, bounds_checks)
+    record = {"digest": hashlib.sha256(binary).hexdigest(), **analyse(c_file, remarks, sources)}
+    module = folder / f"{record['digest']}.so"
+    for path, data in (module, binary), (folder / "build.json", json.dumps(record).encode()):
+        partial = path.with_name(f"{os.urandom(8).hex()}.partial")
+        partial.write_bytes(data)
+        partial.replace(path)
+    return module, record

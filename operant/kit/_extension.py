@@ -1,0 +1,87 @@
+"""A researcher's kernel as a setuptools extension."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from operant.engine import ConfigError
+from operant.kit._sources import PACKAGE, Sources
+
+if TYPE_CHECKING:
+    from setuptools import Extension
+
+    from operant._build import Toolchain
+
+# Cython's entry point is renamed, and this one takes its place: the module's own start-up code
+# already uses the layouts, so the check cannot wait for it.
+_ENTRY_POINT = """#include <Python.h>
+#undef PyInit_{name}
+PyMODINIT_FUNC operant_unchecked_init(void);
+PyMODINIT_FUNC PyInit_{name}(void) {{
+    PyObject *fits, *guard = PyImport_ImportModule("operant._guard");
+    if (!guard) return NULL;
+    fits = PyObject_CallMethod(guard, "check_extension", "ss", {label}, {record});
+    Py_DECREF(guard);
+    if (!fits) return NULL;
+    Py_DECREF(fits);
+    return operant_unchecked_init();
+}}
+"""
+
+
+def extension(name: str, sources: str | os.PathLike[str] | Sequence[str], **settings: Any) -> Extension:
+    """A kernel's module for ``setup(ext_modules=[...])``, compiled as Operant's own are.
+
+    Parameters
+    ----------
+    name : str
+        The module's full name, such as ``"maze.kernel"``.
+    sources : path, or list of them
+        One .pyx file and any C files, relative to ``setup.py``.
+    **settings
+        Lists to add to those of ``setuptools.Extension``, such as ``libraries`` or ``include_dirs``.
+    """
+    from operant._build import detect_toolchain
+
+    if not isinstance(name, str) or not name.isascii() or not all(map(str.isidentifier, name.split("."))):
+        raise ConfigError(f"an extension's name looks like 'maze' or 'maze.kernel', in ASCII, but this is {name!r}")
+    paths = [os.fspath(path) for path in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    if sum(path.endswith(".pyx") for path in paths) != 1:
+        raise ConfigError(f"an extension has one .pyx file, but the sources of {name} are {paths}")
+    paths.sort(key=lambda path: not path.endswith(".pyx"))
+    found = Sources.read(paths[0], name)
+    built = guarded_extension(found, paths, detect_toolchain(), Path("build"), settings)
+    # Listed here, the files go into an sdist.
+    built.depends += [os.path.normpath(Path(paths[0]).parent / file) for file in found.files]
+    return built
+
+
+def guarded_extension(
+    sources: Sources, paths: Sequence[str], toolchain: Toolchain, folder: Path, settings: dict[str, Any], **options: Any
+) -> Extension:
+    """The module translated to C, behind an entry point that refuses another layout or CPU."""
+    from operant import _build
+
+    module = _build.make_extension(sources.name, paths, toolchain)
+    here = os.path.dirname(paths[0]) or "."
+    module.include_dirs.append(here)
+    for key, values in settings.items():
+        if not isinstance(getattr(module, key, None), list) or not isinstance(values, list | tuple):
+            raise ConfigError(f"a setting adds a list to one of setuptools.Extension's, but this is {key}={values!r}")
+        getattr(module, key).extend(values)
+    (module,) = _build.translate([module], toolchain, folder, [here, *sources.search_path], **options)
+
+    used = sources.installed_files()
+    layouts = {path: digest for path, digest in _build.layout_digests().items() if PACKAGE / path in used}
+    record = json.dumps({"layouts": layouts, "instruction_sets": toolchain.instruction_sets})
+    last = sources.name.rpartition(".")[2]
+    entry = _ENTRY_POINT.format(name=last, label=json.dumps(sources.name), record=json.dumps(record))
+    entry += f"/* {json.dumps(toolchain.compile_flags).replace('*/', '')} */\n"  # so that new flags mean a new build
+    suffix = Path(next(iter(module.sources))).suffix
+    module.sources = [*module.sources, _build.write_if_changed(folder / "entry" / f"{sources.name}{suffix}", entry)]
+    module.define_macros.append((f"PyInit_{last}", "operant_unchecked_init"))
+    return module

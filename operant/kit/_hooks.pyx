@@ -1,0 +1,45 @@
+"""What the kit cannot do from Python."""
+
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF
+from cpython.type cimport PyType_Modified
+
+from operant.engine.kernel cimport Kernel
+
+from operant.engine.kernel import layout_of
+
+cdef extern from "Python.h":
+    void Py_SET_TYPE(PyObject* instance, PyTypeObject* kind)
+
+
+def set_metaclass(cls, metaclass):
+    """A ``cdef class`` cannot name a metaclass, but may be given one that adds no storage."""
+    if type(cls) is not type or not issubclass(metaclass, type) or metaclass.__basicsize__ != type.__basicsize__:
+        raise TypeError(f"{cls!r} cannot take the metaclass {metaclass!r}")
+    Py_INCREF(metaclass)
+    Py_SET_TYPE(<PyObject*>cls, <PyTypeObject*>metaclass)
+    PyType_Modified(cls)
+
+
+def call_hook(Kernel kernel not None, str hook, Py_ssize_t i):
+    """Run one hook on one world, with none of the engine's bookkeeping."""
+    layout_of(kernel).check_index(i)
+    if hook == "reset":
+        kernel.reset(i)
+    elif hook == "step":
+        kernel._clock += 1
+        kernel.step(i, i + 1)
+        kernel._clock -= 1
+    elif hook == "observe":
+        kernel.observe(i, i + 1)
+    elif hook == "derive":
+        kernel.derive(i, i + 1)
+    else:
+        raise ValueError(f"there is no hook named {hook!r}")
+
+
+def attribute_bytes(Kernel kernel not None):
+    """The memory of the C attributes that the kernel's class adds to ``Kernel``."""
+    cdef Py_ssize_t base = Kernel.__basicsize__
+    return PyBytes_FromStringAndSize(<char*><PyObject*>kernel + base, (<PyObject*>kernel).ob_type.tp_basicsize - base)

@@ -1,0 +1,138 @@
+"""From a .pyx file to a module whose classes can be pickled to any process or machine."""
+
+from __future__ import annotations
+
+import copyreg
+import importlib.util
+import linecache
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from importlib.machinery import ExtensionFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from operant.engine import ConfigError, Kernel
+from operant.engine.errors import unknown
+from operant.kit._cache import built
+from operant.kit._hooks import set_metaclass
+from operant.kit._sources import Sources
+
+_lock = threading.RLock()
+_modules: dict[tuple[str, Path], ModuleType] = {}  # by source path and binary
+_latest: dict[str, ModuleType] = {}  # by source path
+_opened: set[Path] = set()
+
+SOURCES: dict[type, Sources] = {}  # of each class that a loaded file defines
+
+# Set by the process that runs ``check``: pickled classes then arrive with bounds checks.
+bounds_checks = False
+
+
+class Loaded(type):
+    """The metaclass of what a loaded file defines. Pickle lets nothing else say how a class travels."""
+
+
+def _reduce_class(cls: type) -> Any:
+    return (restore_class, (SOURCES[cls], cls.__name__)) if cls in SOURCES else cls.__qualname__
+
+
+copyreg.pickle(Loaded, _reduce_class)
+
+
+def restore_class(sources: Sources, name: str) -> type:
+    """Stored pickles refer to this function by name."""
+    same = [cls for cls, known in list(SOURCES.items()) if known == sources and cls.__name__ == name]
+    return same[-1] if same else getattr(_import(sources), name)
+
+
+def load(path: str | os.PathLike[str]) -> ModuleType:
+    """Compile a .pyx file for this CPU, with the engine's flags, and import it.
+
+    The build is kept in ``OPERANT_CACHE_DIR`` (by default ``~/.cache/operant``) until the file,
+    something it includes, the flags or a version changes. Loading an edited file gives a new
+    module; environments already made keep their old code.
+
+    Raises
+    ------
+    CompileError
+        With the lines at fault.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise ConfigError(f"load takes the path of a .pyx file, but got {path!r:.200}")
+    return _import(Sources.read(path))
+
+
+def _import(sources: Sources) -> ModuleType:
+    binary, _ = built(sources, bounds_checks)
+    with _lock:
+        module = _modules.get((sources.origin, binary))
+        # After an edit is undone the file runs again, so that what it registers is its own.
+        if module is None or module is not _latest[sources.origin]:
+            module = _modules[sources.origin, binary] = _latest[sources.origin] = _execute(sources, binary)
+        return module
+
+
+def _execute(sources: Sources, binary: Path) -> ModuleType:
+    if binary in _opened:  # a library runs once in a process, so open a copy
+        with tempfile.TemporaryDirectory(prefix="operant-") as folder:
+            return _execute(sources, Path(shutil.copy(binary, folder)))
+    _opened.add(binary)
+    loader = ExtensionFileLoader(sources.name, str(binary))
+    module = importlib.util.module_from_spec(importlib.util.spec_from_loader(sources.name, loader))  # type: ignore[arg-type]
+    module.__file__ = sources.origin
+    for name, text in sources.files.items():  # for tracebacks
+        linecache.cache[name] = (len(text), None, text.decode(errors="replace").splitlines(True), name)
+    sys.modules[sources.name] = module
+    sys.path.append(beside := os.path.dirname(sources.origin))
+    try:
+        loader.exec_module(module)
+    except BaseException:
+        sys.modules.pop(sources.name, None)
+        raise
+    finally:
+        del sys.path[len(sys.path) - 1 - sys.path[::-1].index(beside)]
+    for cls in _own_classes(module):
+        if type(cls) is type:
+            set_metaclass(cls, Loaded)
+        SOURCES[cls] = sources
+    return module
+
+
+def _own_classes(module: ModuleType) -> list[type]:
+    found = (value for value in vars(module).values() if isinstance(value, type))
+    return [cls for cls in dict.fromkeys(found) if cls.__module__ == module.__name__]
+
+
+def names_a_file(env: object) -> bool:
+    """Whether this is a path, ``"file.pyx"`` or ``"file.pyx:Class"``, and so not an id."""
+    return isinstance(env, os.PathLike) or (isinstance(env, str) and ".pyx" in env.lower())
+
+
+def kernels_in(target: str | os.PathLike[str] | ModuleType) -> list[type[Kernel]]:
+    """The class that ``"file.pyx:Class"`` names, or else all the kernels of a file or module."""
+    if isinstance(target, ModuleType):
+        module, name = target, ""
+    else:
+        path, colon, name = os.fspath(target).rpartition(":")
+        if not colon or not path.lower().endswith(".pyx") or not name.isidentifier():
+            path, name = os.fspath(target), ""
+        module = load(path)
+    kernels = {cls.__name__: cls for cls in _own_classes(module) if issubclass(cls, Kernel)}
+    if name and name not in kernels:
+        raise ConfigError(f"{module.__file__} has an {unknown('kernel', name, kernels)}")
+    if not (public := [cls for key, cls in kernels.items() if key == name or not (name or key.startswith("_"))]):
+        raise ConfigError(f"{module.__file__} defines no kernel. That is a `cdef class Name(Kernel)`.")
+    return public
+
+
+def load_kernel(target: str | os.PathLike[str]) -> type[Kernel]:
+    """The one kernel in ``"file.pyx"``, or the one that ``"file.pyx:Class"`` names."""
+    first, *others = kernels_in(target)
+    if others:
+        names = ", ".join(cls.__name__ for cls in (first, *others))
+        raise ConfigError(f"{target} has the kernels {names}. Name one, as in {target}:{first.__name__}")
+    return first

@@ -1,0 +1,160 @@
+"""What a kernel's C, and the compiler's remarks on it, say about its loops and the GIL."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from operant.kit._c_file import VIRTUAL_CALL, CFile
+from operant.kit._sources import Sources
+
+HOOKS = ("reset", "step", "observe", "derive")
+
+_REMARK = re.compile(r"^(.+?):(\d+):\d+: +(optimized|missed|remark|warning): +(.*)", re.M)
+_LIBM = (
+    r"\b((?:a?(?:sin|cos|tan)h?|sincos|atan2|exp2?|expm1|log(?:2|10|1p)?|pow|cbrt|hypot|fmod|remainder|erfc?|[lt]gamma"
+    r"|fmin|fmax|l?l?round)f?|[dl]?rand(?:48|om)?)\("
+)
+_EXIT = r"goto __pyx_L(0|\d+_break);"
+_GIL = r"PyGILState_Ensure\(\)|if \(unlikely\(__Pyx_ErrOccurredWithGIL\(\)\)\)"
+_ADVICE = {
+    "control flow": "Make each `if` a choice between values, `a if c else b`, with a and b already in locals, and "
+    "write `&` and `|` for `and` and `or`.",
+    "nest": "Only innermost loops vectorize. Put the loop over worlds inside, or give the inner loop a constant count.",
+    "": "Look for an index that depends on data, a store inside an `if`, or a function that is not `cdef inline`.",
+}
+
+
+@dataclass(frozen=True)
+class Loop:
+    """One loop that runs in ``step`` or ``observe``.
+
+    Attributes
+    ----------
+    file, line, source
+        Where it starts, and that line's text.
+    function : str
+        Such as ``"CartPole.step"``.
+    vectorized : bool
+    verdict : str
+        How wide the vectors are, or why there are none.
+    advice : str
+        What usually helps, or nothing.
+    """
+
+    file: str
+    line: int
+    source: str
+    function: str
+    vectorized: bool
+    verdict: str
+    advice: str = ""
+
+    def __str__(self) -> str:
+        head = f"{self.file}:{self.line} in {self.function}: {self.source}".rstrip(": ")
+        return "\n    ".join(filter(None, (head, self.verdict, self.advice)))
+
+
+def analyse(c_file: CFile, remarks: str, sources: Sources) -> dict[str, Any]:
+    """Plain data on each class of the module: the loops of its hot hooks, and where any hook takes the GIL."""
+    reader = _Reader(c_file, remarks, sources)
+    classes: dict[str, dict[str, list[Any]]] = {}
+    for hook in c_file.methods(*HOOKS):
+        record = classes.setdefault(c_file.class_name(hook), {"loops": [], "gil": []})
+        spans = c_file.reached(c_file.functions[hook])
+        name = c_file.method_name(hook)
+        record["gil"] += [[name, where] for where in reader.places(_GIL, spans)]
+        if name in ("step", "observe"):
+            record["loops"] += [asdict(loop) for loop in reader.loops(spans) if asdict(loop) not in record["loops"]]
+    return {"classes": classes}
+
+
+class _Reader:
+    def __init__(self, c_file: CFile, remarks: str, sources: Sources) -> None:
+        self.c, self.sources = c_file, sources
+        self.all_loops = [loop for body in c_file.functions.values() for loop in c_file.loops(body)]
+        self.said: dict[range, list[str]] = {}
+        self.promotions: set[int] = set()
+        failed = None  # GCC gives the reason after the refusal, often at a line of some header
+        for file, number, kind, message in _REMARK.findall(remarks):
+            line = int(number) if file.startswith("module.c") else 0
+            if kind == "warning":
+                self.promotions |= {line} if "double-promotion" in message else set()
+            elif message.startswith("couldn't vectorize"):
+                failed = self._innermost(line)
+                self.said.setdefault(failed, [])
+            elif kind == "missed" and failed is not None:
+                self.said[failed].append(message)
+                failed = None
+            elif kind == "remark" or message.startswith("loop vectorized"):
+                self.said.setdefault(self._innermost(line), []).append(re.sub(r" \[-Rpass.*", "", message))
+
+    def _innermost(self, line: int) -> range:
+        return min((loop for loop in self.all_loops if line in loop), key=len, default=range(0))
+
+    def _where(self, number: int) -> str:
+        file, line = self.c.place(number)
+        return f"{self.sources.relative(file)}:{line}"
+
+    def places(self, pattern: str, spans: Iterable[range]) -> list[str]:
+        lines = (number for span in spans for number, line in self.c.code(span) if re.search(pattern, line))
+        return list(dict.fromkeys(map(self._where, lines)))
+
+    def loops(self, spans: list[range]) -> Iterable[Loop]:
+        for function, body in self.c.functions.items():
+            for loop in self.c.loops(body) if body in spans else ():
+                if judged := self._judge(loop):
+                    file, line = self.c.place(loop.start)
+                    file = self.sources.relative(file)
+                    yield Loop(file, line, self.sources.quote(file, line), self.c.title(function), *judged)
+
+    def _judge(self, loop: range) -> tuple[bool, str, str] | None:
+        """``None`` if the compiler said nothing, having unrolled the loop. A loop over worlds is always judged."""
+        said, spans = self.said.get(loop), self.c.reached(loop)
+        widths = [int(width) for text in said or () for width in re.findall(r"using (\d+) byte", text)]
+        lanes = [int(count) for text in said or () for count in re.findall(r"vectorization width: (\d+)", text)]
+        if widths or lanes:
+            verdict = f"vectorized, {max(lanes)} at a time" if lanes else _by_bytes(max(widths))
+            mixed = dict.fromkeys(self._where(n) for n in sorted(self.promotions) if any(n in span for span in spans))
+            advice = (
+                f"A float32 meets a double at {', '.join(mixed)}, which halves the lanes. A bare constant such as 0.5 "
+                "is a double: use a `cdef const float`, or write `<float>0.5`."
+            )
+            return True, verdict, advice if mixed else ""
+        if said is None and "ivdep" not in self.c.lines[loop.start - 2]:
+            return None
+        return False, *self._why_not(loop, spans, said)
+
+    def _why_not(self, loop: range, spans: list[range], said: list[str] | None) -> tuple[str, str]:
+        inner = [other for span in spans for other in self.c.loops(span) if other != loop and other in self.said]
+        code = "\n".join(line for span in spans for _, line in self.c.code(span))
+        if self.places("RaiseBufferIndexError", spans):
+            return "not vectorized: it has bounds checks", "Build without OPERANT_BOUNDS_CHECKS for speed."
+        if gil := self.places(_GIL, spans):
+            return f"not vectorized: it takes the GIL at {gil[0]}", "Mark each function that it calls `noexcept nogil`."
+        if inner:
+            return f"not vectorized: it holds the loop at {self._where(inner[0].start)}", _ADVICE["nest"]
+        if call := re.search(_LIBM, code):
+            return (
+                f"not vectorized: it calls the C library's {call[1]} at {self.places(_LIBM, spans)[0]}",
+                "Take functions from operant.engine.maths32 or maths64, and write `x * x` for `x ** 2`.",
+            )
+        if call := VIRTUAL_CALL.search(code):
+            return f"not vectorized: it calls the method {call[3]}", f"Declare {call[3]} with `cdef inline`."
+        own_lines = [range(n, n + 1) for n in loop if self._innermost(n) == loop]
+        if exits := self.places(_EXIT, own_lines):
+            return (
+                f"not vectorized: it exits early at {exits[0]}",
+                "Do without `break` and `return`: compute every case, and choose with `a if c else b`.",
+            )
+        if said is None:
+            return "not vectorized, or replaced by a copy: the compiler made no remark on it", ""
+        reasons = (re.sub(r"^(loop )?not vectorized[:, ]*", "", text).partition(": ")[0].rstrip(".") for text in said)
+        reason = next(filter(None, reasons), "the compiler gave no reason")
+        return f"not vectorized: {reason}", next(advice for sign, advice in _ADVICE.items() if sign in reason)
+
+
+def _by_bytes(width: int) -> str:
+    return f"vectorized, {8 * width} bits wide ({width // 4} float32 or {width // 8} float64 at a time)"
