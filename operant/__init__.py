@@ -7,12 +7,12 @@ from operant import adapters, classic, engine, evaluation, lattice, orbital, vec
 from operant.adapters import *  # noqa: F403
 from operant.engine import *  # noqa: F403
 from operant.evaluation import *  # noqa: F403
-from operant.kit import CompileError, extension, load
+from operant.kit import CheckError, CheckReport, CompileError, check, extension, load
 from operant.vector import *  # noqa: F403
 
 __version__ = "0.1.0"
 
-__all__ = ["CompileError", "extension", "load"]
+__all__ = ["CheckError", "CheckReport", "CompileError", "check", "extension", "load"]
 __all__ += adapters.__all__
 __all__ += engine.__all__
 __all__ += evaluation.__all__

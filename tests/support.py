@@ -67,3 +67,8 @@ def python(code, *arguments, cwd=None, check=True, timeout=120, **environment):
     )
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+def line_of(path, text):
+    """The number of the first line that holds this text."""
+    return next(n for n, line in enumerate(path.read_text().splitlines(), 1) if text in line)

@@ -53,6 +53,7 @@ cdef class Pendulum(Kernel):
         self.omega[i] = self.uniform(i, -self.y_init[i], self.y_init[i])
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef float omega
         for i in range(start, stop):
             p = self.parameter_row(i, start)
             theta, omega, dt = wrap_angle(self.theta[i]), self.omega[i], self.dt[p]

@@ -1,8 +1,10 @@
 """The base class of every environment."""
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from operant.engine._layout import Layout
+from operant.engine.errors import ConfigError
 
 
 cdef class Kernel:
@@ -108,6 +110,20 @@ cdef class Kernel:
         ``[agent, component..., world]`` if their actions have one shape.
         """
         return layout_of(self).action_storage(agent, dtype)
+
+    def action_mask(self):
+        """Which Discrete actions are allowed: int8 flags, ``[action, world]``, for ``observe`` to write.
+
+        They are reported as ``info["action_mask"]``. With several agents, who must have equally many
+        actions, they are ``[agent, action, world]``. The engine does not refuse a masked action.
+        """
+        layout = layout_of(self)
+        spaces = list(layout.action_spaces.values())
+        sizes = {space.n if isinstance(space, Discrete) else None for space in spaces}
+        if len(sizes) != 1 or None in sizes:
+            raise ConfigError(f"an action mask needs Discrete actions of one size, but {layout.name} has {spaces}. "
+                              "Declare masks of another shape with info().")
+        return self.info("action_mask", np.int8, int(sizes.pop()), by_agent=layout.multi_agent)
 
     def departures(self):
         """Flags (C shorts, ``[agent, world]``) with which ``step`` ends one agent's episode early.

@@ -2,7 +2,6 @@
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF
 from cpython.type cimport PyType_Modified
 
 from operant.engine.kernel cimport Kernel
@@ -13,13 +12,15 @@ cdef extern from "Python.h":
     void Py_SET_TYPE(PyObject* instance, PyTypeObject* kind)
 
 
-def set_metaclass(cls, metaclass):
+cdef class Loaded(type):
+    """The metaclass of what a loaded file defines. Pickle lets nothing else say how a class travels."""
+
+
+def mark_loaded(cls):
     """A ``cdef class`` cannot name a metaclass, but may be given one that adds no storage."""
-    if type(cls) is not type or not issubclass(metaclass, type) or metaclass.__basicsize__ != type.__basicsize__:
-        raise TypeError(f"{cls!r} cannot take the metaclass {metaclass!r}")
-    Py_INCREF(metaclass)
-    Py_SET_TYPE(<PyObject*>cls, <PyTypeObject*>metaclass)
-    PyType_Modified(cls)
+    if type(cls) is type:
+        Py_SET_TYPE(<PyObject*>cls, <PyTypeObject*>Loaded)
+        PyType_Modified(cls)
 
 
 def call_hook(Kernel kernel not None, str hook, Py_ssize_t i):

@@ -18,7 +18,7 @@ from typing import Any
 from operant.engine import ConfigError, Kernel
 from operant.engine.errors import unknown
 from operant.kit._cache import built
-from operant.kit._hooks import set_metaclass
+from operant.kit._hooks import Loaded, mark_loaded
 from operant.kit._sources import Sources
 
 _lock = threading.RLock()
@@ -30,10 +30,6 @@ SOURCES: dict[type, Sources] = {}  # of each class that a loaded file defines
 
 # Set by the process that runs ``check``: pickled classes then arrive with bounds checks.
 bounds_checks = False
-
-
-class Loaded(type):
-    """The metaclass of what a loaded file defines. Pickle lets nothing else say how a class travels."""
 
 
 def _reduce_class(cls: type) -> Any:
@@ -96,8 +92,7 @@ def _execute(sources: Sources, binary: Path) -> ModuleType:
     finally:
         del sys.path[len(sys.path) - 1 - sys.path[::-1].index(beside)]
     for cls in _own_classes(module):
-        if type(cls) is type:
-            set_metaclass(cls, Loaded)
+        mark_loaded(cls)
         SOURCES[cls] = sources
     return module
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -17,6 +18,8 @@ _LIBM = (
     r"\b((?:a?(?:sin|cos|tan)h?|sincos|atan2|exp2?|expm1|log(?:2|10|1p)?|pow|cbrt|hypot|fmod|remainder|erfc?|[lt]gamma"
     r"|fmin|fmax|l?l?round)f?|[dl]?rand(?:48|om)?)\("
 )
+# The compiler narrows a comparison with a whole number again.
+_HARMLESS = r"[<>=] -?\d+\.0\)|\(-?\d+\.0 [<>=!]"
 _EXIT = r"goto __pyx_L(0|\d+_break);"
 _GIL = r"PyGILState_Ensure\(\)|if \(unlikely\(__Pyx_ErrOccurredWithGIL\(\)\)\)"
 _ADVICE = {
@@ -52,10 +55,6 @@ class Loop:
     verdict: str
     advice: str = ""
 
-    def __str__(self) -> str:
-        head = f"{self.file}:{self.line} in {self.function}: {self.source}".rstrip(": ")
-        return "\n    ".join(filter(None, (head, self.verdict, self.advice)))
-
 
 def analyse(c_file: CFile, remarks: str, sources: Sources) -> dict[str, Any]:
     """Plain data on each class of the module: the loops of its hot hooks, and where any hook takes the GIL."""
@@ -76,12 +75,12 @@ class _Reader:
         self.c, self.sources = c_file, sources
         self.all_loops = [loop for body in c_file.functions.values() for loop in c_file.loops(body)]
         self.said: dict[range, list[str]] = {}
-        self.promotions: set[int] = set()
+        promotions: Counter[int] = Counter()
         failed = None  # GCC gives the reason after the refusal, often at a line of some header
         for file, number, kind, message in _REMARK.findall(remarks):
             line = int(number) if file.startswith("module.c") else 0
             if kind == "warning":
-                self.promotions |= {line} if "double-promotion" in message else set()
+                promotions[line] += "double-promotion" in message
             elif message.startswith("couldn't vectorize"):
                 failed = self._innermost(line)
                 self.said.setdefault(failed, [])
@@ -90,6 +89,7 @@ class _Reader:
                 failed = None
             elif kind == "remark" or message.startswith("loop vectorized"):
                 self.said.setdefault(self._innermost(line), []).append(re.sub(r" \[-Rpass.*", "", message))
+        self.promotions = [n for n in promotions if promotions[n] > len(re.findall(_HARMLESS, c_file.lines[n]))]
 
     def _innermost(self, line: int) -> range:
         return min((loop for loop in self.all_loops if line in loop), key=len, default=range(0))
@@ -119,8 +119,8 @@ class _Reader:
             verdict = f"vectorized, {max(lanes)} at a time" if lanes else _by_bytes(max(widths))
             mixed = dict.fromkeys(self._where(n) for n in sorted(self.promotions) if any(n in span for span in spans))
             advice = (
-                f"A float32 meets a double at {', '.join(mixed)}, which halves the lanes. A bare constant such as 0.5 "
-                "is a double: use a `cdef const float`, or write `<float>0.5`."
+                f"A float32 meets a double at {', '.join(mixed)}, which halves the lanes. A bare constant such as "
+                "0.5 or 2 is a double, and so is a local assigned twice. Use `cdef const float` and `cdef float`."
             )
             return True, verdict, advice if mixed else ""
         if said is None and "ivdep" not in self.c.lines[loop.start - 2]:

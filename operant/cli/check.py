@@ -1,0 +1,27 @@
+"""Compile a kernel, test it against the contract, and say which of its loops vectorized."""
+
+from __future__ import annotations
+
+import argparse
+
+import operant
+from operant.cli._options import ENV_HELP, count, seconds
+from operant.kit._load import kernels_in, names_a_file
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("env", nargs="+", metavar="ENV", help=f"{ENV_HELP}; a file stands for all its kernels")
+    parser.add_argument("--steps", type=count(10**9), default=500, help="of the longest trials (default: 500)")
+    parser.add_argument("--timeout", type=seconds, default=300, help="seconds until it counts as hung (default: 300)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    envs = [env for text in arguments.env for env in (kernels_in(text) if names_a_file(text) else [text])]
+    status = 0
+    for k, env in enumerate(envs):
+        try:
+            report = operant.check(env, steps=arguments.steps, timeout=arguments.timeout)
+        except operant.CheckError as error:
+            report, status = error.report, 1
+        print("\n" * bool(k) + str(report), flush=True)
+    return status

@@ -1,0 +1,235 @@
+"""Tests any kernel against the contract, and reports on its loops."""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from importlib.machinery import ExtensionFileLoader, PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from operant.engine import BatchError, ConfigError, Kernel
+from operant.engine._arguments import whole_number
+from operant.engine._catalog import Entry, EnvLike, look_up, whole_game
+from operant.engine._core import default_threads
+from operant.engine.config import Blueprint
+from operant.kit._cache import built
+from operant.kit._compile import child_environment
+from operant.kit._load import SOURCES, load_kernel, names_a_file
+from operant.kit._remarks import Loop
+from operant.kit._sources import Sources
+
+CHECKS = {
+    "gil": "no hook takes the GIL",
+    "memory": "every index is in bounds",
+    "values": "observations, rewards and state are finite and within bounds",
+    "hooks": "each hook writes only its own world's declared fields",
+    "seeds": "the same seeds give the same bits",
+    "reset": "reset leaves nothing behind",
+    "snapshots": "all state is in declared fields",
+    "position": "a world's place in the batch changes nothing",
+    "threads": "the thread count changes nothing",
+    "render": "render, if there is one, returns a picture",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    problem: str
+    remedy: str
+
+
+@dataclass
+class CheckReport:
+    """What ``check`` found. Print it to read it.
+
+    Attributes
+    ----------
+    name : str
+    findings : list
+        Each has the ``check`` that failed, the ``problem`` and a ``remedy``.
+    skipped : dict
+        Why, by name, a check could not run.
+    loops : list
+        The loops of ``step`` and ``observe``, each with its ``file``, ``line``, whether it is
+        ``vectorized``, a ``verdict`` and ``advice``. A scalar loop is no fault.
+    """
+
+    name: str
+    findings: list[Finding] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    loops: list[Loop] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        lines = [self.name]
+        for name, claim in CHECKS.items():
+            found = [finding for finding in self.findings if finding.check == name]
+            status = "FAULT" if found else "skip" if name in self.skipped else "ok"
+            reason = f" ({self.skipped[name]})" if status == "skip" else ""
+            lines.append(f"  {status:6} {name}: {claim}{reason}")
+            texts = [text for finding in found for text in (finding.problem, f"Fix: {finding.remedy}")]
+            lines += [_indented(text, 11) for text in texts]
+        lines += ["Loops"] * bool(self.loops)
+        for loop in self.loops:
+            lines.append(f"  {loop.file}:{loop.line} in {loop.function}: {loop.source}".rstrip(": "))
+            lines += [_indented(text, 6) for text in (loop.verdict, loop.advice) if text]
+        count = len(self.findings)
+        return "\n".join([*lines, f"{count or 'No'} fault{'s' * (count != 1)} found."])
+
+
+def _indented(text: str, spaces: int) -> str:
+    return textwrap.indent(
+        textwrap.fill(text, 110 - spaces, break_long_words=False, break_on_hyphens=False), " " * spaces
+    )
+
+
+class CheckError(BatchError, AssertionError):
+    """A kernel breaks the contract. ``report`` has the findings."""
+
+    def __init__(self, report: CheckReport) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float = 300, **params: Any) -> CheckReport:
+    """Test a kernel under random play, in child processes. A call is a whole pytest test.
+
+    Parameters
+    ----------
+    env : id, Kernel class, description, "file.pyx" or "file.pyx:Class"
+    steps : int
+        How long the longest trials are. A fault that they never reach is not found.
+    timeout : float
+        Seconds after which a child process counts as hanging. Compiling is not included.
+    **params
+        The environment's arguments, each with one value for all worlds.
+
+    Raises
+    ------
+    CheckError
+        If there is a fault. Its message is the report.
+    """
+    steps = whole_number(steps, "steps", 1, 10**9, ConfigError)
+    if not isinstance(timeout, int | float) or not 0 < timeout <= 1e6:
+        raise ConfigError(f"timeout must be above 0 and at most a million seconds, but is {timeout!r:.80}")
+    entry = look_up(load_kernel(env) if names_a_file(env) else env)  # type: ignore[arg-type]
+    entry = replace(entry, params={**entry.params, **params})
+    kind = type(Blueprint.of(entry, 1, {}, None).build())
+    report = CheckReport(env if isinstance(env, str) else kind.__name__)
+
+    compiled = {cls: _sources_of(cls) for cls in kind.__mro__[: kind.__mro__.index(Kernel)] if _is_compiled(cls)}
+    if missing := [cls.__module__ for cls, sources in compiled.items() if sources is None]:
+        report.skipped = dict.fromkeys(("gil", "memory"), f"{missing[0]} was installed without its .pyx file")
+    replacements: dict[str, str] = {}
+    for cls, sources in compiled.items():
+        if sources is not None:
+            _read_analysis(built(sources)[1]["classes"].get(cls.__name__, {}), report)
+            checked, _ = built(sources, bounds_checks=True)
+            replacements |= {sources.module: str(checked)} if sources.module else {}
+
+    if default_threads() == 1:
+        report.skipped["threads"] = "only one thread can run here"
+    forms = [entry, whole_game(entry)] if hasattr(entry.source, "all_agents") else [entry]
+    tasks = [{"env": _pickled(form, kind), "steps": steps} for form in forms]
+    names = [name for name in list(CHECKS)[2:] if name not in report.skipped]
+    # Bounds first: once memory has been overwritten, nothing else can be believed.
+    checked_run = {"probes": ["memory"], "bounds_checks": True, "replacements": replacements}
+    plain_run = {"probes": names, "bounds_checks": False, "replacements": {}}
+    for task in (task | run for run in (checked_run, plain_run) for task in tasks):
+        reached, findings = _run_child(task, timeout)
+        if findings:
+            report.findings += findings
+            report.skipped |= dict.fromkeys(list(CHECKS)[list(CHECKS).index(reached) + 1 :], "after the fault above")
+            break
+    if report.findings:
+        raise CheckError(report)
+    return report
+
+
+def _is_compiled(cls: type) -> bool:
+    return "__pyx_vtable__" in vars(cls)
+
+
+def _sources_of(cls: type) -> Sources | None:
+    if cls in SOURCES:
+        return SOURCES[cls]
+    binary = Path(sys.modules[cls.__module__].__file__ or "")
+    source = binary.with_name(f"{cls.__module__.rpartition('.')[2]}.pyx")
+    return Sources.read(source, cls.__module__) if source.is_file() else None
+
+
+def _read_analysis(analysis: dict[str, Any], report: CheckReport) -> None:
+    report.loops += [loop for fields in analysis.get("loops", ()) if (loop := Loop(**fields)) not in report.loops]
+    for hook, where in analysis.get("gil", ()):
+        remedy = (
+            "Declare each function that it calls `noexcept nogil`, and drop `with gil`. Report errors with "
+            "`self.fail`, and put Python in a `before_step` or `after_step` method."
+        )
+        report.findings.append(Finding("gil", f"`{hook}` takes the GIL at {where}, so threads wait in turn.", remedy))
+
+
+def _pickled(entry: Entry, kind: type) -> bytes:
+    """With the code of any Python class that a new process could not import, such as one in a test file."""
+    import cloudpickle
+
+    classes = [*kind.__mro__, *type(entry.source).__mro__]
+    local = [module for module in _python_modules(classes) if not PathFinder.find_spec(module.__name__.split(".")[0])]
+    for module in local:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return cloudpickle.dumps(entry)
+    except Exception as error:
+        raise ConfigError(f"check sends the environment to a child process, but it does not pickle: {error}") from error
+    finally:
+        for module in local:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _python_modules(classes: Sequence[type]) -> Iterator[ModuleType]:
+    for name in dict.fromkeys(cls.__module__ for cls in classes):
+        module = sys.modules.get(name)
+        ours = name.split(".")[0] in ("operant", *sys.stdlib_module_names)
+        if module and not ours and not isinstance(getattr(module, "__loader__", None), ExtensionFileLoader):
+            yield module
+
+
+def _run_child(task: dict[str, Any], timeout: float) -> tuple[str, list[Finding]]:
+    """The last check that it began, and what it found."""
+    with tempfile.NamedTemporaryFile("r", encoding="utf-8") as log:
+        try:
+            done = subprocess.run(
+                [sys.executable, "-P", str(Path(__file__).with_name("_checker.py"))],
+                input=pickle.dumps(task | {"log": log.name}),
+                env=child_environment(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                timeout=timeout,
+            )
+        except subprocess.TimeoutExpired:
+            done = None
+        messages = [json.loads(line) for line in log]
+    name, findings = task["probes"][0], []
+    for message in messages:
+        name = message.get("started", name)
+        findings += [Finding(name, *message["fault"])] if "fault" in message else []
+    if done is None:
+        remedy = "Look for a loop that never ends. If it is only slow, ask for fewer steps or a longer timeout."
+        findings.append(Finding(name, f"It is still running after {timeout:g} seconds.", remedy))
+    elif done.returncode < 0:
+        remedy = "Look for a stray pointer, an integer division by zero, or a C array that is too short or too large."
+        findings.append(Finding(name, f"It crashes the process: {signal.strsignal(-done.returncode)}.", remedy))
+    elif done.returncode:
+        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        remedy = "It must import in a new process, and never exit."
+        findings.append(Finding(name, f"Its process exits with status {done.returncode}. {said}", remedy))
+    return name, findings

@@ -1,0 +1,74 @@
+"""The child process that runs a kernel under test, which may crash or hang.
+
+It is run by path, since it has to replace compiled modules before Operant imports them.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import pickle
+import sys
+import traceback
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+
+class Replacements:
+    """Finds the bounds-checked builds of installed modules."""
+
+    def __init__(self, paths: dict[str, str]) -> None:
+        self._paths = paths
+
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        return importlib.util.spec_from_file_location(name, self._paths[name]) if name in self._paths else None
+
+
+def _place(trace: Any) -> str:
+    """The innermost line of the kernel's own in a traceback."""
+    frames = [frame for frame in traceback.extract_tb(trace) if "operant/engine/" not in frame.filename]
+    frames = [frame for frame in frames if "operant/kit/" not in frame.filename]
+    return f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
+
+
+def main(task: dict[str, Any]) -> None:
+    def say(**message: Any) -> None:
+        with open(task["log"], "a", encoding="utf-8") as log:
+            print(json.dumps(message), file=log)
+
+    def stop_at_ignored_error(error: Any) -> None:
+        if not isinstance(error.object, str):  # Cython gives the function's name
+            return
+        where = _place(error.exc_traceback) or f" in {error.object}"
+        if isinstance(error.exc_value, IndexError):
+            remedy = "Clip the index, or test it first. A negative one does not count from the end."
+            say(fault=[f"An index is out of bounds{where}: {error.exc_value}.", remedy])
+        else:
+            remedy = "Give each memoryview its array in `__init__`. To report an error from a hook, use `self.fail`."
+            say(fault=[f"A hook raises {error.exc_type.__name__}{where}: {error.exc_value}.", remedy])
+        os._exit(0)
+
+    sys.meta_path.insert(0, Replacements(task["replacements"]))
+    from operant.kit import _load
+    from operant.kit._probes import PROBES
+
+    _load.bounds_checks = task["bounds_checks"]
+    env = pickle.loads(task["env"])
+    sys.unraisablehook = stop_at_ignored_error
+    for name in task["probes"]:
+        say(started=name)
+        try:
+            faults = list(PROBES[name](env, task["steps"]))
+        except Exception as error:
+            problem = f"It raises {type(error).__name__}{_place(error.__traceback__)}: {error}"
+            say(fault=[problem, "It must build, reset and step with any seed and any allowed action."])
+            return
+        for fault in faults:
+            say(fault=fault)
+        if faults and name == "seeds":  # every later comparison would fail for the same reason
+            return
+
+
+if __name__ == "__main__":
+    main(pickle.load(sys.stdin.buffer))

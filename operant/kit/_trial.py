@@ -1,0 +1,133 @@
+"""Plays a batch under test, so that each world's actions depend on its seed alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+
+from operant.engine import BatchedEngine
+from operant.engine._catalog import Entry
+from operant.engine._layout import action_bounds
+from operant.engine.kernel import layout_of
+
+# Arrays by a name that a person can read, each with the batch axis first.
+Record = dict[str, NDArray[Any]]
+
+
+def _hashed(*keys: Any) -> NDArray[np.float64]:
+    """Numbers in (0, 1) that are a function of the keys, which broadcast."""
+    bits = np.zeros(1, np.uint64)
+    for key in keys:
+        bits = bits + np.asarray(key, np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+            bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return ((bits >> np.uint64(12)) + 0.5) / 2**52
+
+
+class Trial:
+    """One engine under random play. A ``rough`` one ignores action masks and overshoots each Box."""
+
+    def __init__(self, env: Entry, seeds: Sequence[int], threads: int = 1, rough: bool = False) -> None:
+        self.engine = BatchedEngine.from_env(env, len(seeds), seed=seeds, threads=threads)
+        self.layout = layout_of(self.engine.kernel)
+        self.seeds, self.rough, self.steps = np.array(seeds), rough, 0
+        self._output = np.empty((len(seeds), self.engine.obs_output_len), np.float32)
+        self._mask = np.empty((len(seeds), self.engine.obs_mask_len), np.uint8)
+
+    def actions(self) -> Any:
+        chosen = {agent: self._draw(k, space) for k, (agent, space) in enumerate(self.layout.action_spaces.items())}
+        return chosen if self.layout.multi_agent else next(iter(chosen.values()), None)
+
+    def _draw(self, agent: int, space: Space[Any]) -> NDArray[Any]:
+        shape = space.shape or ()
+        seeds = self.seeds[:, None]
+        # Worlds keep an action for 1, 4, 16 or 64 steps. Those that keep it long reach the edges.
+        unit = _hashed(seeds, agent, self.steps >> 2 * (seeds % 4), np.arange(np.prod(shape, dtype=int)))
+        mask = None if self.rough else self.action_mask(agent)
+        if mask is not None:
+            allowed = np.cumsum(mask != 0, axis=1)
+            drawn = (allowed > unit * allowed[:, -1:]).argmax(axis=1) + space.start  # type: ignore[attr-defined]
+        elif bounds := action_bounds(space):
+            drawn = bounds[0] + (unit * (bounds[1] - bounds[0] + 1)).astype(np.int64)
+        else:
+            low, high = (np.ravel(bound).astype(float) for bound in (space.low, space.high))  # type: ignore[attr-defined]
+            low = np.where(low > -1e30, low, np.minimum(high, 1) - 2)
+            high = np.where(high < 1e30, high, np.maximum(low, -1) + 2)
+            drawn = low + (high - low) * (5 * unit - 2 if self.rough else np.clip(1.2 * unit - 0.1, 0, 1))
+        return drawn.reshape(len(seeds), *shape)
+
+    def action_mask(self, agent: int) -> NDArray[Any] | None:
+        field = self.layout.fields.get("action_mask")
+        space = self.layout.action_spaces[self.layout.agents[agent]]
+        if field is None or field.kind != "info" or not isinstance(space, spaces.Discrete):
+            return None
+        mask = field.view[:, agent] if field.by_agent else field.view
+        return mask if mask.shape[1:] == (space.n,) else None
+
+    def record(self) -> Record:
+        """Everything that a caller can see now. It holds until the next call."""
+        record = {field.name: field.view for field in self.layout.of_kind("state", "info")}
+        if self._output.size:
+            self.engine.observe_all(self._output, self._mask)
+            record["the observation"] = self._output
+        return record
+
+    def step(self) -> Record:
+        """The record after one step, with no world restarted."""
+        actions = self.actions()
+        self.steps += 1
+        result = self.engine.step_all(actions)
+        return self.record() | {"the reward": result.rewards, "terminated": result.terminated}
+
+    def restart_ended(self) -> bool:
+        """Reset the worlds that have ended, as autoreset does, and say whether there were any."""
+        ended = self.layout.private["ended"].view != 0
+        with self.engine._core:
+            self.engine._core.reset(ended, None, None)
+        return bool(ended.any())
+
+    def play(self, steps: int) -> Iterator[Record]:
+        """The present record, then two for each step: before the restarts and after."""
+        yield self.record()
+        for _ in range(steps):
+            yield self.step()
+            self.restart_ended()
+            yield self.record()
+
+    def skip(self, steps: int) -> Trial:
+        for _ in range(steps):
+            self.step()
+            self.restart_ended()
+        return self
+
+
+def differing_rows(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.intp]:
+    """The rows whose bits differ."""
+    bits = (np.ascontiguousarray(array).view(np.uint8).reshape(len(array), -1) for array in (a, b))
+    return np.flatnonzero(np.not_equal(*bits).any(axis=1))
+
+
+@dataclass(frozen=True)
+class Difference:
+    name: str
+    seed: int
+    steps: int
+
+    def __str__(self) -> str:
+        when = f"after {self.steps} step{'s' * (self.steps > 1)}" if self.steps else "at the start"
+        return f"{self.name} differs {when} in the world seeded {self.seed}"
+
+
+def first_difference(a: Trial, b: Trial, steps: int) -> Difference | None:
+    """Play both in turn, and compare each world of ``b`` with the world of ``a`` that has its seed."""
+    rows = [a.seeds.tolist().index(seed) for seed in b.seeds]
+    for ours, theirs in zip(a.play(steps), b.play(steps), strict=True):
+        for name, values in theirs.items():
+            if (odd := differing_rows(ours[name][rows], values)).size:
+                return Difference(name, int(b.seeds[odd[0]]), b.steps)
+    return None

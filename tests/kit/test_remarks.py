@@ -1,0 +1,51 @@
+import shutil
+
+import pytest
+
+from operant._guard import TOOLCHAIN
+from operant.kit._cache import built
+from operant.kit._sources import Sources
+
+from support import ROOT, line_of
+
+LOOPS = ROOT / "tests/kernels/loops.pyx"
+
+pytestmark = pytest.mark.skipif(TOOLCHAIN["bounds_checks"], reason="bounds checks keep every loop scalar")
+
+
+def loops_of(path, module=None):
+    return {name: found["loops"] for name, found in built(Sources.read(path, module))[1]["classes"].items()}
+
+
+@pytest.fixture(params=["gcc", "clang"])
+def loops(request, monkeypatch):
+    if not shutil.which(request.param):
+        pytest.skip(f"needs {request.param}")
+    monkeypatch.setenv("CC", request.param)
+    return {name: found[0] for name, found in loops_of(LOOPS).items() if found}
+
+
+def test_loops_are_traced_to_their_lines(loops):
+    assert set(loops) == {"Clean", "Double", "Libm", "Exit", "Virtual", "Nested"}
+    for name, loop in loops.items():
+        assert (loop["file"], loop["line"]) == ("loops.pyx", line_of(LOOPS, f"# {name.lower()}"))
+        assert loop["function"] == f"{name}.step"
+        assert loop["vectorized"] == (name in ("Clean", "Double"))
+
+
+def test_each_obstacle_is_named_with_its_remedy(loops):
+    assert "at a time" in loops["Clean"]["verdict"] and loops["Clean"]["advice"] == ""
+    assert f"meets a double at loops.pyx:{line_of(LOOPS, '0.3 *')}," in loops["Double"]["advice"]
+    assert f"library's sinf at loops.pyx:{line_of(LOOPS, 'sinf(x)')}" in loops["Libm"]["verdict"]
+    assert "maths32" in loops["Libm"]["advice"]
+    assert f"exits early at loops.pyx:{line_of(LOOPS, '> 100') + 1}" in loops["Exit"]["verdict"]
+    assert "Declare halved with `cdef inline`" in loops["Virtual"]["advice"]
+    assert f"holds the loop at loops.pyx:{line_of(LOOPS, 'while')}" in loops["Nested"]["verdict"]
+
+
+@pytest.mark.skipif("FMA" not in TOOLCHAIN["instruction_sets"], reason="known only for x86-64 with FMA")
+@pytest.mark.parametrize("path", sorted((ROOT / "operant/classic").glob("[a-z]*.pyx")), ids=lambda path: path.stem)
+def test_every_classic_loop_is_vectorized_in_float32(path):
+    (loops,) = loops_of(path, f"operant.classic.{path.stem}").values()
+    assert any(loop["function"].endswith(".step") for loop in loops)
+    assert [loop for loop in loops if not loop["vectorized"] or loop["advice"]] == []
