@@ -9,5 +9,8 @@ cdef class ArrayPool:
     cdef Py_ssize_t nbytes, capacity, evict
     cdef bint shared
 
-    cdef cnp.ndarray take(self)
+    cpdef cnp.ndarray take(self)
+    cpdef cnp.ndarray substitute(self, buffer, name)
     cdef cnp.ndarray allocate(self)
+
+cpdef list substitutes(pools, out, agents)

@@ -4,7 +4,12 @@ cimport numpy as cnp
 from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport PyObject
 
+from collections.abc import Mapping
+
 import numpy as np
+
+from operant.engine._arguments import writable_buffer
+from operant.engine.errors import ArgumentError
 
 cnp.import_array()
 
@@ -49,14 +54,15 @@ cdef class ArrayPool:
         if len(shape) > 32:
             raise ValueError(f"an array may have 32 axes, but this one has {len(shape)}")
         self.arrays = []
-        self.shape, self.dtype, self.shared, self.ndim = tuple(shape), np.dtype(dtype), shared, len(shape)
+        dtype = np.dtype(np.dtype(dtype).type)  # an unpickled dtype is equal to, but is not, that of a new array
+        self.shape, self.dtype, self.shared, self.ndim = tuple(shape), dtype, shared, len(shape)
         for k, size in enumerate(shape):
             self.dims[k] = size
         self.nbytes = np.prod(shape, dtype=np.int64) * self.dtype.itemsize
         # Three cover a loop that keeps the previous result too. Small arrays get more.
         self.capacity = max(3, min(16, 2_000_000 // self.nbytes))
 
-    cdef cnp.ndarray take(self):
+    cpdef cnp.ndarray take(self):
         cdef PyObject* array
         cdef Py_ssize_t k
         for k in range(len(self.arrays)):
@@ -73,6 +79,15 @@ cdef class ArrayPool:
             self.arrays[self.evict] = fresh
         return fresh
 
+    cpdef cnp.ndarray substitute(self, buffer, name):
+        """The caller's own memory as an array like the pool's, to be written in place of one."""
+        if cnp.PyArray_CheckExact(buffer) and intact(<PyObject*>buffer, <PyObject*>self.dtype, self.ndim, self.dims):
+            return <cnp.ndarray>buffer
+        shape = tuple(getattr(buffer, "shape", self.shape))
+        if shape != self.shape:
+            raise ArgumentError(f"{name} must have shape {self.shape}, but has {shape}")
+        return writable_buffer(buffer, name, self.dtype, self.nbytes // self.dtype.itemsize).reshape(self.shape)
+
     cdef cnp.ndarray allocate(self):
         cdef Owner owner = Owner.__new__(Owner)
         cdef cnp.npy_intp size = self.nbytes + 64
@@ -82,3 +97,13 @@ cdef class ArrayPool:
             self.ndim, self.dims, self.dtype.type_num, <void*>((address + 63) & ~<size_t>63))
         cnp.set_array_base(array, owner)
         return array
+
+
+cpdef list substitutes(pools, out, agents):
+    """``out`` as an array for the first pool or, if there are ``agents``, a dict of them for a pool each."""
+    if agents is None:
+        return [(<ArrayPool?>pools[0]).substitute(out, "out")]
+    if not isinstance(out, Mapping) or set(out) != set(agents):
+        found = f"has {list(out)}" if isinstance(out, Mapping) else f"is a {type(out).__name__}"
+        raise ArgumentError(f"out must be a dict with the keys {list(agents)}, but {found}")
+    return [(<ArrayPool?>pool).substitute(out[agent], f"out[{agent!r}]") for agent, pool in zip(agents, pools)]

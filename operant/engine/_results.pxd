@@ -13,10 +13,10 @@ cdef class Results:
     cdef readonly bint closed
 
     cdef int enter(self, bint needs_reset) except -1
-    cdef list aim(self, bint final)
+    cdef list aim(self, bint final, out=*)
     cdef object aim_departures(self)
     cdef object own_actions(self, actions, bint batched)
     cdef object observations(self, list arrays)
     cdef dict info(self, list arrays, shown, restarted)
-    cdef tuple step(self, actions, Mode mode)
+    cdef tuple step(self, actions, Mode mode, out, tuple others=*)
     cpdef tuple step_single(self, action)

@@ -6,6 +6,7 @@ from cpython.object cimport PyObject
 
 from operant.engine._core cimport actions_by_agent
 from operant.engine._plan cimport Plan
+from operant.engine._pool cimport substitutes
 from operant.engine._tiles cimport HOLD, NEXT_STEP, SAME_STEP
 
 import numpy as np
@@ -61,11 +62,21 @@ cdef class Results:
         self.enter(needs_reset)
         self.core.busy = False
 
-    cdef list aim(self, bint final):
-        """Take an array for each port."""
+    def halt(self, chosen):
+        self.enter(True)
+        try:
+            self.core.layout.private["ended"].view[chosen] = True
+            self.core.tiles.any_held = True
+        finally:
+            self.core.busy = False
+
+    cdef list aim(self, bint final, out=None):
+        """Take an array for each port. The observations' come from ``out``, if it is given."""
         cdef tuple pools = self.final_pools if final else self.pools
-        cdef list arrays = [(<ArrayPool>pool).take() for pool in pools]
+        cdef list arrays = [] if out is None else substitutes(pools, out, self.agents if self.by_agent else None)
         cdef Py_ssize_t k
+        for k in range(len(arrays), len(pools)):
+            arrays.append((<ArrayPool>pools[k]).take())
         for k in range(len(arrays)):
             if final:
                 self.ports[k].final = <char*>data(arrays[k])
@@ -101,14 +112,21 @@ cdef class Results:
                 info[field.name], info["_" + field.name] = array, mask
         return info
 
-    cdef tuple step(self, actions, Mode mode):
+    cdef tuple step(self, actions, Mode mode, out, tuple others=None):
+        """``others`` is the caller's own memory for the rewards and the two flags."""
         cdef list arrays, finals
         cdef dict info
         cdef tuple result
         self.enter(True)
         try:
-            arrays = self.aim(False)
-            reward, terminated, truncated = self.rewards.take(), self.terminated.take(), self.truncated.take()
+            arrays = self.aim(False, out)
+            if others is None:
+                reward, terminated, truncated = self.rewards.take(), self.terminated.take(), self.truncated.take()
+            else:
+                reward, terminated, truncated = others
+                reward = self.rewards.substitute(reward, "rewards")
+                terminated = self.terminated.substitute(terminated, "terminated")
+                truncated = self.truncated.substitute(truncated, "truncated")
             self.core.job.reward = <float*>data(reward)
             self.core.job.terminated = <unsigned char*>data(terminated)
             self.core.job.truncated = <unsigned char*>data(truncated)

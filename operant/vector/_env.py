@@ -2,50 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
-from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
 
-from operant.engine import ArgumentError, BatchedEngine, ConfigError, EpisodeStats, ObsSpec, ResetMask
-from operant.engine._arguments import Seeds, is_integer, seed_bits, world_mask
+from operant.engine import BatchedEngine, EpisodeStats, ObsSpec
+from operant.engine._arguments import Seeds
 from operant.engine._catalog import EnvLike
-from operant.engine._tiles import Mode
-from operant.engine.errors import unknown
+from operant.vector._base import MODES, VectorBase, autoreset_mode_of
 from operant.vector._face import Face
 from operant.vector._stepping import BatchStepping
 
-_MODES = {
-    AutoresetMode.SAME_STEP: Mode.SAME_STEP,
-    AutoresetMode.NEXT_STEP: Mode.NEXT_STEP,
-    AutoresetMode.DISABLED: Mode.FORBID,
-}
 
-
-def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
-    spelling = str(getattr(mode, "value", mode)).lower().replace("_", "").replace("-", "")
-    for known in _MODES:
-        if spelling == known.value.lower():
-            return known
-    raise ConfigError(unknown("autoreset_mode", mode, [known.value for known in _MODES]))
-
-
-def _reset_mask(mask: Any, num_envs: int) -> Any:
-    """The ``reset_mask`` option, which is as strict as Gymnasium's."""
-    if not isinstance(mask, np.ndarray | ResetMask) or np.asarray(mask).dtype != bool:
-        found = f"has dtype {mask.dtype}" if isinstance(mask, np.ndarray) else f"is a {type(mask).__name__}"
-        raise TypeError(f"options['reset_mask'] must be a boolean array or a ResetMask, but {found}")
-    chosen = world_mask(mask, num_envs)
-    if not chosen.any():
-        raise ArgumentError("options['reset_mask'] must choose some world, but is all false. reset_envs allows that.")
-    return chosen
-
-
-class VectorEnv(Face, BatchStepping, gymnasium.vector.VectorEnv[Any, Any, Any]):
+class VectorEnv(Face, BatchStepping, VectorBase):
     """Many worlds behind Gymnasium's vector interface. ``operant.make`` builds one.
 
     Attributes
@@ -65,57 +37,28 @@ class VectorEnv(Face, BatchStepping, gymnasium.vector.VectorEnv[Any, Any, Any]):
         render_mode: str | None = None,
         **arguments: Any,
     ) -> None:
-        mode = _autoreset_mode(autoreset_mode)
+        mode = autoreset_mode_of(autoreset_mode)
         engine = BatchedEngine.from_env(env, num_envs, seed=seed, **arguments)
         self._attach(engine, seed, render_mode, copy=copy, batched=True)
         self.num_envs = engine.num_worlds
         self.single_observation_space, self.single_action_space = self._single_spaces()
         self.metadata["autoreset_mode"] = self._autoreset_mode = mode
-        self._mode = _MODES[mode]
+        self._mode = MODES[mode]
 
     def _single_spaces(self) -> tuple[gymnasium.Space[Any], gymnasium.Space[Any]]:
         return self._spaces(*self._agents)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._mode = _MODES[self._autoreset_mode]
+        self._mode = MODES[self._autoreset_mode]
 
-    @property
-    def autoreset_mode(self) -> AutoresetMode:
-        return self._autoreset_mode
+    def _halt(self, chosen: NDArray[np.bool_]) -> None:
+        self._results.halt(chosen)
 
-    # A batched Box stores its bounds for every world, so these are made only when asked for.
-    @cached_property
-    def observation_space(self) -> gymnasium.Space[Any]:  # type: ignore[override]
-        return batch_space(self.single_observation_space, self.num_envs)
-
-    @cached_property
-    def action_space(self) -> gymnasium.Space[Any]:  # type: ignore[override]
-        return batch_space(self.single_action_space, self.num_envs)
-
-    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """Start new episodes, and return the whole batch's observations and info.
-
-        Parameters
-        ----------
-        seed : int, or one for each world, optional
-            A world without one continues its random stream.
-        options : dict, optional
-            The environment's reset options, each one value or one for each world. With
-            ``"reset_mask"``, a boolean array, only those worlds are reset and seeded.
-        """
-        masked = isinstance(options, Mapping) and "reset_mask" in options
-        chosen = _reset_mask(options["reset_mask"], self.num_envs) if options and masked else None
-        result = self._reset(chosen, seed, options)
-        if is_integer(seed):
-            super().reset(seed=seed_bits(seed))
-        return result
-
-    def reset_envs(
-        self, mask: Any, *, seed: Seeds = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        """As ``reset``, for the worlds in ``mask``: a ``ResetMask``, booleans or indices. It may be empty."""
-        return self._reset(world_mask(mask, self.num_envs), seed, options)
+    def _render_world(self, index: int) -> Any:
+        self._results.check_open(needs_reset=True)
+        with self.engine._core:
+            return self.engine.kernel.render(index)  # type: ignore[attr-defined]
 
     def episode_stats(self) -> EpisodeStats:
         """The count, mean return and mean length of the episodes that ended since the last call."""

@@ -16,12 +16,14 @@ cdef class Stepping:
 cdef class BatchStepping(Stepping):
     cdef public Mode _mode
 
-    def step(self, actions):
+    def step(self, actions, out=None):
         """Step every world, and treat those that end as ``autoreset_mode`` says.
 
         Parameters
         ----------
         actions : array, list or CPU tensor, shape (num_envs, *single_action_space.shape)
+        out : C-contiguous array or CPU tensor, optional
+            Where to write the observations. It must have their shape and dtype.
 
         Returns
         -------
@@ -31,19 +33,23 @@ cdef class BatchStepping(Stepping):
         info : dict
             All are yours to keep; with ``copy=False`` the next call overwrites them.
         """
-        return self.results().step(actions, self._mode)
+        return self.results().step(actions, self._mode, out)
 
-    def step_auto_reset(self, actions):
+    def step_auto_reset(self, actions, out=None):
         """As ``step``, but a world that ends restarts at once.
 
         ``info["final_obs"]`` has every world's observation from before any restart, and
         ``info["_final_obs"]`` marks the worlds that restarted.
         """
-        return self.results().step(actions, SAME_STEP)
+        return self.results().step(actions, SAME_STEP, out)
 
-    def step_no_reset(self, actions):
+    def step_no_reset(self, actions, out=None):
         """As ``step``, but a world that ends keeps its last observation and flags until ``reset_envs``."""
-        return self.results().step(actions, HOLD)
+        return self.results().step(actions, HOLD, out)
+
+    def _step_into(self, actions, out, tuple others not None):
+        """``step_auto_reset`` with the caller's memory for the rewards and flags too."""
+        return self.results().step(actions, SAME_STEP, out, others)
 
 
 cdef class SingleStepping(Stepping):

@@ -1,0 +1,1 @@
+"""Python environments behind the vector interface."""

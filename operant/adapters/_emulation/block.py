@@ -1,0 +1,103 @@
+"""What a batch of Python environments looks like, and the memory that it is stepped through."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium
+import numpy as np
+import pettingzoo
+from numpy.typing import NDArray
+
+from operant.adapters._emulation.packing import ActionPacking, ObservationPacking
+from operant.engine import ConfigError
+
+
+@dataclass
+class Traits:
+    """Two environments can share a batch if their traits are equal."""
+
+    multi_agent: bool
+    agents: tuple[Any, ...]
+    observation_spaces: list[gymnasium.Space[Any]]
+    action_spaces: list[gymnasium.Space[Any]]
+    name: str = field(compare=False)
+    render_mode: str | None = field(compare=False)
+    metadata: dict[str, Any] = field(compare=False)
+
+    @classmethod
+    def of(cls, env: Any) -> Traits:
+        if not isinstance(env, gymnasium.Env | pettingzoo.ParallelEnv):
+            hint = " Convert it with pettingzoo.utils.aec_to_parallel." if isinstance(env, pettingzoo.AECEnv) else ""
+            raise ConfigError(
+                f"env_fn must return a Gymnasium Env or a PettingZoo ParallelEnv, but returned {env!r:.200}.{hint}"
+            )
+        metadata = dict(getattr(env, "metadata", {}))
+        name = metadata.get("name") or getattr(getattr(env, "spec", None), "id", type(env.unwrapped).__name__)
+        looks = str(name), getattr(env, "render_mode", None), metadata
+        if isinstance(env, gymnasium.Env):
+            return cls(False, ("agent_0",), [env.observation_space], [env.action_space], *looks)
+        agents = tuple(getattr(env, "possible_agents", ()))
+        if not agents:
+            raise ConfigError(f"{name} must list its possible_agents, so that each can have a row")
+        return cls(True, agents, list(map(env.observation_space, agents)), list(map(env.action_space, agents)), *looks)
+
+    @staticmethod
+    def common(each: Sequence[Traits]) -> Traits:
+        for i, traits in enumerate(each):
+            for name in "multi_agent", "agents", "observation_spaces", "action_spaces":
+                if getattr(traits, name) != getattr(each[0], name):
+                    raise ConfigError(
+                        f"the environments of a batch must have the same {name.replace('_', ' ')}, but environment "
+                        f"{i} has {getattr(traits, name)!r:.300} and environment 0 has {getattr(each[0], name)!r:.300}"
+                    )
+        return each[0]
+
+
+class Block:
+    """The arrays of a whole batch, in one stretch of memory that processes can share.
+
+    Attributes
+    ----------
+    actions, observations, finals : lists by agent of arrays, shape (num_envs, ...)
+        ``finals`` has the observations from before a restart, in the rows that restarted.
+    rewards, terminated, truncated, present, final_present : arrays, shape (agents, num_envs)
+        ``present`` marks the observations that are not padding.
+    ended, restarted : bool arrays, shape (num_envs,)
+    totals : float64 array, shape (num_envs, 2 + agents)
+        Finished episodes, their steps, and each agent's return in them.
+    """
+
+    def __init__(self, traits: Traits, num_envs: int) -> None:
+        self.traits, self.num_envs = traits, num_envs
+        labels = [f"({agent!r})" if traits.multi_agent else "" for agent in traits.agents]
+        self.observation_packings = [
+            ObservationPacking(space, f"observation_space{label}")
+            for space, label in zip(traits.observation_spaces, labels, strict=True)
+        ]
+        self.action_packings = [
+            ActionPacking(space, f"action_space{label}")
+            for space, label in zip(traits.action_spaces, labels, strict=True)
+        ]
+        self.attach(None)
+
+    def attach(self, memory: Any) -> None:
+        """Lay the arrays over ``nbytes`` of zeroed memory. With ``None``, only count the bytes."""
+        n, agents, self.nbytes = self.num_envs, len(self.traits.agents), 0
+
+        def carve(dtype: Any, *shape: int) -> NDArray[Any]:
+            start = self.nbytes
+            self.nbytes += -(-math.prod(shape) * np.dtype(dtype).itemsize // 64) * 64
+            return np.empty(0) if memory is None else np.ndarray(shape, dtype, memory, start)
+
+        self.actions, self.observations, self.finals = (
+            [carve(packing.flat.dtype, n, *packing.flat.shape) for packing in packings]
+            for packings in (self.action_packings, self.observation_packings, self.observation_packings)
+        )
+        self.rewards = carve(np.float64, agents, n)
+        self.terminated, self.truncated, self.present, self.final_present = (carve(bool, agents, n) for _ in range(4))
+        self.ended, self.restarted = carve(bool, n), carve(bool, n)
+        self.totals = carve(np.float64, n, 2 + agents)

@@ -1,0 +1,310 @@
+"""Steps some Python environments, one after another, into their rows of a block."""
+
+cimport numpy as cnp
+from libc.string cimport memcpy, memset
+
+from operant.engine._tiles cimport NEXT_STEP, SAME_STEP
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from operant.adapters._emulation.block import Traits
+from operant.engine.errors import ConfigError
+
+cnp.import_array()
+
+
+cdef object snapshot(value):
+    """A copy of whatever the environment might change later."""
+    if isinstance(value, (int, float, str)):
+        return value
+    if cnp.PyArray_Check(value):
+        return value.copy()
+    if type(value) is list or type(value) is tuple or type(value) is set:
+        return type(value)([snapshot(item) for item in value])
+    if isinstance(value, (dict, Mapping)):
+        return {key: snapshot(item) for key, item in value.items()}
+    return value
+
+
+cdef class LeafWriter:
+    cdef object leaf, name, dtype
+    cdef tuple shape
+    cdef bint nested
+    cdef int kind
+    cdef Py_ssize_t start, nbytes
+
+    def __init__(self, leaf, name):
+        self.leaf, self.name, self.dtype, self.shape = leaf, name, leaf.space.dtype, leaf.space.shape
+        self.nested, self.start, self.nbytes = bool(leaf.path), leaf.start, leaf.size * self.dtype.itemsize
+        self.kind = self.dtype.num
+
+    cdef bint fits(self, value) except -1:
+        if not cnp.PyArray_CheckExact(value):
+            return False
+        cdef cnp.ndarray array = <cnp.ndarray>value
+        cdef int k
+        if cnp.PyArray_TYPE(array) != self.kind or not cnp.PyArray_ISCARRAY_RO(array) or array.ndim != len(self.shape):
+            return False
+        for k in range(array.ndim):
+            if cnp.PyArray_DIM(array, k) != <Py_ssize_t>self.shape[k]:
+                return False
+        return True
+
+    cdef object converted(self, value):
+        given = np.asarray(value)
+        if given.shape != self.shape and given.squeeze().shape != tuple([n for n in self.shape if n != 1]):
+            raise ValueError(f"{self.name}{self.leaf.place} has shape {given.shape}, but its space is "
+                             f"{self.leaf.space}")
+        if given.dtype == self.dtype or (given.dtype.kind in "biuf" and self.dtype.kind == "f"):
+            return given.astype(self.dtype, order="C")
+        if given.dtype.kind in "biuf":
+            with np.errstate(invalid="ignore"):
+                array = given.astype(self.dtype, order="C")
+            if (array == given).all():
+                return array
+        raise ValueError(f"{self.name}{self.leaf.place} is {value!r:.80}, which {self.dtype} cannot hold")
+
+    cdef int write(self, value, char* row) except -1:
+        if self.nested:
+            value = self.leaf.find(value, self.name)
+        if not self.fits(value):
+            value = self.converted(value)
+        memcpy(row + self.start, cnp.PyArray_DATA(<cnp.ndarray>value), self.nbytes)
+        return 0
+
+
+cdef class RowWriter:
+    """One agent's observations."""
+
+    cdef list leaves
+    cdef char* rows
+    cdef char* finals
+    cdef Py_ssize_t size
+
+    def __init__(self, packing, cnp.ndarray rows not None, cnp.ndarray finals not None, name):
+        self.leaves = [LeafWriter(leaf, name) for leaf in packing.leaves]
+        self.rows, self.finals = <char*>cnp.PyArray_DATA(rows), <char*>cnp.PyArray_DATA(finals)
+        self.size = packing.record.itemsize
+
+    cdef int write(self, value, Py_ssize_t i) except -1:
+        for leaf in self.leaves:
+            (<LeafWriter>leaf).write(value, self.rows + i * self.size)
+        return 0
+
+    cdef void pad(self, Py_ssize_t i) noexcept:
+        memset(self.rows + i * self.size, 0, self.size)
+
+    cdef void keep_final(self, Py_ssize_t i) noexcept:
+        memcpy(self.finals + i * self.size, self.rows + i * self.size, self.size)
+
+
+cdef class Group:
+    """The environments from row ``start`` on.
+
+    ``step`` and ``reset`` return ``None`` if they have nothing to add to the block. Otherwise they return
+    infos, final infos and exceptions: three lists of pairs that begin with the row.
+    """
+
+    cdef list envs, writers, infos, final_infos, failures
+    cdef tuple agents
+    cdef object block
+    cdef bint multi_agent
+    cdef Py_ssize_t start
+    cdef long long limit
+    cdef double[:, :] rewards, returns, totals
+    cdef unsigned char[:, :] terminated, truncated, present, final_present, live
+    cdef unsigned char[:] ended, restarted
+    cdef long long[:] ticks
+
+    def __init__(self, Py_ssize_t start):
+        self.start, self.envs = start, []
+
+    def build(self, env_fns):
+        """Make the environments, and return the traits of each."""
+        traits, seen = [], set()
+        for env_fn in env_fns:
+            env = env_fn()
+            traits.append(Traits.of(env))
+            if id(env.unwrapped) in seen:
+                raise ConfigError("env_fn must make a new environment each time, but returned the same one twice")
+            seen.add(id(env.unwrapped))
+            self.envs.append(env)
+        return traits
+
+    def attach(self, block, limit):
+        self.block, self.agents, self.multi_agent = block, block.traits.agents, block.traits.multi_agent
+        self.limit = limit or 2**63 - 1
+        self.writers = [
+            RowWriter(packing, rows, finals, f"observations[{agent!r}]" if self.multi_agent else "observation")
+            for agent, packing, rows, finals
+            in zip(self.agents, block.observation_packings, block.observations, block.finals)]
+        self.rewards, self.totals = block.rewards, block.totals
+        self.terminated, self.truncated = block.terminated.view(np.uint8), block.truncated.view(np.uint8)
+        self.present, self.final_present = block.present.view(np.uint8), block.final_present.view(np.uint8)
+        self.ended, self.restarted = block.ended.view(np.uint8), block.restarted.view(np.uint8)
+        self.returns, self.live = np.zeros(block.rewards.shape), np.zeros(block.rewards.shape, np.uint8)
+        self.ticks = np.zeros(block.num_envs, np.longlong)
+
+    cdef object report(self):
+        if self.infos or self.final_infos or self.failures:
+            return self.infos, self.final_infos, self.failures
+        return None
+
+    cdef int note(self, list infos, Py_ssize_t i, info) except -1:
+        if info and self.multi_agent:
+            info = {agent: own for agent, own in info.items() if not isinstance(own, dict) or own}
+        if info:
+            if not isinstance(info, (dict, Mapping)):
+                raise TypeError(f"info must be a dict, but is {info!r:.80}")
+            infos.append((i, snapshot(info)))
+        return 0
+
+    cdef void clear_flags(self, Py_ssize_t i) noexcept:
+        cdef Py_ssize_t a
+        for a in range(self.rewards.shape[0]):
+            self.terminated[a, i] = self.truncated[a, i] = False
+
+    cdef int restart(self, env, Py_ssize_t i, dict arguments) except -1:
+        cdef Py_ssize_t a
+        self.ended[i] = True  # and so it stays, if the reset fails
+        result = env.reset(**arguments)
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise TypeError(f"reset must return an observation and an info, but returned {result!r:.80}")
+        observation, info = result
+        if self.multi_agent:
+            self.observe_agents(i, observation)
+            playing = set(env.agents)
+            for a in range(len(self.agents)):
+                self.live[a, i] = self.agents[a] in playing
+        else:
+            (<RowWriter>self.writers[0]).write(observation, i)
+        self.note(self.infos, i, info)
+        for a in range(len(self.agents)):
+            self.returns[a, i] = 0
+        self.ticks[i], self.ended[i] = 0, False
+        return 0
+
+    cdef int observe_agents(self, Py_ssize_t i, observations) except -1:
+        cdef Py_ssize_t a
+        for a in range(len(self.agents)):
+            self.present[a, i] = self.agents[a] in observations
+            if self.present[a, i]:
+                (<RowWriter>self.writers[a]).write(observations[self.agents[a]], i)
+            else:
+                (<RowWriter>self.writers[a]).pad(i)
+        return 0
+
+    cdef int pay(self, Py_ssize_t a, Py_ssize_t i, reward) except -1:
+        cdef double amount = reward.item() if cnp.PyArray_Check(reward) else reward
+        self.rewards[a, i] = amount
+        self.returns[a, i] += amount
+        return 0
+
+    cdef object advance(self, env, Py_ssize_t i, action):
+        observation, reward, terminated, truncated, info = env.step(action)
+        (<RowWriter>self.writers[0]).write(observation, i)
+        self.pay(0, i, reward)
+        self.ticks[i] += 1
+        self.terminated[0, i] = <bint>terminated
+        self.truncated[0, i] = <bint>truncated or self.ticks[i] >= self.limit
+        self.ended[i] = self.terminated[0, i] | self.truncated[0, i]
+        return info
+
+    cdef object advance_agents(self, env, Py_ssize_t i, list actions):
+        """An agent that has left keeps its flags. Once the episode ends, every agent has one."""
+        cdef Py_ssize_t a, count = len(self.agents)
+        cdef bint anyone = False
+        observations, rewards, terminated, truncated, infos = env.step(
+            {self.agents[a]: actions[a][i - self.start] for a in range(count) if self.live[a, i]})
+        playing = set(env.agents)
+        for a in range(count):
+            agent = self.agents[a]
+            if self.live[a, i] or agent in playing or (agent in observations and not self.is_done(a, i)):
+                self.pay(a, i, rewards.get(agent, 0))
+                self.truncated[a, i] = <bint>truncated.get(agent)
+                self.terminated[a, i] = <bint>terminated.get(agent) or not (agent in playing or self.truncated[a, i])
+                self.live[a, i] = not self.is_done(a, i)
+                anyone |= self.live[a, i]
+            elif agent in observations:  # it left earlier, and is still being reported
+                observations = {other: value for other, value in observations.items() if other != agent}
+        self.observe_agents(i, observations)
+        self.ticks[i] += 1
+        self.ended[i] = not anyone or self.ticks[i] >= self.limit
+        for a in range(count if self.ended[i] else 0):
+            self.truncated[a, i] |= self.ticks[i] >= self.limit
+            self.terminated[a, i] |= not self.truncated[a, i]
+        return infos
+
+    cdef bint is_done(self, Py_ssize_t a, Py_ssize_t i) noexcept:
+        return self.terminated[a, i] or self.truncated[a, i]
+
+    cdef int step_one(self, env, Py_ssize_t i, list actions, int mode) except -1:
+        cdef Py_ssize_t a, count = len(self.agents)
+        for a in range(count):
+            self.rewards[a, i] = 0
+        if self.restarted[i]:  # the flags are still those of the episode before
+            self.clear_flags(i)
+            self.restarted[i] = False
+        if not self.ended[i]:
+            if self.multi_agent:
+                info = self.advance_agents(env, i, actions)
+            else:
+                info = self.advance(env, i, (<list>actions[0])[i - self.start])
+            if self.ended[i]:
+                self.totals[i, 0] += 1
+                self.totals[i, 1] += self.ticks[i]
+                for a in range(count):
+                    self.totals[i, 2 + a] += self.returns[a, i]
+            self.note(self.final_infos if self.ended[i] and mode == SAME_STEP else self.infos, i, info)
+        elif mode == NEXT_STEP:
+            self.clear_flags(i)
+            self.restart(env, i, {})
+        if self.ended[i] and mode == SAME_STEP:
+            for a in range(count):
+                (<RowWriter>self.writers[a]).keep_final(i)
+                self.final_present[a, i] = self.present[a, i]
+            self.restart(env, i, {})
+            self.restarted[i] = True
+        return 0
+
+    def step(self, int mode):
+        cdef Py_ssize_t i = self.start
+        rows = slice(self.start, self.start + len(self.envs))
+        actions = [packing.each(array[rows]) for packing, array in zip(self.block.action_packings, self.block.actions)]
+        self.infos, self.final_infos, self.failures = [], [], []
+        for env in self.envs:
+            try:
+                self.step_one(env, i, actions, mode)
+            except Exception as error:
+                self.failures.append((i, error))
+            i += 1
+        return self.report()
+
+    def reset(self, dict arguments_by_row):
+        self.infos, self.final_infos, self.failures = [], [], []
+        for i, env in enumerate(self.envs, self.start):
+            if i in arguments_by_row:
+                try:
+                    self.clear_flags(i)
+                    self.restart(env, i, arguments_by_row[i])
+                except Exception as error:
+                    self.failures.append((i, error))
+        return self.report()
+
+    def visit(self, function, dict arguments_by_row):
+        """``function(env, *arguments)`` by row."""
+        return {i: function(env, *arguments_by_row[i])
+                for i, env in enumerate(self.envs, self.start) if i in arguments_by_row}
+
+    def close(self):
+        """Close every environment, even if one of them raises."""
+        errors, envs, self.envs = [], self.envs, []
+        for env in envs:
+            try:
+                env.close()
+            except Exception as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]

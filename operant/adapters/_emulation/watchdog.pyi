@@ -1,0 +1,3 @@
+from typing import NoReturn
+
+def exit_after_parent(sentinel: int, parent: int, grace: int) -> NoReturn: ...

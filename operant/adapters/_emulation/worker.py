@@ -1,0 +1,117 @@
+"""What runs in a worker process, and the messages that it exchanges with its parent."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import multiprocessing
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from gymnasium.vector.utils import CloudpickleWrapper
+
+from operant.adapters._emulation.block import Block
+from operant.adapters._emulation.group import Group
+from operant.adapters._emulation.watchdog import exit_after_parent
+
+# A message is a tag byte. A step's is its mode and its usual answer is NOTHING, so that neither is pickled.
+NOTHING, PICKLE, MEMORY = 16, 17, 18
+
+
+def encode(value: Any) -> bytes:
+    if value is None:
+        return bytes([NOTHING])
+    body = cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    return bytes([PICKLE]) + len(body).to_bytes(8, "little") + body
+
+
+def read_body(receive: Callable[[int], bytes]) -> bytes:
+    """The pickle that follows a PICKLE tag."""
+
+    def exactly(size: int) -> bytes:
+        parts = []
+        while size:
+            parts.append(receive(min(size, 1 << 20)))
+            if not parts[-1]:
+                raise EOFError
+            size -= len(parts[-1])
+        return b"".join(parts)
+
+    return exactly(int.from_bytes(exactly(8), "little"))
+
+
+class Raised:
+    """An exception on its way to the parent. Its traceback goes as text, and not every one can be pickled."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.summary = f"{type(error).__name__}: {error}"
+        self.trace = f"In worker process {os.getpid()}:\n{''.join(traceback.format_exception(error)).rstrip()}"
+        self.pickled = b""
+        with contextlib.suppress(Exception):
+            self.pickled = cloudpickle.dumps(error)
+
+    def rebuild(self, with_trace: bool = True) -> Exception:
+        error = None
+        with contextlib.suppress(Exception):
+            error = pickle.loads(self.pickled)
+        error = error if isinstance(error, Exception) else RuntimeError(self.summary)
+        if with_trace:
+            error.add_note(self.trace)
+        return error
+
+
+def _settle_in(parents_end: socket.socket | None) -> None:
+    if parents_end is not None:
+        parents_end.close()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    watched = multiprocessing.parent_process().sentinel, os.getppid(), 2  # type: ignore[union-attr]
+    threading.Thread(target=exit_after_parent, args=watched, daemon=True).start()
+    np.random.seed()  # or forked workers would all draw the parent's numbers
+    if "torch" in sys.modules:  # its OpenMP threads did not survive a fork
+        sys.modules["torch"].set_num_threads(1)
+
+
+def _obey(group: Group, method: str | None, arguments: Any, descriptors: list[int]) -> bytes:
+    try:
+        if method is None:
+            method, arguments = pickle.loads(arguments)
+        if method == "attach":
+            block = Block(*arguments[:2])
+            block.attach(mmap.mmap(descriptors[0], block.nbytes))
+            os.close(descriptors.pop())
+            arguments = block, arguments[2]
+        answer = getattr(group, method)(*arguments)
+        if answer is not None and method in ("step", "reset"):
+            answer[2][:] = [(row, Raised(error)) for row, error in answer[2]]
+        return encode(answer)
+    except Exception as error:
+        return encode(Raised(error))
+
+
+def serve(line: socket.socket, parents_end: socket.socket | None, start: int, env_fns: CloudpickleWrapper) -> None:
+    """Answer each message until the line closes."""
+    _settle_in(parents_end)
+    group = Group(start)
+    line.setblocking(True)
+    try:
+        line.sendall(_obey(group, "build", [env_fns.fn], []))
+        tag, descriptors, _, _ = socket.recv_fds(line, 1, 1)
+        while tag and (tag := line.recv(1)):
+            if tag[0] == PICKLE:
+                line.sendall(_obey(group, None, read_body(line.recv), descriptors))
+            else:
+                line.sendall(_obey(group, "step", tag, descriptors))
+    except (ConnectionError, EOFError):
+        pass
+    finally:
+        group.close()
