@@ -1,3 +1,29 @@
-"""Scoring a policy over seeded episodes."""
+"""Scoring a policy over seeded episodes.
 
-__all__: list[str] = []
+``operant.evaluation.spec`` describes a model's inputs, and ``operant.evaluation.cluster`` starts a local Ray.
+"""
+
+from operant.evaluation._context import PredictContext, PredictContexts
+from operant.evaluation._hooks import CancelToken, RunCancelled, RunContext, RunHooks, StepEvent
+from operant.evaluation._model import Model
+from operant.evaluation._options import RunOptions, View
+from operant.evaluation._random import RandomModel
+from operant.evaluation._results import EpisodeResult, RunResult
+from operant.evaluation._run import run
+
+__all__ = [
+    "CancelToken",
+    "EpisodeResult",
+    "Model",
+    "PredictContext",
+    "PredictContexts",
+    "RandomModel",
+    "RunCancelled",
+    "RunContext",
+    "RunHooks",
+    "RunOptions",
+    "RunResult",
+    "StepEvent",
+    "View",
+    "run",
+]

@@ -1,0 +1,100 @@
+"""What a model is told about the episodes that it plans for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, overload
+
+import numpy as np
+from gymnasium import Space
+from numpy.typing import NDArray
+
+from operant.evaluation._editions import Edition
+
+
+@dataclass(frozen=True, slots=True)
+class PredictContext:
+    """One row's context. ``context["state"]`` is the same as ``context.state``.
+
+    Attributes
+    ----------
+    episode_id : int
+        The episode's index in the run.
+    episode_seed : int
+    predict_index : int
+        How many plans this episode has asked for before.
+    predict_seed : int
+        A non-negative hash of the episode's seed, ``predict_index`` and the agent's place.
+        A model that draws from it alone gives the same result on any number of worlds.
+    state : dict
+        The model's to fill. It lives as long as the episode.
+    agent : str or None
+    action_space : Space
+    """
+
+    episode_id: int
+    episode_seed: int
+    predict_index: int
+    predict_seed: int
+    state: dict[Any, Any]
+    agent: str | None
+    action_space: Space[Any]
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.__slots__:
+            raise KeyError(name)
+        return getattr(self, name)
+
+
+@dataclass(frozen=True)
+class Seat:
+    """What all of one agent's contexts share."""
+
+    agent: str | None
+    place: int
+    action_space: Space[Any]
+    edition: Edition
+
+
+class PredictContexts(Sequence[PredictContext]):
+    """A ``PredictContext`` for each row of a batch, made when it is asked for.
+
+    ``episode_id``, ``episode_seed``, ``predict_index`` and ``predict_seed`` are also here as int64 arrays,
+    which is far faster than visiting the rows, beside the ``agent`` and ``action_space`` that all rows share.
+    """
+
+    def __init__(
+        self,
+        seat: Seat,
+        episode_id: NDArray[np.int64],
+        episode_seed: NDArray[np.int64],
+        predict_index: NDArray[np.int64],
+        states: NDArray[Any],
+    ) -> None:
+        self.episode_id, self.episode_seed, self.predict_index = episode_id, episode_seed, predict_index
+        self.agent, self.action_space = seat.agent, seat.action_space
+        self._seat, self._states = seat, states
+
+    @cached_property
+    def predict_seed(self) -> NDArray[np.int64]:
+        return self._seat.edition.predict_seeds(self.episode_seed, self.predict_index, self._seat.place)
+
+    def __len__(self) -> int:
+        return len(self.episode_id)
+
+    def _rows(self, rows: Any) -> Iterator[PredictContext]:
+        columns = self.episode_id, self.episode_seed, self.predict_index, self.predict_seed, self._states
+        for episode, seed, index, predict_seed, state in zip(*(c[rows].tolist() for c in columns), strict=True):
+            yield PredictContext(episode, seed, index, predict_seed, state, self.agent, self.action_space)
+
+    def __iter__(self) -> Iterator[PredictContext]:
+        return self._rows(slice(None))
+
+    @overload
+    def __getitem__(self, row: int) -> PredictContext: ...
+    @overload
+    def __getitem__(self, row: slice) -> list[PredictContext]: ...
+    def __getitem__(self, row: int | slice) -> PredictContext | list[PredictContext]:
+        return list(self._rows(row)) if isinstance(row, slice) else next(self._rows([row]))

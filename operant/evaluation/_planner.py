@@ -1,0 +1,188 @@
+"""Decides when each episode asks its model for a plan, and hands out one action a step."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.engine._layout import action_bounds
+from operant.evaluation._context import PredictContexts, Seat
+from operant.evaluation._predictor import Plans, Predictor
+from operant.evaluation._telemetry import Stopwatch
+from operant.evaluation._trees import objects, rebuild, space_tree, take
+
+Rows = NDArray[np.intp]
+
+
+class Store:
+    """An array for each leaf of an action space. It widens its dtype rather than round what a model gave."""
+
+    def __init__(self, spaces: list[Any], *axes: int) -> None:
+        self.arrays = []
+        for space in spaces:
+            self.arrays.append(np.zeros((*axes, *space.shape), space.dtype))
+            if (bounds := action_bounds(space)) and bounds[0].any():  # idle worlds need valid actions too
+                self.arrays[-1][...] = bounds[0].reshape(space.shape)
+
+    def put(self, where: Any, values: list[NDArray[Any]]) -> None:
+        for k, value in enumerate(values):
+            array = self.arrays[k]
+            if value.dtype != array.dtype and not np.can_cast(value.dtype, array.dtype):
+                array = self.arrays[k] = array.astype(np.result_type(array, value))
+            array[where] = value
+
+
+class Planner:
+    """One agent's plans, asked for afresh on every step."""
+
+    def __init__(self, predictor: Predictor, seat: Seat, episode: NDArray[np.int64], seed: NDArray[np.int64]) -> None:
+        """``episode`` and ``seed`` are the runner's own arrays of what each world is playing."""
+        self._predictor, self._seat, self._episode, self._seed = predictor, seat, episode, seed
+        self._count, self._tree = len(episode), space_tree(seat.action_space)
+        self._actions = Store(predictor.spaces, self._count)
+        self._plans = np.zeros(self._count, np.int64)
+        self._states = np.empty(self._count, object) if predictor.method.takes_context else None
+
+    def begin(self, rows: Rows) -> None:
+        if self._states is not None:
+            self._plans[rows], self._states[rows] = 0, objects([{} for _ in range(len(rows))])
+
+    def end(self, rows: Rows) -> None:
+        if self._states is not None:
+            self._states[rows] = None
+
+    def position(self, world: int) -> tuple[int, int]:
+        """How many actions of its chunk this world has played, and how many there are."""
+        return 1, 1
+
+    def _contexts(self, rows: Rows) -> PredictContexts | None:
+        if self._states is None:
+            return None
+        plans = self._plans[rows]
+        self._plans[rows] = plans + 1
+        return PredictContexts(self._seat, self._episode[rows], self._seed[rows], plans, self._states[rows])
+
+    def act(self, observations: Any, rows: Rows) -> Any:
+        """The whole batch's actions, which are new in ``rows``. The next call overwrites them."""
+        if len(rows):
+            self._choose(observations, rows)
+        return rebuild(self._tree, self._actions.arrays)
+
+    def _choose(self, observations: Any, rows: Rows) -> None:
+        every = len(rows) == self._count
+        plans = self._predictor(observations if every else take(observations, rows), self._contexts(rows), len(rows))
+        self._actions.put(slice(None) if every else rows, [array[:, 0] for array in plans.actions])
+
+
+class ChunkPlanner(Planner):
+    """Plays each plan out before it asks for the next."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._queue = Store(self._predictor.spaces, self._count, self._predictor.horizon)
+        self._played, self._length = np.zeros((2, self._count), np.intp)
+
+    def end(self, rows: Rows) -> None:
+        self._played[rows] = self._length[rows] = 0
+        super().end(rows)
+
+    def position(self, world: int) -> tuple[int, int]:
+        return int(self._played[world]), int(self._length[world])
+
+    def _enqueue(self, rows: Rows, plans: Plans) -> None:
+        self._queue.put((rows, slice(plans.actions[0].shape[1])), plans.actions)
+        self._played[rows], self._length[rows] = 0, plans.lengths
+
+    def _refill(self, observations: Any, rows: Rows) -> None:
+        self._enqueue(rows, self._predictor(take(observations, rows), self._contexts(rows), len(rows)))
+
+    def _choose(self, observations: Any, rows: Rows) -> None:
+        if len(empty := rows[(self._played == self._length)[rows]]):
+            self._refill(observations, empty)
+        played = self._played[rows]
+        self._actions.put(rows, [array[rows, played] for array in self._queue.arrays])
+        self._played[rows] = played + 1
+
+
+class Prefetcher:
+    """The one thread on which every model of a run predicts, in the order of asking."""
+
+    def __init__(self, waits: Stopwatch) -> None:
+        self._pool = ThreadPoolExecutor(1, "operant-prefetch")
+        self._waits = waits
+        self._last: Future[Plans] | None = None
+
+    def submit(self, predictor: Predictor, *arguments: Any) -> Future[Plans]:
+        started, idle = threading.Event(), self._last is None or self._last.done()
+
+        def predict() -> Plans:
+            started.set()
+            return predictor(*arguments)
+
+        self._last = self._pool.submit(predict)
+        if idle:  # hand over the GIL now: Python would otherwise let the thread wait 5 ms for it
+            started.wait()
+        return self._last
+
+    def result(self, future: Future[Plans]) -> Plans:
+        began = time.perf_counter()
+        plans = future.result()
+        self._waits.add(time.perf_counter() - began)
+        return plans
+
+    def rest(self) -> None:
+        """Wait until no model is predicting."""
+        if self._last is not None:
+            self._last.exception()
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+class PrefetchPlanner(ChunkPlanner):
+    """Asks for the next plan while the last ``lead`` actions of this one are played."""
+
+    def __init__(self, lead: int, prefetcher: Prefetcher, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._lead, self._prefetcher = min(lead, self._predictor.horizon), prefetcher
+        self._next = Store(self._predictor.spaces, self._count, self._predictor.horizon)
+        self._next_length = np.zeros(self._count, np.intp)
+        self._requests: deque[tuple[int, Rows, Future[Plans]]] = deque()
+        self._asked = 0
+        self._ticket = np.zeros(self._count, np.int64)  # the request that holds a world's next plan, or 0
+
+    def _ask(self, observations: Any, rows: Rows) -> None:
+        if len(rows):
+            future = self._prefetcher.submit(self._predictor, take(observations, rows), self._contexts(rows), len(rows))
+            self._ticket[rows] = self._asked = self._asked + 1
+            self._requests.append((self._asked, rows, future))
+
+    def _collect(self, rows: Rows) -> None:
+        """Wait for these worlds' next plans, which uses up their tickets."""
+        last = self._ticket[rows].max()
+        while self._requests and self._requests[0][0] <= last:
+            _, asked, future = self._requests.popleft()
+            plans = self._prefetcher.result(future)
+            self._next.put((asked, slice(plans.actions[0].shape[1])), plans.actions)
+            self._next_length[asked] = plans.lengths
+        self._ticket[rows] = 0
+
+    def end(self, rows: Rows) -> None:
+        self._collect(rows)
+        super().end(rows)
+
+    def _refill(self, observations: Any, rows: Rows) -> None:
+        self._ask(observations, rows[self._ticket[rows] == 0])
+        self._collect(rows)
+        self._enqueue(rows, Plans([array[rows] for array in self._next.arrays], self._next_length[rows]))
+
+    def _choose(self, observations: Any, rows: Rows) -> None:
+        super()._choose(observations, rows)
+        due = (self._length - self._played <= self._lead) & (self._ticket == 0)
+        self._ask(observations, rows[due[rows]])

@@ -1,0 +1,51 @@
+"""A progress bar for runs that take a while."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+from datetime import timedelta
+
+_PATIENCE_S, _PERIOD_S = 1.0, 0.1
+
+
+def on_terminal() -> bool:
+    with contextlib.suppress(AttributeError, ValueError):
+        return sys.stderr.isatty()
+    return False
+
+
+def terminal_size() -> tuple[int, int]:
+    """The columns and lines of standard error."""
+    with contextlib.suppress(OSError, ValueError):
+        columns, lines = os.get_terminal_size(sys.stderr.fileno())
+        return columns or 80, lines or 24
+    return 80, 24
+
+
+class Progress:
+    """One line on standard error, which appears after a second and is wiped at the end."""
+
+    def __init__(self, total: int) -> None:
+        self._total, self._began, self._shown = total, time.monotonic(), False
+        self._due = self._began + _PATIENCE_S
+
+    def show(self, done: int) -> None:
+        if (now := time.monotonic()) < self._due:
+            return
+        self._due, self._shown = now + _PERIOD_S, True
+        filled = 24 * done // self._total
+        line = f"[{'#' * filled:.<24}] {done:,} of {self._total:,} episodes"
+        if done:
+            line += f", {timedelta(seconds=round((now - self._began) * (self._total / done - 1)))} left"
+        self._write(line[: terminal_size()[0] - 1])
+
+    def _write(self, line: str) -> None:
+        with contextlib.suppress(OSError):  # a lost terminal must not cost the run
+            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+
+    def close(self) -> None:
+        if self._shown:
+            self._write("")

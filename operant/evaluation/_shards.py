@@ -1,0 +1,132 @@
+"""Shares a run's episodes out over Ray by trial, and merges them into the result that one process would give."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from operant.evaluation._loop import Cancelled
+from operant.evaluation._options import as_view
+from operant.evaluation._progress import Progress
+from operant.evaluation._results import RunResult
+from operant.evaluation._session import Job, Outcome, Session, announce
+from operant.evaluation._sources import resolve
+from operant.evaluation._telemetry import Telemetry
+from operant.evaluation.cluster import connected, host_and_port, import_ray
+
+_RETRIES = 5  # of a shard whose worker was lost. Not for ever, since the model itself may be what kills it.
+_MOST_SHARDS = 100_000
+
+
+class Shard(NamedTuple):
+    result: RunResult
+    telemetry: Telemetry
+
+
+def _play_shard(payload: bytes, first: int, count: int, seeds: Any) -> Shard:
+    """On a worker. Loading the payload compiles any kernel in it for this machine."""
+    job = cloudpickle.loads(payload)
+    options = replace(job.options, episodes=count, seeds=seeds)
+    session = Session(replace(job, options=options, first=first), announce=lambda _: None)
+    return Shard(session.play(), session.telemetry)
+
+
+def _payload(job: Job) -> bytes:
+    try:
+        return cloudpickle.dumps(job)
+    except Exception as cause:
+        for name in "model", "env", "params":
+            try:
+                cloudpickle.dumps(getattr(job, name))
+            except Exception:
+                raise TypeError(
+                    f"{name} cannot be pickled, so it cannot travel to Ray's workers: {cause}. "
+                    "A model's class, or a function that makes the environment, is built where it is used."
+                ) from cause
+        raise
+
+
+def run_on_ray(job: Job, address: str | bool, shards: int | None) -> RunResult:
+    options = job.options
+    for name, value in ("hooks", options.hooks), ("view", as_view(options.view)):
+        if value is not None:
+            raise ValueError(f"{name} cannot cross machines, so a run with ray takes none")
+    host_and_port(address)
+    if shards is not None and shards > _MOST_SHARDS:
+        raise ValueError(f"shards must be at most {_MOST_SHARDS:,}, but is {shards:,}")
+    import_ray()
+    none = replace(options, episodes=0, seeds=None, cancel=None, close_env=False)
+    remote = replace(job, env=resolve(job.env), options=none, progress=False)
+    # A run of no episodes checks everything here, before Ray is asked for anything.
+    empty = Session(remote).play()
+    payload = _payload(replace(remote, options=replace(none, workflow_edition=empty.workflow_edition)))
+
+    began, outcome, done = time.perf_counter(), Outcome(), dict[int, Shard]()
+    outcome.attempt([lambda: _gather(job, payload, address, shards, done)] if options._count else [])
+    result = _merged(empty, [done[first] for first in sorted(done)], options._count, time.perf_counter() - began)
+    outcome.attempt(partial(announce, text) for text in result.advisories if text not in empty.advisories)
+    outcome.attempt(job.closing)
+    return outcome.deliver(result)
+
+
+def _spans(total: int, shards: int) -> Iterator[tuple[int, int]]:
+    shards = min(total, shards)
+    return itertools.pairwise(total * k // shards for k in range(shards + 1))
+
+
+def _gather(job: Job, payload: bytes, address: str | bool, shards: int | None, done: dict[int, Shard]) -> None:
+    """Fill ``done`` with each shard, by its first index, as it arrives."""
+    options = job.options
+
+    def poll() -> None:
+        if options.cancel is not None and options.cancel.cancelled:
+            raise Cancelled
+
+    poll()
+    with connected(address) as ray, contextlib.closing(Progress(options._count)) as progress:
+        # Ray sets OMP_NUM_THREADS from num_cpus, which holds the engine to its share.
+        nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+        share = min(job.threads or 1, max([1, *nodes]))  # a task that fits no node would wait for ever
+        task = ray.remote(num_cpus=share, max_retries=_RETRIES)(_play_shard)
+        shared, pending, finished = ray.put(payload), {}, 0
+        try:
+            for start, stop in _spans(options._count, shards or 2 * max(1, sum(cpus // share for cpus in nodes))):
+                seeds = None if options.seeds is None else options.seeds[start:stop]
+                pending[task.remote(shared, start, stop - start, seeds)] = start
+            while pending:
+                poll()
+                for ready in ray.wait(list(pending), timeout=0.05)[0]:
+                    try:
+                        shard = done[pending.pop(ready)] = ray.get(ready)
+                    except ray.exceptions.RayTaskError as error:
+                        error.cause.add_note(f"It was raised on a Ray worker:\n{error.traceback_str}")
+                        raise error.cause from None
+                    finished += shard.result.requested
+                if job.progress:
+                    progress.show(finished)
+        finally:
+            for task in pending:
+                ray.cancel(task, force=True)
+
+
+def _merged(empty: RunResult, shards: list[Shard], requested: int, seconds: float) -> RunResult:
+    results, telemetry = [empty, *(shard.result for shard in shards)], Telemetry()
+    for shard in shards:
+        for name, watch in shard.telemetry.items():
+            telemetry[name].merge(watch)
+    return replace(
+        empty,
+        columns={name: np.concatenate([result.columns[name] for result in results]) for name in empty.columns},
+        requested=requested,
+        duration_s=seconds,
+        telemetry=telemetry.timings(),
+        advisories=tuple(dict.fromkeys(text for result in results for text in result.advisories)),
+    )

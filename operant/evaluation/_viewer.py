@@ -1,0 +1,141 @@
+"""Shows the lowest-index live episode, and passes the keys back. No fault of its own stops a run."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.evaluation._http import Site
+from operant.evaluation._loop import Loop
+from operant.evaluation._options import View
+from operant.evaluation._terminal import Terminal
+from operant.evaluation._worlds import Worlds
+
+
+class Display(Protocol):
+    def show(self, frame: NDArray[np.uint8], status: dict[str, str]) -> None: ...
+    def listen(self) -> None: ...
+    def close(self) -> None: ...
+
+
+def as_rgb(picture: Any) -> NDArray[np.uint8]:
+    """Floats run from 0 to 1, and integers from 0 to 255."""
+    frame = np.asarray(picture)
+    frame = frame[..., None] if frame.ndim == 2 else frame
+    if frame.ndim != 3 or frame.shape[2] not in (1, 3, 4) or not frame.size:
+        raise ValueError(f"a frame must have shape (height, width, 1, 3 or 4), but has {frame.shape}")
+    if frame.dtype != np.uint8:
+        frame = np.nan_to_num(frame * (255.0 if frame.dtype.kind in "fb" else 1.0)).clip(0, 255).astype(np.uint8)
+    return np.ascontiguousarray(frame.repeat(3, axis=2) if frame.shape[2] == 1 else frame[..., :3])
+
+
+def _rewards(rewards: Any) -> str:
+    if isinstance(rewards, dict):
+        return ", ".join(f"{agent} {reward:.6g}" for agent, reward in rewards.items())
+    return f"{rewards:.6g}"
+
+
+class Viewer:
+    def __init__(self, view: View, worlds: Worlds, instruction: str | None, advise: Callable[[str], None]) -> None:
+        self._view, self._worlds, self._instruction, self._advise = view, worlds, instruction, advise
+        self._displays: list[Display] = []
+        self._commands: deque[str] = deque(maxlen=64)  # "skip" or "quit", from any thread
+        self._frame_due = self._step_due = -math.inf
+        self._shown: int | None = None
+        self._outcome = "none yet"
+
+    @contextlib.contextmanager
+    def _guard(self, displays: list[Display]) -> Iterator[None]:
+        """Turn a fault into a warning, and these displays off."""
+        try:
+            yield
+        except Exception as error:
+            for display in [display for display in self._displays if display in displays]:
+                self._displays.remove(display)
+                with contextlib.suppress(Exception):
+                    display.close()
+            self._advise(f"the viewer is off: {error or type(error).__name__}")
+
+    def open(self) -> str | None:
+        """Start the displays, and return the page's address if there is one."""
+        view, url = self._view, None
+        if view.source not in (sources := self._worlds.frame_sources()):
+            others = f"; view.source could be one of {sources}" if sources else ""
+            self._advise(f"the viewer is off: {self._worlds.name} renders no rgb_array frames{others}")
+            return None
+        if view.backend != "terminal":
+            with self._guard([]):
+                self._displays.append(site := Site(view, self._commands.append))
+                print(f"Watch at {(url := site.url)}", file=sys.stderr, flush=True)
+        if view.backend != "http":
+            with self._guard([]):
+                self._displays.append(Terminal(self._commands.append, url))
+        return url
+
+    def watch(self, loop: Loop) -> None:
+        if not self._displays:
+            return
+        if self._view.pace is not None:
+            time.sleep(min(3600, max(0, self._step_due - time.monotonic())))
+            self._step_due = time.monotonic() + 1 / self._view.pace
+        for display in self._displays.copy():
+            with self._guard([display]):
+                display.listen()
+        while self._commands:
+            if self._commands.popleft() == "quit":
+                loop.skip(int(loop.episode[loop.followed()]), quit=True)
+                return
+            if self._shown is not None:  # the episode that the user was looking at, which may be over by now
+                loop.skip(self._shown)
+        if time.monotonic() >= self._frame_due:
+            with self._guard(self._displays):
+                self._draw(loop)
+            self._frame_due = time.monotonic() + 1 / self._view.fps
+
+    def _draw(self, loop: Loop) -> None:
+        world = loop.followed()
+        frame, status = as_rgb(self._picture(loop, world)), self._status(loop, world)
+        for display in self._displays.copy():
+            with self._guard([display]):
+                display.show(frame, status)
+
+    def _picture(self, loop: Loop, world: int) -> Any:
+        if (source := self._view.source) == "render":
+            return self._worlds.render(world)
+        place = next(place for place, roles in enumerate(self._worlds.seen) if source in roles)
+        return self._worlds.seen[place][source].of(loop.observations[place], True)[world]
+
+    def _status(self, loop: Loop, world: int) -> dict[str, str]:
+        episode = int(loop.episode[world])
+        if self._shown not in (None, episode):
+            last = loop.records[self._shown]
+            verdict = {True: ", success", False: ", failure", None: ""}[last.success]
+            self._outcome = f"episode {last.index}: {last.end_reason}{verdict}, reward {_rewards(last.reward)}"
+        self._shown = episode
+        status = {
+            "environment": self._worlds.name,
+            "episode": str(episode),
+            "finished": f"{loop.finished:,} of {loop.total:,}",
+            "seed": str(loop.seed[world]),
+            "step": str(loop.steps_of(world)),
+            "reward": _rewards(self._worlds.joined(loop.returns[:, world].tolist())),
+            "chunk": ", ".join("{}/{}".format(*planner.position(world)) for planner in loop.planners),
+            "predict": f"{1e3 * loop.predict_s:.3f} ms",
+            "stepping": f"{1e3 * loop.step_s:.3f} ms",
+            "outcome": self._outcome,
+        }
+        return status if self._instruction is None else status | {"instruction": self._instruction}
+
+    def close(self) -> None:
+        for display in self._displays.copy():
+            with self._guard([]):
+                display.close()
+        self._displays.clear()

@@ -1,0 +1,216 @@
+"""Any environment as a batch of worlds that the runner starts, steps and halts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+
+from operant.engine import StepError
+from operant.engine.observation import find_field
+from operant.evaluation._options import of_type
+from operant.evaluation._roles import Roles
+from operant.evaluation._trees import tree_map
+from operant.evaluation.spec import Tags
+from operant.vector import MultiAgentVectorEnv, VectorEnv
+
+Mask = NDArray[np.bool_]
+
+
+class Step(NamedTuple):
+    """A batch step. The lists have an entry for each agent."""
+
+    observations: list[Any]
+    rewards: list[NDArray[Any]]
+    terminated: Mask
+    truncated: Mask
+    info: dict[str, Any]
+
+
+class Worlds:
+    """What both kinds of vector environment share.
+
+    Attributes
+    ----------
+    agents : tuple
+        Empty for the single-agent interface.
+    present : bool array, shape (agents, worlds)
+        Who must act on the next step.
+    """
+
+    name: str
+    can_render: bool
+    takes_trial: bool
+
+    def __init__(self, envs: Any, agents: Any, own_spaces: tuple[Space[Any], Space[Any]], tags: Any) -> None:
+        self.envs, self.count = envs, envs.num_envs
+        self.agents: tuple[str, ...] = tuple(agents)
+        self.present = np.ones((len(self.agents), self.count), bool)
+        self.observation_space, self.action_space = own_spaces
+        self.action_spaces: list[Space[Any]] = self._by_agent(self.action_space)
+        self.tagged = tags is not None
+        self.seen, self.acted = [], []
+        for place, space in enumerate(self._by_agent(self.observation_space)):
+            own = tags.get(self.agents[place]) if self.agents and isinstance(tags, Mapping) else tags
+            of_type(own, "the environment's tags", Tags | None, "Tags, or a dict of them by agent")
+            own = own or Tags()
+            self.seen.append(Roles("observation", space, self._fields(place, space), own.observation))
+            self.acted.append(Roles("action", self.action_spaces[place], {}, own.action))
+        self._seeds = np.zeros(self.count, np.uint64)
+        self._started = False
+
+    def _by_agent(self, values: Any) -> list[Any]:
+        return [values[agent] for agent in self.agents] if self.agents else [values]
+
+    def joined(self, values: list[Any]) -> Any:
+        """One value for each agent, as the user sees them."""
+        return dict(zip(self.agents, values, strict=True)) if self.agents else values[0]
+
+    def _fields(self, place: int, space: Space[Any]) -> dict[str, Any]:
+        return {}
+
+    def _observations(self, observations: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def _trial_options(self, rows: NDArray[np.intp], trials: NDArray[np.int64]) -> Any:
+        raise NotImplementedError
+
+    def render(self, world: int) -> Any:
+        raise NotImplementedError
+
+    def _failure(self, error: StepError) -> BaseException:
+        return error
+
+    def _reported(self, info: dict[str, Any]) -> Any:
+        """By agent and world, who has an observation."""
+        return True
+
+    def _call(self, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return method(*arguments, **keywords)
+        except StepError as error:
+            failure = self._failure(error)
+            for world in error.worlds[:1]:
+                failure.add_note(f"It happened in the episode with seed {self._seeds.view(np.int64)[world]}.")
+        raise failure
+
+    def start(self, rows: NDArray[np.intp], seeds: NDArray[np.int64], trials: NDArray[np.int64]) -> list[Any]:
+        """Reset these worlds, and return the whole batch's observations."""
+        chosen = np.zeros(self.count, bool)
+        chosen[rows], self._seeds[rows] = True, seeds.astype(np.uint64)
+        options = self._trial_options(rows, trials) if self.takes_trial else None
+        if self._started:
+            observations, info = self._call(self.envs.reset_envs, chosen, seed=self._seeds, options=options)
+        else:
+            self._seeds[~chosen] = self._seeds[0]  # the first reset must cover all, and this seed is known to be wanted
+            observations, info = self._call(self.envs.reset, seed=self._seeds, options=options)
+            self._started = True
+            if len(rows) < self.count:
+                self.envs.halt_envs(~chosen)
+        if self.agents:
+            self.present = np.where(chosen, self._reported(info), self.present)
+        return self._observations(observations)
+
+    def halt(self, rows: NDArray[np.intp]) -> None:
+        chosen = np.zeros(self.count, bool)
+        chosen[rows] = True
+        self.envs.halt_envs(chosen)
+
+    def step(self, actions: list[Any]) -> Step:
+        observations, rewards, terminated, truncated, info = self._call(self.envs.step_no_reset, self.joined(actions))
+        if self.agents:
+            terminated, truncated = np.array(self._by_agent(terminated)), np.array(self._by_agent(truncated))
+            left = terminated | truncated
+            self.present = ~left & self._reported(info)
+            terminated, truncated = terminated.all(axis=0), left.all(axis=0) & truncated.any(axis=0)
+        return Step(self._observations(observations), self._by_agent(rewards), terminated, truncated, info)
+
+    def read(self, observation: Any, role: str, agent: str | None = None) -> Any:
+        if agent not in (self.agents or (None,)):
+            raise ValueError(f"agent must be one of {list(self.agents or [None])}, but is {agent!r:.80}")
+        if agent is None:
+            return self.seen[0][role].of(observation, False)
+        return self.seen[self.agents.index(agent)][role].of(observation[agent], False)
+
+    def frame_sources(self) -> tuple[str, ...]:
+        images = (role for roles in self.seen for role, part in roles.items() if part.is_image)
+        return tuple(dict.fromkeys([*["render"] * self.can_render, *images]))
+
+
+class NativeWorlds(Worlds):
+    def __init__(self, envs: VectorEnv) -> None:
+        envs._results.check_open()
+        self._engine, layout = envs.engine, envs.engine._layout
+        for field in layout.of_kind("parameter"):
+            if (field.view != field.view[:1]).any():
+                raise ValueError(
+                    f"the worlds of env differ in {field.name}, so an episode's result would depend on which world "
+                    "was free. Evaluate each setting in a run of its own, or draw it in the kernel's reset."
+                )
+        agents = envs.agents if isinstance(envs, MultiAgentVectorEnv) else ()
+        own_spaces = envs.single_observation_space, envs.single_action_space
+        super().__init__(envs, agents, own_spaces, getattr(self._engine.kernel, "tags", None))
+        self.name, self.can_render = layout.name, hasattr(self._engine.kernel, "render")
+        self.takes_trial = any(field.name == "trial_index" for field in layout.of_kind("option"))
+
+    def _fields(self, place: int, space: Space[Any]) -> dict[str, Any]:
+        """Where each observed field lies, as long as the observation is just those fields, joined."""
+        layout = self._engine._layout
+        entries = self._engine._observations[layout.agents[place]].spec
+        fields = [find_field(layout.fields, entry.field) for entry in entries]
+        if not isinstance(space, spaces.Box) or sum(field.size for field in fields) != math.prod(space.shape):
+            return {}
+        if any(getattr(entry, detail, None) is not None for entry in entries for detail in ("region", "pool")):
+            return {}
+        cells = np.split(np.arange(math.prod(space.shape)), np.cumsum([field.size for field in fields])[:-1])
+        return {field.name: own.reshape(field.shape) for field, own in zip(fields, cells, strict=True)}
+
+    def _observations(self, observations: Any) -> list[Any]:
+        return self._by_agent(observations if self.envs._copy else tree_map(np.copy, observations))
+
+    def _trial_options(self, rows: NDArray[np.intp], trials: NDArray[np.int64]) -> Any:
+        every = np.full(self.count, trials[0])
+        every[rows] = trials
+        return {"trial_index": every}
+
+    def render(self, world: int) -> Any:
+        with self._engine._core:
+            return self._engine.kernel.render(world)  # type: ignore[attr-defined]
+
+
+class EmulatedWorlds(Worlds):
+    """A model sees the environment's own spaces, and never the packed rows."""
+
+    def __init__(self, envs: Any) -> None:
+        envs._visit(id, {})  # refuses a batch that is closed or busy
+        own_spaces = envs.unpacked_observation_space, envs.unpacked_action_space
+        super().__init__(envs, envs.agents if envs.multi_agent else (), own_spaces, envs.metadata.get("tags"))
+        self.name, self.can_render = envs._name, envs.render_mode == "rgb_array"
+        self.takes_trial = "trial_index" in envs.metadata.get("reset_options", ())
+        self._packed = bool(self.agents) or not isinstance(self.observation_space, spaces.Box)
+
+    def _observations(self, observations: Any) -> list[Any]:
+        if self.envs._collector._shared:
+            observations = tree_map(np.copy, observations)
+        return self._by_agent(self.envs.unpack(observations) if self._packed else observations)
+
+    def _failure(self, error: StepError) -> BaseException:
+        """What the environment itself raised."""
+        original = error.__cause__ or error
+        if original.__traceback__ is None:  # it came from a worker process, whose traceback is in the text
+            original.add_note(str(error))
+        return original
+
+    def _reported(self, info: dict[str, Any]) -> Any:
+        return info["agent_mask"].T
+
+    def _trial_options(self, rows: NDArray[np.intp], trials: NDArray[np.int64]) -> Any:
+        by_row = dict(zip(rows.tolist(), trials.tolist(), strict=True))
+        return [{"trial_index": by_row.get(world, int(trials[0]))} for world in range(self.count)]
+
+    def render(self, world: int) -> Any:
+        return self.envs.render_world(world)

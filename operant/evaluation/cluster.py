@@ -1,0 +1,145 @@
+"""Starts or joins a Ray, which is the ``ray`` extra."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import logging
+import os
+import re
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from operant.engine._machine import usable_cpus
+from operant.evaluation._options import whole
+
+__all__ = ["local_ray"]
+
+# Ray's switch for machines that must not join a cluster. Without it, Ray swaps a loopback
+# address for the one that it finds by aiming a socket at a public DNS server, and listens there.
+_NO_CLUSTER = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+_PATIENCE_S = 10  # for a cluster to answer. Ray itself would keep trying for minutes.
+
+
+def import_ray() -> Any:
+    try:
+        return importlib.import_module("ray")
+    except ImportError as cause:
+        raise ImportError("this needs Ray: pip install ray, or Operant's extra of that name") from cause
+
+
+@contextlib.contextmanager
+def _variables(**values: str) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextlib.contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """A Ray that has no such name is an error, since it might then reach out after all."""
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+@contextlib.contextmanager
+def _on_loopback() -> Iterator[None]:
+    """The variables are for Ray's processes. This one has read them already."""
+    constants = importlib.import_module("ray._private.ray_constants")
+    variables = _variables(**{_NO_CLUSTER: "0"}, RAY_USAGE_STATS_ENABLED="0")
+    with variables, _replaced(constants, "ENABLE_RAY_CLUSTER", False):
+        yield
+
+
+@contextlib.contextmanager
+def _connection(ray: Any, **settings: Any) -> Iterator[Any]:
+    """``ray.init`` until the end of the block, without costing the program its own handlers."""
+    on_terminate, on_error = signal.getsignal(signal.SIGTERM), sys.excepthook
+
+    def restore_signal() -> None:
+        if on_terminate is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_terminate)
+
+    try:
+        context = ray.init(logging_level=logging.ERROR, **settings)
+        if callable(on_terminate):  # otherwise Ray's is better than the default, since it lets this block end
+            restore_signal()
+        yield context
+    finally:
+        ray.shutdown()
+        sys.excepthook = on_error
+        restore_signal()
+
+
+@contextlib.contextmanager
+def local_ray(num_cpus: int | None = None) -> Iterator[str]:
+    """A new Ray on this machine's CPUs for the length of a ``with`` block, which receives its address.
+
+    It listens and connects on loopback only. It joins no cluster that happens to be running, reports no usage,
+    has no dashboard, and asks no cloud or accelerator about this machine.
+    """
+    ray = import_ray()
+    if ray.is_initialized():
+        raise RuntimeError("this process is already connected to a Ray; call ray.shutdown() first")
+    accelerators = importlib.import_module("ray._private.accelerators").get_all_accelerator_resource_names()
+    node = importlib.import_module("ray._private.node").Node
+    settings = {
+        "address": "local",
+        "num_cpus": usable_cpus() if num_cpus is None else whole(num_cpus, "num_cpus", 1, 2**16),
+        "num_gpus": 0,
+        "resources": dict.fromkeys(accelerators - {"GPU"}, 0),  # a given count is not looked up
+        "include_dashboard": False,
+        "_node_ip_address": "127.0.0.1",
+    }
+    # Even without a dashboard and with usage reports off, Ray's API server asks the metadata addresses of
+    # three clouds where it is. No setting prevents that, and tasks and actors do not need the server.
+    no_server = _replaced(node, "start_api_server", lambda *_, **__: None)
+    with _on_loopback(), no_server, _connection(ray, **settings) as context:
+        yield context.address_info["gcs_address"]
+
+
+def host_and_port(address: str | bool) -> tuple[str, int] | None:
+    """Where a cluster listens, or ``None`` for an address that leaves that to Ray."""
+    if isinstance(address, bool) or address in ("auto", "local"):
+        return None
+    found = re.fullmatch(r"(?:ray://)?([\w.-]{1,253}|\[[\da-fA-F:]+\]):(\d{1,5})", address, re.ASCII)
+    if not found or not 0 < int(found[2]) < 2**16:
+        raise ValueError(f"ray must be True, 'auto' or an address such as 'head:6379', but is {address!r:.80}")
+    return found[1].strip("[]"), int(found[2])
+
+
+@contextlib.contextmanager
+def connected(address: str | bool) -> Iterator[Any]:
+    """Ray, connected to this address. For ``True``, the Ray that this process has, else a local one."""
+    ray = import_ray()
+    with contextlib.ExitStack() as stack:
+        if ray.is_initialized():
+            if address not in (True, "auto") and address != (current := ray.get_runtime_context().gcs_address):
+                raise ValueError(f"ray is {address!r}, but this process is connected to {current}; pass ray=True")
+        elif address in (True, "local"):
+            stack.enter_context(local_ray())
+        else:
+            if place := host_and_port(address):
+                try:
+                    socket.create_connection(place, _PATIENCE_S).close()
+                except (OSError, UnicodeError) as cause:
+                    raise ConnectionError(f"no Ray answers at {address}: {cause}") from None
+                if place[0] in ("127.0.0.1", "localhost", "::1"):
+                    stack.enter_context(_on_loopback())
+            stack.enter_context(_connection(ray, address=address))
+        yield ray
