@@ -2,7 +2,19 @@
 
 from operant.adapters._emulation.crew import WorkerError
 from operant.adapters._emulation.env import EmulatedVectorEnv, emulate
+from operant.adapters._factories import parallel_env, puffer_env, sb3_env
 from operant.adapters._gymnasium import GymEnv
-from operant.adapters._pettingzoo import PettingZooEnv, parallel_env
+from operant.adapters._pettingzoo import PettingZooEnv
+from operant.adapters._rows import AgentRows
 
-__all__ = ["EmulatedVectorEnv", "GymEnv", "PettingZooEnv", "WorkerError", "emulate", "parallel_env"]
+__all__ = [
+    "AgentRows",
+    "EmulatedVectorEnv",
+    "GymEnv",
+    "PettingZooEnv",
+    "WorkerError",
+    "emulate",
+    "parallel_env",
+    "puffer_env",
+    "sb3_env",
+]

@@ -20,10 +20,22 @@ from operant.vector._face import Face
 from operant.vector._stepping import Stepping
 
 
-def _idle_action(space: Space[Any]) -> NDArray[Any]:
+def idle_action(space: Space[Any]) -> NDArray[Any]:
     """Some valid action, for an agent that has left."""
     bounds = action_bounds(space)
     return bounds[0].reshape(space.shape or ()) if bounds else np.zeros(space.shape or ())
+
+
+def with_idle_actions(actions: Any, live: list[Any], idle: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """An action for every possible agent, from those of the ``live`` ones."""
+    if not live:
+        raise ResetNeededError("the episode has ended or not begun, so call reset() before step()")
+    if not isinstance(actions, Mapping) or not all(agent in actions for agent in live):
+        found = f"has {list(actions)}" if isinstance(actions, Mapping) else f"is {actions!r:.80}"
+        raise ArgumentError(f"actions must be a dict with the keys {live}, but {found}")
+    if len(live) == len(idle):
+        return actions
+    return {**actions, **{agent: action for agent, action in idle.items() if agent not in live}}
 
 
 class PettingZooEnv(Face, Stepping, pettingzoo.ParallelEnv):
@@ -46,7 +58,7 @@ class PettingZooEnv(Face, Stepping, pettingzoo.ParallelEnv):
         spaces = {agent: self._spaces(agent) for agent in self._agents}
         self.observation_spaces = {agent: both[0] for agent, both in spaces.items()}
         self.action_spaces = {agent: both[1] for agent, both in spaces.items()}
-        self._idle = {agent: _idle_action(space) for agent, space in self.action_spaces.items()}
+        self._idle = {agent: idle_action(space) for agent, space in self.action_spaces.items()}
 
     def observation_space(self, agent: str) -> Space[Any]:
         return self.observation_spaces[agent]
@@ -72,15 +84,8 @@ class PettingZooEnv(Face, Stepping, pettingzoo.ParallelEnv):
     def step(self, actions: Mapping[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
         """Take an action for each of ``agents``. Those that finish are reported once more, and removed."""
         live = self.agents
-        if not live:
-            self._results.check_open(needs_reset=True)
-            raise ResetNeededError("the episode has ended, so call reset() before step()")
-        if not isinstance(actions, Mapping) or not all(agent in actions for agent in live):
-            found = f"has {list(actions)}" if isinstance(actions, Mapping) else f"is {actions!r:.80}"
-            raise ArgumentError(f"actions must be a dict with the keys {live}, but {found}")
-        if len(live) < len(self._agents):
-            actions = {**actions, **{agent: idle for agent, idle in self._idle.items() if agent not in live}}
-        *results, info = self._results.step_single(actions)
+        self._results.check_open(needs_reset=True)
+        *results, info = self._results.step_single(with_idle_actions(actions, live, self._idle))
         observations, rewards, terminated, truncated = ({agent: by[agent] for agent in live} for by in results)
         self.agents = [agent for agent in live if not (terminated[agent] or truncated[agent])]
         return observations, rewards, terminated, truncated, self._infos(info, live)
@@ -102,8 +107,3 @@ class PettingZooEnv(Face, Stepping, pettingzoo.ParallelEnv):
 
     def close(self) -> None:
         self._results.close()
-
-
-def parallel_env(env: EnvLike, **arguments: Any) -> PettingZooEnv:
-    """Any environment as a PettingZoo ``ParallelEnv``. One with a single agent calls it ``agent_0``."""
-    return PettingZooEnv(env, **arguments)

@@ -34,6 +34,14 @@ def autoreset_mode_of(mode: AutoresetMode | str) -> AutoresetMode:
     raise ConfigError(unknown("autoreset_mode", mode, [known.value for known in MODES]))
 
 
+def options_by_world(options: Any, count: int) -> list[dict[str, Any] | None]:
+    """Each world's reset options, from one dict for all or a list with one for each."""
+    each = options if isinstance(options, list | tuple) else [options] * count
+    if len(each) != count or not all(one is None or isinstance(one, Mapping) for one in each):
+        raise ArgumentError(f"options must be a dict, None, or a list of {count} of those, but is {options!r:.80}")
+    return [one and ({key: value for key, value in one.items() if key != "reset_mask"} or None) for one in each]
+
+
 def _reset_mask(mask: Any, num_envs: int) -> Any:
     """The ``reset_mask`` option, which is as strict as Gymnasium's."""
     if not isinstance(mask, np.ndarray | ResetMask) or np.asarray(mask).dtype != bool:
@@ -72,16 +80,16 @@ class VectorBase(gymnasium.vector.VectorEnv[Any, Any, Any]):
     def action_space(self) -> gymnasium.Space[Any]:  # type: ignore[override]
         return batch_space(self.single_action_space, self.num_envs)
 
-    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: Seeds = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         """Start new episodes, and return the whole batch's observations and info.
 
         Parameters
         ----------
         seed : int, or one for each world, optional
             A world without one continues its random stream.
-        options : dict, optional
-            The environment's reset options, each one value or one for each world. With
-            ``"reset_mask"``, a boolean array, only those worlds are reset and seeded.
+        options : dict, or a list with one for each world, optional
+            The environment's reset options. A native one also takes an array with a value for each
+            world. With ``"reset_mask"``, a boolean array, only those worlds are reset and seeded.
         """
         masked = isinstance(options, Mapping) and "reset_mask" in options
         chosen = _reset_mask(options["reset_mask"], self.num_envs) if options and masked else None
@@ -90,9 +98,7 @@ class VectorBase(gymnasium.vector.VectorEnv[Any, Any, Any]):
             super().reset(seed=seed_bits(seed))
         return result
 
-    def reset_envs(
-        self, mask: Any, *, seed: Seeds = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset_envs(self, mask: Any, *, seed: Seeds = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         """As ``reset``, for the worlds in ``mask``: a ``ResetMask``, booleans or indices. It may be empty."""
         return self._reset(world_mask(mask, self.num_envs), seed, options)
 

@@ -38,7 +38,11 @@ class VectorEnv(Face, BatchStepping, VectorBase):
         **arguments: Any,
     ) -> None:
         mode = autoreset_mode_of(autoreset_mode)
-        engine = BatchedEngine.from_env(env, num_envs, seed=seed, **arguments)
+        self._open(BatchedEngine.from_env(env, num_envs, seed=seed, **arguments), seed, mode, copy, render_mode)
+
+    def _open(
+        self, engine: BatchedEngine, seed: Seeds, mode: AutoresetMode, copy: bool, render_mode: str | None
+    ) -> None:
         self._attach(engine, seed, render_mode, copy=copy, batched=True)
         self.num_envs = engine.num_worlds
         self.single_observation_space, self.single_action_space = self._single_spaces()

@@ -14,6 +14,7 @@ from operant.engine import ArgumentError, BatchedEngine, ConfigError
 from operant.engine._arguments import Seeds, first, world_seeds
 from operant.engine._field import Field
 from operant.engine._results import Results
+from operant.vector._base import options_by_world
 
 
 class Face:
@@ -76,9 +77,16 @@ class Face:
 
     def _checked_options(self, options: Any, chosen: NDArray[np.bool_] | None) -> list[tuple[Field, Any]]:
         """The options that the kernel knows. As in Gymnasium, the others are ignored."""
+        fields = self.engine._layout.of_kind("option")
+        if self._batched and isinstance(options, list | tuple):
+            each = [one or {} for one in options_by_world(options, self.engine.num_worlds)]
+            options = {
+                f.name: [one.get(f.name, row) for one, row in zip(each, f.view, strict=True)]  # the view has defaults
+                for f in fields
+                if any(f.name in one for one in each)
+            }
         if not isinstance(options, Mapping):
             raise ArgumentError(f"options must be a dict or None, but is {options!r:.80}")
-        fields = self.engine._layout.of_kind("option")
         given = [(f, f.merged(f.checked(options[f.name], chosen), chosen)) for f in fields if f.name in options]
         values = {field.name: field.view for field in fields} | {field.name: value for field, value in given}
         for field in fields:

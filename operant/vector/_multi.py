@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
 
-from operant.engine import EpisodeStats
+from operant.engine import BatchedEngine, EpisodeStats
+from operant.engine._arguments import Seeds
 from operant.engine._catalog import EnvLike, whole_game
 from operant.vector._env import VectorEnv
 
@@ -39,3 +41,14 @@ class MultiAgentVectorEnv(VectorEnv):
 def make_multi(env: EnvLike, num_envs: int = 1, **arguments: Any) -> MultiAgentVectorEnv:
     """As ``make``, with a dict of arrays by agent. An environment with one agent calls it ``agent_0``."""
     return MultiAgentVectorEnv(whole_game(env), num_envs, **arguments)
+
+
+def make_either(
+    env: EnvLike, num_envs: int, *, seed: Seeds = None, render_mode: str | None = None, **arguments: Any
+) -> VectorEnv:
+    """What ``make`` would give or, for an environment that has no form for one agent, ``make_multi``."""
+    engine = BatchedEngine.from_env(env, num_envs, seed=seed, **arguments)
+    cls = MultiAgentVectorEnv if engine._layout.multi_agent else VectorEnv
+    envs = cls.__new__(cls)
+    envs._open(engine, seed, AutoresetMode.SAME_STEP, True, render_mode)
+    return envs

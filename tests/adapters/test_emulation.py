@@ -70,7 +70,7 @@ def test_the_trajectory_is_that_of_the_environment_stepped_directly(env_fn, mode
 def test_it_returns_what_a_native_environment_does(mode):
     arguments = {"seed": range(3, 9), "autoreset_mode": mode, "max_episode_steps": 12}
     native = operant.make("CartPole-v1", 6, **arguments)
-    emulated = operant.emulate(lambda: operant.GymEnv("CartPole-v1"), 6, **arguments)
+    emulated = operant.emulate(lambda: operant.adapters.GymEnv("CartPole-v1"), 6, **arguments)
     assert_same(emulated.reset(), native.reset())
     rng = np.random.default_rng(0)
     for actions in rng.integers(2, size=(300, 6)):

@@ -13,6 +13,7 @@ from gymnasium import Space, spaces
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
+from operant.adapters._emulation import attributes
 from operant.adapters._emulation.crew import EnvFn, LocalCrew, WorkerCrew
 from operant.adapters._emulation.results import Collector
 from operant.engine import ArgumentError, BusyError, ClosedError, ConfigError, EpisodeStats, ResetNeededError
@@ -20,7 +21,7 @@ from operant.engine._arguments import Seeds, is_integer, real_array, seed_bits, 
 from operant.engine._layout import time_limit
 from operant.engine._tiles import Mode
 from operant.engine.errors import unknown
-from operant.vector._base import MODES, Step, VectorBase, autoreset_mode_of
+from operant.vector._base import MODES, Step, VectorBase, autoreset_mode_of, options_by_world
 
 _MOST_ENVS, _MOST_WORKERS = 2**20, 1024
 
@@ -31,29 +32,6 @@ def _seeds(seed: Seeds, count: int) -> list[int | None]:
         return [(seed_bits(seed) + i) % 2**64 for i in range(count)]
     values, given = world_seeds(seed, count)
     return [value if chosen else None for value, chosen in zip(values.tolist(), given.tolist(), strict=True)]
-
-
-def _options(options: Any, count: int) -> list[dict[str, Any] | None]:
-    each = options if isinstance(options, list | tuple) else [options] * count
-    if len(each) != count or not all(one is None or isinstance(one, Mapping) for one in each):
-        raise ArgumentError(f"options must be a dict, None, or a list of {count} of those, but is {options!r:.80}")
-    return [one and ({key: value for key, value in one.items() if key != "reset_mask"} or None) for one in each]
-
-
-def _get(env: Any, name: str) -> Any:
-    return env.get_wrapper_attr(name) if hasattr(env, "get_wrapper_attr") else getattr(env, name)
-
-
-def _call(env: Any, name: str, args: Any, kwargs: Any) -> Any:
-    found = _get(env, name)
-    return found(*args, **kwargs) if callable(found) else found
-
-
-def _set(env: Any, name: str, value: Any) -> None:
-    if hasattr(env, "set_wrapper_attr"):
-        env.set_wrapper_attr(name, value)
-    else:
-        setattr(env.unwrapped, name, value)
 
 
 def _exclusive(method: Callable[..., Any]) -> Any:
@@ -153,7 +131,7 @@ class EmulatedVectorEnv(VectorBase):
 
     @_exclusive
     def _reset(self, chosen: NDArray[np.bool_] | None, seed: Seeds, options: Any) -> tuple[Any, dict[str, Any]]:
-        seeds, options = _seeds(seed, self.num_envs), _options(options, self.num_envs)
+        seeds, options = _seeds(seed, self.num_envs), options_by_world(options, self.num_envs)
         if chosen is not None:
             self._check_idle(self._groups)
         elif self.pending:
@@ -272,23 +250,21 @@ class EmulatedVectorEnv(VectorBase):
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Each environment's method of this name, called, or its attribute."""
-        if name in ("step", "reset", "close"):
-            raise ArgumentError(f"call({name!r}) would go behind the batch's back, so use its own {name}()")
-        return self._each(_call, name, args, kwargs)
+        return self._each(attributes.call, name, args, kwargs)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """Each environment's attribute of this name."""
-        return self._each(_get, name)
+        return self._each(attributes.get, name)
 
     def set_attr(self, name: str, values: Any) -> None:
         """Set an attribute of each environment, to one value or from a list or tuple with one for each."""
         each = values if isinstance(values, list | tuple) else [values] * self.num_envs
         if len(each) != self.num_envs:
             raise ArgumentError(f"there must be a value for each of {self.num_envs} environments, not {len(each)}")
-        self._visit(_set, {i: (name, value) for i, value in enumerate(each)})
+        self._visit(attributes.put, {i: (name, value) for i, value in enumerate(each)})
 
     def _render_world(self, index: int) -> Any:
-        return self._visit(_call, {index: ("render", (), {})})[0]
+        return self._visit(attributes.call, {index: ("render", (), {})})[0]
 
     def render(self) -> tuple[Any, ...] | None:
         """What each environment's ``render`` returns, if they were made with a ``render_mode``."""

@@ -51,8 +51,8 @@ def split_infos(batched: Mapping[Any, Any], count: int) -> list[dict[Any, Any]]:
         if (mask := batched.get(f"_{key}")) is not None:
             if isinstance(column, dict):
                 column = split_infos(column, count)
-            elif column.ndim == 1:
-                column = column.tolist()
+            else:
+                column = column.tolist() if column.ndim == 1 else column.copy()
             for row in np.flatnonzero(mask).tolist():
                 infos[row][key] = column[row]
     return infos

@@ -83,7 +83,7 @@ def nest(space: Space[Any], values: Iterator[Any]) -> Any:
     return next(values)
 
 
-def _joined_bounds(leaves: list[Leaf], dtype: Any) -> list[NDArray[Any]]:
+def joined_bounds(leaves: list[Leaf], dtype: Any) -> list[NDArray[Any]]:
     def bounds(space: Any) -> tuple[Any, Any]:
         if isinstance(space, spaces.Box):
             return space.low, space.high
@@ -119,7 +119,7 @@ class ObservationPacking(Packing):
         elif self.as_bytes:
             self.flat = spaces.Box(0, 255, (self.record.itemsize,), np.uint8)
         else:
-            low, high = _joined_bounds(self.leaves, dtype)
+            low, high = joined_bounds(self.leaves, dtype)
             self.flat = spaces.Box(low, high, dtype=dtype)
 
     def split(self, rows: Any) -> list[Any]:
@@ -163,10 +163,10 @@ class ActionPacking(Packing):
                 np.abs(bounds).max() <= 2**24 if bounds else leaf.space.dtype.itemsize <= 4
                 for leaf, bounds in zip(self.leaves, self._bounds, strict=True)
             )
-            low, high = _joined_bounds(self.leaves, np.float32 if narrow else np.float64)
+            low, high = joined_bounds(self.leaves, np.float32 if narrow else np.float64)
             self.flat = spaces.Box(low, high, dtype=low.dtype.type)
         else:
-            low, high = _joined_bounds(self.leaves, np.int64)
+            low, high = joined_bounds(self.leaves, np.int64)
             self.flat = spaces.MultiDiscrete(high - low + 1, start=low)
         self._flat_bounds = action_bounds(self.flat)
 

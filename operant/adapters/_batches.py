@@ -1,0 +1,35 @@
+"""Turns whatever an adapter is given into a native or an emulated batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from operant.adapters._emulation.crew import EnvFn
+from operant.adapters._emulation.env import EmulatedVectorEnv, emulate
+from operant.engine import ConfigError, Description, Kernel
+from operant.engine._catalog import EnvLike
+from operant.vector import VectorEnv
+from operant.vector._multi import make_either
+
+Batch: TypeAlias = VectorEnv | EmulatedVectorEnv
+AnyEnv: TypeAlias = EnvLike | EnvFn | Sequence[EnvFn] | Batch
+
+
+def is_env_fn(env: object) -> bool:
+    """Whether this is meant for ``emulate``."""
+    native = issubclass(env, Kernel) if isinstance(env, type) else isinstance(env, Description)
+    return isinstance(env, list | tuple) or (callable(env) and not native)
+
+
+def batch_of(env: Any, num_envs: int | None, **arguments: Any) -> Batch:
+    if isinstance(env, VectorEnv | EmulatedVectorEnv):
+        if arguments or num_envs not in (None, env.num_envs):
+            given = ", ".join(arguments) or f"num_envs={num_envs!r}"
+            raise ConfigError(f"{env!r} is already made, so it cannot take {given}. Give that to what made it.")
+        return env
+    for name in {"autoreset_mode", "copy"} & set(arguments):
+        raise ConfigError(f"this interface decides when worlds restart and who owns the arrays, so it takes no {name}")
+    if num_envs is None:
+        num_envs = len(env) if isinstance(env, list | tuple) else 1
+    return emulate(env, num_envs, **arguments) if is_env_fn(env) else make_either(env, num_envs, **arguments)

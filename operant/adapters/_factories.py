@@ -1,0 +1,75 @@
+"""The functions that build adapters. Optional libraries are imported only when they are asked for."""
+
+from __future__ import annotations
+
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
+from operant.adapters._batches import AnyEnv, batch_of, is_env_fn
+from operant.adapters._emulation.env import EmulatedVectorEnv
+from operant.adapters._emulation.parallel import EmulatedParallelEnv
+from operant.adapters._pettingzoo import PettingZooEnv
+from operant.engine._arguments import Seed
+
+if TYPE_CHECKING:
+    from operant.adapters._pufferlib import OperantPufferEnv
+    from operant.adapters._sb3 import OperantVecEnv
+
+
+def parallel_env(env: Any, **arguments: Any) -> PettingZooEnv | EmulatedParallelEnv:
+    """One world as a PettingZoo ``ParallelEnv``. An environment with a single agent calls it ``agent_0``.
+
+    ``env`` is what ``make`` or ``emulate`` takes, or an emulated batch of one.
+    """
+    if is_env_fn(env) or isinstance(env, EmulatedVectorEnv):
+        return EmulatedParallelEnv(batch_of(env, 1, **arguments))  # type: ignore[arg-type]
+    return PettingZooEnv(env, **arguments)
+
+
+def _require(module: str, function: str, remedy: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise ModuleNotFoundError(f"operant.{function} needs {module}, which is not installed. {remedy}", name=module)
+
+
+def puffer_env(
+    env: AnyEnv,
+    num_envs: int | None = None,
+    *,
+    buf: dict[str, Any] | None = None,
+    seed: Seed = 0,
+    log_interval: int = 64,
+    **arguments: Any,
+) -> OperantPufferEnv:
+    """Any environment as a native ``pufferlib.PufferEnv``, with a row for each agent of each world.
+
+    ``functools.partial(operant.puffer_env, env, num_envs)`` is a creator for ``pufferlib.vector.make``.
+
+    Parameters
+    ----------
+    env, num_envs, **arguments
+        As for ``AgentRows``.
+    buf : dict of arrays, optional
+        PufferLib's buffers, which its backends pass.
+    seed : int, optional
+        Hashed with the seed of each ``reset``. The backends pass each copy's index, so no two share a stream.
+    log_interval : int
+        Steps between reports of episode statistics in the infos.
+    """
+    _require("pufferlib", "puffer_env", "In Operant's repository, run: sh scripts/install-pufferlib.sh")
+    from operant.adapters._pufferlib import OperantPufferEnv
+
+    return OperantPufferEnv(env, num_envs, buf, seed, log_interval, **arguments)
+
+
+def sb3_env(env: AnyEnv, num_envs: int | None = None, **arguments: Any) -> OperantVecEnv:
+    """Any environment as a Stable-Baselines3 ``VecEnv``, with a row for each agent of each world.
+
+    Parameters
+    ----------
+    env, num_envs, **arguments
+        As for ``AgentRows``.
+    """
+    _require("stable_baselines3", "sb3_env", "Run: pip install stable-baselines3")
+    from operant.adapters._sb3 import OperantVecEnv
+
+    return OperantVecEnv(env, num_envs, **arguments)

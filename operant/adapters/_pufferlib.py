@@ -1,0 +1,142 @@
+"""A batch as a native PufferLib environment. Importing this imports PufferLib."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pufferlib
+from gymnasium import spaces
+
+from operant.adapters._batches import AnyEnv
+from operant.adapters._rows import AgentRows
+from operant.engine import ArgumentError, ConfigError, StepError
+from operant.engine._arguments import Seed, seed_bits, whole_number
+from operant.engine._pool import ArrayPool
+from operant.vector._base import Step
+
+
+class OperantPufferEnv(pufferlib.PufferEnv):
+    """What ``operant.puffer_env`` builds.
+
+    ``terminals`` is set at time limits too, because PufferLib's trainer ignores ``truncations``.
+
+    Attributes
+    ----------
+    envs : VectorEnv, MultiAgentVectorEnv or EmulatedVectorEnv
+        The batch underneath.
+    agents : list
+        Agent ``a`` of world ``i`` has row ``a * envs.num_envs + i``.
+    """
+
+    def __init__(
+        self, env: AnyEnv, num_envs: int | None, buf: Any, seed: Seed, log_interval: int, **arguments: Any
+    ) -> None:
+        self._identity = None if seed is None else seed_bits(seed)
+        self._interval = self._countdown = whole_number(log_interval, "log_interval", 1, 2**62, ConfigError)
+        rows = self._rows = AgentRows(env, num_envs, **arguments)
+        self.envs, self.agents, self.render_mode = rows.envs, rows.agents, rows.envs.render_mode
+        self.num_agents = self.agents_per_batch = rows.num_rows
+        space = rows.single_observation_space
+        # The trainer has no dtype for booleans.
+        self.single_observation_space = spaces.Box(0, 1, space.shape, np.uint8) if space.dtype == bool else space
+        self.single_action_space = rows.single_action_space
+        super().__init__(buf if buf is None else self._checked(buf))
+        self._out = self.observations.view(space.dtype)
+        self._others = self.rewards, self.terminals, self.truncations
+        self._direct = not (rows._emulated or rows._by_agent) and rows._actions.unchanged
+        self._started = False
+        self._sums: defaultdict[str, Any] = defaultdict(lambda: np.zeros(2))  # of each final info, and its count
+        packing = self._packing = rows._observations.packing
+        if packing and isinstance(packing.space, spaces.Dict):
+            self.env = SimpleNamespace(observation_space=packing.space)  # where PufferLib's policies look for a Dict
+
+    def _checked(self, buf: Any) -> dict[str, Any]:
+        n, space = self.num_agents, self.single_observation_space
+        wanted: dict[str, Any] = {"observations": ((n, *space.shape), space.dtype), "rewards": ((n,), np.float32)}
+        wanted |= dict.fromkeys(["terminals", "truncations", "masks"], ((n,), bool))
+        if not isinstance(buf, Mapping) or not {*wanted, "actions"} <= set(buf):
+            found = f"has {list(buf)}" if isinstance(buf, Mapping) else f"is a {type(buf).__name__}"
+            raise ArgumentError(f"buf must be a dict with the keys {[*wanted, 'actions']}, but {found}")
+        pools = {key: ArrayPool(shape, dtype, False) for key, (shape, dtype) in wanted.items()}
+        return {**buf, **{key: pool.substitute(buf[key], f"buf[{key!r}]") for key, pool in pools.items()}}
+
+    @property
+    def emulated(self) -> Any:
+        """The layout of packed observations, for ``pufferlib.pytorch.nativize_dtype``, or False."""
+        if self._packing is None or isinstance(self._packing.space, spaces.Box):
+            return False
+        return {"observation_dtype": self.observations.dtype, "emulated_observation_dtype": self._packing.record}
+
+    def unpack(self, observations: Any) -> Any:
+        """Rows, in an array or a tensor, as views nested like an emulated environment's own space."""
+        return self._packing.unpack(observations) if self._packing else observations
+
+    def _root_seed(self, seed: Seed) -> int | None:
+        """A backend can give two copies the same reset seed, but never the same constructor seed."""
+        if seed is None and (self._started or self._identity is None):
+            return None
+        digest = hashlib.sha256(repr((self._identity, None if seed is None else seed_bits(seed))).encode()).digest()
+        # Many Python environments pass their seed to RandomState, which takes 32 bits.
+        return int.from_bytes(digest[:8]) >> (33 if self._rows._emulated else 0)
+
+    def reset(self, seed: Seed = None) -> tuple[Any, list[dict[str, Any]]]:
+        """Start new episodes. After the first call, the random streams continue unless there is a seed."""
+        self._out[...], _ = self._rows.reset(seed=self._root_seed(seed))
+        self._started = True
+        self.rewards[:], self.terminals[:], self.truncations[:], self.masks[:] = 0, False, False, self._rows.acting
+        return self.observations, []
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, list[dict[str, Any]]]:
+        """Step every world into the buffers, and restart those that end."""
+        if not self._direct:
+            acted = self._rows.acting
+            return self._rows._step(actions, self._out, lambda result: self._store(result, acted))
+        try:
+            return self._finish(self.envs._step_into(actions, self._out, self._others)[4])  # type: ignore[union-attr]
+        except StepError as error:
+            error.result = self._finish(error.result[4])
+            raise
+
+    def _store(self, result: Step, acted: Any) -> Any:
+        _, self.rewards[:], self.terminals[:], self.truncations[:], info = result
+        np.logical_or(acted, self._rows.acting, self.masks)
+        return self._finish(info)
+
+    def _finish(self, info: dict[str, Any]) -> Any:
+        np.logical_or(self.terminals, self.truncations, self.terminals)
+        if final := info.get("final_info"):
+            self._add_up(final)
+        self._countdown -= 1
+        return self.observations, self.rewards, self.terminals, self.truncations, [] if self._countdown else self._log()
+
+    def _add_up(self, info: dict[Any, Any], prefix: str = "") -> None:
+        for key, column in info.items():
+            if (mask := info.get(f"_{key}")) is None:
+                continue
+            if isinstance(column, dict):
+                self._add_up(column, f"{prefix}{key}/")
+            elif column.ndim == 1 and column.dtype.kind in "biuf":
+                self._sums[f"{prefix}{key}"] += column[mask].sum(dtype=float), np.count_nonzero(mask)
+
+    def _log(self) -> list[dict[str, Any]]:
+        """There is a report even if no episode ended, since ``pufferl.train`` does not return until it gets one."""
+        count, returns, length = self.envs.episode_stats()
+        log = {name: float(total / seen) for name, (total, seen) in self._sums.items() if seen}
+        self._sums.clear()
+        self._countdown = self._interval
+        if count and isinstance(returns, dict):
+            log |= {f"episode_return/{agent}": value for agent, value in returns.items()}
+            returns = sum(returns.values()) / len(returns)
+        return [log | {"episodes": count} | ({"episode_return": returns, "episode_length": length} if count else {})]
+
+    def render(self) -> Any:
+        """World 0's frame, if there is a ``render_mode``."""
+        return self.envs.render_world(0)
+
+    def close(self) -> None:
+        self.envs.close()

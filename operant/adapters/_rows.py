@@ -1,0 +1,153 @@
+"""Any environment as one table with a row for each agent of each world, which is how learners want it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.adapters._batches import AnyEnv, batch_of
+from operant.adapters._emulation.env import EmulatedVectorEnv
+from operant.adapters._emulation.infos import split_infos
+from operant.adapters._emulation.packing import ObservationPacking
+from operant.adapters._row_spaces import ActionRows, ObservationRows
+from operant.engine import EpisodeStats, StepError
+from operant.engine._arguments import Seeds
+from operant.engine._pool import ArrayPool
+from operant.vector import MultiAgentVectorEnv
+from operant.vector._base import Step
+
+
+class AgentRows:
+    """Every agent of every world as a row of plain arrays, for a learner with one policy.
+
+    Agent ``a`` of world ``i`` has row ``a * num_worlds + i``. A world restarts in the step that ends it.
+    An agent that has left is padding until then: zero observation and reward, terminated, and not ``acting``.
+
+    Parameters
+    ----------
+    env : id, Kernel class, description, function for ``emulate``, or a batch that is already made
+    num_envs : int
+        How many worlds.
+    **arguments
+        Those of ``make`` or ``emulate``, except ``autoreset_mode`` and ``copy``.
+
+    Attributes
+    ----------
+    envs : VectorEnv, MultiAgentVectorEnv or EmulatedVectorEnv
+    agents : list
+    num_worlds, num_rows : int
+    single_observation_space : Box
+        Where the agents' observations differ in layout, each layout has its own columns, and the rest are zero.
+    single_action_space : Discrete or flat MultiDiscrete that starts at 0, or flat Box of floats
+        Where the agents' spaces differ, each space has its own columns, and an agent ignores the rest.
+    acting : bool array, shape (num_rows,)
+        The rows whose next action counts. It is yours to keep.
+    """
+
+    def __init__(self, env: AnyEnv, num_envs: int | None = None, **arguments: Any) -> None:
+        envs = self.envs = batch_of(env, num_envs, **arguments)
+        self._emulated = isinstance(envs, EmulatedVectorEnv)
+        self._by_agent = (
+            envs.multi_agent if isinstance(envs, EmulatedVectorEnv) else isinstance(envs, MultiAgentVectorEnv)
+        )
+        self.agents: list[Any] = getattr(envs, "agents", ["agent_0"])
+        self.num_worlds, self.num_rows = envs.num_envs, envs.num_envs * len(self.agents)
+        if isinstance(envs, EmulatedVectorEnv):
+            packings = envs._block.observation_packings
+        else:
+            packings = [ObservationPacking(own, "observation") for own in self._each(envs.single_observation_space)]
+        self._observations = ObservationRows(packings)
+        self._actions = ActionRows(self._each(envs.single_action_space), self.num_worlds)
+        self.single_observation_space, self.single_action_space = self._observations.space, self._actions.space
+        shape, dtype = (self.num_rows, *self.single_observation_space.shape), self.single_observation_space.dtype
+        self._pool, self._final_pool = ArrayPool(shape, dtype, False), ArrayPool(shape, dtype, False)
+        self.acting: NDArray[np.bool_] = np.ones(self.num_rows, bool)
+
+    def _each(self, values: Any) -> list[Any]:
+        return [values[agent] for agent in self.agents] if self._by_agent else [values]
+
+    def _present(self, info: dict[str, Any]) -> NDArray[np.bool_]:
+        """A PettingZoo game may leave out agents that have not yet joined."""
+        return info["agent_mask"].T.flatten() if self._emulated else np.ones(self.num_rows, bool)
+
+    def reset(self, *, seed: Seeds = None, options: Any = None) -> tuple[NDArray[Any], dict[str, Any]]:
+        """Start new episodes in all worlds. The seeds, the options and the info are by world."""
+        observations, info = self.envs.reset(seed=seed, options=options)
+        rows = self._pool.take()
+        self._observations.join(self._each(observations), rows)
+        if self._by_agent:
+            self.acting = self._present(info)
+        return rows, info
+
+    def step(self, actions: Any, out: Any = None) -> Step:
+        """Step every world, with an action for each row.
+
+        Returns
+        -------
+        observations : array, shape (num_rows, *single_observation_space.shape)
+            They are written to ``out``, an array or a CPU tensor, if it is given.
+        rewards : float32 array, shape (num_rows,)
+        terminated, truncated : bool arrays, shape (num_rows,)
+        info : dict
+            ``"final_obs"`` has every row's observation from before any restart. The rest is by world.
+        """
+        return self._step(actions, out, lambda result: result)
+
+    def _step(self, actions: Any, out: Any, finish: Callable[[Step], Any]) -> Any:
+        """``finish`` sees the step even if some worlds failed, since the others have moved."""
+        rows = self._pool.take() if out is None else self._pool.substitute(out, "out")
+        if self._by_agent:
+            actions = dict(zip(self.agents, self._actions.split(actions), strict=True))
+            shares = np.split(rows, len(self.agents))
+            out = dict(zip(self.agents, shares, strict=True)) if self._observations.packing else None
+        else:
+            actions, out = actions if self._actions.unchanged else self._actions.split(actions)[0], rows
+        try:
+            result = self.envs.step_auto_reset(actions, out)
+        except StepError as error:
+            error.result = finish(self._joined(error.result, rows))
+            raise
+        return finish(self._joined(result, rows))
+
+    def _joined(self, result: Step, rows: NDArray[Any]) -> Step:
+        observations, rewards, terminated, truncated, info = result
+        if not self._by_agent:
+            return rows, rewards.astype(np.float32, copy=False), terminated, truncated, info
+        if not self._observations.packing:
+            self._observations.join(self._each(observations), rows)
+        finals = self._final_pool.take()
+        self._observations.join(self._each(info["final_obs"]), finals)
+        rewards = np.concatenate(self._each(rewards), dtype=np.float32)
+        terminated, truncated = np.concatenate(self._each(terminated)), np.concatenate(self._each(truncated))
+        idle, restarted = ~self.acting, np.tile(info["_final_obs"], len(self.agents))
+        self.acting = (restarted | ~(terminated | truncated)) & self._present(info)
+        rows[~self.acting] = finals[idle] = 0
+        return rows, rewards, terminated | idle, truncated & ~idle, info | {"final_obs": finals}
+
+    def _infos(self, info: dict[str, Any]) -> list[dict[Any, Any]]:
+        """A batched info as a dict for each row. What belongs to a world goes to all its agents."""
+        hidden = "final_obs", "final_info", *(["agent_mask"] if self._by_agent else [])
+        worlds = split_infos({key: value for key, value in info.items() if key not in hidden}, self.num_worlds)
+        if not self._by_agent:
+            return worlds
+        if isinstance(self.envs, EmulatedVectorEnv):
+            shared = [{key: value for key, value in world.items() if key not in self.agents} for world in worlds]
+            return [
+                both | world.get(agent, {}) for agent in self.agents for both, world in zip(shared, worlds, strict=True)
+            ]
+        fields = self.envs.engine._layout.fields
+        return [
+            {name: value[a] if fields[name].by_agent else value for name, value in world.items()}
+            for a in range(len(self.agents))
+            for world in worlds
+        ]
+
+    def episode_stats(self) -> EpisodeStats:
+        """The batch's statistics since the last call. With several agents, the mean return is a dict by agent."""
+        return self.envs.episode_stats()
+
+    def close(self) -> None:
+        self.envs.close()

@@ -1,0 +1,197 @@
+"""A batch as a Stable-Baselines3 vector environment. Importing this imports Stable-Baselines3."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecEnv
+
+from operant.adapters._batches import AnyEnv
+from operant.adapters._emulation import attributes
+from operant.adapters._emulation.env import EmulatedVectorEnv
+from operant.adapters._rows import AgentRows
+from operant.engine import ArgumentError
+from operant.engine._arguments import is_integer, whole_number
+from operant.engine.errors import unknown
+from operant.vector._base import Step
+
+Indices = int | Iterable[int] | None
+
+
+def _readable(leaf: Any) -> Any:
+    """The space itself if Stable-Baselines3 can one-hot encode it, or else a Box of the same values."""
+    if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete) and (np.any(leaf.start) or np.ndim(leaf.start) > 1):
+        sizes = leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
+        return spaces.Box(np.atleast_1d(leaf.start), np.atleast_1d(leaf.start + sizes - 1), dtype=leaf.dtype.type)
+    if isinstance(leaf, spaces.Box) and not leaf.shape:
+        return spaces.Box(leaf.low.reshape(1), leaf.high.reshape(1), dtype=leaf.dtype.type)
+    return leaf
+
+
+class OperantVecEnv(VecEnv):
+    """What ``operant.sb3_env`` builds.
+
+    Attributes
+    ----------
+    envs : VectorEnv, MultiAgentVectorEnv or EmulatedVectorEnv
+        The batch underneath.
+    agents : list
+        Agent ``a`` of world ``i`` has row ``a * envs.num_envs + i``.
+    """
+
+    def __init__(self, env: AnyEnv, num_envs: int | None, **arguments: Any) -> None:
+        rows = self._rows = AgentRows(env, num_envs, **arguments)
+        self.envs, self.agents, self.num_envs = rows.envs, rows.agents, rows.num_rows
+        packing = rows._observations.packing
+        self._packing = None if packing is None or isinstance(packing.space, spaces.Box) else packing
+        self._leaves = {"": _readable(rows.single_observation_space)}
+        if self._packing:
+            self._leaves = {"/".join(map(str, leaf.path)): _readable(leaf.space) for leaf in self._packing.leaves}
+        self._nested = bool(self._packing and self._packing.leaves[0].path)
+        observation_space = spaces.Dict(list(self._leaves.items())) if self._nested else self._leaves[""]
+        super().__init__(rows.num_rows, observation_space, rows.single_action_space)
+        self.metadata |= {key: value for key, value in self.envs.metadata.items() if key == "render_fps"}
+        # A Monitor inside knows better, since the wrappers outside it may clip rewards or split episodes.
+        self._monitored = isinstance(self.envs, EmulatedVectorEnv) and all(
+            self.envs._each(attributes.is_wrapped, Monitor)
+        )
+        self._returns, self._lengths = np.zeros(rows.num_rows), np.zeros(rows.num_rows, int)
+        self._actions: Any = None
+        self._began = time.monotonic()
+
+    def _unpacked(self, rows: NDArray[Any]) -> Any:
+        parts = self._packing.split(rows) if self._packing else [rows]
+        shaped = {
+            key: np.ascontiguousarray(part).reshape(len(rows), *space.shape)
+            for (key, space), part in zip(self._leaves.items(), parts, strict=True)
+        }
+        return shaped if self._nested else shaped[""]
+
+    def seed(self, seed: int | None = None) -> list[int | None]:
+        """Give world ``i`` the seed ``seed + i`` at the next reset, and return the seed of each row's world."""
+        self._seeds: list[int | None] = super().seed(seed)[: self._rows.num_worlds] * len(self.agents)
+        return self._seeds
+
+    def reset(self) -> Any:
+        worlds = self._rows.num_worlds
+        options = self._options[:worlds] if any(self._options) else None
+        observations, info = self._rows.reset(seed=self._seeds[:worlds], options=options)
+        self._reset_seeds()
+        self._reset_options()
+        self.reset_infos = self._rows._infos(info)
+        self._returns[:] = self._lengths[:] = 0
+        self._actions = None
+        return self._unpacked(observations)
+
+    def step_async(self, actions: Any) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> tuple[Any, NDArray[np.float32], NDArray[np.bool_], list[dict[str, Any]]]:
+        if self._actions is None:
+            raise ArgumentError("there are no actions to take, so call step_async(actions) before step_wait()")
+        actions, self._actions, acted = self._actions, None, self._rows.acting
+        return self._rows._step(actions, None, lambda result: self._report(result, acted))
+
+    def _report(self, result: Step, acted: NDArray[np.bool_]) -> Any:
+        observations, rewards, terminated, truncated, info = result
+        # A stretch of padding counts as one episode, without statistics, that ends when the agent acts again.
+        dones = (terminated | truncated) & (acted | self._rows.acting)
+        self._returns += rewards
+        self._lengths += acted
+        infos = self._rows._infos(info)
+        if "final_info" in info:
+            final_infos = self._rows._infos(info["final_info"])
+            for row in np.flatnonzero(np.tile(info["_final_obs"], len(self.agents))).tolist():
+                self.reset_infos[row], infos[row] = infos[row], final_infos[row]
+        ended = np.flatnonzero(dones)
+        finals = self._unpacked(info["final_obs"][ended])
+        seconds = round(time.monotonic() - self._began, 6)
+        for k, row in enumerate(ended.tolist()):
+            own = infos[row]
+            own["terminal_observation"] = {key: part[k] for key, part in finals.items()} if self._nested else finals[k]
+            own["TimeLimit.truncated"] = bool(truncated[row] and not terminated[row])
+            if acted[row] and not self._monitored:
+                own.setdefault("episode", {"r": float(self._returns[row]), "l": int(self._lengths[row]), "t": seconds})
+                self._returns[row] = self._lengths[row] = 0
+        return self._unpacked(observations), rewards.copy(), dones, infos
+
+    def _chosen(self, indices: Indices) -> list[int]:
+        listed: Any = range(self.num_envs) if indices is None else [indices] if is_integer(indices) else indices
+        return [whole_number(row, "an index", -self.num_envs, self.num_envs - 1) % self.num_envs for row in listed]
+
+    def _worlds(self, indices: Indices) -> list[int]:
+        return [row % self._rows.num_worlds for row in self._chosen(indices)]
+
+    def _visit(self, envs: EmulatedVectorEnv, indices: Indices, function: Any, *arguments: Any) -> list[Any]:
+        """Call once for each world, however many of its rows are named."""
+        calls = dict.fromkeys(worlds := self._worlds(indices), arguments)
+        found = dict(zip(calls, envs._visit(function, calls), strict=True))
+        return [found[world] for world in worlds]
+
+    def _field(self, name: str, indices: Indices) -> list[Any]:
+        engine = self.envs.engine  # type: ignore[union-attr]
+        fields = engine._layout.fields
+        if name not in fields:
+            raise AttributeError(unknown(f"{engine._layout.name} field", name, fields))
+        values = engine.field(name).copy()
+        places = (divmod(row, self._rows.num_worlds) for row in self._chosen(indices))
+        return [values[world, a] if fields[name].by_agent else values[world] for a, world in places]
+
+    def has_attr(self, attr_name: str) -> bool:
+        if isinstance(self.envs, EmulatedVectorEnv):
+            return all(self.envs._each(attributes.has, attr_name))
+        return super().has_attr("action_mask" if attr_name == "action_masks" else attr_name)
+
+    def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
+        """A native world's field, or an emulated environment's attribute."""
+        if attr_name in ("render_mode", "metadata"):
+            return [getattr(self.envs, attr_name) for _ in self._chosen(indices)]
+        if isinstance(self.envs, EmulatedVectorEnv):
+            return self._visit(self.envs, indices, attributes.get, attr_name)
+        if attr_name in ("observation_space", "action_space", "spec"):
+            return [getattr(self, attr_name, None) for _ in self._chosen(indices)]
+        return self._field(attr_name, indices)
+
+    def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
+        """Set a native world's parameter or state field, or an emulated environment's attribute."""
+        if isinstance(self.envs, EmulatedVectorEnv):
+            self._visit(self.envs, indices, attributes.put, attr_name, value)
+        else:
+            self._field(attr_name, [])
+            self.envs.engine.set_field(attr_name, value, self._mask(indices))
+
+    def _mask(self, indices: Indices) -> NDArray[np.bool_]:
+        return np.isin(np.arange(self._rows.num_worlds), self._worlds(indices))
+
+    def env_method(self, method_name: str, *args: Any, indices: Indices = None, **kwargs: Any) -> list[Any]:
+        """An emulated environment's method. Native worlds have ``render``, ``set_params`` and ``action_masks``."""
+        if isinstance(self.envs, EmulatedVectorEnv):
+            return self._visit(self.envs, indices, attributes.call, method_name, args, kwargs)
+        rows = self._chosen(indices)
+        if method_name == "render":
+            return [self.envs.render_world(world) for world in self._worlds(rows)]
+        if method_name == "action_masks":
+            return [mask.astype(bool) for mask in self._field("action_mask", rows)]
+        if method_name == "set_params":
+            self.envs.set_params(self._mask(rows), *args, **kwargs)
+            return [None] * len(rows)
+        raise AttributeError(unknown("method", method_name, ["render", "set_params", "action_masks"]))
+
+    def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
+        """True for ``Monitor``, whose statistics every row has."""
+        if isinstance(self.envs, EmulatedVectorEnv) and wrapper_class is not Monitor:
+            return self._visit(self.envs, indices, attributes.is_wrapped, wrapper_class)
+        return [wrapper_class is Monitor for _ in self._chosen(indices)]
+
+    def get_images(self) -> list[Any]:
+        """One frame for each world."""
+        return list(self.envs.render() or [None] * self._rows.num_worlds)
+
+    def close(self) -> None:
+        self.envs.close()
