@@ -66,6 +66,7 @@ _WORLD_LOOP = re.compile(
     re.MULTILINE,
 )
 _INDEPENDENT = "#if defined(__GNUC__) && !defined(__clang__)\n#pragma GCC ivdep\n#endif\n"
+_UNASSIGNED = re.compile(r'\{(PyErr_SetString\(PyExc_AttributeError, ?"Memoryview is not initialized"\);)')
 
 
 @dataclass(frozen=True)
@@ -159,16 +160,16 @@ def detect_toolchain() -> Toolchain:
     )
 
 
-def mark_world_loops(c_file: Path) -> None:
-    """Tell the C compiler that the turns of each ``for i in range(start, stop)`` loop are independent.
-
-    The kernel contract promises it, and Cython has no way to say it. Without the pragma the
-    compiler tests every pair of fields for overlap on each call, and gives up on large kernels.
-    """
+def amend(c_file: Path) -> None:
+    """Add to Cython's C what Cython has no way to say."""
     text = c_file.read_text(encoding="utf-8")
-    marked = _WORLD_LOOP.sub(lambda match: match[1] + _INDEPENDENT + match[2], text)
-    if marked != text:
-        c_file.write_text(marked, encoding="utf-8")
+    # The contract promises that the turns of a `for i in range(start, stop)` loop are independent. Without
+    # the pragma the compiler tests every pair of fields for overlap on each call, and gives up on large kernels.
+    amended = _WORLD_LOOP.sub(lambda match: match[1] + _INDEPENDENT + match[2], text)
+    # Cython raises this error of a bounds-checked build without the GIL, which is a crash.
+    amended = _UNASSIGNED.sub(r"{PyGILState_STATE gil = PyGILState_Ensure(); \1 PyGILState_Release(gil);", amended)
+    if amended != text:
+        c_file.write_text(amended, encoding="utf-8")
 
 
 def make_extension(name: str, sources: Sequence[str], toolchain: Toolchain) -> Extension:
@@ -202,7 +203,7 @@ def translate(
         **options,
     )
     for extension in translated:
-        mark_world_loops(Path(next(iter(extension.sources))))
+        amend(Path(next(iter(extension.sources))))
     return translated
 
 

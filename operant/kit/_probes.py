@@ -31,13 +31,12 @@ def _brief(steps: int) -> int:
 
 def memory(env: Entry, steps: int) -> Faults:
     """Reach as many indices as it can. A bounds-checked build reports the bad ones by itself."""
-    for seeds in SEEDS, SEEDS[:1]:
-        trial = Trial(env, seeds, rough=True)
+    for seeds, rough in (SEEDS, True), (SEEDS[:1], True), (SEEDS, False):
+        trial = Trial(env, seeds, rough=rough)
         for _ in range(steps):
-            with contextlib.suppress(StepError):  # a fair answer to such actions
+            with contextlib.suppress(StepError):  # no fault of memory; `values` reports it for allowed actions
                 trial.step()
             trial.restart_ended()
-    Trial(env, SEEDS).skip(steps)
     yield from ()
 
 

@@ -115,7 +115,8 @@ class _Reader:
         said, spans = self.said.get(loop), self.c.reached(loop)
         widths = [int(width) for text in said or () for width in re.findall(r"using (\d+) byte", text)]
         lanes = [int(count) for text in said or () for count in re.findall(r"vectorization width: (\d+)", text)]
-        if widths or lanes:
+        # Clang counts a loop as vectorized even if it then calls the C library once for each lane.
+        if (widths or lanes) and not self.places(_LIBM, spans):
             verdict = f"vectorized, {max(lanes)} at a time" if lanes else _by_bytes(max(widths))
             mixed = dict.fromkeys(self._where(n) for n in sorted(self.promotions) if any(n in span for span in spans))
             advice = (

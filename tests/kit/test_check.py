@@ -21,7 +21,7 @@ def report_on(name, **arguments):
 @pytest.mark.parametrize(
     ("name", "check", "words"),
     [
-        ("LeavesItsSpace", "values", "after 20 steps in the world seeded 101, but must be within its space"),
+        ("LeavesItsSpace", "values", "after 20 steps in the world seeded 102, but must be within its space"),
         ("NotFinite", "values", "the reward is nan"),
         ("BreaksItsBounds", "values", "count is 32 after 16 steps in the world seeded 100, but must be at most 30"),
         ("NoMoveLeft", "values", "the number of allowed actions is 0"),
