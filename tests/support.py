@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -14,13 +15,14 @@ import operant
 ROOT = Path(__file__).parent.parent
 TASKS = ["CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"]
 MODES = ["SameStep", "NextStep", "Disabled"]
+SEARCH_PATH = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
 
 
 def random_actions(space, steps, worlds, seed=0):
     """Actions with axes time and world. A world's actions do not depend on how many worlds there are."""
     draws = np.random.default_rng(seed).random((worlds, steps, *space.shape)).swapaxes(0, 1)
-    if hasattr(space, "n"):
-        return (draws * space.n).astype(np.int64)
+    if hasattr(space, "n") or hasattr(space, "nvec"):
+        return (draws * getattr(space, "nvec", getattr(space, "n", 0))).astype(np.int64)
     return (3 * (draws - 0.5) * np.minimum(space.high, 1)).astype(np.float32)
 
 
@@ -60,7 +62,7 @@ def python(code, *arguments, cwd=None, check=True, timeout=120, **environment):
     done = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
         cwd=cwd or ROOT,
-        env={**os.environ, "PYTHONPATH": str(ROOT / "tests"), **environment},
+        env={**os.environ, "PYTHONPATH": SEARCH_PATH, **environment},
         capture_output=True,
         text=True,
         timeout=timeout,
@@ -72,3 +74,10 @@ def python(code, *arguments, cwd=None, check=True, timeout=120, **environment):
 def line_of(path, text):
     """The number of the first line that holds this text."""
     return next(n for n, line in enumerate(path.read_text().splitlines(), 1) if text in line)
+
+
+def copy_source(target):
+    """What a build needs, unbuilt."""
+    shutil.copytree(ROOT / "operant", target / "operant", ignore=shutil.ignore_patterns("*.so", "__pycache__"))
+    for name in "setup.py", "pyproject.toml", "MANIFEST.in", "README.md", "LICENSE":
+        shutil.copy(ROOT / name, target)

@@ -1,0 +1,32 @@
+import pytest
+
+import operant
+
+from support import ROOT
+
+KERNEL = str(ROOT / "examples/package/slider/kernel.pyx")
+
+
+def test_it_has_the_engines_flags_and_the_users_settings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "kernel.pyx").write_text('include "constants.pxi"\n')
+    (tmp_path / "constants.pxi").write_text("cdef const float DT = 0.1\n")
+    module = operant.extension("maze.kernel", "kernel.pyx", libraries=["z"], extra_compile_args=["-DFAST"])
+    assert {"-O3", "-ffp-contract=off", "-DFAST"} <= set(module.extra_compile_args)
+    assert module.libraries == ["z"]
+    assert {"kernel.pyx", "constants.pxi"} <= set(module.depends)
+
+
+@pytest.mark.parametrize(
+    ("name", "sources", "settings", "message"),
+    [
+        ("my maze", KERNEL, {}, "name looks like 'maze'"),
+        ("maze", [], {}, "has one .pyx file"),
+        ("maze", [KERNEL, KERNEL], {}, "has one .pyx file"),
+        ("maze", KERNEL, {"libraries": "z"}, "this is libraries='z'"),
+        ("maze", KERNEL, {"librarys": ["z"]}, "this is librarys="),
+    ],
+)
+def test_bad_arguments(name, sources, settings, message):
+    with pytest.raises(operant.ConfigError, match=message):
+        operant.extension(name, sources, **settings)
