@@ -4,7 +4,7 @@ from operant import _guard  # noqa: F401  (first: nothing compiled for another C
 
 # isort: split
 from operant import classic, lattice, orbital  # noqa: F401  (each registers its environments)
-from operant.adapters import parallel_env
+from operant.adapters import AgentRows, WorkerError, emulate, parallel_env, puffer_env, sb3_env
 from operant.engine import (
     ArgumentError,
     BatchedEngine,
@@ -29,17 +29,20 @@ from operant.engine import (
     WorldMetrics,
     batched,
 )
-from operant.kit import CheckError, CheckReport, CompileError, check, extension, load
+from operant.evaluation import CancelToken, Model, RandomModel, RunCancelled, RunHooks, RunOptions, RunResult, View, run
+from operant.kit import CheckError, CheckReport, CompileError, check, extension, load, load_kernel
 from operant.vector import MultiAgentVectorEnv, VectorEnv, list_envs, make, make_multi, register
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AgentRows",
     "ArgumentError",
     "BatchError",
     "BatchResult",
     "BatchedEngine",
     "BusyError",
+    "CancelToken",
     "Canvas",
     "CheckError",
     "CheckReport",
@@ -49,25 +52,38 @@ __all__ = [
     "Description",
     "EpisodeStats",
     "Kernel",
+    "Model",
     "MultiAgentVectorEnv",
     "ObsEntry",
     "ObsMetadata",
     "ObsSpec",
     "ObserveError",
+    "RandomModel",
     "ResetMask",
     "ResetNeededError",
+    "RunCancelled",
+    "RunHooks",
+    "RunOptions",
+    "RunResult",
     "StepError",
     "TooLargeError",
     "VectorEnv",
+    "View",
+    "WorkerError",
     "WorldConfig",
     "WorldMetrics",
     "batched",
     "check",
+    "emulate",
     "extension",
     "list_envs",
     "load",
+    "load_kernel",
     "make",
     "make_multi",
     "parallel_env",
+    "puffer_env",
     "register",
+    "run",
+    "sb3_env",
 ]
