@@ -136,3 +136,18 @@ class Musical(pettingzoo.ParallelEnv):
         )
         self.agents = [agent for agent in self.agents if not leaving[agent]]
         return result
+
+
+class Late(Musical):
+    """Zoe starts alone, Ada joins after one step, and Max never comes."""
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.age = ["zoe"], 0
+        return self.look(), {}
+
+    def step(self, actions):
+        result = super().step(actions)
+        if self.age == 1:
+            self.agents.append("ada")
+            result[0].update(self.look())
+        return result

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector.utils import iterate
-from python_envs import Musical, Recycler, Trouble, cartpole
+from python_envs import Late, Musical, Recycler, Trouble, cartpole
 
 import operant
 
@@ -143,18 +143,6 @@ def test_agents_keep_their_rows_as_they_leave(mode, workers):
 
 
 def test_an_agent_may_join_late_or_never():
-    class Late(Musical):
-        def reset(self, seed=None, options=None):
-            self.agents, self.age = ["zoe"], 0
-            return self.look(), {}
-
-        def step(self, actions):
-            result = super().step(actions)
-            if self.age == 1:
-                self.agents.append("ada")
-                result[0].update(self.look())
-            return result
-
     envs = operant.emulate(Late, autoreset_mode="Disabled")
     masks, done = [envs.reset()[1]["agent_mask"][0].tolist()], []
     for _ in range(3):

@@ -96,7 +96,18 @@ def test_tensors_unpack_too():
         envs.unpack(torch.from_numpy(rows).float())
 
 
-@pytest.mark.parametrize("odd", [spaces.Text(5), spaces.Sequence(Discrete(2)), spaces.Graph(Discrete(2), None)])
+@pytest.mark.parametrize("workers", [0, 1])
+def test_observed_text_unpacks_as_strings(workers):
+    space = spaces.Dict(x=Box(-1, 1, (3,)), said=spaces.Text(4, min_length=0, charset="aß🙂"))
+    envs, direct = operant.emulate(lambda: Recycler(space), 8, workers), Recycler(space)
+    found = envs.unpack(envs.reset(seed=0)[0])["said"]
+    assert found.tolist() == [direct.reset(seed=seed)[0]["said"] for seed in range(8)]
+    envs.close()
+    with pytest.raises(operant.ConfigError, match="action_space is Text"):
+        operant.emulate(lambda: Recycler(action_space=spaces.Text(5)))
+
+
+@pytest.mark.parametrize("odd", [spaces.Sequence(Discrete(2)), spaces.Graph(Discrete(2), None)])
 def test_an_unsupported_space_is_named(odd):
     inside = spaces.Dict(fine=NESTED, chat=spaces.Tuple([odd]))
     with pytest.raises(operant.ConfigError, match=rf"observation_space\['chat'\]\[0\] is {type(odd).__name__}"):

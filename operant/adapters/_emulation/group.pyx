@@ -10,6 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from operant.adapters._emulation.block import Traits
+from operant.adapters._emulation.packing import Letters
 from operant.engine.errors import ConfigError
 
 cnp.import_array()
@@ -53,6 +54,8 @@ cdef class LeafWriter:
         return True
 
     cdef object converted(self, value):
+        if isinstance(self.leaf.space, Letters):
+            return self.leaf.space.encode(value, f"{self.name}{self.leaf.place}")
         given = np.asarray(value)
         if given.shape != self.shape and given.squeeze().shape != tuple([n for n in self.shape if n != 1]):
             raise ValueError(f"{self.name}{self.leaf.place} has shape {given.shape}, but its space is "

@@ -42,6 +42,26 @@ class Leaf(NamedTuple):
         return nested
 
 
+class Letters(spaces.Box):
+    """A Text space as it is packed: code points, and then zeros."""
+
+    def __init__(self, text: spaces.Text) -> None:
+        super().__init__(0, sys.maxunicode, (max(1, text.max_length),), np.int32)
+
+    def encode(self, value: Any, name: str) -> NDArray[np.int32]:
+        if not isinstance(value, str) or len(value) > self.shape[0]:
+            raise ValueError(f"{name} must be a string of at most {self.shape[0]} characters, but is {value!r:.80}")
+        return np.array([value], f"U{self.shape[0]}").view(np.int32)
+
+
+def _with_letters(space: Space[Any]) -> Space[Any]:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, _with_letters(part)) for key, part in _parts(space)])
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(map(_with_letters, space.spaces))
+    return Letters(space) if isinstance(space, spaces.Text) else space
+
+
 def _place(path: tuple[Any, ...]) -> str:
     return "".join(f"[{key!r}]" for key in path)
 
@@ -58,7 +78,7 @@ def _record(space: Space[Any], name: str) -> np.dtype[Any]:
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         raise ConfigError(
             f"{name} is {space!r:.200}, and a {type(space).__name__} does not fit a row of fixed size. The spaces "
-            "that do are Box, Discrete, MultiDiscrete, MultiBinary, and any Dict or Tuple of them."
+            "that do are Box, Discrete, MultiDiscrete, MultiBinary, observed Text, and any Dict or Tuple of them."
         )
     prefix = "f" if isinstance(space, spaces.Tuple) else ""
     fields = [(f"{prefix}{key}", _record(part, f"{name}[{key!r}]")) for key, part in _parts(space)]
@@ -111,7 +131,8 @@ class ObservationPacking(Packing):
     """A Box stays as it is. Anything else is a flat Box of its leaves' common dtype, or else of bytes."""
 
     def __init__(self, space: Space[Any], name: str) -> None:
-        super().__init__(space, name)
+        super().__init__(_with_letters(space), name)
+        self.space = space
         dtype, *others = {leaf.space.dtype for leaf in self.leaves}
         self.as_bytes = bool(others)
         if isinstance(space, spaces.Box):
@@ -145,7 +166,11 @@ class ObservationPacking(Packing):
         return parts
 
     def unpack(self, rows: Any) -> Any:
-        return nest(self.space, iter(self.split(rows)))
+        parts = self.split(rows)
+        for k, leaf in enumerate(self.leaves):
+            if isinstance(leaf.space, Letters) and isinstance(parts[k], np.ndarray):  # a tensor keeps the code points
+                parts[k] = np.ascontiguousarray(parts[k], np.int32).view(f"U{leaf.size}")[..., 0]
+        return nest(self.space, iter(parts))
 
 
 class ActionPacking(Packing):
