@@ -21,7 +21,7 @@ from operant.evaluation._planner import ChunkPlanner, Planner, Prefetcher, Prefe
 from operant.evaluation._predictor import Predictor
 from operant.evaluation._progress import Progress
 from operant.evaluation._results import RunResult
-from operant.evaluation._sources import AgentsError, Wanted, is_built, open_worlds
+from operant.evaluation._sources import AgentsError, Wanted, is_built, open_worlds, registered_name
 from operant.evaluation._telemetry import Telemetry
 
 
@@ -117,6 +117,7 @@ class Session:
         frames = self._view is not None and self._view.source == "render"
         wanted = Wanted(options._count, by_agent, job.num_envs, job.threads, job.params, frames)
         worlds = open_worlds(job.env, wanted, self._built.append)
+        worlds.name = registered_name(job.env) or worlds.name
         if worlds.agents and not by_agent:
             raise AgentsError(worlds.agents)
         if by_agent and (not worlds.agents or set(job.model) != set(worlds.agents)):

@@ -64,10 +64,11 @@ def run_on_ray(job: Job, address: str | bool, shards: int | None) -> RunResult:
         raise ValueError(f"shards must be at most {_MOST_SHARDS:,}, but is {shards:,}")
     import_ray()
     none = replace(options, episodes=0, seeds=None, cancel=None, close_env=False)
-    remote = replace(job, env=resolve(job.env), options=none, progress=False)
+    idle = replace(job, options=none, progress=False)
     # A run of no episodes checks everything here, before Ray is asked for anything.
-    empty = Session(remote).play()
-    payload = _payload(replace(remote, options=replace(none, workflow_edition=empty.workflow_edition)))
+    empty = Session(idle).play()
+    settled = replace(none, workflow_edition=empty.workflow_edition)
+    payload = _payload(replace(idle, env=resolve(job.env), options=settled))
 
     began, outcome, done = time.perf_counter(), Outcome(), dict[int, Shard]()
     outcome.attempt([lambda: _gather(job, payload, address, shards, done)] if options._count else [])

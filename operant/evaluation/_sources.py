@@ -51,6 +51,12 @@ def resolve(env: Any) -> Any:
     return gymnasium.registry[env]
 
 
+def registered_name(env: Any) -> str | None:
+    """The full id of one of Operant's environments, whose kernel does not know it."""
+    name = full_id(env.rpartition(":")[2]) if isinstance(env, str) else None
+    return name if name in ENTRIES else None
+
+
 def is_native(env: Any) -> bool:
     return issubclass(env, Kernel) if isinstance(env, type) else isinstance(env, Entry | Description)
 

@@ -54,8 +54,9 @@ def test_an_id_of_gymnasiums_with_params():
 
 
 def test_params_reach_a_kernel():
-    assert run(idle, "Pendulum-v1", params={"g": 1.0}) == run(idle, operant.make("Pendulum-v1", g=1.0))
-    assert run(idle, "Pendulum-v1", params={"g": 1.0}) != run(idle, "Pendulum-v1")
+    result = run(idle, "Pendulum-v1", params={"g": 1.0})
+    assert result.episodes == run(idle, operant.make("Pendulum-v1", g=1.0)).episodes
+    assert result != run(idle, "Pendulum-v1") and result.env == "operant/Pendulum-v1"
 
 
 def test_a_model_sees_nested_observations_as_the_environment_gave_them():

@@ -1,0 +1,215 @@
+"""Score a model over seeded episodes."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import contextlib
+import dataclasses
+import functools
+import os
+import pkgutil
+import re
+import runpy
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import operant
+from operant.cli._options import count, environment
+from operant.evaluation import CancelToken, RandomModel, RunCancelled, RunOptions, RunResult
+from operant.evaluation._formats import writer_for
+from operant.evaluation._options import as_view
+from operant.evaluation._results import printable
+from operant.evaluation._sources import AgentsError
+
+_OBJECT = "MODULE:NAME or FILE.py:NAME"
+_TIMED_OUT, _INTERRUPTED, _TERMINATED = 124, 130, 143
+
+
+def _integer(text: str) -> int:
+    if not re.fullmatch(r"-?(\d{1,30}|\d{1,3}([,_]\d{3}){1,9})", text):
+        raise argparse.ArgumentTypeError(f"must be a whole number, but is {text!r:.80}")
+    return int(text.replace(",", ""))
+
+
+def _seeds(text: str) -> range | list[int]:
+    try:
+        if ":" in text:
+            return range(*map(int, text.split(":")))
+        return [int(seed) for seed in text.replace(",", " ").split()]
+    except (TypeError, ValueError):
+        raise argparse.ArgumentTypeError(f"must look like 3,1,4 or 100:200, but is {text!r:.80}") from None
+
+
+def _delay(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= 1e9:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"must be above 0 and at most 1e9 seconds, but is {text!r:.80}")
+
+
+def _parameter(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.isidentifier():
+        raise argparse.ArgumentTypeError(f"must look like NAME=VALUE, but is {text!r:.80}")
+    try:
+        return name, ast.literal_eval(value)
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return name, {"true": True, "false": False}.get(value, value)
+
+
+def _output(text: str) -> Path:
+    """Checked now, so that a long run is not lost to a typing error."""
+    try:
+        writer_for(path := Path(text))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"must be a file in a folder that can be written, but is {text!r}")
+    return path
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Exit status: 0 done, 1 the model, environment or a hook failed, 2 bad input, "
+        f"{_TIMED_OUT} --cancel-after, {_INTERRUPTED} Ctrl-C, {_TERMINATED} SIGTERM."
+    )
+    parser.add_argument("model", metavar="MODEL", help=f"random, {_OBJECT}")
+    parser.add_argument("env", metavar="ENV", help=f"an id, FILE.pyx, FILE.pyx:Class, {_OBJECT}")
+    either = argparse.BooleanOptionalAction
+
+    add = parser.add_argument_group("what to play").add_argument
+    add("-e", "--episodes", type=_integer, metavar="N", help="default: the number of seeds, else 1")
+    add("--seeds", type=_seeds, help="one for each episode, as 3,1,4 or 100:200 (default: the trial numbers)")
+    add("--trial-index-base", type=_integer, metavar="N", help="the first trial number (default: 0)")
+    add("--max-episode-steps", type=_integer, metavar="N", help="default: 100,000")
+    add("--max-episode", type=float, metavar="SECONDS", help="wall time for each episode")
+    add("--cancel-after", type=_delay, metavar="SECONDS", help="wall time for the whole run")
+    add("--workflow-edition", metavar="NAME", help="default: the newest")
+    add("-p", "--param", type=_parameter, action="append", default=[], metavar="NAME=VALUE", help="for the environment")
+    add("--close-env", action=either, help="close ENV at the end, if it names one that is already built")
+
+    add = parser.add_argument_group("the model").add_argument
+    add("--instruction", metavar="TEXT", help="replaces every text input of the model's spec")
+    add("--execution-horizon", type=_integer, metavar="N", help="actions to play from each chunk (default: 1)")
+    add("--prefetch-lead", type=_integer, metavar="N", help="plan ahead once N actions remain (default: 0, off)")
+    add("--trust-entrypoints", action=either, help="import what the spec names (default: the model's setting)")
+
+    add = parser.add_argument_group("where to play").add_argument
+    add("-n", "--num-envs", type=count(10**12), metavar="N", help="episodes at once (default: up to 4,096)")
+    add("-t", "--threads", type=count(4096), metavar="N", help="default: chosen while it runs")
+    add("--ray", nargs="?", const=True, default=False, metavar="ADDRESS", help="default: a local Ray of its own")
+    add("--shards", type=count(10**12), metavar="N", help="Ray tasks (default: two for each CPU)")
+
+    add = parser.add_argument_group("what to show").add_argument
+    add("--json", action="store_true", help="print the whole result as JSON")
+    add("-o", "--output", type=_output, metavar="FILE", help="also save it, as .json or .csv")
+    add("--hooks", metavar="HOOKS", help=f"a RunHooks, as {_OBJECT}")
+    add("--progress", action=either, help="default: on a terminal")
+    add("--view", nargs="?", const="terminal", metavar="BACKEND", help="terminal (the default), http[:PORT] or both")
+    add("--view-source", metavar="ROLE", help="an image in the observation (default: the rendered frame)")
+    add("--view-fps", type=float, metavar="N", help="frames a second (default: 30)")
+    add("--view-pace", type=float, metavar="N", help="slow the run to N steps a second")
+
+
+def _names_an_object(text: str) -> bool:
+    return bool(re.fullmatch(r"(.+\.py|\w+(\.\w+)*):\w+(\.\w+)*", text, re.DOTALL))
+
+
+def _load(text: str, what: str, files: dict[Path, dict[str, Any]]) -> Any:
+    """A file runs once, and under a name that cannot be imported, so that Ray's workers are sent its code."""
+    if not _names_an_object(text):
+        raise ValueError(f"{what} must be {'random, ' * (what == 'MODEL')}{_OBJECT}, but is {text!r:.200}")
+    source, _, name = text.rpartition(":")
+    path = Path(source).resolve() if source.endswith(".py") else None
+    if (folder := str(path.parent if path else Path.cwd())) not in sys.path:
+        sys.path.insert(0, folder)
+    try:
+        if path is None:
+            return pkgutil.resolve_name(text)
+        if path not in files:
+            files[path] = runpy.run_path(str(path), run_name=f"operant_run_{len(files)}")
+        first, *rest = name.split(".")
+        if first not in files[path]:
+            raise AttributeError(f"the file defines no {first}")
+        return functools.reduce(getattr, rest, files[path][first])
+    except Exception as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+        raise ValueError(f"{what} {text} cannot be loaded: {type(error).__name__}: {error}{place}") from error
+
+
+def _options(arguments: argparse.Namespace, token: CancelToken) -> RunOptions:
+    given = {field.name: getattr(arguments, field.name, None) for field in dataclasses.fields(RunOptions)}
+    details = {name: getattr(arguments, f"view_{name}") for name in ("source", "fps", "pace")}
+    if details := {name: value for name, value in details.items() if value is not None}:
+        given["view"] = dataclasses.replace(as_view(arguments.view) or operant.View(), **details)
+    given |= {"hooks": None, "cancel": token}
+    return RunOptions(**{name: value for name, value in given.items() if value is not None})
+
+
+def _evaluate(arguments: argparse.Namespace, token: CancelToken) -> RunResult:
+    options, files = _options(arguments, token), dict[Path, dict[str, Any]]()
+    model = RandomModel() if arguments.model == "random" else _load(arguments.model, "MODEL", files)
+    is_object = _names_an_object(arguments.env) and ".pyx:" not in arguments.env.lower()
+    env = _load(arguments.env, "ENV", files) if is_object else environment(arguments.env)
+    if arguments.hooks is not None:
+        hooks = _load(arguments.hooks, "--hooks", files)
+        options = dataclasses.replace(options, hooks=hooks() if isinstance(hooks, type) else hooks)
+    settings = {name: getattr(arguments, name) for name in ("num_envs", "threads", "progress", "ray", "shards")}
+    play = functools.partial(operant.run, env=env, options=options, params=dict(arguments.param), **settings)
+    try:
+        return play(model=model)
+    except AgentsError as error:
+        agents = error.agents
+    return play(model=dict.fromkeys(agents, model))
+
+
+@contextlib.contextmanager
+def _cancelling(token: CancelToken, after: float | None) -> Iterator[list[int]]:
+    """Cancel on SIGTERM, or after a time. The list receives the exit status that says which."""
+    statuses: list[int] = []
+
+    def stop(status: int) -> None:
+        statuses.append(status)
+        token.cancel()
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: stop(_TERMINATED)))
+        if after is not None:
+            (timer := threading.Timer(after, stop, [_TIMED_OUT])).start()
+            stack.callback(timer.join)
+            stack.callback(timer.cancel)
+        yield statuses
+
+
+def run(arguments: argparse.Namespace) -> int:
+    token, status = CancelToken(), 0
+    # Whatever the model prints must not spoil the JSON.
+    quiet = contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout)
+    try:
+        with _cancelling(token, arguments.cancel_after) as statuses, quiet:
+            result = _evaluate(arguments, token)
+    except RunCancelled as error:
+        result, status = error.result, statuses[0] if statuses else 1
+    except (Exception, KeyboardInterrupt) as error:
+        if not hasattr(error, "partial_result"):  # it never began
+            if not isinstance(error, TypeError | ValueError | ImportError):
+                raise
+            print("operant: error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+            return 2
+        result, status = error.partial_result, _INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+        if status == 1:
+            traceback.print_exception(error)
+    try:
+        if arguments.output is not None:
+            result.save(arguments.output)
+    finally:
+        print(result.to_json() if arguments.json else result.summary())
+    return status
