@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+import gymnasium
+import pettingzoo
+
 from operant.adapters._emulation.crew import EnvFn
 from operant.adapters._emulation.env import EmulatedVectorEnv, emulate
 from operant.engine import ConfigError, Description, Kernel
@@ -28,6 +31,8 @@ def batch_of(env: Any, num_envs: int | None, **arguments: Any) -> Batch:
             given = ", ".join(arguments) or f"num_envs={num_envs!r}"
             raise ConfigError(f"{env!r} is already made, so it cannot take {given}. Give that to what made it.")
         return env
+    if isinstance(env, gymnasium.Env | pettingzoo.ParallelEnv):
+        raise ConfigError(f"{env!r:.200} is one environment, and a batch needs many, so pass a function that makes it")
     for name in {"autoreset_mode", "copy"} & set(arguments):
         raise ConfigError(f"this interface decides when worlds restart and who owns the arrays, so it takes no {name}")
     if num_envs is None:

@@ -179,3 +179,11 @@ def test_a_batch_too_large_for_a_memory_cap():
 def test_an_environment_whose_init_never_ran():
     with pytest.raises(RuntimeError, match="__init__ has not run"):
         operant.VectorEnv.__new__(operant.VectorEnv).step([0])
+
+
+def test_options_may_be_a_list_with_a_dict_for_each_world(probes):
+    envs = operant.make(probes.Walk, 3)
+    starts = envs.reset(options=[{"start": 5}, None, {"start": -3, "other": 1}])[0][:, 0]
+    assert np.floor(starts).tolist() == [5, 0, -3]
+    with pytest.raises(operant.ArgumentError, match="a list of 3"):
+        envs.reset(options=[{}])
