@@ -1,0 +1,110 @@
+"""Orbital elements, exact two-body motion and the constants of relative motion."""
+
+from operant.engine.maths64 cimport atan2, cos, fabs, sin, wrap_angle
+
+import numpy as np
+
+# Below this an eccentricity, or the sine of an inclination, is rounding error.
+cdef const double NEGLIGIBLE = 1e-13
+
+
+cdef Transition transition(double n, double dt) noexcept nogil:
+    cdef double angle = n * dt, s = sin(angle), c = cos(angle)
+    cdef double versine = 2 * sin(angle / 2) * sin(angle / 2)  # 1 - c, without the cancellation
+    return Transition(
+        xx=4 - 3 * c, xu=s / n, xv=2 * versine / n,
+        yx=6 * (s - angle), yu=-2 * versine / n, yv=(4 * s - 3 * angle) / n,
+        ux=3 * n * s, uu=c, uv=2 * s,
+        vx=-6 * n * versine, vu=-2 * s, vv=4 * c - 3,
+        zz=c, zw=s / n, wz=-n * s, ww=c)
+
+
+cdef double eccentric_anomaly(double mean_anomaly, double e) noexcept nogil:
+    """Newton's method, kept inside a bracket so that it converges for every |e| < 1."""
+    cdef double m = wrap_angle(mean_anomaly), anomaly = m, low = m - 1, high = m + 1, error, guess
+    cdef int _
+    for _ in range(100):
+        error = anomaly - e * sin(anomaly) - m
+        if error > 0:
+            high = anomaly
+        else:
+            low = anomaly
+        guess = anomaly - error / (1 - e * cos(anomaly))
+        if fabs(guess - anomaly) < 1e-14:
+            return guess
+        anomaly = guess if low < guess < high else (low + high) / 2
+    return anomaly
+
+
+cdef Body from_elements(Elements k) noexcept nogil:
+    cdef double anomaly = eccentric_anomaly(k.mean_anomaly, k.e), s = sin(anomaly), c = cos(anomaly)
+    cdef double beta = sqrt(1 - k.e * k.e), speed = sqrt(MU_KEPLER / k.a) / (1 - k.e * c)
+    cdef Vec node = Vec(cos(k.raan), sin(k.raan), 0)
+    cdef Vec apex = Vec(-node.y * cos(k.inclination), node.x * cos(k.inclination), sin(k.inclination))
+    cdef Vec p = along(times(cos(k.perigee), node), sin(k.perigee), apex)
+    cdef Vec q = along(times(-sin(k.perigee), node), cos(k.perigee), apex)
+    return Body(along(times(k.a * (c - k.e), p), k.a * beta * s, q), along(times(-speed * s, p), speed * beta * c, q))
+
+
+cdef Elements to_elements(Body body) noexcept nogil:
+    """An equatorial orbit has its node on the x axis, and a circular one its perigee at the node."""
+    cdef Vec normal = axes_of(body).n
+    cdef double radius = norm(body.p), a = 1 / (2 / radius - square(body.v) / MU_KEPLER)
+    cdef double e_cos = 1 - radius / a, e_sin = dot(body.p, body.v) / sqrt(MU_KEPLER * a)
+    cdef double e = norm(Vec(e_cos, e_sin, 0)), tilt = norm(Vec(normal.x, normal.y, 0))
+    cdef double inclination = atan2(tilt, normal.z), raan = atan2(normal.x, -normal.y) if tilt > NEGLIGIBLE else 0
+    cdef Vec node = Vec(cos(raan), sin(raan), 0)
+    cdef double latitude = atan2(dot(body.p, cross(normal, node)), dot(body.p, node))
+    if e < NEGLIGIBLE:
+        return Elements(a, 0, inclination, raan, 0, latitude)
+    cdef double true_anomaly = atan2(sqrt(1 - e * e) * e_sin, e_cos - e * e)
+    return Elements(a, e, inclination, raan, latitude - true_anomaly, atan2(e_sin, e_cos) - e_sin)
+
+
+cdef Body two_body(Body body, double t) noexcept nogil:
+    cdef Elements elements = to_elements(body)
+    elements.mean_anomaly += t * sqrt(MU_KEPLER / elements.a) / elements.a
+    return from_elements(elements)
+
+
+cdef Body body_of(orbit) except *:
+    p, v = orbit.position_eci, orbit.velocity_eci
+    return Body(Vec(p[0], p[1], p[2]), Vec(v[0], v[1], v[2]))
+
+
+cdef row(Body b):
+    return np.array([b.p.x, b.p.y, b.p.z, b.v.x, b.v.y, b.v.z])
+
+
+def state_from_elements(double a, double e, double inclination, double raan, double perigee, double mean_anomaly):
+    return row(from_elements(Elements(a, e, inclination, raan, perigee, mean_anomaly)))
+
+
+def size_and_shape(orbit):
+    """The semi-major axis and eccentricity."""
+    cdef Elements elements = to_elements(body_of(orbit))
+    return elements.a, elements.e
+
+
+def mean_motion(orbit):
+    cdef Body body = body_of(orbit)
+    cdef double a = 1 / (2 / norm(body.p) - square(body.v) / MU)
+    return sqrt(MU / (a * a * a))
+
+
+def transition_matrix(double n, double dt):
+    cdef Transition m = transition(n, dt)
+    return np.stack([row(drift(m, Body(Vec(e[0], e[1], e[2]), Vec(e[3], e[4], e[5])))) for e in np.eye(6)], axis=1)
+
+
+def swept_distances(const double[:, ::1] before, const double[:, ::1] after, double dt):
+    """How near the origin each row's straight run comes. Rows are (x, y, z)."""
+    if not (before.shape[0] == after.shape[0] and before.shape[1] == after.shape[1] == 3):
+        raise ValueError("before and after must both have shape (n, 3)")
+    result = np.empty(before.shape[0])
+    cdef double[::1] out = result
+    cdef Py_ssize_t i
+    for i in range(before.shape[0]):
+        out[i] = norm(closest_pass(Vec(before[i, 0], before[i, 1], before[i, 2]),
+                                   Vec(after[i, 0], after[i, 1], after[i, 2]), dt).p)
+    return result
