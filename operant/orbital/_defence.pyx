@@ -38,7 +38,7 @@ cdef class Perimeter(Referee):
 
 
 @cython.final
-cdef class Zones(Perimeter):
+cdef class Sweep(Perimeter):
     """Writes ``inside``, [zone, bandit, world]: whether this step took the bandit through the zone."""
 
     cdef double[::1] catch_radius, catch_speed

@@ -108,3 +108,17 @@ def swept_distances(const double[:, ::1] before, const double[:, ::1] after, dou
         out[i] = norm(closest_pass(Vec(before[i, 0], before[i, 1], before[i, 2]),
                                    Vec(after[i, 0], after[i, 1], after[i, 2]), dt).p)
     return result
+
+
+def turned_to_rtn(const double[:, ::1] positions, const double[:, ::1] velocities, const double[:, :, ::1] vectors):
+    """Inertial vectors, [world, vehicle, 3], in the axes of each world's reference orbit."""
+    result = np.array(vectors)
+    cdef double[:, :, ::1] out = result
+    cdef Py_ssize_t i, v
+    for i in range(out.shape[0]):
+        axes = axes_of(Body(Vec(positions[i, 0], positions[i, 1], positions[i, 2]),
+                            Vec(velocities[i, 0], velocities[i, 1], velocities[i, 2])))
+        for v in range(out.shape[1]):
+            a = turn_to_rtn(axes, Vec(out[i, v, 0], out[i, v, 1], out[i, v, 2]))
+            out[i, v, 0], out[i, v, 1], out[i, v, 2] = a.x, a.y, a.z
+    return result

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
 
 import numpy as np
 
-from operant.orbital._checks import Array, member
+from operant.engine import ArgumentError
+from operant.orbital._checks import Array, Batch, member, require
 from operant.orbital._frames import ReferenceOrbitState
 from operant.orbital._tree import Record
 
@@ -142,6 +143,14 @@ class EnvState(Record):
 
     def fleet(self, side: Side | str) -> FleetState:
         return BySide(self.guards, self.bandits).get(side)
+
+
+def batch_of_state(state: Any, name: str = "state") -> Batch:
+    require(state, (EnvState,), name, ArgumentError)
+    shape = np.shape(state.t)
+    if len(shape) > 1 or 0 in shape:
+        raise ArgumentError(f"{name} must be one world or a batch of them, but its t has shape {shape}")
+    return shape[0] if shape else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,31 @@
+"""Operant's Gymnasium and PettingZoo adapters, under the names that take an ``OrbitalGymEnv``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from operant.adapters import GymEnv, PettingZooEnv
+from operant.orbital._checks import require
+from operant.orbital._config import ScenarioConfig
+from operant.orbital._env import OrbitalGymEnv, SingleAgentView
+
+Scenario = OrbitalGymEnv | SingleAgentView | ScenarioConfig
+
+
+def _config_of(env: Scenario) -> ScenarioConfig:
+    require(env, (OrbitalGymEnv, SingleAgentView, ScenarioConfig), "env")
+    return env if isinstance(env, ScenarioConfig) else env.config
+
+
+class GymnasiumAdapter(GymEnv):
+    """The controlled side as a ``gymnasium.Env``. An action is its ``dv`` made flat, and info has ``applied_dv``."""
+
+    def __init__(self, env: Scenario, *, seed: int | None = 0, **arguments: Any) -> None:
+        super().__init__(_config_of(env), seed=seed, **{"applied_dv": True, **arguments})
+
+
+class PettingZooAdapter(PettingZooEnv):
+    """A ``ParallelEnv`` whose agents are ``guard_0``, ``guard_1``, ... and then ``bandit_0``, ..."""
+
+    def __init__(self, env: Scenario, *, seed: int | None = 0, **arguments: Any) -> None:
+        super().__init__(_config_of(env), seed=seed, **arguments)

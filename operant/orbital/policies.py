@@ -1,0 +1,277 @@
+"""Scripted policies. They run inside the kernel as opponents and in rollouts, and can be called like any policy.
+
+Each vehicle reads itself and the opponents from its own row of the view, and commands in RTN. A command is cut
+to ``max_dv_mps``, and then to the width of the action frame. "Nearest" ties go to the lowest index.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from operant.engine import ArgumentError, ConfigError
+from operant.orbital import _pilots
+from operant.orbital._calling import SALT, Seeds, native
+from operant.orbital._checks import Array, Batch, Rule, lead, number, require, require_function, shaped
+from operant.orbital._frames import hcw_transition
+from operant.orbital._kalman import product, solve
+from operant.orbital._policy import Cockpit, Scripted, act, first_state, flat_view, from_rows
+from operant.orbital._records import Command
+from operant.orbital._stages import Stage
+from operant.orbital._tree import Record
+
+__all__ = [
+    "GlideslopeIntercept",
+    "GlideslopeToLady",
+    "JitteredPolicy",
+    "LQRFeedback",
+    "LeadInterceptPursuer",
+    "OrthogonalEvader",
+    "PDFeedback",
+    "PhasedBandit",
+    "PhasedState",
+    "SunTrackerBlocker",
+    "ZeroControl",
+]
+
+
+@dataclass(frozen=True)
+class ZeroControl(Scripted):
+    """Coast."""
+
+    def _stages(self, cockpit: Cockpit, depth: int = 0) -> list[Stage]:
+        return []
+
+    @native
+    def __call__(
+        self, policy_state: Any, agent_view: Any = None, seed: Any = None, t: Any = None
+    ) -> tuple[Command, Any]:
+        count, kind = self._sizes()
+        return kind(np.zeros((*lead(_batch_of(agent_view, t)), count, kind.width))), policy_state
+
+
+def _batch_of(agent_view: Any, t: Any) -> Batch:
+    """For policies that do not read the view, which may then be anything."""
+    if np.ndim(t):
+        return len(t)
+    return flat_view(agent_view)[1] if hasattr(agent_view, "mean") else None
+
+
+@dataclass(frozen=True)
+class JitteredPolicy(Scripted):
+    """Another policy's command, with Gaussian noise of ``sigma`` m/s on each component."""
+
+    base: Any
+    sigma: float = number(0.01, low=0)
+
+    def __post_init__(self) -> None:
+        require_function(self.base, self._name("base"))
+        for name in "n_vehicles", "command_cls":
+            if getattr(self, name) is None:
+                self._set(name, getattr(self.base, name, None))
+            elif isinstance(self.base, Scripted) and getattr(self.base, name) is None:
+                self._set("base", replace(self.base, **{name: getattr(self, name)}))
+        super().__post_init__()
+
+    def init_state(self) -> Any:
+        return first_state(self.base)
+
+    def _chain(self) -> list[Any]:
+        return [self, *(self.base._chain() if isinstance(self.base, Scripted) else [self.base])]
+
+    def _stages(self, cockpit: Cockpit, depth: int = 0) -> list[Stage]:
+        below = self.base._stages(cockpit, depth + 1)
+        return [
+            *below,
+            _pilots.Jitter(cockpit.command, cockpit.width, self.sigma, cockpit.seeds, depth * SALT, not below),
+        ]
+
+    @native
+    def __call__(self, policy_state: Any, agent_view: Any, seed: Any, t: Any = None) -> tuple[Command, Any]:
+        count, kind = self._sizes()
+        batch = _batch_of(agent_view, t)
+        seeds, shape = Seeds.given(seed, batch), (count, kind.width)
+        inputs = policy_state, agent_view, seeds.salted(1), t
+        dv, policy_state = act(self.base, batch, inputs, shape, "JitteredPolicy.base")
+        rows = np.ascontiguousarray(np.moveaxis(dv.reshape(-1, *shape), 0, -1))
+        _pilots.Jitter(rows, kind.width, self.sigma, seeds.bits, 0).run_all(batch or 1)
+        return kind(from_rows(rows, batch)), policy_state
+
+
+@dataclass(frozen=True)
+class LeadInterceptPursuer(Scripted):
+    """Burn towards where opponent 0 will be in ``dt`` seconds."""
+
+    max_dv_mps: float = number(0.05, low=0)
+    dt: float = number(10.0, low=0)
+
+    _pilot = _pilots.Lead
+
+
+@dataclass(frozen=True)
+class OrthogonalEvader(Scripted):
+    """Burn at right angles to opponent 0's relative velocity, as nearly along-track as that allows."""
+
+    max_dv_mps: float = number(0.05, low=0)
+
+    _pilot = _pilots.Sidestep
+
+
+@dataclass(frozen=True)
+class SunTrackerBlocker(Scripted):
+    """Burn along a fixed direction to the Sun, or against it while opponent 0 is behind."""
+
+    sun_dir_rtn: tuple[float, float, float] = (1.0, 0.0, 0.0)
+    max_dv_mps: float = number(0.05, low=0)
+
+    _pilot = _pilots.Shade
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        direction = shaped(self.sun_dir_rtn, self._name("sun_dir_rtn"), (3,), error=ConfigError)
+        if not direction.any():
+            raise ConfigError("SunTrackerBlocker.sun_dir_rtn must be a direction, but is zero")
+        self._set("sun_dir_rtn", tuple(direction.astype(float).tolist()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Controller(Scripted):
+    max_dv_mps: float = number(low=0)
+    dt: float = number(positive=True)
+    n_opponents: int = number(low=1, whole=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Feedback(_Controller):
+    to_origin: bool = False
+
+    state_dim = 6
+    _pilot = _pilots.Feedback
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.to_origin, (bool, np.bool_), self._name("to_origin"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PDFeedback(_Feedback):
+    """Proportional-derivative control towards the nearest opponent, or the lady if ``to_origin``."""
+
+    kp: float = number(1e-4)
+    kd: float = number(0.02)
+
+    @property
+    def gain(self) -> Array:
+        """(3, 6): the command is minus this times the error."""
+        return self.dt * np.hstack([self.kp * np.eye(3), self.kd * np.eye(3)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class LQRFeedback(_Feedback):
+    """The optimal linear regulator of the HCW map, towards the nearest opponent, or the lady if ``to_origin``.
+
+    An error or a burn of its own scale costs 1.
+    """
+
+    mean_motion: float = number(positive=True)
+    position_scale_m: float = number(100.0, positive=True)
+    velocity_scale_mps: float = number(1.0, positive=True)
+    impulse_scale_mps: float = number(0.1, positive=True)
+
+    @cached_property
+    def gain(self) -> Array:
+        """(3, 6): the command is minus this times the error."""
+        transition = hcw_transition(self.mean_motion, self.dt)
+        push, price = transition[:, 3:], np.eye(3) / np.square(self.impulse_scale_mps)
+        cost = np.diag(1 / np.square(np.repeat([self.position_scale_m, self.velocity_scale_mps], 3)))
+        # The Riccati equation by doubling: turn k gives the cost of a horizon of 2^k steps.
+        a, reach = transition, product(push, solve(price, push.T))
+        for _ in range(64):
+            coupling = np.eye(6) + product(reach, cost)
+            forward, spread = solve(coupling, a), solve(coupling, reach)
+            previous, cost = cost, cost + product(a.T, product(cost, forward))
+            a, reach = product(a, forward), reach + product(a, product(spread, a.T))
+            if np.array_equal(cost, previous):
+                weighted = product(push.T, cost)
+                return solve(price + product(weighted, push), product(weighted, transition))
+        raise ConfigError(f"no regulator exists for {self!r}; dt must not be a multiple of half an orbit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Glideslope(_Controller):
+    mean_motion: float = number(low=0)
+    state_dim: int = number(whole=True)
+    slope_s: float = number(100.0, positive=True)
+    arrival_mps: float = number(0.3, low=0)
+    brake_fraction: float = number(0.5, low=0)
+    hcw_fraction: float = number(0.5, low=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.state_dim not in (4, 6):
+            raise ConfigError(f"{self._name('state_dim')} is {self.state_dim}, but must be 4 or 6")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GlideslopeIntercept(_Glideslope):
+    """Close on the nearest opponent in the orbital plane, no faster than the thruster can brake.
+
+    The speed at distance d is the least of d / ``slope_s`` + ``arrival_mps``, the speed that ``brake_fraction``
+    of the thrust can shed in d, and the speed whose Coriolis force takes ``hcw_fraction`` of it.
+    """
+
+    _pilot = _pilots.Intercept
+
+
+@dataclass(frozen=True, kw_only=True)
+class GlideslopeToLady(_Glideslope):
+    """Glide to the lady as ``GlideslopeIntercept`` does to an opponent, pushed away from each opponent nearby."""
+
+    avoidance_gain_mps: float = number(0.0)
+    avoidance_sigma_m: float = number(50.0, positive=True)
+
+    _pilot = _pilots.Approach
+
+
+@dataclass(frozen=True, eq=False)
+class PhasedState(Record):
+    """Each vehicle's phase (0 coast, 1 transfer, 2 hold, 3 commit), and its seconds in that phase."""
+
+    phase: Array
+    t_in_phase: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhasedBandit(GlideslopeToLady):
+    """Coast, transfer to the natural ellipse of radial size ``standoff_m``, hold there, then glide to the lady."""
+
+    t_coast_s: float = number(low=0, finite=False)
+    standoff_m: float = number(low=0)
+    t_hold_s: float = number(low=0, finite=False)
+    settle_tol_m: float = number(20.0, low=0)
+    settle_tol_mps: float = number(0.02, low=0)
+    t_transfer_max_s: float = number(3000.0, low=0, finite=False)
+
+    def init_state(self) -> PhasedState:
+        if self.n_vehicles is None:
+            raise ConfigError("PhasedBandit.init_state needs n_vehicles, but it is None")
+        return PhasedState(np.zeros(self.n_vehicles, np.int64), np.zeros(self.n_vehicles))
+
+    def _memory(self, policy_state: Any, batch: Batch) -> PhasedState:
+        state = self.init_state() if policy_state is None else policy_state
+        require(state, (PhasedState,), "the policy_state of PhasedBandit", ArgumentError)
+        count = self._sizes()[0]
+
+        def rows(name: str, rule: Rule, dtype: type) -> Array:
+            values = shaped(getattr(state, name), f"policy_state.{name}", (*lead(batch), count), (count,), rule=rule)
+            return np.array(np.broadcast_to(values, (batch or 1, count)).T, dtype, order="C")
+
+        return PhasedState(rows("phase", Rule(0, 3, whole=True), np.int64), rows("t_in_phase", Rule(), np.float64))
+
+    def _stages(self, cockpit: Cockpit, depth: int = 0) -> list[Stage]:
+        assert cockpit.sights is not None
+        memory = cockpit.memory.phase, cockpit.memory.t_in_phase
+        return [_pilots.Phased(self, *cockpit.sights, cockpit.opponents, cockpit.command, *memory)]
