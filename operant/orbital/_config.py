@@ -80,7 +80,7 @@ class _Settings(Checked, Opaque):
 
 
 # Each default reads the config when it is called, so none can go stale.
-_FUNCTIONS = {
+_FUNCTIONS: dict[str, Any] = {
     "guard_policy": ZeroControl(),
     "bandit_policy": ZeroControl(),
     "guard_observation_fn": FullObservation(),

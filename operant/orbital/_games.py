@@ -92,7 +92,8 @@ class Zones(Checked):
     ) -> Stage:
         config = kernel.config
         timing = config.dt, config.mean_motion, config.max_steps, kernel.rows.step
-        return _defence.Verdict(*kernel.pair, ended, numbers, *timing, self.repel_on_empty_tank, *counters, events)
+        (guards, bandits), (catch, breach), strands = kernel.pair, counters, self.repel_on_empty_tank
+        return _defence.Verdict(guards, bandits, ended, numbers, *timing, strands, catch, breach, events)
 
 
 @dataclass(frozen=True)
@@ -152,8 +153,8 @@ class Blocking(Game):
     range_decay_coef: float = number(4e-6, low=0)
 
     def _stages(self, kernel: ScenarioKernel, ended: Array) -> list[Stage]:
-        sky = kernel.rows.t, kernel.config.reference_orbit, kernel.config.epoch_mjd_utc
-        return [_blocking.Blocking(*kernel.pair, kernel.numbers, *sky)]
+        orbit, epoch = kernel.config.reference_orbit, kernel.config.epoch_mjd_utc
+        return [_blocking.Blocking(*kernel.pair, kernel.numbers, kernel.rows.t, orbit, epoch)]
 
 
 @dataclass(frozen=True)

@@ -102,9 +102,9 @@ class ScenarioKernel(_stages.Pipeline):
     def _fleet(self, side: Side) -> _stages.Fleet:
         rows = self.rows.fleet(side)
         inertial = rows.eci if self.config.truth_dynamics.frame is Frame.ECI else None
-        vehicle = (self.numbers[f"{side}_{name}"] for name in rules_of(self.config.guard_params))
+        mass, isp, thrust = (self.numbers[f"{side}_{name}"] for name in ("dry_mass_kg", "isp_s", "max_thrust_n"))
         propellant = getattr(rows, "propellant_mass", None)
-        return _stages.Fleet(rows.relative, inertial, propellant, *vehicle, self.side_rewards.get(side))
+        return _stages.Fleet(rows.relative, inertial, propellant, mass, isp, thrust, self.side_rewards.get(side))
 
     def batch_first(self, tree: Any) -> Any:
         return tree_map(lambda rows: np.moveaxis(rows[..., : self.num_worlds], -1, 0), tree)

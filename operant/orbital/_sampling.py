@@ -1,5 +1,7 @@
 """How episodes start. A sampler's number is one value, or one for each vehicle."""
 
+# ruff: noqa: RUF009  (the calls make dataclass fields)
+
 from __future__ import annotations
 
 import math

@@ -59,7 +59,7 @@ class RolloutScene(Checked):
     show_thrust: bool = False
     thrust_max_fraction: float = number(0.05, positive=True)
     show_reference_marker: bool = True
-    axis_limit: Any = number(None, positive=True, optional=True)
+    axis_limit: float = number(None, positive=True, optional=True)
     title_prefix: str = ""
     elev: float = number(25.0)
     azim: float = number(-60.0)

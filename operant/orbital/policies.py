@@ -90,7 +90,7 @@ class JitteredPolicy(Scripted):
         ]
 
     @native
-    def __call__(self, policy_state: Any, agent_view: Any, seed: Any, t: Any = None) -> tuple[Command, Any]:
+    def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Any]:
         count, kind = self._sizes()
         batch = _batch_of(agent_view, t)
         seeds, shape = Seeds.given(seed, batch), (count, kind.width)

@@ -1,0 +1,19 @@
+from collections.abc import Mapping, Sequence
+
+from operant.orbital._checks import Array
+from operant.orbital._frames import ReferenceOrbitState
+from operant.orbital._scoring import Referee
+from operant.orbital._stages import Fleet
+
+class Blocking(Referee):
+    def __init__(
+        self,
+        guards: Fleet,
+        bandits: Fleet,
+        numbers: Mapping[str, Array],
+        t: Array,
+        orbit: ReferenceOrbitState,
+        epoch_mjd: float,
+    ) -> None: ...
+
+def blocked_point(epoch_mjd: float, t: float, site: Sequence[float] | None = None) -> tuple[float, float, float]: ...

@@ -1,0 +1,37 @@
+from collections.abc import Mapping
+
+from operant.orbital._checks import Array
+from operant.orbital._scoring import Referee
+from operant.orbital._stages import Fleet, Stage
+
+class Perimeter(Referee): ...
+
+class Sweep(Perimeter):
+    def __init__(
+        self, guards: Fleet, bandits: Fleet, numbers: Mapping[str, Array], dt: float, inside: Array
+    ) -> None: ...
+
+class Dwell(Stage):
+    def __init__(self, counters: Array, inside: Array | None = None) -> None: ...
+
+class Verdict(Perimeter):
+    def __init__(
+        self,
+        guards: Fleet,
+        bandits: Fleet,
+        ended: Array,
+        numbers: Mapping[str, Array],
+        dt: float,
+        mean_motion: float,
+        max_steps: int,
+        step: Array,
+        strands: bool,
+        in_catch: Array,
+        in_breach: Array,
+        events: Array,
+    ) -> None: ...
+
+class Defence(Referee):
+    def __init__(
+        self, guards: Fleet, bandits: Fleet, numbers: Mapping[str, Array], max_steps: int, step: Array, events: Array
+    ) -> None: ...

@@ -1,0 +1,25 @@
+from operant.orbital._checks import Array
+from operant.orbital._frames import ReferenceOrbitState
+from operant.orbital._stages import Bodies, Fleet, Stage
+
+class Falling(Stage): ...
+
+class ReferenceMotion(Falling):
+    def __init__(self, reference: Bodies, dt: float, oblate: bool, orbit: ReferenceOrbitState) -> None: ...
+
+class Manoeuvre(Falling):
+    def __init__(
+        self,
+        fleet: Fleet,
+        reference: Bodies,
+        dt: float,
+        oblate: bool,
+        mean_motion: float,
+        command: Array,
+        width: int,
+        inertial_commands: bool,
+        applied: Array | None,
+    ) -> None: ...
+
+class Project(Stage):
+    def __init__(self, fleet: Fleet, reference: Bodies, inertial: Array) -> None: ...

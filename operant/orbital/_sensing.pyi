@@ -1,0 +1,24 @@
+from enum import IntEnum
+
+from operant.orbital._checks import Array
+from operant.orbital._stages import Stage
+
+class Reach(IntEnum):
+    EVERYONE = 0
+    ITSELF = 1
+    OPPONENTS_IN_RANGE = 2
+
+class Sensor(Stage):
+    def __init__(
+        self,
+        own: Array,
+        other: Array,
+        observer: int,
+        reach: Reach,
+        sigma: float,
+        range_m: float,
+        seeds: Array,
+        salt: int,
+        values: Array,
+        visible: Array | None = None,
+    ) -> None: ...

@@ -1,0 +1,14 @@
+from operant.orbital._checks import Array
+from operant.orbital._frames import ReferenceOrbitState
+from operant.orbital._stages import Fleet, Stage
+
+class Sampler:
+    def __init__(
+        self, fleet: Fleet, numbers: Array, tanks: Array, orbit: ReferenceOrbitState, mean_motion: float
+    ) -> None: ...
+
+class EllipseSampler(Sampler): ...
+class ElementSampler(Sampler): ...
+
+class Start(Stage):
+    def __init__(self, guards: Sampler, bandits: Sampler, limits: Array, attempts: int, valid: Array) -> None: ...
