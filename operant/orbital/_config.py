@@ -230,7 +230,8 @@ class ScenarioConfig(_Settings):
     def _judge(self, prev_state: EnvState, state: EnvState, ending: Termination | None = None) -> Ruling:
         """The game's rewards for a step, and whether the game's ending, or this built-in one, holds."""
         if ending not in self._judges:
-            self._judges[ending] = dataclasses.replace(self, **_FUNCTIONS | {"termination_fn": ending})
+            functions: dict[str, Any] = {**_FUNCTIONS, "termination_fn": ending}
+            self._judges[ending] = dataclasses.replace(self, **functions)
         with borrow(self._judges[ending], batch_of_state(state)) as bench:
             return bench.judge(prev_state, state)
 
