@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
+from operant.adapters._emulation.worker import Raised
 from operant.evaluation._loop import Cancelled
 from operant.evaluation._options import as_view
 from operant.evaluation._progress import Progress
@@ -27,16 +28,24 @@ _MOST_SHARDS = 100_000
 
 
 class Shard(NamedTuple):
-    result: RunResult
+    """A failure is returned and not raised, since Ray would wrap it and drop the episodes that had finished."""
+
+    result: RunResult | None
     telemetry: Telemetry
+    failure: Raised | None = None
 
 
 def _play_shard(payload: bytes, first: int, count: int, seeds: Any) -> Shard:
     """On a worker. Loading the payload compiles any kernel in it for this machine."""
-    job = cloudpickle.loads(payload)
-    options = replace(job.options, episodes=count, seeds=seeds)
-    session = Session(replace(job, options=options, first=first), announce=lambda _: None)
-    return Shard(session.play(), session.telemetry)
+    telemetry = Telemetry()
+    try:
+        job = cloudpickle.loads(payload)
+        options = replace(job.options, episodes=count, seeds=seeds)
+        session = Session(replace(job, options=options, first=first), announce=lambda _: None)
+        telemetry = session.telemetry
+        return Shard(session.play(), telemetry)
+    except Exception as error:
+        return Shard(vars(error).pop("partial_result", None), telemetry, Raised(error))
 
 
 def _payload(job: Job) -> bytes:
@@ -105,11 +114,9 @@ def _gather(job: Job, payload: bytes, address: str | bool, shards: int | None, d
             while pending:
                 poll()
                 for ready in ray.wait(list(pending), timeout=0.05)[0]:
-                    try:
-                        shard = done[pending.pop(ready)] = ray.get(ready)
-                    except ray.exceptions.RayTaskError as error:
-                        error.cause.add_note(f"It was raised on a Ray worker:\n{error.traceback_str}")
-                        raise error.cause from None
+                    shard = done[pending.pop(ready)] = ray.get(ready)
+                    if shard.failure is not None:
+                        raise shard.failure.rebuild()
                     finished += shard.result.requested
                 if job.progress:
                     progress.show(finished)
@@ -119,7 +126,7 @@ def _gather(job: Job, payload: bytes, address: str | bool, shards: int | None, d
 
 
 def _merged(empty: RunResult, shards: list[Shard], requested: int, seconds: float) -> RunResult:
-    results, telemetry = [empty, *(shard.result for shard in shards)], Telemetry()
+    results, telemetry = [empty, *(shard.result for shard in shards if shard.result)], Telemetry()
     for shard in shards:
         for name, watch in shard.telemetry.items():
             telemetry[name].merge(watch)

@@ -91,7 +91,7 @@ def local_ray(num_cpus: int | None = None) -> Iterator[str]:
     """A new Ray on this machine's CPUs for the length of a ``with`` block, which receives its address.
 
     It listens and connects on loopback only. It joins no cluster that happens to be running, reports no usage,
-    has no dashboard, and asks no cloud or accelerator about this machine.
+    has no dashboard, and asks no cloud or accelerator about this machine. Its workers import what this process can.
     """
     ray = import_ray()
     if ray.is_initialized():
@@ -109,7 +109,8 @@ def local_ray(num_cpus: int | None = None) -> Iterator[str]:
     # Even without a dashboard and with usage reports off, Ray's API server asks the metadata addresses of
     # three clouds where it is. No setting prevents that, and tasks and actors do not need the server.
     no_server = _replaced(node, "start_api_server", lambda *_, **__: None)
-    with _on_loopback(), no_server, _connection(ray, **settings) as context:
+    same_imports = _variables(PYTHONPATH=os.pathsep.join(map(os.path.abspath, sys.path)))
+    with _on_loopback(), no_server, same_imports, _connection(ray, **settings) as context:
         yield context.address_info["gcs_address"]
 
 

@@ -1,0 +1,212 @@
+"""Against a real Ray, on loopback."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import sys
+import threading
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from evaluation import toys
+from evaluation.toys import Counter, Recorder, idle, run, wobble
+
+import operant
+from operant.evaluation.cluster import local_ray
+
+from support import ROOT, python
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"hooks": Recorder()}, "hooks cannot cross machines"),
+        ({"view": True}, "view cannot cross machines"),
+        ({"ray": "head"}, "ray must be True, 'auto' or an address"),
+        ({"ray": "127.0.0.1:65536"}, "ray must be True"),
+        ({"shards": 10**9}, "shards must be at most"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_ray_is_needed(monkeypatch, arguments, message):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(ValueError, match=message):
+        run(idle, **{"ray": True} | arguments)
+    with pytest.raises(ImportError, match="pip install ray"):
+        run(idle, ray=True)
+
+
+@pytest.fixture(scope="module")
+def workers_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="module")
+def cluster(workers_cache):
+    """Its address. Like another machine's, its workers have none of this process's compiled kernels."""
+    pytest.importorskip("ray")
+    with contextlib.ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("OPERANT_CACHE_DIR", str(workers_cache))
+            address = stack.enter_context(local_ray(2))
+        yield address
+
+
+@pytest.mark.parametrize(
+    ("env", "arguments"),
+    [
+        ("CartPole-v1", {"episodes": 5000}),
+        ("Pendulum-v1", {"seeds": [7, -1, 7], "params": {"g": 3.0}, "max_episode_steps": 20, "threads": 64}),
+        (lambda: gym.make("CartPole-v1"), {"episodes": 21, "trial_index_base": 40}),
+        (operant.make("Acrobot-v1", 3, max_episode_steps=9), {"seeds": range(5, 50, 5)}),
+        ("CartPole-v1", {"episodes": 0}),
+    ],
+)
+def test_shards_merge_into_the_identical_result(cluster, env, arguments):
+    expected = run(operant.RandomModel, env, **arguments)
+    assert run(operant.RandomModel, env, ray=True, **arguments) == expected
+    found = run(operant.RandomModel, env, ray=cluster, shards=7, **arguments)
+    assert found == expected and found.complete and found.telemetry.keys() == expected.telemetry.keys()
+
+
+def test_chunks_context_and_warnings_travel(cluster):
+    class Chunks(operant.Model):
+        def predict_chunk(self, observation, context):
+            return [[context.episode_id + observation[1]]] * 2
+
+    results = []
+    for ray in False, True:
+        with pytest.warns(UserWarning, match="a chunk was shorter"):
+            results.append(run(Chunks(), seeds=range(1, 9), execution_horizon=3, prefetch_lead=1, ray=ray))
+    assert results[0] == results[1] and results[0].advisories == results[1].advisories
+
+
+def test_a_kernel_travels_as_source_and_is_compiled_there(cluster, workers_cache, tmp_path):
+    path = Path(shutil.copy(Path(__file__).with_name("coin.pyx"), tmp_path / "travelling.pyx"))
+    kernel = operant.load(path).Coin
+    path.unlink()
+    assert not list(workers_cache.rglob("*.so"))
+    arguments = lambda rows: np.ones(len(rows), int), kernel
+    assert run(*arguments, episodes=99, trial_index_base=5, ray=True) == run(
+        *arguments, episodes=99, trial_index_base=5
+    )
+    assert list(workers_cache.rglob("*.so"))
+
+
+def test_a_killed_worker_costs_no_episodes(cluster, tmp_path):
+    def fragile(observations, context):
+        if ((context.episode_id == 150) & (context.predict_index == 5)).any() and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return wobble(observations)
+
+    assert run(fragile, "CartPole-v1", episodes=400, num_envs=7, ray=True) == run(wobble, "CartPole-v1", episodes=400)
+    assert (tmp_path / "died").exists()
+
+
+def test_a_workers_exception_arrives_as_itself_with_what_had_finished(cluster):
+    def model(observations):
+        return [[1 / (3 - int(observations[0, 0]))]]
+
+    with pytest.raises(ZeroDivisionError, match=r"(?s)In worker process.*in model") as caught:
+        run(model, env := Counter(), seeds=[1, 2, 3], ray=True, shards=1, close_env=True)
+    result = caught.value.partial_result
+    assert type(caught.value) is ZeroDivisionError and (result.num_episodes, result.requested) == (2, 3)
+    assert env.log == [("close",)]
+
+
+def test_cancelling_stops_the_workers(cluster, tmp_path):
+    def endless(observations):
+        (tmp_path / str(os.getpid())).touch()
+        time.sleep(600)
+
+    def cancel():
+        toys.wait_for(lambda: any(tmp_path.iterdir()))
+        token.cancel()
+
+    def gone(pid):
+        try:
+            os.kill(pid, 0)
+        except ProcessLookupError:
+            return True
+
+    token = operant.CancelToken()
+    (thread := threading.Thread(target=cancel)).start()
+    with pytest.raises(operant.RunCancelled, match="after 0 of 9"):
+        run(endless, episodes=9, ray=True, cancel=token)
+    thread.join()
+    toys.wait_for(lambda: all(gone(int(path.name)) for path in tmp_path.iterdir()))
+
+
+def test_what_cannot_be_pickled_is_named(cluster):
+    lock = threading.Lock()
+    with pytest.raises(TypeError, match="model cannot be pickled"):
+        run(lambda rows: lock, ray=True)
+    with pytest.raises(TypeError, match="env cannot be pickled"):
+        run(idle, operant.emulate(Counter), ray=True)
+    with pytest.raises(ValueError, match="this process is connected to 127.0.0.1"):
+        run(idle, ray="127.0.0.1:1")
+
+
+def test_the_command_joins_a_cluster_by_address_and_sends_a_files_model(cluster, tmp_path):
+    (tmp_path / "mine.py").write_text("SIGN = 0\ndef policy(rows): return rows[:, 2] > SIGN")
+    command = (
+        "import sys, operant.cli; sys.exit(operant.cli.main())",
+        "run",
+        f"{tmp_path}/mine.py:policy",
+        "CartPole-v1",
+    )
+    done = python(*command, "-e", 50, "--json", "--ray", cluster, "--shards", 3)
+    assert operant.RunResult.loads(done.stdout) == run(wobble, "CartPole-v1", episodes=50)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        done = python(*command, "--ray", f"127.0.0.1:{silent.getsockname()[1]}", check=False)
+    assert done.returncode and "no Ray answers at 127.0.0.1" in done.stderr
+
+
+OWN_RAY = """
+import json, os, signal, ray, operant
+from ray._private.utils import psutil  # Ray's own copy
+
+def policy(observations):
+    family = [(driver := psutil.Process(DRIVER)), *driver.children(recursive=True)]
+    found = {"reports": os.environ["RAY_USAGE_STATS_ENABLED"], "hosts": [], "pids": [one.pid for one in family[1:]]}
+    for process in family:
+        try:
+            found["hosts"] += [end.ip for link in process.net_connections() for end in (link.laddr, link.raddr) if end]
+        except psutil.Error:
+            pass
+    raise KeyError(found)
+
+DRIVER, before = os.getpid(), (dict(os.environ), signal.getsignal(signal.SIGTERM))
+try:
+    operant.run(policy, "CartPole-v1", ray=True)
+except KeyError as error:
+    found = error.args[0]
+assert not ray.is_initialized() and before[1] == signal.getsignal(signal.SIGTERM)
+assert "RAY_USAGE_STATS_ENABLED" not in set(os.environ) - set(before[0])
+left = [pid for pid in found["pids"] if psutil.pid_exists(pid) and psutil.Process(pid).status() != "zombie"]
+print(json.dumps(found | {"left": left}))
+"""
+
+
+def test_without_an_address_it_starts_a_ray_on_loopback_and_leaves_nothing_behind():
+    pytest.importorskip("ray")
+    found = json.loads(python(OWN_RAY, timeout=300).stdout.splitlines()[-1])
+    assert found["reports"] == "0" and len(found["pids"]) > 2 and found["left"] == []
+    assert {host.removeprefix("::ffff:") for host in found["hosts"]} in ({"127.0.0.1"}, {"127.0.0.1", "::1"})
+
+
+def test_rllib_learns_from_the_vector_entry_point():
+    pytest.importorskip("torch")
+    pytest.importorskip("ray.rllib")
+    code = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+    text = python(code, ROOT / "examples/rllib.py", 3, timeout=600, OMP_NUM_THREADS="1").stdout
+    assert "Sampling from VectorEnv(CartPole, num_envs=32)" in text
+    assert float(re.search(r"Reward +([\d.]+)", text)[1]) > 80  # a random policy scores 22
