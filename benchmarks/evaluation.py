@@ -83,7 +83,7 @@ class Slow(operant.Model):
 
     def predict_chunk_batch(self, observations: Any, execution_horizon: Any) -> Any:
         self.work()
-        return np.ones((len(observations), execution_horizon), np.int64)
+        return np.broadcast_to(1, (len(observations), execution_horizon))
 
 
 def computing(seconds: float) -> Callable[[], object]:
@@ -100,17 +100,23 @@ def computing(seconds: float) -> Callable[[], object]:
 
 
 def prefetch(seconds: float) -> None:
-    worlds, horizon = 4096, 20
+    worlds, horizon = 16_384, 20
+    ahead, plain = (RunOptions(episodes=worlds, execution_horizon=horizon, prefetch_lead=n) for n in (horizon - 1, 0))
+    settings = {"num_envs": worlds, "threads": 1}
 
-    def runner(work: Callable[[], object], lead: int) -> Runner:
-        options = RunOptions(episodes=worlds, execution_horizon=horizon, prefetch_lead=lead)
-        return whole_runs(Slow(work), "Acrobot-v1", options, threads=1)
+    def costs() -> tuple[float, float]:
+        """The seconds that a chunk takes to play, and that a prediction takes without any work."""
+        result = operant.run(Slow(lambda: None), "Acrobot-v1", plain, **settings)
+        calls = result.telemetry["predict"]
+        return result.duration_s / calls.count - calls.mean_ms / 1e3, calls.mean_ms / 1e3
 
-    chunk = worlds * horizon / rates({0: runner(lambda: None, 0)}, seconds / 2)[0]
-    for kind, work in ("waits, as for an accelerator,", lambda: time.sleep(chunk)), ("computes", computing(chunk)):
-        rate = rates({lead: runner(work, lead) for lead in (horizon - 1, 0)}, seconds)
-        case = f"Prefetch: a model that {kind} for the {1e3 * chunk:.1f} ms that its chunk plays"
-        ratio_row(case, rate[horizon - 1], rate[0], "no prefetch", 1.6)
+    chunk, bare = np.median([costs() for _ in range(5)], axis=0)
+    left = max(0, chunk - bare)
+    for kind, work in ("waits, as for an accelerator", lambda: time.sleep(left)), ("computes", computing(left)):
+        runners = {options: whole_runs(Slow(work), "Acrobot-v1", options, **settings) for options in (ahead, plain)}
+        rate = rates(runners, seconds)
+        case = f"Prefetch, {1e3 * chunk:.1f} ms to predict and to play a chunk, a model that {kind}"
+        ratio_row(case, rate[ahead], rate[plain], "no prefetch", 1.6)
 
 
 PEAK = """

@@ -74,40 +74,56 @@ class Planner:
             self._choose(observations, rows)
         return rebuild(self._tree, self._actions.arrays)
 
+    def _where(self, rows: Rows) -> Any:
+        """An index for these rows, which is far faster if it can be a slice."""
+        return slice(None) if len(rows) == self._count else rows
+
     def _choose(self, observations: Any, rows: Rows) -> None:
-        every = len(rows) == self._count
-        plans = self._predictor(observations if every else take(observations, rows), self._contexts(rows), len(rows))
-        self._actions.put(slice(None) if every else rows, [array[:, 0] for array in plans.actions])
+        own = observations if len(rows) == self._count else take(observations, rows)
+        plans = self._predictor(own, self._contexts(rows), len(rows))
+        self._actions.put(self._where(rows), [array[0] for array in plans.actions])
 
 
 class ChunkPlanner(Planner):
-    """Plays each plan out before it asks for the next."""
+    """Plays each plan out before it asks for the next.
+
+    The queues are one ring, ``[batch step % horizon, world]``, so that a step's actions lie together
+    however the worlds' chunks are staggered.
+    """
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._queue = Store(self._predictor.spaces, self._count, self._predictor.horizon)
-        self._played, self._length = np.zeros((2, self._count), np.intp)
+        self._horizon, self._clock = self._predictor.horizon, 0
+        self._queue = Store(self._predictor.spaces, self._horizon, self._count)
+        self._first, self._stop = np.zeros((2, self._count), np.int64)  # the batch steps that each chunk covers
 
-    def end(self, rows: Rows) -> None:
-        self._played[rows] = self._length[rows] = 0
-        super().end(rows)
+    def begin(self, rows: Rows) -> None:
+        self._first[rows] = self._stop[rows] = self._clock
+        super().begin(rows)
 
     def position(self, world: int) -> tuple[int, int]:
-        return int(self._played[world]), int(self._length[world])
+        length = int(self._stop[world] - self._first[world])
+        return min(self._clock - int(self._first[world]), length), length
+
+    def act(self, observations: Any, rows: Rows) -> Any:
+        actions = super().act(observations, rows)
+        self._clock += 1
+        return actions
 
     def _enqueue(self, rows: Rows, plans: Plans) -> None:
-        self._queue.put((rows, slice(plans.actions[0].shape[1])), plans.actions)
-        self._played[rows], self._length[rows] = 0, plans.lengths
+        slots = (self._clock + np.arange(len(plans.actions[0]))) % self._horizon
+        where = self._where(rows)
+        self._queue.put((slots if isinstance(where, slice) else slots[:, None], where), plans.actions)
+        self._first[where], self._stop[where] = self._clock, self._clock + plans.lengths
 
     def _refill(self, observations: Any, rows: Rows) -> None:
         self._enqueue(rows, self._predictor(take(observations, rows), self._contexts(rows), len(rows)))
 
     def _choose(self, observations: Any, rows: Rows) -> None:
-        if len(empty := rows[(self._played == self._length)[rows]]):
+        where = self._where(rows)
+        if len(empty := rows[self._stop[where] <= self._clock]):
             self._refill(observations, empty)
-        played = self._played[rows]
-        self._actions.put(rows, [array[rows, played] for array in self._queue.arrays])
-        self._played[rows] = played + 1
+        self._actions.put(where, [array[self._clock % self._horizon][where] for array in self._queue.arrays])
 
 
 class Prefetcher:
@@ -150,8 +166,8 @@ class PrefetchPlanner(ChunkPlanner):
 
     def __init__(self, lead: int, prefetcher: Prefetcher, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._lead, self._prefetcher = min(lead, self._predictor.horizon), prefetcher
-        self._next = Store(self._predictor.spaces, self._count, self._predictor.horizon)
+        self._lead, self._prefetcher = min(lead, self._horizon), prefetcher
+        self._next = Store(self._predictor.spaces, self._horizon, self._count)
         self._next_length = np.zeros(self._count, np.intp)
         self._requests: deque[tuple[int, Rows, Future[Plans]]] = deque()
         self._asked = 0
@@ -169,7 +185,7 @@ class PrefetchPlanner(ChunkPlanner):
         while self._requests and self._requests[0][0] <= last:
             _, asked, future = self._requests.popleft()
             plans = self._prefetcher.result(future)
-            self._next.put((asked, slice(plans.actions[0].shape[1])), plans.actions)
+            self._next.put((slice(len(plans.actions[0])), self._where(asked)), plans.actions)
             self._next_length[asked] = plans.lengths
         self._ticket[rows] = 0
 
@@ -180,9 +196,11 @@ class PrefetchPlanner(ChunkPlanner):
     def _refill(self, observations: Any, rows: Rows) -> None:
         self._ask(observations, rows[self._ticket[rows] == 0])
         self._collect(rows)
-        self._enqueue(rows, Plans([array[rows] for array in self._next.arrays], self._next_length[rows]))
+        self._enqueue(
+            rows, Plans([array[:, self._where(rows)] for array in self._next.arrays], self._next_length[rows])
+        )
 
     def _choose(self, observations: Any, rows: Rows) -> None:
         super()._choose(observations, rows)
-        due = (self._length - self._played <= self._lead) & (self._ticket == 0)
-        self._ask(observations, rows[due[rows]])
+        due = (self._stop <= self._clock + 1 + self._lead) & (self._ticket == 0)
+        self._ask(observations, rows[due[self._where(rows)]])

@@ -20,7 +20,7 @@ from operant.evaluation._trees import leaves, space_tree
 
 
 class Plans(NamedTuple):
-    """For each leaf of the action space, an array ``[row, step, ...]``, and how many steps of each row count."""
+    """For each leaf of the action space, an array ``[step, row, ...]``, and how many steps of each row count."""
 
     actions: list[NDArray[Any]]
     lengths: Any
@@ -73,7 +73,7 @@ class Predictor:
             arrays.append(array if rows else array[None])
         # Copies, since a model may write its next answer into the same memory.
         if not chunked:
-            return Plans([array[:, None].copy() for array in arrays], 1)
+            return Plans([array[None].copy() for array in arrays], 1)
         lengths = {array.shape[1] for array in arrays}
         if len(lengths) > 1:
             raise ValueError(f"the parts of {self._name} must be equally long, but have {sorted(lengths)} steps")
@@ -84,7 +84,7 @@ class Predictor:
             self._advise(
                 f"a chunk was shorter than the execution_horizon of {self.horizon}, so its next plan came early"
             )
-        return Plans([array[:, : self.horizon].copy() for array in arrays], min(length, self.horizon))
+        return Plans([array.swapaxes(0, 1)[: self.horizon].copy() for array in arrays], min(length, self.horizon))
 
 
 def _stacked(each: list[Plans]) -> Plans:
@@ -92,5 +92,5 @@ def _stacked(each: list[Plans]) -> Plans:
     lengths = [plans.lengths for plans in each]
     columns: Any = zip(*(plans.actions for plans in each), strict=True)
     if min(lengths) < (longest := max(lengths)):
-        columns = [[row.take(range(longest), axis=1, mode="clip") for row in column] for column in columns]
-    return Plans([np.concatenate(column) for column in columns], np.array(lengths))
+        columns = [[row.take(range(longest), axis=0, mode="clip") for row in column] for column in columns]
+    return Plans([np.concatenate(column, axis=1) for column in columns], np.array(lengths))

@@ -36,7 +36,8 @@ def run(
         ``make``, ``make_multi`` or ``emulate``, a Gymnasium environment, or a function that makes one.
     options : RunOptions, optional
     num_envs : int, optional
-        The most episodes to play at once. By default up to 4,096, or 32 of a Python environment.
+        The most episodes to play at once. By default up to 4,096, or of a Python environment up to 128,
+        or 16 if its observations are large.
     threads : int, optional
         As in ``make``.
     params : dict, optional

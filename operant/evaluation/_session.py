@@ -80,24 +80,32 @@ def announce(advisory: str) -> None:
         warnings.warn(advisory, stacklevel=2)
 
 
+class Advisories(list[str]):
+    """A run's warnings, each given once. Kept apart from the session, since a cycle would hold on to its arrays."""
+
+    def __init__(self, announce: Callable[[str], None]) -> None:
+        self._announce = announce
+
+    def add(self, advisory: str) -> None:
+        if advisory not in self:
+            self.append(advisory)
+            self._announce(advisory)
+
+
 class Session:
     """Making one checks the job, and resets nothing. ``play`` may then be called once."""
 
     def __init__(self, job: Job, announce: Callable[[str], None] = announce) -> None:
-        self._job, self._options, self._announce = job, job.options, announce
+        self._job, self._options = job, job.options
         self.telemetry = Telemetry()
-        self._advisories: list[str] = []
+        self._advisories = Advisories(announce)
+        self._advise = self._advisories.add
         self._built: list[Callable[[], object]] = []  # how to close what the run has made, oldest first
         try:
             self._prepare()
         except BaseException:
             Outcome().attempt(reversed(self._built))
             raise
-
-    def _advise(self, advisory: str) -> None:
-        if advisory not in self._advisories:
-            self._advisories.append(advisory)
-            self._announce(advisory)
 
     def _as_model(self, given: Any) -> Model:
         made = given() if isinstance(given, type) else given

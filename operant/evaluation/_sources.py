@@ -17,12 +17,14 @@ from operant import adapters
 from operant.engine import BatchedEngine, ConfigError, Description, Kernel
 from operant.engine._catalog import ENTRIES, Entry, full_id, look_up, whole_game
 from operant.engine.errors import unknown
+from operant.evaluation._trees import leaves, space_tree
 from operant.evaluation._worlds import EmulatedWorlds, NativeWorlds, Worlds
 from operant.vector import VectorEnv, make, make_multi
 from operant.vector._base import VectorBase
 
 # Beyond these a larger batch is no faster, and the last round of episodes wastes more of it.
-_MOST_NATIVE, _MOST_EMULATED = 4096, 32
+_MOST_NATIVE, _MOST_EMULATED = 4096, 128
+_FEW_EMULATED, _LARGE_OBSERVATION = 16, 1024  # an environment that observes more values is seldom cheap to build
 _MOST_BYTES = 2**28
 
 Own = Callable[[Callable[[], object]], object]  # is given a way to close each thing that is built
@@ -92,6 +94,12 @@ def _is_single(env: Any) -> bool:
     return isinstance(env, gymnasium.Env) or (pettingzoo is not None and isinstance(env, pettingzoo.ParallelEnv))
 
 
+def _is_large(env: Any) -> bool:
+    is_game = not isinstance(env, gymnasium.Env)
+    seen = map(env.observation_space, getattr(env, "possible_agents", ())) if is_game else [env.observation_space]
+    return sum(math.prod(leaf.shape or ()) for space in seen for leaf in leaves(space_tree(space))) > _LARGE_OBSERVATION
+
+
 def is_built(env: Any) -> bool:
     """Whether this is an environment of the caller's, and not a way to make one."""
     return isinstance(env, gymnasium.vector.VectorEnv) or _is_single(env)
@@ -127,7 +135,7 @@ def open_worlds(env: Any, wanted: Wanted, own: Own) -> Worlds:
 
     first = factory()
     if _is_single(first):
-        return _emulated(first, factory, wanted.count(_MOST_EMULATED), own)
+        return _emulated(first, factory, wanted.count(_FEW_EMULATED if _is_large(first) else _MOST_EMULATED), own)
     if not is_built(first):
         raise TypeError(f"env must make a Gymnasium or PettingZoo parallel environment, but made {first!r:.80}")
     own(first.close)

@@ -65,11 +65,17 @@ def test_a_model_sees_nested_observations_as_the_environment_gave_them():
         assert_same(event.observation, Recycler().reset(seed=event.seed)[0])
 
 
-@pytest.mark.parametrize(("episodes", "native", "emulated"), [(1, 1, 1), (20, 20, 20), (40, 40, 20), (5000, 2500, 32)])
-def test_the_default_batch_is_no_larger_than_it_can_fill(episodes, native, emulated):
+@pytest.mark.parametrize(
+    ("episodes", "native", "small", "large"), [(1, 1, 1, 1), (20, 20, 20, 10), (5000, 2500, 125, 16)]
+)
+def test_the_default_batch_is_no_larger_than_it_can_fill(episodes, native, small, large):
     token = operant.CancelToken()
     token.cancel()
-    for env, expected in ("Pendulum-v1", native), (Counter, emulated):
+    for env, expected in (
+        ("Pendulum-v1", native),
+        (Counter, small),
+        (lambda: Recycler(gym.spaces.Box(0, 1, (64, 64))), large),
+    ):
         with pytest.raises(operant.RunCancelled):
             run(idle, env, episodes=episodes, hooks=(hooks := Recorder()), cancel=token)
         assert hooks.context.num_envs == expected

@@ -1,4 +1,6 @@
+import gc
 import tracemalloc
+import weakref
 
 import gymnasium as gym
 import numpy as np
@@ -99,6 +101,15 @@ def test_a_capped_world_stands_still_while_others_play():
     log = []
     run(idle, lambda: Counter(log), seeds=[0, 2, 9], max_episode_steps=4, num_envs=2)
     assert [entry[2] for entry in log if entry[:2] == ("step", 0)] == [0, 1, 2, 3]
+
+
+def test_a_dropped_result_is_freed_at_once():
+    gc.disable()
+    try:
+        column = weakref.ref(run(wobble, "CartPole-v1", episodes=3).columns["steps"])
+        assert column() is None
+    finally:
+        gc.enable()
 
 
 def test_memory_grows_with_episodes_and_not_with_steps():
