@@ -65,7 +65,7 @@ class Loop:
         self._born_at, self._predicting_at, self._stepping_at = np.zeros((3, n))
         self.returns = np.zeros((max(1, len(worlds.agents)), n))
         self._live = np.zeros(n, bool)
-        self._rows: Rows = np.flatnonzero(self._live)
+        self._rows: Rows = self._live.nonzero()[0]
         self.observations: list[Any] = []
         self.predict_s = self.step_s = 0.0  # of the latest batch step
         self._started = self._clock = 0
@@ -118,7 +118,7 @@ class Loop:
         self._born_at[rows], self._predicting_at[rows], self._stepping_at[rows] = now, self._predicting, self._stepping
         self.returns[:, rows] = 0
         self._live[rows] = True
-        self._rows = np.flatnonzero(self._live)
+        self._rows = self._live.nonzero()[0]
         for planner in self.planners:
             planner.begin(rows)
         if self.end_callbacks:
@@ -156,7 +156,7 @@ class Loop:
             cuts[self._live & ~ended & (cuts == 0) & (self.episode == self._skip)] = SKIPPED
             self._skip = None
         truncated = step.truncated if cuts is None else step.truncated | (cuts != 0)
-        done = np.flatnonzero((ended if cuts is None else ended | truncated) & self._live)
+        done = ((ended if cuts is None else ended | truncated) & self._live).nonzero()[0]
         if before is not None:
             self._emit_steps(before, actions, present, step, truncated)
         if len(done):
@@ -233,7 +233,7 @@ class Loop:
         if fresh:
             self._start(rows[:fresh])
         else:
-            self._rows = np.flatnonzero(self._live)
+            self._rows = self._live.nonzero()[0]
 
     def _tell(self, episode: int) -> None:
         while self._untold.get(episode):

@@ -195,6 +195,10 @@ class PrefetchPlanner(ChunkPlanner):
 
     def _refill(self, observations: Any, rows: Rows) -> None:
         self._ask(observations, rows[self._ticket[rows] == 0])
+        if self._requests and np.array_equal(self._requests[0][1], rows):  # the model is idle meanwhile, so save a copy
+            self._ticket[rows] = 0
+            self._enqueue(rows, self._prefetcher.result(self._requests.popleft()[2]))
+            return
         self._collect(rows)
         self._enqueue(
             rows, Plans([array[:, self._where(rows)] for array in self._next.arrays], self._next_length[rows])

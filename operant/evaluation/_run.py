@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from operant.evaluation._loop import check_memory
 from operant.evaluation._options import RunOptions, of_type, whole
-from operant.evaluation._progress import on_terminal
 from operant.evaluation._results import RunResult
-from operant.evaluation._session import Job, Session
 
 
 def run(
@@ -36,7 +33,7 @@ def run(
         ``make``, ``make_multi`` or ``emulate``, a Gymnasium environment, or a function that makes one.
     options : RunOptions, optional
     num_envs : int, optional
-        The most episodes to play at once. By default up to 4,096, or of a Python environment up to 128,
+        The most episodes to play at once. By default up to 4,096, or of a Python environment up to 64,
         or 16 if its observations are large.
     threads : int, optional
         As in ``make``.
@@ -58,6 +55,11 @@ def run(
         If ``options.cancel`` was cancelled. It, and whatever else stops a run that has begun, carries the
         finished episodes as ``partial_result``.
     """
+    # Here, so that a program that scores nothing does not wait for them in ``import operant``.
+    from operant.evaluation._loop import check_memory
+    from operant.evaluation._progress import on_terminal
+    from operant.evaluation._session import Job, Session
+
     options = RunOptions() if options is None else options
     of_type(options, "options", RunOptions, "a RunOptions")
     of_type(params, "params", Mapping | None, "a dict of the environment's arguments")

@@ -23,7 +23,7 @@ from operant.vector import VectorEnv, make, make_multi
 from operant.vector._base import VectorBase
 
 # Beyond these a larger batch is no faster, and the last round of episodes wastes more of it.
-_MOST_NATIVE, _MOST_EMULATED = 4096, 128
+_MOST_NATIVE, _MOST_EMULATED = 4096, 64
 _FEW_EMULATED, _LARGE_OBSERVATION = 16, 1024  # an environment that observes more values is seldom cheap to build
 _MOST_BYTES = 2**28
 

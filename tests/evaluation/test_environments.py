@@ -66,7 +66,7 @@ def test_a_model_sees_nested_observations_as_the_environment_gave_them():
 
 
 @pytest.mark.parametrize(
-    ("episodes", "native", "small", "large"), [(1, 1, 1, 1), (20, 20, 20, 10), (5000, 2500, 125, 16)]
+    ("episodes", "native", "small", "large"), [(1, 1, 1, 1), (20, 20, 20, 10), (5000, 2500, 64, 16)]
 )
 def test_the_default_batch_is_no_larger_than_it_can_fill(episodes, native, small, large):
     token = operant.CancelToken()
