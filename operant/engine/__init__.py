@@ -2,9 +2,11 @@
 
 from operant.engine._batched import BatchedEngine
 from operant.engine._catalog import Description
+from operant.engine._columns import SetFields
 from operant.engine._marks import batched, is_batched
 from operant.engine._mask import ResetMask
 from operant.engine.canvas import Canvas
+from operant.engine.commands import SetField
 from operant.engine.config import WorldConfig
 from operant.engine.errors import (
     ArgumentError,
@@ -18,8 +20,8 @@ from operant.engine.errors import (
     TooLargeError,
 )
 from operant.engine.kernel import Kernel
-from operant.engine.observation import ObsEntry, ObsSpec
-from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, WorldMetrics
+from operant.engine.observation import ObsEntry, ObsSpec, Pool
+from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, Reason, Receipt, WorldMetrics
 
 __all__ = [
     "ArgumentError",
@@ -37,8 +39,13 @@ __all__ = [
     "ObsMetadata",
     "ObsSpec",
     "ObserveError",
+    "Pool",
+    "Reason",
+    "Receipt",
     "ResetMask",
     "ResetNeededError",
+    "SetField",
+    "SetFields",
     "StepError",
     "TooLargeError",
     "WorldConfig",

@@ -122,9 +122,12 @@ def world_seeds(seed: Any, num_worlds: int) -> tuple[NDArray[np.uint64], NDArray
     return seeds, np.array([one is not None for one in seed])
 
 
+def _unfit_buffer(name: str, dtype: type[np.generic], fault: str) -> ArgumentError:
+    return ArgumentError(f"{name} must be writable, C-contiguous {np.dtype(dtype)} memory, but {fault}")
+
+
 def writable_buffer(buffer: Any, name: str, dtype: type[np.generic], length: int) -> NDArray[Any]:
     """The first ``length`` items of the caller's memory, as a flat array."""
-    wanted = f"{name} must be writable, C-contiguous {np.dtype(dtype)} memory"
     try:
         if isinstance(buffer, np.ndarray):
             array = np.asarray(buffer)
@@ -133,16 +136,12 @@ def writable_buffer(buffer: Any, name: str, dtype: type[np.generic], length: int
         else:
             array = np.asarray(memoryview(buffer))
     except (TypeError, ValueError, RuntimeError) as cause:
-        raise ArgumentError(f"{wanted}, but is a {type(buffer).__name__}: {cause}") from cause
-    faults = {
-        f"has dtype {array.dtype}": array.dtype != dtype,
-        "is read-only": not array.flags.writeable,
-        "is not contiguous": not array.flags.c_contiguous,
-        "is not aligned": not array.flags.aligned,
-    }
-    for fault, found in faults.items():
-        if found:
-            raise ArgumentError(f"{wanted}, but {fault}")
+        raise _unfit_buffer(name, dtype, f"is a {type(buffer).__name__}: {cause}") from cause
+    if array.dtype != dtype:
+        raise _unfit_buffer(name, dtype, f"has dtype {array.dtype}")
+    if not (flags := array.flags).carray:
+        fault = "read-only" if not flags.writeable else "not aligned" if flags.c_contiguous else "not contiguous"
+        raise _unfit_buffer(name, dtype, f"is {fault}")
     if array.size < length:
         raise ArgumentError(f"{name} must hold at least {length} values, but holds {array.size}")
     return array.reshape(-1)[:length]

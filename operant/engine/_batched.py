@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -11,24 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine._arguments import (
-    Seed,
-    Seeds,
-    is_integer,
-    seed_bits,
-    whole_number,
-    world_mask,
-    world_seeds,
-    writable_buffer,
-)
+from operant.engine._arguments import Seed, Seeds, is_integer, seed_bits, whole_number, world_mask, world_seeds
+from operant.engine._buffers import Observer
 from operant.engine._catalog import EnvLike
 from operant.engine._core import Core
 from operant.engine._field import Field
 from operant.engine._layout import time_limit
-from operant.engine._plan import Plan
 from operant.engine._snapshot import Snapshots
 from operant.engine.config import Blueprint, WorldConfig, merge_configs
 from operant.engine.errors import ArgumentError, ConfigError, unknown
+from operant.engine.geometry import Geometry
 from operant.engine.kernel import Kernel, layout_of
 from operant.engine.observation import Observation, ObsSpec, find_field
 from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, PerWorld, WorldMetrics
@@ -92,17 +85,17 @@ class BatchedEngine:
             threads = whole_number(threads, "threads (or None)", 1, _MOST_THREADS, ConfigError)
         kernel = blueprint.build()
         layout = layout_of(kernel)
-        layout.seal()
+        if isinstance(geometry := getattr(kernel, "geometry", None), Geometry):
+            layout.place(geometry)
+        obs_spec = None if obs_spec is None else ObsSpec(obs_spec)
+        layout.seal(obs_spec)
         kernel.check_params(**{field.name: field.read_only() for field in layout.of_kind("parameter")})
         seeds, _ = world_seeds(seed, layout.num_worlds)
         limit = time_limit(blueprint.max_episode_steps or layout.max_episode_steps)
-        obs_spec = None if obs_spec is None else ObsSpec(obs_spec)
-        observations = layout.observations if obs_spec is None else dict.fromkeys(layout.agents, Observation(obs_spec))
-        # The buffers take float32, with one agent's observation after another.
-        entries = obs_spec or [
-            entry for agent in layout.agents if agent in observations for entry in observations[agent].spec
-        ]
-        plan = Observation(ObsSpec(entries)).plan(layout.fields) if entries else None
+        observations = layout.observations
+        if obs_spec is not None:
+            observations = {agent: Observation(obs_spec, agent=k) for k, agent in enumerate(layout.agents)}
+        observer = Observer(layout, obs_spec)
         core = Core(kernel, limit, threads, profile)
         with core:
             core.refresh(parameters_changed=True)
@@ -112,7 +105,7 @@ class BatchedEngine:
         self._settings = {"obs_spec": obs_spec, "threads": threads, "profile": profile}
         self._core, self._layout, self._limit = core, layout, limit
         self._observations: Mapping[str, Observation] = observations
-        self._plan = plan
+        self._observer = observer
 
     @property
     def num_worlds(self) -> int:
@@ -120,8 +113,8 @@ class BatchedEngine:
 
     @property
     def obs_output_len(self) -> int:
-        """Values that each world writes to ``output``, or 0 if nothing is observed."""
-        return self._plan.length if self._plan else 0
+        """Values that each world writes to ``output``, for each centre if any are given; or 0 if none."""
+        return self._observer.length
 
     @property
     def obs_mask_len(self) -> int:
@@ -142,45 +135,44 @@ class BatchedEngine:
         return self._core.kernel
 
     def step_all(self, commands: Any) -> BatchResult:
-        """Step every world once. ``commands`` has one action for each world."""
+        """Step every world once. ``commands`` has one action for each world.
+
+        Worlds that take commands in place of actions get a list of them each, one ``SetFields``, or ``None``.
+        """
         with self._core:
             return self._core.step(commands, None, self._result)
 
-    def step_and_observe(self, commands: Any, output: Any, mask: Any) -> BatchResult:
+    def step_and_observe(self, commands: Any, output: Any, mask: Any, *, centres: Any = None) -> BatchResult:
         """``step_all`` and ``observe_all`` in one pass over the worlds."""
-        buffers = self._buffers(output, mask)
         with self._core:
-            return self._core.step(commands, buffers, self._result)
+            buffers = self._observer.aim(output, mask, centres)
+            if self._core.commands is None or not self._core.commands.fallible:
+                return self._core.step(commands, buffers, self._result)
+            result = self._core.step(commands, None, self._result)  # if a world fails, the buffers stay as they are
+            self._core.observe(buffers)
+            return result
 
-    def observe_all(self, output: Any, mask: Any) -> Sequence[ObsMetadata]:
+    def observe_all(self, output: Any, mask: Any, *, centres: Any = None) -> Sequence[ObsMetadata]:
         """Write each world's observation to its row of ``output``, and which values are valid to ``mask``.
 
         The buffers are writable contiguous float32 and uint8 memory, flat or shaped. What lies
-        beyond ``num_worlds * obs_output_len`` values is left alone.
+        beyond the rows is left alone. ``centres``, with shape (num_worlds, agents, coordinates),
+        places the agent regions; each centre then gets a row, and an ``ObsMetadata``.
         """
-        buffers = self._buffers(output, mask)
         with self._core:
+            buffers = self._observer.aim(output, mask, centres)
             self._core.observe(buffers)
-            ticks = self.kernel.ticks()
-        coverage = buffers[2].reshape(self.num_worlds, -1).mean(axis=1)
-        return PerWorld(len(ticks), lambda i: ObsMetadata(int(ticks[i]), 0, float(coverage[i]), int(ticks[i]), 0))
-
-    def _buffers(self, output: Any, mask: Any) -> tuple[Plan, NDArray[Any], NDArray[Any]]:
-        if self._plan is None:
-            raise ArgumentError(f"{self._layout.name} has no observation of its own, so the engine needs an obs_spec")
-        length = self.num_worlds * self._plan.length
-        output = writable_buffer(output, "output", np.float32, length)
-        mask = writable_buffer(mask, "mask", np.uint8, length)
-        if np.may_share_memory(output, mask):
-            raise ArgumentError("output and mask must be separate memory, but they overlap")
-        return self._plan, output, mask
+            return self._observer.metadata(buffers[2], self.kernel.ticks())
 
     def _result(self, rewards: NDArray[Any], terminated: NDArray[Any], truncated: NDArray[Any]) -> BatchResult:
         micros = None if self._core.seconds is None else self._core.seconds * 1e6
-        size = self._layout.bytes_per_world
-        metrics = PerWorld(self.num_worlds, lambda i: WorldMetrics(None if micros is None else float(micros[i]), size))
+        size, ticks, queue = self._layout.bytes_per_world, self.kernel.ticks(), self._core.commands
         rewards = rewards.T if self._layout.multi_agent else rewards[0]
-        return BatchResult(self.kernel.ticks(), metrics, rewards, terminated, truncated)
+        if queue is not None:
+            receipts = queue.receipts(ticks)
+            return BatchResult(ticks, queue.metrics(micros, size), rewards, terminated, truncated, receipts)
+        metrics = PerWorld(len(ticks), lambda i: WorldMetrics(None if micros is None else float(micros[i]), size))
+        return BatchResult(ticks, metrics, rewards, terminated, truncated, PerWorld(len(ticks), lambda i: []))
 
     def reset_world(self, idx: int, seed: Seed = None) -> None:
         """Put one world back to tick 0, with this seed. ``None`` draws fresh entropy."""
@@ -202,6 +194,23 @@ class BatchedEngine:
         if not is_integer(idx):
             raise ArgumentError(f"a world's index must be an integer, but is {idx!r:.80}")
         return self._core.tick(idx) if 0 <= idx < self.num_worlds else None
+
+    def world_seed(self, idx: int) -> int:
+        """The seed of that world's last reset, as 64 unsigned bits. Only worlds that take commands keep it."""
+        if "seed" not in self._layout.private:
+            raise ArgumentError(f"{self._layout.name} takes no commands, so its worlds do not keep their seeds")
+        return int(self._layout.private["seed"].view[self._layout.check_index(idx)])
+
+    def snapshot_hash(self, idx: int) -> int:
+        """A 64-bit digest of the ids and exact bits of one world's fields: those on cells, or else its state."""
+        row, layout = self._layout.check_index(idx), self._layout
+        digest = hashlib.blake2b(digest_size=8)
+        with self._core:
+            fields = [layout.fields[name] for name in layout.geometry.fields] if layout.geometry else None
+            for number, field in enumerate(fields or layout.of_kind("state")):
+                digest.update(number.to_bytes(4, "little"))
+                digest.update(field.view[row].tobytes())
+        return int.from_bytes(digest.digest(), "little")
 
     def episode_stats(self) -> EpisodeStats:
         """The count, mean return and mean length of the episodes that ended since the last call."""

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from operant.engine._layout import Layout
 from operant.engine._plan import Plan
 from operant.engine._tiles import Tiles
+from operant.engine.commands import CommandQueue
 from operant.engine.kernel import Kernel
 
 _T = TypeVar("_T")
@@ -19,6 +20,7 @@ class Core:
     tiles: Tiles
     layout: Layout
     seconds: NDArray[Any] | None
+    commands: CommandQueue | None
     started: bool
     threads: int
     def __init__(self, kernel: Kernel, limit: int | None, threads: int | None, profile: bool) -> None: ...

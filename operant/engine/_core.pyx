@@ -54,6 +54,11 @@ cdef class Core:
         cdef int most = min(-(-layout.num_worlds // layout.tile_size), threads or 2**16)
         if most > 1 and (threads is None or not HAS_OPENMP):
             most = min(most, default_threads())
+        if getattr(kernel, "single_threaded", False):
+            most = 1
+        if isinstance(getattr(kernel, "commands", None), CommandQueue):
+            self.commands = kernel.commands
+            layout.keep_seeds()
         self.kernel, self.multi_agent = kernel, layout.multi_agent
         self.governor = Governor(most, threads is None)
         self.tiles = Tiles(kernel, limit, most)
@@ -85,6 +90,7 @@ cdef class Core:
 
     cdef void spread(self, Phase phase, int threads) noexcept nogil:
         cdef int part
+        self.kernel._threads = threads
         if threads == 1:  # even a team of one costs half a microsecond
             self.tiles.run(&self.job, phase, 0, 1)
         else:
@@ -102,6 +108,8 @@ cdef class Core:
         cdef Intake intake
         cdef Py_ssize_t k
         if not self.intakes:
+            if self.commands is not None:
+                return self.commands.load(actions, self.kernel, self.seconds is not None)
             if actions is not None:
                 raise ArgumentError(f"{self.layout.name} takes no actions, so pass None, not {actions!r:.80}")
             return 0
@@ -208,6 +216,9 @@ cdef class Core:
         reasons = self.take_failures() if self.kernel._failed else None
         if not reasons:
             return 0
+        for cause in reasons.values():
+            if isinstance(cause, BaseException) and not isinstance(cause, Exception):  # such as Ctrl-C
+                raise cause
         worlds = tuple(reasons)
         reason = reasons[worlds[0]]
         others = ""
@@ -242,6 +253,9 @@ cdef class Core:
     def reset(self, chosen, seeds, reseed):
         self.job.num_ports = 0
         self.restart(chosen, seeds, reseed)
+        self.populated = True
+        if self.commands is not None and seeds is not None:
+            self.layout.private["seed"].view[reseed] = seeds[reseed]
         self.raise_failures(None)
 
     def tick(self, Py_ssize_t i):
@@ -263,7 +277,8 @@ cdef class Core:
             bits = (field.view.view(f"u{field.dtype.itemsize}") for field in fields)
             if all((rows == rows[:1]).all() for rows in bits):
                 self.kernel._parameter_sharing = -1
-        self.run(EMIT)
+        if self.populated:
+            self.run(EMIT)
 
 
 cdef int aim(Job* job, Port* port, buffers) except -1:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from operant.engine._arguments import first, real_array, subscript
 from operant.engine.errors import ArgumentError, BatchError
+from operant.engine.geometry import Geometry
 
 
 @dataclass(eq=False)
@@ -32,6 +33,7 @@ class Field:
     is_flag: bool = False  # stored as a C int, reported as a bool
     not_below: str | None = None
     default: Any = None
+    geometry: Geometry | None = None  # if it lies on cells
     storage: NDArray[Any] = field(init=False, repr=False)  # as the kernel indexes it
     view: NDArray[Any] = field(init=False, repr=False)  # batch axis first
 
@@ -64,6 +66,13 @@ class Field:
     def adopt(self, storage: NDArray[Any]) -> None:
         self.storage = storage
         self.view = storage if self.world_major else np.moveaxis(storage[..., : self.num_worlds], -1, 0)
+
+    def row(self, agent: int) -> Field:
+        """One agent's part of a field that is ``by_agent``, in the same memory."""
+        low, high = (None if b is None else np.broadcast_to(b, self.shape)[agent] for b in (self.low, self.high))
+        row = replace(self, shape=self.shape[1:], low=low, high=high, by_agent=False)
+        row.adopt(self.storage[:, agent] if self.world_major else self.storage[agent])
+        return row
 
     def read_only(self) -> NDArray[Any]:
         # Through a memoryview, so that the flag cannot be switched back.

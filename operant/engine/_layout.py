@@ -14,8 +14,10 @@ from numpy.typing import DTypeLike, NDArray
 from operant.engine._arguments import is_integer, real_array, whole_number
 from operant.engine._field import Field
 from operant.engine._machine import usable_memory
-from operant.engine.errors import ConfigError, TooLargeError, unknown
-from operant.engine.observation import Observation, ObsSpec
+from operant.engine._plan import Plan
+from operant.engine.errors import ConfigError, ObserveError, TooLargeError, unknown
+from operant.engine.geometry import Geometry
+from operant.engine.observation import Observation, ObsSpec, compile_parts, make_plan
 
 MAX_TILE = 512
 SOLE_AGENT = "agent_0"
@@ -85,7 +87,11 @@ class Layout:
         self.tables: dict[str, NDArray[Any]] = {}
         self.actions: dict[str, Field] = {}
         self.observations: dict[str, Observation] = {}
-        self.bytes_per_world = 0
+        self.geometry: Geometry | None = None
+        self.reports_mask = False
+        self.mask_plan: Plan | None = None
+        self.bytes_per_world = self.workspace_bytes = 0
+        self.workspaces: NDArray[np.uint8] | None = None
         self.sealed = False
         self._allocations = 0
         self._all_actions: Field | None = None
@@ -103,9 +109,9 @@ class Layout:
             )
         }
 
-    def check_memory(self, result_bytes: int = _RESULT_BYTES) -> None:
+    def check_memory(self, result_bytes: int = _RESULT_BYTES, threads: int = 1) -> None:
         each = self.bytes_per_world + result_bytes
-        needed = self.num_worlds * each
+        needed = self.num_worlds * each + threads * self.workspace_bytes
         if needed > _SURELY_FITS and needed > (usable := usable_memory()):
             raise TooLargeError(
                 f"{self.num_worlds:,} worlds of {self.name} need at least {needed / 2**30:,.1f} GiB of memory "
@@ -130,7 +136,8 @@ class Layout:
         self._check_open()
         if not isinstance(name, str) or not name:
             raise ConfigError(f"a field's name must be a non-empty string, but is {name!r}")
-        if name in self.fields or name in self.tables or name in ("reward", "terminated", "action"):
+        reserved = ("reward", "terminated", "action") if self.action_spaces else ()
+        if name in self.fields or name in self.tables or name in reserved:
             raise ConfigError(f"{self.name} already has something named {name!r}")
 
     def declare(self, kind: str, name: str, dtype: DTypeLike, shape: Any, **details: Any) -> Field:
@@ -164,6 +171,12 @@ class Layout:
         table.flags.writeable = False
         self.tables[name] = table
         return table
+
+    def reserve_workspace(self, size: int) -> None:
+        self._check_open()
+        lines = -(-whole_number(size, "a workspace's size", 0, 2**48, ConfigError) // 64)
+        self.workspace_bytes = max(self.workspace_bytes, 64 * lines)
+        self.check_memory()
 
     def _agents(self, agent: str | None) -> tuple[str, ...]:
         if agent is not None and agent not in self.agents:
@@ -227,20 +240,41 @@ class Layout:
         return [self.private[name] for name in names if name in self.private]
 
     def view(self, name: str) -> NDArray[Any]:
+        if name in self.fields:
+            return self.fields[name].view.view()
         if name == "action":
             return self._action_field(None).view.view()
         if name in ("reward", "terminated"):
             view = self.private[name].view
             return view[:, 0] if name == "reward" and not self.multi_agent else view.view()
-        if name not in self.fields:
-            raise ConfigError(unknown("field", name, [*self.fields, "reward", "terminated", "action"]))
-        return self.fields[name].view.view()
+        raise ConfigError(unknown("field", name, [*self.fields, "reward", "terminated", "action"]))
 
     def check_index(self, index: Any) -> int:
         return whole_number(index, "the world's index", 0, self.num_worlds - 1)
 
-    def seal(self) -> None:
-        """End the declarations, filling in what the kernel left unsaid."""
+    def place(self, geometry: Geometry) -> None:
+        """Put fields on cells. Compiled plans trust what is checked here."""
+        cells = geometry.space.cell_count
+        for name in geometry.fields:
+            field = self.fields.get(name)
+            if field is None or field.dtype != np.float32 or not field.world_major or field.shape[:1] != (cells,):
+                raise ConfigError(f"{name!r} must be a float32 world_major field of {cells} cells to be in a geometry")
+            field.geometry = geometry
+        if geometry.centres is not None:
+            field = self.fields.get(geometry.centres)
+            wanted = np.int32, (len(self.agents),), 0, cells - 1
+            if field is None or (field.dtype, field.shape, field.low, field.high) != wanted:
+                raise ConfigError(
+                    f"the centres {geometry.centres!r} must be an int32 field of shape {wanted[1]}, "
+                    f"with low=0 and high={cells - 1}"
+                )
+        self.geometry = geometry
+
+    def keep_seeds(self) -> None:
+        self.private["seed"] = self._allocate(Field("engine", "seed", np.dtype(np.uint64), (), self.num_worlds))
+
+    def seal(self, spec: ObsSpec | None = None) -> None:
+        """End the declarations, filling in what the kernel left unsaid. A ``spec`` replaces its observations."""
         self._check_open()
         if self.action_spaces and not self.actions:
             self._allocate_actions(None)
@@ -248,4 +282,20 @@ class Layout:
         if states and self.action_spaces:
             default = Observation(ObsSpec(states))
             self.observations = {agent: self.observations.get(agent, default) for agent in self.agents}
+        self.observations = {
+            agent: replace(seen, agent=self.agents.index(agent)) for agent, seen in self.observations.items()
+        }
+        if self.reports_mask and len(self.observations) == len(self.agents):
+            self._declare_mask([spec or self.observations[agent].spec for agent in self.agents])
         self.sealed = True
+
+    def _declare_mask(self, specs: Sequence[ObsSpec]) -> None:
+        by_agent = [compile_parts(spec, self.fields, agent) for agent, spec in enumerate(specs)]
+        lengths = [sum(part.length for part in parts) for parts in by_agent]
+        parts = [part for parts in by_agent for part in parts]
+        if len(set(lengths)) > 1:
+            raise ObserveError(f"to report obs_mask, agents must observe equally many values, but they have {lengths}")
+        if any(part.lacks_centre for part in parts):
+            raise ObserveError(f"to report obs_mask, agent regions need agents' cells, but {self.name} keeps none")
+        self.mask_plan = make_plan(parts, np.float32, (sum(lengths),))
+        self.declare("info", "obs_mask", np.uint8, lengths[0], by_agent=self.multi_agent, world_major=True)

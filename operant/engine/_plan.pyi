@@ -19,4 +19,5 @@ class Gather(Plan):
         sources: Sequence[tuple[Field, tuple[float, float] | None]],
         dtype: DTypeLike,
         shape: tuple[int, ...],
+        places: Sequence[int] | None = None,
     ) -> None: ...

@@ -143,13 +143,16 @@ cdef Method choose_method(field, normalize, dtype):
 
 
 cdef class Gather(Plan):
-    """Whole fields, flattened and joined. ``sources`` pairs each field with its normalization."""
+    """Whole fields, flattened and joined. ``sources`` pairs each field with its normalization.
+
+    ``places`` says where in the row each starts, if there are gaps.
+    """
 
     cdef Segment* segments
     cdef Py_ssize_t num_segments
     cdef tuple memory
 
-    def __init__(self, sources, dtype, shape):
+    def __init__(self, sources, dtype, shape, places=None):
         Plan.__init__(self, dtype, shape)
         methods = [choose_method(field, normalize, self.dtype) for field, normalize in sources]
         cdef cnp.ndarray segments = np.zeros(len(sources) * sizeof(Segment), np.uint8)
@@ -162,15 +165,16 @@ cdef class Gather(Plan):
         cdef char code
         self.memory = (segments, columns, [field.storage for field, _ in sources])
         self.segments = <Segment*>cnp.PyArray_DATA(segments)
-        for (field, normalize), method in zip(sources, methods):
+        for k, ((field, normalize), method) in enumerate(zip(sources, methods)):
             code, size = ord(field.dtype.char), field.size
-            if not (s != NULL and method == INTERLEAVE and s.method == INTERLEAVE and s.code == code):
+            offset = offset if places is None else places[k]
+            if not (s != NULL and method == s.method == INTERLEAVE and s.code == code and s.offset + s.count == offset):
                 s = &self.segments[self.num_segments]
                 self.num_segments += 1
                 s.method, s.code, s.item_size = method, code, field.dtype.itemsize
                 s.offset, s.columns = offset, column
                 s.data = <const char*>cnp.PyArray_DATA(field.storage)
-                s.world_step = size if field.world_major else 1
+                s.world_step = field.storage.strides[0] // s.item_size if field.world_major else 1
                 s.component_step = 1 if field.world_major else field.storage.shape[field.storage.ndim - 1]
                 if normalize:
                     s.low, s.span = normalize[0], normalize[1] - normalize[0]

@@ -20,7 +20,7 @@ from operant.engine.errors import ArgumentError
 
 VERSION = 1
 
-_ENGINE_FIELDS = ("terminated", "episode_return", "stream", "gone")
+_ENGINE_FIELDS = ("terminated", "episode_return", "stream", "gone", "seed")
 _KINDS = ("state", "info", "parameter")
 
 

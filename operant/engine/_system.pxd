@@ -3,8 +3,6 @@ from libc.stdint cimport uint64_t
 cdef extern from "operant_system.h" nogil:
     const bint HAS_OPENMP "OPERANT_HAS_OPENMP"
     double now "operant_now"() noexcept
-    uint64_t enter_float_mode "operant_enter_mode"(bint flush) noexcept
-    void leave_float_mode "operant_leave_mode"(uint64_t saved, bint flush) noexcept
     uint64_t pack_flags "operant_pack"(const unsigned char* flags, Py_ssize_t n) noexcept
     int list_bits "operant_list_bits"(uint64_t bits, Py_ssize_t base, Py_ssize_t* rows) noexcept
     void stay_scalar "operant_stay_scalar"() noexcept

@@ -1,5 +1,6 @@
 from cpython.object cimport PyObject
 
+from operant.engine._plan cimport Plan
 from operant.engine.kernel cimport Kernel
 from operant.engine.random cimport word
 
@@ -69,6 +70,8 @@ cdef class Tiles:
     cdef Column* infos
     cdef int num_changing, num_infos
     cdef char* scratch
+    cdef Plan mask_plan             # writes `masks`, which is null unless the kernel reports them
+    cdef unsigned char* masks
     cdef readonly object episode_totals, oldest_births
     cdef list memory
 
@@ -81,6 +84,7 @@ cdef class Tiles:
     cdef void count_episodes(self, const Py_ssize_t* rows, int count, Py_ssize_t tile) noexcept nogil
     cdef void restart(self, Job* job, const Py_ssize_t* rows, int count) noexcept nogil
     cdef void reset(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void emit(self, Job* job, Py_ssize_t start, Py_ssize_t stop, bint final) noexcept nogil
     cdef void emit_restarts(self, Job* job, Py_ssize_t start, Py_ssize_t stop, const Py_ssize_t* rows,
                             int count) noexcept nogil

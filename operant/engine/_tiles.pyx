@@ -10,9 +10,8 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from operant.engine._intake cimport Intake
-from operant.engine._plan cimport Plan
-from operant.engine._system cimport (
-    enter_float_mode, leave_float_mode, list_bits, now, pack_flags, prefetch, stay_scalar)
+from operant.engine._system cimport list_bits, now, pack_flags, prefetch, stay_scalar
+from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
 from operant.engine.random cimport seed_stream
 
 import numpy as np
@@ -100,6 +99,13 @@ cdef class Tiles:
         self.saved_bytes = 0 if self.live_only else min(self.size, self.num_worlds) * changing[:, 1].sum()
         scratch = np.empty(threads * self.saved_bytes + 1, np.uint8)
         self.scratch = <char*>address(scratch)
+        if layout.mask_plan is not None:
+            self.mask_plan, self.masks = layout.mask_plan, <unsigned char*>address(layout.fields["obs_mask"].storage)
+
+        layout.check_memory(threads=threads)
+        workspaces = layout.workspaces = np.zeros(threads * layout.workspace_bytes + 64, np.uint8)
+        kernel._workspaces = <char*>address(workspaces[-workspaces.ctypes.data % 64:])
+        kernel._workspace_bytes, kernel._tile_size, kernel._tiles = layout.workspace_bytes, self.size, self.count
         self.memory = [layout, changing, infos, scratch]
 
     cdef void run(self, Job* job, Phase phase, int part, int parts) noexcept nogil:
@@ -124,7 +130,7 @@ cdef class Tiles:
             if phase == STEP or phase == ADVANCE:
                 self.advance(job, start, stop, self.scratch + part * self.saved_bytes)
             if phase == ADVANCE:
-                self.kernel.observe(start, stop)
+                self.observe(start, stop)
             if phase == STEP or phase == SETTLE:
                 self.settle(job, start, stop, tile)
         leave_float_mode(mode, self.flush)
@@ -320,10 +326,15 @@ cdef class Tiles:
         if count or job.num_ports:
             self.emit(job, start, stop, False)
 
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        self.kernel.observe(start, stop)
+        if self.masks != NULL:
+            self.mask_plan.write_validity(start, stop, self.masks)
+
     cdef void emit(self, Job* job, Py_ssize_t start, Py_ssize_t stop, bint final) noexcept nogil:
         cdef Port* port
         cdef int k
-        self.kernel.observe(start, stop)
+        self.observe(start, stop)
         for k in range(job.num_ports):
             port = &job.ports[k]
             (<Plan>port.plan).write(start, stop, port.final if final else port.out)
@@ -340,7 +351,7 @@ cdef class Tiles:
             self.emit(job, start, stop, False)
             return
         for k in range(count):
-            self.kernel.observe(rows[k], rows[k] + 1)
+            self.observe(rows[k], rows[k] + 1)
         for k in range(job.num_ports):
             port = &job.ports[k]
             size = (<Plan>port.plan).row_bytes

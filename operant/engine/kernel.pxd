@@ -22,6 +22,8 @@ cdef class Kernel:
     cdef bint _failed
     cdef dict _causes
     cdef Py_ssize_t _parameter_sharing
+    cdef char* _workspaces           # one for each thread
+    cdef Py_ssize_t _workspace_bytes, _tile_size, _tiles, _threads
 
     # Hooks run on any thread. Each may touch the declared fields of the worlds it is given, and
     # read tables. The turns of a `for i in range(start, stop)` loop must not depend on each other.
@@ -59,6 +61,14 @@ cdef class Kernel:
     # In `reset`, pass i for `start`.
     cdef inline Py_ssize_t parameter_row(self, Py_ssize_t i, Py_ssize_t start) noexcept nogil:
         return i - (start & self._parameter_sharing)
+
+    # The memory that `reserve_workspace` asked for, aligned to 64 bytes. It is this thread's own
+    # until the hook returns, and holds leftovers. Pass any world that the hook was given.
+    cdef inline void* workspace(self, Py_ssize_t i) noexcept nogil:
+        if self._threads <= 1:
+            return self._workspaces
+        cdef Py_ssize_t thread = ((i // self._tile_size + 1) * self._threads - 1) // self._tiles
+        return self._workspaces + thread * self._workspace_bytes
 
     # Report, from `step` or `reset`, that world i cannot go on. The caller gets a StepError with
     # `message`, which must be a literal. Call it before changing the world: nothing is undone.

@@ -77,9 +77,12 @@ cdef class Kernel:
         """Declare a function of the parameters, which the ``derive`` hook writes."""
         return layout_of(self).declare("derived", name, dtype, shape, world_major=world_major).storage
 
-    def output(self, name, dtype=np.float32, shape=(), *, low=None, high=None, world_major=False):
-        """Declare a function of the state, which the ``observe`` hook writes. Snapshots leave it out."""
-        return layout_of(self).declare("output", name, dtype, shape, low=low, high=high,
+    def output(self, name, dtype=np.float32, shape=(), *, low=None, high=None, by_agent=False, world_major=False):
+        """Declare a function of the state, which the ``observe`` hook writes. Snapshots leave it out.
+
+        ``by_agent=True`` puts an axis of agents before ``shape``, and each agent observes only its row.
+        """
+        return layout_of(self).declare("output", name, dtype, shape, low=low, high=high, by_agent=by_agent,
                                        world_major=world_major).storage
 
     def info(self, name, dtype=np.float32, shape=(), *, at_reset=True, by_agent=False, world_major=False):
@@ -102,6 +105,10 @@ cdef class Kernel:
     def table(self, name, values, dtype=None):
         """Declare read-only data that all worlds share. Keep it in a ``const`` memoryview."""
         return layout_of(self).add_table(name, values, dtype)
+
+    def reserve_workspace(self, size):
+        """Ask for ``size`` bytes of temporary memory for each thread, which hooks get from ``workspace``."""
+        layout_of(self).reserve_workspace(size)
 
     def actions(self, agent=None, dtype=None):
         """The actions, indexed ``[component..., world]``: C ints if discrete, else the Box's dtype.
@@ -140,6 +147,10 @@ cdef class Kernel:
         the observation space. Without ``agent`` it holds for every agent.
         """
         layout_of(self).set_observation(entries, agent, low, high, shape, dtype)
+
+    def report_obs_mask(self):
+        """Report which values of each agent's observation are valid, as uint8 in ``info["obs_mask"]``."""
+        layout_of(self).reports_mask = True
 
     def view(self, name):
         """A writable view, batch axis first, of a field or of ``reward``, ``terminated`` or ``action``."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -33,12 +34,45 @@ class PerWorld(Sequence[T]):
         return f"<{len(self)} records, the first {self[0]!r}>"
 
 
+class Reason(IntEnum):
+    """What became of a command."""
+
+    Applied = 0
+    QueueFull = -6
+    Stale = -7
+    TickRollback = -8
+    TickDisabled = -16
+    UnsupportedCommand = -21
+    NotApplied = -22
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The answer to the command at ``command_index`` in its world's list. The tick is 0 unless it was applied."""
+
+    accepted: bool
+    reason_code: Reason
+    applied_tick_id: int
+    command_index: int
+
+
 @dataclass(frozen=True)
 class WorldMetrics:
-    """What one world's step cost. ``total_us`` times the kernel's step, and needs ``profile=True``."""
+    """What one world's step cost. The times are in microseconds, and ``None`` without ``profile=True``.
+
+    ``total_us`` times the kernel's step. All that follows ``memory_bytes`` is kept for worlds that
+    take commands: the parts of that time, and four counts since the last reset.
+    """
 
     total_us: float | None
     memory_bytes: int
+    command_processing_us: float | None = None
+    propagator_us: tuple[tuple[str, float], ...] | None = None
+    snapshot_publish_us: float | None = None
+    queue_full_rejections: int = 0
+    tick_disabled_rejections: int = 0
+    rollback_events: int = 0
+    tick_disabled_transitions: int = 0
 
 
 @dataclass(frozen=True)
@@ -63,6 +97,8 @@ class BatchResult:
     metrics : sequence of WorldMetrics
     rewards : float32 array, shape (num_worlds,), or (num_worlds, agents) with several agents
     terminated, truncated : bool arrays, shape (num_worlds,)
+    receipts : sequence of lists of Receipt
+        For each world: the commands refused at admission, the expired ones, then the rest as applied.
     """
 
     tick_ids: NDArray[np.int64]
@@ -70,6 +106,7 @@ class BatchResult:
     rewards: NDArray[np.float32]
     terminated: NDArray[np.bool_]
     truncated: NDArray[np.bool_]
+    receipts: Sequence[list[Receipt]]
 
 
 class EpisodeStats(NamedTuple):

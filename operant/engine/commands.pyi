@@ -1,0 +1,54 @@
+from collections.abc import Sequence
+from typing import Any, SupportsFloat, final
+
+from numpy.typing import ArrayLike, NDArray
+
+from operant.engine.geometry import Geometry
+from operant.engine.kernel import Kernel
+from operant.engine.records import Receipt, WorldMetrics
+
+@final
+class SetField:
+    def __new__(
+        cls,
+        field: str | int,
+        coord: ArrayLike,
+        value: SupportsFloat,
+        component: int = 0,
+        *,
+        expires_after_tick: int = ...,
+        priority_class: int = 0,
+        source_id: int | None = None,
+        source_seq: int | None = None,
+    ) -> SetField: ...
+    @property
+    def field(self) -> str | int: ...
+    @property
+    def coord(self) -> tuple[int, ...]: ...
+    @property
+    def value(self) -> float: ...
+    @property
+    def component(self) -> int: ...
+    @property
+    def expires_after_tick(self) -> int: ...
+    @property
+    def priority_class(self) -> int: ...
+    @property
+    def source_id(self) -> int | None: ...
+    @property
+    def source_seq(self) -> int | None: ...
+
+class CommandQueue:
+    @property
+    def fallible(self) -> bool: ...
+    def __init__(
+        self,
+        kernel: Kernel,
+        geometry: Geometry,
+        writable: Sequence[bool],
+        capacity: ArrayLike,
+        stages: Sequence[Sequence[str]],
+        fallible: bool,
+    ) -> None: ...
+    def receipts(self, ticks: NDArray[Any]) -> Sequence[list[Receipt]]: ...
+    def metrics(self, micros: NDArray[Any] | None, memory_bytes: int) -> Sequence[WorldMetrics]: ...
