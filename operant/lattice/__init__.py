@@ -1,3 +1,61 @@
-"""Worlds of fields on a lattice."""
+"""Worlds of fields on a lattice: diffusing heat, scent or resources, with agents among them."""
 
-__all__: list[str] = []
+from operant.engine import Pool, Reason, Receipt, SetField, SetFields
+from operant.lattice import tasks  # noqa: F401  (registers them)
+from operant.lattice._lattice import Lattice
+from operant.lattice._logfile import ReplayError
+from operant.lattice._pointwise import AgentEmission, IdentityCopy, NoiseInjection, ResourceField
+from operant.lattice._python import PythonPropagator
+from operant.lattice._spatial import FlowField, GradientCompute, MorphologicalOp, ScalarDiffusion, WavePropagation
+from operant.lattice._task import LatticeTask
+from operant.lattice.agents import Agent, Reward
+from operant.lattice.drawing import draw
+from operant.lattice.fields import Field
+from operant.lattice.propagator import Propagator
+from operant.lattice.regions import AgentDisk, AgentRect, All, Coords, Disk, Neighbours, Rect
+from operant.lattice.replay import ReplayReport, ReplayWriter, verify_replay
+from operant.lattice.spaces import Fcc12, Hex2D, Line1D, ProductSpace, Ring1D, Space, Square4, Square8
+
+__all__ = [
+    "Agent",
+    "AgentDisk",
+    "AgentEmission",
+    "AgentRect",
+    "All",
+    "Coords",
+    "Disk",
+    "Fcc12",
+    "Field",
+    "FlowField",
+    "GradientCompute",
+    "Hex2D",
+    "IdentityCopy",
+    "Lattice",
+    "LatticeTask",
+    "Line1D",
+    "MorphologicalOp",
+    "Neighbours",
+    "NoiseInjection",
+    "Pool",
+    "ProductSpace",
+    "Propagator",
+    "PythonPropagator",
+    "Reason",
+    "Receipt",
+    "Rect",
+    "ReplayError",
+    "ReplayReport",
+    "ReplayWriter",
+    "ResourceField",
+    "Reward",
+    "Ring1D",
+    "ScalarDiffusion",
+    "SetField",
+    "SetFields",
+    "Space",
+    "Square4",
+    "Square8",
+    "WavePropagation",
+    "draw",
+    "verify_replay",
+]

@@ -1,0 +1,35 @@
+"""Check that a lattice world's replay log is reproduced, and name the first tick that differs."""
+
+from __future__ import annotations
+
+import argparse
+import runpy
+
+from operant import ArgumentError
+from operant.engine.errors import unknown
+from operant.lattice import Lattice, verify_replay
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="written by operant.lattice.ReplayWriter")
+    parser.add_argument(
+        "--lattice",
+        metavar="SCRIPT.py:NAME",
+        help="run this script and use its Lattice, for a log that cannot hold its own",
+    )
+
+
+def _load(text: str) -> Lattice:
+    path, _, name = text.rpartition(":")
+    if not path:
+        raise ArgumentError(f"--lattice takes SCRIPT.py:NAME, but got {text!r}")
+    found = {key: value for key, value in runpy.run_path(path).items() if isinstance(value, Lattice)}
+    if name not in found:
+        raise ArgumentError(f"{path} has an {unknown('Lattice', name, found)}")
+    return found[name]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    report = verify_replay(arguments.file, None if arguments.lattice is None else _load(arguments.lattice))
+    print(f"{arguments.file}: {report}")
+    return 0 if report.ok else 1

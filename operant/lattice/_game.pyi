@@ -1,0 +1,17 @@
+from collections.abc import Sequence
+
+from operant.lattice._lattice import Lattice
+from operant.lattice._world import LatticeWorlds
+from operant.lattice.agents import Rules
+
+class LatticeGame(LatticeWorlds):
+    def __init__(
+        self,
+        num_worlds: int,
+        lattices: Sequence[Lattice],
+        rules: Sequence[Rules],
+        skipped: int,
+        warmup: int,
+        meeting_ends: bool,
+        max_episode_steps: int | None,
+    ) -> None: ...

@@ -1,0 +1,32 @@
+from typing import final
+
+from operant.lattice._checks import FieldKey
+from operant.lattice.propagator import Propagator
+
+@final
+class AgentEmission(Propagator):
+    def __init__(
+        self, presence_field: FieldKey, emission_field: FieldKey, intensity: float = 1.0, additive: bool = True
+    ) -> None: ...
+
+@final
+class ResourceField(Propagator):
+    def __init__(
+        self,
+        field: FieldKey,
+        presence_field: FieldKey,
+        consumption_rate: float = 1.0,
+        regrowth_rate: float = 0.1,
+        capacity: float = 1.0,
+        logistic: bool = False,
+    ) -> None: ...
+
+@final
+class IdentityCopy(Propagator):
+    def __init__(self, field: FieldKey) -> None: ...
+
+@final
+class NoiseInjection(Propagator):
+    def __init__(
+        self, field: FieldKey, noise_type: str = "gaussian", scale: float = 0.1, seed_offset: int = 0
+    ) -> None: ...

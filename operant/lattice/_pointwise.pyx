@@ -1,0 +1,154 @@
+"""The library's propagators that treat each cell on its own. They change their fields in place."""
+
+cimport cython
+
+from operant.engine.maths32 cimport clip, cos, log, sqrt
+from operant.engine.random cimport hash_bits, word
+from operant.lattice.propagator cimport Propagator, Tick
+from operant.lattice.stencil cimport Grid
+
+import math
+
+from operant.engine._arguments import whole_number
+from operant.engine.errors import ConfigError
+from operant.lattice._checks import LARGEST, choice, field_key, flag, number
+
+cdef const float ZERO = 0, HALF = 0.5, ONE = 1, MINUS_TWO = -2, TURN = 6.283185307179586
+cdef const float PER_23_BITS = 2.0 ** -23, PER_24_BITS = 2.0 ** -24, PER_31_BITS = 2.0 ** -31
+
+cdef enum Noise:
+    GAUSSIAN
+    UNIFORM
+    SALT_PEPPER
+
+NOISE_TYPES = ("gaussian", "uniform", "salt_pepper")
+
+
+@cython.final
+cdef class AgentEmission(Propagator):
+    """Emits ``intensity`` wherever the presence field is not zero. If ``additive``, it adds to what was there."""
+
+    cdef float amount
+    cdef bint adds
+
+    def __init__(self, presence_field, emission_field, intensity=1.0, additive=True):
+        super().__init__(
+            settings=dict(presence_field=field_key(presence_field, "presence_field"),
+                          emission_field=field_key(emission_field, "emission_field"),
+                          intensity=number(intensity, "intensity", positive=True), additive=flag(additive, "additive")),
+            reads_previous=[presence_field], writes=[(emission_field, "Incremental")], can_fail=False)
+
+    cdef int prepare(self, Grid grid, double dt) except -1:
+        self.amount, self.adds = self.intensity, self.additive
+        return 0
+
+    cdef void apply(self, Tick* tick) noexcept nogil:
+        cdef const float* presence = tick.previous[0]
+        cdef float* emission = tick.writes[0]
+        cdef float amount = self.amount, old
+        cdef bint adds = self.adds
+        cdef Py_ssize_t start = 0, stop = tick.cells
+        for c in range(start, stop):
+            old = emission[c]
+            emission[c] = (old if adds else ZERO) + (amount if presence[c] != 0 else ZERO)
+
+
+@cython.final
+cdef class ResourceField(Propagator):
+    """A stock that is consumed wherever the presence field is not zero, and then regrows.
+
+    It regrows by ``regrowth_rate * dt``, or if ``logistic`` by that times ``x * (1 - x / capacity)``.
+    It stays between 0 and ``capacity``.
+    """
+
+    cdef float bite, growth, most
+    cdef bint saturates
+
+    def __init__(self, field, presence_field, consumption_rate=1.0, regrowth_rate=0.1, capacity=1.0, logistic=False):
+        super().__init__(
+            settings=dict(field=field_key(field, "field"), presence_field=field_key(presence_field, "presence_field"),
+                          consumption_rate=number(consumption_rate, "consumption_rate", 0),
+                          regrowth_rate=number(regrowth_rate, "regrowth_rate", 0),
+                          capacity=number(capacity, "capacity", positive=True), logistic=flag(logistic, "logistic")),
+            reads_previous=[presence_field], writes=[(field, "Incremental")], can_fail=False)
+
+    cdef int prepare(self, Grid grid, double dt) except -1:
+        self.bite, self.growth = self.consumption_rate * dt, self.regrowth_rate * dt
+        self.most, self.saturates = self.capacity, self.logistic
+        return 0
+
+    cdef void apply(self, Tick* tick) noexcept nogil:
+        cdef const float* presence = tick.previous[0]
+        cdef float* stock = tick.writes[0]
+        cdef float bite = self.bite, growth = self.growth, most = self.most, x, gain
+        cdef bint saturates = self.saturates
+        cdef Py_ssize_t start = 0, stop = tick.cells
+        for c in range(start, stop):
+            x, gain = stock[c] - (bite if presence[c] != 0 else ZERO), growth
+            if saturates:
+                gain = growth * x * (ONE - x / most)
+                gain = gain if x > 0 else ZERO
+            stock[c] = clip(x + gain, ZERO, most)
+
+
+@cython.final
+cdef class IdentityCopy(Propagator):
+    """Carries a field, of any number of components, into the next tick. An ``Incremental`` write does just that."""
+
+    def __init__(self, field):
+        super().__init__(settings=dict(field=field_key(field, "field")), writes=[(field, "Incremental", None)],
+                         can_fail=False)
+
+
+@cython.final
+cdef class NoiseInjection(Propagator):
+    """Disturbs each value of a field independently, whatever ``dt`` is.
+
+    Parameters
+    ----------
+    field : str or int
+    noise_type : str
+        ``"gaussian"`` adds a normal draw times ``scale``, and ``"uniform"`` a draw from ±``scale``.
+        ``"salt_pepper"`` replaces the value by 0 or 1 with probability ``scale``.
+    scale : float
+    seed_offset : int
+        Each world's seed, field and offset has its own stream.
+    """
+
+    cdef Noise kind
+    cdef float size
+    cdef word offset, chance
+    cdef Py_ssize_t values
+
+    def __init__(self, field, noise_type="gaussian", scale=0.1, seed_offset=0):
+        kind = choice(noise_type, "noise_type", NOISE_TYPES)
+        super().__init__(
+            settings=dict(field=field_key(field, "field"), noise_type=kind,
+                          scale=number(scale, "scale", 0, 1 if kind == "salt_pepper" else LARGEST),
+                          seed_offset=whole_number(seed_offset, "seed_offset", 0, 2**64 - 1, ConfigError)),
+            writes=[(field, "Incremental", None)], random=True, can_fail=False)
+
+    cdef int prepare(self, Grid grid, double dt) except -1:
+        self.kind, self.size, self.offset = NOISE_TYPES.index(self.noise_type), self.scale, self.seed_offset
+        self.chance = int(math.ldexp(min(self.scale, 1), 63))
+        self.values = grid.space.cell_count * grid.components(self.writes[0].field)
+        return 0
+
+    cdef void apply(self, Tick* tick) noexcept nogil:
+        cdef float* u = tick.writes[0]
+        cdef word bits, key = hash_bits(tick.key, self.offset), chance = self.chance
+        cdef float size = self.size, radius, old, new
+        cdef Py_ssize_t start = 0, stop = self.values
+        if self.kind == GAUSSIAN:  # Box and Muller's transform, from two parts of one hash
+            for k in range(start, stop):
+                bits = hash_bits(key, k)
+                radius = sqrt(MINUS_TWO * log((<float><int>(bits >> 33) + HALF) * PER_31_BITS))
+                u[k] += size * (radius * cos(TURN * PER_24_BITS * <float><int>(bits & 0xffffff)))
+        elif self.kind == UNIFORM:
+            for k in range(start, stop):
+                u[k] += size * (<float><int>(hash_bits(key, k) >> 40) * PER_23_BITS - ONE)
+        else:
+            for k in range(start, stop):
+                bits = hash_bits(key, k)
+                old, new = u[k], <float><int>(bits & 1)
+                u[k] = new if bits >> 1 < chance else old

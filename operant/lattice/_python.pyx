@@ -1,0 +1,80 @@
+"""A propagator written in Python."""
+
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+
+from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
+from operant.lattice.propagator cimport Propagator, Tick
+from operant.lattice.stencil cimport Grid
+
+import numpy as np
+
+from operant.engine import ConfigError
+from operant.lattice._wiring import declared_uses
+
+
+cdef list copies(const float** fields, list sizes):
+    cdef list arrays = [np.empty(size, np.float32) for size in sizes]
+    cdef float[::1] array
+    for k in range(len(arrays)):
+        array = arrays[k]
+        memcpy(&array[0], fields[k], array.shape[0] * sizeof(float))
+    return arrays
+
+
+cdef class PythonPropagator(Propagator):
+    """Calls a Python function for each world in each tick, on one thread. It sets no limit on ``dt``.
+
+    Parameters
+    ----------
+    name : str
+    step_fn : callable
+        Takes ``(reads, reads_previous, writes, tick_id, dt, cell_count)``. The first three are lists of flat
+        float32 arrays, which are copies. It fills the ``writes`` in place. An exception fails the tick.
+    reads, reads_previous, writes : lists
+        As in ``Propagator``, except that the fields may have any number of components.
+    """
+
+    cdef list sizes
+
+    def __init__(self, name, step_fn, reads=(), reads_previous=(), writes=()):
+        if not isinstance(name, str) or not name:
+            raise ConfigError(f"name must be a non-empty string, but is {name!r:.80}")
+        if not callable(step_fn):
+            raise ConfigError(f"step_fn must be a function, but is {step_fn!r:.80}")
+        lists = {key: [(use.field, use.mode) if use.mode else (use.field,) for use in declared_uses(entries, key)]
+                 for key, entries in dict(reads=reads, reads_previous=reads_previous, writes=writes).items()}
+        super().__init__(**{key: [(*entry, None) for entry in entries] for key, entries in lists.items()},
+                         calls_python=True, settings=dict(name=name, step_fn=step_fn, **lists))
+
+    @property
+    def name(self):
+        return self._settings.get("name", "PythonPropagator")
+
+    cdef int prepare(self, Grid grid, double dt) except -1:
+        self.sizes = [[grid.space.cell_count * grid.components(use.field) for use in uses]
+                      for uses in (self.reads, self.reads_previous, self.writes)]
+        return 0
+
+    cdef void apply(self, Tick* tick) noexcept nogil:
+        cdef uint64_t mode = enter_float_mode(False)
+        with gil:
+            try:
+                self.call(tick)
+            except BaseException as error:
+                (<object>tick.kernel).fail_with(tick.world, error)
+                tick.failure = ""
+        leave_float_mode(mode, False)
+
+    cdef int call(self, const Tick* tick) except -1:
+        cdef list writes = copies(<const float**>tick.writes, self.sizes[2])
+        cdef list given = writes.copy()
+        cdef float[::1] field
+        self.step_fn(copies(tick.reads, self.sizes[0]), copies(tick.previous, self.sizes[1]), given, tick.id, tick.dt,
+                     tick.cells)
+        for k in range(len(writes)):
+            if k >= len(given) or given[k] is not writes[k]:
+                raise TypeError(f"{self.name} replaced writes[{k}], but must fill it in place: writes[{k}][:] = ...")
+            field = <float[:<Py_ssize_t>self.sizes[2][k]]>tick.writes[k]
+            np.asarray(field)[:] = writes[k].reshape(-1)
+        return 0

@@ -1,0 +1,282 @@
+"""The library's propagators that look at a cell's neighbours.
+
+They write every value, so their writes are ``Incremental``, which clears nothing first.
+"""
+
+cimport cython
+from libc.math cimport INFINITY
+
+from operant.engine cimport maths64
+from operant.engine.maths32 cimport clip, fabs, maximum, sqrt
+from operant.lattice.propagator cimport Propagator, Tick
+from operant.lattice.stencil cimport Grid, Stencil
+
+import math
+
+import numpy as np
+
+from operant.engine import ConfigError
+from operant.engine._arguments import whole_number
+from operant.lattice._checks import bound, field_key, flag, number, pairs
+
+cdef const float ZERO = 0, ONE = 1
+cdef const float SHORTEST = 1e-12  # a flow no longer than this is not normalized
+cdef const float HUGE = 1e18, SHRINK = 2.0 ** -70  # for a flow whose square would overflow
+
+
+@cython.final
+cdef class Gradient:
+    cdef Stencil first, second
+
+    cdef void write(self, const Tick* tick, const float* u, float* out, float sign, bint unit) noexcept nogil:
+        cdef float* first = tick.spare[0]
+        cdef float* second = tick.spare[1]
+        cdef const float* first_count = self.first.count
+        cdef const float* second_count = self.second.count
+        cdef Py_ssize_t start = 0, stop = tick.cells
+        cdef float x, y, scale, length
+        self.first.sum(u, first)
+        self.second.sum(u, second)
+        for c in range(start, stop):
+            x, y = sign * first[c] / maximum(first_count[c], ONE), sign * second[c] / maximum(second_count[c], ONE)
+            if unit:
+                scale = SHRINK if maximum(fabs(x), fabs(y)) > HUGE else ONE
+                x, y = x * scale, y * scale
+                length = sqrt(x * x + y * y)
+                length = length if length > SHORTEST else ONE
+                x, y = x / length, y / length
+            out[2 * c], out[2 * c + 1] = x, y
+
+
+cdef Gradient gradient_on(Grid grid):
+    cdef Gradient gradient = Gradient()
+    gradient.first, gradient.second = grid.slope(1), grid.slope(0)
+    return gradient
+
+
+@cython.final
+cdef class ScalarDiffusion(Propagator):
+    """Each cell exchanges ``coefficient * dt`` of its difference with each neighbour.
+
+    Then come decay, the sources and the clamp, in that order. ``dt`` may be at most
+    ``1 / (coefficient * K)``, where K is the most neighbours that any cell has.
+
+    Parameters
+    ----------
+    input_field, output_field : str or int
+        They may be one field.
+    coefficient : float
+    decay : float
+        Multiplies by ``exp(-decay * dt)``.
+    sources : list of (rank, value)
+        Cells that are held at a value. ``space.rank(coord)`` gives a rank.
+    clamp_min, clamp_max : float, optional
+    gradient_field : str or int, optional
+        A field of two components, which receives the input's gradient.
+    max_degree : int, optional
+        Used for K if it is larger. It has no other effect.
+    linear_decay : bool
+        Subtract ``decay * dt`` of the input instead. The limit is then ``1 / (coefficient * K + decay)``.
+    """
+
+    cdef Stencil neighbours
+    cdef Gradient gradient
+    cdef float rate, keep, factor, low, high
+    cdef const int[::1] source_ranks
+    cdef const float[::1] source_values
+
+    def __init__(self, input_field, output_field, coefficient=0.0, decay=0.0, sources=(), clamp_min=None,
+                 clamp_max=None, gradient_field=None, max_degree=None, *, linear_decay=False):
+        low, high = bound(clamp_min, "clamp_min"), bound(clamp_max, "clamp_max")
+        if low is not None and high is not None and low > high:
+            raise ConfigError(f"clamp_min must not exceed clamp_max, but they are {low} and {high}")
+        settings = dict(
+            input_field=field_key(input_field, "input_field"), output_field=field_key(output_field, "output_field"),
+            coefficient=number(coefficient, "coefficient", 0), decay=number(decay, "decay", 0),
+            sources=tuple([
+                (whole_number(rank, f"the rank of sources[{k}]", 0, 2**31 - 1, ConfigError),
+                 number(value, f"the value of sources[{k}]"))
+                for k, (rank, value) in enumerate(pairs(sources, "sources", "(rank, value)"))]),
+            clamp_min=low, clamp_max=high,
+            gradient_field=None if gradient_field is None else field_key(gradient_field, "gradient_field"),
+            max_degree=None if max_degree is None else whole_number(max_degree, "max_degree", 0, 2**32, ConfigError),
+            linear_decay=flag(linear_decay, "linear_decay"))
+        writes = [(output_field, "Incremental")] + [(gradient_field, "Incremental", 2)] * (gradient_field is not None)
+        super().__init__(reads_previous=[input_field], writes=writes, can_fail=False, settings=settings)
+
+    def max_dt(self, space):
+        self.check_sources(space)
+        loss = self.coefficient * max(space.max_degree, self.max_degree or 0) + self.decay * self.linear_decay
+        return 1 / loss if loss else math.inf
+
+    cdef int check_sources(self, space) except -1:
+        for k, (rank, _) in enumerate(self._settings["sources"]):
+            if rank >= space.cell_count:
+                raise ConfigError(f"sources[{k}] has rank {rank}, but {space} has {space.cell_count} cells")
+        return 0
+
+    cdef int prepare(self, Grid grid, double dt) except -1:
+        self.check_sources(grid.space)
+        self.neighbours = grid.neighbours()
+        self.gradient = gradient_on(grid) if len(self.writes) == 2 else None
+        self.rate = self.coefficient * dt
+        self.keep = 1 - self.decay * dt if self.linear_decay else 1
+        self.factor = 1 if self.linear_decay else maths64.exp(-self.decay * dt)
+        self.low = -INFINITY if self.clamp_min is None else self.clamp_min
+        self.high = INFINITY if self.clamp_max is None else self.clamp_max
+        self.source_ranks = np.array([rank for rank, _ in self._settings["sources"]], np.intc)
+        self.source_values = np.array([value for _, value in self._settings["sources"]], np.float32)
+        return 0
+
+    cdef void apply(self, Tick* tick) noexcept nogil:
+        cdef const float* u = tick.previous[0]
+        cdef const float* count = self.neighbours.count
+        cdef float* total = tick.spare[0]
+        cdef float* out = tick.writes[0]
+        cdef float rate = self.rate, keep = self.keep, factor = self.factor, low = self.low, high = self.high
+        cdef Py_ssize_t k, start = 0, stop = tick.cells
+        self.neighbours.sum(u, total)
+        for c in range(start, stop):
+            out[c] = clip(((keep - rate * count[c]) * u[c] + rate * total[c]) * factor, low, high)
+        for k in range(self.source_ranks.shape[0]):
+            out[self.source_ranks[k]] = clip(self.source_values[k], low, high)
+        if self.gradient is not None:
+            self.gradient.write(tick, u, tick.writes[1], 1, False)
+
+
+@cython.final
+cdef class GradientCompute(Propagator):
+    """Writes a scalar field's gradient: the slope along coordinate 1, then that along coordinate 0.
+
+    On ``Square4`` these are central differences. Elsewhere a slope is the mean, over the neighbours that differ
+    in that coordinate, of the difference in value over the difference in the coordinate.
+    """
+
+    cdef Gradient gradient
+
+    def __init__(self, input_field, output_field):
+        super().__init__(
+            settings=dict(input_field=field_key(input_field, "input_field"),
+                          output_field=field_key(output_field, "output_field")),
+            reads_previous=[input_field], writes=[(output_field, "Incremental", 2)], can_fail=False)
+
+    cdef int prepare(self, Grid grid, double dt) except -1:
+        self.gradient = gradient_on(grid)
+        return 0
+
+    cdef void apply(self, Tick* tick) noexcept nogil:
+        self.gradient.write(tick, tick.previous[0], tick.writes[0], 1, False)
+
+
+@cython.final
+cdef class FlowField(Propagator):
+    """Writes the way downhill: minus the gradient, scaled to length 1 if ``normalize``."""
+
+    cdef Gradient gradient
+    cdef bint unit
+
+    def __init__(self, potential_field, flow_field, normalize=True):
+        super().__init__(
+            settings=dict(potential_field=field_key(potential_field, "potential_field"),
+                          flow_field=field_key(flow_field, "flow_field"), normalize=flag(normalize, "normalize")),
+            reads_previous=[potential_field], writes=[(flow_field, "Incremental", 2)], can_fail=False)
+
+    cdef int prepare(self, Grid grid, double dt) except -1:
+        self.gradient, self.unit = gradient_on(grid), self.normalize
+        return 0
+
+    cdef void apply(self, Tick* tick) noexcept nogil:
+        self.gradient.write(tick, tick.previous[0], tick.writes[0], -1, self.unit)
+
+
+@cython.final
+cdef class MorphologicalOp(Propagator):
+    """Writes 1 where any cell within ``radius`` hops is above ``threshold``, and 0 elsewhere.
+
+    With ``dilate=False`` it erodes: all of those cells must be above it. The border does not erode.
+    """
+
+    cdef Stencil neighbours
+    cdef float level, above
+    cdef int hops
+
+    def __init__(self, input_field, output_field, dilate=True, radius=1, threshold=0.5):
+        super().__init__(
+            settings=dict(input_field=field_key(input_field, "input_field"),
+                          output_field=field_key(output_field, "output_field"), dilate=flag(dilate, "dilate"),
+                          radius=whole_number(radius, "radius", 1, 2**31 - 1, ConfigError),
+                          threshold=number(threshold, "threshold")),
+            reads_previous=[input_field], writes=[(output_field, "Incremental")], can_fail=False)
+
+    cdef int prepare(self, Grid grid, double dt) except -1:
+        self.neighbours, self.level, self.above, self.hops = grid.neighbours(), self.threshold, self.dilate, self.radius
+        return 0
+
+    cdef void apply(self, Tick* tick) noexcept nogil:
+        # To erode is to dilate the cells that are not above the threshold.
+        cdef const float* u = tick.previous[0]
+        cdef float* reached = tick.spare[0]
+        cdef float* total = tick.spare[1]
+        cdef float* out = tick.writes[0]
+        cdef float level = self.level, above = self.above, below = ONE - self.above, now
+        cdef Py_ssize_t start = 0, stop = tick.cells
+        cdef int hops = self.hops, grew = True
+        for c in range(start, stop):
+            reached[c] = above if u[c] > level else below
+        while hops and grew:
+            hops, grew = hops - 1, False
+            self.neighbours.sum(reached, total)
+            for c in range(start, stop):
+                now = ONE if reached[c] + total[c] > 0 else ZERO
+                grew |= now != reached[c]
+                reached[c] = now
+        for c in range(start, stop):
+            out[c] = above if reached[c] > 0 else below
+
+
+@cython.final
+cdef class WavePropagation(Propagator):
+    """A damped wave: each cell is pulled towards the mean of its neighbours, in symplectic Euler steps.
+
+    ``dt`` may be at most ``1 / (wave_speed * sqrt(K))``, where K is the most neighbours that any cell has,
+    and ``(wave_speed * dt)**2 + damping * dt`` at most 2.
+    """
+
+    cdef Stencil neighbours
+    cdef float stiffness, friction
+
+    def __init__(self, displacement_field, velocity_field, wave_speed=1.0, damping=0.0):
+        fields = [field_key(displacement_field, "displacement_field"), field_key(velocity_field, "velocity_field")]
+        super().__init__(
+            settings=dict(displacement_field=fields[0], velocity_field=fields[1],
+                          wave_speed=number(wave_speed, "wave_speed", high=1e19, positive=True),
+                          damping=number(damping, "damping", 0)),
+            reads_previous=fields, writes=[(field, "Incremental") for field in fields], can_fail=False)
+
+    def max_dt(self, space):
+        speed, damping = self.wave_speed, self.damping
+        root = 4 / (damping + math.hypot(damping, math.sqrt(8) * speed))
+        # So that a dt which meets the bound exactly passes, whichever way the root was rounded.
+        nearby = [root + k * math.ulp(root) for k in range(-4, 5)]
+        damped = max([dt for dt in nearby if (speed * dt) ** 2 + damping * dt <= 2], default=root)
+        return min(damped, 1 / (speed * math.sqrt(space.max_degree))) if space.max_degree else damped
+
+    cdef int prepare(self, Grid grid, double dt) except -1:
+        self.neighbours = grid.neighbours()
+        self.stiffness, self.friction = self.wave_speed * self.wave_speed, self.damping
+        return 0
+
+    cdef void apply(self, Tick* tick) noexcept nogil:
+        cdef const float* u = tick.previous[0]
+        cdef const float* v = tick.previous[1]
+        cdef const float* count = self.neighbours.count
+        cdef float* total = tick.spare[0]
+        cdef float* new_u = tick.writes[0]
+        cdef float* new_v = tick.writes[1]
+        cdef float stiffness = self.stiffness, friction = self.friction, dt = tick.dt, mean, velocity
+        cdef Py_ssize_t start = 0, stop = tick.cells
+        self.neighbours.sum(u, total)
+        for c in range(start, stop):
+            mean = (total[c] if count[c] > 0 else u[c]) / maximum(count[c], ONE)
+            velocity = v[c] + (stiffness * (mean - u[c]) - friction * v[c]) * dt
+            new_u[c], new_v[c] = u[c] + velocity * dt, velocity

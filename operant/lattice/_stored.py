@@ -1,0 +1,96 @@
+"""Stores a lattice of library parts as JSON, and builds it again from names in fixed tables alone."""
+
+from __future__ import annotations
+
+import base64
+from typing import Any
+
+import numpy as np
+
+from operant.engine import ConfigError
+from operant.lattice import _pointwise, _spatial, spaces
+from operant.lattice._digest import describe
+from operant.lattice._lattice import Lattice
+from operant.lattice._wiring import MOST_FIELDS
+from operant.lattice.fields import Field
+from operant.lattice.propagator import Propagator
+
+# A file may not make its reader build more than this, nor spend more than about a second on a tick.
+MOST_VALUES = 2**22
+_MOST_CELL_HOPS = 2**28
+_MOST_INITIAL_VALUES = 2**20
+_MOST_SOURCES = 2**16
+
+_SPACES: dict[str, Any] = {
+    name: getattr(spaces, name) for name in ("Line1D", "Ring1D", "Square4", "Square8", "Hex2D", "Fcc12", "ProductSpace")
+}
+_PROPAGATORS: dict[str, Any] = {
+    name: kind
+    for module in (_pointwise, _spatial)
+    for name, kind in vars(module).items()
+    if isinstance(kind, type) and issubclass(kind, Propagator)
+}
+
+
+def _check_storable(lattice: Lattice) -> None:
+    space, values = lattice.space, lattice.space.cell_count * sum(field.components for field in lattice.fields)
+    if any(type(stage) not in _PROPAGATORS.values() for stage in lattice.propagators):
+        raise ConfigError("it has a propagator that is not the library's")
+    hops = sum(min(stage.settings.get("radius", 1), sum(space.sizes)) for stage in lattice.propagators)
+    if max(values, int(np.prod(space.sizes)) * len(space.sizes) // 2) > MOST_VALUES:
+        raise ConfigError(
+            f"it has {values:,} values on {len(space.sizes)} coordinates, and a log holds {MOST_VALUES:,}"
+        )
+    if hops * space.cell_count > _MOST_CELL_HOPS:
+        raise ConfigError(f"a tick may visit cells {_MOST_CELL_HOPS:,} times, but it does so more often")
+    if sum(len(stage.settings.get("sources", ())) for stage in lattice.propagators) > _MOST_SOURCES:
+        raise ConfigError(f"it has more than {_MOST_SOURCES:,} sources")
+
+
+def stored(lattice: Lattice) -> dict[str, Any] | None:
+    """``None`` if the lattice has code of its own, or is too large."""
+    initials = [field.initial_in(lattice.space) for field in lattice.fields]
+    if sum(initial.size for initial in initials if initial is not None) > _MOST_INITIAL_VALUES:
+        return None
+    try:
+        _check_storable(lattice)
+    except ConfigError:
+        return None
+    data = describe(lattice)
+    for field, initial in zip(data["fields"], initials, strict=True):
+        field["initial"] = None if initial is None else base64.b64encode(initial.astype("<f4").tobytes()).decode()
+    return data
+
+
+def _space(data: dict[str, Any]) -> spaces.Space:
+    arguments = {key: value for key, value in data.items() if key != "type"}
+    if "components" in arguments:
+        arguments["components"] = [_space(part) for part in arguments["components"][: spaces.MOST_COORDINATES + 1]]
+    return _SPACES[data["type"]](**arguments)
+
+
+def _field(data: dict[str, Any]) -> Field:
+    if data["initial"] is None:
+        return Field(**data)
+    values = np.frombuffer(base64.b64decode(data["initial"], validate=True), "<f4")
+    initial: Any = values[0] if values.size == 1 else values.reshape(-1, data["components"])
+    return Field(**data | {"initial": initial})
+
+
+def rebuilt(data: Any) -> Lattice:
+    """The lattice that ``stored`` described. For anything else it raises ``ConfigError``."""
+    try:
+        fields, stages = data["fields"][: MOST_FIELDS + 1], data["propagators"][: MOST_FIELDS + 1]
+        lattice = Lattice(
+            _space(data["space"]),
+            [_field(field) for field in fields],
+            [_PROPAGATORS[stage["type"]](**stage["settings"]) for stage in stages],
+            data["dt"],
+            data["queue_capacity"],
+        )
+    except ConfigError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise ConfigError(f"it is malformed ({type(error).__name__}: {error!s:.200})") from None
+    _check_storable(lattice)
+    return lattice

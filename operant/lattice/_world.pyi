@@ -1,0 +1,26 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gymnasium import Space
+
+from operant.engine.commands import CommandQueue
+from operant.engine.geometry import Geometry
+from operant.engine.kernel import Kernel
+from operant.lattice._lattice import Lattice
+
+class LatticeWorlds(Kernel):
+    def __init__(
+        self,
+        num_worlds: int,
+        lattices: Sequence[Lattice],
+        action_space: Space[Any] | Mapping[str, Space[Any]] | None = None,
+        max_episode_steps: int | None = None,
+    ) -> None: ...
+    @property
+    def geometry(self) -> Geometry: ...
+    @property
+    def commands(self) -> CommandQueue | None: ...
+    @property
+    def single_threaded(self) -> bool: ...
+    @property
+    def lattices(self) -> tuple[Lattice, ...]: ...

@@ -1,0 +1,36 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from operant.lattice._wiring import Use
+from operant.lattice.spaces import Space
+
+class Propagator:
+    def __init__(
+        self,
+        *,
+        reads: Sequence[Any] = (),
+        reads_previous: Sequence[Any] = (),
+        writes: Sequence[Any] = (),
+        random: bool = False,
+        can_fail: bool = True,
+        calls_python: bool = False,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None: ...
+    @property
+    def reads(self) -> tuple[Use, ...]: ...
+    @property
+    def reads_previous(self) -> tuple[Use, ...]: ...
+    @property
+    def writes(self) -> tuple[Use, ...]: ...
+    @property
+    def random(self) -> bool: ...
+    @property
+    def can_fail(self) -> bool: ...
+    @property
+    def calls_python(self) -> bool: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def settings(self) -> dict[Any, Any]: ...
+    def max_dt(self, space: Space) -> float: ...
+    def __getattr__(self, name: str) -> Any: ...

@@ -1,0 +1,230 @@
+"""Records one world's commands and hashes, and checks that a fresh world reproduces them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+import operant
+from operant.engine import ArgumentError, BatchedEngine, ConfigError, SetFields, StepError
+from operant.engine._arguments import is_integer, real_array, whole_number
+from operant.lattice._digest import describe, digest
+from operant.lattice._lattice import Lattice
+from operant.lattice._logfile import Frame, Reader, ReplayError, frame_bytes, header_bytes
+from operant.lattice._stored import rebuilt, stored
+from operant.lattice._world import LatticeWorlds
+
+File = str | os.PathLike[str] | IO[bytes]
+
+
+def _build() -> str:
+    return f"operant {operant.__version__} on {platform.system()} {platform.machine()}"
+
+
+def _opened(file: File, mode: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+    """A path is opened and then closed. An open file stays the caller's."""
+    if isinstance(file, str | os.PathLike):
+        return open(file, mode)
+    if not hasattr(file, "read" if mode == "rb" else "write") or hasattr(file, "encoding"):
+        raise ArgumentError(f"file must be a path or a binary file, but is {file!r:.80}")
+    return contextlib.nullcontext(file)
+
+
+class ReplayWriter:
+    """Logs one episode of one world. Use it as a context manager, and call ``record`` after each step.
+
+    Parameters
+    ----------
+    file : path or binary file
+    engine : BatchedEngine
+        Of ``Lattice`` worlds.
+    world : int
+        It must be at tick 0.
+    """
+
+    def __init__(self, file: File, engine: BatchedEngine, world: int = 0) -> None:
+        kernel = engine.kernel if isinstance(engine, BatchedEngine) else None
+        if not isinstance(kernel, LatticeWorlds) or kernel.commands is None:
+            raise ArgumentError(f"a replay log needs a BatchedEngine of Lattice worlds, but this is {engine!r:.80}")
+        world = whole_number(world, "world", 0, engine.num_worlds - 1)
+        if engine.world_tick(world):
+            raise ArgumentError(f"a log starts at tick 0, but world {world} is at tick {engine.world_tick(world)}")
+        lattice = kernel.lattices[world % len(kernel.lattices)]
+        self._engine, self._world, self._names = engine, world, kernel.geometry.fields
+        self._last = Frame(0, engine.snapshot_hash(world), [])
+        header = {
+            "build": _build(),
+            "seed": engine.world_seed(world),
+            "configuration_hash": digest(describe(lattice)),
+            "start_hash": self._last.snapshot_hash,
+            "lattice": stored(lattice),
+        }
+        data = header_bytes(header)
+        self._stack = contextlib.ExitStack()
+        self._file: IO[bytes] | None = self._stack.enter_context(_opened(file, "wb"))
+        self._write(data)
+
+    def _write(self, data: bytes) -> None:
+        if self._file is None:
+            raise ArgumentError("this replay log has been closed")
+        self._file.write(data)
+        self._file.flush()  # the log of a run that crashes is the one that is wanted
+
+    def _own(self, commands: Any) -> list[Any]:
+        if commands is None:
+            return []
+        if isinstance(commands, SetFields):
+            return commands.for_world(self._world)
+        count = self._engine.num_worlds
+        if not isinstance(commands, Sequence) or len(commands) != count or type(commands[0]) not in (list, tuple):
+            raise ArgumentError(f"record takes what the step took, for all {count} worlds, but got {commands!r:.80}")
+        return list(commands[self._world])
+
+    def record(self, commands: Any) -> None:
+        """Log the tick just taken, given the commands that the step got. A failed tick leaves no frame."""
+        tick = self._engine.world_tick(self._world) or 0
+        frame = Frame(tick, self._engine.snapshot_hash(self._world), self._own(commands))
+        if frame[:2] == self._last[:2]:
+            return
+        if tick != self._last.tick + 1:
+            raise ArgumentError(
+                f"the log's next tick is {self._last.tick + 1}, but world {self._world} is at tick {tick}. "
+                "Record after every step, and start a new log after a reset."
+            )
+        self._write(frame_bytes(frame, self._names))
+        self._last = frame
+
+    def close(self) -> None:
+        self._file = None
+        self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Difference(NamedTuple):
+    """One value whose bits differ. ``index`` is ``cell * components + component``."""
+
+    field: str
+    index: int  # type: ignore[assignment]
+    recorded: float
+    replayed: float
+
+
+@dataclass(frozen=True, eq=False)
+class ReplayReport:
+    """What ``verify_replay`` found.
+
+    Attributes
+    ----------
+    ticks : int
+        How many were reproduced.
+    first_difference : int or None
+        The first tick whose hash differs or whose step failed; 0 is the start.
+    reason : str
+        In what it differs.
+    build : str
+        What recorded the log.
+    fields : dict of arrays
+        The replayed world's fields where it stopped.
+    """
+
+    ticks: int
+    first_difference: int | None
+    reason: str
+    build: str
+    fields: Mapping[str, NDArray[np.float32]] = field(repr=False)
+
+    @property
+    def ok(self) -> bool:
+        return self.first_difference is None
+
+    def differences(self, recorded: Mapping[str, ArrayLike], limit: int = 100) -> list[Difference]:
+        """Up to ``limit`` values that differ from the original run's fields at that tick, given by name."""
+        found: list[Difference] = []
+        for name, ours in self.fields.items():
+            theirs = real_array(recorded.get(name, ()), name).astype(np.float32).ravel()
+            if theirs.size != ours.size:
+                raise ArgumentError(f"recorded[{name!r}] must have {ours.size} values, but has {theirs.size}")
+            odd = np.flatnonzero(theirs.view(np.uint32) != ours.ravel().view(np.uint32))[: limit - len(found)]
+            found += [Difference(name, int(k), float(theirs[k]), float(ours.flat[k])) for k in odd]
+        return found
+
+    def __str__(self) -> str:
+        if self.ok:
+            return f"{self.ticks:,} tick{'s' * (self.ticks != 1)} reproduced"
+        other = "" if self.build == _build() else f". It was recorded by {self.build!r:.100}, and this is {_build()!r}"
+        return f"tick {self.first_difference} differs: {self.reason}{other}"
+
+
+def _lattice_of(log: Reader, given: Lattice | None) -> Lattice:
+    header = log.header
+    for key, kind in {"build": str, "configuration_hash": str, "seed": int, "start_hash": int}.items():
+        value = header.get(key)
+        if not isinstance(value, kind) or (kind is int and not (is_integer(value) and 0 <= value < 2**64)):  # type: ignore[operator]
+            raise log.corrupt("the header", f"its {key} is {value!r:.80}")
+    if given is None and header.get("lattice") is None:
+        raise ReplayError(
+            f"{log.name} does not hold its lattice, which is very large or has a propagator that is not the "
+            "library's. Pass it as `lattice`, or with --lattice."
+        )
+    try:
+        lattice = given or rebuilt(header["lattice"])
+    except ConfigError as error:
+        raise log.corrupt("the header's lattice", str(error)) from None
+    if (ours := digest(describe(lattice))) != header["configuration_hash"]:
+        raise ReplayError(
+            f"{log.name} was recorded from another lattice: its configuration hash is "
+            f"{header['configuration_hash']!r:.40}, but this one's is {ours!r}"
+        )
+    return lattice
+
+
+def verify_replay(file: File, lattice: Lattice | None = None) -> ReplayReport:
+    """Feed a log's commands to a fresh world, and compare the hashes. No code is run from the file.
+
+    Parameters
+    ----------
+    file : path or binary file
+    lattice : Lattice, optional
+        Needed if it has a propagator that is not the library's, or is too large for the log to hold.
+
+    Raises
+    ------
+    ReplayError
+        If the file is foreign, corrupt, cut off within a frame or recorded from another lattice.
+    """
+    if lattice is not None and not isinstance(lattice, Lattice):
+        raise ArgumentError(f"lattice must be a Lattice, but is {lattice!r:.80}")
+    with _opened(file, "rb") as stream:
+        log = Reader(stream, str(getattr(stream, "name", "the file")))
+        lattice = _lattice_of(log, lattice)
+        engine = BatchedEngine.from_env(lattice, 1, seed=log.header["seed"])
+        tick, reason = 0, _mismatch(engine, Frame(0, log.header["start_hash"], []))
+        for frame in () if reason else log:
+            tick, reason = frame.tick, _mismatch(engine, frame)
+            if reason:
+                break
+    fields = {own.name: engine.field(own.name)[0].copy() for own in lattice.fields}
+    return ReplayReport(max(tick - bool(reason), 0), tick if reason else None, reason, log.header["build"], fields)
+
+
+def _mismatch(engine: BatchedEngine, frame: Frame) -> str:
+    """Play the frame, and say what is wrong with the result, if anything."""
+    try:
+        if frame.tick:
+            engine.step_all([frame.commands])
+    except StepError as error:
+        return str(error)
+    ours = engine.snapshot_hash(0)
+    return "" if ours == frame.snapshot_hash else f"its hash is {ours:016x}, but the log has {frame.snapshot_hash:016x}"

@@ -1,0 +1,343 @@
+"""The seven spaces: which cells exist, their order, their neighbours and the distances between them."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from operant.engine import ArgumentError, BatchError, ConfigError
+from operant.engine._arguments import real_array, whole_number
+from operant.lattice._checks import choice, instances, point
+
+MOST_CELLS = 2**26
+MOST_COORDINATES = 16
+EDGES = ("Absorb", "Clamp", "Wrap")
+
+Offset = tuple[int, ...]
+
+
+class Norm(NamedTuple):
+    """Twice the distance along ``axes`` is the greatest of three weighted terms: max |Δ|, Σ|Δ| and |ΣΔ|."""
+
+    axes: int
+    largest: int
+    total: int
+    signed: int
+
+
+class Space:
+    """What all spaces have. A cell's rank is its place in ``cells``, and in every field.
+
+    Attributes
+    ----------
+    cell_count : int
+    sizes : tuple of int
+        The range of each coordinate.
+    shape : tuple of int
+        What a field reshapes to, such as (rows, cols). ``Fcc12`` has holes, and so one axis.
+    edges : tuple of str
+        The rule along each coordinate.
+    offsets : tuple of tuples
+        The directions of a cell's neighbours, in order.
+    """
+
+    cell_count: int
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    shape: tuple[int, ...]
+    edges: tuple[str, ...]
+    offsets: tuple[Offset, ...]
+    norms: tuple[Norm, ...]
+
+    _OFFSETS: ClassVar[tuple[Offset, ...]]
+    _NORM: ClassVar[Norm]
+
+    def _lay_out(self, names: Sequence[str], *, first_fastest: bool = False, edge: str | None = None) -> None:
+        """Check the arguments. ``names`` has the one that gives the size of each coordinate."""
+        own = vars(self)
+        for cached in "cells", "lookup", "max_degree":
+            own.pop(cached, None)
+        for name in names:
+            own[name] = whole_number(own[name], f"{type(self).__name__}'s {name}", 1, MOST_CELLS, ConfigError)
+        if edge is None:
+            edge = own["edge"] = choice(own["edge"], "edge rule", EDGES)
+        sizes = tuple(own[name] for name in names)
+        own.update(
+            sizes=sizes,
+            strides=tuple(math.prod(sizes[:k] if first_fastest else sizes[k + 1 :]) for k in range(len(sizes))),
+            shape=sizes[::-1] if first_fastest else sizes,
+            cell_count=math.prod(sizes),
+            edges=(edge,) * len(sizes),
+            offsets=self._OFFSETS,
+            norms=(self._NORM,),
+        )
+        self._check_size()
+
+    def _check_size(self) -> None:
+        if (box := math.prod(self.sizes)) > MOST_CELLS:
+            raise ConfigError(f"a space's sizes may multiply to {MOST_CELLS:,}, but those of {self} make {box:,}")
+
+    def _exists(self) -> NDArray[np.bool_] | None:
+        """Which places of the box are cells, in storage order; or ``None`` if all are."""
+        return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))  # type: ignore[arg-type]
+
+    @cached_property
+    def lookup(self) -> NDArray[np.int32] | None:
+        """If the box has holes: the rank, or -1, at each dot product of a coordinate with ``strides``."""
+        exists = self._exists()
+        return None if exists is None else _sealed(np.where(exists, np.cumsum(exists, dtype=np.int32) - 1, -1))
+
+    @cached_property
+    def cells(self) -> NDArray[np.int32]:
+        """Every cell's coordinates, with shape (cells, coordinates)."""
+        return _sealed(np.stack(self.columns(), axis=1))
+
+    @cached_property
+    def max_degree(self) -> int:
+        """The length of the longest list of neighbours."""
+        sizes = {name: min(size, 4) for name, size in vars(self).items() if name in _SIZE_ARGUMENTS}
+        small = dataclasses.replace(self, **sizes)  # type: ignore[type-var]  # it has every kind of cell
+        return int(np.sum([small.moved(offset) >= 0 for offset in self.offsets], axis=0).max())
+
+    def columns(self, ranks: NDArray[Any] | None = None) -> list[NDArray[np.int32]]:
+        """One array for each coordinate of these cells, or of all."""
+        places = np.arange(self.cell_count, dtype=np.int32) if ranks is None else ranks.astype(np.int32)
+        if self.lookup is not None:
+            places = np.flatnonzero(self.lookup >= 0).astype(np.int32)[places]
+        return [places // stride % size for stride, size in zip(self.strides, self.sizes, strict=True)]
+
+    def ranks_of(self, columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        """As ``ranks``, from one array for each coordinate. They broadcast."""
+        inside: Any = True
+        places: Any = 0
+        for column, size, stride in zip(columns, self.sizes, self.strides, strict=True):
+            inside = inside & (column >= 0) & (column < size)
+            places = places + np.where(inside, column, 0) * stride
+        return np.where(inside, places if self.lookup is None else self.lookup[places], -1)
+
+    def _coordinates(self, coords: ArrayLike, name: str) -> NDArray[np.int64]:
+        array = np.atleast_1d(real_array(coords, name))
+        if array.dtype.kind not in "iu" or array.shape[-1] != len(self.sizes):
+            raise ArgumentError(
+                f"{name} must be integers with {len(self.sizes)} coordinates along the last axis, "
+                f"but are {array.dtype} with shape {array.shape}"
+            )
+        return array.astype(np.int64)
+
+    def ranks(self, coords: ArrayLike) -> NDArray[np.int64]:
+        """The rank of each coordinate along the last axis, or -1 where it is no cell."""
+        return self.ranks_of(list(np.moveaxis(self._coordinates(coords, "coords"), -1, 0))).astype(np.int64)
+
+    def rank(self, coord: ArrayLike) -> int:
+        """One cell's rank."""
+        return self.checked_rank(point(coord, "coord", ArgumentError), "coord", ArgumentError)
+
+    def checked_rank(self, coord: Offset, name: str, error: type[BatchError]) -> int:
+        if len(coord) != len(self.sizes) or (rank := int(self.ranks(coord))) < 0:
+            raise error(f"{name} is {coord}, which is no cell of {self}")
+        return rank
+
+    def checked_ranks(self, coords: Sequence[Sequence[int]], name: str, error: type[BatchError]) -> NDArray[np.int64]:
+        nowhere = (-1,) * len(self.sizes)
+        ranks = self.ranks([coord if len(coord) == len(nowhere) else nowhere for coord in coords])
+        k = int(ranks.argmin())
+        self.checked_rank(tuple(coords[k]), f"{name}[{k}]", error)
+        return ranks
+
+    def moved(
+        self, offset: Sequence[int], columns: Sequence[NDArray[Any]] | None = None, *, slide: bool = False
+    ) -> NDArray[np.int32]:
+        """The rank that each cell reaches by this offset under the edge rule, or -1.
+
+        ``columns`` picks the cells. With ``slide``, ``Absorb`` acts as ``Clamp``.
+        """
+        if len(offset) != len(self.sizes):
+            raise ConfigError(f"an offset in {self} has {len(self.sizes)} coordinates, but this is {tuple(offset)}")
+        targets = list(columns or self.columns())
+        for k, (step, size, edge) in enumerate(zip(offset, self.sizes, self.edges, strict=True)):
+            if step and edge == "Wrap":
+                targets[k] = (targets[k] + step) % size
+            elif step:
+                targets[k] = np.clip(targets[k] + step, 0, size - 1) if slide or edge == "Clamp" else targets[k] + step
+        return self.ranks_of(targets).astype(np.int32, copy=False)
+
+    def neighbours(self, coord: ArrayLike) -> list[Offset]:
+        """A cell's neighbours in order, with repeats and the cell itself where the edge rule gives them."""
+        columns = self.columns(np.array([self.rank(coord)]))
+        ranks = np.concatenate([self.moved(offset, columns) for offset in self.offsets])
+        return list(zip(*(column.tolist() for column in self.columns(ranks[ranks >= 0])), strict=True))
+
+    def length_of(self, deltas: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        """The distance formula without wrapping, from one array for each coordinate. They broadcast."""
+        twice: Any = 0
+        remaining = iter(deltas)
+        for norm in self.norms:
+            own = np.array(np.broadcast_arrays(*itertools.islice(remaining, norm.axes)))
+            terms = norm.largest * abs(own).max(0), norm.total * abs(own).sum(0), norm.signed * abs(own.sum(0))
+            twice = twice + np.max(terms, axis=0)
+        return (twice + 1) // 2
+
+    def distance(self, a: ArrayLike, b: ArrayLike) -> Any:
+        """The distance between cells, whose coordinates lie along the last axis. Other axes broadcast."""
+        first, second = self._coordinates(a, "a"), self._coordinates(b, "b")
+        for name, coords in ("a", first), ("b", second):
+            if (outside := self.ranks(coords) < 0).any():
+                raise ArgumentError(f"{name} has {coords[outside][0].tolist()}, which is no cell of {self}")
+        deltas = [
+            np.minimum(abs(delta), size - abs(delta)) if edge == "Wrap" else delta
+            for delta, size, edge in zip(np.moveaxis(second - first, -1, 0), self.sizes, self.edges, strict=True)
+        ]
+        return self.length_of(deltas)[()]
+
+
+_SIZE_ARGUMENTS = ("length", "rows", "cols", "w", "h", "d")
+
+
+def _sealed(array: NDArray[Any]) -> NDArray[np.int32]:
+    return np.frombuffer(array.astype(np.int32).tobytes(), np.int32).reshape(array.shape)
+
+
+@dataclass(frozen=True)
+class Line1D(Space):
+    """A row of cells. ``edge`` is ``"Absorb"``, ``"Clamp"`` or ``"Wrap"``."""
+
+    length: int
+    edge: str = "Absorb"
+
+    _OFFSETS = ((-1,), (1,))
+    _NORM = Norm(1, 0, 2, 0)
+
+    def __post_init__(self) -> None:
+        self._lay_out(["length"])
+
+
+@dataclass(frozen=True)
+class Ring1D(Space):
+    """A line whose ends are joined."""
+
+    length: int
+
+    _OFFSETS = Line1D._OFFSETS
+    _NORM = Line1D._NORM
+
+    def __post_init__(self) -> None:
+        self._lay_out(["length"], edge="Wrap")
+
+
+@dataclass(frozen=True)
+class _Square(Space):
+    rows: int
+    cols: int
+    edge: str = "Absorb"
+
+    def __post_init__(self) -> None:
+        self._lay_out(["rows", "cols"])
+
+
+class Square4(_Square):
+    """A grid of cells (row, col) with four neighbours. ``edge`` is ``"Absorb"``, ``"Clamp"`` or ``"Wrap"``."""
+
+    _OFFSETS = ((-1, 0), (1, 0), (0, -1), (0, 1))
+    _NORM = Norm(2, 0, 2, 0)
+
+
+class Square8(_Square):
+    """As ``Square4``, with the diagonal neighbours too."""
+
+    _OFFSETS = (*Square4._OFFSETS, (-1, -1), (-1, 1), (1, -1), (1, 1))
+    _NORM = Norm(2, 2, 0, 0)
+
+
+@dataclass(frozen=True)
+class Hex2D(Space):
+    """A parallelogram of hexagons, with axial coordinates (q, r): q below ``cols`` and r below ``rows``."""
+
+    rows: int
+    cols: int
+
+    _OFFSETS = ((1, 0), (1, -1), (0, -1), (-1, 0), (-1, 1), (0, 1))
+    _NORM = Norm(2, 2, 0, 2)
+
+    def __post_init__(self) -> None:
+        self._lay_out(["cols", "rows"], first_fastest=True, edge="Absorb")
+
+
+@dataclass(frozen=True)
+class Fcc12(Space):
+    """A face-centred cubic crystal: the points (x, y, z) of a box whose sum is even, with twelve neighbours.
+
+    ``"Clamp"`` acts as ``"Absorb"``, and ``"Wrap"`` needs even sizes.
+    """
+
+    w: int
+    h: int
+    d: int
+    edge: str = "Absorb"
+
+    _OFFSETS = (
+        *((1, 1, 0), (-1, 1, 0), (1, -1, 0), (-1, -1, 0)),
+        *((1, 0, 1), (-1, 0, 1), (1, 0, -1), (-1, 0, -1)),
+        *((0, 1, 1), (0, -1, 1), (0, 1, -1), (0, -1, -1)),
+    )
+    _NORM = Norm(3, 2, 1, 0)
+
+    def __post_init__(self) -> None:
+        self._lay_out(["w", "h", "d"], first_fastest=True)
+        if self.edge == "Wrap" and any(size % 2 for size in self.sizes):
+            raise ConfigError(f"to wrap, Fcc12 needs three even sizes, but has {self.sizes}")
+        count = (math.prod(self.sizes) + 1) // 2
+        vars(self).update(cell_count=count, shape=(count,), edges=("Wrap" if self.edge == "Wrap" else "Absorb",) * 3)
+
+    def _exists(self) -> NDArray[np.bool_]:
+        z, y, x = (axis % 2 == 1 for axis in np.ogrid[: self.d, : self.h, : self.w])
+        return ~(x ^ y ^ z).reshape(-1)
+
+
+@dataclass(frozen=True)
+class ProductSpace(Space):
+    """Every combination of one cell from each component. A neighbour differs in one component."""
+
+    components: Sequence[Space]
+
+    def __post_init__(self) -> None:
+        parts = instances(self.components, "components", Space, MOST_COORDINATES)
+        widths, boxes = [len(part.sizes) for part in parts], [math.prod(part.sizes) for part in parts]
+        if sum(widths) > MOST_COORDINATES:
+            raise ConfigError(f"a space may have {MOST_COORDINATES} coordinates, but this one has {sum(widths)}")
+        vars(self).clear()
+        vars(self).update(
+            {name: sum((getattr(part, name) for part in parts), ()) for name in ("sizes", "shape", "edges", "norms")},
+            components=parts,
+            cell_count=math.prod(part.cell_count for part in parts),
+            strides=tuple(step * math.prod(boxes[k + 1 :]) for k, part in enumerate(parts) for step in part.strides),
+            offsets=tuple(
+                (0,) * sum(widths[:k]) + offset + (0,) * sum(widths[k + 1 :])
+                for k, part in enumerate(parts)
+                for offset in part.offsets
+            ),
+        )
+        self._check_size()
+
+    def _exists(self) -> NDArray[np.bool_] | None:
+        if self.cell_count == math.prod(self.sizes):
+            return None
+        exists = np.ones(1, bool)
+        for part in self.components:
+            own = np.ones(part.cell_count, bool) if part.lookup is None else part.lookup >= 0
+            exists = np.logical_and.outer(exists, own).reshape(-1)
+        return exists
+
+    @cached_property
+    def max_degree(self) -> int:
+        return sum(part.max_degree for part in self.components)
