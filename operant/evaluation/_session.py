@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import logging
+import sys
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -77,7 +80,9 @@ def announce(advisory: str) -> None:
     if advisory.startswith("trial_index_base"):  # it still sets the seeds, so this is for the log alone
         logging.getLogger("operant").warning(advisory)
     else:
-        warnings.warn(advisory, stacklevel=2)
+        packages = (frame.f_globals.get("__package__") for frame, _ in traceback.walk_stack(sys._getframe()))
+        ours = list(itertools.takewhile(lambda package: package == __package__, packages))
+        warnings.warn(advisory, stacklevel=len(ours) + 1)  # at the caller's line
 
 
 class Advisories(list[str]):

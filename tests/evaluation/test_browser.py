@@ -1,8 +1,13 @@
 """The viewer's page in Chromium, which can reach nothing but 127.0.0.1."""
 
 import contextlib
+import ctypes
+import fcntl
 import functools
 import shutil
+import socket
+import struct
+import sys
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -31,7 +36,27 @@ RED = """() => {
 
 
 @pytest.fixture(scope="module")
-def browser():
+def loopback_only():
+    """Gives this thread, and all that it starts, a network of its own.
+
+    No flag stops Chromium from asking for a route to a public IPv6 address. Here there is none.
+    """
+    libc, new_network, set_flags, up = ctypes.CDLL(None), 0x40000000, 0x8914, 1
+    if sys.platform != "linux":
+        pytest.skip("needs Linux's network namespaces")
+    with open("/proc/thread-self/ns/net") as before:
+        if libc.unshare(new_network):
+            pytest.skip("needs a network namespace: run as root, or under `unshare -rn`")
+        try:
+            with socket.socket() as handle:
+                fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
+            yield
+        finally:
+            assert libc.setns(before.fileno(), new_network) == 0
+
+
+@pytest.fixture(scope="module")
+def browser(loopback_only):
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
 

@@ -82,8 +82,9 @@ def test_chunks_that_are_refused():
 
 
 def test_a_model_without_chunks_warns_and_plans_every_step():
-    with pytest.warns(UserWarning, match="no chunk method"):
+    with pytest.warns(UserWarning, match="no chunk method") as caught:
         result = run(lambda rows: rows[:, 1:], seeds=[4], execution_horizon=3)
+    assert caught[0].filename.endswith("toys.py")
     assert (result.mean_reward, result.execution_horizon, len(result.advisories)) == (0 + 1 + 2 + 3, 1, 1)
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from evaluation.toys import Counter, Recorder, idle, run, wobble
 from operant.classic.cartpole import CartPole
-from python_envs import Musical, Recycler
+from python_envs import Late, Musical, Recycler
 
 import operant
 
@@ -138,18 +138,6 @@ def test_a_game_gives_the_same_result_on_any_batch(probes):
 
 
 def test_a_pettingzoo_game_whose_agent_joins_late():
-    class Late(Musical):
-        def reset(self, seed=None, options=None):
-            self.agents, self.age = ["zoe"], 0
-            return self.look(), {}
-
-        def step(self, actions):
-            result = super().step(actions)
-            if self.age == 1:
-                self.agents.append("ada")
-                result[0].update(self.look())
-            return result
-
     def model(observations, context):
         asked.append((context.agent, observations[0, 0]))
         return np.ones(len(observations), int)
