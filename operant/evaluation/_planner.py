@@ -172,6 +172,7 @@ class PrefetchPlanner(ChunkPlanner):
         self._requests: deque[tuple[int, Rows, Future[Plans]]] = deque()
         self._asked = 0
         self._ticket = np.zeros(self._count, np.int64)  # the request that holds a world's next plan, or 0
+        self._ask_due = 0  # no world needs to ask before this batch step
 
     def _ask(self, observations: Any, rows: Rows) -> None:
         if len(rows):
@@ -194,6 +195,7 @@ class PrefetchPlanner(ChunkPlanner):
         super().end(rows)
 
     def _refill(self, observations: Any, rows: Rows) -> None:
+        self._ask_due = self._clock
         self._ask(observations, rows[self._ticket[rows] == 0])
         if self._requests and np.array_equal(self._requests[0][1], rows):  # the model is idle meanwhile, so save a copy
             self._ticket[rows] = 0
@@ -206,5 +208,8 @@ class PrefetchPlanner(ChunkPlanner):
 
     def _choose(self, observations: Any, rows: Rows) -> None:
         super()._choose(observations, rows)
-        due = (self._stop <= self._clock + 1 + self._lead) & (self._ticket == 0)
-        self._ask(observations, rows[due[self._where(rows)]])
+        if self._clock >= self._ask_due:
+            where, stop = self._where(rows), self._clock + 1 + self._lead
+            self._ask(observations, rows[(self._stop[where] <= stop) & (self._ticket[where] == 0)])
+            unasked = self._stop[self._ticket == 0]
+            self._ask_due = int(unasked.min()) - 1 - self._lead if len(unasked) else self._clock + self._horizon
