@@ -6,6 +6,7 @@ import itertools
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from typing import Any
 
@@ -86,6 +87,10 @@ class Slow(operant.Model):
         return np.broadcast_to(1, (len(observations), execution_horizon))
 
 
+def waiting(seconds: float) -> Callable[[], object]:
+    return lambda: time.sleep(seconds)
+
+
 def computing(seconds: float) -> Callable[[], object]:
     """One NumPy call that keeps one core busy for about this long."""
     values = np.linspace(1, 2, 4096)
@@ -94,29 +99,30 @@ def computing(seconds: float) -> Callable[[], object]:
         out = np.lib.stride_tricks.as_strided(np.empty(4096), (repeats, 4096), (0, 8))
         return lambda: np.sin(values, out=out)
 
-    probe = work(100)
-    rate = rates({0: repeated(lambda: (probe(), 100)[1])}, 0.2)[0]
-    return work(max(1, round(seconds * rate)))
+    each = timeit.timeit(work(100), number=5) / 500
+    return work(max(1, round(seconds / each)))
 
 
 def prefetch(seconds: float) -> None:
+    """Each round matches the prediction to the chunk afresh, since a machine's speed drifts."""
     worlds, horizon = 16_384, 20
-    ahead, plain = (RunOptions(episodes=worlds, execution_horizon=horizon, prefetch_lead=n) for n in (horizon - 1, 0))
-    settings = {"num_envs": worlds, "threads": 1}
 
-    def costs() -> tuple[float, float]:
-        """The seconds that a chunk takes to play, and that a prediction takes without any work."""
-        result = operant.run(Slow(lambda: None), "Acrobot-v1", plain, **settings)
-        calls = result.telemetry["predict"]
-        return result.duration_s / calls.count - calls.mean_ms / 1e3, calls.mean_ms / 1e3
+    def play(work: Callable[[], object], lead: int) -> operant.RunResult:
+        options = RunOptions(episodes=worlds, execution_horizon=horizon, prefetch_lead=lead)
+        return operant.run(Slow(work), "Acrobot-v1", options, num_envs=worlds, threads=1, progress=False)
 
-    chunk, bare = np.median([costs() for _ in range(5)], axis=0)
-    left = max(0, chunk - bare)
-    for kind, work in ("waits, as for an accelerator", lambda: time.sleep(left)), ("computes", computing(left)):
-        runners = {options: whole_runs(Slow(work), "Acrobot-v1", options, **settings) for options in (ahead, plain)}
-        rate = rates(runners, seconds)
+    def one_round(make_work: Callable[[float], Callable[[], object]]) -> list[float]:
+        bare = play(lambda: None, 0)
+        calls = bare.telemetry["predict"]
+        chunk = bare.duration_s / calls.count - calls.mean_ms / 1e3
+        work = make_work(max(0, chunk - calls.mean_ms / 1e3))
+        return [chunk, *(bare.total_steps / play(work, lead).duration_s for lead in (horizon - 1, 0))]
+
+    for kind, make_work in ("waits, as for an accelerator", waiting), ("computes", computing):
+        rounds = sorted((one_round(make_work) for _ in range(3 + int(6 * seconds))), key=lambda one: one[1] / one[2])
+        chunk, ahead, plain = rounds[len(rounds) // 2]
         case = f"Prefetch, {1e3 * chunk:.1f} ms to predict and to play a chunk, a model that {kind}"
-        ratio_row(case, rate[ahead], rate[plain], "no prefetch", 1.6)
+        ratio_row(case, ahead, plain, "no prefetch", 1.6)
 
 
 PEAK = """
