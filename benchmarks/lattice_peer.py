@@ -1,0 +1,42 @@
+"""Times murk for lattice.py, in the Python that has it. It answers each line of JSON with one."""
+
+from __future__ import annotations
+
+import functools
+import json
+import sys
+import time
+from collections.abc import Callable
+
+import murk
+import numpy as np
+
+
+@functools.lru_cache(maxsize=1)
+def stepper(space: str, side: int, worlds: int, with_commands: bool) -> Callable[[], object]:
+    configs = [murk.Config() for _ in range(worlds)]
+    for seed, config in enumerate(configs):
+        if space == "Hex2D":
+            config.set_space_hex2d(side, side)
+        else:
+            config.set_space_square4(side, side, murk.EdgeBehavior.Absorb)
+        config.add_field("heat", murk.FieldType.Scalar, murk.FieldMutability.PerTick)
+        config.set_dt(1.0)
+        config.set_seed(seed)
+        murk.ScalarDiffusion(0, 0, coefficient=0.1, sources=[(0, 10.0)], max_degree=6).register(config)
+    batch = murk.BatchedWorld(configs, [murk.ObsEntry(0)])
+    output, mask = np.empty(worlds * side**2, np.float32), np.empty(worlds * side**2, np.uint8)
+    commands = [[murk.Command.set_field(0, [i % side, 3], 5.0)] if with_commands else [] for i in range(worlds)]
+    for _ in range(10 * side):  # until the heat has spread, so that no subnormal number slows it
+        batch.step_and_observe(commands, output, mask)
+    return lambda: batch.step_and_observe(commands, output, mask)
+
+
+for line in sys.stdin:
+    *case, seconds = json.loads(line)
+    step, calls = stepper(*case), 0
+    began = time.perf_counter()
+    while not calls or time.perf_counter() - began < seconds:
+        step()
+        calls += 1
+    print(json.dumps([calls, time.perf_counter() - began]), flush=True)
