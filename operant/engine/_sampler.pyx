@@ -2,9 +2,10 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from operant.engine._plan cimport Plan
+from operant.engine._system cimport stay_scalar
 from operant.engine.maths32 cimport maximum, minimum
 from operant.engine.maths64 cimport clip
 
@@ -19,7 +20,7 @@ cdef enum Reduction:
     MIN
     SUM
 
-REDUCTIONS = {None: NONE, "Mean": MEAN, "Max": MAX, "Min": MIN, "Sum": SUM}
+cdef dict REDUCTIONS = {None: NONE, "Mean": MEAN, "Max": MAX, "Min": MIN, "Sum": SUM}
 
 # One entry's stretch of the output row.
 cdef struct Window:
@@ -52,12 +53,13 @@ cdef inline float scaled(const Window* w, float x) noexcept nogil:
 
 cdef void copy_scalars(const float* data, const int* cells, const int* offsets, Py_ssize_t start, Py_ssize_t stop,
                        float* out) noexcept nogil:
-    cdef int cell
-    cdef float x
+    cdef int cell, bits
     for k in range(start, stop):
+        stay_scalar()  # two gathers in a row are slower
         cell = cell_at(cells, offsets[k])
-        x = data[max(cell, 0)]
-        out[k] = x if cell >= 0 else 0
+        memcpy(&bits, data + max(cell, 0), sizeof(float))
+        bits &= ~(cell >> 31)  # zero where invalid, without a branch to mispredict
+        memcpy(out + k, &bits, sizeof(float))
 
 
 cdef void mark_scalars(const int* cells, const int* offsets, Py_ssize_t start, Py_ssize_t stop,

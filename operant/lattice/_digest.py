@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from operant.lattice._lattice import Lattice
     from operant.lattice.propagator import Propagator
 
-_CONSTANTS = (bool, int, float, str, bytes, tuple, np.generic, np.ndarray, types.FunctionType)
+_CONSTANTS: tuple[type, ...] = (bool, int, float, str, bytes, tuple, np.generic, np.ndarray, types.FunctionType)
 _DEEPEST = 8
 
 

@@ -21,7 +21,8 @@ from operant.engine import ArgumentError, BatchError, SetField
 
 MAGIC = b"\x89OPRPLY\n"
 VERSION = 1
-MOST_BYTES = 2**24  # in a block
+MOST_BYTES = 2**23  # in a block
+_MOST_ITEMS = 2**19  # in the header; parsed, each takes far more memory than its text
 
 _WORD = struct.Struct("<I")
 _FRAME = struct.Struct("<QQ")
@@ -79,6 +80,8 @@ class Reader:
         if version != VERSION:
             raise ReplayError(f"{name} has format version {version}, but this Operant reads version {VERSION}")
         data = self._read_block(self._exactly(1, "the header"), "the header")
+        if sum(map(data.count, b",[{")) > _MOST_ITEMS:
+            raise self.corrupt("the header", f"it has more than {_MOST_ITEMS:,} items")
         try:
             self.header = json.loads(data)
         except (ValueError, RecursionError) as error:

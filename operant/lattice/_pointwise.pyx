@@ -21,7 +21,7 @@ cdef enum Noise:
     UNIFORM
     SALT_PEPPER
 
-NOISE_TYPES = ("gaussian", "uniform", "salt_pepper")
+cdef tuple NOISE_TYPES = ("gaussian", "uniform", "salt_pepper")
 
 
 @cython.final
@@ -129,7 +129,8 @@ cdef class NoiseInjection(Propagator):
             writes=[(field, "Incremental", None)], random=True, can_fail=False)
 
     cdef int prepare(self, Grid grid, double dt) except -1:
-        self.kind, self.size, self.offset = NOISE_TYPES.index(self.noise_type), self.scale, self.seed_offset
+        self.kind = <Noise>NOISE_TYPES.index(self.noise_type)
+        self.size, self.offset = self.scale, self.seed_offset
         self.chance = int(math.ldexp(min(self.scale, 1), 63))
         self.values = grid.space.cell_count * grid.components(self.writes[0].field)
         return 0

@@ -25,6 +25,7 @@ cdef const float HUGE = 1e18, SHRINK = 2.0 ** -70  # for a flow whose square wou
 
 
 @cython.final
+@cython.internal
 cdef class Gradient:
     cdef Stencil first, second
 

@@ -11,15 +11,15 @@ from operant.engine import ConfigError
 from operant.lattice import _pointwise, _spatial, spaces
 from operant.lattice._digest import describe
 from operant.lattice._lattice import Lattice
-from operant.lattice._wiring import MOST_FIELDS
 from operant.lattice.fields import Field
 from operant.lattice.propagator import Propagator
 
-# A file may not make its reader build more than this, nor spend more than about a second on a tick.
+# A file may not make its reader build more than this, nor work for long on one tick.
 MOST_VALUES = 2**22
 _MOST_CELL_HOPS = 2**28
 _MOST_INITIAL_VALUES = 2**20
 _MOST_SOURCES = 2**16
+_MOST_PARTS = 256  # fields, and propagators
 
 _SPACES: dict[str, Any] = {
     name: getattr(spaces, name) for name in ("Line1D", "Ring1D", "Square4", "Square8", "Hex2D", "Fcc12", "ProductSpace")
@@ -32,10 +32,8 @@ _PROPAGATORS: dict[str, Any] = {
 }
 
 
-def _check_storable(lattice: Lattice) -> None:
+def _check_size(lattice: Lattice) -> None:
     space, values = lattice.space, lattice.space.cell_count * sum(field.components for field in lattice.fields)
-    if any(type(stage) not in _PROPAGATORS.values() for stage in lattice.propagators):
-        raise ConfigError("it has a propagator that is not the library's")
     hops = sum(min(stage.settings.get("radius", 1), sum(space.sizes)) for stage in lattice.propagators)
     if max(values, int(np.prod(space.sizes)) * len(space.sizes) // 2) > MOST_VALUES:
         raise ConfigError(
@@ -52,13 +50,13 @@ def stored(lattice: Lattice) -> dict[str, Any] | None:
     initials = [field.initial_in(lattice.space) for field in lattice.fields]
     if sum(initial.size for initial in initials if initial is not None) > _MOST_INITIAL_VALUES:
         return None
-    try:
-        _check_storable(lattice)
-    except ConfigError:
-        return None
     data = describe(lattice)
     for field, initial in zip(data["fields"], initials, strict=True):
         field["initial"] = None if initial is None else base64.b64encode(initial.astype("<f4").tobytes()).decode()
+    try:
+        rebuilt(data)
+    except ConfigError:
+        return None
     return data
 
 
@@ -80,7 +78,9 @@ def _field(data: dict[str, Any]) -> Field:
 def rebuilt(data: Any) -> Lattice:
     """The lattice that ``stored`` described. For anything else it raises ``ConfigError``."""
     try:
-        fields, stages = data["fields"][: MOST_FIELDS + 1], data["propagators"][: MOST_FIELDS + 1]
+        fields, stages = data["fields"], data["propagators"]
+        if max(len(fields), len(stages)) > _MOST_PARTS:
+            raise ConfigError(f"it has more than {_MOST_PARTS} fields or propagators")
         lattice = Lattice(
             _space(data["space"]),
             [_field(field) for field in fields],
@@ -92,5 +92,5 @@ def rebuilt(data: Any) -> Lattice:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         raise ConfigError(f"it is malformed ({type(error).__name__}: {error!s:.200})") from None
-    _check_storable(lattice)
+    _check_size(lattice)
     return lattice

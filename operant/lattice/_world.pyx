@@ -25,7 +25,7 @@ cdef enum:
     RUN
 
 # A tile's fields are still in the first-level cache when they are observed.
-TILE_BYTES = 16384
+cdef const int TILE_BYTES = 16384
 
 
 cdef inline void lap(double* times, Py_ssize_t part, double* began) noexcept nogil:

@@ -84,3 +84,24 @@ def test_an_engine_with_nothing_to_observe(probes):
         engine.observe_all(np.empty(9, np.float32), np.empty(9, np.uint8))
     with pytest.raises(operant.ConfigError, match="no actions"):
         operant.make(probes.Halver, flush=False)
+
+
+@pytest.mark.parametrize("world_major", [False, True])
+@pytest.mark.parametrize("shape", [(), (3,)])
+def test_each_agent_observes_its_own_row_of_an_output(shape, world_major):
+    class Rows(Kernel):
+        def __init__(self, num_worlds):
+            super().__init__(num_worlds, {"a": Discrete(1), "b": Discrete(1)})
+            high = np.reshape([1000, 2000], (2, *[1] * len(shape)))
+            self.output("seen", shape=shape, low=0, high=high, by_agent=True, world_major=world_major)
+            self.view("seen")[...] = np.arange(self.view("seen").size).reshape(self.view("seen").shape)
+            self.observes("seen")
+
+    envs = operant.make_multi(Rows, 20)
+    seen = envs.engine.field("seen").reshape(20, 2, -1)
+    for k, observations in enumerate(envs.reset()[0].values()):
+        np.testing.assert_array_equal(observations, seen[:, k])
+    assert [space.high.max() for space in envs.single_observation_space.values()] == [1000, 2000]
+    output, mask = np.empty(seen.shape, np.float32), np.empty(seen.shape, np.uint8)
+    BatchedEngine.from_env(Rows, 20, obs_spec=ObsSpec(["seen"])).observe_all(output, mask)
+    np.testing.assert_array_equal(output, seen)

@@ -1,0 +1,259 @@
+import pickle
+from collections import Counter
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from lattice_kit import SPACES, Model, engine_of, observed, still
+
+import operant
+from operant import ArgumentError, BatchedEngine, ConfigError, ObsEntry, ObserveError, StepError, WorldConfig
+from operant.lattice import (
+    Agent,
+    AgentDisk,
+    Field,
+    Lattice,
+    LatticeTask,
+    Line1D,
+    NoiseInjection,
+    PythonPropagator,
+    Reward,
+    Ring1D,
+    ScalarDiffusion,
+    SetField,
+    _task,
+    tasks,
+)
+
+from support import assert_same
+
+# The goal's rank, the actions, the cost of a step, the time limit and the fields' sums after a reset.
+SEEKERS = {
+    "HeatSeeker-v0": (238, 5, 1, 200, [100.6774]),
+    "CrystalNav-v0": (219, 13, 0.5, 300, [250.7157, 126.4337]),
+    "LayeredHex-v0": (107, 9, 0.5, 200, [64.9273]),
+}
+
+
+def cells_of(envs):
+    return envs.engine.field("agent_cells").copy()
+
+
+@pytest.mark.parametrize("task", [*SEEKERS, "HexPursuit-v0"])
+def test_it_keeps_the_kernel_contract(task):
+    operant.check(task, steps=40)
+
+
+@pytest.mark.parametrize("task", SEEKERS)
+def test_gymnasium_accepts_it(task):
+    check_env(gym.make(f"operant/{task}", render_mode="rgb_array").unwrapped)
+
+
+@pytest.mark.parametrize("task", SEEKERS)
+def test_moves_rewards_and_endings(task):
+    goal, actions, cost, limit, sums = SEEKERS[task]
+    envs, rng = operant.make(task, 200, seed=0), np.random.default_rng(0)
+    space, worlds = envs.engine.kernel.geometry.space, np.arange(200)
+    model, moves = Model(space), np.array([(0,) * len(space.sizes), *space.offsets])
+    fields = envs.reset()[0].reshape(200, -1, space.cell_count)
+    np.testing.assert_allclose(fields.sum(axis=2, dtype=float), [[*sums, 1]] * 200, rtol=2e-6)
+    assert envs.single_action_space.n == actions and envs.engine.max_episode_steps == limit
+    arrivals = 0
+    for _ in range(30):
+        before, chosen = cells_of(envs)[:, 0], rng.integers(actions, size=200)
+        after = np.array(
+            [model.rank.get(tuple(space.cells[c] + moves[a]), c) for c, a in zip(before, chosen, strict=True)]
+        )
+        *_, reward, terminated, _, info = envs.step(chosen)
+        *scents, marker = info["final_obs"].reshape(fields.shape).swapaxes(0, 1)
+        np.testing.assert_array_equal(marker, np.eye(space.cell_count)[after])
+        np.testing.assert_array_equal(terminated, after == goal)
+        value = (scents[0] - sum(scents[1:]))[worlds, after]
+        np.testing.assert_allclose(reward, 0.1 * value - cost + 100 * terminated, atol=1e-5)
+        arrivals += terminated.sum()
+    assert arrivals
+
+
+@pytest.mark.parametrize(
+    ("task", "wanted"),
+    [("HeatSeeker-v0", range(256)), ("CrystalNav-v0", {*range(256)} - {219}), ("LayeredHex-v0", range(0, 108, 3))],
+)
+def test_starts_are_uniform_over_their_cells(task, wanted):
+    counts = Counter(BatchedEngine.from_env(task, 6000, seed=0).field("agent_cells")[:, 0].tolist())
+    assert set(counts) == set(wanted)
+    mean = 6000 / len(wanted)
+    assert sum((n - mean) ** 2 / mean for n in counts.values()) < len(wanted) + 4 * np.sqrt(2 * len(wanted))
+
+
+def test_a_task_is_its_lattice_after_the_warm_up():
+    engine, plain = BatchedEngine.from_env("CrystalNav-v0", 1, seed=4), engine_of(tasks.crystal_nav().lattice)
+    engine.step_all([0])
+    cell = plain.kernel.geometry.space.cells[engine.field("agent_cells")[0, 0]]
+    for _ in range(80 + 1 + 1):
+        plain.step_all([[SetField("agent_pos", cell, 1)]])
+    assert plain.snapshot_hash(0) == engine.snapshot_hash(0)
+
+
+def test_arriving_at_the_limit_sets_both_flags():
+    engine = BatchedEngine.from_env("HeatSeeker-v0", 1, seed=0)
+    engine.set_field("agent_cells", 237)
+    results = [engine.step_all([action]) for action in [0] * 199 + [4]]
+    assert [(r.terminated[0], r.truncated[0]) for r in results[-2:]] == [(False, False), (True, True)]
+
+
+def test_hex_pursuit_follows_its_rules():
+    envs, rng = operant.make_multi("HexPursuit-v0", 300, seed=0), np.random.default_rng(0)
+    space, moves = envs.engine.kernel.geometry.space, [(1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1), (0, 0)]
+    window = np.moveaxis(np.mgrid[-3:4, -3:4], 0, -1).reshape(49, 2)
+    in_disk, catches = np.array([Model(space).length(offset) <= 3 for offset in window.tolist()]), 0
+    envs.reset()
+    assert space.distance(*space.cells[cells_of(envs).T]).min() == 4
+    for _ in range(40):
+        chosen = rng.integers(7, size=(300, 2))
+        after = (space.cells[cells_of(envs)] + np.array(moves)[chosen]).clip(0, 11)
+        _, rewards, terminated, _, info = envs.step(chosen)
+        gap = space.distance(after[:, 0], after[:, 1])
+        assert rewards["predator"].tolist() == (50 * (gap == 0) - gap).tolist() == (-rewards["prey"]).tolist()
+        assert terminated["prey"].tolist() == (gap == 0).tolist()
+        for k, agent in enumerate(envs.agents):
+            shown = after[:, k, None] + window
+            valid = in_disk & ((shown >= 0) & (shown < 12)).all(axis=2)
+            markers = [valid & (shown == after[:, other, None]).all(axis=2) for other in (0, 1)]
+            np.testing.assert_array_equal(info["final_obs"][agent], np.hstack(markers))
+            np.testing.assert_array_equal(info.get("final_info", info)["obs_mask"][:, k], np.hstack([valid, valid]))
+        assert envs.engine.field("prey").sum() == envs.engine.field("predator").sum() == 300
+        catches += (gap == 0).sum()
+    assert catches
+
+
+def test_swapping_cells_is_no_catch_and_the_engine_gives_the_mask():
+    engine = BatchedEngine.from_env("HexPursuit-v0", 1, seed=0)
+    engine.set_field("agent_cells", [0, 1])
+    result = engine.step_all([[0, 1]])
+    assert result.rewards.tolist() == [[-1, 1]] and not result.terminated[0]
+    assert observed(engine)[1].ravel().tolist() == engine.field("obs_mask").ravel().tolist()
+
+
+def test_the_mask_follows_another_spec():
+    envs = operant.make_multi("HexPursuit-v0", 2, seed=0, obs_spec=[ObsEntry("prey", AgentDisk(1))])
+    observations, info = envs.reset()
+    assert info["obs_mask"].shape == (2, 2, 9) and observations["prey"][:, 4].all()
+    unlike = [Agent(), Agent(observes=[ObsEntry("u", AgentDisk(1))])]
+    with pytest.raises(ObserveError, match="equally many"):
+        operant.make_multi(LatticeTask(still(Ring1D(5), 0), unlike, report_mask=True))
+
+
+@pytest.mark.parametrize("space", SPACES[::3] + SPACES[-4:], ids=repr)
+def test_moves_and_distances_on_any_space(space):
+    agents = [Agent(reward=Reward(distance=1)) for _ in range(3)]
+    engine, model = BatchedEngine.from_env(LatticeTask(still(space, 0), agents), 20, seed=0), Model(space)
+    before = engine.field("agent_cells").tolist()
+    rewards = engine.step_all(np.random.default_rng(0).integers(1 + len(space.offsets), size=(20, 3))).rewards
+    for old, new, reward in zip(before, engine.field("agent_cells").tolist(), rewards, strict=True):
+        assert all(b in (a, *model.neighbours[a]) for a, b in zip(old, new, strict=True))
+        gaps = [[model.distance(model.cells[a], model.cells[b]) for b in new] for a in new]
+        assert reward.tolist() == [sorted(row)[1] for row in gaps]
+
+
+def test_a_rare_start_is_found_and_an_impossible_one_reported():
+    def starts(distance):
+        task = LatticeTask(still(Line1D(300), 0), [Agent(starts=[0]), Agent(min_distance=distance)])
+        return BatchedEngine.from_env(task, 200, seed=0).field("agent_cells")[:, 1]
+
+    assert set(starts(297).tolist()) == {297, 298, 299}
+    with pytest.raises(StepError, match="min_distance"):
+        starts(300)
+
+
+WARM = Lattice(Line1D(9), [Field("u"), Field("me", "Sparse")], [ScalarDiffusion(0, 0, 0.3, sources=[(0, 1)])], dt=1)
+
+
+def test_a_warm_up_that_never_differs_is_paid_for_once(monkeypatch):
+    steps, step_all = [], BatchedEngine.step_all
+    monkeypatch.setattr(_task.BatchedEngine, "step_all", lambda *given: steps.append(step_all(*given)))
+    task = LatticeTask(WARM, [Agent("me")], warmup=7)
+    for _ in range(2):
+        operant.make(task, 50).reset()
+    assert len(steps) == 7
+
+
+def test_a_warm_up_with_noise_or_python_runs_in_each_reset():
+    noisy = LatticeTask(replace(WARM, propagators=[NoiseInjection("u", scale=1)]), [Agent("me")], warmup=99)
+    assert BatchedEngine.from_env(noisy, 500, seed=0).field("u").std(axis=0) == pytest.approx(10, rel=0.15)
+    ticks = []
+    counting = replace(WARM, propagators=[PythonPropagator("count", lambda *given: ticks.append(given[3]))])
+    engine = BatchedEngine.from_env(LatticeTask(counting, [Agent("me")], warmup=2), 1)
+    engine.step_all([0]), engine.reset_all()
+    assert ticks == [1, 2, 3, 4, 1, 2, 3]
+
+
+def test_a_failed_tick_leaves_the_agent_where_it_was():
+    fragile = replace(WARM, propagators=[PythonPropagator("fuse", lambda *given: 1 / (given[3] - 3), writes=["u"])])
+    engine = BatchedEngine.from_env(LatticeTask(fragile, [Agent("me", starts=[4])]), 1)
+    engine.step_all([2])
+    with pytest.raises(StepError, match="ZeroDivisionError"):
+        engine.step_all([2])
+    assert engine.field("agent_cells")[0, 0] == 5 and np.flatnonzero(engine.field("me")).tolist() == [5]
+
+
+def test_tasks_in_a_batch_may_differ_in_their_propagators():
+    def task(rate, **changes):
+        stages = [ScalarDiffusion(0, 0, rate, sources=[(0, 1)])]
+        return LatticeTask(replace(WARM, propagators=stages), [Agent("me")], **{"warmup": 5, **changes})
+
+    rates = 0.1, 0.4, 0.1
+    engine = pickle.loads(pickle.dumps(BatchedEngine([WorldConfig(task(rate), seed=1) for rate in rates])))
+    for world, rate in enumerate(rates):
+        assert_same(observed(engine)[0][world], observed(BatchedEngine([WorldConfig(task(rate), seed=1)]))[0][0])
+    with pytest.raises(ConfigError, match="warmup, but world 1"):
+        BatchedEngine([WorldConfig(task(0.1)), WorldConfig(task(0.1, warmup=6))])
+
+
+def test_python_rewards_and_endings():
+    task = LatticeTask(
+        WARM,
+        [Agent("me", starts=[4], reward=Reward(step=0.5))],
+        reward_fn=lambda fields, cells: fields["me"].argmax(axis=1),
+        terminated_fn=lambda fields, cells: cells[:, 0] == 3,
+    )
+    result = BatchedEngine.from_env(task, 2).step_all([1, 2])
+    assert result.rewards.tolist() == [3.5, 5.5] and result.terminated.tolist() == [True, False]
+    engine = BatchedEngine.from_env(replace(task, reward_fn=lambda fields, cells: [1, 2, 3]), 2)
+    with pytest.raises(ArgumentError, match=r"reward_fn must return shape \(2,\)"):
+        engine.step_all([1, 2])
+    assert engine.field("agent_cells").tolist() == [[4], [4]]
+
+
+def test_a_frame_shows_the_agent_move():
+    env = gym.make("operant/HeatSeeker-v0", render_mode="rgb_array")
+    env.reset(seed=0)
+    spots = []
+    for cell in 0, 255:
+        env.unwrapped.engine.set_field("agent_cells", cell)
+        frame = env.render().astype(int)
+        spots.append(np.argwhere(frame[..., 2] > frame[..., 0] + 100).mean(axis=0) / len(frame))
+    np.testing.assert_allclose(spots, [[0.05, 0.05], [0.95, 0.95]], atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: LatticeTask(WARM, []), "agents must have from 1 to 64"),
+        (lambda: LatticeTask(None, [Agent()]), "must be a Lattice"),
+        (lambda: LatticeTask(WARM, [Agent("you")]), "marker uses an unknown field 'you'"),
+        (lambda: LatticeTask(WARM, [Agent(goals=[3, 9])]), r"goals\[1\] is \(9,\), which is no cell"),
+        (lambda: LatticeTask(WARM, [Agent(starts=[])]), "at least one cell"),
+        (lambda: LatticeTask(WARM, [Agent(moves=[(0, 1)])]), "has 1 coordinates"),
+        (lambda: LatticeTask(WARM, [Agent(reward=Reward(fields={"v": 1}))]), "reward uses an unknown field"),
+        (lambda: LatticeTask(WARM, [Agent(name="a"), Agent(name="a")]), "its own name"),
+        (lambda: LatticeTask(WARM, [Agent()], warmup=-1), "warmup must be"),
+        (lambda: LatticeTask(WARM, [Agent()], reward_fn=3), "must be a function"),
+        (lambda: Reward(step=np.nan), "step reward must be a finite"),
+        (lambda: Agent(bounds=(1, 0)), "high bound must be"),
+    ],
+)
+def test_a_bad_task_is_refused(make, message):
+    with pytest.raises(ConfigError, match=message):
+        make()
