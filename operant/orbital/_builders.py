@@ -1,19 +1,18 @@
-"""The five games with their defaults, and their ids."""
+"""The five games with their defaults."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from operant.engine import ConfigError
 from operant.engine.errors import unknown
 from operant.orbital._config import ScenarioConfig
-from operant.orbital._descriptions import registered, varied
+from operant.orbital._descriptions import varied
 from operant.orbital._frames import StateComponentKey, VehicleParamsSpec
 from operant.orbital._games import GetOffMyLawn, LadyBanditGuard, ObservationBlocking, PursuitEvasion, SunBlocking
+from operant.orbital._registry import GAMES, builder_of
 from operant.orbital._sampling import ConstantMass, ICSpec, RelativeEllipse
-from operant.vector import register
 
 _Ellipse = tuple[float, float, float, float]  # radial size, normal size, along-track offset, phase
 
@@ -143,21 +142,8 @@ def make_observation_blocking(**arguments: Any) -> ScenarioConfig:
     return varied(config, arguments, TypeError)
 
 
-_BUILDERS: dict[str, Callable[..., ScenarioConfig]] = {
-    "pursuit_evasion": make_pursuit_evasion,
-    "lady_bandit_guard": make_lady_bandit_guard,
-    "get_off_my_lawn": make_get_off_my_lawn,
-    "sun_blocking": make_sun_blocking,
-    "observation_blocking": make_observation_blocking,
-}
-
-
 def make_game(key: str, **arguments: Any) -> ScenarioConfig:
     """The builder whose name is ``make_`` and this key, such as ``"pursuit_evasion"``."""
-    if not isinstance(key, str) or key not in _BUILDERS:
-        raise ConfigError(unknown("game", key, _BUILDERS))
-    return _BUILDERS[key](**arguments)
-
-
-for _key, _builder in _BUILDERS.items():
-    register(f"{_key.title().replace('_', '')}-v0", registered(_builder))
+    if key not in GAMES:
+        raise ConfigError(unknown("game", key, GAMES))
+    return builder_of(key)(**arguments)

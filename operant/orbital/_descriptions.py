@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -83,10 +83,3 @@ class Match:
         return replace(
             first, numbers={name: np.array(column) for name, column in columns.items() if len(set(column)) > 1}
         )
-
-
-def registered(builder: Callable[[], ScenarioConfig]) -> Match:
-    """The description behind an id. It carries the builder's docstring, which is the game's manual page."""
-    match = Match(builder())
-    object.__setattr__(match, "__doc__", builder.__doc__)
-    return match

@@ -1,0 +1,115 @@
+"""The names that ``operant.orbital`` gives."""
+
+from operant.orbital._adapters import GymnasiumAdapter, PettingZooAdapter
+from operant.orbital._belief import KFBelief, KFBeliefUpdater, KFFromTruthInitializer, KFUniformDefaultInitializer
+from operant.orbital._builders import (
+    make_game,
+    make_get_off_my_lawn,
+    make_lady_bandit_guard,
+    make_observation_blocking,
+    make_pursuit_evasion,
+    make_sun_blocking,
+)
+from operant.orbital._config import ScenarioConfig
+from operant.orbital._env import OrbitalGymEnv, SingleAgentView
+from operant.orbital._frames import (
+    DynamicsKey,
+    Frame,
+    ReferenceOrbitState,
+    StateComponentKey,
+    VehicleParamsSpec,
+    hcw_transition,
+)
+from operant.orbital._games import (
+    GetOffMyLawn,
+    LadyBanditGuard,
+    NoGame,
+    ObservationBlocking,
+    PursuitEvasion,
+    SunBlocking,
+)
+from operant.orbital._metrics import EpisodeMetrics, Outcome, lbg_episode_metrics, pe_episode_metrics
+from operant.orbital._observations import (
+    CompositeObservation,
+    FullObservation,
+    OnboardGPSObservation,
+    RangeLimitedObservation,
+    flatten_observations,
+    flatten_observations_per_agent,
+)
+from operant.orbital._records import Actions, BySide, EnvState, Observation, Side, SideOutput, StepOutput, Trajectory
+from operant.orbital._sampling import (
+    ConstantMass,
+    ICSpec,
+    MaxRange,
+    MinSeparation,
+    RelativeEllipse,
+    RelativeKeplerian,
+    UniformMass,
+)
+from operant.orbital._scene import RolloutScene, render_frame, save_animation
+from operant.orbital._terminations import AnyOfTermination, LbgEventTermination, MaxDistanceTermination, MaxStepsOnly
+from operant.orbital._tree import tree_map
+
+__all__ = [
+    "Actions",
+    "AnyOfTermination",
+    "BySide",
+    "CompositeObservation",
+    "ConstantMass",
+    "DynamicsKey",
+    "EnvState",
+    "EpisodeMetrics",
+    "Frame",
+    "FullObservation",
+    "GetOffMyLawn",
+    "GymnasiumAdapter",
+    "ICSpec",
+    "KFBelief",
+    "KFBeliefUpdater",
+    "KFFromTruthInitializer",
+    "KFUniformDefaultInitializer",
+    "LadyBanditGuard",
+    "LbgEventTermination",
+    "MaxDistanceTermination",
+    "MaxRange",
+    "MaxStepsOnly",
+    "MinSeparation",
+    "NoGame",
+    "Observation",
+    "ObservationBlocking",
+    "OnboardGPSObservation",
+    "OrbitalGymEnv",
+    "Outcome",
+    "PettingZooAdapter",
+    "PursuitEvasion",
+    "RangeLimitedObservation",
+    "ReferenceOrbitState",
+    "RelativeEllipse",
+    "RelativeKeplerian",
+    "RolloutScene",
+    "ScenarioConfig",
+    "Side",
+    "SideOutput",
+    "SingleAgentView",
+    "StateComponentKey",
+    "StepOutput",
+    "SunBlocking",
+    "Trajectory",
+    "UniformMass",
+    "VehicleParamsSpec",
+    "flatten_observations",
+    "flatten_observations_per_agent",
+    "hcw_transition",
+    "lbg_episode_metrics",
+    "make_game",
+    "make_get_off_my_lawn",
+    "make_lady_bandit_guard",
+    "make_observation_blocking",
+    "make_pursuit_evasion",
+    "make_sun_blocking",
+    "pe_episode_metrics",
+    "render_frame",
+    "save_animation",
+    "tree_map",
+]
