@@ -33,9 +33,9 @@ class Sensor(Checked):
     _reach: ClassVar[_sensing.Reach]
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if not isinstance(self.layout, StateLayout | None):
             raise ConfigError(f"{self._name('layout')} must be a config's layout or None, but is {self.layout!r:.80}")
+        super().__post_init__()
 
     def _width(self, state_dim: int) -> int:
         return state_dim

@@ -38,12 +38,15 @@ cdef double eccentric_anomaly(double mean_anomaly, double e) noexcept nogil:
 
 cdef Body from_elements(Elements k) noexcept nogil:
     cdef double anomaly = eccentric_anomaly(k.mean_anomaly, k.e), s = sin(anomaly), c = cos(anomaly)
-    cdef double beta = sqrt(1 - k.e * k.e), speed = sqrt(MU_KEPLER / k.a) / (1 - k.e * c)
+    # 1 - c and 1 - e apart, or near the perigee of a long ellipse their difference loses its digits.
+    cdef double versine = 2 * sin(anomaly / 2) * sin(anomaly / 2), gap = 1 - k.e
+    cdef double beta = sqrt(gap * (1 + k.e)), speed = sqrt(MU_KEPLER / k.a) / (gap + k.e * versine)
     cdef Vec node = Vec(cos(k.raan), sin(k.raan), 0)
     cdef Vec apex = Vec(-node.y * cos(k.inclination), node.x * cos(k.inclination), sin(k.inclination))
     cdef Vec p = along(times(cos(k.perigee), node), sin(k.perigee), apex)
     cdef Vec q = along(times(-sin(k.perigee), node), cos(k.perigee), apex)
-    return Body(along(times(k.a * (c - k.e), p), k.a * beta * s, q), along(times(-speed * s, p), speed * beta * c, q))
+    return Body(along(times(k.a * (gap - versine), p), k.a * beta * s, q),
+                along(times(-speed * s, p), speed * beta * c, q))
 
 
 cdef Elements to_elements(Body body) noexcept nogil:
