@@ -34,8 +34,8 @@ STYLES = pytest.mark.parametrize(
 @pytest.mark.parametrize("game", GAMES)
 def test_the_defaults_called_from_python_change_nothing(game, style):
     config = orbital.make_game(game, n_guards=2, n_bandits=3, ic_sampler=scattered(120), max_horizon_s=90)
-    names = "reward_fn", "termination_fn", "guard_observation_fn"
-    wrapped = replace(config, **{name: style(lambda *a, f=getattr(config, name): f(*a)) for name in names})
+    defaults = {name: getattr(config, name) for name in ("reward_fn", "termination_fn", "guard_observation_fn")}
+    wrapped = replace(config, **{name: style(lambda *a, f=f: f(*a)) for name, f in defaults.items()})
     assert_identical(*(rollout(OrbitalGymEnv(each), PLAYERS, None, range(3), 11) for each in (config, wrapped)))
     both = [operant.make(each, 3, seed=1) for each in (config, wrapped)]
     assert_same(*(envs.reset() for envs in both))
@@ -55,7 +55,7 @@ def test_rewards_by_vehicle(style):
     traj = rollout(env, PLAYERS, None, [0, 1, 2], 6)
     guards = traj.sides.guard
     expected = np.diff(traj.env_state.guards.rtn[:, :5, :, 0], axis=1) + 100 * guards.action.dv[:, :4, :, 1]
-    assert_array_equal(guards.reward[:, :4], expected + [[0], [10], [20], [30]])
+    assert_array_equal(guards.reward[:, :4], expected + 10 * np.arange(4)[:, None])
     assert traj.sides.bandit.reward.shape == (3, 6, 2) and not guards.reward[:, 4:].any()
 
     paid = env.step(1, env.reset(1)[0], coasting(env)).outputs.guard.reward

@@ -1,5 +1,7 @@
 """The games' rules once more, in plain NumPy for one world, to hold the kernels against."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.linalg import norm
 from scipy.integrate import solve_ivp
@@ -101,7 +103,7 @@ def defence(config, prev, state):
         coast, path = expm(hcw_rates(config.mean_motion) * dt), [state.bandits.rtn[j]]
         for _ in range(config.max_steps - state.step):
             path.append(coast @ path[-1])
-        return not any(inside(p[:3], q[:3], dt, *breach) for p, q in zip(path, path[1:], strict=False))
+        return not any(inside(p[:3], q[:3], dt, *breach) for p, q in pairwise(path))
 
     won = dwell_catch.max() >= max(1, game.catch_dwell_steps) or all(
         0 < game.escape_radius_m < norm(b[j]) or stranded(j) for j in range(len(b))
