@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from operant.adapters._emulation.infos import split_infos
 from operant.adapters._emulation.packing import ObservationPacking
 from operant.adapters._row_spaces import ActionRows, ObservationRows
 from operant.engine import EpisodeStats, StepError
-from operant.engine._arguments import Seeds
+from operant.engine._arguments import Seeds, world_mask
 from operant.engine._pool import ArrayPool
 from operant.vector import MultiAgentVectorEnv
 from operant.vector._base import Step
@@ -39,6 +39,8 @@ class AgentRows:
     envs : VectorEnv, MultiAgentVectorEnv or EmulatedVectorEnv
     agents : list
     num_worlds, num_rows : int
+    max_episode_steps : int or None
+        A native environment's time limit.
     single_observation_space : Box
         Where the agents' observations differ in layout, each layout has its own columns, and the rest are zero.
     single_action_space : Discrete or flat MultiDiscrete that starts at 0, or flat Box of floats
@@ -56,8 +58,9 @@ class AgentRows:
         self.agents: list[Any] = getattr(envs, "agents", ["agent_0"])
         self.num_worlds, self.num_rows = envs.num_envs, envs.num_envs * len(self.agents)
         if isinstance(envs, EmulatedVectorEnv):
-            packings = envs._block.observation_packings
+            self.max_episode_steps, packings = None, envs._block.observation_packings
         else:
+            self.max_episode_steps = envs.engine.max_episode_steps
             packings = [ObservationPacking(own, "observation") for own in self._each(envs.single_observation_space)]
         self._observations = ObservationRows(packings)
         self._actions = ActionRows(self._each(envs.single_action_space), self.num_worlds)
@@ -75,11 +78,22 @@ class AgentRows:
 
     def reset(self, *, seed: Seeds = None, options: Any = None) -> tuple[NDArray[Any], dict[str, Any]]:
         """Start new episodes in all worlds. The seeds, the options and the info are by world."""
-        observations, info = self.envs.reset(seed=seed, options=options)
+        if isinstance(options, Mapping) and "reset_mask" in options:
+            return self.reset_envs(options["reset_mask"], seed=seed, options=options)
+        return self._after_reset(*self.envs.reset(seed=seed, options=options), True)
+
+    def reset_envs(self, mask: Any, *, seed: Seeds = None, options: Any = None) -> tuple[NDArray[Any], dict[str, Any]]:
+        """As ``reset``, for the worlds in ``mask``: a ``ResetMask``, booleans or indices."""
+        chosen = world_mask(mask, self.num_worlds)
+        result = self.envs.reset_envs(chosen, seed=seed, options=options)
+        return self._after_reset(*result, np.tile(chosen, len(self.agents)))
+
+    def _after_reset(self, observations: Any, info: dict[str, Any], restarted: Any) -> tuple[Any, dict[str, Any]]:
         rows = self._pool.take()
         self._observations.join(self._each(observations), rows)
         if self._by_agent:
-            self.acting = self._present(info)
+            self.acting = np.where(restarted, self._present(info), self.acting)
+            rows[~self.acting] = 0
         return rows, info
 
     def step(self, actions: Any, out: Any = None) -> Step:

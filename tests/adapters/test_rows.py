@@ -43,6 +43,16 @@ def test_a_native_agent_that_leaves_is_padding_until_its_world_restarts(probes):
         gone = away
 
 
+@pytest.mark.parametrize("spelling", ["reset_envs", "option"])
+def test_resetting_some_worlds_brings_back_only_their_agents(probes, spelling):
+    rows, mask = operant.AgentRows(probes.Party, 2), np.array([False, True])
+    rows.reset()
+    before = rows.step([0, 0, 1, 1, 0, 0])[0]
+    after = (rows.reset_envs(mask) if spelling == "reset_envs" else rows.reset(options={"reset_mask": mask}))[0]
+    assert rows.acting.tolist() == after.any(axis=1).tolist() == [1, 1, 0, 1, 1, 1]
+    assert (before == after).all(axis=1).tolist() == [1, 0] * 3
+
+
 @pytest.mark.parametrize(
     ("game", "seen", "paid"),
     [
