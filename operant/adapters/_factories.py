@@ -61,15 +61,17 @@ def puffer_env(
     return OperantPufferEnv(env, num_envs, buf, seed, log_interval, **arguments)
 
 
-def sb3_env(env: AnyEnv, num_envs: int | None = None, **arguments: Any) -> OperantVecEnv:
+def sb3_env(env: AnyEnv, num_envs: int | None = None, *, action_bound: float = 1.0, **arguments: Any) -> OperantVecEnv:
     """Any environment as a Stable-Baselines3 ``VecEnv``, with a row for each agent of each world.
 
     Parameters
     ----------
     env, num_envs, **arguments
         As for ``AgentRows``.
+    action_bound : float
+        Stands in for an infinite bound of a Box of actions, which the algorithms refuse.
     """
     _require("stable_baselines3", "sb3_env", "Run: pip install stable-baselines3")
     from operant.adapters._sb3 import OperantVecEnv
 
-    return OperantVecEnv(env, num_envs, **arguments)
+    return OperantVecEnv(env, num_envs, action_bound, **arguments)

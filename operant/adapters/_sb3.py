@@ -16,7 +16,7 @@ from operant.adapters._batches import AnyEnv
 from operant.adapters._emulation import attributes
 from operant.adapters._emulation.env import EmulatedVectorEnv
 from operant.adapters._rows import AgentRows
-from operant.engine import ArgumentError
+from operant.engine import ArgumentError, ConfigError
 from operant.engine._arguments import is_integer, whole_number
 from operant.engine.errors import unknown
 from operant.vector._base import Step
@@ -34,6 +34,17 @@ def _readable(leaf: Any) -> Any:
     return leaf
 
 
+def _bounded(space: Any, bound: Any) -> Any:
+    """The algorithms refuse a Box of actions with an open side."""
+    if not isinstance(bound, int | float | np.number) or not 0 < bound < 1e30:
+        raise ConfigError(f"action_bound must be a number above 0 and below 1e30, but is {bound!r:.80}")
+    if not isinstance(space, spaces.Box) or space.is_bounded():
+        return space
+    low = np.where(space.bounded_below, space.low, np.minimum(space.high, 0) - bound)
+    high = np.where(space.bounded_above, space.high, np.maximum(space.low, 0) + bound)
+    return spaces.Box(low.astype(space.dtype), high.astype(space.dtype), dtype=space.low.dtype.type)
+
+
 class OperantVecEnv(VecEnv):
     """What ``operant.sb3_env`` builds.
 
@@ -45,7 +56,7 @@ class OperantVecEnv(VecEnv):
         Agent ``a`` of world ``i`` has row ``a * envs.num_envs + i``.
     """
 
-    def __init__(self, env: AnyEnv, num_envs: int | None, **arguments: Any) -> None:
+    def __init__(self, env: AnyEnv, num_envs: int | None, action_bound: float, **arguments: Any) -> None:
         rows = self._rows = AgentRows(env, num_envs, **arguments)
         self.envs, self.agents, self.num_envs = rows.envs, rows.agents, rows.num_rows
         packing = rows._observations.packing
@@ -55,7 +66,7 @@ class OperantVecEnv(VecEnv):
             self._leaves = {"/".join(map(str, leaf.path)): _readable(leaf.space) for leaf in self._packing.leaves}
         self._nested = bool(self._packing and self._packing.leaves[0].path)
         observation_space = spaces.Dict(list(self._leaves.items())) if self._nested else self._leaves[""]
-        super().__init__(rows.num_rows, observation_space, rows.single_action_space)
+        super().__init__(rows.num_rows, observation_space, _bounded(rows.single_action_space, action_bound))
         self.metadata |= {key: value for key, value in self.envs.metadata.items() if key == "render_fps"}
         # A Monitor inside knows better, since the wrappers outside it may clip rewards or split episodes.
         self._monitored = isinstance(self.envs, EmulatedVectorEnv) and all(

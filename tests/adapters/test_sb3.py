@@ -147,6 +147,21 @@ def test_the_algorithms_accept_it(probes, case):
     assert len(lengths) == 4 and max(lengths) <= 5
 
 
+def test_open_sides_of_the_actions_are_closed(probes):
+    space = spaces.Box(np.float32([-np.inf, 5, -np.inf, -7]), np.float32([np.inf, np.inf, 9, 8]))
+    bounded = operant.sb3_env(probes.Echo, space=space, action_bound=2).action_space
+    assert bounded == spaces.Box(np.float32([-2, 5, -2, -7]), np.float32([2, 7, 9, 8]))
+    with pytest.raises(operant.ConfigError, match="action_bound must be a number above 0"):
+        operant.sb3_env("CartPole-v1", action_bound=0)
+
+
+@pytest.mark.parametrize("all_agents", [False, True])
+@pytest.mark.parametrize("name", operant.list_envs())
+def test_every_registered_environment_trains(name, all_agents):
+    envs = operant.sb3_env(operant.make_multi(name, 2, max_episode_steps=4) if all_agents else name, 2)
+    assert sb3.A2C("MlpPolicy", envs).learn(1).num_timesteps == 5 * envs.num_envs
+
+
 def test_a_monitor_inside_keeps_the_true_returns():
     envs = operant.sb3_env(lambda: gym.wrappers.TransformReward(Monitor(cartpole()), lambda reward: 0))
     envs.reset()

@@ -88,6 +88,7 @@ class EmulatedVectorEnv(VectorBase):
         self._autoreset_mode, limit = autoreset_mode_of(autoreset_mode), time_limit(max_episode_steps)
         self._first_seeds, self._started, self._lock = _seeds(seed, n), False, threading.Lock()
         self._mode = MODES[self._autoreset_mode]
+        self._nothing: list[Any] = [None] * n
 
         self._crew: LocalCrew | WorkerCrew = (
             WorkerCrew(env_fns, limit, workers, multiprocessing.get_context(context))
@@ -131,14 +132,15 @@ class EmulatedVectorEnv(VectorBase):
 
     @_exclusive
     def _reset(self, chosen: NDArray[np.bool_] | None, seed: Seeds, options: Any) -> tuple[Any, dict[str, Any]]:
-        seeds, options = _seeds(seed, self.num_envs), options_by_world(options, self.num_envs)
+        seeds = self._nothing if seed is None else _seeds(seed, self.num_envs)
+        options = self._nothing if options is None else options_by_world(options, self.num_envs)
         if chosen is not None:
             self._check_idle(self._groups)
         elif self.pending:
             self._crew.collect(self.pending)
         if not self._started:
             seeds = [first if one is None else one for one, first in zip(seeds, self._first_seeds, strict=True)]
-        rows = range(self.num_envs) if chosen is None else np.flatnonzero(chosen).tolist()
+        rows = range(self.num_envs) if chosen is None else chosen.nonzero()[0].tolist()
         self._crew.start(self._groups, "reset", {i: {"seed": seeds[i], "options": options[i]} for i in rows})
         answers = self._crew.collect(self.num_envs)
         self._started = True

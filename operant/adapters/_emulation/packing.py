@@ -220,7 +220,7 @@ class ActionPacking(Packing):
     def each(self, rows: NDArray[Any]) -> list[Any]:
         """One action of the original space for each row."""
         columns = [
-            part.tolist() if isinstance(leaf.space, spaces.Discrete) else [part[i, ...] for i in range(len(part))]
+            list(part) if isinstance(leaf.space, spaces.Discrete) else [part[i, ...] for i in range(len(part))]
             for leaf, part in zip(self.leaves, self.split(rows), strict=True)
         ]
         if self.flat is self.space:
