@@ -1,0 +1,295 @@
+"""Adapters, emulation and the PPO example beside Gymnasium, PufferLib and Stable-Baselines3.
+
+Rows whose library is not installed are skipped. Run it on a quiet machine.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from report import main, ratio_row, row
+
+import operant
+from operant.cli._timing import Runner, looped, random_actions, rates, readable, stepping, vector_runner
+from operant.orbital import OrbitalGymEnv, make_get_off_my_lawn
+from operant.orbital.policies import LQRFeedback
+
+sys.path.append(str(Path(__file__).resolve().parent.parent / "examples"))
+
+N = 64  # Python environments
+SEEDS = range(5)
+SOLVED = 475
+
+python_cartpole = functools.partial(gym.make, "CartPole-v1")
+
+
+def optional(module: str, case: str) -> Any:
+    """The module or, after a row that says so, None."""
+    library = "torch" if module == "ppo" else module.partition(".")[0]
+    if importlib.util.find_spec(library) is None:
+        row(case, "", "", f"skipped: {library} is not installed")
+        return None
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # PufferLib leaves a link behind
+        found = importlib.import_module(module)
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(1)
+    return found
+
+
+def puffer(seconds: float) -> None:
+    if optional("pufferlib", case := "`puffer_env`, 4,096 CartPoles"):
+        env = operant.puffer_env("CartPole-v1", 4096, threads=1)
+        env.reset()
+        runners = {
+            "ours": stepping(env.step, random_actions(env.single_action_space, 4096), 4096),
+            "native": vector_runner(operant.make("CartPole-v1", 4096, threads=1)),
+        }
+        rate = rates(runners, seconds, rounds=15)
+        ratio_row(case, rate["ours"], rate["native"], "`operant.make`", 0.8)
+
+
+def bare_loop() -> Runner:
+    """Steps and resets, and keeps no result."""
+    envs = [python_cartpole() for _ in range(N)]
+    for i, env in enumerate(envs):
+        env.reset(seed=i)
+
+    def step(actions: list[Any]) -> None:
+        for env, action in zip(envs, actions, strict=True):
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+
+    return stepping(step, [list(batch) for batch in random_actions(envs[0].action_space, N)], N)
+
+
+def emulation(seconds: float) -> None:
+    runners = {"ours": vector_runner(operant.emulate(python_cartpole, N)), "bare": bare_loop()}
+    for mode in "NextStep", "SameStep":
+        runners[mode] = vector_runner(gym.vector.SyncVectorEnv([python_cartpole] * N, copy=False, autoreset_mode=mode))
+    rate, case = rates(runners, seconds, rounds=15), f"`emulate`, {N} of Gymnasium's CartPoles"
+    ratio_row(case, rate["ours"], max(rate["NextStep"], rate["SameStep"]), "`SyncVectorEnv`", 1)
+    extra = rate["bare"] / rate["ours"] - 1
+    row(
+        case,
+        readable(rate["ours"]),
+        f"{readable(rate['bare'])} (a bare loop)",
+        f"{extra:+.0%} time",
+        "+20%",
+        extra <= 0.2,
+    )
+
+
+def halves_runner(envs: Any, ids_of: Callable[[], tuple[Any, ...]]) -> Runner:
+    """Takes whichever half of the environments is ready, while the other half runs."""
+    actions = random_actions(envs.single_action_space, N // 2)
+    return stepping(lambda batch: envs.send(batch, *ids_of()), actions, N // 2)
+
+
+def our_workers(halves: bool) -> tuple[Any, Runner]:
+    envs = operant.emulate(python_cartpole, N, workers=2)
+    if not halves:
+        return envs, vector_runner(envs)
+    envs.reset(seed=0)
+    envs.send(np.zeros(N, int))
+    return envs, halves_runner(envs, lambda: (envs.recv(N // 2)[-1]["env_id"],))
+
+
+def gymnasium_workers() -> tuple[Any, Runner]:
+    envs = gym.vector.AsyncVectorEnv([python_cartpole] * N, copy=False)
+    return envs, vector_runner(envs)
+
+
+def pufferlib_workers(halves: bool) -> tuple[Any, Runner]:
+    import pufferlib.emulation
+    import pufferlib.vector
+
+    creator = functools.partial(pufferlib.emulation.GymnasiumPufferEnv, env_creator=python_cartpole)
+    shape = {"num_envs": N, "num_workers": 2, "batch_size": N // 2 if halves else N}
+    envs = pufferlib.vector.make(creator, backend="Multiprocessing", overwork=True, **shape)
+    if not halves:
+        envs.reset()
+        return envs, stepping(envs.step, random_actions(envs.single_action_space, N), N)
+    envs.async_reset()
+    return envs, halves_runner(envs, lambda: envs.recv()[:0])
+
+
+def rates_apart(setups: Mapping[str, Callable[[], tuple[Any, Runner]]], seconds: float) -> dict[str, float]:
+    """As ``rates``, with one set of processes alive at a time, since PufferLib's spin while they wait."""
+    found: dict[str, list[float]] = {name: [] for name in setups}
+    for _ in range(3):
+        for name, setup in setups.items():
+            envs, runner = setup()
+            with contextlib.closing(envs):
+                found[name].append(rates({name: runner}, seconds / 3, rounds=3)[name])
+    return {name: statistics.median(values) for name, values in found.items()}
+
+
+def workers(seconds: float) -> None:
+    case = f"`emulate`, {N} CartPoles, two workers"
+    setups = {"ours": lambda: our_workers(False), "our halves": lambda: our_workers(True), "async": gymnasium_workers}
+    if optional("pufferlib.vector", case):
+        setups |= {"puffer": lambda: pufferlib_workers(False), "puffer halves": lambda: pufferlib_workers(True)}
+    rate = rates_apart(setups, seconds)
+    ratio_row(case, rate["ours"], rate["async"], "`AsyncVectorEnv`", 3)
+    if "puffer" in rate:
+        ratio_row(case, rate["ours"], rate["puffer"], "PufferLib's Multiprocessing", 1)
+        ratio_row(f"{case}, `send` and `recv`", rate["our halves"], rate["puffer halves"], "PufferLib, batch 32", 1)
+
+
+class Referee:
+    """A clock that stands still while the policy is scored, on 100 episodes with its actions sampled."""
+
+    def __init__(self, ppo: Any) -> None:
+        self.score = functools.partial(ppo.evaluate, operant.AgentRows("CartPole-v1", 100))
+        self.seconds, self.solved, self.since = 0.0, False, time.perf_counter()
+
+    def passes(self, policy: Callable[[Any], Any]) -> bool:
+        self.seconds += time.perf_counter() - self.since
+        self.solved = self.score(policy).item() >= SOLVED
+        self.since = time.perf_counter()
+        return self.solved
+
+    @property
+    def result(self) -> float:
+        return self.seconds if self.solved else np.inf
+
+
+def learner_of(ppo: Any, env: str, **changes: Any) -> Any:
+    settings = ppo.Settings(**changes)
+    return ppo.PPO(operant.AgentRows(env, settings.num_envs), settings)
+
+
+def our_time(ppo: Any, seed: int) -> float:
+    referee = Referee(ppo)
+    learner = learner_of(ppo, "CartPole-v1", seed=seed)
+    any(referee.passes(learner.agent.act) for _ in learner.train())
+    return referee.result
+
+
+# The first has the CartPole settings of RL Baselines3 Zoo. The second was the fastest of a search over wider batches.
+SB3_SETUPS = {
+    "8 environments": (
+        8,
+        {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98, "gae_lambda": 0.8, "learning_rate": 1e-3},
+    ),
+    "32 environments": (32, {"n_steps": 64, "batch_size": 512, "n_epochs": 5, "learning_rate": 5e-3}),
+}
+
+
+def sb3_time(ppo: Any, seed: int, num_envs: int, settings: dict[str, Any]) -> float:
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    class Stop(BaseCallback):
+        def _on_rollout_start(self) -> None:
+            referee.passes(lambda observations: self.model.predict(observations)[0])
+
+        def _on_step(self) -> bool:
+            return not referee.solved
+
+    referee = Referee(ppo)
+    PPO("MlpPolicy", DummyVecEnv([python_cartpole] * num_envs), seed=seed, device="cpu", **settings).learn(
+        300_000, Stop()
+    )
+    return referee.result
+
+
+def solve(seconds: float) -> None:
+    """From building the environments to the first policy that passes. Imports are left out for both."""
+    case = f"PPO to a mean return of {SOLVED} on CartPole, median of {len(SEEDS)} seeds"
+    if not (ppo := optional("ppo", case)):
+        return
+    our_time(ppo, len(SEEDS))  # PyTorch imports much on first use
+    ours = statistics.median(our_time(ppo, seed) for seed in SEEDS)
+    if not optional("stable_baselines3", case):
+        row(case, f"{ours:.2f} s", "", "")
+        return
+    times = {
+        name: statistics.median(sb3_time(ppo, seed, *setup) for seed in SEEDS) for name, setup in SB3_SETUPS.items()
+    }
+    best = min(times, key=times.__getitem__)
+    peer = f"{times[best]:.2f} s (Stable-Baselines3, {best})"
+    row(case, f"{ours:.2f} s", peer, f"{times[best] / ours:.3g}×", "5×", times[best] >= 5 * ours)
+
+
+def loop(seconds: float) -> None:
+    if ppo := optional("ppo", case := "The PPO example's whole training loop on CartPole"):
+        learner = learner_of(ppo, "CartPole-v1", steps=10**12)
+        runner = looped(learner.train().__next__, learner.settings.horizon * learner.envs.num_rows)
+        rate = rates({0: runner}, 2 * seconds)[0]
+        row(case, readable(rate), "", f"{rate / 1e6:.2f}× the aim", "1 M is the aim")
+
+
+def transfer(seconds: float) -> None:
+    if ppo := optional("ppo", case := "The CartPole policy's mean return, 200 episodes"):
+        learner = learner_of(ppo, "CartPole-v1")
+        list(learner.train())
+        ours, theirs = (
+            ppo.evaluate(operant.AgentRows(env, 200), learner.agent.act).item()
+            for env in ("CartPole-v1", python_cartpole)
+        )
+        row(
+            case,
+            f"{ours:.1f}",
+            f"{theirs:.1f} (in Gymnasium's)",
+            f"{theirs / ours:.3f}×",
+            "0.99×",
+            theirs >= 0.99 * ours,
+        )
+
+
+def swing_up(observations: Any) -> Any:
+    """Pump the pendulum's energy to that of standing upright, and near the top hold it there."""
+    cosine, sine, speed = observations.T
+    shortfall = 15 * (1 - cosine) - speed**2 / 2
+    return np.where(cosine > 0.85, -10 * sine - 2 * speed, shortfall * np.copysign(1, speed)).clip(-2, 2)[:, None]
+
+
+def regulator() -> Callable[[Any], Any]:
+    commands = OrbitalGymEnv(make_get_off_my_lawn()).guard_command_cls
+    policy = LQRFeedback(n_vehicles=1, command_cls=commands, n_opponents=1, max_dv_mps=0.5, dt=10, mean_motion=0.00108)
+    return lambda observations: policy(None, observations)[0].dv[:, 0]
+
+
+def shortest_path(observations: Any) -> Any:
+    """To the source of heat, at (14, 14)."""
+    rows, columns = divmod(observations[:, 256:].argmax(axis=1), 16)
+    return np.select([rows > 14, rows < 14, columns > 14, columns < 14], [1, 2, 3, 4])
+
+
+def returns(seconds: float) -> None:
+    """Mean returns of 1,024 episodes. The policy's is the median of three seeds."""
+    if not (ppo := optional("ppo", "PPO's returns")):
+        return
+    orbital = {"steps": 8_000_000, "num_envs": 512, "horizon": 32, "learning_rate": 0.005}
+    for env, settings, name, script in (
+        ("Pendulum-v1", {}, "energy pumping", swing_up),
+        ("GetOffMyLawn-v0", orbital, "`LQRFeedback`", regulator()),
+        ("HeatSeeker-v0", {}, "shortest path", shortest_path),
+    ):
+        score, scores = functools.partial(ppo.evaluate, operant.AgentRows(env, 1024)), []
+        for seed in range(3):
+            learner = learner_of(ppo, env, seed=seed, **settings)
+            list(learner.train())
+            scores.append(score(learner.agent.act).item())
+        low, middle, high = sorted(scores)
+        beside = f"{score().item():,.1f} (random), {score(script).item():,.1f} ({name})"
+        row(f"PPO's mean return on {env}", f"{middle:,.1f}", beside, f"seeds: {low:,.1f} to {high:,.1f}")
+
+
+if __name__ == "__main__":
+    main(__doc__, puffer, emulation, workers, solve, loop, transfer, returns)
