@@ -77,11 +77,21 @@ def batch(seconds: float) -> None:
         compare(ours, ("batch", game), "`jit(vmap(step))`", 10, seconds)
 
 
+def warmed(runner: Runner) -> Runner:
+    """One untimed call before each turn. A virtual machine may take back memory that lay idle during the other's."""
+
+    def run(seconds: float) -> tuple[int, float]:
+        runner(0)
+        return runner(seconds)
+
+    return run
+
+
 def rollouts(seconds: float) -> None:
     players = BySide(policies.ZeroControl(), policies.ZeroControl())
     for game, title in GAMES.items():
         play = functools.partial(rollout, OrbitalGymEnv(make_game(game, n_guards=2)), players, None, range(WORLDS), 200)
-        ours = {f"{title}, `rollout` of 4,096 seeds and 200 steps": looped(play, 200 * WORLDS)}
+        ours = {f"{title}, `rollout` of 4,096 seeds and 200 steps": warmed(looped(play, 200 * WORLDS))}
         compare(ours, ("rollouts", game), "`jit(vmap(rollout))`", 3, seconds, only64=True)
 
 

@@ -78,6 +78,7 @@ def serve(case, game, precision):
     play()  # compiles
     print("ready", flush=True)
     for line in sys.stdin:
+        play()  # untimed, as in orbital.py's `warmed`
         calls, began = 0, time.perf_counter()
         while not calls or time.perf_counter() - began < float(line):
             play()
