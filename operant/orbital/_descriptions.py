@@ -11,8 +11,7 @@ import numpy as np
 
 from operant.engine import ConfigError, Kernel
 from operant.engine.errors import unknown
-from operant.orbital._agents import OrbitalSide, OrbitalVehicles
-from operant.orbital._checks import require
+from operant.orbital._agents import Interface, OrbitalSide, OrbitalVehicles
 from operant.orbital._config import FIELDS, ScenarioConfig
 from operant.orbital._kernel import parameters_of
 
@@ -49,8 +48,8 @@ class Match:
     by_vehicle: bool = False
     numbers: Mapping[str, Any] = field(default_factory=dict)
 
-    def build_kernel(self, num_worlds: int, *, applied_dv: bool = False, **params: Any) -> Kernel:
-        require(applied_dv, (bool, np.bool_), "applied_dv")
+    def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
+        face = Interface(**{name: params.pop(name) for name in vars(Interface()) if name in params})
         by_world = {
             name: value
             for name, value in params.items()
@@ -62,7 +61,7 @@ class Match:
             self.config, {name: value for name, value in params.items() if name not in by_world} | firsts, ConfigError
         )
         kind = OrbitalVehicles if self.by_vehicle else OrbitalSide
-        return kind(num_worlds, config, {**self.numbers, **by_world}, applied_dv)
+        return kind(num_worlds, config, {**self.numbers, **by_world}, face)
 
     def all_agents(self) -> Match:
         return replace(self, by_vehicle=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -156,7 +157,8 @@ def seated(policy: Any, config: ScenarioConfig, side: Side) -> Any:
 
 def first_state(policy: Any, batch: Batch = None) -> Any:
     """What the policy's ``init_state`` gives each world, or ``None`` if it has no such method."""
-    start = getattr(getattr(policy, "func", policy), "init_state", None)  # `operant.batched` may have wrapped it
+    owner = policy.func if isinstance(policy, functools.partial) else policy  # `operant.batched` may have wrapped it
+    start = getattr(owner, "init_state", None)
     if start is None or batch is None:
         return start and start()
     if is_compiled(policy):

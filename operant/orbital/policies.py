@@ -71,7 +71,7 @@ class JitteredPolicy(Scripted):
         require_function(self.base, self._name("base"))
         for name in "n_vehicles", "command_cls":
             if getattr(self, name) is None:
-                self._set(name, getattr(self.base, name, None))
+                self._set(name, getattr(self.base, name, None) or None)
             elif isinstance(self.base, Scripted) and getattr(self.base, name) is None:
                 self._set("base", replace(self.base, **{name: getattr(self, name)}))
         super().__post_init__()

@@ -152,6 +152,13 @@ def test_each_world_may_watch_its_own_place():
     assert rewards[0] == rewards[1] != rewards[2] == alone.step(np.zeros((1, 3)))[1][0]
 
 
+def test_the_action_space_is_unbounded_unless_a_learner_needs_a_bound():
+    assert operant.make("SunBlocking-v0").single_action_space == gym.spaces.Box(-np.inf, np.inf, (3,))
+    assert operant.parallel_env("SunBlocking-v0", action_bound=0.5).action_space("bandit_0") == gym.spaces.Box(
+        -0.5, 0.5, (3,)
+    )
+
+
 def test_bad_batches_are_refused():
     lawn, config = operant.make("GetOffMyLawn-v0", 3), make_pursuit_evasion()
     lawn.reset()
