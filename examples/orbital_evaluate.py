@@ -38,7 +38,7 @@ def block(policy_state, view, seed, t):
     """The policy under test: each guard makes for a point just ahead of the bandit on its way to the lady."""
     seen = view.reshape(len(view), 2, 3, 6)  # world, observer, object, state
     error = 0.9 * seen[:, :, 2] - seen[:, [0, 1], [0, 1]]
-    return env.guard_command_cls(dv=0.001 * error[..., :3] + 0.2 * error[..., 3:]), policy_state
+    return env.guard_command_cls(dv=0.003 * error[..., :3] + 0.25 * error[..., 3:]), policy_state
 
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -47,7 +47,7 @@ parser.add_argument("--dpi", type=int, default=80)
 arguments = parser.parse_args()
 
 intruder = GlideslopeToLady(
-    max_dv_mps=0.4, dt=config.dt, n_opponents=2, mean_motion=env.mean_motion, state_dim=6, avoidance_gain_mps=0.5
+    max_dv_mps=0.25, dt=config.dt, n_opponents=2, mean_motion=env.mean_motion, state_dim=6, avoidance_gain_mps=0.5
 )
 traj = rollout(env, BySide(guard=block, bandit=intruder), None, seed=range(1000), n_steps=config.max_steps)
 metrics = lbg_episode_metrics(traj, config)
@@ -61,7 +61,5 @@ for outcome in Outcome:
 catches = np.flatnonzero(metrics.outcome == Outcome.CATCH)
 seed = catches[np.argsort(metrics.steps[catches])[len(catches) // 2]]
 episode = tree_map(lambda array: array[seed], traj)
-scene = RolloutScene(
-    episode, config, mode="2d", show_thrust=True, thrust_max_fraction=0.1, title_prefix=f"Seed {seed},"
-)
+scene = RolloutScene(episode, config, mode="2d", show_thrust=True, title_prefix=f"Seed {seed},")
 print("Saved", save_animation(scene, arguments.output, dpi=arguments.dpi))

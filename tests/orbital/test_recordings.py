@@ -158,9 +158,11 @@ def test_policies(recording):
                 recording.close(command.dv, f"{side}_action", t)
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in NAMES if "ic_sampler" in str(np.load(FOLDER / f"{name}.npz")["config"])]
-)
+def has_own_starts(name):
+    return "ic_sampler" in str(np.load(FOLDER / f"{name}.npz")["config"])
+
+
+@pytest.mark.parametrize("name", list(filter(has_own_starts, NAMES)))
 def test_fixed_starts(name):
     recording = Recording(name)
     starts = recording.config.ic_sampler
@@ -171,6 +173,20 @@ def test_fixed_starts(name):
         for key, values in vars(state.fleet(side)).items():
             atol = 1e-5 if isinstance(starts.guard_sampler, orbital.RelativeKeplerian) else recording.relative_atol
             recording.close(values, f"{side}_{key}", 0, atol)
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if not has_own_starts(name)])
+def test_default_starts_differ_from_the_recorded_only_in_radial_size(name):
+    recording = Recording(name)
+    state, sigma = recording.env.reset(range(2000))[0], 20 if name.startswith("lawn") else 10
+    for side, _ in SIDES.items():
+        ours, theirs = state.fleet(side).relative[:, 0], recording.start().fleet(side).relative[0]
+        _, spreads, directions = np.linalg.svd(ours - ours.mean(axis=0), full_matrices=False)
+        offset = theirs - ours.mean(axis=0)
+        assert_allclose(offset, (offset @ directions[0]) * directions[0], atol=1e-9)
+        assert abs(offset @ directions[0]) < 3 * spreads[0] / np.sqrt(2000)
+        radial_size = np.hypot(ours[:, 0], ours[:, len(theirs) // 2] / recording.env.mean_motion)
+        assert radial_size.std() == pytest.approx(sigma, rel=0.05)
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name[:3] in ("sun", "obs")])
