@@ -45,15 +45,15 @@ class OrbitalSide(PlayedKernel):
         side, other = config.controlled_side, config.controlled_side.opposite()
         count, width = config.n_vehicles.get(side), config.command_cls.width
         super().__init__(num_worlds, config, face.space(count * width), numbers)
-        self.observes(*self.watch(side)[0])
+        self.observes(*self._watch(side)[0])
         policy = seated(config._of(other, "policy"), config, other)
         self.opponent = None if is_compiled(policy) else PythonOpponent(self, other, policy)
         commands = {
             side: self.actions(dtype=np.float64).reshape(count, width, -1),
-            other: self.opponent.command if self.opponent else self.seat(other, policy),
+            other: self.opponent.command if self.opponent else self._seat(other, policy),
         }
         applied = {side: self.info("applied_dv", float, (count, 3), at_reset=False)} if face.applied_dv else {}
-        self.start(SIDES.map(commands.__getitem__), SIDES.map(applied.get), [self.payout([self.fleets.get(side)])])
+        self._start(SIDES.map(commands.__getitem__), SIDES.map(applied.get), [self._payout([self.fleets.get(side)])])
         if self.opponent:
             self.before_step, self.after_reset = self._before_step, self._after_reset
 
@@ -68,7 +68,7 @@ class OrbitalSide(PlayedKernel):
             self.opponent.restart(restarted)
         super()._after_reset(restarted)
 
-    def pay(self, rewards: BySide[Array]) -> None:
+    def _pay(self, rewards: BySide[Array]) -> None:
         self.view("reward")[:] = rewards.get(self.config.controlled_side).reshape(self.num_worlds, -1).sum(axis=1)
 
 
@@ -78,18 +78,18 @@ class OrbitalVehicles(PlayedKernel):
     def __init__(self, num_worlds: int, config: ScenarioConfig, numbers: Mapping[str, Any], face: Interface) -> None:
         agents = {f"{side}_{v}": side for side, count in config.n_vehicles.items() for v in range(count)}
         super().__init__(num_worlds, config, {agent: face.space(config.command_cls.width) for agent in agents}, numbers)
-        views = [names for side, _ in SIDES.items() for names in self.watch(side, by_vehicle=True)]
+        views = [names for side, _ in SIDES.items() for names in self._watch(side, by_vehicle=True)]
         for agent, names in zip(agents, views, strict=True):
             self.observes(*names, agent=agent)
         applied: BySide[Any] = BySide(None, None)
         if face.applied_dv:
             applied = self._by_side(self.info("applied_dv", float, 3, at_reset=False, by_agent=True))
-        paying = self.payout([self.fleets.get(side) for side in agents.values()])
-        self.start(self._by_side(self.actions(dtype=np.float64)), applied, [paying])
+        paying = self._payout([self.fleets.get(side) for side in agents.values()])
+        self._start(self._by_side(self.actions(dtype=np.float64)), applied, [paying])
 
     def _by_side(self, rows: Array) -> BySide[Array]:
         return BySide(rows[: self.config.n_guards], rows[self.config.n_guards :])
 
-    def pay(self, rewards: BySide[Array]) -> None:
+    def _pay(self, rewards: BySide[Array]) -> None:
         for side, rows in self._by_side(self.view("reward").T).items():
             rows[...] = rewards.get(side).T

@@ -1,10 +1,12 @@
 from collections.abc import Mapping, Sequence
+from typing import final
 
 from operant.orbital._checks import Array
 from operant.orbital._frames import ReferenceOrbitState
 from operant.orbital._scoring import Referee
 from operant.orbital._stages import Fleet
 
+@final
 class Blocking(Referee):
     def __init__(
         self,

@@ -43,7 +43,7 @@ class Seeds:
     @classmethod
     def derived(cls, keys: Array, step: Array, purpose: int) -> Seeds:
         bits = np.empty(len(keys), np.uint64)
-        DeriveSeeds(keys, step, purpose, bits).run_all(len(keys))
+        DeriveSeeds(keys, step, purpose, bits)._run_all(len(keys))
         return cls(bits)
 
     @classmethod

@@ -1,19 +1,26 @@
 from collections.abc import Mapping
+from typing import final
 
 from operant.orbital._checks import Array
 from operant.orbital._scoring import Referee
 from operant.orbital._stages import Fleet, Stage
 
-class Perimeter(Referee): ...
+class Perimeter(Referee):
+    def __init__(
+        self, guards: Fleet, bandits: Fleet, ended: Array | None, numbers: Mapping[str, Array], dt: float
+    ) -> None: ...
 
+@final
 class Sweep(Perimeter):
     def __init__(
         self, guards: Fleet, bandits: Fleet, numbers: Mapping[str, Array], dt: float, inside: Array
     ) -> None: ...
 
+@final
 class Dwell(Stage):
     def __init__(self, counters: Array, inside: Array | None = None) -> None: ...
 
+@final
 class Verdict(Perimeter):
     def __init__(
         self,
@@ -31,6 +38,7 @@ class Verdict(Perimeter):
         events: Array,
     ) -> None: ...
 
+@final
 class Defence(Referee):
     def __init__(
         self, guards: Fleet, bandits: Fleet, numbers: Mapping[str, Array], max_steps: int, step: Array, events: Array

@@ -99,7 +99,7 @@ class SingleAgentView:
             inputs = (
                 opp_policy_state,
                 flatten_observations(channels),
-                bench.kernel.seeds(Purpose.POLICY, other),
+                bench.kernel._seeds(Purpose.POLICY, other),
                 state.t,
             )
             shape = config.n_vehicles.get(other), config.command_cls.width

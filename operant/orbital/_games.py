@@ -83,8 +83,8 @@ class Zones(Checked):
 
     def _sweep(self, kernel: ScenarioKernel, numbers: Mapping[str, Array]) -> tuple[Stage, Array]:
         """The stage that finds which bandits passed through the catch and breach zones, and where it says so."""
-        kernel.remember()
-        inside = kernel.scratch("inside", np.int64, (2, kernel.config.n_bandits))
+        kernel._remember()
+        inside = kernel._scratch("inside", np.int64, (2, kernel.config.n_bandits))
         return _defence.Sweep(*kernel.pair, numbers, kernel.config.dt, inside), inside
 
     def _verdict(
@@ -112,7 +112,7 @@ class LadyBanditGuard(Zones, Game):
     def _stages(self, kernel: ScenarioKernel, ended: Array) -> list[Stage]:
         sweep, inside = self._sweep(kernel, kernel.numbers)
         counters = [kernel.rows.dwell_catch, kernel.rows.dwell_breach]
-        events = kernel.scratch("events", np.int64, (3,))
+        events = kernel._scratch("events", np.int64, (3,))
         return [
             sweep,
             *map(_defence.Dwell, counters, inside),

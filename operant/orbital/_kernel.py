@@ -37,7 +37,7 @@ def parameters_of(config: ScenarioConfig) -> dict[str, tuple[float, Rule]]:
 
 
 class ScenarioKernel(_stages.Pipeline):
-    """Declares the state and the parameters. A subclass says where commands come from, and calls ``connect``.
+    """Declares the state and the parameters. A subclass says where commands come from, and calls ``_connect``.
 
     Attributes
     ----------
@@ -74,11 +74,11 @@ class ScenarioKernel(_stages.Pipeline):
         self.keys = self.state("noise_key", float, low=0, high=1)
         orbits = ReferenceOrbitState(reference[:3], reference[3:])
         self.rows = EnvState(t, step, fleets.guard, fleets.bandit, orbits, self._valid.view(bool), catch, breach)
-        self.world: EnvState = self.batch_first(self.rows)
+        self.world: EnvState = self._batch_first(self.rows)
 
         self._reference = _stages.Bodies(reference[None])
         self.scratch_names: list[str] = []
-        self.side_rewards = SIDES.map(lambda side: self.scratch(f"{side}_reward", float))
+        self.side_rewards = SIDES.map(lambda side: self._scratch(f"{side}_reward", float))
         self.fleets = SIDES.map(self._fleet)
         self.pair = self.fleets.guard, self.fleets.bandit
         self.remembering = Chain(())
@@ -106,33 +106,33 @@ class ScenarioKernel(_stages.Pipeline):
         propellant = getattr(rows, "propellant_mass", None)
         return _stages.Fleet(rows.relative, inertial, propellant, mass, isp, thrust, self.side_rewards.get(side))
 
-    def batch_first(self, tree: Any) -> Any:
+    def _batch_first(self, tree: Any) -> Any:
         return tree_map(lambda rows: np.moveaxis(rows[..., : self.num_worlds], -1, 0), tree)
 
-    def scratch(self, name: str, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> Array:
+    def _scratch(self, name: str, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> Array:
         """A field that is written anew before each use. A name that is taken gets a number."""
         taken = self.scratch_names.count(name)
         self.scratch_names.append(name)
         return self.output(f"{name}_{taken + 1}" if taken else name, dtype, shape)
 
-    def remember(self) -> None:
+    def _remember(self) -> None:
         """Keep the positions and propellant from before each step, for a stage that compares the two."""
         if not self._remembers:
             self._remembers = True
             self.remembering = Chain(
-                _stages.Remember(fleet, self.scratch(f"{side}_previous", float, (self.config.n_vehicles.get(side), 4)))
+                _stages.Remember(fleet, self._scratch(f"{side}_previous", float, (self.config.n_vehicles.get(side), 4)))
                 for side, fleet in self.fleets.items()
             )
 
-    def seeding(self, purpose: Purpose, side: Side) -> tuple[Stage, Array]:
+    def _seeding(self, purpose: Purpose, side: Side) -> tuple[Stage, Array]:
         """A stage that derives each world's present seed for this purpose, and where it puts them."""
-        seeds = self.scratch(f"{side}_{purpose.name.lower()}_seed", np.uint64)
+        seeds = self._scratch(f"{side}_{purpose.name.lower()}_seed", np.uint64)
         return _stages.DeriveSeeds(self.keys, self.rows.step, purpose.of(side), seeds), seeds
 
-    def seeds(self, purpose: Purpose, side: Side) -> Seeds:
+    def _seeds(self, purpose: Purpose, side: Side) -> Seeds:
         return Seeds.derived(self.keys, self.rows.step, purpose.of(side))
 
-    def connect(
+    def _connect(
         self,
         commands: BySide[Array],
         applied: BySide[Any],
@@ -160,7 +160,7 @@ class ScenarioKernel(_stages.Pipeline):
         self.python_endings = [ending for ending in endings if not any(ending is known for known in built_in)]
         self.python_reward = not (isinstance(config.reward_fn, GameReward) and is_native(config.reward_fn))
         game_ends = any(isinstance(ending, GameTermination) for ending in built_in)
-        scoring = config.game._stages(self, ended if game_ends else self.scratch("ignored", np.short))
+        scoring = config.game._stages(self, ended if game_ends else self._scratch("ignored", np.short))
         self.scoring = Chain([*scoring, *(stage for ending in built_in for stage in ending._stages(self, ended))])
 
         self.observing = Chain(observing)
@@ -171,12 +171,12 @@ class ScenarioKernel(_stages.Pipeline):
         ]
         clock = _stages.Clock(rows.t, rows.step, config.dt)
         stepping = [self.remembering, *moving, self.projecting, clock, self.scoring, *finishing]
-        self.assemble(resetting, stepping, observing)
+        self._assemble(resetting, stepping, observing)
 
     def check_params(self, **params: Array) -> None:
         self.config.game._check_together(params)
 
-    def load(self, state: Any, batch: Batch, name: str = "state", strict: bool = True) -> None:
+    def _load(self, state: Any, batch: Batch, name: str = "state", strict: bool = True) -> None:
         """Write a caller's state to the fields. One without the batch axis goes to every world.
 
         Unless it is ``strict``, floats may be anything.
@@ -190,12 +190,12 @@ class ScenarioKernel(_stages.Pipeline):
             rule = _STATE_RULES.get(part, FINITE) if strict or target.dtype.kind != "f" else None
             target[...] = shaped(given, name + path, (*lead(batch), *target.shape[1:]), target.shape[1:], rule=rule)
 
-    def restart_from(self, state: EnvState, batch: Batch, name: str) -> None:
+    def _restart_from(self, state: EnvState, batch: Batch, name: str) -> None:
         """Begin an episode with the fleets and the reference of ``state``."""
-        self.load(state, batch, name)
+        self._load(state, batch, name)
         for counter in self.rows.t, self.rows.step, self.rows.dwell_catch, self.rows.dwell_breach:
             counter[...] = 0
-        self.projecting.run_all(self.num_worlds)
+        self.projecting._run_all(self.num_worlds)
 
 
 def python_reward(

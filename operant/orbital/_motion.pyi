@@ -1,12 +1,17 @@
+from typing import final
+
 from operant.orbital._checks import Array
 from operant.orbital._frames import ReferenceOrbitState
 from operant.orbital._stages import Bodies, Fleet, Stage
 
-class Falling(Stage): ...
+class Falling(Stage):
+    def __init__(self, reference: Bodies, dt: float, oblate: bool) -> None: ...
 
+@final
 class ReferenceMotion(Falling):
     def __init__(self, reference: Bodies, dt: float, oblate: bool, orbit: ReferenceOrbitState) -> None: ...
 
+@final
 class Manoeuvre(Falling):
     def __init__(
         self,
@@ -21,5 +26,6 @@ class Manoeuvre(Falling):
         applied: Array | None,
     ) -> None: ...
 
+@final
 class Project(Stage):
     def __init__(self, fleet: Fleet, reference: Bodies, inertial: Array) -> None: ...

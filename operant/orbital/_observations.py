@@ -68,7 +68,7 @@ class Sensor(Checked):
         values = np.empty((*shape, self._width(own.shape[1]), batch or 1))
         visible = np.empty((*shape, batch or 1), np.uint8)
         stage, channel = self._channel(own, other, Seeds.given(seed, batch).bits, 0, values, visible)
-        stage.run_all(batch or 1)
+        stage._run_all(batch or 1)
         return (channel if batch else Observation(*(array[0] for array in vars(channel).values())),)
 
 

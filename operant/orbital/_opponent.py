@@ -26,8 +26,8 @@ class PythonOpponent:
 
     def __init__(self, kernel: PlayedKernel, side: Side, policy: Any) -> None:
         self.kernel, self.side, self.policy, self.name = kernel, side, policy, f"{side}_policy"
-        kernel.watch(side)
-        self.command = kernel.command_rows(side)
+        kernel._watch(side)
+        self.command = kernel._command_rows(side)
         start = stack([first_state(policy)])
         parts = leaves(start)
         self.fields = None
@@ -55,8 +55,8 @@ class PythonOpponent:
         dv = kernel.commands.sides.get(self.side).dv
         inputs = (
             self._state(),
-            kernel.flat_view(self.side),
-            kernel.seeds(Purpose.POLICY, self.side),
+            kernel._flat_view(self.side),
+            kernel._seeds(Purpose.POLICY, self.side),
             kernel.rows.t.copy(),
         )
         dv[...], state = act(self.policy, worlds, inputs, dv.shape[1:], self.name, live)

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 
 class PlayedKernel(ScenarioKernel):
-    """A subclass calls ``watch`` and ``seat`` for the sides that need them, and then ``start``.
+    """A subclass calls ``_watch`` and ``_seat`` for the sides that need them, and then ``_start``.
 
     A scripted policy decides in the ``observe`` hook, so its next command can be read like an observation.
     """
@@ -52,7 +52,7 @@ class PlayedKernel(ScenarioKernel):
         self.python_channels: dict[Side, Channels] = {}
         self._python_eyes: dict[Side, tuple[bool, list[Array]]] = {}
 
-    def watch(self, side: Side, by_vehicle: bool = False) -> list[list[str]]:
+    def _watch(self, side: Side, by_vehicle: bool = False) -> list[list[str]]:
         """Work out what a side sees, and name the fields of its flat observation, or of each vehicle's."""
         function, count = self.config._of(side, "observation_fn"), self.config.n_vehicles.get(side)
         own, other = (self.rows.fleet(each).relative for each in (side, side.opposite()))
@@ -68,12 +68,12 @@ class PlayedKernel(ScenarioKernel):
             with borrow(self.config, None) as bench:  # only a call can tell the length
                 length = flatten_observations(bench.reset(0)[1].get(side).obs).size // len(viewers)
             self.views[side] = fields = [self.state(name, float, length) for name in names]
-            self._python_eyes[side] = by_vehicle, self.batch_first(fields)
+            self._python_eyes[side] = by_vehicle, self._batch_first(fields)
             return [[name] for name in names]
 
         widths = [sensor._width(state_dim) for sensor in sensors]
         self.views[side] = fields = [self.output(name, float, repeats * objects * sum(widths)) for name in names]
-        seeding, seeds = self.seeding(Purpose.SENSOR, side)
+        seeding, seeds = self._seeding(Purpose.SENSOR, side)
         self._observing.append(seeding)
         for viewer, rows in enumerate(fields):
             channels = np.split(rows, repeats * objects * np.cumsum(widths[:-1], dtype=int))
@@ -86,26 +86,26 @@ class PlayedKernel(ScenarioKernel):
         sensors = sensors_of(self.config._of(side, "observation_fn")) or []
         return len(sensors) == 1 and isinstance(sensors[0], FullObservation)
 
-    def flat_view(self, side: Side) -> Array:
+    def _flat_view(self, side: Side) -> Array:
         """A new array with each world's flat observation."""
         return np.ascontiguousarray(np.concatenate([rows[:, : self.num_worlds] for rows in self.views[side]]).T)
 
-    def command_rows(self, side: Side) -> Array:
-        return self.scratch(f"{side}_command", float, (self.config.n_vehicles.get(side), 3))
+    def _command_rows(self, side: Side) -> Array:
+        return self._scratch(f"{side}_command", float, (self.config.n_vehicles.get(side), 3))
 
-    def seat(self, side: Side, policy: Scripted) -> Array:
+    def _seat(self, side: Side, policy: Scripted) -> Array:
         """Have a compiled policy command a side."""
-        cockpit = Cockpit(self.command_rows(side), self.config.command_cls.width)
+        cockpit = Cockpit(self._command_rows(side), self.config.command_cls.width)
         *wrappers, core = policy._chain()
         if hasattr(core, "_pilot"):
             self._give_sight(cockpit, side, core)
         if wrappers:
-            seeding, cockpit.seeds = self.seeding(Purpose.POLICY, side)
+            seeding, cockpit.seeds = self._seeding(Purpose.POLICY, side)
             self._observing.append(seeding)
         if (start := core._memory(None, None)) is not None:
             kept = {name: self.state(f"{side}_{name}", rows.dtype, len(rows)) for name, rows in vars(start).items()}
             coming = {
-                name: self.scratch(f"{side}_next_{name}", rows.dtype, (len(rows),)) for name, rows in kept.items()
+                name: self._scratch(f"{side}_next_{name}", rows.dtype, (len(rows),)) for name, rows in kept.items()
             }
             self._observing += map(_stages.Copy, kept.values(), coming.values())
             self._committing += map(_stages.Copy, coming.values(), kept.values())
@@ -119,7 +119,7 @@ class PlayedKernel(ScenarioKernel):
             cockpit.sights, cockpit.opponents = (_pilots.Sight(own, 0, 1), _pilots.Sight(other, 0, 0)), len(other)
             return
         if side not in self.views:
-            self.watch(side)
+            self._watch(side)
         (view,) = self.views[side]
         shape = len(own), len(own) + len(other), own.shape[1]
         if len(view) != np.prod(shape):
@@ -128,17 +128,17 @@ class PlayedKernel(ScenarioKernel):
             )
         cockpit.look_through(view, own.shape[1], type(policy).__name__)
 
-    def start(self, commands: BySide[Array], applied: BySide[Any], paying: list[Stage]) -> None:
-        self.connect(commands, applied, self.view("terminated"), [*self._committing, *paying], self._observing)
+    def _start(self, commands: BySide[Array], applied: BySide[Any], paying: list[Stage]) -> None:
+        self._connect(commands, applied, self.view("terminated"), [*self._committing, *paying], self._observing)
         kind = self.config.command_cls
-        self.commands = Actions(self.batch_first(commands).map(lambda dv: kind(dv[..., : kind.width])))
+        self.commands = Actions(self._batch_first(commands).map(lambda dv: kind(dv[..., : kind.width])))
         # The engine takes its slower, staged path if these exist.
         if self.python_reward or self.python_endings or self._python_eyes:
             self.before_step, self.after_step = self._before_step, self._after_step
         if self._python_eyes:
             self.after_reset = self._after_reset
 
-    def pay(self, rewards: BySide[Array]) -> None:
+    def _pay(self, rewards: BySide[Array]) -> None:
         """Deliver the rewards of a Python function, each (worlds,) or (worlds, vehicles)."""
         raise NotImplementedError
 
@@ -151,7 +151,7 @@ class PlayedKernel(ScenarioKernel):
         config, (before, actions), state = self.config, self._before, copied(self.world)
         self.view("terminated")[:] |= any_ends(self.python_endings, config, before, state, self.num_worlds, live)
         if self.python_reward:
-            self.pay(SIDES.map(lambda side: python_reward(config, before, actions, state, side, live)))
+            self._pay(SIDES.map(lambda side: python_reward(config, before, actions, state, side, live)))
         self._look(state, actions, live)
 
     def _after_reset(self, restarted: Array) -> None:
@@ -160,7 +160,7 @@ class PlayedKernel(ScenarioKernel):
 
     def _look(self, state: EnvState, actions: Actions, rows: Array) -> None:
         for side, (by_vehicle, fields) in self._python_eyes.items():
-            function, seeds = self.config._of(side, "observation_fn"), self.seeds(Purpose.SENSOR, side)
+            function, seeds = self.config._of(side, "observation_fn"), self._seeds(Purpose.SENSOR, side)
             self.python_channels[side] = channels = observe(function, self.config, state, actions, side, seeds, rows)
             flat = flatten_observations_per_agent(channels) if by_vehicle else flatten_observations(channels)[:, None]
             if flat.shape[-1] != fields[0].shape[-1]:

@@ -108,7 +108,7 @@ class Scripted(Checked):
         )
         self._check_sizes(cockpit.opponents, state_dim, ArgumentError)
         for stage in self._stages(cockpit):
-            stage.run_all(batch or 1)
+            stage._run_all(batch or 1)
         if cockpit.memory is not None:
             policy_state = tree_map(lambda rows: from_rows(rows, batch), cockpit.memory)
         return kind(from_rows(cockpit.command[:, : kind.width], batch)), policy_state

@@ -23,17 +23,17 @@ class OrbitalRollout(PlayedKernel):
 
     def __init__(self, num_worlds: int, config: ScenarioConfig, policies: BySide[Any]) -> None:
         super().__init__(num_worlds, config, None)
-        SIDES.map(self.watch)
+        SIDES.map(self._watch)
         self.command_fields = SIDES.map(
-            lambda side: self.seat(side, policies.get(side)) if policies.get(side) else self.command_rows(side)
+            lambda side: self._seat(side, policies.get(side)) if policies.get(side) else self._command_rows(side)
         )
         self.applied = SIDES.map(
-            lambda side: self.scratch(f"{side}_applied_dv", float, (config.n_vehicles.get(side), 3))
+            lambda side: self._scratch(f"{side}_applied_dv", float, (config.n_vehicles.get(side), 3))
         )
         self.paid = self.side_rewards
-        self.start(self.command_fields, self.applied, [])
+        self._start(self.command_fields, self.applied, [])
 
-    def pay(self, rewards: BySide[Array]) -> None:
+    def _pay(self, rewards: BySide[Array]) -> None:
         self.paid = rewards.map(np.transpose)
 
 
@@ -85,7 +85,7 @@ class Recorder:
         assert isinstance(kernel, OrbitalRollout)
         self.kernel = kernel
         if initial_state is not None:
-            kernel.restart_from(initial_state, self.worlds, "initial_state")
+            kernel._restart_from(initial_state, self.worlds, "initial_state")
             kernel._after_reset(np.ones(self.worlds, bool))
         self.python_sides = [side for side, policy in compiled.items() if policy is None]
         self.states: dict[Side, Any] = {}  # of the policies, unless the kernel has them
@@ -97,18 +97,18 @@ class Recorder:
             if (initializer := initializers.get(side)) is None:
                 state = first_state(policy, self.worlds)
             else:
-                arguments = self.config, copied(kernel.world), kernel.seeds(Purpose.POLICY_START, side)
+                arguments = self.config, copied(kernel.world), kernel._seeds(Purpose.POLICY_START, side)
                 state = call(initializer, self.worlds, arguments, checked_state(f"the {side} initializer"))
             if side in kernel.memories:
                 for name, rows in vars(policy._chain()[-1]._memory(state, self.worlds)).items():
                     getattr(kernel.memories[side], name)[:, : self.worlds] = rows
             else:
                 self.states[side] = state
-        kernel.observing.run_all(self.worlds)
+        kernel.observing._run_all(self.worlds)
 
     def view(self, side: Side) -> Any:
         """What a Python policy is shown."""
-        return self.kernel.flat_view(side)
+        return self.kernel._flat_view(side)
 
     def stepped(self, live: Array) -> None:
         """Called after each step, with the worlds that took it."""
@@ -117,7 +117,7 @@ class Recorder:
         kernel, state = self.kernel, self.states[side]
         self.histories[side].append(state)
         dv = kernel.commands.sides.get(side).dv
-        inputs = tree_map(np.copy, state), self.view(side), kernel.seeds(Purpose.POLICY, side), kernel.rows.t.copy()
+        inputs = tree_map(np.copy, state), self.view(side), kernel._seeds(Purpose.POLICY, side), kernel.rows.t.copy()
         dv[...], new_state = act(self.policies.get(side), self.worlds, inputs, dv.shape[1:], f"the {side} policy")
         self.states[side] = select(live, new_state, state)
 

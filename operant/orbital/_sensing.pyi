@@ -1,4 +1,5 @@
 from enum import IntEnum
+from typing import final
 
 from operant.orbital._checks import Array
 from operant.orbital._stages import Stage
@@ -8,6 +9,7 @@ class Reach(IntEnum):
     ITSELF = 1
     OPPONENTS_IN_RANGE = 2
 
+@final
 class Sensor(Stage):
     def __init__(
         self,

@@ -1,4 +1,5 @@
 from collections.abc import Iterable
+from typing import final
 
 from operant.engine import Kernel
 from operant.orbital._checks import Array
@@ -6,18 +7,21 @@ from operant.orbital._checks import Array
 TILE_SIZE: int
 
 class Stage:
-    def run_all(self, num_worlds: int) -> None: ...
+    def _run_all(self, num_worlds: int) -> None: ...
 
+@final
 class Chain(Stage):
     def __init__(self, stages: Iterable[Stage]) -> None: ...
 
 class Pipeline(Kernel):
-    def assemble(self, resetting: Iterable[Stage], stepping: Iterable[Stage], observing: Iterable[Stage]) -> None: ...
-    def payout(self, sources: Iterable[Fleet]) -> Stage: ...
+    def _assemble(self, resetting: Iterable[Stage], stepping: Iterable[Stage], observing: Iterable[Stage]) -> None: ...
+    def _payout(self, sources: Iterable[Fleet]) -> Stage: ...
 
+@final
 class Bodies:
     def __init__(self, rows: Array) -> None: ...
 
+@final
 class Fleet:
     def __init__(
         self,
@@ -30,24 +34,31 @@ class Fleet:
         reward: Array,
     ) -> None: ...
 
+@final
 class Remember(Stage):
     def __init__(self, fleet: Fleet, previous: Array) -> None: ...
 
+@final
 class Clock(Stage):
     def __init__(self, t: Array, step: Array, dt: float) -> None: ...
 
+@final
 class Payout(Stage):
     def __init__(self, fleet: Fleet, target: Array) -> None: ...
 
+@final
 class Finish(Stage):
     def __init__(self, ended: Array, step: Array, max_steps: int, done: Array) -> None: ...
 
+@final
 class Copy(Stage):
     def __init__(self, source: Array, target: Array) -> None: ...
 
+@final
 class DrawKey(Stage):
     def __init__(self, keys: Array) -> None: ...
 
+@final
 class DeriveSeeds(Stage):
     def __init__(self, keys: Array, step: Array, purpose: int, seeds: Array) -> None: ...
 

@@ -22,7 +22,7 @@ cdef class Stage:
     cdef void reset(self, Py_ssize_t i, word* stream) noexcept nogil:
         pass
 
-    def run_all(self, Py_ssize_t num_worlds):
+    def _run_all(self, Py_ssize_t num_worlds):
         """Run outside an engine."""
         cdef Py_ssize_t start = 0
         with nogil:
@@ -55,11 +55,15 @@ cdef class Pipeline(Kernel):
     """A kernel whose hooks are chains of stages."""
 
     cdef Chain resetting, stepping, observing
+    cdef bint assembled
 
     def __cinit__(self):
         self.resetting = self.stepping = self.observing = Chain(())
 
-    def assemble(self, resetting, stepping, observing):
+    def _assemble(self, resetting, stepping, observing):
+        if self.assembled:
+            raise RuntimeError(f"this {type(self).__name__} already has its stages")
+        self.assembled = True
         self.resetting, self.stepping, self.observing = Chain(resetting), Chain(stepping), Chain(observing)
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
@@ -72,9 +76,10 @@ cdef class Pipeline(Kernel):
     cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         self.observing.run(start, stop, 0)
 
-    def payout(self, sources):
+    def _payout(self, sources):
         """The stage that gives each agent the reward of its fleet in ``sources``."""
-        return Chain([Payout(fleet, self.rewards[<Py_ssize_t>agent]) for agent, fleet in enumerate(sources)])
+        rewards = self.view("reward").reshape(self.num_worlds, -1).T
+        return Chain([Payout(fleet, target) for fleet, target in zip(sources, rewards, strict=True)])
 
 
 @cython.final

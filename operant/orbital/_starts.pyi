@@ -1,3 +1,5 @@
+from typing import final
+
 from operant.orbital._checks import Array
 from operant.orbital._frames import ReferenceOrbitState
 from operant.orbital._stages import Fleet, Stage
@@ -7,8 +9,12 @@ class Sampler:
         self, fleet: Fleet, numbers: Array, tanks: Array, orbit: ReferenceOrbitState, mean_motion: float
     ) -> None: ...
 
+@final
 class EllipseSampler(Sampler): ...
+
+@final
 class ElementSampler(Sampler): ...
 
+@final
 class Start(Stage):
     def __init__(self, guards: Sampler, bandits: Sampler, limits: Array, attempts: int, valid: Array) -> None: ...

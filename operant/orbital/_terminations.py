@@ -91,7 +91,7 @@ class LbgEventTermination(Zones, Termination):
             kernel.rows.dwell_catch if self.catch_dwell_steps > 1 else inside[0],
             kernel.rows.dwell_breach if self.breach_dwell_steps > 1 else inside[1],
         ]
-        return [sweep, self._verdict(kernel, numbers, counters, kernel.scratch("events", np.int64, (3,)), ended)]
+        return [sweep, self._verdict(kernel, numbers, counters, kernel._scratch("events", np.int64, (3,)), ended)]
 
 
 @dataclass(frozen=True)

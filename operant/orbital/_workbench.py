@@ -32,28 +32,30 @@ class FunctionalKernel(ScenarioKernel):
         super().__init__(num_worlds, config)
         self.sensing: list[_stages.Stage] = []
         counts, width = config.n_vehicles, config.command_cls.width
-        commands = SIDES.map(lambda side: self.scratch(f"{side}_command", float, (counts.get(side), width)))
-        applied = SIDES.map(lambda side: self.scratch(f"{side}_applied_dv", float, (counts.get(side), 3)))
-        self.ended, done = self.scratch("ended", np.short), self.scratch("done", np.uint8)
+        commands = SIDES.map(lambda side: self._scratch(f"{side}_command", float, (counts.get(side), width)))
+        applied = SIDES.map(lambda side: self._scratch(f"{side}_applied_dv", float, (counts.get(side), 3)))
+        self.ended, done = self._scratch("ended", np.short), self._scratch("done", np.uint8)
         channels = SIDES.map(self._channels)
         finish = _stages.Finish(self.ended, self.rows.step, config.max_steps, done)
-        self.connect(commands, applied, self.ended, [finish], self.sensing)
+        self._connect(commands, applied, self.ended, [finish], self.sensing)
 
         over = done.view(bool)
         outputs = SIDES.map(lambda side: SideOutput(channels.get(side), self.side_rewards.get(side), over))
-        self.commands = Actions(self.batch_first(commands).map(config.command_cls))
-        self.result = StepOutput(self.world, outputs, over, {"applied_dv": self.batch_first(applied)})
+        self.commands = Actions(self._batch_first(commands).map(config.command_cls))
+        self.result = StepOutput(self.world, outputs, over, {"applied_dv": self._batch_first(applied)})
 
     def _channels(self, side: Side) -> Channels:
         """Views of the side's channels, or none if Python makes them."""
         own, other = (self.rows.fleet(each).relative for each in (side, side.opposite()))
         seen = len(own), len(own) + len(other)
-        seeding, seeds = self.seeding(Purpose.SENSOR, side)
+        seeding, seeds = self._seeding(Purpose.SENSOR, side)
         self.sensing.append(seeding)
         channels = []
         for k, sensor in enumerate(sensors_of(self.config._of(side, "observation_fn")) or ()):
-            values = self.scratch(f"{side}_readings", float, (*seen, sensor._width(own.shape[1])))
-            stage, channel = sensor._channel(own, other, seeds, k, values, self.scratch(f"{side}_seen", np.uint8, seen))
+            values = self._scratch(f"{side}_readings", float, (*seen, sensor._width(own.shape[1])))
+            stage, channel = sensor._channel(
+                own, other, seeds, k, values, self._scratch(f"{side}_seen", np.uint8, seen)
+            )
             self.sensing.append(stage)
             channels.append(channel)
         return tuple(channels)
@@ -110,7 +112,7 @@ class Workbench:
 
     def _load_state(self, state: EnvState) -> None:
         if self.batch is not None or not filled(self.result.state, state):
-            self.kernel.load(state, self.batch)
+            self.kernel._load(state, self.batch)
 
     def _load_actions(self, actions: Actions) -> None:
         if self.batch is not None or not filled(self.commands, actions):
@@ -125,8 +127,8 @@ class Workbench:
             self.engine.reset_all(seed if self.batch else seed_bits(seed))
         else:
             self._load_keys(seed)
-            self.kernel.restart_from(state, self.batch, "state")
-            self.kernel.observing.run_all(self.kernel.num_worlds)
+            self.kernel._restart_from(state, self.batch, "state")
+            self.kernel.observing._run_all(self.kernel.num_worlds)
         state = copied(self.result.state)
         rows = lead(self.batch)
         outputs = SIDES.map(
@@ -138,14 +140,14 @@ class Workbench:
         """A checked copy of ``state``, and what one side sees of it."""
         self._load_keys(seed)
         self._load_state(state)
-        self.kernel.observing.run_all(self.kernel.num_worlds)
+        self.kernel.observing._run_all(self.kernel.num_worlds)
         state = copied(self.result.state)
         return state, self._look(side, state)
 
     def _look(self, side: Side, state: EnvState, actions: Actions | None = None) -> Channels:
         if side not in self.python_eyes:
             return copied(self.result.outputs.get(side).obs)
-        function, seeds = self.config._of(side, "observation_fn"), self.kernel.seeds(Purpose.SENSOR, side)
+        function, seeds = self.config._of(side, "observation_fn"), self.kernel._seeds(Purpose.SENSOR, side)
         return observe(function, self.config, state, actions or self.config._idle(self.batch), side, seeds)
 
     def step(self, seed: Any, state: EnvState, actions: Actions) -> StepOutput:
@@ -171,14 +173,14 @@ class Workbench:
     def judge(self, prev_state: EnvState, state: EnvState) -> Ruling:
         """Run the scoring stages alone, on a step that has already been taken."""
         kernel = self.kernel
-        kernel.load(prev_state, self.batch, "prev_state", strict=False)
-        kernel.remembering.run_all(kernel.num_worlds)
+        kernel._load(prev_state, self.batch, "prev_state", strict=False)
+        kernel.remembering._run_all(kernel.num_worlds)
         counters = kernel.rows.dwell_catch, kernel.rows.dwell_breach
         before = [rows.copy() for rows in counters]
-        kernel.load(state, self.batch, strict=False)
+        kernel._load(state, self.batch, strict=False)
         for rows, values in zip(counters, before, strict=True):  # the stages count this step themselves
             rows[...] = values
-        kernel.scoring.run_all(kernel.num_worlds)
+        kernel.scoring._run_all(kernel.num_worlds)
         events = kernel.view("events") != 0 if "events" in kernel.scratch_names else None
         ruling = Ruling(kernel.side_rewards.map(np.copy), kernel.ended != 0, events)
         kernel.ended[:] = 0

@@ -97,7 +97,7 @@ class JitteredPolicy(Scripted):
         inputs = policy_state, agent_view, seeds.salted(1), t
         dv, policy_state = act(self.base, batch, inputs, shape, "JitteredPolicy.base")
         rows = np.ascontiguousarray(np.moveaxis(dv.reshape(-1, *shape), 0, -1))
-        _pilots.Jitter(rows, kind.width, self.sigma, seeds.bits, 0).run_all(batch or 1)
+        _pilots.Jitter(rows, kind.width, self.sigma, seeds.bits, 0)._run_all(batch or 1)
         return kind(from_rows(rows, batch)), policy_state
 
 

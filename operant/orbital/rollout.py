@@ -127,7 +127,7 @@ class _BeliefRecorder(Recorder):
         self.updaters, self.state = updaters, copied(self.kernel.world)
 
         def start(side: Side) -> list[Any]:
-            arguments = self.state, side, self.kernel.seeds(Purpose.BELIEF_START, side)
+            arguments = self.state, side, self.kernel._seeds(Purpose.BELIEF_START, side)
             return [call(initializers.get(side), self.worlds, arguments, checked_state(f"belief_initializers.{side}"))]
 
         self.beliefs = SIDES.map(start)
@@ -145,12 +145,12 @@ class _BeliefRecorder(Recorder):
                 self.state,
                 kernel.commands,
                 side,
-                kernel.seeds(Purpose.SENSOR, side),
+                kernel._seeds(Purpose.SENSOR, side),
             )
-            dv = copied(kernel.batch_first(kernel.applied.get(side)))
+            dv = copied(kernel._batch_first(kernel.applied.get(side)))
             if config.truth_dynamics.frame is Frame.ECI:
                 dv = _orbits.turned_to_rtn(orbit.position_eci, orbit.velocity_eci, dv)
-            arguments = self.view(side), channels, dv, side, kernel.seeds(Purpose.BELIEF, side)
+            arguments = self.view(side), channels, dv, side, kernel._seeds(Purpose.BELIEF, side)
             belief = call(
                 self.updaters.get(side), self.worlds, arguments, checked_state(f"belief_updaters.{side}"), live
             )
