@@ -179,17 +179,14 @@ def our_time(ppo: Any, seed: int) -> float:
     return referee.result
 
 
-# The first has the CartPole settings of RL Baselines3 Zoo. The second was the fastest of a search over wider batches.
+# Environments and settings: a usual small batch, and the fastest of four wider ones that were tried.
 SB3_SETUPS = {
-    "8 environments": (
-        8,
-        {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98, "gae_lambda": 0.8, "learning_rate": 1e-3},
-    ),
-    "32 environments": (32, {"n_steps": 64, "batch_size": 512, "n_epochs": 5, "learning_rate": 5e-3}),
+    8: {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "learning_rate": 0.001, "gamma": 0.98, "gae_lambda": 0.8},
+    64: {"n_steps": 32, "batch_size": 1024, "n_epochs": 8, "learning_rate": 0.01, "gae_lambda": 0.98},
 }
 
 
-def sb3_time(ppo: Any, seed: int, num_envs: int, settings: dict[str, Any]) -> float:
+def sb3_time(ppo: Any, seed: int, num_envs: int) -> float:
     from stable_baselines3 import PPO
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.vec_env import DummyVecEnv
@@ -202,9 +199,8 @@ def sb3_time(ppo: Any, seed: int, num_envs: int, settings: dict[str, Any]) -> fl
             return not referee.solved
 
     referee = Referee(ppo)
-    PPO("MlpPolicy", DummyVecEnv([python_cartpole] * num_envs), seed=seed, device="cpu", **settings).learn(
-        300_000, Stop()
-    )
+    envs = DummyVecEnv([python_cartpole] * num_envs)
+    PPO("MlpPolicy", envs, seed=seed, device="cpu", **SB3_SETUPS[num_envs]).learn(300_000, Stop())
     return referee.result
 
 
@@ -218,11 +214,9 @@ def solve(seconds: float) -> None:
     if not optional("stable_baselines3", case):
         row(case, f"{ours:.2f} s", "", "")
         return
-    times = {
-        name: statistics.median(sb3_time(ppo, seed, *setup) for seed in SEEDS) for name, setup in SB3_SETUPS.items()
-    }
+    times = {n: statistics.median(sb3_time(ppo, seed, n) for seed in SEEDS) for n in SB3_SETUPS}
     best = min(times, key=times.__getitem__)
-    peer = f"{times[best]:.2f} s (Stable-Baselines3, {best})"
+    peer = f"{times[best]:.2f} s (Stable-Baselines3, {best} environments)"
     row(case, f"{ours:.2f} s", peer, f"{times[best] / ours:.3g}×", "5×", times[best] >= 5 * ours)
 
 

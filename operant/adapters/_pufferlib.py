@@ -45,7 +45,7 @@ class OperantPufferEnv(pufferlib.PufferEnv):
         # The trainer has no dtype for booleans.
         self.single_observation_space = spaces.Box(0, 1, space.shape, np.uint8) if space.dtype == bool else space
         self.single_action_space = rows.single_action_space
-        super().__init__(buf if buf is None else self._checked(buf))
+        super().__init__(self._own_buffers() if buf is None else self._checked(buf))
         self._out = self.observations.view(space.dtype)
         self._others = self.rewards, self.terminals, self.truncations
         self._direct = not (rows._emulated or rows._by_agent) and rows._actions.unchanged
@@ -55,14 +55,28 @@ class OperantPufferEnv(pufferlib.PufferEnv):
         if packing and isinstance(packing.space, spaces.Dict):
             self.env = SimpleNamespace(observation_space=packing.space)  # where PufferLib's policies look for a Dict
 
-    def _checked(self, buf: Any) -> dict[str, Any]:
+    def _pools(self) -> dict[str, ArrayPool]:
+        """The shape and dtype of each buffer that a step writes."""
         n, space = self.num_agents, self.single_observation_space
-        wanted: dict[str, Any] = {"observations": ((n, *space.shape), space.dtype), "rewards": ((n,), np.float32)}
-        wanted |= dict.fromkeys(["terminals", "truncations", "masks"], ((n,), bool))
-        if not isinstance(buf, Mapping) or not {*wanted, "actions"} <= set(buf):
+        return {
+            "observations": ArrayPool((n, *space.shape), space.dtype, False),
+            "rewards": ArrayPool((n,), np.float32, False),
+            **dict.fromkeys(["terminals", "truncations", "masks"], ArrayPool((n,), bool, False)),
+        }
+
+    def _own_buffers(self) -> dict[str, Any]:
+        """As PufferLib would make them, but aligned for vector stores."""
+        buf, space = {key: pool.take() for key, pool in self._pools().items()}, self.single_action_space
+        for key, array in buf.items():
+            array.fill(key == "masks")
+        dtype = space.dtype if isinstance(space, spaces.Box) else np.int32
+        return buf | {"actions": np.zeros((self.num_agents, *space.shape), dtype)}
+
+    def _checked(self, buf: Any) -> dict[str, Any]:
+        pools = self._pools()
+        if not isinstance(buf, Mapping) or not {*pools, "actions"} <= set(buf):
             found = f"has {list(buf)}" if isinstance(buf, Mapping) else f"is a {type(buf).__name__}"
-            raise ArgumentError(f"buf must be a dict with the keys {[*wanted, 'actions']}, but {found}")
-        pools = {key: ArrayPool(shape, dtype, False) for key, (shape, dtype) in wanted.items()}
+            raise ArgumentError(f"buf must be a dict with the keys {[*pools, 'actions']}, but {found}")
         return {**buf, **{key: pool.substitute(buf[key], f"buf[{key!r}]") for key, pool in pools.items()}}
 
     @property
@@ -97,18 +111,18 @@ class OperantPufferEnv(pufferlib.PufferEnv):
             acted = self._rows.acting
             return self._rows._step(actions, self._out, lambda result: self._store(result, acted))
         try:
-            return self._finish(self.envs._step_into(actions, self._out, self._others)[4])  # type: ignore[union-attr]
+            return self._finish(self.envs._step_into(actions, self._out, self._others))  # type: ignore[union-attr]
         except StepError as error:
             error.result = self._finish(error.result[4])
             raise
 
     def _store(self, result: Step, acted: Any) -> Any:
-        _, self.rewards[:], self.terminals[:], self.truncations[:], info = result
+        _, self.rewards[:], terminated, self.truncations[:], info = result
+        np.logical_or(terminated, self.truncations, self.terminals)
         np.logical_or(acted, self._rows.acting, self.masks)
         return self._finish(info)
 
     def _finish(self, info: dict[str, Any]) -> Any:
-        np.logical_or(self.terminals, self.truncations, self.terminals)
         if final := info.get("final_info"):
             self._add_up(final)
         self._countdown -= 1

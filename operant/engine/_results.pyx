@@ -21,6 +21,12 @@ cdef inline void* data(array) noexcept:
     return cnp.PyArray_DATA(<cnp.ndarray>array)
 
 
+cdef inline void merge_flags(unsigned char* into, const unsigned char* flags, Py_ssize_t count) noexcept:
+    cdef Py_ssize_t i
+    for i in range(count):
+        into[i] |= flags[i]
+
+
 @cython.final
 cdef class Results:
     """``plans`` has each agent's observation plan. The kernel's info fields follow them as further ports."""
@@ -113,7 +119,7 @@ cdef class Results:
         return info
 
     cdef tuple step(self, actions, Mode mode, out, tuple others=None):
-        """``others`` is the caller's own memory for the rewards and the two flags."""
+        """``others`` is the caller's own memory for the rewards, for either flag, and for ``truncated``."""
         cdef list arrays, finals
         cdef dict info
         cdef tuple result
@@ -139,6 +145,8 @@ cdef class Results:
 
             self.core.advance(self.own_actions(actions, True), mode, True)
 
+            if others is not None:
+                merge_flags(self.core.job.terminated, self.core.job.truncated, self.core.tiles.num_worlds)
             info = self.info(arrays, None, restarted)
             if mode == SAME_STEP:
                 info["final_obs"], info["_final_obs"] = self.observations(finals), restarted

@@ -48,8 +48,8 @@ cdef class BatchStepping(Stepping):
         return self.results().step(actions, HOLD, out)
 
     def _step_into(self, actions, out, tuple others not None):
-        """``step_auto_reset`` with the caller's memory for the rewards and flags too."""
-        return self.results().step(actions, SAME_STEP, out, others)
+        """``step_auto_reset`` into the caller's rewards, ended flags and truncated flags. It returns the info."""
+        return self.results().step(actions, SAME_STEP, out, others)[4]
 
 
 cdef class SingleStepping(Stepping):
