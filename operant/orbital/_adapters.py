@@ -12,20 +12,29 @@ from operant.orbital._env import OrbitalGymEnv, SingleAgentView
 Scenario = OrbitalGymEnv | SingleAgentView | ScenarioConfig
 
 
-def _config_of(env: Scenario) -> ScenarioConfig:
+def _functional(env: Scenario) -> OrbitalGymEnv:
     require(env, (OrbitalGymEnv, SingleAgentView, ScenarioConfig), "env")
-    return env if isinstance(env, ScenarioConfig) else env.config
+    if isinstance(env, ScenarioConfig):
+        return OrbitalGymEnv(env)
+    return env.env if isinstance(env, SingleAgentView) else env
 
 
 class GymnasiumAdapter(GymEnv):
     """The controlled side as a ``gymnasium.Env``. An action is its ``dv`` made flat, and info has ``applied_dv``."""
 
     def __init__(self, env: Scenario, *, seed: int | None = 0, **arguments: Any) -> None:
-        super().__init__(_config_of(env), seed=seed, **{"applied_dv": True, **arguments})
+        self.env = _functional(env)
+        super().__init__(self.env.config, seed=seed, **{"applied_dv": True, **arguments})
+
+    @property
+    def view(self) -> SingleAgentView:
+        """The same game as pure functions."""
+        return SingleAgentView(self.env)
 
 
 class PettingZooAdapter(PettingZooEnv):
     """A ``ParallelEnv`` whose agents are ``guard_0``, ``guard_1``, ... and then ``bandit_0``, ..."""
 
     def __init__(self, env: Scenario, *, seed: int | None = 0, **arguments: Any) -> None:
-        super().__init__(_config_of(env), seed=seed, **arguments)
+        self.env = _functional(env)
+        super().__init__(self.env.config, seed=seed, **arguments)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from operant.engine import ConfigError, Kernel
+from operant.engine._arguments import real_array
 from operant.engine.errors import unknown
 from operant.orbital._agents import Interface, OrbitalSide, OrbitalVehicles
 from operant.orbital._config import FIELDS, ScenarioConfig
@@ -53,7 +54,8 @@ class Match:
         by_world = {
             name: value
             for name, value in params.items()
-            if name in parameters_of(self.config) and (np.ndim(value) or name in self.numbers)
+            if name in parameters_of(self.config)
+            and (real_array(value, name, ConfigError).ndim or name in self.numbers)
         }
         # World 0 stands for the batch while the config is checked, and in what Python callbacks are given.
         firsts = {name: np.ravel(value)[0] for name, value in by_world.items() if np.size(value)}

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
 import numpy as np
 
 from operant.engine import ArgumentError
+from operant.engine._arguments import real_array
 from operant.orbital._checks import Array, Batch, member, require
 from operant.orbital._frames import ReferenceOrbitState
 from operant.orbital._tree import Record
@@ -147,7 +148,7 @@ class EnvState(Record):
 
 def batch_of_state(state: Any, name: str = "state") -> Batch:
     require(state, (EnvState,), name, ArgumentError)
-    shape = np.shape(state.t)
+    shape = real_array(state.t, f"{name}.t").shape
     if len(shape) > 1 or 0 in shape:
         raise ArgumentError(f"{name} must be one world or a batch of them, but its t has shape {shape}")
     return shape[0] if shape else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
@@ -109,7 +110,14 @@ def unstack(tree: Any, count: int) -> list[Any]:
         return list(tree)
     if not (parts := _parts(tree)):
         return [tree] * count if parts is None else [copy.copy(tree) for _ in range(count)]
-    return [_rebuilt(tree, parts, row) for row in zip(*(unstack(part, count) for part in parts.values()), strict=True)]
+    columns = {key: unstack(part, count) for key, part in parts.items()}
+    if not isinstance(tree, Record):
+        return [_rebuilt(tree, columns, row) for row in zip(*columns.values(), strict=True)]
+    # Field by field, which is several times faster, and a plain function needs a state for every world.
+    records = list(map(object.__new__, [type(tree)] * count))
+    for key, column in columns.items():
+        collections.deque(map(object.__setattr__, records, [key] * count, column), maxlen=0)
+    return records
 
 
 def stack(trees: Sequence[Any]) -> Any:

@@ -73,7 +73,9 @@ def test_the_gymnasium_adapter_is_the_single_agent_view(side):
     env = OrbitalGymEnv(
         make_pursuit_evasion(n_guards=2, controlled_side=side, guard_policy=chaser, bandit_policy=chaser)
     )
-    view, adapter = SingleAgentView(env), GymnasiumAdapter(env, seed=11)
+    adapter = GymnasiumAdapter(SingleAgentView(env), seed=11)
+    view = adapter.view
+    assert view.env is adapter.env is env
     with pytest.raises(RuntimeError, match="reset"):
         adapter.step(adapter.action_space.sample())
     state, observation, memory = view.reset(11)
