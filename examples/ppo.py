@@ -53,10 +53,10 @@ class Scale(nn.Module):
             self.register_buffer(name, torch.full((size,), value))
 
     def show(self, batch: Tensor) -> None:
-        columns = batch.reshape(-1, len(self.mean)).T.contiguous().float()
+        rows = batch.reshape(-1, len(self.mean)).float()
         self.count.add_(1).clamp_(max=self.memory)
-        mean, share = columns.mean(1), 1 / self.count
-        variance = (columns - mean[:, None]).square().mean(1)
+        mean, share = rows.mean(0), 1 / self.count
+        variance = (rows - mean).square().mean(0)
         self.variance.lerp_(variance + (1 - share) * (mean - self.mean).square(), share)
         self.mean.lerp_(mean, share)
         self.deviation = (self.variance + 1e-8).sqrt()
@@ -161,11 +161,12 @@ class PPO:
         """Play at random while the worlds restart in turn. In lockstep, a rollout would show one moment only."""
         envs, head = self.envs, self.agent.head
         envs.reset(seed=self.settings.seed)
-        choices = [head.command(head.sample(torch.zeros(head.width, envs.num_rows))) for _ in range(64)]
-        turns = np.array_split(np.arange(envs.num_worlds), min(envs.max_episode_steps or 100, 1000))
-        for worlds, choice in zip(turns, torch.randint(64, (len(turns),)).tolist(), strict=True):
+        choices = [head.command(head.sample(torch.zeros(head.width, envs.num_rows))) for _ in range(32)]
+        pause = math.ceil(min(envs.max_episode_steps or 100, 1000) / 50)
+        for worlds in np.array_split(np.arange(envs.num_worlds), 50):
             envs.reset_envs(worlds)
-            observations, rewards, *_ = envs.step(choices[choice])
+            for choice in torch.randint(len(choices), (pause,)).tolist():
+                observations, rewards, *_ = envs.step(choices[choice])
         envs.episode_stats()  # forget those episodes
         return observations, rewards
 
@@ -229,7 +230,7 @@ class PPO:
                 self.optimizer.zero_grad()
                 loss.backward()
                 self.optimizer.step()
-        agent.inputs.show(self.observations[1:])
+        agent.inputs.show(self.observations[-1])
 
     def train(self) -> Iterator[int]:
         """Yield the number of steps so far after each update."""
