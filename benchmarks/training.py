@@ -269,7 +269,7 @@ def returns(seconds: float) -> None:
     """Mean returns of 1,024 episodes. The policy's is the median of three seeds."""
     if not (ppo := optional("ppo", "PPO's returns")):
         return
-    orbital = {"steps": 8_000_000, "num_envs": 512, "horizon": 32, "learning_rate": 0.005}
+    orbital = {"steps": 8_000_000, "num_envs": 512, "horizon": 32}
     for env, settings, name, script in (
         ("Pendulum-v1", {}, "energy pumping", swing_up),
         ("GetOffMyLawn-v0", orbital, "`LQRFeedback`", regulator()),

@@ -35,9 +35,9 @@ class Settings:
     minibatch: int = 2048
     epochs: int = 1
     hidden: int = 48
-    learning_rate: float = 0.01  # falls linearly to zero
-    gamma: float = 0.99
-    gae_lambda: float = 0.98
+    learning_rate: float = 0.006  # falls linearly to zero
+    gamma: float = 0.995
+    gae_lambda: float = 0.995
     clip: float = 0.2
     entropy: float = 0.01
     seed: int = 0
@@ -149,7 +149,7 @@ class PPO:
         torch.manual_seed(settings.seed)
         self.envs, self.settings, self.steps = envs, settings, 0
         self.agent = Agent(envs, settings.hidden)
-        self.optimizer = torch.optim.Adam(self.agent.parameters(), betas=(0.9, 0.99), eps=1e-5, fused=True)
+        self.optimizer = torch.optim.Adam(self.agent.parameters(), betas=(0.7, 0.99), eps=1e-5, fused=True)
         first, rewards = self.stagger()
         self.observations = torch.from_numpy(np.stack([first] * (settings.horizon + 1)))
         self.agent.inputs.show(self.observations[0])
@@ -226,7 +226,7 @@ class PPO:
                 logs, entropy = agent.head.judge(outputs, batch["actions"].T)
                 ratio, advantages = (logs - batch["logs"]).exp(), batch["advantages"]
                 gain = torch.min(ratio * advantages, ratio.clamp(1 - settings.clip, 1 + settings.clip) * advantages)
-                loss = 0.5 * nn.functional.mse_loss(values, batch["returns"]) - gain.mean() - settings.entropy * entropy
+                loss = 2 * nn.functional.mse_loss(values, batch["returns"]) - gain.mean() - settings.entropy * entropy
                 self.optimizer.zero_grad()
                 loss.backward()
                 self.optimizer.step()
