@@ -76,20 +76,16 @@ def bare_loop() -> Runner:
 
 
 def emulation(seconds: float) -> None:
-    runners = {"ours": vector_runner(operant.emulate(python_cartpole, N)), "bare": bare_loop()}
-    for mode in "NextStep", "SameStep":
-        runners[mode] = vector_runner(gym.vector.SyncVectorEnv([python_cartpole] * N, copy=False, autoreset_mode=mode))
-    rate, case = rates(runners, seconds, rounds=15), f"`emulate`, {N} of Gymnasium's CartPoles"
-    ratio_row(case, rate["ours"], max(rate["NextStep"], rate["SameStep"]), "`SyncVectorEnv`", 1)
-    extra = rate["bare"] / rate["ours"] - 1
-    row(
-        case,
-        readable(rate["ours"]),
-        f"{readable(rate['bare'])} (a bare loop)",
-        f"{extra:+.0%} time",
-        "+20%",
-        extra <= 0.2,
-    )
+    """Each mode meets its like, since next-step autoreset counts a reset as a step."""
+    case, env_fns = f"`emulate`, {N} of Gymnasium's CartPoles", [python_cartpole] * N
+    for mode in "SameStep", "NextStep":
+        ours = operant.emulate(env_fns, N, autoreset_mode=mode)
+        peer = gym.vector.SyncVectorEnv(env_fns, copy=False, autoreset_mode=mode)
+        rate = rates({"ours": vector_runner(ours), "peer": vector_runner(peer)}, seconds, rounds=15)
+        ratio_row(f"{case}, {mode}", rate["ours"], rate["peer"], "`SyncVectorEnv`", 1)
+    rate = rates({"ours": vector_runner(operant.emulate(env_fns, N)), "bare": bare_loop()}, seconds, rounds=15)
+    extra, beside = rate["bare"] / rate["ours"] - 1, f"{readable(rate['bare'])} (a bare loop)"
+    row(case, readable(rate["ours"]), beside, f"{extra:+.0%} time", "+20%", extra <= 0.2)
 
 
 def halves_runner(envs: Any, ids_of: Callable[[], tuple[Any, ...]]) -> Runner:
@@ -112,14 +108,14 @@ def gymnasium_workers() -> tuple[Any, Runner]:
     return envs, vector_runner(envs)
 
 
-def pufferlib_workers(halves: bool) -> tuple[Any, Runner]:
+def pufferlib_workers(count: int, batch_size: int) -> tuple[Any, Runner]:
     import pufferlib.emulation
     import pufferlib.vector
 
     creator = functools.partial(pufferlib.emulation.GymnasiumPufferEnv, env_creator=python_cartpole)
-    shape = {"num_envs": N, "num_workers": 2, "batch_size": N // 2 if halves else N}
+    shape = {"num_envs": N, "num_workers": count, "batch_size": batch_size}
     envs = pufferlib.vector.make(creator, backend="Multiprocessing", overwork=True, **shape)
-    if not halves:
+    if batch_size == N:
         envs.reset()
         return envs, stepping(envs.step, random_actions(envs.single_action_space, N), N)
     envs.async_reset()
@@ -138,15 +134,19 @@ def rates_apart(setups: Mapping[str, Callable[[], tuple[Any, Runner]]], seconds:
 
 
 def workers(seconds: float) -> None:
+    """PufferLib may use one worker, which is faster where its two and its parent have to share two cores."""
     case = f"`emulate`, {N} CartPoles, two workers"
-    setups = {"ours": lambda: our_workers(False), "our halves": lambda: our_workers(True), "async": gymnasium_workers}
-    if optional("pufferlib.vector", case):
-        setups |= {"puffer": lambda: pufferlib_workers(False), "puffer halves": lambda: pufferlib_workers(True)}
+    setups = {"ours": lambda: our_workers(False), "halves": lambda: our_workers(True), "async": gymnasium_workers}
+    peers = {f"workers {shape[0]}, batch {shape[1]}": shape for shape in ((1, N), (2, N), (2, N // 2))}
+    if has_pufferlib := optional("pufferlib.vector", case):
+        setups |= {name: functools.partial(pufferlib_workers, *shape) for name, shape in peers.items()}
     rate = rates_apart(setups, seconds)
     ratio_row(case, rate["ours"], rate["async"], "`AsyncVectorEnv`", 3)
-    if "puffer" in rate:
-        ratio_row(case, rate["ours"], rate["puffer"], "PufferLib's Multiprocessing", 1)
-        ratio_row(f"{case}, `send` and `recv`", rate["our halves"], rate["puffer halves"], "PufferLib, batch 32", 1)
+    row(f"{case}, `send` and `recv`", readable(rate["halves"]), "", "")
+    if has_pufferlib:
+        best = max(peers, key=rate.__getitem__)
+        ours = max(rate["ours"], rate["halves"])
+        ratio_row(f"{case}, the faster way", ours, rate[best], f"PufferLib's Multiprocessing: {best}", 1)
 
 
 class Referee:
