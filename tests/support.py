@@ -1,16 +1,20 @@
 """Helpers that several test files use."""
 
 import hashlib
+import importlib
 import os
+import pkgutil
 import shutil
 import subprocess
 import sys
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 import operant
+from operant.cli._options import make_any
 
 ROOT = Path(__file__).parent.parent
 TASKS = ["CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"]
@@ -20,6 +24,9 @@ SEARCH_PATH = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get(
 
 def random_actions(space, steps, worlds, seed=0):
     """Actions with axes time and world. A world's actions do not depend on how many worlds there are."""
+    if isinstance(space, Mapping):
+        each = {agent: random_actions(space[agent], steps, worlds, seed + k) for k, agent in enumerate(space)}
+        return [{agent: actions[step] for agent, actions in each.items()} for step in range(steps)]
     draws = np.random.default_rng(seed).random((worlds, steps, *space.shape)).swapaxes(0, 1)
     if hasattr(space, "n") or hasattr(space, "nvec"):
         return (draws * getattr(space, "nvec", getattr(space, "n", 0))).astype(np.int64)
@@ -37,11 +44,25 @@ def play(envs, actions):
 
 
 def trajectory_hash(env, worlds=1000, steps=120, **arguments):
-    envs = operant.make(env, worlds, seed=7, max_episode_steps=50, **arguments)
-    digest = hashlib.sha256(envs.reset()[0])
-    for column in play(envs, random_actions(envs.single_action_space, steps, worlds)):
-        digest.update(column)
+    envs = make_any(env, worlds, seed=7, max_episode_steps=50, **arguments)
+    digest = hashlib.sha256()
+
+    def add(*results):
+        for result in results:
+            for array in result.values() if isinstance(result, dict) else [result]:
+                digest.update(np.ascontiguousarray(array))
+
+    add(envs.reset()[0])
+    for actions in random_actions(envs.single_action_space, steps, worlds):
+        add(*envs.step(actions)[:4])
     return digest.hexdigest()[:16]
+
+
+def public_objects():
+    """Everything in the ``__all__`` of a module whose name has no leading underscore, by full name."""
+    names = ["operant", *(found.name for found in pkgutil.walk_packages(operant.__path__, "operant."))]
+    modules = [importlib.import_module(name) for name in names if "._" not in name]
+    return {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in getattr(m, "__all__", ())}
 
 
 def assert_same(a, b):
@@ -81,3 +102,24 @@ def copy_source(target):
     shutil.copytree(ROOT / "operant", target / "operant", ignore=shutil.ignore_patterns("*.so", "__pycache__"))
     for name in "setup.py", "pyproject.toml", "MANIFEST.in", "README.md", "LICENSE":
         shutil.copy(ROOT / name, target)
+
+
+def reference_stream(seed):
+    """xoroshiro128+ seeded by SplitMix64, from their published definitions."""
+    mask = 2**64 - 1
+
+    def splitmix(state):
+        z = state & mask
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 & mask
+        z = (z ^ z >> 27) * 0x94D049BB133111EB & mask
+        return z ^ z >> 31
+
+    def rotate(word, by):
+        return (word << by | word >> (64 - by)) & mask
+
+    a, b = (splitmix(seed + k * 0x9E3779B97F4A7C15) for k in (1, 2))
+    assert seed or a == 0xE220A8397B1DCDAF  # SplitMix64's well-known first output
+    while True:
+        yield (a + b) & mask
+        b ^= a
+        a, b = rotate(a, 24) ^ b ^ (b << 16 & mask), rotate(b, 37)

@@ -43,8 +43,8 @@ class Sources:
     @classmethod
     def read(cls, path: str | os.PathLike[str], module: str | None = None) -> Sources:
         main = Path(os.path.abspath(os.path.expanduser(path)))
-        if main.suffix.lower() != ".pyx":
-            raise ConfigError(f"a kernel's file ends in .pyx, but this is {os.fspath(path)!r:.200}")
+        if main.suffix != ".pyx":
+            raise ConfigError(f"a kernel's file ends in .pyx, in lower case, but this is {os.fspath(path)!r:.200}")
         files: dict[str, bytes] = {}
         waiting = [main, *filter(Path.is_file, [main.with_suffix(".pxd")])]
         while waiting:
