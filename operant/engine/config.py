@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from operant.engine._arguments import Seed, real_array, seed_bits
+from operant.engine._attributes import check_initialised
 from operant.engine._catalog import EnvLike, Source, look_up
 from operant.engine._field import Field
 from operant.engine._layout import time_limit
@@ -72,6 +73,7 @@ class Blueprint:
             raise ConfigError(unknown(f"{layout.name} parameter", name, known)) from None
         if not isinstance(kernel, Kernel) or layout_of(kernel).num_worlds != self.num_worlds:
             raise ConfigError(f"{self.source!r} must build a Kernel of {self.num_worlds} worlds, but built {kernel!r}")
+        check_initialised(kernel)
         return kernel
 
     def _probe(self, params: Mapping[str, Any]) -> Kernel:

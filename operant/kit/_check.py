@@ -19,6 +19,7 @@ from typing import Any
 
 from operant.engine import BatchError, ConfigError, Kernel
 from operant.engine._arguments import whole_number
+from operant.engine._attributes import is_compiled
 from operant.engine._catalog import Entry, EnvLike, look_up, whole_game
 from operant.engine._core import default_threads
 from operant.engine.config import Blueprint
@@ -127,7 +128,7 @@ def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float =
     kind = type(Blueprint.of(entry, 1, {}, None).build())
     report = CheckReport(env if isinstance(env, str) else kind.__name__)
 
-    compiled = {cls: _sources_of(cls) for cls in kind.__mro__[: kind.__mro__.index(Kernel)] if _is_compiled(cls)}
+    compiled = {cls: _sources_of(cls) for cls in kind.__mro__[: kind.__mro__.index(Kernel)] if is_compiled(cls)}
     if missing := [cls.__module__ for cls, sources in compiled.items() if sources is None]:
         report.skipped = dict.fromkeys(("gil", "memory"), f"{missing[0]} was installed without its .pyx file")
     replacements: dict[str, str] = {}
@@ -154,10 +155,6 @@ def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float =
     if report.findings:
         raise CheckError(report)
     return report
-
-
-def _is_compiled(cls: type) -> bool:
-    return "__pyx_vtable__" in vars(cls)
 
 
 def _sources_of(cls: type) -> Sources | None:

@@ -1,6 +1,5 @@
 """What the kit cannot do from Python."""
 
-from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.type cimport PyType_Modified
 
@@ -38,9 +37,3 @@ def call_hook(Kernel kernel not None, str hook, Py_ssize_t i):
         kernel.derive(i, i + 1)
     else:
         raise ValueError(f"there is no hook named {hook!r}")
-
-
-def attribute_bytes(Kernel kernel not None):
-    """The memory of the C attributes that the kernel's class adds to ``Kernel``."""
-    cdef Py_ssize_t base = Kernel.__basicsize__
-    return PyBytes_FromStringAndSize(<char*><PyObject*>kernel + base, (<PyObject*>kernel).ob_type.tp_basicsize - base)

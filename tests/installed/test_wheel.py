@@ -51,7 +51,7 @@ def test_the_example_package(installed, slider):
         env = gym.make("slider:slider/Slider-v0", mass=2.0)
         env.reset(seed=0)
         print(env.step([1.0])[0][1], env.spec.max_episode_steps)
-        print(gym.make_vec("slider/Slider-v0", 3).reset()[0].shape, operant.parallel_env("slider/Slider-v0").possible_agents)
+        print(gym.make_vec("slider/Slider-v0", 3).reset()[0].shape, operant.parallel_env(env.spec.id).possible_agents)
         print(set(operant.check("slider/Slider-v0", steps=50).skipped))
     """
     assert installed.python(code).stdout.splitlines() == ["0.025 200", "(3, 2) ['agent_0']", "{'threads'}"]

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 import operant
+from operant.cli._options import make_any
+from operant.engine._attributes import is_compiled
 
-from support import assert_same, make_any, public_objects, python, random_actions
+from support import assert_same, public_objects, python, random_actions
 
 ODD = [None, 0, -1, 2**63, "x", np.zeros(3)]
 
@@ -35,10 +37,6 @@ def compiled_classes():
     faces = type(gym.make("operant/CartPole-v1").unwrapped), type(operant.parallel_env("CartPole-v1"))
     candidates = dict.fromkeys(itertools.chain(kernels, named, faces, [operant.BatchedEngine]))
     return [cls for cls in candidates if cls is operant.BatchedEngine or any(map(is_compiled, cls.__mro__))]
-
-
-def is_compiled(cls):
-    return "__pyx_vtable__" in vars(cls)
 
 
 def never_initialised():

@@ -1,0 +1,32 @@
+"""The memory of a kernel's C attributes, which Python cannot see."""
+
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.object cimport PyObject
+
+from operant.engine.kernel cimport Kernel
+
+cdef float[::1] _any_view
+
+
+def is_compiled(cls):
+    return "__pyx_vtable__" in vars(cls)
+
+
+def attribute_bytes(Kernel kernel not None):
+    """What the kernel's class adds to ``Kernel``."""
+    cdef Py_ssize_t base = Kernel.__basicsize__
+    return PyBytes_FromStringAndSize(<char*><PyObject*>kernel + base, (<PyObject*>kernel).ob_type.tp_basicsize - base)
+
+
+def check_initialised(Kernel kernel not None):
+    """Refuse a Python subclass that went round a compiled ``__init__``: its hooks would follow null pointers."""
+    kind = type(kernel)
+    if is_compiled(kind):
+        return
+    compiled = [cls for cls in kind.__mro__ if issubclass(cls, Kernel) and is_compiled(cls)]
+    blank, actual = attribute_bytes(compiled[0].__new__(compiled[0])), attribute_bytes(kernel)
+    for cls, base in zip(compiled, compiled[1:]):
+        own = slice(base.__basicsize__ - Kernel.__basicsize__, cls.__basicsize__ - Kernel.__basicsize__)
+        if "__init__" in vars(cls) and len(blank[own]) >= sizeof(_any_view) and actual[own] == blank[own]:
+            raise TypeError(f"{kind.__name__}.__init__ must first call super().__init__(num_worlds, ...), "
+                            f"but {cls.__name__}.__init__ has not run")
