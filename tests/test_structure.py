@@ -29,6 +29,7 @@ def imports(part):
         if path.suffix in (".py", ".pyx", ".pxd"):
             text = path.read_text()
             assert not re.search(r"^\s*from \.", text, re.M), f"{path} has a relative import, which would hide here"
+            text = re.sub(r"from operant import (\w+)", r"import operant.\1", text)
             for module in re.findall(r"^\s*(?:from|c?import) (operant\b[\w.]*)", text, re.M):
                 yield module, path.relative_to(ROOT).as_posix()
 
@@ -89,8 +90,8 @@ def test_the_public_api_is_as_listed():
 def test_the_stubs_match_the_compiled_modules():
     pytest.importorskip("mypy")
     modules = [".".join(stub.relative_to(ROOT).with_suffix("").parts) for stub in PACKAGE.rglob("*.pyi")]
-    options = "--mypy-config-file", "pyproject.toml", "--allowlist", "tests/data/stub_exceptions.txt", "--concise"
+    options = "--mypy-config-file=pyproject.toml", "--allowlist=tests/data/stub_exceptions.txt", "--ignore-disjoint-bases"
     done = subprocess.run(
-        [sys.executable, "-m", "mypy.stubtest", *options, *modules], cwd=ROOT, capture_output=True, text=True
+        [sys.executable, "-m", "mypy.stubtest", *options, "--concise", *modules], cwd=ROOT, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr

@@ -1,0 +1,78 @@
+"""Install the last commit in several ways, each in a clean environment outside the checkout, and use it there.
+
+    python scripts/try_installs.py [CASE ...]
+
+Each case runs `operant bench`, compiles and checks a new .pyx file, and compares every environment's
+trajectory with the pinned hashes. It needs git, a package index, and the Pythons and compilers on PATH.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@dataclass
+class Case:
+    python: str
+    form: str  # sdist, wheel or git
+    oldest: bool = False  # the lowest version of each dependency that we declare
+    settings: dict[str, str] = field(default_factory=dict)
+
+
+CASES = {
+    "oldest": Case("3.11", "wheel", oldest=True, settings={"CC": "gcc", "OPERANT_MARCH": "x86-64-v3"}),
+    "clang": Case("3.12", "git", settings={"CC": "clang"}),
+    "serial": Case("3.13", "sdist", settings={"CC": "gcc", "OPERANT_OPENMP": "0"}),
+}
+
+
+def oldest_versions() -> list[str]:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    return [requirement.replace(">=", "==") for requirement in project["dependencies"]]
+
+
+def try_case(case: Case, folder: Path) -> None:
+    environment = os.environ | case.settings | {"OPERANT_CACHE_DIR": str(folder / "cache")}
+    environment.pop("PYTHONPATH", None)
+
+    def run(*command: str | Path) -> None:
+        subprocess.run(command, cwd=folder, env=environment, check=True)
+
+    python, operant = folder / "env/bin/python", folder / "env/bin/operant"
+    run(f"python{case.python}", "-m", "venv", "env")
+    run("git", "clone", "--quiet", ROOT, "clone")
+    source: str | Path = f"git+{(folder / 'clone').as_uri()}"
+    if case.form != "git":
+        run(python, "-m", "pip", "install", "--quiet", "build")
+        run(python, "-m", "build", "--quiet", f"--{case.form}", "--outdir", "dist", "clone")
+        (source,) = folder.glob("dist/*")
+    run(python, "-m", "pip", "install", "--quiet", source, "pytest", *(oldest_versions() if case.oldest else []))
+    (folder / "clone/tests").rename(folder / "tests")
+
+    run(operant, "info")
+    run(operant, "bench", "CartPole-v1")
+    run(operant, "new", "maze")
+    run(operant, "check", "maze.pyx")
+    run(python, "-m", "pytest", "-q", "-o", "pythonpath=tests", "tests/test_released.py", "tests/vector/test_autoreset.py")
+
+
+def main() -> None:
+    names = sys.argv[1:] or list(CASES)
+    if unknown := set(names) - set(CASES):
+        sys.exit(f"unknown cases {sorted(unknown)}; the choices are {', '.join(CASES)}")
+    for name in names:
+        print(f"== {name}: {CASES[name]}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            try_case(CASES[name], Path(folder))
+
+
+if __name__ == "__main__":
+    main()
