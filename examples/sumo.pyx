@@ -1,4 +1,4 @@
-"""A game: three agents with MultiDiscrete actions, who leave one by one.
+"""A game: three agents with MultiDiscrete actions and their own observations, who leave one by one.
 
     operant check examples/sumo.pyx
     envs = operant.make_multi(operant.load("examples/sumo.pyx").Sumo, num_envs=1024)
@@ -26,7 +26,7 @@ cdef class Sumo(Kernel):
     """Shove the others out of a ring of radius 1.
 
     Actions: for each of x and y, push back (0), rest (1) or push on (2).
-    Observations: every agent's position, then their velocities, then whether each is still in the ring.
+    Observations: position, velocity and whether still in the ring, for oneself and then each of the others.
     Reward: -1 for leaving the ring, which ends that agent's episode; 1 for being the last inside.
     Start: at rest, evenly spaced on a circle of radius 0.5.
     Ending: terminated when at most one is left; truncated after 300 steps.
@@ -36,6 +36,7 @@ cdef class Sumo(Kernel):
     cdef int[:, ::1] inside
     cdef int[:, :, ::1] action
     cdef short[:, ::1] leaves
+    cdef float[:, :, ::1] seen  # [agent, value, world]
 
     def __init__(self, num_worlds):
         super().__init__(num_worlds, {agent: MultiDiscrete([3, 3]) for agent in AGENTS}, max_episode_steps=300)
@@ -43,6 +44,8 @@ cdef class Sumo(Kernel):
         self.velocity = self.state("velocity", shape=(PLAYERS, 2))
         self.inside = self.state("inside", bool, PLAYERS)
         self.action, self.leaves = self.actions(), self.departures()
+        self.seen = self.output("seen", shape=5 * PLAYERS, by_agent=True)
+        self.observes("seen")
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         turn = self.uniform(i, 0, 1)
@@ -84,6 +87,16 @@ cdef class Sumo(Kernel):
                 self.terminated[i] = True
                 for a in range(PLAYERS):
                     self.rewards[a, i] += self.inside[a, i]
+
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for a in range(PLAYERS):
+            for k in range(PLAYERS):
+                b = (a + k) % PLAYERS
+                for i in range(start, stop):
+                    for axis in range(2):
+                        self.seen[a, 5 * k + axis, i] = self.position[b, axis, i]
+                        self.seen[a, 5 * k + 2 + axis, i] = self.velocity[b, axis, i]
+                    self.seen[a, 5 * k + 4, i] = self.inside[b, i]
 
     def render(self, i):
         canvas = Canvas(x=(-1.2, 1.2), y=(-1.2, 1.2), width=360)

@@ -24,6 +24,13 @@ _ENGINE_FIELDS = ("terminated", "episode_return", "stream", "gone", "seed")
 _KINDS = ("state", "info", "parameter")
 
 
+def _entry(state: Mapping[str, Any], key: str) -> Any:
+    try:
+        return state[key]
+    except Exception as error:  # np.load reads an entry only now, and a damaged one raises almost anything
+        raise ArgumentError(f"the snapshot's {key} cannot be read: {error}") from error
+
+
 class Snapshots:
     """Reads and writes the snapshots of one engine. Make one for each use, with the engine's lock held."""
 
@@ -54,9 +61,10 @@ class Snapshots:
 
     def checked(self, state: Any) -> dict[str, NDArray[Any]]:
         """The snapshot's arrays, if they fit this engine."""
-        if not isinstance(state, Mapping) or "version" not in state:
+        if not isinstance(state, Mapping) or "version" not in list(state):
             raise ArgumentError(f"a snapshot is the dict that get_state() returns, but this is {state!r:.80}")
         header = self._header()
+        state = {key: _entry(state, key) if key in header or key in self._arrays else None for key in state}
         for key, ours in header.items():
             theirs = state.get(key)
             theirs = theirs.tolist() if isinstance(theirs, np.ndarray | np.generic) else theirs
