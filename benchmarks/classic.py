@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import os
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from report import main, ratio_row, row
 
 import operant
 from operant._guard import TOOLCHAIN
-from operant.cli._timing import Runner, looped, random_actions, rates, stepping, vector_runner
+from operant.cli._timing import Runner, looped, random_actions, rates, readable, stepping, vector_runner
 from operant.engine._machine import usable_cpus
 
 TASKS = "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"
@@ -45,6 +46,11 @@ def envpool_runner(task: str, num_envs: int, batch_size: int, threads: int) -> R
 
 def others(seconds: float) -> None:
     """EnvPool may use every core, and whichever batch size and mode suits it best."""
+    if not importlib.util.find_spec("envpool"):
+        for task in TASKS[1:]:
+            rate = rates({0: ours(task, 4096, 1)}, seconds)[0]
+            row(f"{task.partition('-')[0]}, 4,096 worlds, one thread", readable(rate), "EnvPool is not installed", "")
+        return
     for task in TASKS[1:]:
         setups = [
             (num_envs, batch_size, threads)

@@ -26,7 +26,7 @@ def ratio_row(case: str, ours: float, peer: float, peer_name: str, target: float
 
 
 def main(description: str | None, *cases: Callable[[float], None]) -> None:
-    """Run the cases named on the command line, or all. The exit status is 1 if a target was missed."""
+    """Run the cases named on the command line, or all. The exit status is 3 if a target was missed."""
     by_name = {case.__name__: case for case in cases}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(by_name)}")
@@ -38,4 +38,4 @@ def main(description: str | None, *cases: Callable[[float], None]) -> None:
     print("\n| Case | Operant | Beside | Result | Target |\n|---|---|---|---|---|")
     for name in arguments.cases or by_name:
         by_name[name](arguments.seconds)
-    sys.exit(bool(missed))
+    sys.exit(3 if missed else 0)

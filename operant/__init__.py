@@ -4,6 +4,7 @@ from operant import _guard  # noqa: F401  (first: nothing compiled for another C
 
 # isort: split
 from operant import classic, lattice, orbital  # noqa: F401  (each registers its environments)
+from operant._version import __version__ as __version__
 from operant.adapters import AgentRows, WorkerError, emulate, parallel_env, puffer_env, sb3_env
 from operant.engine import (
     ArgumentError,
@@ -32,8 +33,6 @@ from operant.engine import (
 from operant.evaluation import CancelToken, Model, RandomModel, RunCancelled, RunHooks, RunOptions, RunResult, View, run
 from operant.kit import CheckError, CheckReport, CompileError, check, extension, load, load_kernel
 from operant.vector import MultiAgentVectorEnv, VectorEnv, list_envs, make, make_multi, register
-
-__version__ = "0.1.0"
 
 __all__ = [
     "AgentRows",

@@ -36,7 +36,9 @@ def page(name: str) -> str:
 
 def pages() -> dict[Path, str]:
     rows = "".join(f"| [{name}](environments/{name}.md) | {described(name)[0]} |\n" for name in names())
-    index = f"{NOTICE}\n# Environments\n\nIn `gym.make`, put `operant/` before an id.\n\n| Id | Task |\n|---|---|\n{rows}"
+    index = (
+        f"{NOTICE}\n# Environments\n\nIn `gym.make`, put `operant/` before an id.\n\n| Id | Task |\n|---|---|\n{rows}"
+    )
     return {DOCS / "environments.md": index} | {DOCS / f"environments/{name}.md": page(name) for name in names()}
 
 

@@ -61,7 +61,16 @@ def try_case(case: Case, folder: Path) -> None:
     run(operant, "bench", "CartPole-v1")
     run(operant, "new", "maze")
     run(operant, "check", "maze.pyx")
-    run(python, "-m", "pytest", "-q", "-o", "pythonpath=tests", "tests/test_released.py", "tests/vector/test_autoreset.py")
+    run(
+        python,
+        "-m",
+        "pytest",
+        "-q",
+        "-o",
+        "pythonpath=tests",
+        "tests/test_released.py",
+        "tests/vector/test_autoreset.py",
+    )
 
 
 def main() -> None:

@@ -42,13 +42,15 @@ def test_every_part_has_a_rule():
 def test_each_part_imports_only_what_it_may(part):
     found = list(imports(part))
     assert found
-    assert [(name, file) for name, file in found if (*name.split("."), "")[1] not in (part, *MAY_IMPORT[part])] == []
+    assert [
+        (name, file) for name, file in found if (*name.split("."), "")[1] not in (part, "_version", *MAY_IMPORT[part])
+    ] == []
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_family_uses_only_what_a_stranger_can(family):
     others = [(name, file) for name, file in imports(family) if not name.startswith(f"operant.{family}")]
-    assert [(name, file) for name, file in others if "._" in name] == []
+    assert [(name, file) for name, file in others if "._" in name.replace("._version", "")] == []
 
 
 def test_importing_operant_imports_nothing_heavy():
@@ -69,7 +71,9 @@ def describe(name, thing):
         return
     ours = [cls for cls in thing.__mro__ if cls.__module__.startswith("operant")]
     members = {key: value for cls in reversed(ours) for key, value in vars(cls).items()}
-    yield name + (signature(members["__init__"]).replace("self, ", "") if inspect.isfunction(members.get("__init__")) else "")
+    yield name + (
+        signature(members["__init__"]).replace("self, ", "") if inspect.isfunction(members.get("__init__")) else ""
+    )
     for key in sorted(key for key in members if not key.startswith("_")):
         member = getattr(thing, key)
         yield f"    {key}" + (signature(member) if callable(member) and not inspect.isclass(member) else "")
@@ -90,8 +94,15 @@ def test_the_public_api_is_as_listed():
 def test_the_stubs_match_the_compiled_modules():
     pytest.importorskip("mypy")
     modules = [".".join(stub.relative_to(ROOT).with_suffix("").parts) for stub in PACKAGE.rglob("*.pyi")]
-    options = "--mypy-config-file=pyproject.toml", "--allowlist=tests/data/stub_exceptions.txt", "--ignore-disjoint-bases"
+    options = (
+        "--mypy-config-file=pyproject.toml",
+        "--allowlist=tests/data/stub_exceptions.txt",
+        "--ignore-disjoint-bases",
+    )
     done = subprocess.run(
-        [sys.executable, "-m", "mypy.stubtest", *options, "--concise", *modules], cwd=ROOT, capture_output=True, text=True
+        [sys.executable, "-m", "mypy.stubtest", *options, "--concise", *modules],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr

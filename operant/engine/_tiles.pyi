@@ -3,6 +3,8 @@ from typing import Any, final
 
 from numpy.typing import NDArray
 
+from operant.engine.kernel import Kernel
+
 class Mode(IntEnum):
     HOLD = 0
     SAME_STEP = 1
@@ -13,3 +15,4 @@ class Mode(IntEnum):
 class Tiles:
     episode_totals: NDArray[Any]
     oldest_births: NDArray[Any]
+    def __init__(self, kernel: Kernel, limit: int | None, threads: int) -> None: ...

@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-import operant
+from operant._version import __version__
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, SetFields, StepError
 from operant.engine._arguments import is_integer, real_array, whole_number
 from operant.lattice._digest import describe, digest
@@ -25,7 +25,7 @@ File = str | os.PathLike[str] | IO[bytes]
 
 
 def _build() -> str:
-    return f"operant {operant.__version__} on {platform.system()} {platform.machine()}"
+    return f"operant {__version__} on {platform.system()} {platform.machine()}"
 
 
 def _opened(file: File, mode: str) -> contextlib.AbstractContextManager[IO[bytes]]:

@@ -73,3 +73,17 @@ def test_a_kernel_built_against_another_layout_says_to_rebuild(installed, tmp_pa
     assert done.returncode == 1
     assert "ImportError: slider.kernel was compiled against another layout" in done.stderr
     assert "rebuild" in done.stderr
+
+
+def test_the_example_propagator(installed, tmp_path):
+    shutil.copy(ROOT / "examples/propagator.pyx", tmp_path)
+    code = """
+        import numpy as np, operant
+        from operant.lattice import Field, Lattice, Square4
+        fields = [Field("scent", initial=np.eye(16)[0]), Field("wind", "Static", 2, np.tile([0.0, 1.0], (16, 1)))]
+        blowing = operant.load("propagator.pyx").Advection("scent", "wind")
+        engine = operant.BatchedEngine.from_env(Lattice(Square4(4, 4, "Wrap"), fields, [blowing], dt=0.25), 1)
+        engine.step_all(None)
+        print(engine.field("scent").ravel()[:3].tolist())
+    """
+    assert installed.python(code, cwd=tmp_path).stdout == "[0.75, 0.25, 0.0]\n"

@@ -47,7 +47,7 @@ def test_damaged_values(name):
         damage(state, rng)
         try:
             envs.engine.set_state(state)
-        except operant.ArgumentError:
+        except (operant.ArgumentError, operant.ConfigError):  # the second is a kernel's `check_params`
             assert_same(envs.engine.get_state(), good)
             refused += 1
             continue
