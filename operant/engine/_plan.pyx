@@ -10,6 +10,11 @@ import numpy as np
 
 cnp.import_array()
 
+cdef extern from "operant_transpose.h":
+    const bint TRANSPOSES "OPERANT_TRANSPOSES"
+    void transpose32 "operant_transpose32"(const float**, Py_ssize_t, float*, Py_ssize_t) noexcept nogil
+    void transpose64 "operant_transpose64"(const double**, Py_ssize_t, float*, Py_ssize_t) noexcept nogil
+
 cdef enum:
     MAX_TILE = 512
 
@@ -89,6 +94,15 @@ cdef void interleave(const floating** columns, Py_ssize_t count, Py_ssize_t star
                      float* out, Py_ssize_t length) noexcept nogil:
     cdef float strip[4 * MAX_TILE]
     cdef Py_ssize_t i, k, first
+    # Eight whole rows at a time, so that the output is written in order. The last strip may overlap.
+    while TRANSPOSES and count >= 8 and stop - start >= 8:
+        for k in range(0, count, 8):
+            first = min(k, count - 8)
+            if floating is float:
+                transpose32(columns + first, start, out + start * length + first, length)
+            else:
+                transpose64(columns + first, start, out + start * length + first, length)
+        start += 8
     if count == length and count <= 4:
         interleave_narrow(columns, count, start, stop, out + start * length)
     elif count < 4 or stop - start < 4:

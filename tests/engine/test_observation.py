@@ -105,3 +105,17 @@ def test_each_agent_observes_its_own_row_of_an_output(shape, world_major):
     output, mask = np.empty(seen.shape, np.float32), np.empty(seen.shape, np.uint8)
     BatchedEngine.from_env(Rows, 20, obs_spec=ObsSpec(["seen"])).observe_all(output, mask)
     np.testing.assert_array_equal(output, seen)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("width", [7, 8, 9, 16, 21])
+@pytest.mark.parametrize("n", [7, 8, 19, 520])
+def test_wide_rows_beside_another_field(dtype, width, n):
+    engine = BatchedEngine.from_env(
+        Store, n, obs_spec=ObsSpec([0, 1, 0]), fields=[("i4", (), False), (dtype, width, False)]
+    )
+    values = np.arange(n * width).reshape(n, width)
+    engine.set_field(1, values)
+    output = np.full((n, width + 2), np.nan, np.float32)
+    engine.observe_all(output, np.empty(output.shape, np.uint8))
+    np.testing.assert_array_equal(output, np.pad(values, [(0, 0), (1, 1)]))
