@@ -47,6 +47,7 @@ OPTIONAL_FLAGS = (
     "--param=vect-max-version-for-alias-checks=200",
     "--param=max-inline-insns-single=1000",  # a call left in a loop keeps it scalar
     "-Wno-maybe-uninitialized",
+    "-Wno-unused-function",
 )
 
 _PROBE = "int main(void) { return 0; }\n"

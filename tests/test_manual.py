@@ -6,6 +6,7 @@ saved first and must pass `operant.check`. A `py` block is a fragment, and only 
 
 import ast
 import re
+import runpy
 
 import pytest
 
@@ -44,6 +45,12 @@ def test_the_snippets_run(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "page.py").write_text(program)
     python("import runpy; runpy.run_path('page.py', run_name='__main__')", cwd=tmp_path, timeout=600, MPLBACKEND="Agg")
+
+
+def test_the_environments_pages_are_current():
+    pages = runpy.run_path(str(ROOT / "scripts/environment_pages.py"))["pages"]()
+    assert {path: path.read_text() for path in pages} == pages, "run python scripts/environment_pages.py"
+    assert set((ROOT / "docs/environments").iterdir()) <= set(pages)
 
 
 def anchors(page):

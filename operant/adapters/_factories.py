@@ -9,7 +9,7 @@ from operant.adapters._batches import AnyEnv, batch_of, is_env_fn
 from operant.adapters._emulation.env import EmulatedVectorEnv
 from operant.adapters._emulation.parallel import EmulatedParallelEnv
 from operant.adapters._pettingzoo import PettingZooEnv
-from operant.engine._arguments import Seed
+from operant.engine.arguments import Seed
 
 if TYPE_CHECKING:
     from operant.adapters._pufferlib import OperantPufferEnv

@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium
 
 from operant.engine import BatchedEngine
-from operant.engine._arguments import Seed, seed_bits
 from operant.engine._catalog import EnvLike, look_up
+from operant.engine.arguments import Seed, seed_bits
 from operant.vector._face import Face
 from operant.vector._stepping import SingleStepping
 

@@ -12,9 +12,9 @@ from gymnasium import Space
 from numpy.typing import NDArray
 
 from operant.engine import ArgumentError, BatchedEngine, ObsSpec, ResetNeededError
-from operant.engine._arguments import Seed, seed_bits
 from operant.engine._catalog import EnvLike, whole_game
 from operant.engine._layout import action_bounds
+from operant.engine.arguments import Seed, seed_bits
 from operant.engine.observation import Observation
 from operant.vector._face import Face
 from operant.vector._stepping import Stepping

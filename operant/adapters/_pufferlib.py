@@ -15,8 +15,8 @@ from gymnasium import spaces
 from operant.adapters._batches import AnyEnv
 from operant.adapters._rows import AgentRows
 from operant.engine import ArgumentError, ConfigError, StepError
-from operant.engine._arguments import Seed, seed_bits, whole_number
 from operant.engine._pool import ArrayPool
+from operant.engine.arguments import Seed, seed_bits, whole_number
 from operant.vector._base import Step
 
 

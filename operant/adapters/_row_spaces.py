@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from operant.adapters._emulation.packing import ActionPacking, ObservationPacking, joined_bounds
 from operant.engine import ArgumentError
-from operant.engine._arguments import real_array
+from operant.engine.arguments import real_array
 
 
 def _kinds(keys: Sequence[Any]) -> tuple[list[int], list[int]]:

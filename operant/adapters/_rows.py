@@ -14,8 +14,8 @@ from operant.adapters._emulation.infos import split_infos
 from operant.adapters._emulation.packing import ObservationPacking
 from operant.adapters._row_spaces import ActionRows, ObservationRows
 from operant.engine import EpisodeStats, StepError
-from operant.engine._arguments import Seeds, world_mask
 from operant.engine._pool import ArrayPool
+from operant.engine.arguments import Seeds, world_mask
 from operant.vector import MultiAgentVectorEnv
 from operant.vector._base import Step
 

@@ -17,7 +17,7 @@ from operant.adapters._emulation import attributes
 from operant.adapters._emulation.env import EmulatedVectorEnv
 from operant.adapters._rows import AgentRows
 from operant.engine import ArgumentError, ConfigError
-from operant.engine._arguments import is_integer, whole_number
+from operant.engine.arguments import is_integer, whole_number
 from operant.engine.errors import unknown
 from operant.vector._base import Step
 

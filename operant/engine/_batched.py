@@ -12,13 +12,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine._arguments import Seed, Seeds, is_integer, seed_bits, whole_number, world_mask, world_seeds
 from operant.engine._buffers import Observer
 from operant.engine._catalog import EnvLike
 from operant.engine._core import Core
 from operant.engine._field import Field
-from operant.engine._layout import time_limit
 from operant.engine._snapshot import Snapshots
+from operant.engine.arguments import (
+    Seed,
+    Seeds,
+    is_integer,
+    seed_bits,
+    time_limit,
+    whole_number,
+    world_mask,
+    world_seeds,
+)
 from operant.engine.config import Blueprint, WorldConfig, merge_configs
 from operant.engine.errors import ArgumentError, ConfigError, unknown
 from operant.engine.geometry import Geometry

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine._arguments import first, real_array, subscript, writable_buffer
 from operant.engine._layout import Layout
 from operant.engine._plan import Plan
+from operant.engine.arguments import first, real_array, subscript, writable_buffer
 from operant.engine.errors import ArgumentError
 from operant.engine.observation import ObsSpec, Part, compile_parts, make_plan
 from operant.engine.records import ObsMetadata, PerWorld

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from operant.engine._arguments import first, is_integer, real_array, subscript
+from operant.engine.arguments import first, is_integer, real_array, subscript
 from operant.engine.errors import ArgumentError
 
 if TYPE_CHECKING:

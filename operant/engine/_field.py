@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine._arguments import first, real_array, subscript
+from operant.engine.arguments import first, real_array, subscript
 from operant.engine.errors import ArgumentError, BatchError
 from operant.engine.geometry import Geometry
 

@@ -9,7 +9,7 @@ from cython cimport floating
 
 import numpy as np
 
-from operant.engine._arguments import first, real_array, subscript
+from operant.engine.arguments import first, real_array, subscript
 from operant.engine._layout import action_bounds
 from operant.engine.errors import ArgumentError
 

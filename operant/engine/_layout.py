@@ -11,10 +11,10 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import DTypeLike, NDArray
 
-from operant.engine._arguments import is_integer, real_array, whole_number
 from operant.engine._field import Field
 from operant.engine._machine import usable_memory
 from operant.engine._plan import Plan
+from operant.engine.arguments import real_array, time_limit, whole_number
 from operant.engine.errors import ConfigError, ObserveError, TooLargeError, unknown
 from operant.engine.geometry import Geometry
 from operant.engine.observation import Observation, ObsSpec, compile_parts, make_plan
@@ -45,13 +45,6 @@ def action_bounds(space: Space[Any]) -> tuple[NDArray[Any], NDArray[Any]] | None
     if np.min(low) < -(2**31) or np.max(high) >= 2**31:
         raise ConfigError(f"discrete actions must fit 32 bits, but the space is {space}")
     return np.ravel(low).astype(np.int64), np.ravel(high).astype(np.int64)
-
-
-def time_limit(steps: Any) -> int | None:
-    """A checked time limit. As in Gymnasium, -1 stands for none."""
-    if steps is None or (is_integer(steps) and steps == -1):
-        return None
-    return whole_number(steps, "max_episode_steps (or -1 for no limit)", 1, 2**62, ConfigError)
 
 
 class Layout:

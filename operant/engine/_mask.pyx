@@ -8,7 +8,7 @@ from operant.engine._system cimport count_ones, pack_flags, trailing_zeros
 
 import numpy as np
 
-from operant.engine._arguments import real_array, whole_number
+from operant.engine.arguments import real_array, whole_number
 from operant.engine.errors import ArgumentError
 
 cnp.import_array()

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from operant.engine._arguments import writable_buffer
+from operant.engine.arguments import writable_buffer
 from operant.engine.errors import ArgumentError
 
 cnp.import_array()

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine._arguments import first
 from operant.engine._core import Core
+from operant.engine.arguments import first
 from operant.engine.errors import ArgumentError
 
 VERSION = 1

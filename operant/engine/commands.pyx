@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from operant.engine._arguments import is_integer, whole_number
+from operant.engine.arguments import is_integer, whole_number
 from operant.engine._columns import NEVER, SetFields
 from operant.engine.errors import ArgumentError
 from operant.engine.records import PerWorld, Reason, Receipt, WorldMetrics

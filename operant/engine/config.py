@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from operant.engine._arguments import Seed, real_array, seed_bits
 from operant.engine._attributes import check_initialised
 from operant.engine._catalog import EnvLike, Source, look_up
 from operant.engine._field import Field
-from operant.engine._layout import time_limit
+from operant.engine.arguments import Seed, real_array, seed_bits, time_limit
 from operant.engine.errors import ConfigError, unknown
 from operant.engine.kernel import Kernel, layout_of
 

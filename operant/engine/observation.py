@@ -12,10 +12,10 @@ from gymnasium.spaces import Box
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike, NDArray
 
-from operant.engine._arguments import is_integer, whole_number
 from operant.engine._field import Field
 from operant.engine._plan import Gather, Plan
 from operant.engine._sampler import Sampler
+from operant.engine.arguments import is_integer, whole_number
 from operant.engine.errors import ObserveError, unknown
 from operant.engine.geometry import IndexTable, Region
 

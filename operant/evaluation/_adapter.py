@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine import is_batched
-from operant.engine._arguments import real_array
+from operant.engine.arguments import real_array
 from operant.evaluation._model import Model
 from operant.evaluation._options import RunOptions, of_type
 from operant.evaluation._roles import Part, Roles

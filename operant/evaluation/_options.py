@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from operant.engine._arguments import is_integer
+from operant.engine.arguments import is_integer
 from operant.evaluation._editions import edition_named
 from operant.evaluation._hooks import CancelToken, RunHooks
 

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import NDArray
 
-from operant.engine._arguments import real_array
+from operant.engine.arguments import real_array
 from operant.evaluation._adapter import Adapter
 from operant.evaluation._context import PredictContexts
 from operant.evaluation._model import Model, best_method

@@ -18,10 +18,10 @@ from types import ModuleType
 from typing import Any
 
 from operant.engine import BatchError, ConfigError, Kernel
-from operant.engine._arguments import whole_number
 from operant.engine._attributes import is_compiled
 from operant.engine._catalog import Entry, EnvLike, look_up, whole_game
 from operant.engine._core import default_threads
+from operant.engine.arguments import whole_number
 from operant.engine.config import Blueprint
 from operant.kit._cache import built
 from operant.kit._compile import child_environment

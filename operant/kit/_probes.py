@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine import ArgumentError, StepError
-from operant.engine._arguments import first, subscript
 from operant.engine._attributes import attribute_bytes
 from operant.engine._catalog import Entry
 from operant.engine._field import Field
+from operant.engine.arguments import first, subscript
 from operant.kit._hooks import call_hook
 from operant.kit._trial import Record, Trial, differing_rows, first_difference
 

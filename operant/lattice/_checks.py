@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from operant.engine import BatchError, ConfigError
-from operant.engine._arguments import is_integer, whole_number
+from operant.engine.arguments import is_integer, whole_number
 from operant.engine.errors import unknown
 
 T = TypeVar("T")

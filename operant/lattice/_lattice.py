@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from operant.engine import ConfigError, Kernel
-from operant.engine._arguments import whole_number
+from operant.engine.arguments import whole_number
 from operant.lattice._checks import instances, number, refuse_params
 from operant.lattice._wiring import MOST_FIELDS, wire
 from operant.lattice._world import LatticeWorlds

@@ -9,7 +9,7 @@ from operant.lattice.stencil cimport Grid
 
 import math
 
-from operant.engine._arguments import whole_number
+from operant.engine.arguments import whole_number
 from operant.engine.errors import ConfigError
 from operant.lattice._checks import LARGEST, choice, field_key, flag, number
 

@@ -16,7 +16,7 @@ import math
 import numpy as np
 
 from operant.engine import ConfigError
-from operant.engine._arguments import whole_number
+from operant.engine.arguments import whole_number
 from operant.lattice._checks import bound, field_key, flag, number, pairs
 
 cdef const float ZERO = 0, ONE = 1

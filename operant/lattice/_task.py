@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, Kernel, WorldConfig
-from operant.engine._arguments import real_array, whole_number
-from operant.engine._layout import time_limit
+from operant.engine.arguments import real_array, time_limit, whole_number
 from operant.lattice._checks import flag, instances, refuse_params
 from operant.lattice._game import LatticeGame
 from operant.lattice._lattice import Lattice, check_alike

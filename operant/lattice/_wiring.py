@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from operant.engine import ConfigError
-from operant.engine._arguments import whole_number
+from operant.engine.arguments import whole_number
 from operant.engine.errors import unknown
 from operant.lattice._checks import FieldKey, choice, field_key, listed
 from operant.lattice.fields import MOST_COMPONENTS, Field

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine import ConfigError, ObsEntry, ObsSpec
-from operant.engine._arguments import whole_number
+from operant.engine.arguments import whole_number
 from operant.lattice._checks import FieldKey, field_key, flag, number, pairs, points
 from operant.lattice._lattice import Lattice
 from operant.lattice._wiring import field_id

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from operant.engine import ArgumentError
-from operant.engine._arguments import real_array, whole_number
+from operant.engine.arguments import real_array, whole_number
 from operant.lattice.spaces import Fcc12, Hex2D, ProductSpace, Space
 
 _BACKGROUND, _EMPTY, _INK = np.array([[255, 255, 255], [232, 234, 238], [25, 28, 36]], float)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine import ConfigError
-from operant.engine._arguments import first, real_array, subscript, whole_number
+from operant.engine.arguments import first, real_array, subscript, whole_number
 from operant.lattice._checks import choice
 from operant.lattice.spaces import Space
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine import ObserveError
-from operant.engine._arguments import whole_number
+from operant.engine.arguments import whole_number
 from operant.engine.geometry import IndexTable
 from operant.lattice._checks import point, points
 from operant.lattice.spaces import MOST_CELLS, Hex2D, Space

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from operant._version import __version__
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, SetFields, StepError
-from operant.engine._arguments import is_integer, real_array, whole_number
+from operant.engine.arguments import is_integer, real_array, whole_number
 from operant.lattice._digest import describe, digest
 from operant.lattice._lattice import Lattice
 from operant.lattice._logfile import Frame, Reader, ReplayError, frame_bytes, header_bytes

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from operant.engine import ArgumentError, BatchError, ConfigError
-from operant.engine._arguments import real_array, whole_number
+from operant.engine.arguments import real_array, whole_number
 from operant.lattice._checks import choice, instances, point
 
 MOST_CELLS = 2**26

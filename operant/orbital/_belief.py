@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from operant.engine import ArgumentError, ConfigError
-from operant.engine._arguments import real_array
+from operant.engine.arguments import real_array
 from operant.orbital import _kalman
 from operant.orbital._calling import native
 from operant.orbital._checks import Array, Rule, lead, member, require, shaped

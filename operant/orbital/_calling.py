@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from operant.engine import ArgumentError, batched, is_batched
-from operant.engine._arguments import seed_bits, world_seeds
+from operant.engine.arguments import seed_bits, world_seeds
 from operant.orbital._checks import Array, Batch, lead, shaped
 from operant.orbital._records import Side
 from operant.orbital._stages import DeriveSeeds

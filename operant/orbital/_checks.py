@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine import ArgumentError, BatchError, ConfigError
-from operant.engine._arguments import first, real_array, subscript
+from operant.engine.arguments import first, real_array, subscript
 from operant.engine.errors import unknown
 
 Array = NDArray[Any]

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from operant.engine import ConfigError, Kernel
-from operant.engine._arguments import seed_bits
+from operant.engine.arguments import seed_bits
 from operant.engine.errors import unknown
 from operant.orbital import _orbits
 from operant.orbital._checks import Batch, Checked, lead, member, number, require, require_function, tuple_of

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from operant.engine import ConfigError, Kernel
-from operant.engine._arguments import real_array
+from operant.engine.arguments import real_array
 from operant.engine.errors import unknown
 from operant.orbital._agents import Interface, OrbitalSide, OrbitalVehicles
 from operant.orbital._config import FIELDS, ScenarioConfig

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from operant.engine import ConfigError
-from operant.engine._arguments import first
+from operant.engine.arguments import first
 from operant.orbital import _blocking, _defence, _scoring
 from operant.orbital._calling import native
 from operant.orbital._checks import Array, Checked, number, require

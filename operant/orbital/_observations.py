@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from operant.engine import ArgumentError, ConfigError
-from operant.engine._arguments import real_array
+from operant.engine.arguments import real_array
 from operant.orbital import _sensing
 from operant.orbital._calling import SALT, Seeds, call, is_native, native
 from operant.orbital._checks import Array, Batch, Checked, lead, member, number, require_function, shaped, tuple_of

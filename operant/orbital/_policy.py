@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from operant.engine import ArgumentError, ConfigError
-from operant.engine._arguments import real_array
+from operant.engine.arguments import real_array
 from operant.orbital import _pilots
 from operant.orbital._calling import Seeds, call, checked_dv, is_native, native
 from operant.orbital._checks import Array, Batch, Checked, lead, number, require_function

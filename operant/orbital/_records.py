@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
 import numpy as np
 
 from operant.engine import ArgumentError
-from operant.engine._arguments import real_array
+from operant.engine.arguments import real_array
 from operant.orbital._checks import Array, Batch, member, require
 from operant.orbital._frames import ReferenceOrbitState
 from operant.orbital._tree import Record

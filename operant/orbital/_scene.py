@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from operant.engine import ArgumentError, ConfigError
-from operant.engine._arguments import whole_number
+from operant.engine.arguments import whole_number
 from operant.engine.errors import unknown
 from operant.orbital import _orbits
 from operant.orbital._checks import Array, Checked, Rule, number, require

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from operant.engine import ArgumentError, BatchedEngine
-from operant.engine._arguments import seed_bits
+from operant.engine.arguments import seed_bits
 from operant.orbital import _stages
 from operant.orbital._calling import Purpose, Seeds, checked_dv
 from operant.orbital._checks import Array, Batch, lead, require

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from operant.engine import ArgumentError
-from operant.engine._arguments import whole_number
+from operant.engine.arguments import whole_number
 from operant.orbital import _orbits
 from operant.orbital._calling import Purpose, Seeds, batch_of, call
 from operant.orbital._checks import Array, Batch, require, require_function

@@ -13,8 +13,8 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from operant.engine import ArgumentError, ConfigError, ResetMask
-from operant.engine._arguments import Seeds, is_integer, seed_bits, whole_number, world_mask
 from operant.engine._tiles import Mode
+from operant.engine.arguments import Seeds, is_integer, seed_bits, whole_number, world_mask
 from operant.engine.errors import unknown
 
 Step: TypeAlias = tuple[Any, Any, Any, Any, dict[str, Any]]

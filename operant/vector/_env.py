@@ -10,8 +10,8 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from operant.engine import BatchedEngine, EpisodeStats, ObsSpec
-from operant.engine._arguments import Seeds
 from operant.engine._catalog import EnvLike
+from operant.engine.arguments import Seeds
 from operant.vector._base import MODES, VectorBase, autoreset_mode_of
 from operant.vector._face import Face
 from operant.vector._stepping import BatchStepping

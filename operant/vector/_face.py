@@ -11,9 +11,9 @@ from gymnasium import Space
 from numpy.typing import NDArray
 
 from operant.engine import ArgumentError, BatchedEngine, ConfigError
-from operant.engine._arguments import Seeds, first, world_seeds
 from operant.engine._field import Field
 from operant.engine._results import Results
+from operant.engine.arguments import Seeds, first, world_seeds
 from operant.vector._base import options_by_world
 
 

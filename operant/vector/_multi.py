@@ -8,8 +8,8 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from operant.engine import BatchedEngine, EpisodeStats
-from operant.engine._arguments import Seeds
 from operant.engine._catalog import EnvLike, whole_game
+from operant.engine.arguments import Seeds
 from operant.vector._env import VectorEnv
 
 

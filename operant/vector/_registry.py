@@ -9,7 +9,7 @@ import gymnasium
 
 from operant.engine import ConfigError
 from operant.engine._catalog import ENTRIES, Entry, Source, full_id, look_up
-from operant.engine._layout import time_limit
+from operant.engine.arguments import time_limit
 from operant.engine.config import Blueprint
 from operant.engine.kernel import layout_of
 

@@ -17,7 +17,10 @@ from support import ROOT, assert_same, python
 
 
 def running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    bare = {"PATH": os.environ["PATH"]}  # ps hangs under a preloaded sanitizer
+    state = subprocess.run(
+        ["ps", "-o", "stat=", "-p", str(pid)], env=bare, capture_output=True, text=True
+    ).stdout.strip()
     return bool(state) and not state.startswith("Z")
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from operant.classic.cartpole import CartPole
 
 import operant
 from operant import ArgumentError, BatchedEngine, ConfigError, ObsEntry, ObsSpec, WorldConfig
+from operant.classic.cartpole import CartPole
 
 from support import assert_same
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from gymnasium.spaces import Discrete, Text
-from operant.classic.cartpole import CartPole
 
 import operant
 from operant import BatchedEngine, ConfigError, Kernel, StepError
+from operant.classic.cartpole import CartPole
 
 from support import MODES, assert_same, play, random_actions
 

@@ -6,27 +6,7 @@ import pytest
 import operant
 from operant import BatchedEngine
 
-MASK = 2**64 - 1
-
-
-def reference_stream(seed):
-    """xoroshiro128+ seeded by SplitMix64, from their published definitions."""
-
-    def splitmix(state):
-        z = state & MASK
-        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 & MASK
-        z = (z ^ z >> 27) * 0x94D049BB133111EB & MASK
-        return z ^ z >> 31
-
-    def rotate(word, by):
-        return (word << by | word >> (64 - by)) & MASK
-
-    a, b = (splitmix(seed + k * 0x9E3779B97F4A7C15) for k in (1, 2))
-    assert seed or a == 0xE220A8397B1DCDAF  # SplitMix64's well-known first output
-    while True:
-        yield (a + b) & MASK
-        b ^= a
-        a, b = rotate(a, 24) ^ b ^ (b << 16 & MASK), rotate(b, 37)
+from support import reference_stream
 
 
 @pytest.mark.parametrize("seed", [0, 1, -1, 2**63, 2**64 - 1, -(2**63)])

@@ -4,12 +4,12 @@ import threading
 
 import numpy as np
 import pytest
-from operant.classic.cartpole import CartPole
-from operant.engine._governor import Governor
 
 import operant
 from operant._guard import TOOLCHAIN
+from operant.classic.cartpole import CartPole
 from operant.engine import _machine
+from operant.engine._governor import Governor
 
 from support import python
 

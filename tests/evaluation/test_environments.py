@@ -2,10 +2,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from evaluation.toys import Counter, Recorder, idle, run, wobble
-from operant.classic.cartpole import CartPole
 from python_envs import Late, Musical, Recycler
 
 import operant
+from operant.classic.cartpole import CartPole
 
 from support import MODES, assert_same
 

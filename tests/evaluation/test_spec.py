@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from evaluation.toys import Recorder, run, wobble
 from gymnasium import spaces
-from operant.classic.cartpole import CartPole
 
 import operant
 from operant import Model
+from operant.classic.cartpole import CartPole
 from operant.evaluation.spec import (
     NO_ADAPTER,
     AdapterResolutionError,

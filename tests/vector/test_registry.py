@@ -1,9 +1,9 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from operant.classic.cartpole import CartPole
 
 import operant
+from operant.classic.cartpole import CartPole
 from operant.engine._catalog import ENTRIES
 
 from support import TASKS, python

@@ -17,9 +17,8 @@ from operant.adapters._emulation import attributes
 from operant.adapters._emulation.crew import EnvFn, LocalCrew, WorkerCrew
 from operant.adapters._emulation.results import Collector
 from operant.engine import ArgumentError, BusyError, ClosedError, ConfigError, EpisodeStats, ResetNeededError
-from operant.engine._arguments import Seeds, is_integer, real_array, seed_bits, whole_number, world_seeds
-from operant.engine._layout import time_limit
 from operant.engine._tiles import Mode
+from operant.engine.arguments import Seeds, is_integer, real_array, seed_bits, time_limit, whole_number, world_seeds
 from operant.engine.errors import unknown
 from operant.vector._base import MODES, Step, VectorBase, autoreset_mode_of, options_by_world
 

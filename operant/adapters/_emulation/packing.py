@@ -12,8 +12,8 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from operant.engine import ArgumentError, ConfigError
-from operant.engine._arguments import first, real_array, subscript
 from operant.engine._layout import action_bounds
+from operant.engine.arguments import first, real_array, subscript
 
 _LEAVES = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 

@@ -12,7 +12,7 @@ from gymnasium import Space
 from operant.adapters._emulation.env import EmulatedVectorEnv
 from operant.adapters._emulation.infos import split_infos
 from operant.adapters._pettingzoo import idle_action, with_idle_actions
-from operant.engine._arguments import Seed
+from operant.engine.arguments import Seed
 
 
 class EmulatedParallelEnv(pettingzoo.ParallelEnv):

@@ -1,4 +1,4 @@
-"""Turns what callers pass into arrays, or says what is wrong with it."""
+"""Turns what callers pass into arrays, or says what is wrong with it. A kernel may use these too."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine.errors import ArgumentError, BatchError
+from operant.engine.errors import ArgumentError, BatchError, ConfigError
+
+__all__ = ["first", "is_integer", "real_array", "seed_bits", "subscript", "time_limit", "whole_number", "world_seeds"]
 
 Seed: TypeAlias = int | np.integer[Any] | None
 Seeds: TypeAlias = Seed | Sequence[Seed] | NDArray[np.integer[Any]]
@@ -26,6 +28,13 @@ def whole_number(value: Any, name: str, low: int, high: int, error: type[BatchEr
     if not is_integer(value) or not low <= value <= high:
         raise error(f"{name} must be an integer from {low:,} to {high:,}, but is {value!r:.80}")
     return operator.index(value)
+
+
+def time_limit(steps: Any) -> int | None:
+    """A checked time limit. As in Gymnasium, -1 stands for none."""
+    if steps is None or (is_integer(steps) and steps == -1):
+        return None
+    return whole_number(steps, "max_episode_steps (or -1 for no limit)", 1, 2**62, ConfigError)
 
 
 def real_array(values: Any, name: str, error: type[BatchError] = ArgumentError) -> NDArray[Any]:

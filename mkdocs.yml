@@ -1,0 +1,17 @@
+site_name: Operant
+theme: readthedocs
+hooks: [scripts/mkdocs_hooks.py]
+not_in_nav: /environments/
+validation:
+  omitted_files: warn
+  anchors: warn
+
+nav:
+  - Overview: index.md
+  - Using it: [install.md, rollouts.md, episode-ends.md, environments.md, engine.md, observations.md, command-line.md]
+  - Writing your own: [tutorial.md, kernels.md, vectorizing.md, kit.md]
+  - Orbital games: [orbital.md, orbital-scenarios.md, orbital-policies.md, orbital-data.md]
+  - Lattice worlds: [lattice.md, lattice-propagators.md, lattice-tasks.md, lattice-replay.md]
+  - Learning: [training.md, stable-baselines3.md, pufferlib.md, emulation.md]
+  - Evaluation: [evaluation.md, evaluation-models.md, evaluation-command.md, ray.md]
+  - About: [performance.md, limits.md, migrating.md, architecture.md]
