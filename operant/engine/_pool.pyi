@@ -1,8 +1,9 @@
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, final
 
 from numpy.typing import DTypeLike, NDArray
 
+@final
 class ArrayPool:
     def __init__(self, shape: Sequence[int], dtype: DTypeLike, shared: bool) -> None: ...
     def take(self) -> NDArray[Any]: ...

@@ -1,5 +1,6 @@
 """Result arrays that are the caller's to keep, without a page fault for each step."""
 
+cimport cython
 cimport numpy as cnp
 from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport PyObject
@@ -44,6 +45,7 @@ cdef class Owner:
     cdef object memory
 
 
+@cython.final
 cdef class ArrayPool:
     """Hands out arrays of one shape, and reuses those that nothing else refers to.
 

@@ -79,7 +79,8 @@ cdef class Tiles:
     cdef void advance(self, Job* job, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil
     cdef void step_live(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void settle(self, Job* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t tile) noexcept nogil
-    cdef void count_step(self, Job* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t tile) noexcept nogil
+    cdef void count_step(self, Job* job, unsigned char* ended, Py_ssize_t start, Py_ssize_t stop,
+                         Py_ssize_t tile) noexcept nogil
     cdef void count_departures(self, Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void count_episodes(self, const Py_ssize_t* rows, int count, Py_ssize_t tile) noexcept nogil
     cdef void restart(self, Job* job, const Py_ssize_t* rows, int count) noexcept nogil

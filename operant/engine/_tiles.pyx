@@ -174,6 +174,8 @@ cdef class Tiles:
         cdef Py_ssize_t i, agent
         cdef int k, num_done, num_held = list_set(self.ended, start, stop, held) if self.any_held else 0
         cdef int num_still = num_held
+        # A world that restarts at once never counts as ended, so its flag goes straight to the caller.
+        cdef unsigned char* ended = job.restarted if job.mode == SAME_STEP else self.ended
 
         # Worlds that had ended, or have failed, stand still and earn nothing.
         if self.kernel._failed:
@@ -192,19 +194,17 @@ cdef class Tiles:
             self.count_departures(job, start, stop)
         if job.mode == NEXT_STEP:
             memcpy(job.restarted + start, self.ended + start, stop - start)
-        self.count_step(job, start, stop, tile)
-        if job.mode == SAME_STEP:
-            memcpy(job.restarted + start, self.ended + start, stop - start)
+        self.count_step(job, ended, start, stop, tile)
 
         for k in range(num_held):
-            self.ended[held[k]] = False  # so that an episode is counted once
-        num_done = list_set(self.ended, start, stop, done)
+            ended[held[k]] = False  # so that an episode is counted once
+        num_done = list_set(ended, start, stop, done)
         self.count_episodes(done, num_done, tile)
 
         if job.mode == SAME_STEP:
-            memset(self.ended + start, False, stop - start)
             for k in range(num_held):
                 done[num_done + k] = held[k]
+                ended[held[k]], self.ended[held[k]] = True, False
             self.emit(job, start, stop, True)
             self.restart(job, done, num_done + num_held)
             self.emit_restarts(job, start, stop, done, num_done + num_held)
@@ -218,14 +218,14 @@ cdef class Tiles:
             self.restart(job, held, num_held)
         self.emit(job, start, stop, False)
 
-    cdef void count_step(self, Job* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t tile) noexcept nogil:
+    cdef void count_step(self, Job* job, unsigned char* ended, Py_ssize_t start, Py_ssize_t stop,
+                         Py_ssize_t tile) noexcept nogil:
         """Add the step to each episode, and write the rewards and flags."""
         cdef float* reward
         cdef float* reward_out
         cdef double* episode_return
         cdef const long long* born = self.born
         cdef const short* terminated = self.terminated
-        cdef unsigned char* ended = self.ended
         cdef unsigned char* terminated_out = job.terminated
         cdef unsigned char* truncated_out = job.truncated
         cdef long long oldest = LLONG_MAX, due = self.kernel._clock - self.limit
