@@ -43,7 +43,8 @@ def main() -> None:
             sys.exit(f"{suite}.py failed, so its table is left as it was")
         missed |= bool(status)
         if arguments.write:
-            replace_section("machine", "```text\n" + "".join(lines[: lines.index("\n")]) + "```\n")
+            # The first line of `operant info` has the path of this checkout.
+            replace_section("machine", "```text\n" + "".join(lines[1 : lines.index("\n")]) + "```\n")
             replace_section(suite, "".join(line for line in lines if line.startswith("|")))
     sys.exit(3 if missed else 0)
 

@@ -5,6 +5,7 @@ saved first and must pass `operant.check`. A `py` block is a fragment, and only 
 """
 
 import ast
+import importlib.util
 import re
 import runpy
 
@@ -34,7 +35,8 @@ def test_the_snippets_run(page, tmp_path):
     program = "\n".join(blocks(page, "python"))
     for library in OPTIONAL:
         if page.stem.replace("-", "_") == library or re.search(rf"^(import|from) {library}\b", program, re.M):
-            pytest.importorskip(library)
+            # Not imported here: PufferLib would leave a link in the checkout.
+            importlib.util.find_spec(library) or pytest.skip(f"needs {library}")
     for fragment in blocks(page, "py"):
         ast.parse(fragment)
     for source in blocks(page, "cython"):
