@@ -33,7 +33,7 @@ def cartpole(seconds: float) -> None:
         default, single, *_ = rate.values()
         peer = max(list(rate)[2:], key=rate.__getitem__)
         both = f"{readable(default)} ({readable(single)} on one thread)"
-        row(f"{n:,} CartPoles", both, f"{readable(rate[peer])} ({peer})", f"{default / rate[peer]:.3g}×")
+        row(f"A batch of {n:,}", both, f"{readable(rate[peer])} ({peer})", f"{default / rate[peer]:.3g}×")
     if importlib.util.find_spec("matplotlib"):
         draw(curves)
 
