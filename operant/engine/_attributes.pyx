@@ -6,6 +6,7 @@ from cpython.object cimport PyObject
 from operant.engine.kernel cimport Kernel
 
 cdef float[::1] _any_view
+cdef Py_ssize_t VIEW_BYTES = sizeof(_any_view)
 
 
 def is_compiled(cls):
@@ -27,6 +28,6 @@ def check_initialised(Kernel kernel not None):
     blank, actual = attribute_bytes(compiled[0].__new__(compiled[0])), attribute_bytes(kernel)
     for cls, base in zip(compiled, compiled[1:]):
         own = slice(base.__basicsize__ - Kernel.__basicsize__, cls.__basicsize__ - Kernel.__basicsize__)
-        if "__init__" in vars(cls) and len(blank[own]) >= sizeof(_any_view) and actual[own] == blank[own]:
+        if "__init__" in vars(cls) and len(blank[own]) >= VIEW_BYTES and actual[own] == blank[own]:
             raise TypeError(f"{kind.__name__}.__init__ must first call super().__init__(num_worlds, ...), "
                             f"but {cls.__name__}.__init__ has not run")
