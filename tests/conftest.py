@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -8,6 +9,9 @@ from support import ROOT
 
 # Kept between runs, and out of the user's own cache.
 os.environ.setdefault("OPERANT_CACHE_DIR", str(ROOT / "build" / "cache"))
+
+# A shell ignores Ctrl-C in its background jobs, and the tests of Ctrl-C would then wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

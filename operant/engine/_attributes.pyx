@@ -5,8 +5,7 @@ from cpython.object cimport PyObject
 
 from operant.engine.kernel cimport Kernel
 
-cdef float[::1] _any_view
-cdef Py_ssize_t VIEW_BYTES = sizeof(_any_view)
+cdef Py_ssize_t VIEW_BYTES = 26 * sizeof(void*)  # a memoryview: two pointers, and three arrays of eight sizes
 
 
 def is_compiled(cls):
