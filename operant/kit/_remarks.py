@@ -21,7 +21,8 @@ _LIBM = (
 # The compiler narrows a comparison with a whole number again.
 _HARMLESS = r"[<>=] -?\d+\.0\)|\(-?\d+\.0 [<>=!]"
 _EXIT = r"goto __pyx_L(0|\d+_break);"
-_GIL = r"PyGILState_Ensure\(\)|if \(unlikely\(__Pyx_ErrOccurredWithGIL\(\)\)\)"
+# Not counting the error path that `_build.amend` adds to a bounds-checked build.
+_GIL = r"(?<!gil = )PyGILState_Ensure\(\)|if \(unlikely\(__Pyx_ErrOccurredWithGIL\(\)\)\)"
 _ADVICE = {
     "control flow": "Make each `if` a choice between values, `a if c else b`, with a and b already in locals, and "
     "write `&` and `|` for `and` and `or`.",

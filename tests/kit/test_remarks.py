@@ -43,6 +43,12 @@ def test_each_obstacle_is_named_with_its_remedy(loops):
     assert f"holds the loop at loops.pyx:{line_of(LOOPS, 'while')}" in loops["Nested"]["verdict"]
 
 
+def test_bounds_checks_do_not_count_as_taking_the_gil():
+    classes = built(Sources.read(LOOPS), bounds_checks=True)[1]["classes"]
+    assert classes["Clean"]["gil"] == []
+    assert classes["Clean"]["loops"][0]["verdict"] == "not vectorized: it has bounds checks"
+
+
 @pytest.mark.skipif("FMA" not in TOOLCHAIN["instruction_sets"], reason="known only for x86-64 with FMA")
 @pytest.mark.parametrize("path", sorted((ROOT / "operant/classic").glob("[a-z]*.pyx")), ids=lambda path: path.stem)
 def test_every_classic_loop_is_vectorized_in_float32(path):
