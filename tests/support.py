@@ -19,6 +19,7 @@ from operant.cli._options import make_any
 ROOT = Path(__file__).parent.parent
 TASKS = ["CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"]
 MODES = ["SameStep", "NextStep", "Disabled"]
+SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
 SEARCH_PATH = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from operant import _build, _guard
 
-from support import ROOT, copy_source
+from support import ROOT, SANITIZED, copy_source
 
 
 def test_an_unbuilt_checkout_says_so(tmp_path):
@@ -20,8 +20,8 @@ def test_an_unbuilt_checkout_says_so(tmp_path):
 
 
 @pytest.mark.skipif(
-    "AVX512F" not in _guard.TOOLCHAIN["instruction_sets"] or not shutil.which("valgrind"),
-    reason="needs an AVX-512 build, and Valgrind to play a CPU without it",
+    "AVX512F" not in _guard.TOOLCHAIN["instruction_sets"] or not shutil.which("valgrind") or SANITIZED,
+    reason="needs an AVX-512 build, and Valgrind to play a CPU without it, which no sanitizer allows",
 )
 def test_a_cpu_that_lacks_the_builds_instructions():
     command = ["valgrind", "-q", "--tool=none", sys.executable, "-c", "import operant"]

@@ -104,7 +104,7 @@ def test_set_field_refreshes_what_is_made_from_it():
 @pytest.mark.parametrize(
     ("name", "values", "message"),
     [
-        ("x", [0, 2e6, 0], r"x\[1\] is 2000000.0, but must be at most 1e\+06"),
+        ("x", [0, 2e6, 0], r"x\[1\] is 2000000.0, but must be at most 1(e\+06|000000.0)"),
         ("x", np.nan, "x is nan, but must be a finite float32"),
         ("x", [1, 2], r"shape \(3,\), but has shape \(2,\)"),
         ("x", "1", "x is '1', but must be a number"),

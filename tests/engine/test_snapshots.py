@@ -83,7 +83,7 @@ def test_a_callers_later_edits_do_not_reach_a_pickle(probes):
         ({"field/x": [0, 0, 0]}, "must be an array"),
         ({"field/x": np.zeros(4, np.float32)}, r"shape \(3,\), but is float32 with shape \(4,\)"),
         ({"field/x": np.zeros(3)}, "but is float64"),
-        ({"field/x": np.float32([0, 2e6, 0])}, r"x\[1\] is 2e\+06"),
+        ({"field/x": np.float32([0, 2e6, 0])}, r"x\[1\] is 2(e\+06|000000.0)"),
         ({"field/scale": np.float32([1, 1, np.nan])}, r"scale\[2\] is nan"),
         ({"engine/tick": np.array([0, -1, 0])}, r"tick\[1\] is -1"),
     ],

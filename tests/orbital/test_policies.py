@@ -105,7 +105,8 @@ def test_each_vehicle_follows_the_formula_on_its_own_row(dynamics, frame):
         policy = replace(policy, n_vehicles=2, command_cls=kind)
         command, state = policy("kept", views, range(9), np.zeros(9))
         expected = [[law(world[v, v], world[v, 2:])[: kind.width] for v in range(2)] for world in states]
-        assert_allclose(command.dv, expected, rtol=1e-9, atol=1e-10, strict=True, err_msg=repr(policy))
+        assert (command.dv.shape, command.dv.dtype) == (expected.shape, expected.dtype)
+        assert_allclose(command.dv, expected, rtol=1e-9, atol=1e-10, err_msg=repr(policy))
         assert type(command) is kind and state == "kept"
         assert_identical(policy(None, views[4], 4, 0.0)[0], row(command, 4))
 

@@ -50,7 +50,9 @@ class Recording:
         return state.replace(guards=fleet("guard"), bandits=fleet("bandit"), reference_orbit=orbit)
 
     def close(self, values, key, rows, atol=1e-9):
-        assert_allclose(values, self.data[key][rows], rtol=1e-9, atol=atol, err_msg=key, strict=True)
+        values, expected = np.asarray(values), np.asarray(self.data[key][rows])
+        assert (values.shape, values.dtype) == (expected.shape, expected.dtype), key
+        assert_allclose(values, expected, rtol=1e-9, atol=atol, err_msg=key)
 
     def check_states(self, states, rows):
         for name in "step", "dwell_catch", "dwell_breach":

@@ -8,14 +8,20 @@ from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 import operant
 from operant import ArgumentError, ConfigError
 
-from support import assert_same, python
+from support import SANITIZED, assert_same, python
 
 
 class Exported:
     """A tensor from a library that speaks only DLPack."""
 
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 
 
 def unaligned(array):
@@ -164,6 +170,7 @@ def test_make_refuses(env, arguments, message):
         operant.make(env, **arguments)
 
 
+@pytest.mark.skipif(SANITIZED, reason="AddressSanitizer reserves terabytes of addresses")
 def test_a_batch_too_large_for_a_memory_cap():
     code = """
         import resource, operant
