@@ -104,7 +104,7 @@ def test_each_vehicle_follows_the_formula_on_its_own_row(dynamics, frame):
     for policy, law in laws(d):
         policy = replace(policy, n_vehicles=2, command_cls=kind)
         command, state = policy("kept", views, range(9), np.zeros(9))
-        expected = [[law(world[v, v], world[v, 2:])[: kind.width] for v in range(2)] for world in states]
+        expected = np.array([[law(world[v, v], world[v, 2:])[: kind.width] for v in range(2)] for world in states])
         assert (command.dv.shape, command.dv.dtype) == (expected.shape, expected.dtype)
         assert_allclose(command.dv, expected, rtol=1e-9, atol=1e-10, err_msg=repr(policy))
         assert type(command) is kind and state == "kept"
