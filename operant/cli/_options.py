@@ -9,6 +9,7 @@ from typing import Any
 
 import operant
 from operant.kit._load import load_kernel, names_a_file
+from operant.vector._multi import make_either
 
 ENV_HELP = "an id, FILE.pyx or FILE.pyx:Class"
 
@@ -39,10 +40,8 @@ def environment(text: str) -> Any:
 
 
 def make_any(env: Any, num_envs: int = 1, **arguments: Any) -> operant.VectorEnv:
-    """``make``, or ``make_multi`` for an environment that has no single-agent form."""
-    env = environment(env) if isinstance(env, str) else env
-    several = operant.BatchedEngine.from_env(env, 1)._layout.multi_agent
-    return (operant.make_multi if several else operant.make)(env, num_envs, **arguments)
+    """``make_either``, also for the name of a .pyx file."""
+    return make_either(environment(env) if isinstance(env, str) else env, num_envs, **arguments)
 
 
 def print_row(cells: Sequence[object], widths: Sequence[int]) -> None:

@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode
 from operant.engine import BatchedEngine, EpisodeStats
 from operant.engine._catalog import EnvLike, whole_game
 from operant.engine.arguments import Seeds
+from operant.vector._base import autoreset_mode_of
 from operant.vector._env import VectorEnv
 
 
@@ -44,11 +45,18 @@ def make_multi(env: EnvLike, num_envs: int = 1, **arguments: Any) -> MultiAgentV
 
 
 def make_either(
-    env: EnvLike, num_envs: int, *, seed: Seeds = None, render_mode: str | None = None, **arguments: Any
+    env: EnvLike,
+    num_envs: int,
+    *,
+    seed: Seeds = None,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
+    render_mode: str | None = None,
+    **arguments: Any,
 ) -> VectorEnv:
     """What ``make`` would give or, for an environment that has no form for one agent, ``make_multi``."""
+    mode = autoreset_mode_of(autoreset_mode)
     engine = BatchedEngine.from_env(env, num_envs, seed=seed, **arguments)
     cls = MultiAgentVectorEnv if engine._layout.multi_agent else VectorEnv
     envs = cls.__new__(cls)
-    envs._open(engine, seed, AutoresetMode.SAME_STEP, True, render_mode)
+    envs._open(engine, seed, mode, True, render_mode)
     return envs
