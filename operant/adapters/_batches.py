@@ -11,7 +11,7 @@ import pettingzoo
 from operant.adapters._emulation.crew import EnvFn
 from operant.adapters._emulation.env import EmulatedVectorEnv, emulate
 from operant.engine import ConfigError, Description, Kernel
-from operant.engine._catalog import EnvLike
+from operant.engine._catalog import Entry, EnvLike
 from operant.vector import VectorEnv
 from operant.vector._multi import make_either
 
@@ -19,10 +19,14 @@ Batch: TypeAlias = VectorEnv | EmulatedVectorEnv
 AnyEnv: TypeAlias = EnvLike | EnvFn | Sequence[EnvFn] | Batch
 
 
+def is_native(env: object) -> bool:
+    """Whether this builds a kernel. An id is not looked up."""
+    return issubclass(env, Kernel) if isinstance(env, type) else isinstance(env, Entry | Description)
+
+
 def is_env_fn(env: object) -> bool:
     """Whether this is meant for ``emulate``."""
-    native = issubclass(env, Kernel) if isinstance(env, type) else isinstance(env, Description)
-    return isinstance(env, list | tuple) or (callable(env) and not native)
+    return isinstance(env, list | tuple) or (callable(env) and not is_native(env))
 
 
 def batch_of(env: Any, num_envs: int | None, **arguments: Any) -> Batch:

@@ -14,8 +14,9 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from operant import adapters
-from operant.engine import BatchedEngine, ConfigError, Description, Kernel
-from operant.engine._catalog import ENTRIES, Entry, full_id, look_up, whole_game
+from operant.adapters._batches import is_native
+from operant.engine import BatchedEngine, ConfigError
+from operant.engine._catalog import ENTRIES, full_id, look_up, whole_game
 from operant.engine.errors import unknown
 from operant.evaluation._trees import leaves, space_tree
 from operant.evaluation._worlds import EmulatedWorlds, NativeWorlds, Worlds
@@ -57,10 +58,6 @@ def registered_name(env: Any) -> str | None:
     """The full id of one of Operant's environments, whose kernel does not know it."""
     name = full_id(env.rpartition(":")[2]) if isinstance(env, str) else None
     return name if name in ENTRIES else None
-
-
-def is_native(env: Any) -> bool:
-    return issubclass(env, Kernel) if isinstance(env, type) else isinstance(env, Entry | Description)
 
 
 def _even_share(episodes: int, most: int) -> int:
