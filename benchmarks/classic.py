@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
-from report import main, ratio_row, row
+from report import main, probe_memory, ratio_row, row
 
 import operant
 from operant._guard import TOOLCHAIN
@@ -114,10 +114,9 @@ def default_threads(seconds: float) -> None:
 
 
 MEMORY_PROBE = """
-import gc, resource, sys, numpy as np, operant
+import sys, numpy as np, operant
 actions = np.ones(1_000_000, np.int64)
 operant.make("CartPole-v1").reset()
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 bytes_before, blocks_before = peak(), sys.getallocatedblocks()
 envs = operant.make("CartPole-v1", 1_000_000, seed=0)
 result = envs.reset()
@@ -128,9 +127,7 @@ print((peak() - bytes_before) / 1e6, sys.getallocatedblocks() - blocks_before)
 
 
 def memory(seconds: float) -> None:
-    """Peak resident memory, in a fresh process. The shell in between keeps it from inheriting our peak."""
-    command = ["sh", "-c", '"$0" -c "$1"; exit', sys.executable, MEMORY_PROBE]
-    each, objects = map(float, subprocess.check_output(command, text=True).split())
+    each, objects = probe_memory(MEMORY_PROBE)
     row("A million CartPoles, peak memory", f"{each:.0f} bytes each", "", "", "256", each <= 256)
     row(
         "A million CartPoles, Python objects",

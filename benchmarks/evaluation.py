@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import subprocess
-import sys
 import time
 import timeit
 from collections.abc import Callable
@@ -12,7 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from report import main, ratio_row, row
+from report import main, probe_memory, ratio_row, row
 
 import operant
 from operant import RunOptions
@@ -126,19 +124,17 @@ def prefetch(seconds: float) -> None:
 
 
 PEAK = """
-import resource, sys, operant
+import operant
 def peak_after(episodes, steps):
     options = operant.RunOptions(episodes=episodes, max_episode_steps=steps)
     operant.run(lambda rows: rows[:, 2] + rows[:, 3] > 0, "CartPole-v1", options, progress=False)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return peak()
 print(peak_after(4096, 5), peak_after(1_000_000, 5), peak_after(1_000_000, 500))
 """
 
 
 def memory(seconds: float) -> None:
-    """In a fresh process, behind a shell so that it does not start from our own peak."""
-    printed = subprocess.check_output(["sh", "-c", '"$0" -c "$1"; exit', sys.executable, PEAK], text=True)
-    base, short, long = map(int, printed.split())
+    base, short, long = probe_memory(PEAK)
     each = [f"{(peak - base) / 1e6:.0f} bytes each" for peak in (long, short)]
     ratio = (long - base) / (short - base)
     case = "A million episodes of up to 500 steps, peak memory"

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from report import main, ratio_row, row
+from report import main, probe_memory, ratio_row, row
 
 import operant
 from operant.cli._timing import Runner, looped, rates, readable, stepping
@@ -96,20 +96,18 @@ def rollouts(seconds: float) -> None:
 
 
 MEMORY_PROBE = """
-import resource, sys
 from operant.orbital import *
 from operant.orbital.policies import ZeroControl
 from operant.orbital.rollout import rollout
 env, players, sizes = OrbitalGymEnv(make_pursuit_evasion(n_guards=2)), BySide(ZeroControl(), ZeroControl()), []
 tree_map(lambda array: sizes.append(array.nbytes), rollout(env, players, None, range(4096), 200))
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024), sum(sizes))
+print(peak(), sum(sizes))
 """
 
 
 def memory(seconds: float) -> None:
-    """The whole peak of a fresh process. The shell in between keeps it from inheriting our peak."""
-    command = ["sh", "-c", '"$0" -c "$1"; exit', sys.executable, MEMORY_PROBE]
-    peak, size = map(float, subprocess.check_output(command, text=True).split())
+    """The whole peak of a fresh process."""
+    peak, size = probe_memory(MEMORY_PROBE)
     beside = f"{size / 1e6:,.0f} MB (the trajectory)"
     row(
         "`rollout`, peak memory",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import subprocess
 import sys
 from collections.abc import Callable
 
@@ -10,6 +11,19 @@ from operant.cli import main as operant_command
 from operant.cli._timing import readable
 
 missed: list[str] = []
+
+_PEAK = """
+import resource, sys
+def peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+"""
+
+
+def probe_memory(code: str) -> list[float]:
+    """The numbers that ``code`` prints in a fresh process, where ``peak()`` is its peak resident bytes so far."""
+    # The shell in between keeps it from inheriting our peak.
+    command = ["sh", "-c", '"$0" -c "$1"; exit', sys.executable, _PEAK + code]
+    return [float(word) for word in subprocess.check_output(command, text=True).split()]
 
 
 def row(case: str, ours: str, peer: str, result: str, target: str = "", met: bool = True) -> None:
