@@ -107,10 +107,6 @@ def _is_shared(argument: Any) -> bool:
     return isinstance(argument, Side) or hasattr(argument, "build_kernel")
 
 
-def as_it_is(result: Any, batch: Batch) -> Any:
-    return result
-
-
 def checked_dv(command: Any, shape: tuple[int, int], batch: Batch, name: str) -> Array:
     """A command's velocity changes, with the batch axis. One without it holds for every world."""
     dv = shaped(getattr(command, "dv", command), name, (*lead(batch), *shape), shape, rule=None)
