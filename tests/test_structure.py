@@ -35,7 +35,7 @@ def imports(part):
 
 
 def test_every_part_has_a_rule():
-    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == {*MAY_IMPORT, "cli"}
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == {*MAY_IMPORT, "cli", "_utils"}
 
 
 @pytest.mark.parametrize("part", MAY_IMPORT)
@@ -43,14 +43,16 @@ def test_each_part_imports_only_what_it_may(part):
     found = list(imports(part))
     assert found
     assert [
-        (name, file) for name, file in found if (*name.split("."), "")[1] not in (part, "_version", *MAY_IMPORT[part])
+        (name, file)
+        for name, file in found
+        if (*name.split("."), "")[1] not in (part, "_utils", "_version", *MAY_IMPORT[part])
     ] == []
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_family_uses_only_what_a_stranger_can(family):
     others = [(name, file) for name, file in imports(family) if not name.startswith(f"operant.{family}")]
-    assert [(name, file) for name, file in others if "._" in name.replace("._version", "")] == []
+    assert [(name, file) for name, file in others if "._" in name.replace("._version", "").replace("._utils", "")] == []
 
 
 def test_importing_operant_imports_nothing_heavy():

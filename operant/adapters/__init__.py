@@ -1,5 +1,6 @@
 """Other libraries' interfaces to any Operant environment."""
 
+from operant._utils.modules import publish
 from operant.adapters._emulation.crew import WorkerError
 from operant.adapters._emulation.env import EmulatedVectorEnv, emulate
 from operant.adapters._factories import parallel_env, puffer_env, sb3_env
@@ -18,3 +19,5 @@ __all__ = [
     "puffer_env",
     "sb3_env",
 ]
+
+publish(__name__, globals(), __all__)

@@ -1,5 +1,6 @@
 """The kernel contract and the engine that runs it. It imports nothing else of Operant's."""
 
+from operant._utils.modules import publish
 from operant.engine._batched import BatchedEngine
 from operant.engine._catalog import Description
 from operant.engine._columns import SetFields
@@ -53,3 +54,5 @@ __all__ = [
     "batched",
     "is_batched",
 ]
+
+publish(__name__, globals(), __all__)

@@ -1,0 +1,36 @@
+"""Gives classes and functions a ``__module__`` that stays the same when their files move."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import ForwardRef, TypeVar
+
+T = TypeVar("T")
+
+_IMMUTABLE_TYPE = 1 << 8  # the flag of a compiled class, whose module cannot be changed
+
+
+def set_module(thing: object, module: str) -> None:
+    if isinstance(thing, type):
+        # typing.get_type_hints would look for the annotations' names in the new module.
+        annotations = vars(thing).get("__annotations__", {})
+        for name, annotation in annotations.items():
+            if isinstance(annotation, str):
+                annotations[name] = ForwardRef(annotation, module=thing.__module__, is_class=True)
+    thing.__module__ = module
+
+
+def publish(package: str, namespace: Mapping[str, object], names: list[str]) -> None:
+    """Make pickles and messages name ``package`` for those of ``names`` that its private modules define."""
+    for name in names:
+        thing = namespace[name]
+        movable = inspect.isfunction(thing) or (isinstance(thing, type) and not thing.__flags__ & _IMMUTABLE_TYPE)
+        if movable and thing.__module__.startswith(f"{package}._"):
+            set_module(thing, package)
+
+
+def picklable(thing: T) -> T:
+    """Mark a private class or function that pickles name. It needs a row in ``operant._compat.PRIVATE``."""
+    set_module(thing, "operant._compat")
+    return thing
