@@ -22,10 +22,10 @@ from typing import Any
 import operant
 from operant.cli._options import count, environment
 from operant.evaluation import CancelToken, RandomModel, RunCancelled, RunOptions, RunResult
-from operant.evaluation._formats import writer_for
 from operant.evaluation._options import as_view
-from operant.evaluation._results import printable
-from operant.evaluation._sources import AgentsError
+from operant.evaluation._result.formats import writer_for
+from operant.evaluation._result.result import printable
+from operant.evaluation._rollout.sources import AgentsError
 
 _OBJECT = "MODULE:NAME or FILE.py:NAME"
 _TIMED_OUT, _INTERRUPTED, _TERMINATED = 124, 130, 143

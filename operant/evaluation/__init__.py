@@ -3,12 +3,13 @@
 ``operant.evaluation.spec`` describes a model's inputs, and ``operant.evaluation.cluster`` starts a local Ray.
 """
 
-from operant.evaluation._context import PredictContext, PredictContexts
+from operant._utils.modules import publish
 from operant.evaluation._hooks import CancelToken, RunCancelled, RunContext, RunHooks, StepEvent
+from operant.evaluation._inference.context import PredictContext, PredictContexts
 from operant.evaluation._model import Model
 from operant.evaluation._options import RunOptions, View
 from operant.evaluation._random import RandomModel
-from operant.evaluation._results import EpisodeResult, RunResult
+from operant.evaluation._result.result import EpisodeResult, RunResult
 from operant.evaluation._run import run
 
 __all__ = [
@@ -27,3 +28,5 @@ __all__ = [
     "View",
     "run",
 ]
+
+publish(__name__, globals(), __all__)

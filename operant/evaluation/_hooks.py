@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gymnasium import Space
 
 if TYPE_CHECKING:
-    from operant.evaluation._results import EpisodeResult, RunResult
+    from operant.evaluation._result.result import EpisodeResult, RunResult
 
 
 @dataclass(frozen=True)

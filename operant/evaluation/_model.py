@@ -12,7 +12,7 @@ from operant.evaluation._trees import count_rows, row_of, stack, tree_map
 
 if TYPE_CHECKING:
     from operant.evaluation._options import RunOptions
-    from operant.evaluation._results import RunResult
+    from operant.evaluation._result.result import RunResult
 
 # Each kind is in order of preference.
 STEPWISE = "predict_batch", "predict"

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from operant.engine.arguments import is_integer
-from operant.evaluation._editions import edition_named
 from operant.evaluation._hooks import CancelToken, RunHooks
+from operant.evaluation._workflow import edition_named
 
 INT64_MAX = 2**63 - 1
 MAX_HORIZON = 1024

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine._layout import action_bounds
-from operant.evaluation._context import PredictContexts
-from operant.evaluation._editions import splitmix
+from operant.evaluation._inference.context import PredictContexts
 from operant.evaluation._model import Model
 from operant.evaluation._trees import leaves, rebuild, space_tree
+from operant.evaluation._workflow import splitmix
 from operant.evaluation.spec import NO_ADAPTER
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from operant.evaluation._options import RunOptions, of_type, whole
-from operant.evaluation._results import RunResult
+from operant.evaluation._result.result import RunResult
 
 
 def run(
@@ -56,9 +56,9 @@ def run(
         finished episodes as ``partial_result``.
     """
     # Here, so that a program that scores nothing does not wait for them in ``import operant``.
-    from operant.evaluation._loop import check_memory
-    from operant.evaluation._progress import on_terminal
-    from operant.evaluation._session import Job, Session
+    from operant.evaluation._rollout.loop import check_memory
+    from operant.evaluation._runner.session import Job, Session
+    from operant.evaluation._viewer.progress import on_terminal
 
     options = RunOptions() if options is None else options
     of_type(options, "options", RunOptions, "a RunOptions")
@@ -75,6 +75,6 @@ def run(
         if shards is not None:
             raise ValueError(f"shards is {shards}, but only a run with ray=True or an address has shards")
         return Session(job).play()
-    from operant.evaluation._shards import run_on_ray
+    from operant.evaluation._runner.shards import run_on_ray
 
     return run_on_ray(job, ray, shards)

@@ -11,8 +11,8 @@ import pytest
 from evaluation.toys import idle, run
 
 from operant import RunResult
-from operant.evaluation._results import COLUMNS
-from operant.evaluation._telemetry import Timing
+from operant.evaluation._result.result import COLUMNS
+from operant.evaluation._result.telemetry import Timing
 
 SAMPLES = Path(__file__).with_name("samples")
 AWKWARD = '=1+1,@SUM(A1);"-2"\t+3\r\n# version: 9 %2C \u2028 é \ud800'

@@ -6,7 +6,7 @@ import pytest
 from evaluation.toys import Counter, Listener, Recorder, balance, idle, raising, run
 
 import operant
-from operant.evaluation import _loop
+from operant.evaluation._rollout import loop as _loop
 
 
 def test_the_order_of_one_episode():

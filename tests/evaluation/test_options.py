@@ -11,7 +11,7 @@ from evaluation.toys import Counter, Recorder, balance, idle, run
 
 import operant
 from operant import RunOptions, View
-from operant.evaluation import _editions
+from operant.evaluation import _workflow
 
 
 def test_the_fourteen_fields_are_frozen_and_keyword_only():
@@ -179,9 +179,9 @@ def test_any_other_environment_gets_a_line_in_the_log(caplog):
 
 
 def test_editions_take_precedence_in_order_and_their_rules_are_read(monkeypatch):
-    newest = _editions.EDITIONS["2026.06"]
+    newest = _workflow.EDITIONS["2026.06"]
     older = {name: dataclasses.replace(newest, name=name, step_cap=cap) for cap, name in enumerate("abc", 1)}
-    monkeypatch.setattr(_editions, "EDITIONS", older | {"2026.06": newest})
+    monkeypatch.setattr(_workflow, "EDITIONS", older | {"2026.06": newest})
 
     def edition(option, variable, own):
         with monkeypatch.context() as patch:

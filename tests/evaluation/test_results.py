@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from evaluation.toys import Counter, idle, run
 
-from operant.evaluation._telemetry import Telemetry
+from operant.evaluation._result.telemetry import Telemetry
 
 
 def ones(observations):

@@ -20,8 +20,8 @@ from PIL import Image
 
 import operant
 from operant import View
-from operant.evaluation import _progress
 from operant.evaluation._options import as_view
+from operant.evaluation._viewer import progress as _progress
 
 
 def test_shorthands():

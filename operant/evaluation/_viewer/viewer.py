@@ -13,11 +13,11 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.evaluation._http import Site
-from operant.evaluation._loop import Loop
 from operant.evaluation._options import View
-from operant.evaluation._terminal import Terminal
-from operant.evaluation._worlds import Worlds
+from operant.evaluation._rollout.loop import Loop
+from operant.evaluation._rollout.worlds import Worlds
+from operant.evaluation._viewer.terminal import Terminal
+from operant.evaluation._viewer.web import Site
 
 
 class Display(Protocol):

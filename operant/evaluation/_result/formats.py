@@ -23,8 +23,8 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
-from operant.evaluation._results import COLUMNS, END_REASONS, RunResult
-from operant.evaluation._telemetry import Timing
+from operant.evaluation._result.result import COLUMNS, END_REASONS, RunResult
+from operant.evaluation._result.telemetry import Timing
 
 FORMAT, VERSION = "operant.run", 1
 

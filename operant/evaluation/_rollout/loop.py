@@ -11,15 +11,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine._machine import usable_memory
-from operant.evaluation._editions import Edition
 from operant.evaluation._hooks import RunHooks, StepEvent, overridden
-from operant.evaluation._infos import own_info, successes
+from operant.evaluation._inference.action_queue import Planner, Prefetcher, Rows
 from operant.evaluation._options import RunOptions
-from operant.evaluation._planner import Planner, Prefetcher, Rows
-from operant.evaluation._results import COLUMNS, ENV_LIMIT, SKIPPED, STEP_CAP, TERMINATED, TIME_CAP, Columns, Episodes
-from operant.evaluation._telemetry import Telemetry
+from operant.evaluation._result.result import (
+    COLUMNS,
+    ENV_LIMIT,
+    SKIPPED,
+    STEP_CAP,
+    TERMINATED,
+    TIME_CAP,
+    Columns,
+    Episodes,
+)
+from operant.evaluation._result.telemetry import Telemetry
+from operant.evaluation._rollout.infos import own_info, successes
+from operant.evaluation._rollout.worlds import Step, Worlds
 from operant.evaluation._trees import own_row, tree_map
-from operant.evaluation._worlds import Step, Worlds
+from operant.evaluation._workflow import Edition
 
 _OPEN = -1  # in place of an end reason
 _BYTES_PER_EPISODE = 2 * sum(np.dtype(dtype).itemsize for dtype in COLUMNS.values())

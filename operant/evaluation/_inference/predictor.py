@@ -11,11 +11,11 @@ from gymnasium import Space
 from numpy.typing import NDArray
 
 from operant.engine.arguments import real_array
-from operant.evaluation._adapter import Adapter
-from operant.evaluation._context import PredictContexts
+from operant.evaluation._inference.adapter import Adapter
+from operant.evaluation._inference.context import PredictContexts
 from operant.evaluation._model import Model, best_method
 from operant.evaluation._options import whole
-from operant.evaluation._telemetry import Stopwatch
+from operant.evaluation._result.telemetry import Stopwatch
 from operant.evaluation._trees import leaves, space_tree
 
 

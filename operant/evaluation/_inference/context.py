@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import NDArray
 
-from operant.evaluation._editions import Edition
+from operant.evaluation._workflow import Edition
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.evaluation._telemetry import Timing
+from operant.evaluation._result.telemetry import Timing
 
 END_REASONS = "terminated", "env_limit", "step_cap", "time_cap", "skipped"
 TERMINATED, ENV_LIMIT, STEP_CAP, TIME_CAP, SKIPPED = range(5)
@@ -252,32 +252,32 @@ class RunResult:
         return all(getattr(self, name) == getattr(other, name) for name in names.split())
 
     def to_json(self) -> str:
-        from operant.evaluation._formats import to_json
+        from operant.evaluation._result.formats import to_json
 
         return to_json(self)
 
     def to_csv(self) -> str:
         """A row for each episode, after comment lines, starting with ``#``, that hold the rest."""
-        from operant.evaluation._formats import to_csv
+        from operant.evaluation._result.formats import to_csv
 
         return to_csv(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a ``.json`` or ``.csv`` file. One that is already there is replaced only by a whole new one."""
-        from operant.evaluation._formats import save
+        from operant.evaluation._result.formats import save
 
         save(self, path)
 
     @staticmethod
     def loads(text: str) -> RunResult:
         """The result that gave this JSON or CSV."""
-        from operant.evaluation._formats import loads
+        from operant.evaluation._result.formats import loads
 
         return loads(text)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> RunResult:
         """The result in a JSON or CSV file."""
-        from operant.evaluation._formats import load
+        from operant.evaluation._result.formats import load
 
         return load(path)

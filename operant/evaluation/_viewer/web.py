@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from operant.evaluation._options import View
-from operant.evaluation._page import PAGE, SCRIPT, STYLE
+from operant.evaluation._viewer.page import PAGE, SCRIPT, STYLE
 
 _HEADERS = {
     "Cache-Control": "no-store",

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine._layout import action_bounds
-from operant.evaluation._context import PredictContexts, Seat
-from operant.evaluation._predictor import Plans, Predictor
-from operant.evaluation._telemetry import Stopwatch
+from operant.evaluation._inference.context import PredictContexts, Seat
+from operant.evaluation._inference.predictor import Plans, Predictor
+from operant.evaluation._result.telemetry import Stopwatch
 from operant.evaluation._trees import objects, rebuild, space_tree, take
 
 Rows = NDArray[np.intp]

@@ -14,13 +14,13 @@ import cloudpickle
 import numpy as np
 
 from operant.adapters._emulation.worker import Raised
-from operant.evaluation._loop import Cancelled
 from operant.evaluation._options import as_view
-from operant.evaluation._progress import Progress
-from operant.evaluation._results import RunResult
-from operant.evaluation._session import Job, Outcome, Session, announce
-from operant.evaluation._sources import resolve
-from operant.evaluation._telemetry import Telemetry
+from operant.evaluation._result.result import RunResult
+from operant.evaluation._result.telemetry import Telemetry
+from operant.evaluation._rollout.loop import Cancelled
+from operant.evaluation._rollout.sources import resolve
+from operant.evaluation._runner.session import Job, Outcome, Session, announce
+from operant.evaluation._viewer.progress import Progress
 from operant.evaluation.cluster import connected, host_and_port, import_ray
 
 _RETRIES = 5  # of a shard whose worker was lost. Not for ever, since the model itself may be what kills it.

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from operant.engine import StepError
 from operant.engine.observation import find_field
+from operant.evaluation._inference.slices import Roles
 from operant.evaluation._options import of_type
-from operant.evaluation._roles import Roles
 from operant.evaluation._trees import tree_map
 from operant.evaluation.spec import Tags
 from operant.vector import MultiAgentVectorEnv, VectorEnv

@@ -18,8 +18,8 @@ from operant.adapters._batches import is_native
 from operant.engine import BatchedEngine, ConfigError
 from operant.engine._catalog import ENTRIES, full_id, look_up, whole_game
 from operant.engine.errors import unknown
+from operant.evaluation._rollout.worlds import EmulatedWorlds, NativeWorlds, Worlds
 from operant.evaluation._trees import leaves, space_tree
-from operant.evaluation._worlds import EmulatedWorlds, NativeWorlds, Worlds
 from operant.vector import VectorEnv, make, make_multi
 from operant.vector._base import VectorBase
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from operant.engine import is_batched
 from operant.engine.arguments import real_array
+from operant.evaluation._inference.slices import Part, Roles
 from operant.evaluation._model import Model
 from operant.evaluation._options import RunOptions, of_type
-from operant.evaluation._roles import Part, Roles
 from operant.evaluation._trees import count_rows, leaves, own_row, paths, rebuild, stack, take, tree_map
 from operant.evaluation.spec import NO_ADAPTER, AdapterResolutionError, Concat, Custom, Image, ModelSpec, State, Text
 

@@ -13,19 +13,19 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from operant.evaluation._adapter import Adapter, check_inputs
-from operant.evaluation._context import Seat
-from operant.evaluation._editions import choose_edition
 from operant.evaluation._hooks import RunCancelled, RunContext
-from operant.evaluation._loop import Cancelled, Loop
+from operant.evaluation._inference.action_queue import ChunkPlanner, Planner, Prefetcher, PrefetchPlanner
+from operant.evaluation._inference.adapter import Adapter, check_inputs
+from operant.evaluation._inference.context import Seat
+from operant.evaluation._inference.predictor import Predictor
 from operant.evaluation._model import Model, end_callback, own_methods
 from operant.evaluation._options import RunOptions, as_view
-from operant.evaluation._planner import ChunkPlanner, Planner, Prefetcher, PrefetchPlanner
-from operant.evaluation._predictor import Predictor
-from operant.evaluation._progress import Progress
-from operant.evaluation._results import RunResult
-from operant.evaluation._sources import AgentsError, Wanted, is_built, open_worlds, registered_name
-from operant.evaluation._telemetry import Telemetry
+from operant.evaluation._result.result import RunResult
+from operant.evaluation._result.telemetry import Telemetry
+from operant.evaluation._rollout.loop import Cancelled, Loop
+from operant.evaluation._rollout.sources import AgentsError, Wanted, is_built, open_worlds, registered_name
+from operant.evaluation._viewer.progress import Progress
+from operant.evaluation._workflow import choose_edition
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def announce(advisory: str) -> None:
         logging.getLogger("operant").warning(advisory)
     else:
         packages = (frame.f_globals.get("__package__") for frame, _ in traceback.walk_stack(sys._getframe()))
-        ours = list(itertools.takewhile(lambda package: package == __package__, packages))
+        ours = list(itertools.takewhile(lambda package: f"{package}.".startswith("operant.evaluation."), packages))
         warnings.warn(advisory, stacklevel=len(ours) + 1)  # at the caller's line
 
 
@@ -186,7 +186,7 @@ class Session:
         loop, worlds, options = self._loop, self._loop.worlds, self._options
         url = None
         if self._view is not None and loop.total:
-            from operant.evaluation._viewer import Viewer
+            from operant.evaluation._viewer.viewer import Viewer
 
             viewer = Viewer(self._view, worlds, options.instruction, self._advise)
             running.append(viewer.close)

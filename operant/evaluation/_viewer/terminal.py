@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from operant.evaluation._progress import on_terminal, terminal_size
-from operant.evaluation._results import printable
+from operant.evaluation._result.result import printable
+from operant.evaluation._viewer.progress import on_terminal, terminal_size
 
 _KEYS = {ord("n"): "skip", ord("q"): "quit"}
 _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l", "\x1b[0m\x1b[?25h\x1b[?1049l"  # a screen of its own, without a cursor

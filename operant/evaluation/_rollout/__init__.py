@@ -1,0 +1,1 @@
+"""Plays episodes on a batch of worlds."""

@@ -1,0 +1,1 @@
+"""Shows a run while it plays, in a terminal or a browser."""
