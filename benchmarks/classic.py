@@ -15,8 +15,8 @@ from report import main, probe_memory, ratio_row, row
 
 import operant
 from operant._guard import TOOLCHAIN
+from operant._utils.machine import usable_cpus
 from operant.cli._timing import Runner, looped, random_actions, rates, readable, stepping, vector_runner
-from operant.engine._machine import usable_cpus
 
 TASKS = "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"
 

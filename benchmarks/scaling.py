@@ -9,8 +9,8 @@ import gymnasium as gym
 from classic import envpool_runner, ours
 from report import main, row
 
+from operant._utils.machine import usable_cpus
 from operant.cli._timing import rates, readable, vector_runner
-from operant.engine._machine import usable_cpus
 
 PLOT = Path(__file__).parent.parent / "docs/images/scaling.png"
 SIZES = [4**k for k in range(11)]

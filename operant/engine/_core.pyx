@@ -18,7 +18,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from operant.engine.arguments import real_array
-from operant.engine._machine import born_by_fork, usable_cpus
+from operant._utils.machine import born_by_fork, usable_cpus
 from operant.engine._staging import staging_for
 from operant.engine.errors import ArgumentError, BusyError, ResetNeededError, StepError
 

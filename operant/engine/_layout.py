@@ -11,8 +11,8 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import DTypeLike, NDArray
 
+from operant._utils.machine import usable_memory
 from operant.engine._field import Field
-from operant.engine._machine import usable_memory
 from operant.engine._plan import Plan
 from operant.engine.arguments import real_array, time_limit, whole_number
 from operant.engine.errors import ConfigError, ObserveError, TooLargeError, unknown

@@ -14,7 +14,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from operant.engine._machine import usable_cpus
+from operant._utils.machine import usable_cpus
 from operant.evaluation._options import whole
 
 __all__ = ["local_ray"]

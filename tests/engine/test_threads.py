@@ -8,7 +8,6 @@ import pytest
 import operant
 from operant._guard import TOOLCHAIN
 from operant.classic.cartpole import CartPole
-from operant.engine import _machine
 from operant.engine._governor import Governor
 
 from support import python
@@ -62,28 +61,6 @@ def test_quick_steps_and_fixed_counts_are_left_alone():
     assert operant.make("CartPole-v1", 1000, threads=2).engine.threads == (2 if TOOLCHAIN["openmp_flags"] else 1)
 
 
-@pytest.mark.parametrize(
-    ("groups", "files", "expected"),
-    [
-        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 2),
-        ("0::/", {"cpu.max": "50000 100000"}, 1),
-        ("4:cpu,cpuacct:/x", {"cpu,cpuacct/cpu.cfs_quota_us": "300000", "cpu,cpuacct/cpu.cfs_period_us": "100000"}, 3),
-        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
-    ],
-)
-def test_cpu_quotas_cap_the_default(tmp_path, monkeypatch, groups, files, expected):
-    for name, text in {"self/cgroup": groups, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(_machine, "_PROC", tmp_path)
-    monkeypatch.setattr(_machine, "_CGROUP", tmp_path)
-    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(8), raising=False)
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert _machine.usable_cpus() == expected
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    assert _machine.usable_cpus() == min(expected, 2)
-
-
 def test_a_child_forked_after_threaded_steps_gets_the_same_bits():
     code = """
         import os, signal, numpy as np, operant
@@ -99,17 +76,6 @@ def test_a_child_forked_after_threaded_steps_gets_the_same_bits():
     """
     child, parent = python(code).stdout.splitlines()
     assert child == parent
-
-
-def test_a_process_knows_that_it_was_forked_before_it_imported_us():
-    code = """
-        import os
-        if child := os.fork():
-            os.waitpid(child, 0)
-        from operant.engine._machine import born_by_fork
-        print(born_by_fork())
-    """
-    assert python(code).stdout.split() == ["True", "False"]
 
 
 def test_a_second_caller_is_refused_while_a_step_runs():

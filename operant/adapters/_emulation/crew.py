@@ -19,11 +19,11 @@ from typing import Any
 import numpy as np
 from gymnasium.vector.utils import CloudpickleWrapper
 
+from operant._utils.machine import usable_memory
 from operant.adapters._emulation.block import Block, Traits
 from operant.adapters._emulation.group import Group
 from operant.adapters._emulation.worker import MEMORY, NOTHING, Raised, encode, read_body, serve
 from operant.engine import BatchError, TooLargeError
-from operant.engine._machine import usable_memory
 
 EnvFn = Callable[[], Any]
 

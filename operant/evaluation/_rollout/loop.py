@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine._machine import usable_memory
+from operant._utils.machine import usable_memory
 from operant.evaluation._hooks import RunHooks, StepEvent, overridden
 from operant.evaluation._inference.action_queue import Planner, Prefetcher, Rows
 from operant.evaluation._options import RunOptions

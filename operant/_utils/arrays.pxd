@@ -1,0 +1,8 @@
+"""NumPy arrays as compiled code sees them. All of it is inline, so there is no module to import."""
+
+cimport numpy as cnp
+
+
+cdef inline void* address(array) except NULL:
+    """Where an array's first element is. The caller keeps the array alive."""
+    return cnp.PyArray_DATA(<cnp.ndarray?>array)

@@ -1,0 +1,26 @@
+"""SplitMix64 (Steele, Lea and Flood, 2014) on arrays. ``engine/operant_random.h`` has the same in C."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+
+
+def mix64(z: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The generator's output function, a bijection in which every bit affects every other."""
+    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return z ^ z >> np.uint64(31)
+
+
+def splitmix(seeds: NDArray[np.uint64], index: ArrayLike) -> NDArray[np.uint64]:
+    """Output number ``index``, from 0, of the generator with each seed. The two broadcast."""
+    counts = np.array(index, np.uint64, ndmin=1) + np.uint64(1)  # NumPy warns when a scalar wraps, but not an array
+    return mix64(seeds + counts * GOLDEN_GAMMA)
+
+
+def unit_floats(bits: NDArray[np.uint64]) -> NDArray[np.float64]:
+    """Uniform numbers in [0, 1), from random bits."""
+    return (bits >> np.uint64(11)) * 2.0**-53

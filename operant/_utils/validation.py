@@ -1,0 +1,218 @@
+"""Constraints on arguments, and the messages that refuse them.
+
+A constraint is declared once, as in ``Integer(1, 64)``. Its ``check`` returns the value in its plain
+form, or raises the caller's type of error with "NAME must be WANTED, but is VALUE".
+"""
+
+from __future__ import annotations
+
+import difflib
+import math
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+ErrorType: TypeAlias = type[Exception]
+
+INT64_MAX = 2**63 - 1
+
+
+def must_be(name: str, wanted: str, value: object) -> str:
+    """The message for a value that is not what was wanted."""
+    try:
+        shown = f"{value!r:.80}"
+    except ValueError:  # Python does not print an integer of thousands of digits
+        shown = "too large to show"
+    return f"{name} must be {wanted}, but is {shown}"
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> str:
+    """The message for a name that is not among ``known``, with the nearest one that is."""
+    by_lower = {choice.lower(): choice for choice in known}
+    nearest = difflib.get_close_matches(str(name)[:200].lower(), by_lower, n=1, cutoff=0.5)
+    hint = f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+    choices = f"The choices are {', '.join(by_lower.values())}." if by_lower else "There are none."
+    return f"unknown {what} {name!r:.200}.{hint} {choices}"
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+class Constraint(Generic[T]):
+    """The values that an argument may take."""
+
+    def check(self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None) -> T:
+        """``value`` in its plain form. ``type_error``, if given, is raised for a value of the wrong type."""
+        raise NotImplementedError
+
+
+class Integer(Constraint[int]):
+    """A Python or NumPy integer from ``low`` to ``high`` inclusive. A bool is not one."""
+
+    def __init__(self, low: int, high: int = INT64_MAX) -> None:
+        self.low, self.high = low, high
+
+    def check(self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None) -> int:
+        if not is_integer(value):
+            error = type_error or error
+        elif self.low <= (number := int(value)) <= self.high:
+            return number
+        raise error(must_be(name, f"an integer from {self.low:,} to {self.high:,}", value))
+
+
+class Real(Constraint[float]):
+    """A number from ``low`` to ``high`` inclusive, and never NaN."""
+
+    def __init__(
+        self, low: float = -math.inf, high: float = math.inf, *, positive: bool = False, finite: bool = True
+    ) -> None:
+        self.low, self.high, self.positive, self.finite = low, high, positive, finite
+
+    def check(self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None) -> float:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise (type_error or error)(must_be(name, self._wanted(), value))
+        try:
+            number = float(value)
+        except OverflowError:
+            number = -math.inf if value < 0 else math.inf
+        inside = self.low <= number <= self.high
+        if not inside or (self.positive and number <= 0) or (self.finite and math.isinf(number)):
+            raise error(must_be(name, self._wanted(), value))
+        return number
+
+    def check_array(self, values: NDArray[Any], name: str, error: ErrorType) -> None:
+        """Refuse an array, as ``real_array`` gives it, in which some element breaks the constraint."""
+        if self.finite:
+            check_elements(np.isfinite(values), values, name, "finite", error)
+        else:
+            check_elements(~np.isnan(values), values, name, "a number", error)
+        if self.positive:
+            check_elements(values > 0, values, name, "above 0", error)
+        if self.low > -math.inf:
+            check_elements(values >= self.low, values, name, f"at least {self.low}", error)
+        if self.high < math.inf:
+            check_elements(values <= self.high, values, name, f"at most {self.high}", error)
+
+    def _wanted(self) -> str:
+        limits = []  # one that is only the range of float32 goes without saying
+        if self.positive:
+            limits.append(" above 0")
+        elif self.low > -1e38:
+            limits.append(f" of at least {self.low:g}")
+        if self.high < 1e38:
+            limits.append(f" at most {self.high:g}")
+        return ("a finite number" if self.finite else "a number") + " and".join(limits)
+
+
+class Boolean(Constraint[bool]):
+    """A Python or NumPy bool."""
+
+    def check(self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None) -> bool:
+        if not isinstance(value, bool | np.bool_):
+            raise (type_error or error)(must_be(name, "True or False", value))
+        return bool(value)
+
+
+class Instance(Constraint[Any]):
+    """An instance of one of ``kinds``. The message lists their names, unless ``wanted`` says it better."""
+
+    def __init__(self, *kinds: type, wanted: str | None = None) -> None:
+        self.kinds, self.wanted = kinds, wanted
+
+    def check(self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None) -> Any:
+        if not isinstance(value, self.kinds):
+            names = " or ".join(kind.__name__ for kind in self.kinds)
+            wanted = self.wanted or f"{'an' if names[0] in 'AEIOaeio' else 'a'} {names}"
+            raise (type_error or error)(must_be(name, wanted, value))
+        return value
+
+
+class Choice(Constraint[T]):
+    """One of some strings, or a member of an enum of strings, given as itself or by its value.
+
+    Letter case counts only if ``exact``, and the characters in ``ignore`` never do.
+    """
+
+    def __init__(self, options: Iterable[T], *, ignore: str = "", exact: bool = False) -> None:
+        self._ignored, self._exact = str.maketrans("", "", ignore), exact
+        self._by_name = {str(option.value if isinstance(option, Enum) else option): option for option in options}
+        self._by_spelling = {self._spelling(name): option for name, option in self._by_name.items()}
+
+    def check(self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None) -> T:
+        text = value.value if isinstance(value, Enum) else value
+        if not isinstance(text, str):
+            error = type_error or error
+        elif (spelling := self._spelling(text)) in self._by_spelling:
+            return self._by_spelling[spelling]
+        raise error(unknown(name, value, self._by_name))
+
+    def _spelling(self, text: str) -> str:
+        return (text if self._exact else text.lower()).translate(self._ignored)
+
+
+class OrNone(Constraint[T | None]):
+    """``None``, or what another constraint allows."""
+
+    def __init__(self, constraint: Constraint[T]) -> None:
+        self.constraint = constraint
+
+    def check(self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None) -> T | None:
+        return None if value is None else self.constraint.check(value, name, error, type_error)
+
+
+def check_fields(
+    owner: object,
+    constraints: Mapping[str, Constraint[Any]],
+    error: ErrorType,
+    type_error: ErrorType | None = None,
+    prefix: str = "",
+) -> None:
+    """Check these attributes of ``owner``, which may be a frozen dataclass, and store their plain forms."""
+    for name, constraint in constraints.items():
+        object.__setattr__(owner, name, constraint.check(getattr(owner, name), prefix + name, error, type_error))
+
+
+def real_array(values: Any, name: str, error: ErrorType) -> NDArray[Any]:
+    """``values`` as an array of booleans, integers or floats, without a copy where it can."""
+    if hasattr(values, "detach"):  # a PyTorch tensor; NumPy knows neither gradients nor bfloat16
+        values = values.detach()
+        if values.is_floating_point() and values.element_size() < 4:
+            values = values.float()
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise error(f"{name} must have a value in every place, but some are masked")
+    try:
+        exported = hasattr(values, "__dlpack__") and not hasattr(values, "__array__")
+        array = np.from_dlpack(values) if exported else np.asarray(values)
+        if array.dtype == object:
+            array = np.array(array.tolist())
+    except (TypeError, ValueError, RuntimeError, BufferError) as cause:
+        raise error(f"{name} must be a regular array of numbers on the CPU: {cause}") from cause
+    if array.dtype.kind not in "biuf":
+        for place, value in np.ndenumerate(np.asarray(values, dtype=object)):
+            if np.asarray(value).dtype.kind not in "biuf":
+                raise error(f"{name}{subscript(place)} is {value!r:.80}, but must be a number of 64 bits or fewer")
+        raise error(f"{name} must hold real numbers, but has dtype {array.dtype}")
+    return array
+
+
+def check_elements(good: NDArray[np.bool_], values: NDArray[Any], name: str, wanted: str, error: ErrorType) -> None:
+    """Refuse the first element of ``values`` that is not ``good``."""
+    if not good.all():
+        place = first(~good)
+        raise error(f"{name}{subscript(place)} is {values[place]!s}, but must be {wanted}")
+
+
+def first(flags: NDArray[np.bool_]) -> tuple[int, ...]:
+    """Where the first true flag is."""
+    return tuple(map(int, np.unravel_index(np.argmax(flags), flags.shape)))
+
+
+def subscript(place: Sequence[Any]) -> str:
+    """An index as it is written after an array's name."""
+    return f"[{', '.join(map(str, place))}]" if len(place) else ""
