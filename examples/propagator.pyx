@@ -52,6 +52,6 @@ cdef void carry(Tick* tick, const float* speed, Stencil before, Stencil after) n
     cdef Py_ssize_t start = 0, stop = tick.cells
     before.sum(u, behind)
     after.sum(u, ahead)
-    for c in range(start, stop):  # the compiler vectorizes this loop
+    for c in range(start, stop):  # operant: independent
         step = speed[2 * c] * dt
         out[c] += maximum(step, ZERO) * (behind[c] - u[c]) + maximum(-step, ZERO) * (ahead[c] - u[c])

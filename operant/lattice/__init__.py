@@ -1,13 +1,20 @@
 """Worlds of fields on a lattice: diffusing heat, scent or resources, with agents among them."""
 
+from operant._utils.modules import publish
 from operant.engine import Pool, Reason, Receipt, SetField, SetFields
 from operant.lattice import tasks  # noqa: F401  (registers them)
-from operant.lattice._lattice import Lattice
-from operant.lattice._logfile import ReplayError
-from operant.lattice._pointwise import AgentEmission, IdentityCopy, NoiseInjection, ResourceField
-from operant.lattice._python import PythonPropagator
-from operant.lattice._spatial import FlowField, GradientCompute, MorphologicalOp, ScalarDiffusion, WavePropagation
-from operant.lattice._task import LatticeTask
+from operant.lattice._descriptions.lattice import Lattice
+from operant.lattice._descriptions.task import LatticeTask
+from operant.lattice._propagators.pointwise import AgentEmission, IdentityCopy, NoiseInjection, ResourceField
+from operant.lattice._propagators.python import PythonPropagator
+from operant.lattice._propagators.spatial import (
+    FlowField,
+    GradientCompute,
+    MorphologicalOp,
+    ScalarDiffusion,
+    WavePropagation,
+)
+from operant.lattice._replay.logfile import ReplayError
 from operant.lattice.agents import Agent, Reward
 from operant.lattice.drawing import draw
 from operant.lattice.fields import Field
@@ -59,3 +66,5 @@ __all__ = [
     "draw",
     "verify_replay",
 ]
+
+publish(__name__, globals(), __all__)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from operant.engine import ConfigError, ObsEntry, ObsSpec
 from operant.engine.arguments import whole_number
 from operant.lattice._checks import FieldKey, field_key, flag, number, pairs, points
-from operant.lattice._lattice import Lattice
-from operant.lattice._wiring import field_id
+from operant.lattice._descriptions.lattice import Lattice
+from operant.lattice._runtime.wiring import field_id
 
 MOST_MOVES = 1024
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from operant.engine import ConfigError
-from operant.lattice._wiring import declared_uses
+from operant.lattice._runtime.wiring import declared_uses
 
 
 cdef copied(value):

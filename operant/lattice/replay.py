@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike, NDArray
 from operant._version import __version__
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, SetFields, StepError
 from operant.engine.arguments import is_integer, real_array, whole_number
-from operant.lattice._digest import describe, digest
-from operant.lattice._lattice import Lattice
-from operant.lattice._logfile import Frame, Reader, ReplayError, frame_bytes, header_bytes
-from operant.lattice._stored import rebuilt, stored
-from operant.lattice._world import LatticeWorlds
+from operant.lattice._descriptions.lattice import Lattice
+from operant.lattice._replay.logfile import Frame, Reader, ReplayError, frame_bytes, header_bytes
+from operant.lattice._replay.stored import rebuilt, stored
+from operant.lattice._runtime.digest import describe, digest
+from operant.lattice._runtime.lattice_kernel import LatticeWorlds
 
 File = str | os.PathLike[str] | IO[bytes]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from operant.engine import ConfigError
 from operant.lattice._checks import listed, number, points
-from operant.lattice._sweeps import TERMS_PER_SWEEP, plan_sweeps
+from operant.lattice._runtime.sweeps import TERMS_PER_SWEEP, plan_sweeps
 from operant.lattice.spaces import Square4
 
 
@@ -18,7 +18,7 @@ cdef inline void sweep(const Loop* loop, const float* u, float* out, int terms, 
     cdef float total, x, base
     cdef unsigned int mask
     cdef int k
-    for c in range(start, stop):
+    for c in range(start, stop):  # operant: independent
         mask, total, base = own.masks[c - start], out[c], u[c]
         total = total if own.continues else 0
         base = base if relative else 0

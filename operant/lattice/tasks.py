@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from operant.engine import ObsEntry
-from operant.lattice._lattice import Lattice
-from operant.lattice._pointwise import IdentityCopy
-from operant.lattice._spatial import ScalarDiffusion
-from operant.lattice._task import LatticeTask
+from operant.lattice._descriptions.lattice import Lattice
+from operant.lattice._descriptions.task import LatticeTask
+from operant.lattice._propagators.pointwise import IdentityCopy
+from operant.lattice._propagators.spatial import ScalarDiffusion
 from operant.lattice.agents import Agent, Reward
 from operant.lattice.fields import Field
 from operant.lattice.regions import AgentDisk

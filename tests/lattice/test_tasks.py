@@ -23,7 +23,6 @@ from operant.lattice import (
     Ring1D,
     ScalarDiffusion,
     SetField,
-    _task,
     tasks,
 )
 
@@ -172,7 +171,7 @@ WARM = Lattice(Line1D(9), [Field("u"), Field("me", "Sparse")], [ScalarDiffusion(
 
 def test_a_warm_up_that_never_differs_is_paid_for_once(monkeypatch):
     steps, step_all = [], BatchedEngine.step_all
-    monkeypatch.setattr(_task.BatchedEngine, "step_all", lambda *given: steps.append(step_all(*given)))
+    monkeypatch.setattr(BatchedEngine, "step_all", lambda *given: steps.append(step_all(*given)))
     task = LatticeTask(WARM, [Agent("me")], warmup=7)
     for _ in range(2):
         operant.make(task, 50).reset()

@@ -364,8 +364,8 @@ def test_no_misuse_crashes_the_interpreter():
         import contextlib, copy, numpy as np, operant
         from operant.engine.commands import CommandQueue
         from operant.lattice import *
-        from operant.lattice._game import LatticeGame
-        from operant.lattice._world import LatticeWorlds
+        from operant.lattice._runtime.agent_kernel import LatticeGame
+        from operant.lattice._runtime.lattice_kernel import LatticeWorlds
         from operant.lattice.stencil import Grid, Stencil
 
         room = Lattice(Square4(4, 4), [Field("u")], [ScalarDiffusion(0, 0, 1, sources=[(15, 1)])])

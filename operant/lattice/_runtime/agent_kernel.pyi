@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
-from operant.lattice._lattice import Lattice
-from operant.lattice._world import LatticeWorlds
+from operant.lattice._descriptions.lattice import Lattice
+from operant.lattice._runtime.lattice_kernel import LatticeWorlds
 from operant.lattice.agents import Rules
 
 class LatticeGame(LatticeWorlds):

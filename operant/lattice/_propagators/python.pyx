@@ -10,7 +10,7 @@ from operant.lattice.stencil cimport Grid
 import numpy as np
 
 from operant.engine import ConfigError
-from operant.lattice._wiring import declared_uses
+from operant.lattice._runtime.wiring import declared_uses
 
 
 cdef list copies(const float** fields, list sizes):

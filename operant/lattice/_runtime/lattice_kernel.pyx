@@ -13,8 +13,8 @@ import numpy as np
 
 from operant.engine import ConfigError
 from operant.engine.geometry import Geometry
-from operant.lattice._digest import batch_digest
-from operant.lattice._program import plan_tick, whole_vectors
+from operant.lattice._runtime.digest import batch_digest
+from operant.lattice._runtime.program import plan_tick, whole_vectors
 
 cdef enum:
     SAVE
@@ -129,7 +129,7 @@ cdef class LatticeWorlds(Kernel):
             if columns[k].initial != NULL:
                 memcpy(values, columns[k].initial, stop * sizeof(float))
             else:
-                for c in range(start, stop):
+                for c in range(start, stop):  # operant: independent
                     values[c] = fill
 
     cdef void begin(self, Py_ssize_t i, Tick* tick) noexcept nogil:

@@ -6,7 +6,7 @@ from gymnasium import Space
 from operant.engine.commands import CommandQueue
 from operant.engine.geometry import Geometry
 from operant.engine.kernel import Kernel
-from operant.lattice._lattice import Lattice
+from operant.lattice._descriptions.lattice import Lattice
 
 class LatticeWorlds(Kernel):
     def __init__(

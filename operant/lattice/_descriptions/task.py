@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, Kernel, WorldConfig
 from operant.engine.arguments import real_array, time_limit, whole_number
 from operant.lattice._checks import flag, instances, refuse_params
-from operant.lattice._game import LatticeGame
-from operant.lattice._lattice import Lattice, check_alike
+from operant.lattice._descriptions.lattice import Lattice, check_alike
+from operant.lattice._runtime.agent_kernel import LatticeGame
 from operant.lattice.agents import Agent, Rules
 from operant.lattice.drawing import draw
 

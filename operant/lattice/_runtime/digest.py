@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.lattice._wiring import field_id
+from operant.lattice._propagators.python import PythonPropagator
+from operant.lattice._runtime.wiring import field_id
 from operant.lattice.spaces import Space
 
 if TYPE_CHECKING:
-    from operant.lattice._lattice import Lattice
+    from operant.lattice._descriptions.lattice import Lattice
     from operant.lattice.propagator import Propagator
 
 _CONSTANTS: tuple[type, ...] = (bool, int, float, str, bytes, tuple, np.generic, np.ndarray, types.FunctionType)
@@ -82,13 +83,15 @@ def _space(space: Space) -> dict[str, Any]:
 
 def _propagator(propagator: Propagator, lattice: Lattice, with_code: bool) -> dict[str, Any]:
     kind, settings = type(propagator), {str(key): value for key, value in propagator.settings.items()}
-    if kind.__module__ in ("operant.lattice._spatial", "operant.lattice._pointwise"):
+    if kind.__module__ in ("operant.lattice._propagators.spatial", "operant.lattice._propagators.pointwise"):
         for key, value in settings.items():
             if key.endswith("field") and value is not None:
                 settings[key] = field_id(lattice.fields, value, propagator.name)
         return {"type": kind.__name__, "settings": settings}
     # The name of a module that operant.load compiled holds a digest of its source.
     name = f"{kind.__module__}.{kind.__qualname__}" if with_code else f"custom {kind.__name__}"
+    if with_code and kind is PythonPropagator:
+        name = "operant.lattice._python.PythonPropagator"  # as stored logs spell it
     return {"type": name, "settings": {key: _plain(value, with_code) for key, value in settings.items()}}
 
 

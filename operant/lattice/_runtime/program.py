@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from operant.lattice._wiring import wire
+from operant.lattice._runtime.wiring import wire
 from operant.lattice.fields import Field
 from operant.lattice.propagator import Propagator
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from operant.engine import ConfigError
-from operant.lattice import _pointwise, _spatial, spaces
-from operant.lattice._digest import describe
-from operant.lattice._lattice import Lattice
+from operant.lattice import spaces
+from operant.lattice._descriptions.lattice import Lattice
+from operant.lattice._propagators import pointwise, spatial
+from operant.lattice._runtime.digest import describe
 from operant.lattice.fields import Field
 from operant.lattice.propagator import Propagator
 
@@ -26,7 +27,7 @@ _SPACES: dict[str, Any] = {
 }
 _PROPAGATORS: dict[str, Any] = {
     name: kind
-    for module in (_pointwise, _spatial)
+    for module in (pointwise, spatial)
     for name, kind in vars(module).items()
     if isinstance(kind, type) and issubclass(kind, Propagator)
 }

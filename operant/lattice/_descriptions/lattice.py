@@ -10,8 +10,8 @@ from typing import Any
 from operant.engine import ConfigError, Kernel
 from operant.engine.arguments import whole_number
 from operant.lattice._checks import instances, number, refuse_params
-from operant.lattice._wiring import MOST_FIELDS, wire
-from operant.lattice._world import LatticeWorlds
+from operant.lattice._runtime.lattice_kernel import LatticeWorlds
+from operant.lattice._runtime.wiring import MOST_FIELDS, wire
 from operant.lattice.fields import Field
 from operant.lattice.propagator import Propagator
 from operant.lattice.spaces import Space

@@ -48,7 +48,7 @@ cdef class AgentEmission(Propagator):
         cdef float amount = self.amount, old
         cdef bint adds = self.adds
         cdef Py_ssize_t start = 0, stop = tick.cells
-        for c in range(start, stop):
+        for c in range(start, stop):  # operant: independent
             old = emission[c]
             emission[c] = (old if adds else ZERO) + (amount if presence[c] != 0 else ZERO)
 
@@ -83,7 +83,7 @@ cdef class ResourceField(Propagator):
         cdef float bite = self.bite, growth = self.growth, most = self.most, x, gain
         cdef bint saturates = self.saturates
         cdef Py_ssize_t start = 0, stop = tick.cells
-        for c in range(start, stop):
+        for c in range(start, stop):  # operant: independent
             x, gain = stock[c] - (bite if presence[c] != 0 else ZERO), growth
             if saturates:
                 gain = growth * x * (ONE - x / most)
@@ -141,15 +141,15 @@ cdef class NoiseInjection(Propagator):
         cdef float size = self.size, radius, old, new
         cdef Py_ssize_t start = 0, stop = self.values
         if self.kind == GAUSSIAN:  # Box and Muller's transform, from two parts of one hash
-            for k in range(start, stop):
+            for k in range(start, stop):  # operant: independent
                 bits = hash_bits(key, k)
                 radius = sqrt(MINUS_TWO * log((<float><int>(bits >> 33) + HALF) * PER_31_BITS))
                 u[k] += size * (radius * cos(TURN * PER_24_BITS * <float><int>(bits & 0xffffff)))
         elif self.kind == UNIFORM:
-            for k in range(start, stop):
+            for k in range(start, stop):  # operant: independent
                 u[k] += size * (<float><int>(hash_bits(key, k) >> 40) * PER_23_BITS - ONE)
         else:
-            for k in range(start, stop):
+            for k in range(start, stop):  # operant: independent
                 bits = hash_bits(key, k)
                 old, new = u[k], <float><int>(bits & 1)
                 u[k] = new if bits >> 1 < chance else old

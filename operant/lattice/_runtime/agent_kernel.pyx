@@ -3,7 +3,7 @@
 from libc.stdlib cimport abs
 
 from operant.engine.commands cimport Write
-from operant.lattice._world cimport LatticeWorlds
+from operant.lattice._runtime.lattice_kernel cimport LatticeWorlds
 from operant.lattice.propagator cimport Tick
 
 from dataclasses import replace

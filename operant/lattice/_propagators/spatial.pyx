@@ -38,7 +38,7 @@ cdef class Gradient:
         cdef float x, y, scale, length
         self.first.sum(u, first)
         self.second.sum(u, second)
-        for c in range(start, stop):
+        for c in range(start, stop):  # operant: independent
             x, y = sign * first[c] / maximum(first_count[c], ONE), sign * second[c] / maximum(second_count[c], ONE)
             if unit:
                 scale = SHRINK if maximum(fabs(x), fabs(y)) > HUGE else ONE
@@ -137,7 +137,7 @@ cdef class ScalarDiffusion(Propagator):
         cdef float rate = self.rate, keep = self.keep, factor = self.factor, low = self.low, high = self.high
         cdef Py_ssize_t k, start = 0, stop = tick.cells
         self.neighbours.sum(u, total)
-        for c in range(start, stop):
+        for c in range(start, stop):  # operant: independent
             out[c] = clip(((keep - rate * count[c]) * u[c] + rate * total[c]) * factor, low, high)
         for k in range(self.source_ranks.shape[0]):
             out[self.source_ranks[k]] = clip(self.source_values[k], low, high)
@@ -222,16 +222,16 @@ cdef class MorphologicalOp(Propagator):
         cdef float level = self.level, above = self.above, below = ONE - self.above, now
         cdef Py_ssize_t start = 0, stop = tick.cells
         cdef int hops = self.hops, grew = True
-        for c in range(start, stop):
+        for c in range(start, stop):  # operant: independent
             reached[c] = above if u[c] > level else below
         while hops and grew:
             hops, grew = hops - 1, False
             self.neighbours.sum(reached, total)
-            for c in range(start, stop):
+            for c in range(start, stop):  # operant: independent
                 now = ONE if reached[c] + total[c] > 0 else ZERO
                 grew |= now != reached[c]
                 reached[c] = now
-        for c in range(start, stop):
+        for c in range(start, stop):  # operant: independent
             out[c] = above if reached[c] > 0 else below
 
 
@@ -277,7 +277,7 @@ cdef class WavePropagation(Propagator):
         cdef float stiffness = self.stiffness, friction = self.friction, dt = tick.dt, mean, velocity
         cdef Py_ssize_t start = 0, stop = tick.cells
         self.neighbours.sum(u, total)
-        for c in range(start, stop):
+        for c in range(start, stop):  # operant: independent
             mean = (total[c] if count[c] > 0 else u[c]) / maximum(count[c], ONE)
             velocity = v[c] + (stiffness * (mean - u[c]) - friction * v[c]) * dt
             new_u[c], new_v[c] = u[c] + velocity * dt, velocity

@@ -1,0 +1,1 @@
+"""The file format of replay logs."""
