@@ -1,8 +1,8 @@
 """The names that ``operant.orbital`` gives."""
 
-from operant.orbital._adapters import GymnasiumAdapter, PettingZooAdapter
-from operant.orbital._belief import KFBelief, KFBeliefUpdater, KFFromTruthInitializer, KFUniformDefaultInitializer
-from operant.orbital._builders import (
+from operant.orbital._api.adapters import GymnasiumAdapter, PettingZooAdapter
+from operant.orbital._api.belief import KFBelief, KFBeliefUpdater, KFFromTruthInitializer, KFUniformDefaultInitializer
+from operant.orbital._api.builders import (
     make_game,
     make_get_off_my_lawn,
     make_lady_bandit_guard,
@@ -10,26 +10,10 @@ from operant.orbital._builders import (
     make_pursuit_evasion,
     make_sun_blocking,
 )
-from operant.orbital._config import ScenarioConfig
-from operant.orbital._env import OrbitalGymEnv, SingleAgentView
-from operant.orbital._frames import (
-    DynamicsKey,
-    Frame,
-    ReferenceOrbitState,
-    StateComponentKey,
-    VehicleParamsSpec,
-    hcw_transition,
-)
-from operant.orbital._games import (
-    GetOffMyLawn,
-    LadyBanditGuard,
-    NoGame,
-    ObservationBlocking,
-    PursuitEvasion,
-    SunBlocking,
-)
-from operant.orbital._metrics import EpisodeMetrics, Outcome, lbg_episode_metrics, pe_episode_metrics
-from operant.orbital._observations import (
+from operant.orbital._api.config import ScenarioConfig
+from operant.orbital._api.env import OrbitalGymEnv, SingleAgentView
+from operant.orbital._api.metrics import EpisodeMetrics, Outcome, lbg_episode_metrics, pe_episode_metrics
+from operant.orbital._api.observations import (
     CompositeObservation,
     FullObservation,
     OnboardGPSObservation,
@@ -37,8 +21,40 @@ from operant.orbital._observations import (
     flatten_observations,
     flatten_observations_per_agent,
 )
-from operant.orbital._records import Actions, BySide, EnvState, Observation, Side, SideOutput, StepOutput, Trajectory
-from operant.orbital._sampling import (
+from operant.orbital._api.terminations import (
+    AnyOfTermination,
+    LbgEventTermination,
+    MaxDistanceTermination,
+    MaxStepsOnly,
+)
+from operant.orbital._render.scene import RolloutScene, render_frame, save_animation
+from operant.orbital._scenario.frames import (
+    DynamicsKey,
+    Frame,
+    ReferenceOrbitState,
+    StateComponentKey,
+    VehicleParamsSpec,
+    hcw_transition,
+)
+from operant.orbital._scenario.games import (
+    GetOffMyLawn,
+    LadyBanditGuard,
+    NoGame,
+    ObservationBlocking,
+    PursuitEvasion,
+    SunBlocking,
+)
+from operant.orbital._scenario.records import (
+    Actions,
+    BySide,
+    EnvState,
+    Observation,
+    Side,
+    SideOutput,
+    StepOutput,
+    Trajectory,
+)
+from operant.orbital._scenario.sampling import (
     ConstantMass,
     ICSpec,
     MaxRange,
@@ -47,9 +63,7 @@ from operant.orbital._sampling import (
     RelativeKeplerian,
     UniformMass,
 )
-from operant.orbital._scene import RolloutScene, render_frame, save_animation
-from operant.orbital._terminations import AnyOfTermination, LbgEventTermination, MaxDistanceTermination, MaxStepsOnly
-from operant.orbital._tree import tree_map
+from operant.orbital._scenario.tree import tree_map
 
 __all__ = [
     "Actions",

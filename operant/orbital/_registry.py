@@ -12,7 +12,7 @@ GAMES = "pursuit_evasion", "lady_bandit_guard", "get_off_my_lawn", "sun_blocking
 
 
 def builder_of(key: str) -> Any:
-    from operant.orbital import _builders
+    from operant.orbital._api import builders as _builders
 
     return getattr(_builders, f"make_{key}")
 

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 
 from operant.engine import ArgumentError, ConfigError
-from operant.orbital import _pilots
-from operant.orbital._calling import SALT, Seeds, native
-from operant.orbital._checks import Array, Batch, Rule, lead, number, require, require_function, shaped
-from operant.orbital._frames import hcw_transition
-from operant.orbital._kalman import product, solve
-from operant.orbital._policy import Cockpit, Scripted, act, first_state, flat_view, from_rows
-from operant.orbital._records import Command
-from operant.orbital._stages import Stage
-from operant.orbital._tree import Record
+from operant.orbital._kernels.calling import SALT, Seeds, native
+from operant.orbital._kernels.scripted import Cockpit, Scripted, act, first_state, flat_view, from_rows
+from operant.orbital._physics import controllers as _pilots
+from operant.orbital._physics.kalman import product, solve
+from operant.orbital._physics.stages import Stage
+from operant.orbital._scenario.checks import Array, Batch, Rule, lead, number, require, require_function, shaped
+from operant.orbital._scenario.frames import hcw_transition
+from operant.orbital._scenario.records import Command
+from operant.orbital._scenario.tree import Record
 
 __all__ = [
     "GlideslopeIntercept",

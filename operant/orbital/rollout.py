@@ -8,17 +8,17 @@ import numpy as np
 
 from operant.engine import ArgumentError
 from operant.engine.arguments import whole_number
-from operant.orbital import _orbits
-from operant.orbital._calling import Purpose, Seeds, batch_of, call
-from operant.orbital._checks import Array, Batch, require, require_function
-from operant.orbital._copying import copied
-from operant.orbital._env import OrbitalGymEnv, SingleAgentView, batch_of_call
-from operant.orbital._frames import Frame
-from operant.orbital._observations import observe
-from operant.orbital._policy import seated
-from operant.orbital._recorder import Recorder, checked_state
-from operant.orbital._records import SIDES, BySide, EnvState, Side, Trajectory
-from operant.orbital._tree import row_of, select, stack_in_time, tree_map
+from operant.orbital._api.env import OrbitalGymEnv, SingleAgentView, batch_of_call
+from operant.orbital._api.observations import observe
+from operant.orbital._kernels.calling import Purpose, Seeds, batch_of, call
+from operant.orbital._kernels.copying import copied
+from operant.orbital._kernels.recorder import Recorder, checked_state
+from operant.orbital._kernels.scripted import seated
+from operant.orbital._physics import orbits as _orbits
+from operant.orbital._scenario.checks import Array, Batch, require, require_function
+from operant.orbital._scenario.frames import Frame
+from operant.orbital._scenario.records import SIDES, BySide, EnvState, Side, Trajectory
+from operant.orbital._scenario.tree import row_of, select, stack_in_time, tree_map
 
 __all__ = ["Trajectory", "belief_rollout", "episode_mask", "rollout", "rollout_single_agent"]
 

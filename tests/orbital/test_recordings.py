@@ -13,7 +13,7 @@ from orbital.scenarios import SIDES, commands, row
 import operant
 from operant import orbital
 from operant.orbital import OrbitalGymEnv, ReferenceOrbitState, policies, tree_map
-from operant.orbital._blocking import blocked_point
+from operant.orbital._physics.blocking import blocked_point
 from operant.orbital.rollout import episode_mask, rollout
 
 FOLDER = Path(__file__).with_name("recordings")

@@ -8,7 +8,7 @@ from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 from operant import orbital
-from operant.orbital._blocking import blocked_point
+from operant.orbital._physics.blocking import blocked_point
 
 MU, MU_KEPLER, EARTH_RADIUS, J2, G0 = 3.986004418e14, 3.986004415e14, 6378136.3, 0.0010826358191967, 9.80665
 

@@ -1,0 +1,110 @@
+"""The functional interface: the caller holds the state, and a step changes nothing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from operant.engine import ArgumentError
+from operant.orbital._api.config import ScenarioConfig
+from operant.orbital._api.observations import flatten_observations
+from operant.orbital._kernels.calling import Purpose, batch_of
+from operant.orbital._kernels.functional import borrow
+from operant.orbital._kernels.scripted import act, first_state, seated
+from operant.orbital._scenario.checks import Array, Batch, require
+from operant.orbital._scenario.records import SIDES, Actions, BySide, EnvState, SideOutput, StepOutput, batch_of_state
+
+
+def batch_of_call(seed: Any, state: Any, name: str = "state") -> Batch:
+    """The batch that a sequence of seeds, or else the state, asks for."""
+    if type(seed) is int and type(state) is EnvState and isinstance(state.t, float):
+        return None
+    seeds, worlds = batch_of(seed), batch_of_state(state, name)
+    if seeds and worlds and seeds != worlds:
+        raise ArgumentError(f"there must be one seed for each of the {name}'s {worlds} worlds, but there are {seeds}")
+    return seeds or worlds
+
+
+class OrbitalGymEnv:
+    """Both sides of a scenario, as pure functions of a state.
+
+    A ``seed`` is an integer. A sequence of them adds a leading batch axis to every array, and each row is
+    then what its seed alone gives. A state or command without that axis holds for every world.
+
+    Attributes
+    ----------
+    config : ScenarioConfig
+    layout : StateLayout
+    mean_motion : float
+    guard_command_cls, bandit_command_cls : type
+        ``cls(dv=...)`` makes a command, and ``cls.zeros(n)`` one that does nothing.
+    """
+
+    def __init__(self, config: ScenarioConfig) -> None:
+        require(config, (ScenarioConfig,), "config")
+        self.config, self.layout, self.mean_motion = config, config.layout, config.mean_motion
+        self.guard_command_cls = self.bandit_command_cls = config.command_cls
+
+    def reset(self, seed: Any) -> tuple[EnvState, BySide[SideOutput]]:
+        """Draw a start, and return it with what each side sees."""
+        with borrow(self.config, batch_of(seed)) as bench:
+            return bench.reset(seed)
+
+    def reset_from_state(self, state: EnvState, seed: Any) -> tuple[EnvState, BySide[SideOutput]]:
+        """As ``reset``, from these fleets and this reference orbit. Under inertial dynamics ``eci`` counts."""
+        with borrow(self.config, batch_of_call(seed, state)) as bench:
+            return bench.reset(seed, state)
+
+    def step(self, seed: Any, state: EnvState, actions: Actions) -> StepOutput:
+        """One step, which neither resets nor stops at an episode's end. The seed drives only sensor noise."""
+        with borrow(self.config, batch_of_call(seed, state)) as bench:
+            return bench.step(seed, state, actions)
+
+    def __repr__(self) -> str:
+        config = self.config
+        return f"<OrbitalGymEnv: {type(config.game).__name__}, {config.n_guards} against {config.n_bandits}>"
+
+
+class SingleAgentView:
+    """The config's controlled side, against the other side's policy. Seeds are as in ``OrbitalGymEnv``.
+
+    Attributes
+    ----------
+    env : OrbitalGymEnv
+    config : ScenarioConfig
+    controlled_side, opponent_side : Side
+    opponent_policy : policy
+        With its ``n_vehicles`` and ``command_cls`` filled in.
+    """
+
+    def __init__(self, env: OrbitalGymEnv) -> None:
+        require(env, (OrbitalGymEnv,), "env")
+        self.env, self.config = env, env.config
+        self.controlled_side = env.config.controlled_side
+        self.opponent_side = other = self.controlled_side.opposite()
+        self.opponent_policy = seated(env.config._of(other, "policy"), env.config, other)
+
+    def reset(self, seed: Any) -> tuple[EnvState, Array, Any]:
+        """The state, the controlled side's flat observation and the opponent's policy state."""
+        state, outputs = self.env.reset(seed)
+        observation = flatten_observations(outputs.get(self.controlled_side).obs)
+        return state, observation, first_state(self.opponent_policy, batch_of(seed))
+
+    def step(
+        self, seed: Any, state: EnvState, controlled_action: Any, opp_policy_state: Any
+    ) -> tuple[EnvState, Array, Any, Any, Any, dict[str, Any]]:
+        """The next state, flat observation, reward, done, the opponent's policy state and info."""
+        config, other, batch = self.config, self.opponent_side, batch_of_call(seed, state)
+        with borrow(config, batch) as bench:
+            state, channels = bench.look(seed, state, other)
+            inputs = (
+                opp_policy_state,
+                flatten_observations(channels),
+                bench.kernel._seeds(Purpose.POLICY, other),
+                state.t,
+            )
+            shape = config.n_vehicles.get(other), config.command_cls.width
+            dv, opp_policy_state = act(self.opponent_policy, batch, inputs, shape, f"{other}_policy")
+            commands = SIDES.map(lambda side: config.command_cls(dv) if side is other else controlled_action)
+            result = bench.step(seed, state, Actions(commands))
+        own = result.outputs.get(self.controlled_side)
+        return result.state, flatten_observations(own.obs), own.reward, own.done, opp_policy_state, result.info

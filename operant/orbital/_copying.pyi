@@ -1,8 +1,0 @@
-from typing import TypeVar
-
-from operant.orbital._tree import Record
-
-_Tree = TypeVar("_Tree")
-
-def copied(template: _Tree) -> _Tree: ...
-def filled(template: Record, given: object) -> bool: ...

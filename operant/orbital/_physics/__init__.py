@@ -1,0 +1,1 @@
+"""Orbital mechanics and the compiled stages of a step. They work on arrays, and know nothing of configs."""

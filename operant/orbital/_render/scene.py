@@ -1,0 +1,172 @@
+"""Draws a trajectory with Matplotlib, which is imported only when something is drawn."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from operant.engine import ArgumentError, ConfigError
+from operant.engine.arguments import whole_number
+from operant.engine.errors import unknown
+from operant.orbital._api.config import ScenarioConfig
+from operant.orbital._physics import orbits as _orbits
+from operant.orbital._render.picture import COLOURS, LADY
+from operant.orbital._scenario.checks import Array, Checked, Rule, number, require
+from operant.orbital._scenario.records import SIDES, BySide, Side, Trajectory
+from operant.orbital.rollout import episode_mask
+
+_MODES = ("auto", "2d", "3d")
+_VIDEOS = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm")
+_LABELS = ("radial (m)", "along-track (m)", "normal (m)")
+
+
+@dataclass(frozen=True, eq=False)
+class RolloutScene(Checked):
+    """One episode, seen from the lady. Frame k shows the state before step k, and that step's burn.
+
+    Parameters
+    ----------
+    traj : Trajectory
+        Without a batch axis: take one episode with ``tree_map(lambda a: a[i], traj)``.
+    cfg : ScenarioConfig, optional
+    dt : float, optional
+        Seconds between frames, for the title. By default it shows the trajectory's own clock.
+    mode : "2d", "3d" or "auto"
+        ``"auto"`` is 2d for planar dynamics.
+    thrust_max_fraction : float
+        The part of the scene's width that the longest thrust arrow spans.
+    axis_limit : float, optional
+        Metres from the lady to the edge. By default the episode just fits.
+    elev, azim : float
+        The 3d camera, in degrees.
+
+    Attributes
+    ----------
+    n_frames : int
+        One for each row of the trajectory, and one for its final state.
+    """
+
+    traj: Trajectory = field(repr=False)
+    cfg: ScenarioConfig | None = field(default=None, repr=False)
+    dt: float | None = number(None, positive=True, optional=True)
+    mode: str = "auto"
+    show_trail: bool = True
+    show_thrust: bool = False
+    thrust_max_fraction: float = number(0.05, positive=True)
+    show_reference_marker: bool = True
+    axis_limit: float = number(None, positive=True, optional=True)
+    title_prefix: str = ""
+    elev: float = number(25.0)
+    azim: float = number(-60.0)
+    n_frames: int = field(init=False)
+    _paths: BySide[Array] = field(init=False, repr=False)  # each (frame, vehicle, 3), as are the arrows
+    _arrows: BySide[Array] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.traj, (Trajectory,), "traj")
+        require(self.cfg, (ScenarioConfig, type(None)), "cfg")
+        if np.ndim(self.traj.episode_done) != 1:
+            raise ConfigError(
+                f"a scene shows one episode, but traj.episode_done has shape {np.shape(self.traj.episode_done)}. "
+                "Take one with tree_map(lambda a: a[i], traj)."
+            )
+        if self.mode not in _MODES:
+            raise ConfigError(unknown("mode", self.mode, _MODES))
+        if self.mode == "auto":
+            self._set("mode", "2d" if hasattr(self.traj.env_state.guards, "rt") else "3d")
+        self._set("n_frames", len(self.traj.episode_done) + 1)
+        self._set("_paths", SIDES.map(self._path))
+        shown = np.concatenate([self._paths.guard, self._paths.bandit], axis=1)[..., : int(self.mode[0])]
+        self._set("axis_limit", self.axis_limit or 1.1 * np.abs(shown).max(initial=1, where=np.isfinite(shown)))
+        burns = SIDES.map(self._burns)
+        longest = max(np.linalg.norm(dv[..., : int(self.mode[0])], axis=-1).max() for _, dv in burns.items())
+        scale = 2 * self.axis_limit * self.thrust_max_fraction / longest if longest else 0
+        self._set("_arrows", burns.map(lambda dv: scale * dv))
+
+    def _path(self, side: Side) -> Array:
+        rows = np.concatenate([self.traj.env_state.fleet(side).relative, [self.traj.final_state.fleet(side).relative]])
+        half = rows.shape[-1] // 2
+        return np.pad(rows[..., :half], [(0, 0), (0, 0), (0, 3 - half)])
+
+    def _burns(self, side: Side) -> Array:
+        dv, states = np.array(self.traj.applied_dv.get(side), float, order="C"), self.traj.env_state
+        if self.cfg.truth_dynamics.frame == "eci" if self.cfg else hasattr(states.fleet(side), "eci"):
+            position, velocity = (np.array(rows, float, order="C") for rows in vars(states.reference_orbit).values())
+            if not position.shape == velocity.shape == (len(dv), 3) == (len(dv), dv.shape[-1]):
+                raise ConfigError(f"traj must have a reference orbit for each of its {len(dv)} rows of applied_dv")
+            dv = _orbits.turned_to_rtn(position, velocity, dv)
+        return np.pad(dv, [(0, 1), (0, 0), (0, 0)])
+
+
+def render_frame(scene: RolloutScene, ax: Any, frame: int) -> None:
+    """Clear Matplotlib axes and draw one frame. A 3d scene needs axes made with ``projection="3d"``."""
+    require(scene, (RolloutScene,), "scene", ArgumentError)
+    frame = whole_number(frame, "frame", -scene.n_frames, scene.n_frames - 1) % scene.n_frames
+    spatial = scene.mode == "3d"
+    if not hasattr(ax, "plot") or hasattr(ax, "set_zlim") != spatial:
+        wanted = 'axes made with projection="3d"' if spatial else "flat axes"
+        raise ArgumentError(f"a {scene.mode} scene needs {wanted}, but ax is {ax!r:.80}")
+    # Along-track runs to the right and radial up, so that the Earth is below.
+    order = [1, 2, 0] if spatial else [1, 0]
+    ax.clear()
+    if scene.show_reference_marker:
+        ax.plot(*np.zeros((len(order), 1)), "*", color=LADY, markersize=12, label="lady")
+    for side, paths in scene._paths.items():
+        colour, now = COLOURS.get(side), paths[frame][:, order]
+        for v in range(len(now) if scene.show_trail else 0):
+            ax.plot(*paths[: frame + 1, v, order].T, color=colour, alpha=0.45, linewidth=1.2)
+        ax.plot(*now.T, "o" if side is Side.GUARD else "D", color=colour, markersize=6, label=side.value)
+        arrows = scene._arrows.get(side)[frame][:, order]
+        if scene.show_thrust and (firing := arrows.any(axis=1)).any():
+            flat = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.005, "zorder": 3}
+            ax.quiver(*now[firing].T, *arrows[firing].T, color="black", **({"linewidth": 1.2} if spatial else flat))
+    for name, axis in zip("xyz", order, strict=False):
+        ax.set(**{f"{name}lim": (-scene.axis_limit, scene.axis_limit), f"{name}label": _LABELS[axis]})
+    ax.locator_params(nbins=5)
+    if spatial:
+        ax.view_init(elev=scene.elev, azim=scene.azim)
+        ax.set_box_aspect((1, 1, 1), zoom=0.88)
+    else:
+        ax.set_aspect("equal")
+        ax.grid(alpha=0.3)
+    clock = np.append(scene.traj.env_state.t, scene.traj.final_state.t)
+    ax.set_title(f"{scene.title_prefix} t = {frame * scene.dt if scene.dt else clock[frame]:,g} s".strip())
+    ax.legend(loc="upper right", fontsize="small")
+
+
+def save_animation(scene: RolloutScene, output_path: str | os.PathLike[str], fps: float = 10, dpi: float = 100) -> Path:
+    """Write the episode, up to its end, as a GIF or as a video (which needs ffmpeg), and return the path."""
+    require(scene, (RolloutScene,), "scene", ArgumentError)
+    fps, dpi = Rule(positive=True).checked(fps, "fps"), Rule(low=10, high=2000).checked(dpi, "dpi")
+    path = Path(output_path)
+    suffix = path.suffix.lower()
+    if suffix not in (".gif", *_VIDEOS):
+        raise ArgumentError(f"output_path must end in .gif, {', '.join(_VIDEOS)}, but is {str(path)!r}")
+    try:
+        from matplotlib import animation
+        from matplotlib.figure import Figure
+    except ImportError as error:
+        raise ImportError('save_animation needs Matplotlib: pip install "operant-engine[plot]"') from error
+    if suffix != ".gif" and not animation.FFMpegWriter.isAvailable():
+        raise RuntimeError(f"a {suffix} file needs the ffmpeg program, which was not found. Install it, or use .gif.")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"the folder {str(path.parent)!r} of output_path does not exist")
+
+    figure = Figure(figsize=(6, 6))
+    spatial = scene.mode == "3d"
+    ax = figure.add_axes((0, 0, 0.96, 0.93), projection="3d") if spatial else figure.add_axes((0.15, 0.1, 0.82, 0.82))
+    writer = (animation.PillowWriter if suffix == ".gif" else animation.FFMpegWriter)(fps=fps)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # an existing file is replaced only by a whole one
+        draft = Path(folder, f"draft{suffix}")
+        with writer.saving(figure, draft, dpi):
+            for frame in range(episode_mask(scene.traj).sum() + 1):
+                render_frame(scene, ax, frame)
+                writer.grab_frame()
+        draft.replace(path)
+    return path

@@ -1,0 +1,218 @@
+"""What a game takes and gives. Shapes are for one world; a batch adds a leading axis to each array."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import FrozenInstanceError, dataclass
+from enum import StrEnum
+from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
+
+import numpy as np
+
+from operant.engine import ArgumentError
+from operant.engine.arguments import real_array
+from operant.orbital._scenario.checks import Array, Batch, member, require
+from operant.orbital._scenario.frames import ReferenceOrbitState
+from operant.orbital._scenario.tree import Record
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Side(StrEnum):
+    """The guards defend the lady, and the bandits intrude."""
+
+    GUARD = "guard"
+    BANDIT = "bandit"
+
+    def opposite(self) -> Side:
+        return Side.BANDIT if self is Side.GUARD else Side.GUARD
+
+
+@dataclass(frozen=True, eq=False)
+class BySide(Record, Generic[T]):
+    """One value for each side."""
+
+    guard: T
+    bandit: T
+
+    def get(self, side: Side | str) -> T:
+        return self.guard if side is Side.GUARD or member(Side, side, "side") is Side.GUARD else self.bandit
+
+    def map(self, fn: Callable[[T], U]) -> BySide[U]:
+        return BySide(fn(self.guard), fn(self.bandit))
+
+    def items(self) -> tuple[tuple[Side, T], tuple[Side, T]]:
+        return (Side.GUARD, self.guard), (Side.BANDIT, self.bandit)
+
+
+SIDES = BySide(Side.GUARD, Side.BANDIT)
+
+
+@dataclass(frozen=True, eq=False)
+class Command(Record):
+    """The velocity change (m/s) that each vehicle of a side asks for: ``dv`` is (N, width), in the action frame."""
+
+    dv: Array
+
+    width: ClassVar[int] = 3
+    state_dim: ClassVar[int] = 6  # of the vehicles that take it, by which a policy reads a flat view
+
+    @classmethod
+    def zeros(cls, n: int) -> Self:
+        return cls(np.zeros((n, cls.width)))
+
+
+class InPlaneCommand(Command):
+    """A command without a normal component, for vehicles that move in space."""
+
+    width = 2
+
+
+class PlanarCommand(InPlaneCommand):
+    """A command for vehicles that stay in the orbital plane."""
+
+    state_dim = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Actions(Record):
+    """Both sides' commands."""
+
+    sides: BySide[Command]
+
+
+class FleetState(Record):
+    """One side's vehicles. It has only the attributes that the side's components give it.
+
+    Attributes
+    ----------
+    rtn : (N, 6), or rt : (N, 4)
+        Position (m) and velocity (m/s) relative to the lady.
+    eci : (N, 6)
+        Inertial position and velocity.
+    propellant_mass : (N,)
+        In kilograms.
+    """
+
+    rt: Array
+    rtn: Array
+    eci: Array
+    propellant_mass: Array
+
+    def __init__(self, **arrays: Any) -> None:
+        if odd := arrays.keys() - FleetState.__annotations__.keys():
+            raise TypeError(f"a fleet holds {', '.join(FleetState.__annotations__)}, but not {min(odd)!r}")
+        vars(self).update(arrays)
+
+    @property
+    def relative(self) -> Array:
+        """Whichever of ``rtn`` and ``rt`` it has."""
+        return self.rt if "rt" in vars(self) else self.rtn
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise FrozenInstanceError(f"cannot assign to field {name!r}; use replace")
+
+    __delattr__ = __setattr__
+
+    def __repr__(self) -> str:
+        return f"FleetState({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+
+@dataclass(frozen=True, eq=False)
+class EnvState(Record):
+    """A whole world.
+
+    Attributes
+    ----------
+    t, step
+        Seconds and steps since the reset.
+    ic_valid
+        Whether the start passed the validators.
+    dwell_catch, dwell_breach : (B,)
+        Each bandit's consecutive steps in a guard's zone and in the lady's. Only lady-bandit-guard counts them.
+    """
+
+    t: Any
+    step: Any
+    guards: FleetState
+    bandits: FleetState
+    reference_orbit: ReferenceOrbitState
+    ic_valid: Any
+    dwell_catch: Array
+    dwell_breach: Array
+
+    def fleet(self, side: Side | str) -> FleetState:
+        return BySide(self.guards, self.bandits).get(side)
+
+
+def batch_of_state(state: Any, name: str = "state") -> Batch:
+    require(state, (EnvState,), name, ArgumentError)
+    shape = real_array(state.t, f"{name}.t").shape
+    if len(shape) > 1 or 0 in shape:
+        raise ArgumentError(f"{name} must be one world or a batch of them, but its t has shape {shape}")
+    return shape[0] if shape else None
+
+
+@dataclass(frozen=True, eq=False)
+class Observation(Record):
+    """One channel of what a side's N vehicles see: their own side in order, then the opponents.
+
+    Attributes
+    ----------
+    obs : (N, G + B, k)
+    visible : bool, (N, G + B)
+    obs_matrix, obs_noise : (k, d) and (k, k)
+        How a reading follows from a state, and the covariance of its error. Only a filter reads them.
+    """
+
+    obs: Array
+    visible: Array
+    obs_matrix: Any = None
+    obs_noise: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class SideOutput(Record):
+    """A side's channels, its reward (a scalar, or one for each vehicle) and whether the episode is over."""
+
+    obs: tuple[Observation, ...]
+    reward: Any
+    done: Any
+
+
+@dataclass(frozen=True, eq=False)
+class StepOutput(Record):
+    """The result of a step. ``info["applied_dv"]`` has each side's velocity changes, (N, 3), in the truth frame."""
+
+    state: EnvState
+    outputs: BySide[SideOutput]
+    episode_done: Any
+    info: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class SideTrajectory(Record):
+    """One side's rows: ``obs`` (flat) and ``policy_state`` before each step, and the rest of that step."""
+
+    obs: Array
+    action: Command
+    reward: Array
+    done: Array
+    policy_state: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory(Record):
+    """A rollout, with axes batch (if any), time, vehicle, feature.
+
+    Row t of ``env_state`` is the state before step t. After the episode's last step the states are frozen,
+    rewards and ``applied_dv`` are zero and ``episode_done`` stays true. ``final_state`` has no time axis.
+    """
+
+    env_state: EnvState
+    sides: BySide[SideTrajectory]
+    applied_dv: BySide[Array]
+    episode_done: Array
+    final_state: EnvState
+    controlled_side: Side

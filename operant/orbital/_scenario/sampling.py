@@ -1,0 +1,188 @@
+"""How episodes start. A sampler's number is one value, or one for each vehicle."""
+
+# ruff: noqa: RUF009  (the calls make dataclass fields)
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from operant.engine import ConfigError
+from operant.engine.errors import unknown
+from operant.orbital._physics import starts as _starts
+from operant.orbital._scenario.checks import Array, Checked, number, require, rules_of, tuple_of
+from operant.orbital._scenario.records import BySide, Side
+
+if TYPE_CHECKING:
+    from operant.orbital._api.config import ScenarioConfig
+    from operant.orbital._kernels.fields import ScenarioKernel
+    from operant.orbital._physics.stages import Stage
+
+
+def _mean() -> Any:
+    return number(0.0, per_vehicle=True)
+
+
+def _sigma() -> Any:
+    return number(0.0, low=0, per_vehicle=True)
+
+
+def _table(settings: Any, count: int, owner: str) -> Array:
+    """[vehicle, number], with NaN for ``None``."""
+    columns = {name: getattr(settings, name) for name in rules_of(settings)}
+    for name, values in columns.items():
+        if isinstance(values, tuple) and len(values) not in (1, count):
+            raise ConfigError(
+                f"{owner}.{name} must be one number, or one for each of {count} vehicles, but is {values}"
+            )
+    return np.stack([np.broadcast_to(np.array(values, float), count) for values in columns.values()], axis=1)
+
+
+@dataclass(frozen=True)
+class ConstantMass(Checked):
+    """Start with this much propellant."""
+
+    propellant_mass_kg: Any = _sigma()
+
+
+@dataclass(frozen=True)
+class UniformMass(Checked):
+    """Start with propellant drawn evenly between two amounts."""
+
+    low_kg: Any = _sigma()
+    high_kg: Any = _sigma()
+
+
+class Sampler(Checked):
+    mass_sampler: ConstantMass | UniformMass | None
+    _compiled: ClassVar[type[_starts.Sampler]]  # reads the numbers in the order of the fields
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.mass_sampler is not None:
+            require(self.mass_sampler, (ConstantMass, UniformMass), self._name("mass_sampler"))
+
+    def _tables(self, config: ScenarioConfig, side: Side) -> tuple[Array, Array]:
+        """The numbers by vehicle, and each one's least and most propellant."""
+        count, owner = config.n_vehicles.get(side), f"ic_sampler.{side}_sampler"
+        tanks = np.zeros((count, 2))
+        if "mass" in config._of(side, "components"):
+            if self.mass_sampler is None:
+                raise ConfigError(f"{side}_components has 'mass', so {owner} needs a mass_sampler, but has none")
+            tanks[:] = _table(self.mass_sampler, count, f"{owner}.mass_sampler")
+            if (tanks[:, 0] > tanks[:, 1]).any():
+                raise ConfigError(
+                    f"{owner}.mass_sampler must not have low_kg above high_kg, but is {self.mass_sampler}"
+                )
+        return _table(self, count, owner), tanks
+
+
+@dataclass(frozen=True)
+class RelativeEllipse(Sampler):
+    """Start on a natural 2:1 ellipse round the lady, each size with Gaussian noise of its sigma.
+
+    ``radial_ellipse_m`` is the short half-axis. At phase 0 a vehicle is below the centre; ``None`` draws the phase.
+    """
+
+    radial_ellipse_m: Any = _mean()
+    cross_track_m: Any = _mean()
+    along_track_offset_m: Any = _mean()
+    along_track_drift_m_per_orbit: Any = _mean()
+    sigma_radial_ellipse_m: Any = _sigma()
+    sigma_cross_track_m: Any = _sigma()
+    sigma_along_track_offset_m: Any = _sigma()
+    phase_rad: Any = number(None, per_vehicle=True, optional=True)
+    mass_sampler: ConstantMass | UniformMass | None = None
+
+    _compiled = _starts.EllipseSampler
+
+
+@dataclass(frozen=True)
+class RelativeKeplerian(Sampler):
+    """Start at Gaussian offsets from the reference's orbital elements. A draw that is no ellipse is drawn again."""
+
+    mean_delta_sma_m: Any = _mean()
+    mean_delta_ecc: Any = _mean()
+    mean_delta_inc_rad: Any = _mean()
+    mean_delta_raan_rad: Any = _mean()
+    mean_delta_argp_rad: Any = _mean()
+    mean_delta_mean_anomaly_rad: Any = _mean()
+    sigma_delta_sma_m: Any = _sigma()
+    sigma_delta_ecc: Any = _sigma()
+    sigma_delta_inc_rad: Any = _sigma()
+    sigma_delta_raan_rad: Any = _sigma()
+    sigma_delta_argp_rad: Any = _sigma()
+    sigma_delta_mean_anomaly_rad: Any = _sigma()
+    mass_sampler: ConstantMass | UniformMass | None = None
+
+    _compiled = _starts.ElementSampler
+
+
+_SCOPES = ("within_guards", "within_bandits", "cross")
+_SIDES = ("guards", "bandits")
+
+
+@dataclass(frozen=True)
+class MinSeparation(Checked):
+    """Every pair starts at least this far apart: ``"all"``, ``"within_guards"``, ``"within_bandits"``, ``"cross"``."""
+
+    distance_m: float = number(low=0)
+    scope: str = "all"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.scope not in ("all", *_SCOPES):
+            raise ConfigError(unknown("MinSeparation.scope", self.scope, ("all", *_SCOPES)))
+
+
+@dataclass(frozen=True)
+class MaxRange(Checked):
+    """Every vehicle of ``"all"``, ``"guards"`` or ``"bandits"`` starts within this distance of the lady."""
+
+    distance_m: float = number(low=0, finite=False)
+    side: str = "all"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.side not in ("all", *_SIDES):
+            raise ConfigError(unknown("MaxRange.side", self.side, ("all", *_SIDES)))
+
+
+@dataclass(frozen=True)
+class ICSpec(Checked):
+    """Draws both sides until the validators pass. If the attempts run out, the last draw has ``ic_valid`` false."""
+
+    guard_sampler: Sampler
+    bandit_sampler: Sampler
+    validators: tuple[MinSeparation | MaxRange, ...] = ()
+    max_attempts: int = number(100, low=1, whole=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for side, sampler in self._samplers().items():
+            require(sampler, (RelativeEllipse, RelativeKeplerian), self._name(f"{side}_sampler"))
+        self._set("validators", tuple_of(self.validators, self._name("validators")))
+        for k, validator in enumerate(self.validators):
+            require(validator, (MinSeparation, MaxRange), self._name(f"validators[{k}]"))
+
+    def _samplers(self) -> BySide[Sampler]:
+        return BySide(self.guard_sampler, self.bandit_sampler)
+
+    def _check_scenario(self, config: ScenarioConfig) -> None:
+        for side, sampler in self._samplers().items():
+            sampler._tables(config, side)
+
+    def _stage(self, kernel: ScenarioKernel, valid: Array) -> Stage:
+        config = kernel.config
+        guards, bandits = (
+            sampler._compiled(fleet, *sampler._tables(config, side), config.reference_orbit, config.mean_motion)
+            for fleet, (side, sampler) in zip(kernel.pair, self._samplers().items(), strict=True)
+        )
+        apart = [v for v in self.validators if isinstance(v, MinSeparation)]
+        near = [v for v in self.validators if isinstance(v, MaxRange)]
+        limits = [max((v.distance_m for v in apart if v.scope in ("all", scope)), default=0.0) for scope in _SCOPES]
+        limits += [min((v.distance_m for v in near if v.side in ("all", side)), default=math.inf) for side in _SIDES]
+        return _starts.Start(guards, bandits, np.array(limits), self.max_attempts, valid)
