@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import math
+import contextlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import operant
@@ -14,27 +15,37 @@ from operant.vector._multi import make_either
 ENV_HELP = "an id, FILE.pyx or FILE.pyx:Class"
 
 
-def count(most: int) -> Callable[[str], int]:
+def count(limit: int) -> Callable[[str], int]:
+    """A parser of an integer from 1 to ``limit``, whose digits may be grouped."""
+
     def parse(text: str) -> int:
         digits = text.replace(",", "").replace("_", "")
-        if not digits.isdecimal() or len(digits) > 30 or not 1 <= int(digits) <= most:
-            raise argparse.ArgumentTypeError(f"must be a whole number from 1 to {most:,}, but is {text!r}")
+        if not digits.isdecimal() or len(digits) > 30 or not 1 <= int(digits) <= limit:
+            raise argparse.ArgumentTypeError(f"must be a whole number from 1 to {limit:,}, but is {text!r}")
         return int(digits)
 
     return parse
 
 
-def seconds(text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0 < value <= 3600:
-        raise argparse.ArgumentTypeError(f"must be above 0 and at most 3600 seconds, but is {text!r}")
-    return value
+def seconds(limit: int) -> Callable[[str], float]:
+    """A parser of a time above 0 and up to ``limit``."""
+
+    def parse(text: str) -> float:
+        with contextlib.suppress(ValueError):
+            if 0 < float(text) <= limit:
+                return float(text)
+        raise argparse.ArgumentTypeError(f"must be above 0 and at most {limit} seconds, but is {text!r:.80}")
+
+    return parse
 
 
-def environment(text: str) -> Any:
+def check_folder(path: Path) -> None:
+    """Refuse a file to be written whose folder is missing."""
+    if not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"the folder {str(path.parent)!r} does not exist")
+
+
+def environment(text: str) -> str | type[operant.Kernel]:
     """The id itself, or the kernel of a .pyx file."""
     return load_kernel(text) if names_a_file(text) else text
 

@@ -13,14 +13,14 @@ from operant.cli.info import cpu_name
 from operant.kit._load import names_a_file
 
 # Gymnasium's Python loop gains nothing from a larger batch, and would take minutes over one.
-_MOST_LOOPED = 64
+_MAX_LOOPED = 64
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", nargs="?", metavar="ENV", help=f"{ENV_HELP} (default: every id)")
     parser.add_argument("-n", "--num-envs", type=count(10**12), default=4096, help="worlds (default: 4096)")
     parser.add_argument("-t", "--threads", type=count(4096), help="default: chosen while it runs")
-    parser.add_argument("-s", "--seconds", type=seconds, default=0.5, help="for each rate (default: 0.5)")
+    parser.add_argument("-s", "--seconds", type=seconds(3600), default=0.5, help="for each rate (default: 0.5)")
 
 
 def _gymnasium_peer(name: str, num_envs: int) -> tuple[gymnasium.vector.VectorEnv, str] | None:
@@ -29,7 +29,7 @@ def _gymnasium_peer(name: str, num_envs: int) -> tuple[gymnasium.vector.VectorEn
         return None
     if spec.vector_entry_point:
         return gymnasium.make_vec(name, num_envs), "NumPy vector"
-    return gymnasium.make_vec(name, min(num_envs, _MOST_LOOPED), vectorization_mode="sync"), "SyncVectorEnv"
+    return gymnasium.make_vec(name, min(num_envs, _MAX_LOOPED), vectorization_mode="sync"), "SyncVectorEnv"
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -12,7 +12,9 @@ from operant.kit._load import kernels_in, names_a_file
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("env", nargs="+", metavar="ENV", help=f"{ENV_HELP}; a file stands for all its kernels")
     parser.add_argument("--steps", type=count(10**9), default=500, help="of the longest trials (default: 500)")
-    parser.add_argument("--timeout", type=seconds, default=300, help="seconds until it counts as hung (default: 300)")
+    parser.add_argument(
+        "--timeout", type=seconds(3600), default=300, help="seconds until it counts as hung (default: 300)"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -23,5 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
             report = operant.check(env, steps=arguments.steps, timeout=arguments.timeout)
         except operant.CheckError as error:
             report, status = error.report, 1
-        print("\n" * bool(k) + str(report), flush=True)
+        if k:
+            print()
+        print(report, flush=True)
     return status

@@ -10,6 +10,8 @@ import unicodedata
 from importlib.resources import files
 from pathlib import Path
 
+from operant.cli._options import check_folder
+
 # Names that the template, or Python, uses for something else.
 _TAKEN = {
     "",
@@ -33,8 +35,7 @@ def _pyx_path(text: str) -> Path:
     path = Path(text.removesuffix(".pyx") + ".pyx")
     if path.name.startswith("."):
         raise argparse.ArgumentTypeError(f"must be a name such as maze, but is {text!r}")
-    if not path.parent.is_dir():
-        raise argparse.ArgumentTypeError(f"the folder {str(path.parent)!r} does not exist")
+    check_folder(path)
     return path
 
 

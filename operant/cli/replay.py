@@ -6,7 +6,7 @@ import argparse
 import runpy
 
 from operant import ArgumentError
-from operant.engine.errors import unknown
+from operant._utils.validation import unknown
 from operant.lattice import Lattice, verify_replay
 
 

@@ -20,12 +20,9 @@ from pathlib import Path
 from typing import Any
 
 import operant
-from operant.cli._options import count, environment
+from operant.cli._options import count, environment, seconds
 from operant.evaluation import CancelToken, RandomModel, RunCancelled, RunOptions, RunResult
-from operant.evaluation._options import as_view
-from operant.evaluation._result.formats import writer_for
-from operant.evaluation._result.result import printable
-from operant.evaluation._rollout.sources import AgentsError
+from operant.evaluation.internal import AgentsError, as_view, printable, result_suffix
 
 _OBJECT = "MODULE:NAME or FILE.py:NAME"
 _TIMED_OUT, _INTERRUPTED, _TERMINATED = 124, 130, 143
@@ -46,13 +43,6 @@ def _seeds(text: str) -> range | list[int]:
         raise argparse.ArgumentTypeError(f"must look like 3,1,4 or 100:200, but is {text!r:.80}") from None
 
 
-def _delay(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0 < float(text) <= 1e9:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"must be above 0 and at most 1e9 seconds, but is {text!r:.80}")
-
-
 def _parameter(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals or not name.isidentifier():
@@ -65,8 +55,9 @@ def _parameter(text: str) -> tuple[str, Any]:
 
 def _output(text: str) -> Path:
     """Checked now, so that a long run is not lost to a typing error."""
+    path = Path(text)
     try:
-        writer_for(path := Path(text))
+        result_suffix(path)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
     if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
@@ -89,7 +80,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--trial-index-base", type=_integer, metavar="N", help="the first trial number (default: 0)")
     add("--max-episode-steps", type=_integer, metavar="N", help="default: 100,000")
     add("--max-episode", type=float, metavar="SECONDS", help="wall time for each episode")
-    add("--cancel-after", type=_delay, metavar="SECONDS", help="wall time for the whole run")
+    add("--cancel-after", type=seconds(10**9), metavar="SECONDS", help="wall time for the whole run")
     add("--workflow-edition", metavar="NAME", help="default: the newest")
     add("-p", "--param", type=_parameter, action="append", default=[], metavar="NAME=VALUE", help="for the environment")
     add("--close-env", action=either, help="close ENV at the end, if it names one that is already built")
@@ -124,7 +115,8 @@ def _names_an_object(text: str) -> bool:
 def _load(text: str, what: str, files: dict[Path, dict[str, Any]]) -> Any:
     """A file runs once, and under a name that cannot be imported, so that Ray's workers are sent its code."""
     if not _names_an_object(text):
-        raise ValueError(f"{what} must be {'random, ' * (what == 'MODEL')}{_OBJECT}, but is {text!r:.200}")
+        forms = f"random, {_OBJECT}" if what == "MODEL" else _OBJECT
+        raise ValueError(f"{what} must be {forms}, but is {text!r:.200}")
     source, _, name = text.rpartition(":")
     path = Path(source).resolve() if source.endswith(".py") else None
     if (folder := str(path.parent if path else Path.cwd())) not in sys.path:
@@ -154,7 +146,8 @@ def _options(arguments: argparse.Namespace, token: CancelToken) -> RunOptions:
 
 
 def _evaluate(arguments: argparse.Namespace, token: CancelToken) -> RunResult:
-    options, files = _options(arguments, token), dict[Path, dict[str, Any]]()
+    options = _options(arguments, token)
+    files: dict[Path, dict[str, Any]] = {}
     model = RandomModel() if arguments.model == "random" else _load(arguments.model, "MODEL", files)
     is_object = _names_an_object(arguments.env) and ".pyx:" not in arguments.env.lower()
     env = _load(arguments.env, "ENV", files) if is_object else environment(arguments.env)
@@ -181,9 +174,11 @@ def _cancelling(token: CancelToken, after: float | None) -> Iterator[list[int]]:
 
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: stop(_TERMINATED)))
+            previous = signal.signal(signal.SIGTERM, lambda *_: stop(_TERMINATED))
+            stack.callback(signal.signal, signal.SIGTERM, previous)
         if after is not None:
-            (timer := threading.Timer(after, stop, [_TIMED_OUT])).start()
+            timer = threading.Timer(after, stop, [_TIMED_OUT])
+            timer.start()
             stack.callback(timer.join)
             stack.callback(timer.cancel)
         yield statuses

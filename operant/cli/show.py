@@ -6,15 +6,14 @@ import argparse
 import io
 from pathlib import Path
 
-from operant.cli._options import ENV_HELP, count, make_any
+from operant.cli._options import ENV_HELP, check_folder, count, make_any
 
 
 def _gif_path(text: str) -> Path:
     path = Path(text)
     if path.suffix.lower() != ".gif":
         raise argparse.ArgumentTypeError(f"must end in .gif, but is {text!r}")
-    if not path.parent.is_dir():
-        raise argparse.ArgumentTypeError(f"the folder {str(path.parent)!r} does not exist")
+    check_folder(path)
     return path
 
 

@@ -9,7 +9,8 @@ from operant.evaluation._inference.context import PredictContext, PredictContext
 from operant.evaluation._model import Model
 from operant.evaluation._options import RunOptions, View
 from operant.evaluation._random import RandomModel
-from operant.evaluation._result.result import EpisodeResult, RunResult
+from operant.evaluation._result.episodes import EpisodeResult
+from operant.evaluation._result.result import RunResult
 from operant.evaluation._run import run
 
 __all__ = [

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gymnasium import Space
 
-if TYPE_CHECKING:
-    from operant.evaluation._result.result import EpisodeResult, RunResult
+from operant.evaluation._result.episodes import EpisodeResult
+from operant.evaluation._result.result import RunResult
 
 
 @dataclass(frozen=True)

@@ -3,50 +3,68 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from operant.engine.arguments import is_integer
+from operant._utils.modules import picklable
+from operant._utils.validation import (
+    INT64_MAX,
+    Choice,
+    Constraint,
+    Instance,
+    Integer,
+    OrNone,
+    Real,
+    check_fields,
+    is_integer,
+    must_be,
+)
 from operant.evaluation._hooks import CancelToken, RunHooks
-from operant.evaluation._workflow import edition_named
+from operant.evaluation._workflow import rules_named
 
-INT64_MAX = 2**63 - 1
+T = TypeVar("T")
+
 MAX_HORIZON = 1024
 
 
-class _OutOfRange(ValueError, OverflowError):
+@picklable
+class OutOfRangeError(ValueError, OverflowError):
     """An integer that does not fit its field."""
 
 
-def whole(value: Any, name: str, low: int, high: int = INT64_MAX) -> int:
-    if is_integer(value) and low <= int(value) <= high:
-        return int(value)
-    if not is_integer(value):
-        raise TypeError(f"{name} must be an integer, but is {value!r:.80}")
-    shown = value if int(value).bit_length() < 200 else "far outside that"
-    error = _OutOfRange if abs(int(value)) >= 2**32 else ValueError
-    raise error(f"{name} must be from {low:,} to {high:,}, but is {shown}")
+_OutOfRange = OutOfRangeError  # its name in the first release's pickles
 
 
-def positive(value: Any, name: str, wanted: str = "a number") -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be {wanted}, but is {value!r:.80}")
-    if not value > 0:  # type: ignore[operator]
-        raise ValueError(f"{name} must be above 0, but is {value!r:.80}")
-    try:
-        return float(value)
-    except OverflowError:
-        return math.inf
+def checked(value: Any, name: str, constraint: Constraint[T]) -> T:
+    """``value`` in its plain form, or the ``TypeError`` or ``ValueError`` with which this package refuses it."""
+    is_huge = is_integer(value) and abs(int(value)) >= 2**32
+    return constraint.check(value, name, OutOfRangeError if is_huge else ValueError, TypeError)
 
 
-def of_type(value: Any, name: str, kind: Any, wanted: str) -> None:
-    if not isinstance(value, kind):
-        raise TypeError(f"{name} must be {wanted}, but is {value!r:.80}")
+TEXT = Instance(str, wanted="a string")
+FLAG = Instance(bool, wanted="True or False")
+_POSITIVE = Real(positive=True, finite=False)
+_SEED = Integer(-INT64_MAX - 1)
+_VIEW_CHOICES = {
+    "backend": Choice(["terminal", "http", "both"], exact=True),
+    "format": Choice(["jpeg", "png"], exact=True),
+}
+_FIELDS: dict[str, Constraint[Any]] = {
+    "episodes": OrNone(Integer(0)),
+    "max_episode_steps": OrNone(Integer(1)),
+    "execution_horizon": Integer(1, MAX_HORIZON),
+    "prefetch_lead": Integer(0, 2**32 - 1),
+    "trial_index_base": Integer(0),
+    "hooks": OrNone(Instance(RunHooks, wanted="an instance of a RunHooks subclass")),
+    "instruction": OrNone(TEXT),
+    "close_env": FLAG,
+    "trust_entrypoints": OrNone(FLAG),
+    "cancel": OrNone(Instance(CancelToken)),
+}
 
 
 @dataclass(frozen=True)
@@ -78,23 +96,20 @@ class View:
     pace: float | None = None
 
     def __post_init__(self) -> None:
-        for name, choices in ("backend", ("terminal", "http", "both")), ("format", ("jpeg", "png")):
-            if not isinstance(value := getattr(self, name), str) or value not in choices:
-                raise ValueError(f"view.{name} must be one of {list(choices)}, but is {value!r:.80}")
-        object.__setattr__(self, "port", whole(self.port, "view.port", 0, 65535))
-        object.__setattr__(self, "quality", whole(self.quality, "view.quality", 1, 100))
-        positive(self.fps, "view.fps")
-        of_type(self.source, "view.source", str, "'render' or the role of an image")
-        if self.pace is not None:
-            positive(self.pace, "view.pace")
+        check_fields(self, _VIEW_CHOICES, ValueError, prefix="view.")
+        object.__setattr__(self, "port", checked(self.port, "view.port", Integer(0, 65535)))
+        object.__setattr__(self, "quality", checked(self.quality, "view.quality", Integer(1, 100)))
+        checked(self.fps, "view.fps", _POSITIVE)
+        checked(self.source, "view.source", Instance(str, wanted="'render' or the role of an image"))
+        checked(self.pace, "view.pace", OrNone(_POSITIVE))
 
 
-def as_view(view: Any) -> View | None:
+def as_view(view: View | str | bool | None) -> View | None:
     if view is None or view is False:
         return None
     if view is True:
         return View()
-    of_type(view, "view", View | str, "a View, True, a backend's name or 'http:PORT'")
+    checked(view, "view", Instance(View, str, wanted="a View, True, a backend's name or 'http:PORT'"))
     if isinstance(view, View):
         return view
     backend, colon, port = view.partition(":")
@@ -106,19 +121,17 @@ def as_view(view: Any) -> View | None:
 def _checked_seeds(seeds: Any) -> Sequence[int]:
     if isinstance(seeds, range):  # kept as it is, however long
         for seed in (*seeds[:1], *seeds[-1:]):
-            whole(seed, "each of seeds", -INT64_MAX - 1)
+            checked(seed, "each of seeds", _SEED)
         if seeds[INT64_MAX:]:
             raise ValueError(f"seeds must have at most {INT64_MAX:,} entries, but is {seeds}")
         return seeds
     if hasattr(seeds, "__array__"):
         seeds = np.asarray(seeds).tolist()
     if isinstance(seeds, str | bytes | bytearray) or not isinstance(seeds, Sequence):
-        raise TypeError(f"seeds must be a sequence of integers, one for each episode, but is {seeds!r:.80}")
-    low = -INT64_MAX - 1
-    return tuple(
-        seed if type(seed) is int and low <= seed <= INT64_MAX else whole(seed, f"seeds[{i}]", low)
-        for i, seed in enumerate(seeds)
-    )
+        raise TypeError(must_be("seeds", "a sequence of integers, one for each episode", seeds))
+    if all(type(seed) is int and _SEED.low <= seed <= _SEED.high for seed in seeds):  # far faster than the line below
+        return tuple(seeds)
+    return tuple(checked(seed, f"seeds[{i}]", _SEED) for i, seed in enumerate(seeds))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,33 +183,18 @@ class RunOptions:
     cancel: CancelToken | None = None
 
     def __post_init__(self) -> None:
-        for name, optional, low, high in (
-            ("episodes", True, 0, INT64_MAX),
-            ("max_episode_steps", True, 1, INT64_MAX),
-            ("execution_horizon", False, 1, MAX_HORIZON),
-            ("prefetch_lead", False, 0, 2**32 - 1),
-            ("trial_index_base", False, 0, INT64_MAX),
-        ):
-            if not optional or getattr(self, name) is not None:
-                object.__setattr__(self, name, whole(getattr(self, name), name, low, high))
-        for name, kind, wanted in (
-            ("hooks", RunHooks | None, "an instance of a RunHooks subclass"),
-            ("instruction", str | None, "a string"),
-            ("close_env", bool, "True or False"),
-            ("trust_entrypoints", bool | None, "True, False or None"),
-            ("cancel", CancelToken | None, "a CancelToken"),
-        ):
-            of_type(getattr(self, name), name, kind, wanted)
+        for name, constraint in _FIELDS.items():
+            object.__setattr__(self, name, checked(getattr(self, name), name, constraint))
         if self.seeds is not None:
             object.__setattr__(self, "seeds", _checked_seeds(self.seeds))
             if self.episodes not in (None, len(self.seeds)):
                 raise ValueError(f"episodes is {self.episodes:,}, but there are {len(self.seeds):,} seeds")
         if self.trial_index_base + self._count - 1 > INT64_MAX:
             raise ValueError(f"trial_index_base is {self.trial_index_base:,}, so the last trial would not fit 64 bits")
-        positive(self._seconds, "max_episode", "a number of seconds or a timedelta")
+        checked(self._seconds, "max_episode (seconds or a timedelta)", _POSITIVE)
         as_view(self.view)
         if self.workflow_edition is not None:
-            edition_named(self.workflow_edition)
+            rules_named(self.workflow_edition)
 
     @property
     def _count(self) -> int:
@@ -212,5 +210,4 @@ class RunOptions:
 
     def with_instruction(self, text: str) -> RunOptions:
         """A copy with this instruction."""
-        of_type(text, "instruction", str, "a string")
-        return replace(self, instruction=text)
+        return replace(self, instruction=checked(text, "instruction", TEXT))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from operant.evaluation._options import RunOptions, of_type, whole
+from operant._utils.validation import Instance, Integer, OrNone
+from operant.evaluation._options import FLAG, RunOptions, checked
 from operant.evaluation._result.result import RunResult
 
 
@@ -57,24 +58,24 @@ def run(
     """
     # Here, so that a program that scores nothing does not wait for them in ``import operant``.
     from operant.evaluation._rollout.loop import check_memory
-    from operant.evaluation._runner.session import Job, Session
+    from operant.evaluation._runner.session import RunArguments, Session
     from operant.evaluation._viewer.progress import on_terminal
 
-    options = RunOptions() if options is None else options
-    of_type(options, "options", RunOptions, "a RunOptions")
-    of_type(params, "params", Mapping | None, "a dict of the environment's arguments")
-    of_type(progress, "progress", bool | None, "True, False or None")
-    of_type(ray, "ray", bool | str, "True, False or a cluster's address")
-    num_envs, threads, shards = (
-        None if value is None else whole(value, name, 1)
-        for name, value in (("num_envs", num_envs), ("threads", threads), ("shards", shards))
-    )
+    options = checked(options, "options", OrNone(Instance(RunOptions))) or RunOptions()
+    checked(params, "params", OrNone(Instance(Mapping, wanted="a dict of the environment's arguments")))
+    checked(progress, "progress", OrNone(FLAG))
+    checked(ray, "ray", Instance(bool, str, wanted="True, False or a cluster's address"))
+    num_envs = checked(num_envs, "num_envs", OrNone(Integer(1)))
+    threads = checked(threads, "threads", OrNone(Integer(1)))
+    shards = checked(shards, "shards", OrNone(Integer(1)))
     check_memory(options._count)
-    job = Job(model, env, options, num_envs, threads, params or {}, on_terminal() if progress is None else progress)
-    if ray is False:
-        if shards is not None:
-            raise ValueError(f"shards is {shards}, but only a run with ray=True or an address has shards")
-        return Session(job).play()
-    from operant.evaluation._runner.shards import run_on_ray
+    if progress is None:
+        progress = on_terminal()
+    arguments = RunArguments(model, env, options, num_envs, threads, params or {}, progress)
+    if ray is not False:
+        from operant.evaluation._runner.shards import run_on_ray
 
-    return run_on_ray(job, ray, shards)
+        return run_on_ray(arguments, ray, shards)
+    if shards is not None:
+        raise ValueError(f"shards is {shards}, but only a run with ray=True or an address has shards")
+    return Session(arguments).play()

@@ -12,20 +12,22 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 from operant._utils.machine import usable_cpus
-from operant.evaluation._options import whole
+from operant._utils.validation import Integer
+from operant.evaluation._options import checked
 
 __all__ = ["local_ray"]
 
 # Ray's switch for machines that must not join a cluster. Without it, Ray swaps a loopback
 # address for the one that it finds by aiming a socket at a public DNS server, and listens there.
 _NO_CLUSTER = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
-_PATIENCE_S = 10  # for a cluster to answer. Ray itself would keep trying for minutes.
+_CONNECT_TIMEOUT_S = 10  # for a cluster to answer. Ray itself would keep trying for minutes.
 
 
-def import_ray() -> Any:
+def import_ray() -> ModuleType:
     try:
         return importlib.import_module("ray")
     except ImportError as cause:
@@ -47,7 +49,7 @@ def _variables(**values: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
     """A Ray that has no such name is an error, since it might then reach out after all."""
     before = getattr(owner, name)
     setattr(owner, name, value)
@@ -67,7 +69,7 @@ def _on_loopback() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _connection(ray: Any, **settings: Any) -> Iterator[Any]:
+def _connection(ray: ModuleType, **settings: object) -> Iterator[Any]:
     """``ray.init`` until the end of the block, without costing the program its own handlers."""
     on_terminate, on_error = signal.getsignal(signal.SIGTERM), sys.excepthook
 
@@ -100,7 +102,7 @@ def local_ray(num_cpus: int | None = None) -> Iterator[str]:
     node = importlib.import_module("ray._private.node").Node
     settings = {
         "address": "local",
-        "num_cpus": usable_cpus() if num_cpus is None else whole(num_cpus, "num_cpus", 1, 2**16),
+        "num_cpus": usable_cpus() if num_cpus is None else checked(num_cpus, "num_cpus", Integer(1, 2**16)),
         "num_gpus": 0,
         "resources": dict.fromkeys(accelerators - {"GPU"}, 0),  # a given count is not looked up
         "include_dashboard": False,
@@ -125,7 +127,7 @@ def host_and_port(address: str | bool) -> tuple[str, int] | None:
 
 
 @contextlib.contextmanager
-def connected(address: str | bool) -> Iterator[Any]:
+def connected(address: str | bool) -> Iterator[ModuleType]:
     """Ray, connected to this address. For ``True``, the Ray that this process has, else a local one."""
     ray = import_ray()
     with contextlib.ExitStack() as stack:
@@ -137,7 +139,7 @@ def connected(address: str | bool) -> Iterator[Any]:
         else:
             if place := host_and_port(address):
                 try:
-                    socket.create_connection(place, _PATIENCE_S).close()
+                    socket.create_connection(place, _CONNECT_TIMEOUT_S).close()
                 except (OSError, UnicodeError) as cause:
                     raise ConnectionError(f"no Ray answers at {address}: {cause}") from None
                 if place[0] in ("127.0.0.1", "localhost", "::1"):

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from operant.evaluation._options import of_type, whole
-from operant.evaluation._trees import paths
+from operant._utils.trees import paths
+from operant._utils.validation import Choice, Instance, Integer, OrNone, check_fields
+from operant.evaluation._options import TEXT, checked
 
 __all__ = ["NO_ADAPTER", "AdapterResolutionError", "Concat", "Custom", "Image", "ModelSpec", "State", "Tags", "Text"]
 
@@ -24,6 +25,9 @@ class AdapterResolutionError(ValueError):
 class _Raw(enum.Enum):
     NO_ADAPTER = "NO_ADAPTER"
 
+    def __repr__(self) -> str:
+        return self.name
+
 
 NO_ADAPTER = _Raw.NO_ADAPTER
 """As a model's ``spec``: it wants raw observations, even from an environment that has ``Tags``."""
@@ -34,7 +38,7 @@ class _Role:
     role: str
 
     def __post_init__(self) -> None:
-        of_type(self.role, "a role", str, "a string")
+        checked(self.role, "a role", TEXT)
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class Image(_Role):
         if self.size is not None:
             if np.shape(self.size) != (2,):
                 raise ValueError(f"an image's size is (height, width), but this is {self.size!r:.80}")
-            object.__setattr__(self, "size", tuple(whole(n, "an image's size", 1, 2**14) for n in self.size))
+            object.__setattr__(self, "size", tuple(checked(n, "an image's size", Integer(1, 2**14)) for n in self.size))
 
 
 @dataclass(frozen=True)
@@ -98,9 +102,8 @@ class Text(_Role):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.container not in ("string", "list"):
-            raise ValueError(f"a text's container must be 'string' or 'list', but is {self.container!r:.80}")
-        of_type(self.fallback, "a text's fallback", str | None, "a string")
+        check_fields(self, {"container": Choice(["string", "list"], exact=True)}, ValueError)
+        checked(self.fallback, "a text's fallback", OrNone(TEXT))
 
 
 @dataclass(frozen=True)
@@ -115,9 +118,12 @@ class Custom:
 
     def __post_init__(self) -> None:
         if not callable(self.source):
-            of_type(self.source, "a custom input", str, "a function or a 'module:callable' string")
+            checked(self.source, "a custom input", Instance(str, wanted="a function or a 'module:callable' string"))
             if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", self.source):
                 raise ValueError(f"an entrypoint looks like 'module:callable', but this is {self.source!r:.80}")
+
+
+_INPUT = Instance(State, Concat, Image, Text, Custom, wanted="an input such as State(role)")
 
 
 def _with_tuples(tree: Any) -> Any:
@@ -149,10 +155,10 @@ class ModelSpec:
             raise ValueError("a spec needs at least one input, but has none")
         for path, leaf in found:
             place = "".join(f"[{key!r}]" for key in path)
-            of_type(leaf, f"inputs{place}", State | Concat | Image | Text | Custom, "an input such as State(role)")
+            checked(leaf, f"inputs{place}", _INPUT)
         if self.actions is not None:
-            of_type(self.actions, "actions", Mapping, "a dict of widths by role")
-            widths = {role: whole(width, f"actions[{role!r}]", 1) for role, width in self.actions.items()}
+            checked(self.actions, "actions", Instance(Mapping, wanted="a dict of widths by role"))
+            widths = {role: checked(width, f"actions[{role!r}]", Integer(1)) for role, width in self.actions.items()}
             object.__setattr__(self, "actions", widths)
 
 
@@ -169,4 +175,4 @@ class Tags:
 
     def __post_init__(self) -> None:
         for name in "observation", "action":
-            of_type(getattr(self, name), f"the tags' {name}", Mapping, "a dict of places by role")
+            checked(getattr(self, name), f"the tags' {name}", Instance(Mapping, wanted="a dict of places by role"))

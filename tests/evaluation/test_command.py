@@ -110,7 +110,7 @@ def test_one_model_plays_every_agent_of_a_kernel_file(capsys):
         ("absent.py:policy CartPole-v1", "No such file"),
         ("broken.py:policy CartPole-v1", "broken.py, line 2"),
         ("mine.py:Reader mine.py:Counter --instruction go", "trust_entrypoints"),
-        ("random CartPole-v1 -e -1", "episodes must be from 0"),
+        ("random CartPole-v1 -e -1", "episodes must be an integer from 0"),
         ("random CartPole-v1 -e 1.5", "whole number"),
         ("random CartPole-v1 -e 3 --seeds 1,2", "there are 2 seeds"),
         ("random CartPole-v1 --seeds 1-3", "3,1,4 or 100:200"),

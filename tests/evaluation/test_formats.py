@@ -11,7 +11,7 @@ import pytest
 from evaluation.toys import idle, run
 
 from operant import RunResult
-from operant.evaluation._result.result import COLUMNS
+from operant.evaluation._result.episodes import COLUMNS
 from operant.evaluation._result.telemetry import Timing
 
 SAMPLES = Path(__file__).with_name("samples")

@@ -6,7 +6,7 @@ import pytest
 from evaluation.toys import Counter, Listener, Recorder, balance, idle, raising, run
 
 import operant
-from operant.evaluation._rollout import loop as _loop
+from operant.evaluation._rollout import loop
 
 
 def test_the_order_of_one_episode():
@@ -71,7 +71,7 @@ def test_events_are_built_only_for_on_step(monkeypatch):
             ends.append(result)
 
     ends = []
-    monkeypatch.setattr(_loop, "StepEvent", None)
+    monkeypatch.setattr(loop, "StepEvent", None)
     assert run(idle, seeds=[1, 2], hooks=Ends()).episodes == ends
 
 

@@ -179,9 +179,9 @@ def test_any_other_environment_gets_a_line_in_the_log(caplog):
 
 
 def test_editions_take_precedence_in_order_and_their_rules_are_read(monkeypatch):
-    newest = _workflow.EDITIONS["2026.06"]
+    newest = _workflow.RULES["2026.06"]
     older = {name: dataclasses.replace(newest, name=name, step_cap=cap) for cap, name in enumerate("abc", 1)}
-    monkeypatch.setattr(_workflow, "EDITIONS", older | {"2026.06": newest})
+    monkeypatch.setattr(_workflow, "RULES", older | {"2026.06": newest})
 
     def edition(option, variable, own):
         with monkeypatch.context() as patch:

@@ -21,7 +21,7 @@ from PIL import Image
 import operant
 from operant import View
 from operant.evaluation._options import as_view
-from operant.evaluation._viewer import progress as _progress
+from operant.evaluation._viewer import progress as progress_bar
 
 
 def test_shorthands():
@@ -194,10 +194,10 @@ def test_only_a_long_run_on_a_terminal_shows_progress(monkeypatch, capsys):
         time.sleep(0.11)
         return idle(observations)
 
-    monkeypatch.setattr(_progress, "_PATIENCE_S", 3600)
+    monkeypatch.setattr(progress_bar, "_DELAY_S", 3600)
     with terminal() as screen:
         run(idle, seeds=[1])
-        monkeypatch.setattr(_progress, "_PATIENCE_S", 0)
+        monkeypatch.setattr(progress_bar, "_DELAY_S", 0)
         run(idle, seeds=[1], progress=False)
         assert screen.text() == ""
         run(slow, seeds=[1, 2])

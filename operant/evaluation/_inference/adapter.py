@@ -10,30 +10,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.trees import leaves, paths, tree_map, unflatten
+from operant._utils.validation import Instance
 from operant.engine import is_batched
 from operant.engine.arguments import real_array
-from operant.evaluation._inference.slices import Part, Roles
-from operant.evaluation._model import Model
-from operant.evaluation._options import RunOptions, of_type
-from operant.evaluation._trees import count_rows, leaves, own_row, paths, rebuild, stack, take, tree_map
+from operant.evaluation._inference.batches import copy_row, count_rows, stack, take
+from operant.evaluation._inference.model import BaseModel
+from operant.evaluation._inference.slices import NamedSlices, SpaceSlice
+from operant.evaluation._options import FLAG, RunOptions, checked
 from operant.evaluation.spec import NO_ADAPTER, AdapterResolutionError, Concat, Custom, Image, ModelSpec, State, Text
 
-Reader = Callable[[Any], Any]
+Input = State | Concat | Image | Text | Custom
+Reader = Callable[[Any], Any]  # from a batch of observations to one input
 
 
-def spec_leaves(model: Model) -> list[Any]:
+def spec_leaves(model: BaseModel) -> list[Input]:
     """The leaves of a model's input tree, if it has one."""
     if model.spec is None or model.spec is NO_ADAPTER:
         return []
-    of_type(model.spec, "the model's spec", ModelSpec, "a ModelSpec, NO_ADAPTER or None")
+    checked(model.spec, "the model's spec", Instance(ModelSpec, wanted="a ModelSpec, NO_ADAPTER or None"))
     return leaves(model.spec.inputs)
 
 
-def check_inputs(models: list[Model], options: RunOptions) -> None:
+def check_inputs(models: list[BaseModel], options: RunOptions) -> None:
     """Refuse an untrusted entrypoint, or an instruction that has nowhere to go, before anything is imported."""
     for model in models:
         trusted = model.trust_entrypoints if options.trust_entrypoints is None else options.trust_entrypoints
-        of_type(trusted, "the model's trust_entrypoints", bool, "True or False")
+        checked(trusted, "the model's trust_entrypoints", FLAG)
         for leaf in spec_leaves(model):
             if isinstance(leaf, Custom) and isinstance(leaf.source, str) and not trusted:
                 raise AdapterResolutionError(
@@ -45,35 +48,43 @@ def check_inputs(models: list[Model], options: RunOptions) -> None:
         raise ValueError("instruction was given, but the model has no spec with a Text input to receive it")
 
 
-class Adapter:
+class SpecAdapter:
     """One agent's conversions. Without a spec they change nothing, except that text arrives in lists."""
 
-    def __init__(self, model: Model, seen: Roles, acted: Roles, tagged: bool, instruction: str | None) -> None:
+    def __init__(
+        self,
+        model: BaseModel,
+        observation_slices: NamedSlices,
+        action_slices: NamedSlices,
+        tagged: bool,
+        instruction: str | None,
+    ) -> None:
         if model.spec is None and tagged:
             raise AdapterResolutionError(
                 "the environment has tags, so the model needs a spec: a ModelSpec, or NO_ADAPTER for raw observations"
             )
-        self._seen, self._acted, self._instruction = seen, acted, instruction
+        self._observation_slices, self._action_slices = observation_slices, action_slices
+        self._instruction = instruction
         self._spec = model.spec if isinstance(model.spec, ModelSpec) else None
         self._layout = self._action_layout()
         self._readers = [self._reader(leaf) for leaf in spec_leaves(model)]
 
     def inputs(self, batch: Any) -> Any:
         if self._spec is not None:
-            return rebuild(self._spec.inputs, [read(batch) for read in self._readers])
-        return batch if type(batch) is np.ndarray and batch.dtype.kind != "U" else _with_lists(batch)
+            return unflatten(self._spec.inputs, [read(batch) for read in self._readers])
+        return batch if type(batch) is np.ndarray and batch.dtype.kind != "U" else _text_as_lists(batch)
 
-    def _numeric(self, role: str) -> Part:
-        part = self._seen[role]
+    def _numeric(self, role: str) -> SpaceSlice:
+        part = self._observation_slices[role]
         if not part.is_numeric:
             raise AdapterResolutionError(f"the model wants numbers for the role {role!r}, but it is {part.space}")
         return part
 
-    def _reader(self, leaf: Any) -> Reader:
+    def _reader(self, leaf: Input) -> Reader:
         if isinstance(leaf, State | Concat):
             parts = [self._numeric(role) for role in (leaf.roles if isinstance(leaf, Concat) else [leaf.role])]
             return lambda batch: np.concatenate(
-                [part.of(batch, True).reshape(-1, math.prod(part.shape)) for part in parts],
+                [part.of_batch(batch).reshape(-1, math.prod(part.shape)) for part in parts],
                 axis=1,
                 dtype=leaf.dtype,
                 casting="unsafe",
@@ -82,11 +93,13 @@ class Adapter:
             part = self._numeric(leaf.role)
             if len(part.shape) not in (2, 3):
                 raise AdapterResolutionError(f"the role {leaf.role!r} has shape {part.shape}, which is no image")
-            return lambda batch: _picture(part.of(batch, True), leaf)
-        return self._text_reader(leaf) if isinstance(leaf, Text) else _custom_reader(leaf.source)
+            return lambda batch: _preprocess(part.of_batch(batch), leaf)
+        if isinstance(leaf, Text):
+            return self._text_reader(leaf)
+        return _custom_reader(leaf.source)
 
     def _text_reader(self, leaf: Text) -> Reader:
-        part = self._seen.get(leaf.role) if self._instruction is None else None
+        part = self._observation_slices.get(leaf.role) if self._instruction is None else None
         fixed = leaf.fallback if self._instruction is None else self._instruction
         if part is not None and part.is_numeric:
             raise AdapterResolutionError(f"the model wants text for the role {leaf.role!r}, but it is {part.space}")
@@ -96,7 +109,7 @@ class Adapter:
             )
 
         def read(batch: Any) -> list[Any]:
-            texts = [fixed] * count_rows(batch) if part is None else part.of(batch, True).tolist()
+            texts = [fixed] * count_rows(batch) if part is None else part.of_batch(batch).tolist()
             return [[text] for text in texts] if leaf.container == "list" else texts
 
         return read
@@ -105,21 +118,22 @@ class Adapter:
         """For each value of each action leaf, its place in the model's flat vector."""
         if self._spec is None or self._spec.actions is None:
             return None
-        places = {path: np.full(space.shape or (), -1, np.intp) for path, space in paths(self._acted.tree)}
+        places = {path: np.full(space.shape or (), -1, np.intp) for path, space in paths(self._action_slices.tree)}
         start = 0
         for role, width in self._spec.actions.items():
-            part = self._acted[role]
+            part = self._action_slices[role]
             cells = part.positions().ravel()
             if len(cells) != width:
                 raise AdapterResolutionError(f"the model gives {width} values for {role!r}, which takes {len(cells)}")
             flat = places[part.path].reshape(-1)
             if (flat[cells] >= 0).any():
                 raise AdapterResolutionError(f"the action role {role!r} overlaps an earlier one of the model's")
-            flat[cells] = np.arange(start, start := start + width)
+            flat[cells] = np.arange(start, start + width)
+            start += width
         if missing := sum(int((leaf < 0).sum()) for leaf in places.values()):
             raise AdapterResolutionError(
                 f"the model's actions leave {missing} of the environment's values unset. "
-                f"Its roles are {list(self._acted)}."
+                f"Its roles are {list(self._action_slices)}."
             )
         return list(places.values())
 
@@ -130,32 +144,36 @@ class Adapter:
             if flat.shape[-1:] != (width,):
                 raise ValueError(f"{name} must end in an axis of {width} values, but has shape {flat.shape}")
             return [flat[..., places] for places in self._layout]
-        if not isinstance(self._acted.tree, dict | tuple):
+        if not isinstance(self._action_slices.tree, dict | tuple):
             return [output]
         found: list[Any] = []
         try:
-            tree_map(lambda _, value: found.append(value), self._acted.tree, output)
+            tree_map(lambda _, value: found.append(value), self._action_slices.tree, output)
         except (LookupError, TypeError, ValueError) as cause:
-            raise ValueError(f"{name} must be nested as {self._acted.tree}, but is {output!r:.200}") from cause
+            raise ValueError(f"{name} must be nested as {self._action_slices.tree}, but is {output!r:.200}") from cause
         return found
 
 
-def _with_lists(batch: Any) -> Any:
+def _text_as_lists(batch: Any) -> Any:
     return tree_map(lambda leaf: leaf.tolist() if leaf.dtype.kind == "U" else leaf, batch)
 
 
-def _picture(images: NDArray[Any], leaf: Image) -> NDArray[Any]:
-    images = images[..., None] if images.ndim == 3 else images
-    for axis, size in enumerate(leaf.size or (), 1):
-        images = images.take((2 * np.arange(size) + 1) * images.shape[axis] // (2 * size), axis=axis)
+def _preprocess(images: NDArray[Any], leaf: Image) -> NDArray[Any]:
+    if images.ndim == 3:
+        images = images[..., None]
+    if leaf.size is not None:
+        for axis, size in enumerate(leaf.size, 1):
+            nearest = (2 * np.arange(size) + 1) * images.shape[axis] // (2 * size)
+            images = images.take(nearest, axis=axis)
     if leaf.normalize:
         images = images.astype(np.float32) / np.float32(255 if images.dtype.kind in "iu" else 1)
     return np.ascontiguousarray(images.transpose(0, 3, 1, 2) if leaf.channels_first else images)
 
 
-def _custom_reader(source: Any) -> Reader:
-    function = source
-    if isinstance(source, str):
+def _custom_reader(source: Reader | str) -> Reader:
+    if not isinstance(source, str):
+        function = source
+    else:
         try:
             function = pkgutil.resolve_name(source)
         except (ImportError, AttributeError, ValueError) as cause:
@@ -164,5 +182,5 @@ def _custom_reader(source: Any) -> Reader:
             raise AdapterResolutionError(f"the entrypoint {source!r} must be callable, but is {function!r:.80}")
     # Copies, so that a function that works in place cannot change the other inputs.
     if is_batched(function):
-        return lambda batch: function(_with_lists(take(batch, np.arange(count_rows(batch)))))
-    return lambda batch: stack(function(own_row(batch, row)) for row in range(count_rows(batch)))
+        return lambda batch: function(_text_as_lists(take(batch, np.arange(count_rows(batch)))))
+    return lambda batch: stack(function(copy_row(batch, row)) for row in range(count_rows(batch)))

@@ -11,7 +11,8 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import NDArray
 
-from operant.evaluation._workflow import Edition
+from operant._utils.modules import picklable
+from operant.evaluation._workflow import WorkflowRules
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,14 +49,19 @@ class PredictContext:
         return getattr(self, name)
 
 
+@picklable
 @dataclass(frozen=True)
-class Seat:
+class AgentSlot:
     """What all of one agent's contexts share."""
 
     agent: str | None
-    place: int
+    index: int  # among the environment's agents
     action_space: Space[Any]
-    edition: Edition
+    rules: WorkflowRules
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        old_names = {"place": "index", "edition": "rules"}  # in the first release's pickles
+        vars(self).update({old_names.get(name, name): value for name, value in state.items()})
 
 
 class PredictContexts(Sequence[PredictContext]):
@@ -67,11 +73,11 @@ class PredictContexts(Sequence[PredictContext]):
 
     def __init__(
         self,
-        seat: Seat,
+        seat: AgentSlot,
         episode_id: NDArray[np.int64],
         episode_seed: NDArray[np.int64],
         predict_index: NDArray[np.int64],
-        states: NDArray[Any],
+        states: NDArray[np.object_],
     ) -> None:
         self.episode_id, self.episode_seed, self.predict_index = episode_id, episode_seed, predict_index
         self.agent, self.action_space = seat.agent, seat.action_space
@@ -79,12 +85,12 @@ class PredictContexts(Sequence[PredictContext]):
 
     @cached_property
     def predict_seed(self) -> NDArray[np.int64]:
-        return self._seat.edition.predict_seeds(self.episode_seed, self.predict_index, self._seat.place)
+        return self._seat.rules.predict_seeds(self.episode_seed, self.predict_index, self._seat.index)
 
     def __len__(self) -> int:
         return len(self.episode_id)
 
-    def _rows(self, rows: Any) -> Iterator[PredictContext]:
+    def _rows(self, rows: slice | list[int]) -> Iterator[PredictContext]:
         columns = self.episode_id, self.episode_seed, self.predict_index, self.predict_seed, self._states
         for episode, seed, index, predict_seed, state in zip(*(c[rows].tolist() for c in columns), strict=True):
             yield PredictContext(episode, seed, index, predict_seed, state, self.agent, self.action_space)

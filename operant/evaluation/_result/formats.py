@@ -15,20 +15,23 @@ import json
 import math
 import os
 import re
-import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import UnionType
 from typing import Any
 from urllib.parse import quote, unquote
 
 import numpy as np
+from numpy.typing import NDArray
 
-from operant.evaluation._result.result import COLUMNS, END_REASONS, RunResult
+from operant.evaluation._result.episodes import COLUMNS, END_REASONS, Columns
 from operant.evaluation._result.telemetry import Timing
+
+Fields = Mapping[str, Any]  # the arguments of ``RunResult``
 
 FORMAT, VERSION = "operant.run", 1
 
-_FIELDS: dict[str, Any] = {
+_FIELDS: dict[str, type | UnionType] = {
     "env": str,
     "agents": list,
     "requested": int,
@@ -41,8 +44,24 @@ _FIELDS: dict[str, Any] = {
     "telemetry": dict,
     "advisories": list,
 }
-_WORDS: dict[Any, str] = {str: "a string", str | None: "a string or null", list: "a list", dict: "an object"}
-_SUMMARY = "complete reproducible num_episodes total_steps mean_reward reward_std reward_stderr success_rate"
+_TYPE_NAMES: dict[type | UnionType, str] = {
+    int: "a non-negative integer",
+    float | int: "a non-negative number",
+    str: "a string",
+    str | None: "a string or null",
+    list: "a list",
+    dict: "an object",
+}
+SUMMARY = (
+    "complete",
+    "reproducible",
+    "num_episodes",
+    "total_steps",
+    "mean_reward",
+    "reward_std",
+    "reward_stderr",
+    "success_rate",
+)
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _FLAGS = {"false": 0, "true": 1}
 _CODES = {
@@ -53,82 +72,70 @@ _CODES = {
 }
 
 
-def _strict(value: Any) -> Any:
+def _spell_not_finite(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
+        return {key: _spell_not_finite(item) for key, item in value.items()}
     return _NOT_FINITE[str(value)] if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _header(result: RunResult) -> dict[str, Any]:
-    header = {"format": FORMAT, "version": VERSION, **{name: getattr(result, name) for name in _FIELDS}}
-    header["telemetry"] = {name: timing._asdict() for name, timing in result.telemetry.items()}
-    header["summary"] = _strict({name: getattr(result, name) for name in _SUMMARY.split()})
-    return header | {"rows": len(result.episodes)}
+def _header(fields: Fields, **extra: object) -> dict[str, object]:
+    header = {"format": FORMAT, "version": VERSION, **{name: fields[name] for name in _FIELDS}}
+    header["telemetry"] = {name: timing._asdict() for name, timing in fields["telemetry"].items()}
+    return header | extra | {"rows": len(fields["columns"]["index"])}
 
 
-def _names(agents: Any) -> dict[str, str]:
+def _stored_names(agents: Sequence[object]) -> dict[str, str]:
     """Each stored column's name, with the column of the result that it belongs to."""
     rewards = [f"reward:{quote(str(agent), safe='', errors='surrogatepass')}" for agent in agents] or ["reward"]
     return {stored: name for name in COLUMNS for stored in (rewards if name == "reward" else [name])}
 
 
-def _lists(result: RunResult) -> dict[str, list[Any]]:
-    rewards = iter(result.columns["reward"].T if result.agents else [result.columns["reward"]])
+def _stored_columns(fields: Fields) -> dict[str, list[object]]:
+    columns, agents = fields["columns"], fields["agents"]
+    rewards = iter(columns["reward"].T if agents else [columns["reward"]])
     lists = {}
-    for stored, name in _names(result.agents).items():
-        column = next(rewards) if name == "reward" else result.columns[name]
+    for stored, name in _stored_names(agents).items():
+        column = next(rewards) if name == "reward" else columns[name]
         if name in ("success", "end_reason"):
             column = np.array([False, True, None] if name == "success" else END_REASONS, object)[column]
-        plain = column.dtype.kind != "f" or np.isfinite(column).all()
-        lists[stored] = column.tolist() if plain else list(map(_strict, column.tolist()))
+        finite = column.dtype.kind != "f" or np.isfinite(column).all()
+        lists[stored] = column.tolist() if finite else list(map(_spell_not_finite, column.tolist()))
     return lists
 
 
-def to_json(result: RunResult) -> str:
-    return json.dumps(_header(result) | {"episodes": _lists(result)}, allow_nan=False)
+def to_json(fields: Fields, summary: dict[str, object]) -> str:
+    header = _header(fields, summary=_spell_not_finite(summary))
+    return json.dumps(header | {"episodes": _stored_columns(fields)}, allow_nan=False)
 
 
-def to_csv(result: RunResult) -> str:
+def to_csv(fields: Fields) -> str:
     text = io.StringIO()
-    for key, value in _header(result).items():
-        if key != "summary":
-            encoded = re.sub("[%,;]", lambda found: quote(found[0]), json.dumps(value, separators=(",", ":")))
-            text.write(f"# {key}: {encoded}\n")
-    lists = _lists(result)
+    for key, value in _header(fields).items():
+        encoded = re.sub("[%,;]", lambda found: quote(found[0]), json.dumps(value, separators=(",", ":")))
+        text.write(f"# {key}: {encoded}\n")
+    columns = _stored_columns(fields)
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(lists)
-    writer.writerows(zip(*lists.values(), strict=True))
+    writer.writerow(columns)
+    writer.writerows(zip(*columns.values(), strict=True))
     return text.getvalue()
 
 
-def writer_for(path: str | os.PathLike[str]) -> Callable[[RunResult], str]:
-    writers = {".json": to_json, ".csv": to_csv}
-    if (suffix := Path(path).suffix.lower()) not in writers:
+def result_suffix(path: str | os.PathLike[str]) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".json", ".csv"):
         raise ValueError(f"a result's file must end in .json or .csv, but this is {os.fspath(path)!r}")
-    return writers[suffix]
+    return suffix
 
 
-def save(result: RunResult, path: str | os.PathLike[str]) -> None:
-    text, target = writer_for(path)(result), Path(path).resolve()
-    draft = target.with_name(f".operant-{secrets.token_hex(8)}")
-    try:
-        draft.write_text(text, encoding="ascii", newline="")
-        draft.replace(target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def load(path: str | os.PathLike[str]) -> RunResult:
+def read(path: str | os.PathLike[str]) -> Fields:
     data = Path(path).read_bytes()
     try:
-        return loads(data.decode(json.detect_encoding(data)))
+        return parse(data.decode(json.detect_encoding(data)))
     except ValueError as error:
         raise ValueError(f"{os.fspath(path)}: {error}") from None
 
 
-def loads(text: str) -> RunResult:
+def parse(text: str) -> Fields:
     text = text.lstrip("\ufeff \t\r\n")
     try:
         header = json.loads(text) if text.startswith("{") else _parse_csv(text)
@@ -141,23 +148,27 @@ def loads(text: str) -> RunResult:
     for name, kind in (_FIELDS | {"rows": int, "episodes": dict}).items():
         if name not in header:
             raise ValueError(f"the result's {name} is missing")
-        if not isinstance(value := header[name], kind) or (isinstance(value, int | float) and not _sane(value)):
-            wanted = f"a non-negative {'integer' if kind is int else 'number'}" if isinstance(0, kind) else None
-            raise ValueError(f"the result's {name} must be {wanted or _WORDS[kind]}, but is {value!r:.80}")
+        value = header[name]
+        if not isinstance(value, kind) or (isinstance(value, int | float) and not _is_quantity(value)):
+            raise ValueError(f"the result's {name} must be {_TYPE_NAMES[kind]}, but is {value!r:.80}")
     fields = {name: header[name] for name in _FIELDS}
     for name, kinds in ("agents", (str, int)), ("advisories", (str,)):
         fields[name] = items = tuple(fields[name])
         if not all(type(item) in kinds for item in items) or len(set(map(str, items))) < len(items):
             raise ValueError(f"the result's {name} must be distinct strings, but are {header[name]!r:.80}")
     for name, timing in header["telemetry"].items():
-        if not isinstance(timing, dict) or set(timing) != set(Timing._fields) or not all(map(_sane, timing.values())):
+        if (
+            not isinstance(timing, dict)
+            or set(timing) != set(Timing._fields)
+            or not all(map(_is_quantity, timing.values()))
+        ):
             raise ValueError(f"the result's telemetry of {name!r:.40} must have the numbers {Timing._fields}")
     fields["telemetry"] = {name: Timing(**timing) for name, timing in header["telemetry"].items()}
-    return RunResult(columns=_columns(header), **fields)
+    return fields | {"columns": _columns(header)}
 
 
-def _sane(number: Any) -> bool:
-    return type(number) in (int, float) and 0 <= number < 2**63
+def _is_quantity(number: object) -> bool:
+    return isinstance(number, int | float) and not isinstance(number, bool) and 0 <= number < 2**63
 
 
 def _parse_csv(text: str) -> dict[str, Any]:
@@ -183,30 +194,31 @@ def _cell(text: str) -> str:
     return "" if text == "None" else text.strip().lower()
 
 
-def _column(stored: str, name: str, values: Any, rows: int) -> np.ndarray[Any, Any]:
+def _column(stored: str, name: str, values: object, rows: int) -> NDArray[Any]:
     if not isinstance(values, list) or len(values) != rows:
         found = f"has {len(values):,}" if isinstance(values, list) else "is missing"
         raise ValueError(f"the result should have {rows:,} rows, but its column {stored} {found}")
-    parse: Any = _CODES[name].__getitem__ if name in _CODES else float if COLUMNS[name] is np.float64 else int
+    number = float if COLUMNS[name] is np.float64 else int
+    convert: Callable[[str], float] = _CODES[name].__getitem__ if name in _CODES else number
     with contextlib.suppress(KeyError, ValueError, OverflowError):  # else go through it slowly, to find the place
         if name in _CODES:
-            codes = {value: parse(_cell(value)) for value in set(map(str, values))}
+            codes = {value: convert(_cell(value)) for value in set(map(str, values))}
             return np.fromiter(map(codes.__getitem__, map(str, values)), COLUMNS[name], rows)
-        if set(map(type, values)) <= {str, parse}:
-            return np.fromiter(map(parse, values), COLUMNS[name], rows)
+        if set(map(type, values)) <= {str, convert}:
+            return np.fromiter(map(convert, values), COLUMNS[name], rows)
     column = np.empty(rows, COLUMNS[name])
     for row, value in enumerate(values):
         try:
-            column[row] = parse(_cell(str(value)))
+            column[row] = convert(_cell(str(value)))
         except (KeyError, ValueError, OverflowError):
             wanted = f"one of {list(_CODES[name])}" if name in _CODES else f"a plain {column.dtype}"
             raise ValueError(f"{stored} in row {row} of the episodes is {value!r:.40}, but must be {wanted}") from None
     return column
 
 
-def _columns(header: dict[str, Any]) -> dict[str, np.ndarray[Any, Any]]:
-    parts: dict[str, list[Any]] = {name: [] for name in COLUMNS}
-    for stored, name in _names(header["agents"]).items():
+def _columns(header: dict[str, Any]) -> Columns:
+    parts: dict[str, list[NDArray[Any]]] = {name: [] for name in COLUMNS}
+    for stored, name in _stored_names(header["agents"]).items():
         parts[name].append(_column(stored, name, header["episodes"].get(stored), header["rows"]))
     columns = {name: arrays[0] for name, arrays in parts.items()}
     if header["agents"]:

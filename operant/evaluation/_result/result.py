@@ -1,114 +1,36 @@
-"""A run's outcome, as one array for each quantity."""
+"""A run's outcome, and its statistics."""
 
 from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.files import atomic_path
+from operant.evaluation._result import formats
+from operant.evaluation._result.episodes import END_REASONS, TIME_CAP, Columns, Episodes
 from operant.evaluation._result.telemetry import Timing
 
-END_REASONS = "terminated", "env_limit", "step_cap", "time_cap", "skipped"
-TERMINATED, ENV_LIMIT, STEP_CAP, TIME_CAP, SKIPPED = range(5)
-
-COLUMNS: dict[str, Any] = {
-    "index": np.int64,
-    "seed": np.int64,
-    "trial": np.int64,
-    "steps": np.int64,
-    "reward": np.float64,
-    "terminated": np.bool_,
-    "truncated": np.bool_,
-    "success": np.int8,
-    "end_reason": np.int8,
-    "duration_s": np.float64,
-    "predict_ms": np.float64,
-    "step_ms": np.float64,
-}
-TIMINGS = "duration_s", "predict_ms", "step_ms"
-
-Columns = Mapping[str, NDArray[Any]]
-
-
-@dataclass(frozen=True, slots=True)
-class EpisodeResult:
-    """One episode. Two are equal if they agree in all but their timings.
-
-    Attributes
-    ----------
-    index, seed, trial, steps : int
-    reward : float, or a dict by agent
-        The undiscounted sum.
-    terminated, truncated : bool
-    success : bool or None
-        From the last step's ``info``, or ``None`` if that does not say.
-    end_reason : str
-        The first that applies of ``terminated``, ``env_limit``, ``step_cap``, ``time_cap`` and ``skipped``.
-    duration_s : float
-        Wall time from the reset to the end.
-    predict_ms, step_ms : float
-        The mean time, for each step, that the episode's batch spent getting actions and stepping.
-    """
-
-    index: int
-    seed: int
-    trial: int
-    steps: int
-    reward: Any
-    terminated: bool
-    truncated: bool
-    success: bool | None
-    end_reason: str
-    duration_s: float = field(compare=False)
-    predict_ms: float = field(compare=False)
-    step_ms: float = field(compare=False)
-
-
-class Episodes(Sequence[EpisodeResult]):
-    """Records made on demand from columns."""
-
-    def __init__(self, columns: Columns, agents: tuple[str, ...]) -> None:
-        self._columns, self._agents = columns, agents
-
-    def __len__(self) -> int:
-        return len(self._columns["index"])
-
-    @overload
-    def __getitem__(self, row: int) -> EpisodeResult: ...
-    @overload
-    def __getitem__(self, row: slice) -> Episodes: ...
-    def __getitem__(self, row: int | slice) -> EpisodeResult | Episodes:
-        if isinstance(row, slice):
-            return Episodes({name: column[row] for name, column in self._columns.items()}, self._agents)
-        row = range(len(self))[row]
-        values = {name: column[row].tolist() for name, column in self._columns.items()}
-        values["success"] = (False, True, None)[values["success"]]
-        values["end_reason"] = END_REASONS[values["end_reason"]]
-        if self._agents:
-            values["reward"] = dict(zip(self._agents, values["reward"], strict=True))
-        return EpisodeResult(**values)
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Episodes):
-            return list(self) == other
-        return self._agents == other._agents and all(
-            np.array_equal(column, other._columns[name], equal_nan=name == "reward")
-            for name, column in self._columns.items()
-            if name not in TIMINGS
-        )
-
-    def __repr__(self) -> str:
-        return f"<{len(self):,} episodes>"
+_COMPARED = (
+    "env",
+    "requested",
+    "workflow_edition",
+    "execution_horizon",
+    "prefetch_lead",
+    "max_episode_steps",
+    "instruction",
+    "episodes",
+)
 
 
 def printable(text: str) -> str:
-    """Text that cannot give a terminal orders."""
+    """Text with its control characters escaped, which is safe to write to a terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
@@ -181,10 +103,10 @@ class RunResult:
     def _scored(self, name: str) -> NDArray[Any]:
         return self.columns[name][: self.num_episodes]
 
-    def _of_reward(self, statistic: Callable[[NDArray[Any]], Any], least: int) -> Any:
+    def _reward_statistic(self, statistic: Callable[[NDArray[np.float64]], float], min_episodes: int) -> Any:
         rewards = self._scored("reward").T if self.agents else [self._scored("reward")]
         with np.errstate(all="ignore"):
-            values = [float(statistic(np.array(row))) if len(row) >= least else math.nan for row in rewards]
+            values = [float(statistic(np.array(row))) if len(row) >= min_episodes else math.nan for row in rewards]
         return dict(zip(self.agents, values, strict=True)) if self.agents else values[0]
 
     @property
@@ -194,17 +116,17 @@ class RunResult:
     @property
     def mean_reward(self) -> Any:
         """NaN without episodes."""
-        return self._of_reward(np.mean, 1)
+        return self._reward_statistic(np.mean, 1)
 
     @property
     def reward_std(self) -> Any:
         """The sample standard deviation, which is NaN for fewer than two episodes."""
-        return self._of_reward(lambda rewards: rewards.std(ddof=1), 2)
+        return self._reward_statistic(lambda rewards: rewards.std(ddof=1), 2)
 
     @property
     def reward_stderr(self) -> Any:
         """The standard error of ``mean_reward``."""
-        return self._of_reward(lambda rewards: rewards.std(ddof=1) / math.sqrt(len(rewards)), 2)
+        return self._reward_statistic(lambda rewards: rewards.std(ddof=1) / math.sqrt(len(rewards)), 2)
 
     @property
     def success_rate(self) -> float | None:
@@ -248,36 +170,27 @@ class RunResult:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, RunResult):
             return NotImplemented
-        names = "env requested workflow_edition execution_horizon prefetch_lead max_episode_steps instruction episodes"
-        return all(getattr(self, name) == getattr(other, name) for name in names.split())
+        return all(getattr(self, name) == getattr(other, name) for name in _COMPARED)
 
     def to_json(self) -> str:
-        from operant.evaluation._result.formats import to_json
-
-        return to_json(self)
+        return formats.to_json(vars(self), {name: getattr(self, name) for name in formats.SUMMARY})
 
     def to_csv(self) -> str:
         """A row for each episode, after comment lines, starting with ``#``, that hold the rest."""
-        from operant.evaluation._result.formats import to_csv
-
-        return to_csv(self)
+        return formats.to_csv(vars(self))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a ``.json`` or ``.csv`` file. One that is already there is replaced only by a whole new one."""
-        from operant.evaluation._result.formats import save
-
-        save(self, path)
+        text = self.to_json() if formats.result_suffix(path) == ".json" else self.to_csv()
+        with atomic_path(path, follow_symlinks=True) as draft:
+            draft.write_text(text, encoding="ascii", newline="")
 
     @staticmethod
     def loads(text: str) -> RunResult:
         """The result that gave this JSON or CSV."""
-        from operant.evaluation._result.formats import loads
-
-        return loads(text)
+        return RunResult(**formats.parse(text))
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> RunResult:
         """The result in a JSON or CSV file."""
-        from operant.evaluation._result.formats import load
-
-        return load(path)
+        return RunResult(**formats.read(path))

@@ -6,9 +6,12 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
+from operant._utils.modules import picklable
+
 _BINS_PER_DOUBLING = 32  # so a percentile is right to about 1%
 
 
+@picklable
 class Timing(NamedTuple):
     """The calls of one operation, each on a whole batch."""
 
@@ -19,34 +22,37 @@ class Timing(NamedTuple):
     p99_ms: float
 
 
-class Stopwatch:
+class LatencyHistogram:
     def __init__(self) -> None:
         self.total = 0.0
         self._bins: Counter[int] = Counter()
+
+    def __len__(self) -> int:
+        return self._bins.total()
 
     def add(self, seconds: float) -> None:
         self.total += seconds
         self._bins[round(_BINS_PER_DOUBLING * math.log2(seconds + 1e-9))] += 1
 
-    def merge(self, other: Stopwatch) -> None:
+    def merge(self, other: LatencyHistogram) -> None:
         self.total += other.total
         self._bins += other._bins
 
-    def _percentile(self, share: float) -> float:
-        remaining = share * self._bins.total()
+    def timing(self) -> Timing:
+        return Timing(len(self), 1e3 * self.total / len(self), *map(self._percentile_ms, (0.5, 0.95, 0.99)))
+
+    def _percentile_ms(self, share: float) -> float:
+        remaining = share * len(self)
         for level, count in sorted(self._bins.items()):
-            if (remaining := remaining - count) <= 0:
+            remaining -= count
+            if remaining <= 0:
                 return 1e3 * 2 ** (level / _BINS_PER_DOUBLING)
         return math.nan
 
 
-class Telemetry(dict[str, Stopwatch]):
+class Telemetry(dict[str, LatencyHistogram]):
     def __init__(self) -> None:
-        super().__init__({name: Stopwatch() for name in ("reset", "predict", "wait", "step")})
+        super().__init__({name: LatencyHistogram() for name in ("reset", "predict", "wait", "step")})
 
     def timings(self) -> dict[str, Timing]:
-        return {
-            name: Timing(count, 1e3 * watch.total / count, *map(watch._percentile, (0.5, 0.95, 0.99)))
-            for name, watch in self.items()
-            if (count := watch._bins.total())
-        }
+        return {name: histogram.timing() for name, histogram in self.items() if len(histogram)}

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from operant._utils.machine import usable_memory
+from operant._utils.trees import tree_map
 from operant.evaluation._hooks import RunHooks, StepEvent, overridden
-from operant.evaluation._inference.action_queue import Planner, Prefetcher, Rows
+from operant.evaluation._inference.action_queue import ActionQueue, Prefetcher
+from operant.evaluation._inference.batches import Rows, copy_row
+from operant.evaluation._inference.model import EndCallback
 from operant.evaluation._options import RunOptions
-from operant.evaluation._result.result import (
+from operant.evaluation._result.episodes import (
     COLUMNS,
     ENV_LIMIT,
     SKIPPED,
@@ -26,9 +30,8 @@ from operant.evaluation._result.result import (
 )
 from operant.evaluation._result.telemetry import Telemetry
 from operant.evaluation._rollout.infos import own_info, successes
-from operant.evaluation._rollout.worlds import Step, Worlds
-from operant.evaluation._trees import own_row, tree_map
-from operant.evaluation._workflow import Edition
+from operant.evaluation._rollout.worlds import Mask, Step, Worlds
+from operant.evaluation._workflow import WorkflowRules
 
 _OPEN = -1  # in place of an end reason
 _BYTES_PER_EPISODE = 2 * sum(np.dtype(dtype).itemsize for dtype in COLUMNS.values())
@@ -43,71 +46,85 @@ def check_memory(episodes: int) -> None:
         raise ValueError(f"episodes is {episodes:,}, and their results would need {needed / 2**30:,.0f} GiB of memory")
 
 
-class Loop:
-    """Its owner adds the ``planners``, one for each agent, and whatever else the attributes below take."""
+def _empty_columns(options: RunOptions, rules: WorkflowRules, agents: int, first: int) -> Columns:
+    """A row for each episode, which says only what it is to play."""
+    total = options._count
+    columns: dict[str, NDArray[Any]] = {name: np.zeros(total, dtype) for name, dtype in COLUMNS.items()}
+    columns["index"] = np.arange(first, first + total)
+    columns["trial"] = columns["index"] + options.trial_index_base
+    if options.seeds is None:
+        columns["seed"] = rules.episode_seeds(columns["trial"])
+    else:
+        columns["seed"] = np.fromiter(options.seeds, np.int64)
+    if agents:
+        columns["reward"] = np.zeros((total, agents))
+    columns["end_reason"].fill(_OPEN)
+    return columns
 
-    def __init__(self, worlds: Worlds, options: RunOptions, edition: Edition, telemetry: Telemetry, first: int) -> None:
+
+class EpisodeLoop:
+    """Its owner adds the ``queues``, one for each agent, and whatever else the attributes below take."""
+
+    def __init__(
+        self, worlds: Worlds, options: RunOptions, rules: WorkflowRules, telemetry: Telemetry, first: int
+    ) -> None:
         """``first`` is the index of the first episode, which is 0 except in a shard."""
         self.worlds, self.total, self.finished = worlds, options._count, 0
-        self.step_cap = options.max_episode_steps or edition.step_cap
-        self.planners: list[Planner] = []
+        self.step_cap = options.max_episode_steps or rules.step_cap
+        self.queues: list[ActionQueue] = []
         self.prefetcher: Prefetcher | None = None
-        self.end_callbacks: list[Callable[[int], object]] = []
-        self.watchers: list[Callable[[Loop], None]] = []  # called after the first reset and each batch step
+        self.end_callbacks: list[EndCallback] = []
+        self.watchers: list[Callable[[EpisodeLoop], None]] = []  # called after the first reset and each batch step
 
-        self._options, self._edition, self._telemetry, self._first = options, edition, telemetry, first
+        self._options, self._rules, self._telemetry, self._first = options, rules, telemetry, first
         self.hooks = RunHooks() if options.hooks is None else options.hooks
-        self._wants = {name for name in vars(RunHooks) if name[:3] == "on_" and overridden(self.hooks, RunHooks, name)}
-        agents = (len(worlds.agents),) if worlds.agents else ()
-        self._columns = {name: np.zeros(self.total, dtype) for name, dtype in COLUMNS.items()}
-        self._columns["reward"] = np.zeros((self.total, *agents))
-        self._columns["index"] = np.arange(first, first + self.total)
-        self._columns["trial"] = trials = self._columns["index"] + options.trial_index_base
-        given = options.seeds
-        self._columns["seed"] = edition.episode_seeds(trials) if given is None else np.fromiter(given, np.int64)
-        self._columns["end_reason"].fill(_OPEN)
-        self.records = Episodes(self._columns, worlds.agents)
+        self._hooks_starts = overridden(self.hooks, RunHooks, "on_episode_start")
+        self._hooks_steps = overridden(self.hooks, RunHooks, "on_step")
+        self._hooks_ends = overridden(self.hooks, RunHooks, "on_episode_end")
+        self._columns = _empty_columns(options, rules, len(worlds.agents), first)
+        self.episodes = Episodes(self._columns, worlds.agents)
 
         # By world. Steps and times are kept as the readings at its reset, so that a step touches none of them.
         n = worlds.count
-        self.episode, self.seed, self._born = np.zeros((3, n), np.int64)
-        self._born_at, self._predicting_at, self._stepping_at = np.zeros((3, n))
+        self.episode, self.seed, self._start_step = np.zeros((3, n), np.int64)
+        self._start_time, self._start_predict_total, self._start_step_total = np.zeros((3, n))
         self.returns = np.zeros((max(1, len(worlds.agents)), n))
         self._live = np.zeros(n, bool)
         self._rows: Rows = self._live.nonzero()[0]
         self.observations: list[Any] = []
         self.predict_s = self.step_s = 0.0  # of the latest batch step
-        self._started = self._clock = 0
-        self._predicting = self._stepping = 0.0
+        self._started = 0  # episodes
+        self._clock = 0  # batch steps
+        self._predict_total = self._step_total = 0.0
         self._step_due, self._time_due = 0, -math.inf  # no episode can reach a cap before these
         self._skip: int | None = None
         self._quit = False
-        self._untold: dict[int, list[Callable[[int], object]]] = {}
+        self._pending_ends: dict[int, list[EndCallback]] = {}  # by episode, those not yet called
 
-    def followed(self) -> int:
+    def oldest_world(self) -> int:
         """The world that plays the lowest live index."""
         return int(self._rows[self.episode[self._rows].argmin()])
 
     def steps_of(self, world: int) -> int:
-        return self._clock - int(self._born[world])
+        return self._clock - int(self._start_step[world])
 
     def skip(self, episode: int, *, quit: bool = False) -> None:
-        """Truncate this episode on the step being settled, if it is still live."""
+        """Truncate this episode on the current step, if it is still live."""
         self._skip, self._quit = episode, self._quit or quit
 
     def play(self) -> None:
         if not self.total:
             return
-        self._poll()
+        self._check_cancelled()
         self._start(np.arange(min(self.worlds.count, self.total)))
         self._watch()
         while len(self._rows):
-            self._poll()
+            self._check_cancelled()
             self._step()
             if self._quit:
                 return
 
-    def _poll(self) -> None:
+    def _check_cancelled(self) -> None:
         if self._options.cancel is not None and self._options.cancel.cancelled:
             raise Cancelled
 
@@ -123,34 +140,35 @@ class Loop:
         now = time.perf_counter()
         self._telemetry["reset"].add(now - began)
         self._started = span.stop
-        self.episode[rows], self.seed[rows], self._born[rows] = index, seeds, self._clock
-        self._born_at[rows], self._predicting_at[rows], self._stepping_at[rows] = now, self._predicting, self._stepping
+        self.episode[rows], self.seed[rows] = index, seeds
+        self._start_step[rows], self._start_time[rows] = self._clock, now
+        self._start_predict_total[rows], self._start_step_total[rows] = self._predict_total, self._step_total
         self.returns[:, rows] = 0
         self._live[rows] = True
         self._rows = self._live.nonzero()[0]
-        for planner in self.planners:
-            planner.begin(rows)
+        for queue in self.queues:
+            queue.begin(rows)
         if self.end_callbacks:
-            self._untold |= {episode: self.end_callbacks.copy() for episode in index.tolist()}
-        if "on_episode_start" in self._wants:
+            self._pending_ends |= {episode: self.end_callbacks.copy() for episode in index.tolist()}
+        if self._hooks_starts:
             for episode, seed in zip(index.tolist(), seeds.tolist(), strict=True):
                 self.hooks.on_episode_start(episode, seed)
 
     def _step(self) -> None:
         rows, present = self._rows, self.worlds.present
         # A model may work on its input in place.
-        before = tree_map(np.copy, tuple(self.observations)) if "on_step" in self._wants else None
+        before = tree_map(np.copy, tuple(self.observations)) if self._hooks_steps else None
         began = time.perf_counter()
         actions = [
-            planner.act(self.observations[k], rows[present[k, rows]] if self.worlds.agents else rows)
-            for k, planner in enumerate(self.planners)
+            queue.act(self.observations[k], rows[present[k, rows]] if self.worlds.agents else rows)
+            for k, queue in enumerate(self.queues)
         ]
-        planned = time.perf_counter()
+        predicted = time.perf_counter()
         step = self.worlds.step(actions)
         now = time.perf_counter()
-        self.predict_s, self.step_s = planned - began, now - planned
-        self._predicting += self.predict_s
-        self._stepping += self.step_s
+        self.predict_s, self.step_s = predicted - began, now - predicted
+        self._predict_total += self.predict_s
+        self._step_total += self.step_s
         self._telemetry["step"].add(self.step_s)
         self._clock += 1
         self.observations = step.observations
@@ -159,38 +177,42 @@ class Loop:
         self._watch()
 
         ended = step.terminated | step.truncated
-        cuts = self._cuts(ended, now) if self._clock >= self._step_due or now >= self._time_due else None
-        if self._skip is not None:
-            cuts = np.zeros(len(ended), np.int8) if cuts is None else cuts
-            cuts[self._live & ~ended & (cuts == 0) & (self.episode == self._skip)] = SKIPPED
-            self._skip = None
-        truncated = step.truncated if cuts is None else step.truncated | (cuts != 0)
-        done = ((ended if cuts is None else ended | truncated) & self._live).nonzero()[0]
+        cuts, truncated, over = None, step.truncated, ended
+        if self._clock >= self._step_due or now >= self._time_due or self._skip is not None:
+            cuts = self._cuts(ended, now)
+            truncated = truncated | (cuts != 0)
+            over = ended | truncated
+        done = (over & self._live).nonzero()[0]
         if before is not None:
             self._emit_steps(before, actions, present, step, truncated)
         if len(done):
             self._record(done, step, truncated, cuts, now)
             self._finish(done, ended)
 
-    def _cuts(self, ended: NDArray[np.bool_], now: float) -> NDArray[np.int8]:
-        """By world, the cap that it has reached, or 0."""
+    def _cuts(self, ended: Mask, now: float) -> NDArray[np.int8]:
+        """By world, the end reason for which the run itself truncates its episode, or 0."""
         cuts, seconds = np.zeros(len(ended), np.int8), self._options._seconds
-        cuts[self._live & ~ended & (now - self._born_at >= seconds)] = TIME_CAP
-        cuts[self._live & (self._clock - self._born >= self.step_cap)] = STEP_CAP
+        cuts[self._live & ~ended & (now - self._start_time >= seconds)] = TIME_CAP
+        cuts[self._live & (self._clock - self._start_step >= self.step_cap)] = STEP_CAP
         going = self._live & ~ended & (cuts == 0)
-        self._step_due = int(self._born[going].min(initial=self._clock)) + self.step_cap
-        self._time_due = float(self._born_at[going].min(initial=now)) + seconds
+        if self._skip is not None:
+            cuts[going & (self.episode == self._skip)] = SKIPPED
+            self._skip = None
+        self._step_due = int(self._start_step[going].min(initial=self._clock)) + self.step_cap
+        self._time_due = float(self._start_time[going].min(initial=now)) + seconds
         return cuts
 
     def _in_order(self, rows: Rows) -> list[int]:
         return rows[self.episode[rows].argsort()].tolist()
 
-    def _emit_steps(self, before: Any, actions: list[Any], present: Any, step: Step, truncated: Any) -> None:
-        def own(batches: Any, world: int) -> Any:
+    def _emit_steps(
+        self, before: Sequence[Any], actions: list[Any], present: Mask, step: Step, truncated: Mask
+    ) -> None:
+        def own(batches: Sequence[Any], world: int) -> Any:
             if not self.worlds.agents:
-                return own_row(batches[0], world)
+                return copy_row(batches[0], world)
             return {
-                agent: own_row(batches[k], world) for k, agent in enumerate(self.worlds.agents) if present[k, world]
+                agent: copy_row(batches[k], world) for k, agent in enumerate(self.worlds.agents) if present[k, world]
             }
 
         for world in self._in_order(self._rows):
@@ -200,7 +222,7 @@ class Loop:
                 self.steps_of(world) - 1,
                 own(before, world),
                 own(actions, world),
-                self.worlds.joined([float(rewards[world]) for rewards in step.rewards]),
+                self.worlds.join_agents([float(rewards[world]) for rewards in step.rewards]),
                 bool(step.terminated[world]),
                 bool(truncated[world]),
                 own_info(step.info, world),
@@ -210,51 +232,50 @@ class Loop:
             )
             self.hooks.on_step(event)
 
-    def _record(self, rows: Rows, step: Step, truncated: Any, cuts: Any, now: float) -> None:
+    def _record(self, rows: Rows, step: Step, truncated: Mask, cuts: NDArray[np.int8] | None, now: float) -> None:
         at, columns = self.episode[rows] - self._first, self._columns
-        columns["steps"][at] = steps = self._clock - self._born[rows]
+        columns["steps"][at] = steps = self._clock - self._start_step[rows]
         columns["reward"][at] = self.returns[:, rows].T if self.worlds.agents else self.returns[0, rows]
         columns["terminated"][at] = terminated = step.terminated[rows]
         columns["truncated"][at] = truncated[rows]
-        columns["success"][at] = successes(step.info, self._edition.success_keys, rows)
-        columns["duration_s"][at] = now - self._born_at[rows]
-        columns["predict_ms"][at] = 1e3 * (self._predicting - self._predicting_at[rows]) / steps
-        columns["step_ms"][at] = 1e3 * (self._stepping - self._stepping_at[rows]) / steps
+        columns["success"][at] = successes(step.info, self._rules.success_keys, rows)
+        columns["duration_s"][at] = now - self._start_time[rows]
+        columns["predict_ms"][at] = 1e3 * (self._predict_total - self._start_predict_total[rows]) / steps
+        columns["step_ms"][at] = 1e3 * (self._step_total - self._start_step_total[rows]) / steps
         why = ENV_LIMIT if cuts is None else np.where(step.truncated[rows], ENV_LIMIT, cuts[rows])
         # Last, so that Ctrl-C never leaves half a record.
         columns["end_reason"][at] = np.where(terminated, TERMINATED, why)
         self.finished += len(rows)
 
-    def _finish(self, rows: Rows, ended: NDArray[np.bool_]) -> None:
+    def _finish(self, rows: Rows, ended: Mask) -> None:
         self._live[rows] = False
-        for planner in self.planners:
-            planner.end(rows)
+        for queue in self.queues:
+            queue.end(rows)
         if self.end_callbacks and self.prefetcher:
-            self.prefetcher.rest()
-        if self.end_callbacks or "on_episode_end" in self._wants:
+            self.prefetcher.wait_until_idle()
+        if self.end_callbacks or self._hooks_ends:
             for episode in self.episode[self._in_order(rows)].tolist():
-                if "on_episode_end" in self._wants:
-                    self.hooks.on_episode_end(self.records[episode - self._first])
-                self._tell(episode)
-        fresh = 0 if self._quit else self.total - self._started
-        if not ended[rows[fresh:]].all():
-            self.worlds.halt(rows[fresh:])
-        if fresh:
-            self._start(rows[:fresh])
+                if self._hooks_ends:
+                    self.hooks.on_episode_end(self.episodes[episode - self._first])
+                self._call_end_callbacks(episode)
+        unstarted = 0 if self._quit else self.total - self._started
+        reused, surplus = rows[:unstarted], rows[unstarted:]
+        if not ended[surplus].all():
+            self.worlds.halt(surplus)
+        if len(reused):
+            self._start(reused)
         else:
             self._rows = self._live.nonzero()[0]
 
-    def _tell(self, episode: int) -> None:
-        while self._untold.get(episode):
-            self._untold[episode].pop(0)(episode)
-        self._untold.pop(episode, None)
+    def _call_end_callbacks(self, episode: int) -> None:
+        while self._pending_ends.get(episode):
+            self._pending_ends[episode].pop(0)(episode)
+        self._pending_ends.pop(episode, None)
 
-    def farewells(self) -> list[Callable[[], object]]:
+    def pending_end_callbacks(self) -> list[Callable[[], object]]:
         """The calls that tell the models of the episodes left open."""
         return [
-            lambda callback=callback, episode=episode: callback(episode)  # type: ignore[misc]
-            for episode, callbacks in self._untold.items()
-            for callback in callbacks
+            partial(callback, episode) for episode, callbacks in self._pending_ends.items() for callback in callbacks
         ]
 
     def columns(self) -> Columns:

@@ -6,7 +6,7 @@ import contextlib
 import importlib
 import math
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,27 +14,31 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from operant import adapters
+from operant._utils.modules import picklable
+from operant._utils.spaces import space_tree
+from operant._utils.trees import leaves
+from operant._utils.validation import unknown
 from operant.adapters._batches import is_native
 from operant.engine import BatchedEngine, ConfigError
 from operant.engine._catalog import ENTRIES, full_id, look_up, whole_game
-from operant.engine.errors import unknown
 from operant.evaluation._rollout.worlds import EmulatedWorlds, NativeWorlds, Worlds
-from operant.evaluation._trees import leaves, space_tree
 from operant.vector import VectorEnv, make, make_multi
 from operant.vector._base import VectorBase
 
 # Beyond these a larger batch is no faster, and the last round of episodes wastes more of it.
-_MOST_NATIVE, _MOST_EMULATED = 4096, 64
-_FEW_EMULATED, _LARGE_OBSERVATION = 16, 1024  # an environment that observes more values is seldom cheap to build
-_MOST_BYTES = 2**28
+_MAX_NATIVE, _MAX_EMULATED = 4096, 64
+# An environment that observes more values than this is seldom cheap to build, so fewer are.
+_LARGE_OBSERVATION, _MAX_EMULATED_LARGE = 1024, 16
+_MAX_BYTES = 2**28
 
-Own = Callable[[Callable[[], object]], object]  # is given a way to close each thing that is built
+Cleanups = list[Callable[[], object]]  # receives a way to close each thing that is built
 
 
+@picklable
 class AgentsError(TypeError):
     """One model was given for a game."""
 
-    def __init__(self, agents: Any) -> None:
+    def __init__(self, agents: Sequence[str]) -> None:
         super().__init__(f"model must be a dict with a model for each of the agents {list(agents)}, but is one model")
         self.agents = tuple(agents)
 
@@ -54,19 +58,19 @@ def resolve(env: Any) -> Any:
     return gymnasium.registry[env]
 
 
-def registered_name(env: Any) -> str | None:
+def registered_name(env: object) -> str | None:
     """The full id of one of Operant's environments, whose kernel does not know it."""
     name = full_id(env.rpartition(":")[2]) if isinstance(env, str) else None
     return name if name in ENTRIES else None
 
 
-def _even_share(episodes: int, most: int) -> int:
+def _even_batch_size(episodes: int, limit: int) -> int:
     """A batch size that leaves the last round of episodes as full as the others."""
-    return math.ceil(episodes / math.ceil(episodes / most)) if episodes else 1
+    return math.ceil(episodes / math.ceil(episodes / limit)) if episodes else 1
 
 
 @dataclass(frozen=True)
-class Wanted:
+class BatchRequest:
     """How to build the worlds, as the caller of ``run`` said."""
 
     episodes: int
@@ -76,82 +80,88 @@ class Wanted:
     params: Mapping[str, Any]
     frames: bool
 
-    def count(self, most: int) -> int:
-        return max(1, min(self.num_envs, self.episodes)) if self.num_envs else _even_share(self.episodes, most)
+    def batch_size(self, limit: int) -> int:
+        return max(1, min(self.num_envs, self.episodes)) if self.num_envs else _even_batch_size(self.episodes, limit)
 
-    def refuse(self, what: str, **allowed: Any) -> None:
+    def refuse(self, what: str, **allowed: int | None) -> None:
         """Refuse each of these settings that was given, unless as the one value that is allowed."""
         for name, value in allowed.items():
             if (given := getattr(self, name)) and given != value:
                 raise ValueError(f"{name} is {given!r:.80}, but cannot be set for {what}")
 
 
-def _is_single(env: Any) -> bool:
+def _is_single(env: object) -> bool:
     pettingzoo = sys.modules.get("pettingzoo")
     return isinstance(env, gymnasium.Env) or (pettingzoo is not None and isinstance(env, pettingzoo.ParallelEnv))
 
 
 def _is_large(env: Any) -> bool:
-    is_game = not isinstance(env, gymnasium.Env)
-    seen = map(env.observation_space, getattr(env, "possible_agents", ())) if is_game else [env.observation_space]
-    return sum(math.prod(leaf.shape or ()) for space in seen for leaf in leaves(space_tree(space))) > _LARGE_OBSERVATION
+    if isinstance(env, gymnasium.Env):
+        spaces = [env.observation_space]
+    else:
+        spaces = [env.observation_space(agent) for agent in getattr(env, "possible_agents", ())]
+    size = sum(math.prod(leaf.shape or ()) for space in spaces for leaf in leaves(space_tree(space)))
+    return size > _LARGE_OBSERVATION
 
 
-def is_built(env: Any) -> bool:
+def is_built(env: object) -> bool:
     """Whether this is an environment of the caller's, and not a way to make one."""
     return isinstance(env, gymnasium.vector.VectorEnv) or _is_single(env)
 
 
-def open_worlds(env: Any, wanted: Wanted, own: Own) -> Worlds:
+def open_worlds(env: Any, request: BatchRequest, cleanups: Cleanups) -> Worlds:
     env = resolve(env)
     if isinstance(env, gymnasium.vector.VectorEnv):
-        wanted.refuse(f"a vector environment, which has its {env.num_envs} worlds", num_envs=env.num_envs)
-        wanted.refuse("a vector environment that is already built", threads=None, params=None)
+        request.refuse(f"a vector environment, which has its {env.num_envs} worlds", num_envs=env.num_envs)
+        request.refuse("a vector environment that is already built", threads=None, params=None)
         return _vector_worlds(env)
     if _is_single(env):
-        wanted.refuse("one environment; pass a function that makes them", num_envs=1, threads=1, params=None)
-        return _emulated(_borrowed(env), None, 1, own)
+        request.refuse("one environment; pass a function that makes them", num_envs=1, threads=1, params=None)
+        return _emulated(_borrowed(env), None, 1, cleanups)
     if is_native(env):
-        envs = _make_native(env, wanted)
-        own(envs.close)
+        envs = _make_native(env, request)
+        cleanups.append(envs.close)
         return NativeWorlds(envs)
     if not isinstance(env, EnvSpec) and not callable(env):
         raise TypeError(
             "env must be an id, a Kernel class, a description, a vector environment of Operant's, "
             f"a Gymnasium or PettingZoo parallel environment or a function that makes one, but is {env!r:.80}"
         )
-    wanted.refuse("a Python environment; pass operant.emulate(..., workers=) to use more cores", threads=1)
+    request.refuse("a Python environment; pass operant.emulate(..., workers=) to use more cores", threads=1)
 
     def factory() -> Any:
         if not isinstance(env, EnvSpec):
-            return env(**wanted.params)
+            return env(**request.params)
         with contextlib.suppress(TypeError):  # it takes no render_mode, and the viewer will say so
-            if wanted.frames:
-                return gymnasium.make(env, **{"render_mode": "rgb_array", **wanted.params})
-        return gymnasium.make(env, **wanted.params)
+            if request.frames:
+                return gymnasium.make(env, **{"render_mode": "rgb_array", **request.params})
+        return gymnasium.make(env, **request.params)
 
     first = factory()
     if _is_single(first):
-        return _emulated(first, factory, wanted.count(_FEW_EMULATED if _is_large(first) else _MOST_EMULATED), own)
+        limit = _MAX_EMULATED_LARGE if _is_large(first) else _MAX_EMULATED
+        return _emulated(first, factory, request.batch_size(limit), cleanups)
     if not is_built(first):
         raise TypeError(f"env must make a Gymnasium or PettingZoo parallel environment, but made {first!r:.80}")
-    own(first.close)
-    wanted.refuse(f"a function that makes {first.num_envs} worlds", num_envs=first.num_envs)
+    cleanups.append(first.close)
+    request.refuse(f"a function that makes {first.num_envs} worlds", num_envs=first.num_envs)
     return _vector_worlds(first)
 
 
-def _make_native(env: Any, wanted: Wanted) -> VectorEnv:
-    if odd := {"seed", "num_envs", "threads", "copy", "autoreset_mode"} & set(wanted.params):
-        raise ValueError(f"params holds {odd.pop()!r}, which is for the run itself to set")
-    params = {name: value for name, value in wanted.params.items() if name != "render_mode"}
-    probe = BatchedEngine.from_env(whole_game(env) if wanted.by_agent else env, 1, seed=0, **params)
-    if probe._layout.multi_agent and not wanted.by_agent:
+def _make_native(env: Any, request: BatchRequest) -> VectorEnv:
+    if reserved := {"seed", "num_envs", "threads", "copy", "autoreset_mode"} & set(request.params):
+        raise ValueError(f"params holds {reserved.pop()!r}, which is for the run itself to set")
+    params = {name: value for name, value in request.params.items() if name != "render_mode"}
+    probe = BatchedEngine.from_env(whole_game(env) if request.by_agent else env, 1, seed=0, **params)
+    if probe._layout.multi_agent and not request.by_agent:
         raise AgentsError(probe._layout.agents)
-    most = max(1, min(_MOST_NATIVE, _MOST_BYTES // (1 + probe._layout.bytes_per_world + 16 * probe.obs_output_len)))
-    return (make_multi if wanted.by_agent else make)(env, wanted.count(most), seed=0, threads=wanted.threads, **params)
+    limit = max(1, min(_MAX_NATIVE, _MAX_BYTES // (1 + probe._layout.bytes_per_world + 16 * probe.obs_output_len)))
+    return (make_multi if request.by_agent else make)(
+        env, request.batch_size(limit), seed=0, threads=request.threads, **params
+    )
 
 
-def _vector_worlds(envs: Any) -> Worlds:
+def _vector_worlds(envs: object) -> Worlds:
     if not isinstance(envs, VectorBase):
         raise TypeError(
             f"env is a {type(envs).__name__}, whose worlds a run cannot reset and halt one by one. Pass what "
@@ -170,12 +180,13 @@ def _borrowed(env: Any) -> Any:
     return wrapper
 
 
-def _emulated(first: Any, factory: Any, count: int, own: Own) -> Worlds:
+def _emulated(first: Any, factory: Callable[[], Any] | None, count: int, cleanups: Cleanups) -> Worlds:
+    """``count`` worlds: ``first``, and others from ``factory``."""
     unused = [first]
     try:
-        envs = adapters.emulate(lambda: unused.pop() if unused else factory(), count)
+        envs = adapters.emulate(lambda: unused.pop() if unused or factory is None else factory(), count)
     finally:
         if unused:
             first.close()
-    own(envs.close)
+    cleanups.append(envs.close)
     return EmulatedWorlds(envs)

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space, spaces
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from operant._utils.trees import tree_map
+from operant._utils.validation import Instance, OrNone
 from operant.engine import StepError
 from operant.engine.observation import find_field
-from operant.evaluation._inference.slices import Roles
-from operant.evaluation._options import of_type
-from operant.evaluation._trees import tree_map
+from operant.evaluation._inference.batches import Rows
+from operant.evaluation._inference.slices import NamedSlices, RoleReader
+from operant.evaluation._options import checked
 from operant.evaluation.spec import Tags
 from operant.vector import MultiAgentVectorEnv, VectorEnv
 
 Mask = NDArray[np.bool_]
+
+_TAGS = OrNone(Instance(Tags, wanted="Tags, or a dict of them by agent"))
 
 
 class Step(NamedTuple):
@@ -46,46 +50,51 @@ class Worlds:
     can_render: bool
     takes_trial: bool
 
-    def __init__(self, envs: Any, agents: Any, own_spaces: tuple[Space[Any], Space[Any]], tags: Any) -> None:
+    def __init__(
+        self, envs: Any, agents: Iterable[str], own_spaces: tuple[Space[Any], Space[Any]], tags: object
+    ) -> None:
         self.envs, self.count = envs, envs.num_envs
         self.agents: tuple[str, ...] = tuple(agents)
         self.present = np.ones((len(self.agents), self.count), bool)
         self.observation_space, self.action_space = own_spaces
-        self.action_spaces: list[Space[Any]] = self._by_agent(self.action_space)
+        self.action_spaces: list[Space[Any]] = self._split_agents(self.action_space)
         self.tagged = tags is not None
-        self.seen, self.acted = [], []
-        for place, space in enumerate(self._by_agent(self.observation_space)):
-            own = tags.get(self.agents[place]) if self.agents and isinstance(tags, Mapping) else tags
-            of_type(own, "the environment's tags", Tags | None, "Tags, or a dict of them by agent")
-            own = own or Tags()
-            self.seen.append(Roles("observation", space, self._fields(place, space), own.observation))
-            self.acted.append(Roles("action", self.action_spaces[place], {}, own.action))
+        self.observation_slices: list[NamedSlices] = []
+        self.action_slices: list[NamedSlices] = []
+        for index, space in enumerate(self._split_agents(self.observation_space)):
+            own = tags.get(self.agents[index]) if self.agents and isinstance(tags, Mapping) else tags
+            own = checked(own, "the environment's tags", _TAGS) or Tags()
+            self.observation_slices.append(
+                NamedSlices("observation", space, self._field_cells(index, space), own.observation)
+            )
+            self.action_slices.append(NamedSlices("action", self.action_spaces[index], {}, own.action))
+        self.read = RoleReader(self.agents, self.observation_slices).read
         self._seeds = np.zeros(self.count, np.uint64)
         self._started = False
 
-    def _by_agent(self, values: Any) -> list[Any]:
+    def _split_agents(self, values: Any) -> list[Any]:
         return [values[agent] for agent in self.agents] if self.agents else [values]
 
-    def joined(self, values: list[Any]) -> Any:
+    def join_agents(self, values: list[Any]) -> Any:
         """One value for each agent, as the user sees them."""
         return dict(zip(self.agents, values, strict=True)) if self.agents else values[0]
 
-    def _fields(self, place: int, space: Space[Any]) -> dict[str, Any]:
+    def _field_cells(self, index: int, space: Space[Any]) -> dict[str, NDArray[np.intp]]:
         return {}
 
     def _observations(self, observations: Any) -> list[Any]:
         raise NotImplementedError
 
-    def _trial_options(self, rows: NDArray[np.intp], trials: NDArray[np.int64]) -> Any:
+    def _trial_options(self, rows: Rows, trials: NDArray[np.int64]) -> object:
         raise NotImplementedError
 
-    def render(self, world: int) -> Any:
+    def render(self, world: int) -> ArrayLike:
         raise NotImplementedError
 
-    def _failure(self, error: StepError) -> BaseException:
+    def _original_error(self, error: StepError) -> BaseException:
         return error
 
-    def _reported(self, info: dict[str, Any]) -> Any:
+    def _observed(self, info: dict[str, Any]) -> Mask | bool:
         """By agent and world, who has an observation."""
         return True
 
@@ -93,12 +102,13 @@ class Worlds:
         try:
             return method(*arguments, **keywords)
         except StepError as error:
-            failure = self._failure(error)
-            for world in error.worlds[:1]:
-                failure.add_note(f"It happened in the episode with seed {self._seeds.view(np.int64)[world]}.")
+            failure = self._original_error(error)
+            if len(error.worlds):
+                seed = self._seeds.view(np.int64)[error.worlds[0]]
+                failure.add_note(f"It happened in the episode with seed {seed}.")
         raise failure
 
-    def start(self, rows: NDArray[np.intp], seeds: NDArray[np.int64], trials: NDArray[np.int64]) -> list[Any]:
+    def start(self, rows: Rows, seeds: NDArray[np.int64], trials: NDArray[np.int64]) -> list[Any]:
         """Reset these worlds, and return the whole batch's observations."""
         chosen = np.zeros(self.count, bool)
         chosen[rows], self._seeds[rows] = True, seeds.astype(np.uint64)
@@ -112,33 +122,29 @@ class Worlds:
             if len(rows) < self.count:
                 self.envs.halt_envs(~chosen)
         if self.agents:
-            self.present = np.where(chosen, self._reported(info), self.present)
+            self.present = np.where(chosen, self._observed(info), self.present)
         return self._observations(observations)
 
-    def halt(self, rows: NDArray[np.intp]) -> None:
+    def halt(self, rows: Rows) -> None:
         chosen = np.zeros(self.count, bool)
         chosen[rows] = True
         self.envs.halt_envs(chosen)
 
     def step(self, actions: list[Any]) -> Step:
-        observations, rewards, terminated, truncated, info = self._call(self.envs.step_no_reset, self.joined(actions))
+        observations, rewards, terminated, truncated, info = self._call(
+            self.envs.step_no_reset, self.join_agents(actions)
+        )
         if self.agents:
-            terminated, truncated = np.array(self._by_agent(terminated)), np.array(self._by_agent(truncated))
+            terminated, truncated = np.array(self._split_agents(terminated)), np.array(self._split_agents(truncated))
             left = terminated | truncated
-            self.present = ~left & self._reported(info)
+            self.present = ~left & self._observed(info)
             terminated, truncated = terminated.all(axis=0), left.all(axis=0) & truncated.any(axis=0)
-        return Step(self._observations(observations), self._by_agent(rewards), terminated, truncated, info)
-
-    def read(self, observation: Any, role: str, agent: str | None = None) -> Any:
-        if agent not in (self.agents or (None,)):
-            raise ValueError(f"agent must be one of {list(self.agents or [None])}, but is {agent!r:.80}")
-        if agent is None:
-            return self.seen[0][role].of(observation, False)
-        return self.seen[self.agents.index(agent)][role].of(observation[agent], False)
+        return Step(self._observations(observations), self._split_agents(rewards), terminated, truncated, info)
 
     def frame_sources(self) -> tuple[str, ...]:
-        images = (role for roles in self.seen for role, part in roles.items() if part.is_image)
-        return tuple(dict.fromkeys([*["render"] * self.can_render, *images]))
+        sources = ["render"] if self.can_render else []
+        sources += [role for slices in self.observation_slices for role, part in slices.items() if part.is_image]
+        return tuple(dict.fromkeys(sources))
 
 
 class NativeWorlds(Worlds):
@@ -157,10 +163,10 @@ class NativeWorlds(Worlds):
         self.name, self.can_render = layout.name, hasattr(self._engine.kernel, "render")
         self.takes_trial = any(field.name == "trial_index" for field in layout.of_kind("option"))
 
-    def _fields(self, place: int, space: Space[Any]) -> dict[str, Any]:
+    def _field_cells(self, index: int, space: Space[Any]) -> dict[str, NDArray[np.intp]]:
         """Where each observed field lies, as long as the observation is just those fields, joined."""
         layout = self._engine._layout
-        entries = self._engine._observations[layout.agents[place]].spec
+        entries = self._engine._observations[layout.agents[index]].spec
         fields = [find_field(layout.fields, entry.field) for entry in entries]
         if not isinstance(space, spaces.Box) or sum(field.size for field in fields) != math.prod(space.shape):
             return {}
@@ -170,14 +176,14 @@ class NativeWorlds(Worlds):
         return {field.name: own.reshape(field.shape) for field, own in zip(fields, cells, strict=True)}
 
     def _observations(self, observations: Any) -> list[Any]:
-        return self._by_agent(observations if self.envs._copy else tree_map(np.copy, observations))
+        return self._split_agents(observations if self.envs._copy else tree_map(np.copy, observations))
 
-    def _trial_options(self, rows: NDArray[np.intp], trials: NDArray[np.int64]) -> Any:
+    def _trial_options(self, rows: Rows, trials: NDArray[np.int64]) -> object:
         every = np.full(self.count, trials[0])
         every[rows] = trials
         return {"trial_index": every}
 
-    def render(self, world: int) -> Any:
+    def render(self, world: int) -> ArrayLike:
         with self._engine._core:
             return self._engine.kernel.render(world)  # type: ignore[attr-defined]
 
@@ -196,21 +202,21 @@ class EmulatedWorlds(Worlds):
     def _observations(self, observations: Any) -> list[Any]:
         if self.envs._collector._shared:
             observations = tree_map(np.copy, observations)
-        return self._by_agent(self.envs.unpack(observations) if self._packed else observations)
+        return self._split_agents(self.envs.unpack(observations) if self._packed else observations)
 
-    def _failure(self, error: StepError) -> BaseException:
+    def _original_error(self, error: StepError) -> BaseException:
         """What the environment itself raised."""
         original = error.__cause__ or error
         if original.__traceback__ is None:  # it came from a worker process, whose traceback is in the text
             original.add_note(str(error))
         return original
 
-    def _reported(self, info: dict[str, Any]) -> Any:
+    def _observed(self, info: dict[str, Any]) -> Mask:
         return info["agent_mask"].T
 
-    def _trial_options(self, rows: NDArray[np.intp], trials: NDArray[np.int64]) -> Any:
+    def _trial_options(self, rows: Rows, trials: NDArray[np.int64]) -> object:
         by_row = dict(zip(rows.tolist(), trials.tolist(), strict=True))
         return [{"trial_index": by_row.get(world, int(trials[0]))} for world in range(self.count)]
 
-    def render(self, world: int) -> Any:
+    def render(self, world: int) -> ArrayLike:
         return self.envs.render_world(world)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -19,12 +19,12 @@ from operant.evaluation._result.result import RunResult
 from operant.evaluation._result.telemetry import Telemetry
 from operant.evaluation._rollout.loop import Cancelled
 from operant.evaluation._rollout.sources import resolve
-from operant.evaluation._runner.session import Job, Outcome, Session, announce
-from operant.evaluation._viewer.progress import Progress
+from operant.evaluation._runner.session import FirstError, RunArguments, Session, emit_warning
+from operant.evaluation._viewer.progress import ProgressBar
 from operant.evaluation.cluster import connected, host_and_port, import_ray
 
 _RETRIES = 5  # of a shard whose worker was lost. Not for ever, since the model itself may be what kills it.
-_MOST_SHARDS = 100_000
+_MAX_SHARDS = 100_000
 
 
 class Shard(NamedTuple):
@@ -35,26 +35,26 @@ class Shard(NamedTuple):
     failure: Raised | None = None
 
 
-def _play_shard(payload: bytes, first: int, count: int, seeds: Any) -> Shard:
+def _play_shard(payload: bytes, first: int, count: int, seeds: Sequence[int] | None) -> Shard:
     """On a worker. Loading the payload compiles any kernel in it for this machine."""
     telemetry = Telemetry()
     try:
-        job = cloudpickle.loads(payload)
-        options = replace(job.options, episodes=count, seeds=seeds)
-        session = Session(replace(job, options=options, first=first), announce=lambda _: None)
+        arguments = cloudpickle.loads(payload)
+        options = replace(arguments.options, episodes=count, seeds=seeds)
+        session = Session(replace(arguments, options=options, first=first), emit=lambda _: None)
         telemetry = session.telemetry
         return Shard(session.play(), telemetry)
     except Exception as error:
         return Shard(vars(error).pop("partial_result", None), telemetry, Raised(error))
 
 
-def _payload(job: Job) -> bytes:
+def _payload(arguments: RunArguments) -> bytes:
     try:
-        return cloudpickle.dumps(job)
+        return cloudpickle.dumps(arguments)
     except Exception as cause:
         for name in "model", "env", "params":
             try:
-                cloudpickle.dumps(getattr(job, name))
+                cloudpickle.dumps(getattr(arguments, name))
             except Exception:
                 raise TypeError(
                     f"{name} cannot be pickled, so it cannot travel to Ray's workers: {cause}. "
@@ -63,28 +63,30 @@ def _payload(job: Job) -> bytes:
         raise
 
 
-def run_on_ray(job: Job, address: str | bool, shards: int | None) -> RunResult:
-    options = job.options
-    for name, value in ("hooks", options.hooks), ("view", as_view(options.view)):
-        if value is not None:
-            raise ValueError(f"{name} cannot cross machines, so a run with ray takes none")
+def run_on_ray(arguments: RunArguments, address: str | bool, shards: int | None) -> RunResult:
+    options = arguments.options
+    if options.hooks is not None or as_view(options.view) is not None:
+        name = "view" if options.hooks is None else "hooks"
+        raise ValueError(f"{name} cannot cross machines, so a run with ray takes none")
     host_and_port(address)
-    if shards is not None and shards > _MOST_SHARDS:
-        raise ValueError(f"shards must be at most {_MOST_SHARDS:,}, but is {shards:,}")
+    if shards is not None and shards > _MAX_SHARDS:
+        raise ValueError(f"shards must be at most {_MAX_SHARDS:,}, but is {shards:,}")
     import_ray()
-    none = replace(options, episodes=0, seeds=None, cancel=None, close_env=False)
-    idle = replace(job, options=none, progress=False)
+    no_episodes = replace(options, episodes=0, seeds=None, cancel=None, close_env=False)
+    dry_run = replace(arguments, options=no_episodes, progress=False)
     # A run of no episodes checks everything here, before Ray is asked for anything.
-    empty = Session(idle).play()
-    settled = replace(none, workflow_edition=empty.workflow_edition)
-    payload = _payload(replace(idle, env=resolve(job.env), options=settled))
+    empty = Session(dry_run).play()
+    pinned = replace(no_episodes, workflow_edition=empty.workflow_edition)
+    payload = _payload(replace(dry_run, env=resolve(arguments.env), options=pinned))
 
-    began, outcome, done = time.perf_counter(), Outcome(), dict[int, Shard]()
-    outcome.attempt([lambda: _gather(job, payload, address, shards, done)] if options._count else [])
+    began, errors = time.perf_counter(), FirstError()
+    done: dict[int, Shard] = {}
+    if options._count:
+        errors.attempt(lambda: _gather(arguments, payload, address, shards, done))
     result = _merged(empty, [done[first] for first in sorted(done)], options._count, time.perf_counter() - began)
-    outcome.attempt(partial(announce, text) for text in result.advisories if text not in empty.advisories)
-    outcome.attempt(job.closing)
-    return outcome.deliver(result)
+    errors.attempt(*(partial(emit_warning, text) for text in result.advisories if text not in empty.advisories))
+    errors.attempt(arguments.close_env)
+    return errors.return_or_raise(result)
 
 
 def _spans(total: int, shards: int) -> Iterator[tuple[int, int]]:
@@ -92,19 +94,21 @@ def _spans(total: int, shards: int) -> Iterator[tuple[int, int]]:
     return itertools.pairwise(total * k // shards for k in range(shards + 1))
 
 
-def _gather(job: Job, payload: bytes, address: str | bool, shards: int | None, done: dict[int, Shard]) -> None:
+def _gather(
+    arguments: RunArguments, payload: bytes, address: str | bool, shards: int | None, done: dict[int, Shard]
+) -> None:
     """Fill ``done`` with each shard, by its first index, as it arrives."""
-    options = job.options
+    options = arguments.options
 
-    def poll() -> None:
+    def check_cancelled() -> None:
         if options.cancel is not None and options.cancel.cancelled:
             raise Cancelled
 
-    poll()
-    with connected(address) as ray, contextlib.closing(Progress(options._count)) as progress:
+    check_cancelled()
+    with connected(address) as ray, contextlib.closing(ProgressBar(options._count)) as progress:
         # Ray sets OMP_NUM_THREADS from num_cpus, which holds the engine to its share.
         nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-        share = min(job.threads or 1, max([1, *nodes]))  # a task that fits no node would wait for ever
+        share = min(arguments.threads or 1, max([1, *nodes]))  # a task that fits no node would wait for ever
         task = ray.remote(num_cpus=share, max_retries=_RETRIES)(_play_shard)
         shared, pending, finished = ray.put(payload), {}, 0
         try:
@@ -112,13 +116,13 @@ def _gather(job: Job, payload: bytes, address: str | bool, shards: int | None, d
                 seeds = None if options.seeds is None else options.seeds[start:stop]
                 pending[task.remote(shared, start, stop - start, seeds)] = start
             while pending:
-                poll()
+                check_cancelled()
                 for ready in ray.wait(list(pending), timeout=0.05)[0]:
                     shard = done[pending.pop(ready)] = ray.get(ready)
                     if shard.failure is not None:
                         raise shard.failure.rebuild()
                     finished += shard.result.requested
-                if job.progress:
+                if arguments.progress:
                     progress.show(finished)
         finally:
             for task in pending:
@@ -128,8 +132,8 @@ def _gather(job: Job, payload: bytes, address: str | bool, shards: int | None, d
 def _merged(empty: RunResult, shards: list[Shard], requested: int, seconds: float) -> RunResult:
     results, telemetry = [empty, *(shard.result for shard in shards if shard.result)], Telemetry()
     for shard in shards:
-        for name, watch in shard.telemetry.items():
-            telemetry[name].merge(watch)
+        for name, histogram in shard.telemetry.items():
+            telemetry[name].merge(histogram)
     return replace(
         empty,
         columns={name: np.concatenate([result.columns[name] for result in results]) for name in empty.columns},

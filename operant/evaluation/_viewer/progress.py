@@ -8,7 +8,7 @@ import sys
 import time
 from datetime import timedelta
 
-_PATIENCE_S, _PERIOD_S = 1.0, 0.1
+_DELAY_S, _PERIOD_S = 1.0, 0.1
 
 
 def on_terminal() -> bool:
@@ -25,12 +25,12 @@ def terminal_size() -> tuple[int, int]:
     return 80, 24
 
 
-class Progress:
+class ProgressBar:
     """One line on standard error, which appears after a second and is wiped at the end."""
 
     def __init__(self, total: int) -> None:
         self._total, self._began, self._shown = total, time.monotonic(), False
-        self._due = self._began + _PATIENCE_S
+        self._due = self._began + _DELAY_S
 
     def show(self, done: int) -> None:
         if (now := time.monotonic()) < self._due:

@@ -26,7 +26,7 @@ _KEY_PERIOD_S = 0.01
 
 
 def half_blocks(frame: NDArray[np.uint8], columns: int, lines: int) -> list[str]:
-    """The frame, as large as fits. Each character's ink is the upper pixel, and its paper the lower."""
+    """The frame, as large as fits. A character's foreground is the upper pixel, and its background the lower."""
     height, width, _ = frame.shape
     scale = min(columns / width, 2 * lines / height)
     size = max(1, round(width * scale)), 2 * max(1, round(height * scale / 2))
@@ -34,15 +34,17 @@ def half_blocks(frame: NDArray[np.uint8], columns: int, lines: int) -> list[str]
     pixels = np.asarray(Image.fromarray(frame).resize(size, method))
     drawn = []
     for row in np.concatenate([pixels[::2], pixels[1::2]], axis=2).tolist():
-        cells = (
-            "▀" if colours == before else "\x1b[38;2;{};{};{};48;2;{};{};{}m▀".format(*colours)
-            for before, colours in zip([None, *row], row, strict=False)
-        )
-        drawn.append("".join(cells) + "\x1b[0m")
+        line, previous = "", None
+        for colours in row:
+            if colours != previous:
+                line += "\x1b[38;2;{};{};{};48;2;{};{};{}m".format(*colours)
+            line += "▀"
+            previous = colours
+        drawn.append(line + "\x1b[0m")
     return drawn
 
 
-class Terminal:
+class TerminalDisplay:
     def __init__(self, command: Callable[[str], None], url: str | None) -> None:
         if not on_terminal():
             raise OSError("standard error is no terminal; try view='http'")
@@ -58,7 +60,7 @@ class Terminal:
     def _write(self, text: str) -> None:
         print(text, end="", file=sys.stderr, flush=True)
 
-    def listen(self) -> None:
+    def poll(self) -> None:
         if self._keyboard is not None and (now := time.monotonic()) >= self._keys_due:
             self._keys_due = now + _KEY_PERIOD_S
             if select.select([self._keyboard], [], [], 0)[0]:

@@ -1,38 +1,4 @@
-"""The viewer's page. Whatever comes from a run reaches it as JSON, and is only ever set as text."""
-
-PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Operant</title>
-<link rel="icon" href="data:,">
-<link rel="stylesheet" href="viewer.css">
-<body data-token="{token}" data-period="{period}">
-<img id="frame" alt="The episode being played">
-<aside>
-  <p id="state" role="status">Connecting</p>
-  <dl id="status"></dl>
-  <button id="skip">Skip episode (n)</button>
-  <button id="quit">Quit (q)</button>
-</aside>
-<script src="viewer.js"></script>
-</body>
-</html>
-"""
-
-STYLE = """
-:root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif; }
-body { display: flex; flex-wrap: wrap; gap: 1.5rem; margin: 1.5rem; align-items: start; }
-img { flex: 2 1 24rem; min-width: 0; max-height: 90vh; object-fit: contain; image-rendering: pixelated; }
-aside { flex: 1 1 18rem; }
-#state { margin-top: 0; font-weight: bold; }
-dl { display: grid; grid-template-columns: max-content 1fr; gap: 0.2rem 1rem; font-variant-numeric: tabular-nums; }
-dt { opacity: 0.7; }
-dd { margin: 0; white-space: pre-wrap; overflow-wrap: anywhere; }
-button { font: inherit; padding: 0.4rem 0.9rem; }
-"""
-
-SCRIPT = """
+// Whatever comes from a run arrives as JSON, and is only ever set as text.
 const element = (id) => document.getElementById(id);
 const { token, period } = document.body.dataset;
 
@@ -79,4 +45,3 @@ document.onkeydown = (event) => {
   if (command && !(event.ctrlKey || event.metaKey || event.altKey || event.repeat)) send(command);
 };
 follow();
-"""

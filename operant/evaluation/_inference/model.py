@@ -1,0 +1,164 @@
+"""What the runner knows of a model: its settings, its lifecycle and the four ways of asking it for actions."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from operant._utils.trees import tree_map
+from operant.evaluation._hooks import overridden
+from operant.evaluation._inference.batches import count_rows, row_of, stack
+from operant.evaluation._inference.context import PredictContext
+
+# Each kind is in order of preference.
+STEPWISE = "predict_batch", "predict"
+CHUNKED = "predict_chunk_batch", "predict_chunk"
+
+Contexts = Sequence[PredictContext] | None
+EndCallback = Callable[[int], object]  # is given the index of the episode
+
+_SETTINGS = "spec", "native_chunk", "trust_entrypoints", "workflow_edition"
+
+
+def _parameters(function: Callable[..., object]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except (TypeError, ValueError):  # compiled code may have no signature
+        return {}
+
+
+class PredictMethod:
+    """One of a model's own predict methods, called with only the arguments that it takes."""
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self.name, self.function = name, function
+        self.batched, self.chunked = name.endswith("_batch"), name in CHUNKED
+        parameters = _parameters(function)
+        self.takes_context = "context" in parameters
+        self.takes_horizon = self.chunked and "execution_horizon" in parameters
+
+    def __call__(self, observation: Any, context: object, horizon: int | None) -> Any:
+        extras: dict[str, object] = {"context": context} if self.takes_context else {}
+        if self.takes_horizon and horizon is not None:
+            extras["execution_horizon"] = horizon
+        return self.function(observation, **extras)
+
+    def by_row(self, batch: Any, contexts: Contexts, horizon: int | None, rows: int) -> Iterator[Any]:
+        for row, context in enumerate([None] * rows if contexts is None else contexts):
+            yield self(row_of(batch, row), context, horizon)
+
+
+def predict_methods(model: BaseModel) -> dict[str, PredictMethod]:
+    """The predict methods that a subclass, or else the policy that it wraps, has written."""
+    names, policy = (*STEPWISE, *CHUNKED), model.policy
+    found = {name: getattr(model, name) for name in names if overridden(model, BaseModel, name)}
+    if not found and isinstance(policy, BaseModel):
+        return predict_methods(policy)
+    found = found or {name: getattr(policy, name) for name in names if callable(getattr(policy, name, None))}
+    if not found and callable(policy):
+        found = {"predict_batch": policy}
+    if not found:
+        is_subclass = policy is None and type(model) is not BaseModel
+        culprit = type(model).__name__ if is_subclass else f"{policy!r:.80}"
+        raise TypeError(f"a model is a function of a batch, or has one of {list(names)}, but {culprit} is neither")
+    return {name: PredictMethod(name, function) for name, function in found.items()}
+
+
+def best_method(model: BaseModel, chunked: bool) -> PredictMethod:
+    methods = predict_methods(model)
+    order = (*CHUNKED, *STEPWISE) if chunked else (*STEPWISE, *CHUNKED)
+    return next(methods[name] for name in order if name in methods)
+
+
+def end_callback(model: BaseModel) -> EndCallback | None:
+    """What to call when an episode ends, or ``None`` if the model would not notice."""
+    if overridden(model, BaseModel, "on_episode_end"):
+        return model.on_episode_end
+    return _policy_callback(model.policy)
+
+
+def _policy_callback(policy: object) -> EndCallback | None:
+    if isinstance(policy, BaseModel):
+        return end_callback(policy)
+    callback = getattr(policy, "on_episode_end", None) or getattr(policy, "reset", None)
+    if not callable(callback):
+        return None
+    first = next(iter(_parameters(callback).values()), None)
+    if first is not None:
+        is_required = first.default is first.empty and first.kind < first.VAR_POSITIONAL
+        if is_required or first.name == "episode_id":
+            return callback
+    return lambda _: callback()
+
+
+class BaseModel:
+    """All of ``Model`` but ``run``, which needs the runner. ``Model`` documents the attributes."""
+
+    policy: Any = None
+    spec: Any = None
+    native_chunk: int | None = None
+    trust_entrypoints: bool = False
+    workflow_edition: str | None = None
+
+    def __init__(self, policy: Any = None, **settings: Any) -> None:
+        if unknown := sorted(set(settings) - set(_SETTINGS)):
+            raise TypeError(f"a Model's settings are {list(_SETTINGS)}, but it was given {unknown[0]!r}")
+        if policy is not None:
+            self.policy = policy
+        if isinstance(policy, BaseModel):
+            settings = {name: getattr(policy, name) for name in _SETTINGS} | settings
+        for name, value in settings.items():
+            setattr(self, name, value)
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "reset" in vars(cls):
+            raise TypeError(
+                f"{cls.__name__} defines reset, which no run would call. Define on_episode_end(self, episode_id), "
+                "or keep an episode's memory in context.state."
+            )
+
+    def load(self) -> None:
+        """Called once, at the end of construction."""
+
+    def on_episode_end(self, episode_id: int) -> None:
+        """Called once for each episode that began, also if the run stops before it finishes."""
+        if callback := _policy_callback(self.policy):
+            callback(episode_id)
+
+    def close(self) -> None:
+        """Called by whoever built the model. A run closes only a model that it built from a class."""
+        if callable(close := getattr(self.policy, "close", None)):
+            close()
+
+    def predict(self, observation: Any, context: Any = None) -> Any:
+        """One action for one observation."""
+        return row_of(self._derive(False, stack([observation]), None if context is None else [context], 1), 0)
+
+    def predict_batch(self, observations: Any, context: Any = None) -> Any:
+        """Actions ``[N, ...]`` for observations ``[N, ...]``."""
+        return self._derive(False, observations, context, 1)
+
+    def predict_chunk(self, observation: Any, execution_horizon: int | None = None, context: Any = None) -> Any:
+        """The next actions ``[K, ...]`` for one observation."""
+        contexts = None if context is None else [context]
+        return row_of(self._derive(True, stack([observation]), contexts, execution_horizon), 0)
+
+    def predict_chunk_batch(self, observations: Any, execution_horizon: int | None = None, context: Any = None) -> Any:
+        """The next actions ``[N, K, ...]`` for observations ``[N, ...]``."""
+        return self._derive(True, observations, context, execution_horizon)
+
+    def _derive(self, chunked: bool, batch: Any, contexts: Contexts, horizon: int | None) -> Any:
+        """A batch of actions or of chunks, from whichever predict method was written."""
+        method = best_method(self, chunked)
+        if method.batched:
+            actions = method(batch, contexts, horizon)
+        else:
+            actions = stack(method.by_row(batch, contexts, horizon, count_rows(batch)))
+        if method.chunked == chunked:
+            return actions
+        axis = np.s_[:, None] if chunked else np.s_[:, 0]  # a chunk of one action, or a chunk's first action
+        return tree_map(lambda leaf: (stack(leaf) if isinstance(leaf, list) else leaf)[axis], actions)

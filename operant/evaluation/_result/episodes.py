@@ -1,0 +1,105 @@
+"""A run's episodes, as one array for each quantity."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant._utils.modules import picklable
+
+END_REASONS = "terminated", "env_limit", "step_cap", "time_cap", "skipped"
+TERMINATED, ENV_LIMIT, STEP_CAP, TIME_CAP, SKIPPED = range(len(END_REASONS))
+
+COLUMNS: dict[str, type[np.generic]] = {
+    "index": np.int64,
+    "seed": np.int64,
+    "trial": np.int64,
+    "steps": np.int64,
+    "reward": np.float64,
+    "terminated": np.bool_,
+    "truncated": np.bool_,
+    "success": np.int8,
+    "end_reason": np.int8,
+    "duration_s": np.float64,
+    "predict_ms": np.float64,
+    "step_ms": np.float64,
+}
+TIMINGS = "duration_s", "predict_ms", "step_ms"
+
+Columns = Mapping[str, NDArray[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class EpisodeResult:
+    """One episode. Two are equal if they agree in all but their timings.
+
+    Attributes
+    ----------
+    index, seed, trial, steps : int
+    reward : float, or a dict by agent
+        The undiscounted sum.
+    terminated, truncated : bool
+    success : bool or None
+        From the last step's ``info``, or ``None`` if that does not say.
+    end_reason : str
+        The first that applies of ``terminated``, ``env_limit``, ``step_cap``, ``time_cap`` and ``skipped``.
+    duration_s : float
+        Wall time from the reset to the end.
+    predict_ms, step_ms : float
+        The mean time, for each step, that the episode's batch spent getting actions and stepping.
+    """
+
+    index: int
+    seed: int
+    trial: int
+    steps: int
+    reward: Any
+    terminated: bool
+    truncated: bool
+    success: bool | None
+    end_reason: str
+    duration_s: float = field(compare=False)
+    predict_ms: float = field(compare=False)
+    step_ms: float = field(compare=False)
+
+
+@picklable
+class Episodes(Sequence[EpisodeResult]):
+    """Records made on demand from columns."""
+
+    def __init__(self, columns: Columns, agents: tuple[str, ...]) -> None:
+        self._columns, self._agents = columns, agents
+
+    def __len__(self) -> int:
+        return len(self._columns["index"])
+
+    @overload
+    def __getitem__(self, row: int) -> EpisodeResult: ...
+    @overload
+    def __getitem__(self, row: slice) -> Episodes: ...
+    def __getitem__(self, row: int | slice) -> EpisodeResult | Episodes:
+        if isinstance(row, slice):
+            return Episodes({name: column[row] for name, column in self._columns.items()}, self._agents)
+        row = range(len(self))[row]
+        values = {name: column[row].tolist() for name, column in self._columns.items()}
+        values["success"] = (False, True, None)[values["success"]]
+        values["end_reason"] = END_REASONS[values["end_reason"]]
+        if self._agents:
+            values["reward"] = dict(zip(self._agents, values["reward"], strict=True))
+        return EpisodeResult(**values)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Episodes):
+            return list(self) == other
+        return self._agents == other._agents and all(
+            np.array_equal(column, other._columns[name], equal_nan=name == "reward")
+            for name, column in self._columns.items()
+            if name not in TIMINGS
+        )
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} episodes>"
