@@ -60,9 +60,9 @@ def trajectory_hash(env, worlds=1000, steps=120, **arguments):
 
 
 def public_objects():
-    """Everything in the ``__all__`` of a module whose name has no leading underscore, by full name."""
+    """Everything in the ``__all__`` of a module that is neither private nor ``internal``, by full name."""
     names = ["operant", *(found.name for found in pkgutil.walk_packages(operant.__path__, "operant."))]
-    modules = [importlib.import_module(name) for name in names if "._" not in name]
+    modules = [importlib.import_module(name) for name in names if "._" not in name and not name.endswith(".internal")]
     return {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in getattr(m, "__all__", ())}
 
 
