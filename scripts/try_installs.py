@@ -68,7 +68,7 @@ def try_case(case: Case, folder: Path) -> None:
         "-q",
         "-o",
         "pythonpath=tests",
-        "tests/test_released.py",
+        "tests/released",
         "tests/vector/test_autoreset.py",
     )
 

@@ -2,7 +2,9 @@
 
 import hashlib
 import importlib
+import io
 import os
+import pickle
 import pkgutil
 import shutil
 import subprocess
@@ -64,6 +66,19 @@ def public_objects():
     names = ["operant", *(found.name for found in pkgutil.walk_packages(operant.__path__, "operant."))]
     modules = [importlib.import_module(name) for name in names if "._" not in name and not name.endswith(".internal")]
     return {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in getattr(m, "__all__", ())}
+
+
+def named_in(data):
+    """Each ``module:name`` that opening this pickle looks up."""
+    names = set()
+
+    class Listener(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add(f"{module}:{name}")
+            return super().find_class(module, name)
+
+    Listener(io.BytesIO(data)).load()
+    return names
 
 
 def assert_same(a, b):

@@ -11,7 +11,7 @@ import operant
 
 from support import assert_same, play, random_actions, trajectory_hash
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parent.parent / "data"
 
 
 @pytest.mark.parametrize("name", operant.list_envs())
