@@ -1,15 +1,19 @@
 """Compile every .pyx file under operant/. The flags are in operant/_build.py."""
 
 import os
-import runpy
+import sys
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from setuptools import setup
 
-# Run by path: the package refuses to be imported until it is built.
-build = runpy.run_path(str(Path("operant", "_build.py")))
+# The package refuses to be imported until it is built, so an empty one stands in for it.
+sys.modules["operant"] = package = ModuleType("operant")
+package.__path__ = [os.path.abspath("operant")]
+build = import_module("operant._build")
 
 setup(
-    ext_modules=build["package_extensions"](Path("operant"), Path(os.environ.get("OPERANT_BUILD_DIR", "build"))),
+    ext_modules=build.package_extensions(Path("operant"), Path(os.environ.get("OPERANT_BUILD_DIR", "build"))),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

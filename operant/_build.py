@@ -1,6 +1,6 @@
 """The one place that says how Cython is compiled: directives, flags and the CPU target.
 
-``setup.py`` runs this file before the package exists, so it imports nothing of ours.
+``setup.py`` imports this file before the package is built, so it uses nothing compiled.
 The environment variables it reads are listed in docs/install.md.
 """
 
@@ -23,6 +23,8 @@ import Cython
 import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension
+
+from operant._loop_hints import add_hints
 
 PACKAGE = Path(__file__).resolve().parent
 
@@ -60,13 +62,7 @@ int main(void) {
 }
 """
 
-# Cython quotes each source line in a comment, marked with arrows, above the C it becomes.
-_WORLD_LOOP = re.compile(
-    r"^( \* +for \w+ in range\(start, stop\):[^\n]*# <{14}\n(?: \*(?!/)[^\n]*\n)* ?\*/\n"
-    r"(?: +__pyx_t_\d+ = \w+;\n|\n)*)( +for \()",
-    re.MULTILINE,
-)
-_INDEPENDENT = "#if defined(__GNUC__) && !defined(__clang__)\n#pragma GCC ivdep\n#endif\n"
+_USES_OPENMP = re.compile(r"^ *#pragma omp |\bomp_\w+\(", re.M)
 _UNASSIGNED = re.compile(r'\{(PyErr_SetString\(PyExc_AttributeError, ?"Memoryview is not initialized"\);)')
 
 
@@ -161,12 +157,10 @@ def detect_toolchain() -> Toolchain:
     )
 
 
-def amend(c_file: Path) -> None:
-    """Add to Cython's C what Cython has no way to say."""
+def _amend(c_file: Path, has_pxd: bool) -> None:
+    """Add to Cython's C what Cython has no way to say. Every build does it afresh, so a new rule reaches old C."""
     text = c_file.read_text(encoding="utf-8")
-    # The contract promises that the turns of a `for i in range(start, stop)` loop are independent. Without
-    # the pragma the compiler tests every pair of fields for overlap on each call, and gives up on large kernels.
-    amended = _WORLD_LOOP.sub(lambda match: match[1] + _INDEPENDENT + match[2], text)
+    amended = add_hints(text, has_pxd)
     # Cython raises this error of a bounds-checked build without the GIL, which is a crash.
     amended = _UNASSIGNED.sub(r"{PyGILState_STATE gil = PyGILState_Ensure(); \1 PyGILState_Release(gil);", amended)
     if amended != text:
@@ -186,6 +180,10 @@ def make_extension(name: str, sources: Sequence[str], toolchain: Toolchain) -> E
     )
 
 
+def _main_source(extension: Extension) -> Path:
+    return Path(next(iter(extension.sources)))
+
+
 def translate(
     extensions: Sequence[Extension],
     toolchain: Toolchain,
@@ -203,8 +201,13 @@ def translate(
         include_path=[str(PACKAGE.parent), *include_path],
         **options,
     )
+    with_pxd = {
+        extension.name
+        for extension in extensions
+        if any(Path(source).with_suffix(".pxd").exists() for source in extension.sources)
+    }
     for extension in translated:
-        amend(Path(next(iter(extension.sources))))
+        _amend(_main_source(extension), extension.name in with_pxd)
     return translated
 
 
@@ -231,15 +234,15 @@ def package_extensions(package: Path, build_dir: Path) -> list[Extension]:
     toolchain = detect_toolchain()
     extensions = [make_extension(SHARED_MODULE, [], toolchain)]
     for source in sorted(package.rglob("*.pyx")):
-        extension = make_extension(".".join(source.with_suffix("").parts), [str(source)], toolchain)
-        if source.stem == "_core":
-            extension.extra_compile_args += toolchain.openmp_flags
-            extension.extra_link_args += toolchain.openmp_flags
-        extensions.append(extension)
+        extensions.append(make_extension(".".join(source.with_suffix("").parts), [str(source)], toolchain))
     extensions = translate(extensions, toolchain, build_dir, shared_utility_qualified_name=SHARED_MODULE)
     stamp = write_if_changed(build_dir / "toolchain.json", json.dumps(asdict(toolchain)))
     for extension in extensions:
         extension.depends.append(stamp)
+        # The C shows a use of cython.parallel wherever it came from, be it an included file or a .pxd.
+        if _USES_OPENMP.search(_main_source(extension).read_text(encoding="utf-8")):
+            extension.extra_compile_args = [*extension.extra_compile_args, *toolchain.openmp_flags]
+            extension.extra_link_args = [*extension.extra_link_args, *toolchain.openmp_flags]
 
     # Plain C for the baseline target: it must run on the very CPUs that the rest cannot.
     record = json.dumps(asdict(toolchain) | {"cython": Cython.__version__, "layouts": layout_digests()})

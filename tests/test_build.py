@@ -1,8 +1,10 @@
 """Build settings, and the guards that run on import."""
 
+import dataclasses
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -58,3 +60,21 @@ def test_a_compiler_without_openmp_is_noticed(monkeypatch, tmp_path):
     compiler.chmod(0o755)
     monkeypatch.setenv("CC", str(compiler))
     assert _build.detect_toolchain().openmp_flags == []
+
+
+def test_openmp_goes_to_the_modules_that_use_it_whatever_their_names(monkeypatch, tmp_path):
+    loop = (
+        "from cython.parallel cimport prange\n"
+        "def run():\n    cdef int i\n    for i in prange(4, nogil=True):\n        pass\n"
+    )
+    files = {"__init__.py": "", "_core.pyx": "x = 1", "direct.pyx": loop, "loop.pxi": loop}
+    (tmp_path / "operant").mkdir()
+    for name, text in (files | {"included.pyx": 'include "loop.pxi"'}).items():
+        (tmp_path / "operant" / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+    toolchain = dataclasses.replace(_build.detect_toolchain(), openmp_flags=["-fopenmp"])
+    monkeypatch.setattr(_build, "detect_toolchain", lambda: toolchain)
+    modules = _build.package_extensions(Path("operant"), Path("build"))
+    for flags in "extra_compile_args", "extra_link_args":
+        threaded = {module.name for module in modules if "-fopenmp" in getattr(module, flags)}
+        assert threaded == {"operant.direct", "operant.included"}

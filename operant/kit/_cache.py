@@ -41,7 +41,8 @@ def build_key(sources: Sources, bounds_checks: bool) -> str:
     import Cython
 
     compiler = os.stat(compiler_path())
-    tools = [PACKAGE / "_build.py", *sorted(Path(__file__).parent.glob("*.py"))]
+    tools = [PACKAGE / name for name in ("_build.py", "_loop_hints.py", "_utils/c_file.py")]
+    tools += sorted((PACKAGE / "kit").rglob("*.py"))
     inputs = (
         (sources.digest, list(sources.installed_files().values()), bounds_checks),
         ([path.read_bytes() for path in tools], TOOLCHAIN, [os.environ.get(name) for name in _SETTINGS]),

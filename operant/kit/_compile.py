@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from operant.engine import BatchError
-from operant.kit._c_file import CFile
+from operant._utils.c_file import CFile
 from operant.kit._sources import PACKAGE, Sources
 
 _HINTS = {

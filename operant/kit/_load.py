@@ -80,6 +80,8 @@ def _execute(sources: Sources, binary: Path) -> ModuleType:
     loader = ExtensionFileLoader(sources.name, str(binary))
     module = importlib.util.module_from_spec(importlib.util.spec_from_loader(sources.name, loader))  # type: ignore[arg-type]
     module.__file__ = sources.origin
+    # The file may be edited later. The engine reads this to know a kernel class under another name.
+    vars(module)["__operant_source__"] = sources.files[sources.file_name].decode(errors="replace")
     for name, text in sources.files.items():  # for tracebacks
         linecache.cache[name] = (len(text), None, text.decode(errors="replace").splitlines(True), name)
     sys.modules[sources.name] = module

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from operant.kit._c_file import VIRTUAL_CALL, CFile
+from operant._utils.c_file import VIRTUAL_CALL, CFile
 from operant.kit._sources import Sources
 
 HOOKS = ("reset", "step", "observe", "derive")
@@ -21,7 +21,7 @@ _LIBM = (
 # The compiler narrows a comparison with a whole number again.
 _HARMLESS = r"[<>=] -?\d+\.0\)|\(-?\d+\.0 [<>=!]"
 _EXIT = r"goto __pyx_L(0|\d+_break);"
-# Not counting the error path that `_build.amend` adds to a bounds-checked build.
+# Not counting the error path that `_build` adds to a bounds-checked build.
 _GIL = r"(?<!gil = )PyGILState_Ensure\(\)|if \(unlikely\(__Pyx_ErrOccurredWithGIL\(\)\)\)"
 _ADVICE = {
     "control flow": "Make each `if` a choice between values, `a if c else b`, with a and b already in locals, and "
@@ -144,7 +144,7 @@ class _Reader:
                 "Take functions from operant.engine.maths32 or maths64, and write `x * x` for `x ** 2`.",
             )
         if call := VIRTUAL_CALL.search(code):
-            return f"not vectorized: it calls the method {call[3]}", f"Declare {call[3]} with `cdef inline`."
+            return f"not vectorized: it calls the method {call[1]}", f"Declare {call[1]} with `cdef inline`."
         own_lines = [range(n, n + 1) for n in loop if self._innermost(n) == loop]
         if exits := self.places(_EXIT, own_lines):
             return (

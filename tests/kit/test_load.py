@@ -58,6 +58,12 @@ def test_an_edit_gives_new_code_and_old_environments_keep_theirs(path):
     assert pay(operant.load(path).Payer) == 1
 
 
+def test_a_module_keeps_the_text_that_it_was_compiled_from(path):
+    module = operant.load(path)
+    path.write_text("edited")
+    assert module.__operant_source__ == SOURCE
+
+
 def test_an_edit_to_a_header_behind_a_pxd_behind_an_include_is_seen(path):
     path.write_text(SOURCE.replace("cdef const float PAY = 1", 'include "parts/pay.pxi"'))
     (path.parent / "parts").mkdir()

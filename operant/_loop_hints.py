@@ -1,0 +1,125 @@
+"""Tells GCC which loops have independent iterations. docs/vectorizing.md gives the rules.
+
+Without ``#pragma GCC ivdep`` the compiler tests every pair of fields for overlap on each call, and gives up on
+large kernels. With it, a dependent loop computes wrong values. So a loop in doubt goes without.
+
+This reads the generated C, where includes, base classes and keyword arguments have been resolved.
+"""
+
+from __future__ import annotations
+
+import re
+
+from operant._utils.c_file import CFile, split_arguments
+
+PRAGMA = "#if defined(__GNUC__) && !defined(__clang__)\n#pragma GCC ivdep\n#endif\n"
+
+_KERNEL = "7operant_6engine_6kernel_Kernel"
+_RANGE = ["__pyx_v_start", "__pyx_v_stop"]
+
+# In the source.
+_OPTED_IN = re.compile(r"for\b.*#\s*operant:\s*independent\b")
+_OVER_WORLDS = re.compile(r"for\s+\w+\s+in\s+range\(\s*start\s*,\s*stop\s*\)\s*:")
+
+# In the C.
+_HINTED = re.compile(re.escape(PRAGMA) + r"(?= +for \(__pyx_)")
+_COUNTED_LOOP = re.compile(r" +for \((__pyx_t_\d+) = ([^;]+); [^;]+;.*\) \{$")
+_RANGE_CHANGED = re.compile(r"\b__pyx_v_(start|stop) ?([-+*/%&|^]|<<|>>)?=(?!=)|&\(*__pyx_v_(start|stop)\b")
+_WORKSPACE = re.compile(r"(Kernel_|[>.])workspace\(")
+_LOCAL_ARRAY = re.compile(r"  [\w *]+\b__pyx_v_\w+(\[[^;=]+\])+;$")
+_INDEXED_STORE = re.compile(r" +(\(*__pyx_v_\w+\[.*?) \S?= ")
+_COPY = re.compile(r" +(__pyx_[tv]_\w+) = (.*);$")
+
+
+def add_hints(text: str, has_pxd: bool) -> str:
+    """The C with the pragma on exactly the loops that should have it, whatever it had before.
+
+    ``has_pxd`` says that the module has a .pxd file, through which other modules may call its methods.
+    """
+    c_file = CFile(_HINTED.sub("", text))
+    loops = {number: c_file.source(number) for number, line in enumerate(c_file.lines) if _COUNTED_LOOP.match(line)}
+    chosen = {number for number, source in loops.items() if _OPTED_IN.match(source)}
+    if _KERNEL in c_file.method_tables:
+        for method in _methods_given_the_range(c_file, has_pxd):
+            for number in loops.keys() & c_file.functions[method]:
+                if _OVER_WORLDS.match(loops[number]) and " = __pyx_v_start; " in c_file.lines[number]:
+                    chosen.add(number)
+    lines = [PRAGMA + line if number in chosen else line for number, line in enumerate(c_file.lines)]
+    return "\n".join(lines[1:])
+
+
+def _methods_given_the_range(c_file: CFile, has_pxd: bool) -> set[str]:
+    """The kernels' methods in which ``start`` and ``stop`` can only be the worlds that the engine handed to a hook."""
+    hooks, helpers = set(), set()
+    for method, body in c_file.functions.items():
+        parameters = c_file.parameters(method)
+        if _KERNEL not in c_file.lineage(c_file.owner(method)) or not set(_RANGE) <= set(parameters):
+            continue
+        if any(_RANGE_CHANGED.search(line) for _, line in c_file.code(body)) or _shares_scratch_memory(c_file, body):
+            continue
+        if c_file.method_name(method) in ("step", "observe", "derive"):
+            if parameters[1:] == _RANGE:
+                hooks.add(method)
+        elif not has_pxd and not _declared_elsewhere(c_file, method):
+            helpers.add(method)
+
+    proven = hooks
+    while found := {helper for helper in helpers - proven if _only_handed_the_range(c_file, helper, proven)}:
+        proven |= found
+    return proven
+
+
+def _declared_elsewhere(c_file: CFile, method: str) -> bool:
+    """Whether it overrides a method of a cimported base, whose calls are not in this file."""
+    member = f"(*{c_file.method_name(method)})("
+    bases = c_file.lineage(c_file.owner(method))
+    return any(member in c_file.method_tables[base] and f" __pyx_vtable_{base};" not in c_file.text for base in bases)
+
+
+def _only_handed_the_range(c_file: CFile, helper: str, callers: set[str]) -> bool:
+    """Whether every use of ``helper`` is a call in which one of ``callers`` passes on its own start and stop."""
+    name, parameters = c_file.method_name(helper), c_file.parameters(helper)
+    use = re.compile(rf"(?:\b{helper}|(?:->|__pyx_base\.){name})\b(\(?)")  # directly, or through any table of methods
+    called = False
+    for number, line in c_file.code(range(len(c_file.lines))):
+        if name not in line or line.startswith(("static ", "  __pyx_vtable_")):  # these only declare it
+            continue
+        for match in use.finditer(line):
+            passed = dict(zip(parameters, split_arguments(line[match.end() :]), strict=False))
+            inside = any(number in c_file.functions[caller] for caller in callers)
+            if not (match[1] and inside and all(passed.get(bound) == bound for bound in _RANGE)):
+                return False
+            called = True
+    return called
+
+
+def _shares_scratch_memory(c_file: CFile, body: range) -> bool:
+    """Whether worlds may take turns with one piece of memory: independent in meaning, but not in addresses.
+
+    A local array is safe while every world stores to the same elements, since the compiler then sees the overlap.
+    """
+    functions = [[line for _, line in c_file.code(span)] for span in c_file.reached(body)]
+    lines = [line for function in functions for line in function]
+    if any(map(_WORKSPACE.search, lines)):
+        return True
+    return any(map(_LOCAL_ARRAY.match, lines)) and any(map(_stores_at_a_varying_index, functions))
+
+
+def _stores_at_a_varying_index(lines: list[str]) -> bool:
+    """Whether an array or pointer is written at an index made of more than constants and inner loops' counters."""
+    fixed: set[str] = set()
+
+    def is_fixed(expression: str) -> bool:
+        return set(re.findall(r"__pyx_[tv]_\w+", expression)) <= fixed
+
+    for line in lines:
+        if store := _INDEXED_STORE.match(line):
+            if not is_fixed(store[1].partition("[")[2]):
+                return True
+        elif assignment := _COUNTED_LOOP.match(line) or _COPY.match(line):
+            name, value = assignment.groups()
+            if is_fixed(value):
+                fixed.add(name)
+            else:
+                fixed.discard(name)
+    return False
