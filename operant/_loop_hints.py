@@ -69,20 +69,26 @@ def _methods_given_the_range(c_file: CFile, has_pxd: bool) -> set[str]:
     return proven
 
 
+def _slot(c_file: CFile, method: str) -> str:
+    """A method's name in its class's table. Cython changes one that C reserves."""
+    assignment = re.search(rf"\.(\w+) = \(.*\){method};", c_file.text)
+    return assignment[1] if assignment else c_file.method_name(method)
+
+
 def _declared_elsewhere(c_file: CFile, method: str) -> bool:
     """Whether it overrides a method of a cimported base, whose calls are not in this file."""
-    member = f"(*{c_file.method_name(method)})("
+    member = f"(*{_slot(c_file, method)})("
     bases = c_file.lineage(c_file.owner(method))
     return any(member in c_file.method_tables[base] and f" __pyx_vtable_{base};" not in c_file.text for base in bases)
 
 
 def _only_handed_the_range(c_file: CFile, helper: str, callers: set[str]) -> bool:
     """Whether every use of ``helper`` is a call in which one of ``callers`` passes on its own start and stop."""
-    name, parameters = c_file.method_name(helper), c_file.parameters(helper)
-    use = re.compile(rf"(?:\b{helper}|(?:->|__pyx_base\.){name})\b(\(?)")  # directly, or through any table of methods
+    slot, parameters = _slot(c_file, helper), c_file.parameters(helper)
+    use = re.compile(rf"(?:\b{helper}|(?:->|__pyx_base\.){slot})\b(\(?)")  # directly, or through any table of methods
     called = False
     for number, line in c_file.code(range(len(c_file.lines))):
-        if name not in line or line.startswith(("static ", "  __pyx_vtable_")):  # these only declare it
+        if line.startswith(("static ", "  __pyx_vtable_")):  # these only declare it
             continue
         for match in use.finditer(line):
             passed = dict(zip(parameters, split_arguments(line[match.end() :]), strict=False))

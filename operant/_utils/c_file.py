@@ -131,7 +131,7 @@ class CFile:
     def _callees(self, line: str) -> list[str]:
         names = [name for name in _DIRECT_CALL.findall(line) if name in self.functions]
         for method in VIRTUAL_CALL.findall(line):
-            names += self.methods(method)
+            names += self.methods(method.removeprefix("__pyx_"))  # the prefix of a name that C reserves
         return names
 
     def reached(self, span: range) -> list[range]:

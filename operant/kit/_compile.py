@@ -13,8 +13,8 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from operant.engine import BatchError
 from operant._utils.c_file import CFile
+from operant.engine import BatchError
 from operant.kit._sources import PACKAGE, Sources
 
 _HINTS = {
