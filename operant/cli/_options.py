@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import operant
-from operant.kit._load import load_kernel, names_a_file
+from operant.kit import load_kernel
+from operant.kit.internal import names_a_file
 from operant.vector._multi import make_either
 
 ENV_HELP = "an id, FILE.pyx or FILE.pyx:Class"

@@ -10,7 +10,7 @@ import operant
 from operant.cli._options import ENV_HELP, count, make_any, print_row, seconds
 from operant.cli._timing import rates, readable, vector_runner
 from operant.cli.info import cpu_name
-from operant.kit._load import names_a_file
+from operant.kit.internal import names_a_file
 
 # Gymnasium's Python loop gains nothing from a larger batch, and would take minutes over one.
 _MAX_LOOPED = 64

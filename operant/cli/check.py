@@ -6,7 +6,7 @@ import argparse
 
 import operant
 from operant.cli._options import ENV_HELP, count, seconds
-from operant.kit._load import kernels_in, names_a_file
+from operant.kit.internal import kernels_in, names_a_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

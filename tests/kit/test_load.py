@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import operant
-from operant.kit import _cache
+from operant.kit._compiling import cache
 
 from support import ROOT, python, trajectory_hash
 
@@ -85,9 +85,9 @@ def test_processes_that_load_at_once_compile_once_and_a_damaged_build_is_replace
     monkeypatch.setenv("OPERANT_CACHE_DIR", str(tmp_path / "cache"))
     code = """if True:
         import operant, sys
-        from operant.kit import _cache
-        compile_sources = _cache.compile_sources
-        _cache.compile_sources = lambda *given: print("compiled") or compile_sources(*given)
+        from operant.kit._compiling import cache
+        compile_sources = cache.compile_sources
+        cache.compile_sources = lambda *given: print("compiled") or compile_sources(*given)
         print(operant.make(operant.load(sys.argv[1]).Payer, 7).num_envs)
     """
     command = [sys.executable, "-c", code, path]
@@ -149,7 +149,7 @@ def test_a_cache_that_cannot_be_written_costs_a_warning(path, monkeypatch):
 
 def test_a_read_only_cache_is_still_read(path, monkeypatch):
     module = operant.load(path)
-    monkeypatch.setattr(_cache, "_writable", lambda folder: False)
+    monkeypatch.setattr(cache, "_writable", lambda folder: False)
     assert operant.load(path) is module
 
 

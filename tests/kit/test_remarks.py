@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from operant._guard import TOOLCHAIN
-from operant.kit._cache import built
-from operant.kit._sources import Sources
+from operant.kit._compiling.cache import built
+from operant.kit._compiling.sources import Sources
 
 from support import ROOT, line_of
 

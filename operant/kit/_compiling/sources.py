@@ -12,9 +12,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from operant._utils.modules import picklable
 from operant.engine import ConfigError
 
-PACKAGE = Path(__file__).resolve().parent.parent
+PACKAGE = Path(__file__).resolve().parents[2]
 MAX_BYTES = 2**24
 
 _NAMED_FILE = re.compile(r"""^[ \t]*(?:include|cdef[ \t]+extern[ \t]+from|#[ \t]*include)[ \t]*["'<](.+?)["'>]""", re.M)
@@ -22,6 +23,7 @@ _CIMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?cimport\b[ \t]*(\([^
 _SETTING = re.compile(r"^#[ \t]*distutils:[ \t]*(\w+)[ \t]*=[ \t]*\[?(.*?)\]?[ \t]*$", re.M)
 
 
+@picklable
 @dataclass(frozen=True)
 class Sources:
     """All it takes to compile one module, here or on another machine.

@@ -27,8 +27,8 @@ class Replacements:
 
 def _place(trace: Any) -> str:
     """The innermost line of the kernel's own in a traceback."""
-    frames = [frame for frame in traceback.extract_tb(trace) if "operant/engine/" not in frame.filename]
-    frames = [frame for frame in frames if "operant/kit/" not in frame.filename]
+    ours = ("operant/_utils/", "operant/engine/", "operant/kit/")
+    frames = [frame for frame in traceback.extract_tb(trace) if not any(folder in frame.filename for folder in ours)]
     return f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
 
 
@@ -50,10 +50,10 @@ def main(task: dict[str, Any]) -> None:
         os._exit(0)
 
     sys.meta_path.insert(0, Replacements(task["replacements"]))
-    from operant.kit import _load
-    from operant.kit._probes import PROBES
+    from operant.kit._checking.probes import PROBES
+    from operant.kit._compiling import loader
 
-    _load.bounds_checks = task["bounds_checks"]
+    loader.bounds_checks = task["bounds_checks"]
     env = pickle.loads(task["env"])
     sys.unraisablehook = stop_at_ignored_error
     for name in task["probes"]:

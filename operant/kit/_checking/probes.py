@@ -14,8 +14,8 @@ from operant.engine._attributes import attribute_bytes
 from operant.engine._catalog import Entry
 from operant.engine._field import Field
 from operant.engine.arguments import first, subscript
+from operant.kit._checking.trial import Record, Trial, differing_rows, first_difference
 from operant.kit._hooks import call_hook
-from operant.kit._trial import Record, Trial, differing_rows, first_difference
 
 Faults = Iterator[tuple[str, str]]
 Probe = Callable[[Entry, int], Faults]

@@ -19,9 +19,9 @@ import numpy as np
 
 from operant._cpu import feature_words
 from operant._guard import TOOLCHAIN
-from operant.kit._compile import compile_sources, compiler_path
-from operant.kit._remarks import analyse
-from operant.kit._sources import PACKAGE, Sources
+from operant.kit._compiling.compiler import compile_sources, compiler_path
+from operant.kit._compiling.remarks import analyse
+from operant.kit._compiling.sources import PACKAGE, Sources
 
 _SETTINGS = ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS", "OPERANT_MARCH", "OPERANT_CFLAGS", "OPERANT_BOUNDS_CHECKS")
 

@@ -14,8 +14,8 @@ from setuptools import Distribution
 
 from operant import _build
 from operant._guard import TOOLCHAIN
-from operant.kit._extension import guarded_extension
-from operant.kit._sources import Sources
+from operant.kit._compiling.extension import guarded_extension
+from operant.kit._compiling.sources import Sources
 
 _GCC_REMARKS = ["-fopt-info-vec-optimized-missed", "-Wdouble-promotion", "-fno-diagnostics-show-caret"]
 _CLANG_REMARKS = [

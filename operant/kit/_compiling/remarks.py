@@ -9,7 +9,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from operant._utils.c_file import VIRTUAL_CALL, CFile
-from operant.kit._sources import Sources
+from operant._utils.modules import picklable
+from operant.kit._compiling.sources import Sources
 
 HOOKS = ("reset", "step", "observe", "derive")
 
@@ -31,6 +32,7 @@ _ADVICE = {
 }
 
 
+@picklable
 @dataclass(frozen=True)
 class Loop:
     """One loop that runs in ``step`` or ``observe``.

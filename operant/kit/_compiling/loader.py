@@ -15,11 +15,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from operant._utils.modules import picklable
 from operant.engine import ConfigError, Kernel
 from operant.engine.errors import unknown
-from operant.kit._cache import built
+from operant.kit._compiling.cache import built
+from operant.kit._compiling.sources import Sources
 from operant.kit._hooks import Loaded, mark_loaded
-from operant.kit._sources import Sources
 
 _lock = threading.RLock()
 _modules: dict[tuple[str, Path], ModuleType] = {}  # by source path and binary
@@ -39,6 +40,7 @@ def _reduce_class(cls: type) -> Any:
 copyreg.pickle(Loaded, _reduce_class)
 
 
+@picklable
 def restore_class(sources: Sources, name: str) -> type:
     """Stored pickles refer to this function by name."""
     same = [cls for cls, known in list(SOURCES.items()) if known == sources and cls.__name__ == name]

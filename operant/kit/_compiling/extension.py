@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from operant.engine import ConfigError
-from operant.kit._sources import PACKAGE, Sources
+from operant.kit._compiling.sources import PACKAGE, Sources
 
 if TYPE_CHECKING:
     from setuptools import Extension

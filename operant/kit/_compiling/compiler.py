@@ -15,7 +15,7 @@ from pathlib import Path
 
 from operant._utils.c_file import CFile
 from operant.engine import BatchError
-from operant.kit._sources import PACKAGE, Sources
+from operant.kit._compiling.sources import PACKAGE, Sources
 
 _HINTS = {
     "Signature not compatible": "Declare a hook as kernel.pxd does, down to `noexcept nogil`: "
@@ -53,7 +53,7 @@ def compile_sources(sources: Sources, bounds_checks: bool) -> tuple[bytes, CFile
     with tempfile.TemporaryDirectory(prefix="operant-") as temporary:
         output = Path(temporary).resolve()
         done = subprocess.run(
-            [sys.executable, "-P", "-m", "operant.kit._compiler"],
+            [sys.executable, "-P", "-m", "operant.kit._compiling.worker"],
             input=pickle.dumps((sources, bounds_checks, output)),
             cwd=sources.stage(output / "sources"),
             env=child_environment() | {"LANGUAGE": "en", "PYTHONIOENCODING": "utf-8:replace"},

@@ -9,97 +9,25 @@ import signal
 import subprocess
 import sys
 import tempfile
-import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from importlib.machinery import ExtensionFileLoader, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from operant.engine import BatchError, ConfigError, Kernel
+from operant.engine import ConfigError, Kernel
 from operant.engine._attributes import is_compiled
 from operant.engine._catalog import Entry, EnvLike, look_up, whole_game
 from operant.engine._core import default_threads
 from operant.engine.arguments import whole_number
 from operant.engine.config import Blueprint
-from operant.kit._cache import built
-from operant.kit._compile import child_environment
-from operant.kit._load import SOURCES, load_kernel, names_a_file
-from operant.kit._remarks import Loop
-from operant.kit._sources import Sources
-
-CHECKS = {
-    "gil": "no hook takes the GIL",
-    "memory": "every index is in bounds",
-    "values": "observations, rewards and state are finite and within bounds",
-    "hooks": "each hook writes only its own world's declared fields",
-    "seeds": "the same seeds give the same bits",
-    "reset": "reset leaves nothing behind",
-    "snapshots": "all state is in declared fields",
-    "position": "a world's place in the batch changes nothing",
-    "threads": "the thread count changes nothing",
-    "render": "render, if there is one, returns a picture",
-}
-
-
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    problem: str
-    remedy: str
-
-
-@dataclass
-class CheckReport:
-    """What ``check`` found. Print it to read it.
-
-    Attributes
-    ----------
-    name : str
-    findings : list
-        Each has the ``check`` that failed, the ``problem`` and a ``remedy``.
-    skipped : dict
-        Why, by name, a check could not run.
-    loops : list
-        The loops of ``step`` and ``observe``, each with its ``file``, ``line``, whether it is
-        ``vectorized``, a ``verdict`` and ``advice``. A scalar loop is no fault.
-    """
-
-    name: str
-    findings: list[Finding] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)
-    loops: list[Loop] = field(default_factory=list)
-
-    def __str__(self) -> str:
-        lines = [self.name]
-        for name, claim in CHECKS.items():
-            found = [finding for finding in self.findings if finding.check == name]
-            status = "FAULT" if found else "skip" if name in self.skipped else "ok"
-            reason = f" ({self.skipped[name]})" if status == "skip" else ""
-            lines.append(f"  {status:6} {name}: {claim}{reason}")
-            texts = [text for finding in found for text in (finding.problem, f"Fix: {finding.remedy}")]
-            lines += [_indented(text, 11) for text in texts]
-        lines += ["Loops"] * bool(self.loops)
-        for loop in self.loops:
-            lines.append(f"  {loop.file}:{loop.line} in {loop.function}: {loop.source}".rstrip(": "))
-            lines += [_indented(text, 6) for text in (loop.verdict, loop.advice) if text]
-        count = len(self.findings)
-        return "\n".join([*lines, f"{count or 'No'} fault{'s' * (count != 1)} found."])
-
-
-def _indented(text: str, spaces: int) -> str:
-    return textwrap.indent(
-        textwrap.fill(text, 110 - spaces, break_long_words=False, break_on_hyphens=False), " " * spaces
-    )
-
-
-class CheckError(BatchError, AssertionError):
-    """A kernel breaks the contract. ``report`` has the findings."""
-
-    def __init__(self, report: CheckReport) -> None:
-        super().__init__(report)
-        self.report = report
+from operant.kit._checking.report import CHECKS, CheckError, CheckReport, Finding
+from operant.kit._compiling.cache import built
+from operant.kit._compiling.compiler import child_environment
+from operant.kit._compiling.loader import SOURCES, load_kernel, names_a_file
+from operant.kit._compiling.remarks import Loop
+from operant.kit._compiling.sources import Sources
 
 
 def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float = 300, **params: Any) -> CheckReport:
@@ -205,7 +133,7 @@ def _run_child(task: dict[str, Any], timeout: float) -> tuple[str, list[Finding]
     with tempfile.NamedTemporaryFile("r", encoding="utf-8") as log:
         try:
             done = subprocess.run(
-                [sys.executable, "-P", str(Path(__file__).with_name("_checker.py"))],
+                [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
                 input=pickle.dumps(task | {"log": log.name}),
                 env=child_environment(),
                 stdout=subprocess.DEVNULL,

@@ -1,0 +1,1 @@
+"""Plays a kernel in child processes, and reports where it breaks the contract."""
