@@ -8,7 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import gymnasium
-from gymnasium.vector.utils import batch_space
+import numpy as np
+
+from operant._utils import spaces
 
 Key = TypeVar("Key")
 
@@ -17,10 +19,9 @@ Runner = Callable[[float], tuple[int, float]]
 
 
 def random_actions(space: gymnasium.Space[Any], num_envs: int) -> list[Any]:
-    """Batches of int64 or float32 actions, drawn before the clock starts."""
-    batched = batch_space(space, num_envs)
-    batched.seed(0)
-    return [batched.sample() for _ in range(16 if num_envs <= 100_000 else 7)]
+    """Batches of uniform actions, drawn before the clock starts."""
+    seeds = np.arange(num_envs, dtype=np.uint64)
+    return [spaces.random_actions(space, seeds + k * num_envs) for k in range(16 if num_envs <= 100_000 else 7)]
 
 
 def looped(play: Callable[[], object], steps: int) -> Runner:
@@ -39,7 +40,7 @@ def looped(play: Callable[[], object], steps: int) -> Runner:
 
 def stepping(step: Callable[[Any], object], actions: Sequence[Any], num_envs: int) -> Runner:
     """A runner that calls ``step`` and, like a learner, holds each result while the next is made."""
-    held = None
+    held: object = None
 
     def play() -> None:
         nonlocal held

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from operant._utils.spaces import idle_action, space_tree
 from operant._utils.trees import unflatten
 from operant.evaluation._inference.batches import Rows, take
-from operant.evaluation._inference.context import AgentSlot, PredictContexts
+from operant.evaluation._inference.context import ContextSource, PredictContexts
 from operant.evaluation._inference.predictor import Chunks, Predictor
 from operant.evaluation._result.telemetry import LatencyHistogram
 
@@ -44,35 +44,20 @@ class ActionBuffer:
 class ActionQueue:
     """One agent's next action in each world. This queue holds a single step, so it asks the model on every step."""
 
-    def __init__(
-        self, predictor: Predictor, slot: AgentSlot, episode: NDArray[np.int64], seed: NDArray[np.int64]
-    ) -> None:
-        """``episode`` and ``seed`` are the runner's own arrays of what each world is playing."""
-        self._predictor, self._slot, self._episode, self._seed = predictor, slot, episode, seed
-        self._count, self._tree = len(episode), space_tree(slot.action_space)
+    def __init__(self, predictor: Predictor, contexts: ContextSource) -> None:
+        self._predictor, self._contexts = predictor, contexts
+        self._count, self._tree = contexts.num_worlds, space_tree(contexts.slot.action_space)
         self._actions = ActionBuffer(predictor.spaces, self._count)
-        self._predict_index = np.zeros(self._count, np.int64)
-        self._states = np.empty(self._count, object) if predictor.method.takes_context else None
 
     def begin(self, rows: Rows) -> None:
-        if self._states is not None:
-            self._predict_index[rows] = 0
-            self._states[rows] = np.fromiter([{} for _ in range(len(rows))], object, len(rows))
+        self._contexts.begin(rows)
 
     def end(self, rows: Rows) -> None:
-        if self._states is not None:
-            self._states[rows] = None
+        self._contexts.end(rows)
 
     def position(self, world: int) -> tuple[int, int]:
         """How many actions of its chunk this world has played, and how many there are."""
         return 1, 1
-
-    def _contexts(self, rows: Rows) -> PredictContexts | None:
-        if self._states is None:
-            return None
-        index = self._predict_index[rows]
-        self._predict_index[rows] = index + 1
-        return PredictContexts(self._slot, self._episode[rows], self._seed[rows], index, self._states[rows])
 
     def act(self, observations: Any, rows: Rows) -> Any:
         """The whole batch's actions, which are new in ``rows``. The next call overwrites them."""
@@ -86,7 +71,7 @@ class ActionQueue:
 
     def _choose(self, observations: Any, rows: Rows) -> None:
         own = observations if len(rows) == self._count else take(observations, rows)
-        chunks = self._predictor(own, self._contexts(rows), len(rows))
+        chunks = self._predictor(own, self._contexts.next(rows), len(rows))
         self._actions.put(self._where(rows), [array[0] for array in chunks.actions])
 
 
@@ -97,10 +82,8 @@ class ChunkQueue(ActionQueue):
     however the worlds' chunks are staggered.
     """
 
-    def __init__(
-        self, predictor: Predictor, slot: AgentSlot, episode: NDArray[np.int64], seed: NDArray[np.int64]
-    ) -> None:
-        super().__init__(predictor, slot, episode, seed)
+    def __init__(self, predictor: Predictor, contexts: ContextSource) -> None:
+        super().__init__(predictor, contexts)
         self._horizon, self._clock = self._predictor.horizon, 0
         self._ring = ActionBuffer(self._predictor.spaces, self._horizon, self._count)
         self._first, self._stop = np.zeros((2, self._count), np.int64)  # the batch steps that each chunk covers
@@ -125,7 +108,7 @@ class ChunkQueue(ActionQueue):
         self._first[where], self._stop[where] = self._clock, self._clock + chunks.lengths
 
     def _refill(self, observations: Any, rows: Rows) -> None:
-        self._enqueue(rows, self._predictor(take(observations, rows), self._contexts(rows), len(rows)))
+        self._enqueue(rows, self._predictor(take(observations, rows), self._contexts.next(rows), len(rows)))
 
     def _choose(self, observations: Any, rows: Rows) -> None:
         where = self._where(rows)
@@ -181,16 +164,8 @@ class _Request(NamedTuple):
 class PrefetchQueue(ChunkQueue):
     """Asks for the next chunk while the last ``lead`` actions of this one are played."""
 
-    def __init__(
-        self,
-        predictor: Predictor,
-        slot: AgentSlot,
-        episode: NDArray[np.int64],
-        seed: NDArray[np.int64],
-        lead: int,
-        prefetcher: Prefetcher,
-    ) -> None:
-        super().__init__(predictor, slot, episode, seed)
+    def __init__(self, predictor: Predictor, contexts: ContextSource, lead: int, prefetcher: Prefetcher) -> None:
+        super().__init__(predictor, contexts)
         self._lead, self._prefetcher = min(lead, self._horizon), prefetcher
         self._next = ActionBuffer(self._predictor.spaces, self._horizon, self._count)
         self._next_length = np.zeros(self._count, np.intp)
@@ -201,7 +176,9 @@ class PrefetchQueue(ChunkQueue):
 
     def _request(self, observations: Any, rows: Rows) -> None:
         if len(rows):
-            future = self._prefetcher.submit(self._predictor, take(observations, rows), self._contexts(rows), len(rows))
+            future = self._prefetcher.submit(
+                self._predictor, take(observations, rows), self._contexts.next(rows), len(rows)
+            )
             self._last_request += 1
             self._request_of[rows] = self._last_request
             self._requests.append(_Request(self._last_request, rows, future))

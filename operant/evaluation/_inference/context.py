@@ -12,6 +12,7 @@ from gymnasium import Space
 from numpy.typing import NDArray
 
 from operant._utils.modules import picklable
+from operant.evaluation._inference.batches import Rows
 from operant.evaluation._workflow import WorkflowRules
 
 
@@ -104,3 +105,30 @@ class PredictContexts(Sequence[PredictContext]):
     def __getitem__(self, row: slice) -> list[PredictContext]: ...
     def __getitem__(self, row: int | slice) -> PredictContext | list[PredictContext]:
         return list(self._rows(row)) if isinstance(row, slice) else next(self._rows([row]))
+
+
+class ContextSource:
+    """Keeps each world's count of predictions and its ``state``, unless the model takes no context."""
+
+    def __init__(self, slot: AgentSlot, episode: NDArray[np.int64], seed: NDArray[np.int64], enabled: bool) -> None:
+        """``episode`` and ``seed`` are the loop's own arrays of what each world is playing."""
+        self.slot, self.num_worlds = slot, len(episode)
+        self._episode, self._seed, self._enabled = episode, seed, enabled
+        self._predict_index = np.zeros(self.num_worlds, np.int64)
+        self._states = np.empty(self.num_worlds, object)
+
+    def begin(self, rows: Rows) -> None:
+        if self._enabled:
+            self._predict_index[rows] = 0
+            self._states[rows] = np.fromiter([{} for _ in range(len(rows))], object, len(rows))
+
+    def end(self, rows: Rows) -> None:
+        if self._enabled:
+            self._states[rows] = None
+
+    def next(self, rows: Rows) -> PredictContexts | None:
+        if not self._enabled:
+            return None
+        index = self._predict_index[rows]
+        self._predict_index[rows] = index + 1
+        return PredictContexts(self.slot, self._episode[rows], self._seed[rows], index, self._states[rows])

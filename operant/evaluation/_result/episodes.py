@@ -11,9 +11,14 @@ from numpy.typing import NDArray
 
 from operant._utils.modules import picklable
 
-END_REASONS = "terminated", "env_limit", "step_cap", "time_cap", "skipped"
-TERMINATED, ENV_LIMIT, STEP_CAP, TIME_CAP, SKIPPED = range(len(END_REASONS))
 
+class EndReason:
+    """The codes of the ``end_reason`` column, which index ``END_REASONS``."""
+
+    TERMINATED, ENV_LIMIT, STEP_CAP, TIME_CAP, SKIPPED = range(5)
+
+
+END_REASONS = "terminated", "env_limit", "step_cap", "time_cap", "skipped"
 COLUMNS: dict[str, type[np.generic]] = {
     "index": np.int64,
     "seed": np.int64,

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from operant._utils.files import atomic_path
 from operant.evaluation._result import formats
-from operant.evaluation._result.episodes import END_REASONS, TIME_CAP, Columns, Episodes
+from operant.evaluation._result.episodes import END_REASONS, Columns, EndReason, Episodes
 from operant.evaluation._result.telemetry import Timing
 
 _COMPARED = (
@@ -98,7 +98,7 @@ class RunResult:
     @property
     def reproducible(self) -> bool:
         """False if the run stopped early, or the clock or a viewer's key cut an episode."""
-        return self.complete and not (self.columns["end_reason"] >= TIME_CAP).any()
+        return self.complete and not (self.columns["end_reason"] >= EndReason.TIME_CAP).any()
 
     def _scored(self, name: str) -> NDArray[Any]:
         return self.columns[name][: self.num_episodes]

@@ -18,16 +18,7 @@ from operant.evaluation._inference.action_queue import ActionQueue, Prefetcher
 from operant.evaluation._inference.batches import Rows, copy_row
 from operant.evaluation._inference.model import EndCallback
 from operant.evaluation._options import RunOptions
-from operant.evaluation._result.episodes import (
-    COLUMNS,
-    ENV_LIMIT,
-    SKIPPED,
-    STEP_CAP,
-    TERMINATED,
-    TIME_CAP,
-    Columns,
-    Episodes,
-)
+from operant.evaluation._result.episodes import COLUMNS, Columns, EndReason, Episodes
 from operant.evaluation._result.telemetry import Telemetry
 from operant.evaluation._rollout.infos import own_info, successes
 from operant.evaluation._rollout.worlds import Mask, Step, Worlds
@@ -39,6 +30,11 @@ _BYTES_PER_EPISODE = 2 * sum(np.dtype(dtype).itemsize for dtype in COLUMNS.value
 
 class Cancelled(Exception):
     """Leaves the loop, to become a ``RunCancelled`` once there is a result."""
+
+
+def check_cancelled(options: RunOptions) -> None:
+    if options.cancel is not None and options.cancel.cancelled:
+        raise Cancelled
 
 
 def check_memory(episodes: int) -> None:
@@ -115,18 +111,14 @@ class EpisodeLoop:
     def play(self) -> None:
         if not self.total:
             return
-        self._check_cancelled()
+        check_cancelled(self._options)
         self._start(np.arange(min(self.worlds.count, self.total)))
         self._watch()
         while len(self._rows):
-            self._check_cancelled()
+            check_cancelled(self._options)
             self._step()
             if self._quit:
                 return
-
-    def _check_cancelled(self) -> None:
-        if self._options.cancel is not None and self._options.cancel.cancelled:
-            raise Cancelled
 
     def _watch(self) -> None:
         for watcher in self.watchers:
@@ -192,11 +184,11 @@ class EpisodeLoop:
     def _cuts(self, ended: Mask, now: float) -> NDArray[np.int8]:
         """By world, the end reason for which the run itself truncates its episode, or 0."""
         cuts, seconds = np.zeros(len(ended), np.int8), self._options._seconds
-        cuts[self._live & ~ended & (now - self._start_time >= seconds)] = TIME_CAP
-        cuts[self._live & (self._clock - self._start_step >= self.step_cap)] = STEP_CAP
+        cuts[self._live & ~ended & (now - self._start_time >= seconds)] = EndReason.TIME_CAP
+        cuts[self._live & (self._clock - self._start_step >= self.step_cap)] = EndReason.STEP_CAP
         going = self._live & ~ended & (cuts == 0)
         if self._skip is not None:
-            cuts[going & (self.episode == self._skip)] = SKIPPED
+            cuts[going & (self.episode == self._skip)] = EndReason.SKIPPED
             self._skip = None
         self._step_due = int(self._start_step[going].min(initial=self._clock)) + self.step_cap
         self._time_due = float(self._start_time[going].min(initial=now)) + seconds
@@ -242,9 +234,9 @@ class EpisodeLoop:
         columns["duration_s"][at] = now - self._start_time[rows]
         columns["predict_ms"][at] = 1e3 * (self._predict_total - self._start_predict_total[rows]) / steps
         columns["step_ms"][at] = 1e3 * (self._step_total - self._start_step_total[rows]) / steps
-        why = ENV_LIMIT if cuts is None else np.where(step.truncated[rows], ENV_LIMIT, cuts[rows])
+        why = EndReason.ENV_LIMIT if cuts is None else np.where(step.truncated[rows], EndReason.ENV_LIMIT, cuts[rows])
         # Last, so that Ctrl-C never leaves half a record.
-        columns["end_reason"][at] = np.where(terminated, TERMINATED, why)
+        columns["end_reason"][at] = np.where(terminated, EndReason.TERMINATED, why)
         self.finished += len(rows)
 
     def _finish(self, rows: Rows, ended: Mask) -> None:

@@ -31,7 +31,7 @@ _MAX_NATIVE, _MAX_EMULATED = 4096, 64
 _LARGE_OBSERVATION, _MAX_EMULATED_LARGE = 1024, 16
 _MAX_BYTES = 2**28
 
-Cleanups = list[Callable[[], object]]  # receives a way to close each thing that is built
+Cleanup = Callable[[], object]  # closes something that the run has built
 
 
 @picklable
@@ -109,7 +109,7 @@ def is_built(env: object) -> bool:
     return isinstance(env, gymnasium.vector.VectorEnv) or _is_single(env)
 
 
-def open_worlds(env: Any, request: BatchRequest, cleanups: Cleanups) -> Worlds:
+def open_worlds(env: Any, request: BatchRequest, cleanups: list[Cleanup]) -> Worlds:
     env = resolve(env)
     if isinstance(env, gymnasium.vector.VectorEnv):
         request.refuse(f"a vector environment, which has its {env.num_envs} worlds", num_envs=env.num_envs)
@@ -180,7 +180,7 @@ def _borrowed(env: Any) -> Any:
     return wrapper
 
 
-def _emulated(first: Any, factory: Callable[[], Any] | None, count: int, cleanups: Cleanups) -> Worlds:
+def _emulated(first: Any, factory: Callable[[], Any] | None, count: int, cleanups: list[Cleanup]) -> Worlds:
     """``count`` worlds: ``first``, and others from ``factory``."""
     unused = [first]
     try:

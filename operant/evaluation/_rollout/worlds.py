@@ -64,9 +64,8 @@ class Worlds:
         for index, space in enumerate(self._split_agents(self.observation_space)):
             own = tags.get(self.agents[index]) if self.agents and isinstance(tags, Mapping) else tags
             own = checked(own, "the environment's tags", _TAGS) or Tags()
-            self.observation_slices.append(
-                NamedSlices("observation", space, self._field_cells(index, space), own.observation)
-            )
+            fields = self._field_cells(index, space)
+            self.observation_slices.append(NamedSlices("observation", space, fields, own.observation))
             self.action_slices.append(NamedSlices("action", self.action_spaces[index], {}, own.action))
         self.read = RoleReader(self.agents, self.observation_slices).read
         self._seeds = np.zeros(self.count, np.uint64)
@@ -131,9 +130,8 @@ class Worlds:
         self.envs.halt_envs(chosen)
 
     def step(self, actions: list[Any]) -> Step:
-        observations, rewards, terminated, truncated, info = self._call(
-            self.envs.step_no_reset, self.join_agents(actions)
-        )
+        outputs = self._call(self.envs.step_no_reset, self.join_agents(actions))
+        observations, rewards, terminated, truncated, info = outputs
         if self.agents:
             terminated, truncated = np.array(self._split_agents(terminated)), np.array(self._split_agents(truncated))
             left = terminated | truncated

@@ -15,7 +15,7 @@ from typing import Any
 from operant.evaluation._hooks import RunCancelled, RunContext
 from operant.evaluation._inference.action_queue import ActionQueue, ChunkQueue, Prefetcher, PrefetchQueue
 from operant.evaluation._inference.adapter import SpecAdapter, check_inputs
-from operant.evaluation._inference.context import AgentSlot
+from operant.evaluation._inference.context import AgentSlot, ContextSource
 from operant.evaluation._inference.model import BaseModel, end_callback, predict_methods
 from operant.evaluation._inference.predictor import Predictor
 from operant.evaluation._options import RunOptions, as_view
@@ -25,7 +25,7 @@ from operant.evaluation._rollout.loop import Cancelled, EpisodeLoop
 from operant.evaluation._rollout.sources import (
     AgentsError,
     BatchRequest,
-    Cleanups,
+    Cleanup,
     is_built,
     open_worlds,
     registered_name,
@@ -114,7 +114,7 @@ class Session:
         self.telemetry = Telemetry()
         self._advisories = Advisories(emit)
         self._warn = self._advisories.add
-        self._built: Cleanups = []  # how to close what the run has made, oldest first
+        self._built: list[Cleanup] = []  # how to close what the run has made, oldest first
         try:
             self._prepare()
         except BaseException:
@@ -170,20 +170,20 @@ class Session:
         predictor = Predictor(model, adapter, slot.action_space, options.execution_horizon, latency, self._warn)
         horizon = predictor.horizon
         self._horizon = max(self._horizon, horizon)
-        common = predictor, slot, loop.episode, loop.seed
+        contexts = ContextSource(slot, loop.episode, loop.seed, predictor.method.takes_context)
         if loop.prefetcher is None:
-            return (ChunkQueue if horizon > 1 else ActionQueue)(*common)
+            return (ChunkQueue if horizon > 1 else ActionQueue)(predictor, contexts)
         if lead >= horizon:
             self._warn(
                 f"prefetch_lead is {lead}, which is not below the horizon of {horizon}, so each plan after the first "
                 "is made from an observation a whole chunk old"
             )
-        return PrefetchQueue(*common, lead, loop.prefetcher)
+        return PrefetchQueue(predictor, contexts, lead, loop.prefetcher)
 
     def play(self) -> RunResult:
         loop, errors = self._loop, FirstError()
         began = time.perf_counter()
-        running: Cleanups = [loop.prefetcher.close] if loop.prefetcher else []
+        running: list[Cleanup] = [loop.prefetcher.close] if loop.prefetcher else []
         try:
             errors.attempt(lambda: self._play(running))
             errors.attempt(*running)
@@ -195,7 +195,7 @@ class Session:
             errors.attempt(self._arguments.close_env)
         return errors.return_or_raise(result)
 
-    def _play(self, running: Cleanups) -> None:
+    def _play(self, running: list[Cleanup]) -> None:
         loop, worlds, options = self._loop, self._loop.worlds, self._options
         url = None
         if self._view is not None and loop.total:

@@ -17,7 +17,7 @@ from operant.adapters._emulation.worker import Raised
 from operant.evaluation._options import as_view
 from operant.evaluation._result.result import RunResult
 from operant.evaluation._result.telemetry import Telemetry
-from operant.evaluation._rollout.loop import Cancelled
+from operant.evaluation._rollout.loop import check_cancelled
 from operant.evaluation._rollout.sources import resolve
 from operant.evaluation._runner.session import FirstError, RunArguments, Session, emit_warning
 from operant.evaluation._viewer.progress import ProgressBar
@@ -99,12 +99,7 @@ def _gather(
 ) -> None:
     """Fill ``done`` with each shard, by its first index, as it arrives."""
     options = arguments.options
-
-    def check_cancelled() -> None:
-        if options.cancel is not None and options.cancel.cancelled:
-            raise Cancelled
-
-    check_cancelled()
+    check_cancelled(options)
     with connected(address) as ray, contextlib.closing(ProgressBar(options._count)) as progress:
         # Ray sets OMP_NUM_THREADS from num_cpus, which holds the engine to its share.
         nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
@@ -116,7 +111,7 @@ def _gather(
                 seeds = None if options.seeds is None else options.seeds[start:stop]
                 pending[task.remote(shared, start, stop - start, seeds)] = start
             while pending:
-                check_cancelled()
+                check_cancelled(options)
                 for ready in ray.wait(list(pending), timeout=0.05)[0]:
                     shard = done[pending.pop(ready)] = ray.get(ready)
                     if shard.failure is not None:
