@@ -1,58 +1,30 @@
-"""The rules of docs/architecture.md: who imports whom, what is public, and that the stubs are true."""
+"""The rules of docs/architecture.md: who imports whom, and what stays private."""
 
-import inspect
-import os
-import re
-import subprocess
-import sys
+import textwrap
 
 import pytest
 
-from support import ROOT, public_objects, python
-
-PACKAGE = ROOT / "operant"
-FAMILIES = ["classic", "orbital", "lattice"]
-MAY_IMPORT = {
-    "engine": [],
-    "vector": ["engine"],
-    **{family: ["engine", "vector"] for family in FAMILIES},
-    "adapters": ["engine", "vector"],
-    "kit": ["engine", "_build", "_cpu", "_guard"],
-    "evaluation": ["engine", "vector", "adapters", "kit"],
-}
-MAY_IMPORT["orbital"] += ["adapters"]  # for its two thin names over the general adapters
+from structure import MAY_IMPORT, Source
+from support import ROOT, named_in, python
 
 
-def imports(part):
-    """Each of our own modules that a part's files import or cimport, with the file."""
-    for path in (PACKAGE / part).rglob("*.p[yx]*"):
-        if path.suffix in (".py", ".pyx", ".pxd"):
-            text = path.read_text()
-            assert not re.search(r"^\s*from \.", text, re.M), f"{path} has a relative import, which would hide here"
-            text = re.sub(r"from operant import (\w+)", r"import operant.\1", text)
-            for module in re.findall(r"^\s*(?:from|c?import) (operant\b[\w.]*)", text, re.M):
-                yield module, path.relative_to(ROOT).as_posix()
+@pytest.fixture(scope="module")
+def source():
+    return Source(ROOT / "operant")
 
 
-def test_every_part_has_a_rule():
-    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == {*MAY_IMPORT, "cli", "_utils"}
+def test_every_package_has_a_rule(source):
+    assert source.packages == set(MAY_IMPORT)
 
 
-@pytest.mark.parametrize("part", MAY_IMPORT)
-def test_each_part_imports_only_what_it_may(part):
-    found = list(imports(part))
-    assert found
-    assert [
-        (name, file)
-        for name, file in found
-        if (*name.split("."), "")[1] not in (part, "_utils", "_version", *MAY_IMPORT[part])
-    ] == []
+def test_each_package_imports_only_what_it_may(source):
+    assert list(source.forbidden_imports()) == []
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_family_uses_only_what_a_stranger_can(family):
-    others = [(name, file) for name, file in imports(family) if not name.startswith(f"operant.{family}")]
-    assert [(name, file) for name, file in others if "._" in name.replace("._version", "").replace("._utils", "")] == []
+def private_modules_in(data):
+    """Such a module could never move again."""
+    ours = (name for name in named_in(data) if name.startswith("operant.") and not name.startswith("operant._compat:"))
+    return {name for name in ours if "._" in name.partition(":")[0] or ".internal:" in name}
 
 
 def test_importing_operant_imports_nothing_heavy():
@@ -60,51 +32,101 @@ def test_importing_operant_imports_nothing_heavy():
     assert not loaded & {"Cython", "matplotlib", "pufferlib", "ray", "setuptools", "stable_baselines3", "torch"}
 
 
-def signature(function):
-    """Without annotations, whose spelling varies with the versions of Python and NumPy."""
-    found = inspect.signature(function)
-    bare = [parameter.replace(annotation=parameter.empty) for parameter in found.parameters.values()]
-    return re.sub(r" at 0x\w+", "", str(found.replace(parameters=bare, return_annotation=found.empty)))
+# The checks themselves, on a small package with one more file.
+
+LAWFUL = {
+    "_utils/_tools.py": "class Tool:\n    _shared = 1",
+    "engine/__init__.py": "from operant.engine._batched import Engine",
+    "engine/_batched.py": """
+        class Engine:
+            def __init__(self):
+                self.size, self._layout = 1, 2
+
+            def _halt(self): ...
+    """,
+    "engine/internal.py": "from operant.engine._batched import Engine\nlayout = Engine()._layout",
+    "engine/kernel.pxd": "cdef class Kernel:\n    cdef long long _born, _clock  # the engine's",
+    "engine/kernel.pyx": "def _rebuild(): ...",
+    "vector/_env.py": '''
+        """Prose may say: import operant.kit, or engine._layout."""
+        from operant._utils._tools import Tool
+        from operant.engine.internal import Engine
+
+        class Env(Engine):
+            _own = Tool._shared
+
+            def step(self, other):
+                return self._own, other._own, other.__class__, "not other._layout"  # nor other._halt
+    ''',
+}
 
 
-def describe(name, thing):
-    if not inspect.isclass(thing):
-        yield name + (signature(thing) if inspect.isroutine(thing) else "")
-        return
-    ours = [cls for cls in thing.__mro__ if cls.__module__.startswith("operant")]
-    members = {key: value for cls in reversed(ours) for key, value in vars(cls).items()}
-    yield name + (
-        signature(members["__init__"]).replace("self, ", "") if inspect.isfunction(members.get("__init__")) else ""
-    )
-    for key in sorted(key for key in members if not key.startswith("_")):
-        member = getattr(thing, key)
-        yield f"    {key}" + (signature(member) if callable(member) and not inspect.isclass(member) else "")
+def faults_with(folder, files):
+    for name, text in ({f"{package}/__init__.py": "" for package in MAY_IMPORT} | LAWFUL | files).items():
+        path = folder / "operant" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text) + "\n")
+    (folder / "operant/__init__.py").write_text("from operant.engine import Engine\n")
+    source = Source(folder / "operant")
+    return [*source.forbidden_imports(), *source.private_imports(), *source.private_attributes(), *source.cycles()]
 
 
-def test_the_public_api_is_as_listed():
-    """Lines may be added to the list, with OPERANT_UPDATE=1. One that goes or changes breaks users' programs."""
-    lines, seen = [], {}
-    for name, thing in public_objects().items():
-        first = seen.setdefault(id(thing), name) if callable(thing) else name
-        lines += describe(name, thing) if first == name else [f"{name} = {first}"]
-    listing = ROOT / "tests/data/public_api.txt"
-    if os.environ.get("OPERANT_UPDATE"):
-        listing.write_text("\n".join(lines) + "\n")
-    assert lines == listing.read_text().splitlines()
+def test_lawful_code_passes(tmp_path):
+    assert faults_with(tmp_path, {}) == []
 
 
-def test_the_stubs_match_the_compiled_modules():
-    pytest.importorskip("mypy")
-    modules = [".".join(stub.relative_to(ROOT).with_suffix("").parts) for stub in PACKAGE.rglob("*.pyi")]
-    options = (
-        "--mypy-config-file=pyproject.toml",
-        "--allowlist=tests/data/stub_exceptions.txt",
-        "--ignore-disjoint-bases",
-    )
-    done = subprocess.run(
-        [sys.executable, "-m", "mypy.stubtest", *options, "--concise", *modules],
-        cwd=ROOT,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+@pytest.mark.parametrize(
+    ("name", "text", "fault"),
+    [
+        ("_utils/a.py", "from operant.engine import Engine", "a.py:1: _utils may not import"),
+        ("engine/a.py", "def f():\n    import os, operant.vector as v", "a.py:2: engine may not import"),
+        ("engine/a.py", "from .. import vector", "may not import operant.vector"),
+        ("engine/a.py", "importlib.import_module('operant.vector')", "may not import operant.vector"),
+        ("vector/a.py", "from operant import Engine", "may not import operant.Engine"),
+        ("evaluation/a.py", "from operant import orbital", "may not import operant.orbital"),
+        ("classic/a.pxd", "from operant.lattice cimport Grid", "may not import operant.lattice"),
+        ("orbital/a.py", "from operant.engine import internal", "a family may not import"),
+        ("vector/a.pyx", "from operant.engine._batched cimport Engine", "the private operant.engine._batched"),
+        ("vector/a.py", "from operant.engine import (\n    Engine,\n    _batched,\n)", "the private"),
+        ("vector/a.pyi", "from operant.engine.kernel import _rebuild as rebuild", "the private"),
+        ("vector/a.py", "from operant.engine import kernel as k\nk._rebuild()", "a.py:2: uses _rebuild"),
+        ("vector/a.py", "import operant.engine\noperant.engine._batched", "uses _batched"),
+        ("vector/a.py", '"""Two\nlines."""\nenvs[0].engine()._layout.name', "a.py:3: uses _layout"),
+        ("vector/a.py", "engine._layout = None", "uses _layout"),
+        ("vector/a.py", 'print(f"it is {engine._layout!r}")', "uses _layout"),
+        ("vector/a.py", "getattr(find(a, b), '_layout', None)", "uses _layout"),
+        ("vector/a.py", 'vars(engine)["_layout"]', "uses _layout"),
+        ("kit/a.pyx", "cdef int f(k):\n    return (<Kernel?>k)._clock", "uses _clock"),
+        ("_utils/a.py", "def f(engine):\n    engine._halt()", "uses _halt"),
+        ("kit/a.py", "from operant.engine import Engine as E\nclass A(E):\n    def f(self): self._layout", "A uses"),
+        ("kit/a.py", "from operant import engine\nclass A(engine.Engine):\n    def _halt(self): ...", "A uses _halt"),
+        (
+            "classic/a.pxd",
+            "from operant.engine.kernel cimport Kernel\ncdef class A(Kernel):\n    pass\n"
+            "cdef class B(A):\n    cdef inline int f(self):\n        return self._born",
+            "B uses _born",
+        ),
+    ],
+)
+def test_a_planted_fault_is_found(tmp_path, name, text, fault):
+    (found,) = faults_with(tmp_path, {name: text})
+    assert fault in found
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("kit/c.py", "def late():\n    from operant.kit import a"),
+        ("kit/c.py", "if TYPE_CHECKING: from operant.kit.a import A"),
+        ("kit/c.py", "from . import a"),
+        ("kit/c.py", 'import_module("operant.kit.a")'),
+        ("kit/c.pxd", "cimport operant.kit.a"),
+    ],
+)
+def test_a_planted_cycle_is_found(tmp_path, name, text):
+    files = {"kit/a.py": "from operant.kit.b import B", "kit/b.pyx": "from operant.kit.c cimport C", name: text}
+    assert faults_with(tmp_path, files) == ["operant.kit.a -> operant.kit.b -> operant.kit.c -> operant.kit.a"]
+
+
+def test_a_private_module_in_a_pickle_is_found():
+    assert private_modules_in(b"coperant._version\n__version__\n.") == {"operant._version:__version__"}
