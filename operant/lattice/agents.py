@@ -6,16 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from operant._utils.validation import Boolean, Instance, Integer, OrNone, Real, check_fields, must_be
 from operant.engine import ConfigError, ObsEntry, ObsSpec
-from operant.engine.arguments import whole_number
-from operant.lattice._checks import FieldKey, field_key, flag, number, pairs, points
-from operant.lattice._descriptions.lattice import Lattice
-from operant.lattice._runtime.wiring import field_id
+from operant.lattice._arguments import FIELD_KEY, FLOAT32_MAX, NUMBER, FieldKey, as_pairs, as_points
 
-MOST_MOVES = 1024
+MAX_MOVES = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,10 +39,13 @@ class Reward:
 
     def __post_init__(self) -> None:
         for name in "step", "goal", "distance", "meeting":
-            vars(self)[name] = number(getattr(self, name), f"the {name} reward")
+            vars(self)[name] = NUMBER.check(getattr(self, name), f"the {name} reward", ConfigError)
         vars(self)["fields"] = tuple(
-            (field_key(field, "each key of fields"), number(weight, f"the weight of {field!r}"))
-            for field, weight in pairs(self.fields, "fields", "(field, weight)")
+            (
+                FIELD_KEY.check(field, "each key of fields", ConfigError),
+                NUMBER.check(weight, f"the weight of {field!r}", ConfigError),
+            )
+            for field, weight in as_pairs(self.fields, "fields", "(field, weight)")
         )
 
 
@@ -93,51 +91,25 @@ class Agent:
 
     def __post_init__(self) -> None:
         if self.name is not None and not (isinstance(self.name, str) and self.name):
-            raise ConfigError(f"an agent's name must be a non-empty string, but is {self.name!r:.80}")
-        if not isinstance(self.reward, Reward):
-            raise ConfigError(f"reward must be a Reward, but is {self.reward!r:.80}")
+            raise ConfigError(must_be("an agent's name", "a non-empty string", self.name))
+        constraints = {
+            "marker": OrNone(FIELD_KEY),
+            "reward": Instance(Reward),
+            "min_distance": Integer(0, 2**30),
+            "slide": Boolean(),
+        }
+        check_fields(self, constraints, ConfigError)
         vars(self).update(
-            marker=None if self.marker is None else field_key(self.marker, "marker"),
-            goals=points(self.goals, "goals"),
-            starts=None if self.starts is None else points(self.starts, "starts"),
-            min_distance=whole_number(self.min_distance, "min_distance", 0, 2**30, ConfigError),
-            moves=None if self.moves is None else points(self.moves, "moves"),
-            slide=flag(self.slide, "slide"),
+            goals=as_points(self.goals, "goals"),
+            starts=None if self.starts is None else as_points(self.starts, "starts"),
+            moves=None if self.moves is None else as_points(self.moves, "moves"),
             observes=None if self.observes is None else ObsSpec(self.observes),
         )
         if self.starts == ():
             raise ConfigError("starts must have at least one cell, but is empty")
-        if self.moves is not None and not 1 <= len(self.moves) <= MOST_MOVES:
-            raise ConfigError(f"moves must have from 1 to {MOST_MOVES:,} offsets, but has {len(self.moves):,}")
+        if self.moves is not None and not 1 <= len(self.moves) <= MAX_MOVES:
+            raise ConfigError(f"moves must have from 1 to {MAX_MOVES:,} offsets, but has {len(self.moves):,}")
         if self.bounds is not None:
-            ((low, high),) = pairs([self.bounds], "bounds", "(low, high)")
-            vars(self)["bounds"] = (low := number(low, "the low bound")), number(high, "the high bound", low)
-
-
-class Rules:
-    """An agent on one lattice, as the arrays that the kernel reads."""
-
-    def __init__(self, agent: Agent, name: str, lattice: Lattice) -> None:
-        space, fields, reward = lattice.space, lattice.fields, agent.reward
-        self.name, self.min_distance = name, agent.min_distance
-        self.rewards = reward.step, reward.distance, reward.goal, reward.meeting
-        self.marker = -1 if agent.marker is None else field_id(fields, agent.marker, f"{name}'s marker", 1)
-        if self.marker >= 0 and fields[self.marker].mutability == "Static":
-            raise ConfigError(f"{name}'s marker is {fields[self.marker].name!r}, which is Static")
-        weights = dict(reward.fields)
-        self.fields = np.array([field_id(fields, key, f"{name}'s reward", 1) for key in weights], np.intc)
-        self.weights = np.array(list(weights.values()), np.float32)
-
-        columns = space.columns()
-        self.starts = staying = np.arange(space.cell_count, dtype=np.intc)
-        moves = agent.moves or [(0,) * len(columns), *space.offsets]
-        targets = np.stack([space.moved(move, columns, slide=agent.slide) for move in moves], axis=1)
-        self.targets = np.where(targets < 0, staying[:, None], targets).astype(np.intc, order="C")
-        if agent.starts:
-            self.starts = np.unique(space.checked_ranks(agent.starts, f"{name}'s starts", ConfigError)).astype(np.intc)
-        self.goals: NDArray[np.bool_] | None = None
-        if agent.goals:
-            self.goals = np.zeros(space.cell_count, bool)
-            self.goals[space.checked_ranks(agent.goals, f"{name}'s goals", ConfigError)] = True
-        for array in self.fields, self.weights, self.targets, self.starts:
-            array.flags.writeable = False
+            ((low, high),) = as_pairs([self.bounds], "bounds", "(low, high)")
+            low = NUMBER.check(low, "the low bound", ConfigError)
+            vars(self)["bounds"] = low, Real(low, FLOAT32_MAX).check(high, "the high bound", ConfigError)

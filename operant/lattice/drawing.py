@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from operant._utils.validation import Instance, Integer
 from operant.engine import ArgumentError
-from operant.engine.arguments import real_array, whole_number
+from operant.lattice._arguments import as_array, check_nesting
 from operant.lattice.spaces import Fcc12, Hex2D, ProductSpace, Space
 
 _BACKGROUND, _EMPTY, _INK = np.array([[255, 255, 255], [232, 234, 238], [25, 28, 36]], float)
@@ -31,10 +32,10 @@ def _hexagons(x: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], ...]:
     r = (y - 0.5 / _ROW_HEIGHT) / _ROW_HEIGHT
     q = x - 0.5 - r / 2
     cube = np.stack([q, r, -q - r])
-    whole = np.rint(cube)
-    whole -= whole.sum(axis=0) * (np.arange(3)[:, None, None] == abs(whole - cube).argmax(axis=0))
-    dq, dr = q - whole[0], r - whole[1]
-    return whole[0], whole[1], dq + dr / 2, dr * _ROW_HEIGHT
+    nearest = np.rint(cube)
+    nearest -= nearest.sum(axis=0) * (np.arange(3)[:, None, None] == abs(nearest - cube).argmax(axis=0))
+    dq, dr = q - nearest[0], r - nearest[1]
+    return nearest[0], nearest[1], dq + dr / 2, dr * _ROW_HEIGHT
 
 
 @functools.lru_cache(maxsize=4)
@@ -65,7 +66,9 @@ def _pixels(space: Space, width: int) -> tuple[NDArray[np.int32], NDArray[np.flo
 
 
 def _ranks(space: Space, ranks: ArrayLike, name: str) -> list[int]:
-    return [whole_number(rank, f"each of {name}", 0, space.cell_count - 1) for rank in np.ravel(ranks).tolist()]
+    check_nesting(ranks, name, ArgumentError)
+    cell = Integer(0, space.cell_count - 1)
+    return [cell.check(rank, f"each of {name}", ArgumentError) for rank in np.ravel(ranks).tolist()]
 
 
 def draw(
@@ -83,12 +86,11 @@ def draw(
     width : int
         The most pixels across, up to 2,048.
     """
-    if not isinstance(space, Space):
-        raise ArgumentError(f"space must be a space such as Square4(16, 16), but is {space!r:.80}")
-    cell, radius = _pixels(space, whole_number(width, "width", 16, 2048))
+    Instance(Space, wanted="a space such as Square4(16, 16)").check(space, "space", ArgumentError)
+    cell, radius = _pixels(space, Integer(16, 2048).check(width, "width", ArgumentError))
     colours = np.tile(_EMPTY, (space.cell_count, 1))
     for k, field in enumerate(fields):
-        values = real_array(field, f"fields[{k}]").astype(float)
+        values = as_array(field, f"fields[{k}]").astype(float)
         if not values.size or values.size % space.cell_count:
             raise ArgumentError(f"fields[{k}] must have values for {space.cell_count} cells, but has {values.shape}")
         size = np.linalg.norm(np.nan_to_num(values, posinf=0, neginf=0).reshape(space.cell_count, -1), axis=1)

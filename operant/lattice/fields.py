@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.validation import Choice, Integer, first, subscript
 from operant.engine import ConfigError
-from operant.engine.arguments import first, real_array, subscript, whole_number
-from operant.lattice._checks import choice
+from operant.lattice._arguments import as_array
 from operant.lattice.spaces import Space
 
 MUTABILITIES = ("Static", "PerTick", "Sparse")
-MOST_COMPONENTS = 2**16
+MAX_COMPONENTS = 2**16
+MAX_CATEGORIES = 2**24
+
+_MUTABILITY = Choice(MUTABILITIES, ignore="_")
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,11 @@ class Field:
         if not isinstance(self.name, str) or not self.name or self.name.startswith("_"):
             raise ConfigError(f"a field's name is a non-empty string with no _ in front, but this is {self.name!r:.80}")
         vars(self).update(
-            mutability=choice(self.mutability, "mutability", MUTABILITIES),
-            components=whole_number(self.components, f"{self.name}'s components", 1, MOST_COMPONENTS, ConfigError),
+            mutability=_MUTABILITY.check(self.mutability, "mutability", ConfigError),
+            components=Integer(1, MAX_COMPONENTS).check(self.components, f"{self.name}'s components", ConfigError),
         )
         if self.initial is not None:
-            given = real_array(self.initial, f"{self.name}'s initial", ConfigError)
+            given = as_array(self.initial, f"{self.name}'s initial", ConfigError)
             with np.errstate(over="ignore"):
                 data = given.astype(np.float32).tobytes()
             initial = np.frombuffer(data, np.float32).reshape(given.shape)  # a copy that cannot be written
@@ -60,13 +63,14 @@ class Field:
             self._check_categories()
 
     def _check_categories(self) -> None:
-        count = whole_number(self.categories, f"{self.name}'s categories", 1, 2**24, ConfigError)
+        count = Integer(1, MAX_CATEGORIES).check(self.categories, f"{self.name}'s categories", ConfigError)
         vars(self).update(categories=count)
         if self.components != 1:
             raise ConfigError(f"a field with categories has one component, but {self.name} has {self.components}")
         values = np.zeros(()) if self.initial is None else self.initial
-        if (odd := ~((values >= 0) & (values < count) & (values == np.floor(values)))).any():
-            place = first(np.asarray(odd))
+        is_class = (values >= 0) & (values < count) & (values == np.floor(values))
+        if not is_class.all():
+            place = first(np.asarray(~is_class))
             raise ConfigError(f"{self.name}'s initial{subscript(place)} is {values[place]}, not a class below {count}")
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,7 +1,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from operant.lattice._runtime.wiring import Use
+from operant.lattice._propagators.declarations import Use
 from operant.lattice.spaces import Space
 
 class Propagator:

@@ -1,22 +1,31 @@
 """The base class of everything that changes fields in a tick."""
 
+import pkgutil
 from collections.abc import Iterator
 
 import numpy as np
 
+from operant._utils.copying import deep_copy
 from operant.engine import ConfigError
-from operant.lattice._runtime.wiring import declared_uses
+from operant.lattice._arguments import check_nesting
+from operant.lattice._propagators.declarations import declared_uses
 
 
-cdef copied(value):
-    """The value, safe from later changes to its lists and arrays."""
+def _refuse_iterator(value):
     if isinstance(value, Iterator):
         raise ConfigError(f"a propagator keeps its arguments, so pass a list in place of {value!r:.80}")
-    if type(value) in (list, tuple):
-        return type(value)([copied(item) for item in value])
-    if type(value) is dict:
-        return {key: copied(item) for key, item in value.items()}
-    return value.copy() if isinstance(value, np.ndarray) else value
+    return value
+
+
+cdef checked(arguments):
+    """The arguments, if they are safe to walk. Their lists can be edited, so each walk checks them again."""
+    check_nesting(arguments, "each argument of a propagator")
+    return arguments
+
+
+cdef copied(arguments):
+    """The arguments, safe from later changes to their lists and arrays."""
+    return deep_copy(checked(arguments), _refuse_iterator)
 
 
 cdef comparable(value):
@@ -30,6 +39,9 @@ cdef comparable(value):
 
 
 def _rebuild(cls, args, kwargs):
+    """Pickles name this function. ``cls`` is a class, or "package:name"."""
+    if isinstance(cls, str):
+        cls = pkgutil.resolve_name(cls)
     return cls(*args, **kwargs)
 
 
@@ -46,8 +58,9 @@ cdef class Propagator:
     reads_previous : the same
         The old values.
     writes : list of field, (field, mode) or (field, mode, components)
-        In mode ``"Full"``, the default, a ``PerTick`` field starts as zero. In mode ``"Incremental"``,
-        which costs less, it starts from its old values.
+        In mode ``"Full"``, the default, a ``PerTick`` field starts as zero; unless the propagator also reads
+        the field, this tick's commands are then applied to it. In mode ``"Incremental"``, which costs less, it
+        starts from its old values.
     random : bool
         It draws from ``tick.key``.
     can_fail : bool
@@ -70,7 +83,7 @@ cdef class Propagator:
                 [("reads", reads), ("reads_previous", reads_previous), ("writes", writes)]]
         self.random, self.can_fail, self.calls_python = random, can_fail, calls_python
         if settings is not None:
-            self._settings = dict(settings)
+            self._settings = checked(dict(settings))
         self.reads, self.reads_previous, self.writes = uses
 
     @property
@@ -92,18 +105,22 @@ cdef class Propagator:
         return self._settings[name]
 
     def __reduce__(self):
-        return _rebuild, (type(self), *copied(self._arguments))
+        cls = type(self)
+        if cls.__module__.startswith("operant.lattice._"):  # so that no pickle names a private module
+            cls = f"operant.lattice:{cls.__name__}"
+        return _rebuild, (cls, *copied(self._arguments))
 
     def __eq__(self, other):
         if type(other) is not type(self):
             return NotImplemented
-        return comparable(self._settings) == comparable((<Propagator>other)._settings)
+        return comparable(checked(self._settings)) == comparable(checked((<Propagator>other)._settings))
 
     def __hash__(self):
-        return hash(comparable(self._settings))
+        return hash(comparable(checked(self._settings)))
 
     def __repr__(self):
-        shown = [f"{key}={value!r}" if isinstance(key, str) else repr(value) for key, value in self._settings.items()]
+        shown = [f"{key}={value!r}" if isinstance(key, str) else repr(value)
+                 for key, value in checked(self._settings).items()]
         return f"{type(self).__name__}({', '.join(shown)})"
 
     cdef int prepare(self, Grid grid, double dt) except -1:

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.validation import Integer
 from operant.engine import ObserveError
-from operant.engine.arguments import whole_number
 from operant.engine.geometry import IndexTable
-from operant.lattice._checks import point, points
-from operant.lattice.spaces import MOST_CELLS, Hex2D, Space
+from operant.lattice._arguments import MAX_COORDINATE, as_point, as_points
+from operant.lattice.spaces import MAX_CELLS, Hex2D, Space
 
-MOST_SLOTS = 2**22
-_LEAST_COVERAGE = 0.35
+MAX_SLOTS = 2**22
+_MIN_COVERAGE = 0.35
 
 
 def _fixed(ranks: NDArray[Any]) -> IndexTable:
@@ -26,8 +26,8 @@ def _fixed(ranks: NDArray[Any]) -> IndexTable:
 
 def _box(region: object, half: Sequence[int]) -> list[NDArray[Any]]:
     """The offsets from -half to half, as one broadcasting array for each coordinate."""
-    if (slots := math.prod(2 * h + 1 for h in half)) > MOST_SLOTS:
-        raise ObserveError(f"a region may have {MOST_SLOTS:,} slots, but {region} has {slots:,}")
+    if (slots := math.prod(2 * h + 1 for h in half)) > MAX_SLOTS:
+        raise ObserveError(f"a region may have {MAX_SLOTS:,} slots, but {region} has {slots:,}")
     return list(np.ix_(*(np.arange(-h, h + 1) for h in half)))
 
 
@@ -35,8 +35,8 @@ def _window(region: object, space: Space, half: Sequence[int], radius: int | Non
     """Pads the space by the window's reach, so that every centre has the same offsets."""
     deltas = _box(region, half)
     padded = [size + 2 * h for size, h in zip(space.sizes, half, strict=True)]
-    if math.prod(padded) > 2 * MOST_CELLS:
-        raise ObserveError(f"{region} may reach {2 * MOST_CELLS:,} places around {space}, but reaches more")
+    if math.prod(padded) > 2 * MAX_CELLS:
+        raise ObserveError(f"{region} may reach {2 * MAX_CELLS:,} places around {space}, but reaches more")
     axes = [
         np.arange(-h, size + h, dtype=np.int32) % size if edge == "Wrap" else np.arange(-h, size + h, dtype=np.int32)
         for size, h, edge in zip(space.sizes, half, space.edges, strict=True)
@@ -54,8 +54,8 @@ def _within(region: object, space: Space, centre: tuple[int, ...], hops: int) ->
     if isinstance(space, Hex2D):
         r, q = _box(region, (hops, hops))
         ranks = np.where(space.length_of([q, r]) <= hops, space.ranks_of([q + centre[0], r + centre[1]]), -1)
-        if (share := np.mean(ranks >= 0)) < _LEAST_COVERAGE:
-            raise ObserveError(f"at least {_LEAST_COVERAGE:.0%} of {region} must be valid, but {share:.1%} is")
+        if (share := np.mean(ranks >= 0)) < _MIN_COVERAGE:
+            raise ObserveError(f"at least {_MIN_COVERAGE:.0%} of {region} must be valid, but {share:.1%} is")
         return _fixed(ranks)
     near = space.distance(space.cells, centre) <= hops
     if space.lookup is not None:  # in a thin crystal, a path can be longer than the distance
@@ -71,7 +71,7 @@ def _within(region: object, space: Space, centre: tuple[int, ...], hops: int) ->
 
 
 def _reach(value: int, name: str) -> int:
-    return whole_number(value, name, 0, 2**30, ObserveError)
+    return Integer(0, MAX_COORDINATE).check(value, name, ObserveError)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class AgentRect:
     half_extent: Sequence[int]
 
     def __post_init__(self) -> None:
-        vars(self).update(half_extent=point(self.half_extent, "half_extent", ObserveError, low=0))
+        vars(self).update(half_extent=as_point(self.half_extent, "half_extent", ObserveError, low=0))
 
     def compile(self, space: Space) -> IndexTable:
         if len(self.half_extent) != len(space.sizes):
@@ -118,7 +118,7 @@ class Rect:
     max: Sequence[int]
 
     def __post_init__(self) -> None:
-        vars(self).update(min=point(self.min, "min", ObserveError), max=point(self.max, "max", ObserveError))
+        vars(self).update(min=as_point(self.min, "min", ObserveError), max=as_point(self.max, "max", ObserveError))
 
     def compile(self, space: Space) -> IndexTable:
         for name in "min", "max":
@@ -136,7 +136,7 @@ class Disk:
     radius: int
 
     def __post_init__(self) -> None:
-        vars(self).update(center=point(self.center, "center", ObserveError), radius=_reach(self.radius, "radius"))
+        vars(self).update(center=as_point(self.center, "center", ObserveError), radius=_reach(self.radius, "radius"))
 
     def compile(self, space: Space) -> IndexTable:
         return _within(self, space, tuple(self.center), self.radius)
@@ -150,7 +150,7 @@ class Neighbours:
     depth: int
 
     def __post_init__(self) -> None:
-        vars(self).update(center=point(self.center, "center", ObserveError), depth=_reach(self.depth, "depth"))
+        vars(self).update(center=as_point(self.center, "center", ObserveError), depth=_reach(self.depth, "depth"))
 
     def compile(self, space: Space) -> IndexTable:
         return _within(self, space, tuple(self.center), self.depth)
@@ -163,7 +163,7 @@ class Coords:
     coords: Sequence[Sequence[int]]
 
     def __post_init__(self) -> None:
-        vars(self).update(coords=points(self.coords, "coords", ObserveError))
+        vars(self).update(coords=as_points(self.coords, "coords", ObserveError))
         if not self.coords:
             raise ObserveError("Coords needs at least one cell, but has none")
 

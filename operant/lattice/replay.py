@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import platform
 from collections.abc import Mapping, Sequence
@@ -12,14 +13,17 @@ from typing import IO, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from operant._utils.validation import Instance, Integer, OrNone, is_integer
 from operant._version import __version__
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, SetFields, StepError
-from operant.engine.arguments import is_integer, real_array, whole_number
+from operant.lattice._arguments import as_array
+from operant.lattice._descriptions.batch import LatticeBatch
 from operant.lattice._descriptions.lattice import Lattice
 from operant.lattice._replay.logfile import Frame, Reader, ReplayError, frame_bytes, header_bytes
-from operant.lattice._replay.stored import rebuilt, stored
+from operant.lattice._replay.stored import lattice_from_json, lattice_to_json
 from operant.lattice._runtime.digest import describe, digest
 from operant.lattice._runtime.lattice_kernel import LatticeWorlds
+from operant.lattice._runtime.wiring import wire
 
 File = str | os.PathLike[str] | IO[bytes]
 
@@ -53,7 +57,7 @@ class ReplayWriter:
         kernel = engine.kernel if isinstance(engine, BatchedEngine) else None
         if not isinstance(kernel, LatticeWorlds) or kernel.commands is None:
             raise ArgumentError(f"a replay log needs a BatchedEngine of Lattice worlds, but this is {engine!r:.80}")
-        world = whole_number(world, "world", 0, engine.num_worlds - 1)
+        world = Integer(0, engine.num_worlds - 1).check(world, "world", ArgumentError)
         if engine.world_tick(world):
             raise ArgumentError(f"a log starts at tick 0, but world {world} is at tick {engine.world_tick(world)}")
         lattice = kernel.lattices[world % len(kernel.lattices)]
@@ -64,8 +68,10 @@ class ReplayWriter:
             "seed": engine.world_seed(world),
             "configuration_hash": digest(describe(lattice)),
             "start_hash": self._last.snapshot_hash,
-            "lattice": stored(lattice),
+            "lattice": lattice_to_json(lattice),
         }
+        if any(wiring.cleared_unread for wiring in wire(lattice.fields, lattice.propagators)):
+            header["keeps_commands"] = True  # a log that does not say so is replayed with those fields cleared
         data = header_bytes(header)
         self._stack = contextlib.ExitStack()
         self._file: IO[bytes] | None = self._stack.enter_context(_opened(file, "wb"))
@@ -77,7 +83,7 @@ class ReplayWriter:
         self._file.write(data)
         self._file.flush()  # the log of a run that crashes is the one that is wanted
 
-    def _own(self, commands: Any) -> list[Any]:
+    def _commands_of_world(self, commands: Any) -> list[Any]:
         if commands is None:
             return []
         if isinstance(commands, SetFields):
@@ -90,8 +96,8 @@ class ReplayWriter:
     def record(self, commands: Any) -> None:
         """Log the tick just taken, given the commands that the step got. A failed tick leaves no frame."""
         tick = self._engine.world_tick(self._world) or 0
-        frame = Frame(tick, self._engine.snapshot_hash(self._world), self._own(commands))
-        if frame[:2] == self._last[:2]:
+        frame = Frame(tick, self._engine.snapshot_hash(self._world), self._commands_of_world(commands))
+        if (frame.tick, frame.snapshot_hash) == (self._last.tick, self._last.snapshot_hash):
             return
         if tick != self._last.tick + 1:
             raise ArgumentError(
@@ -153,7 +159,7 @@ class ReplayReport:
         """Up to ``limit`` values that differ from the original run's fields at that tick, given by name."""
         found: list[Difference] = []
         for name, ours in self.fields.items():
-            theirs = real_array(recorded.get(name, ()), name).astype(np.float32).ravel()
+            theirs = as_array(recorded.get(name, ()), name).astype(np.float32).ravel()
             if theirs.size != ours.size:
                 raise ArgumentError(f"recorded[{name!r}] must have {ours.size} values, but has {theirs.size}")
             odd = np.flatnonzero(theirs.view(np.uint32) != ours.ravel().view(np.uint32))[: limit - len(found)]
@@ -179,7 +185,7 @@ def _lattice_of(log: Reader, given: Lattice | None) -> Lattice:
             "library's. Pass it as `lattice`, or with --lattice."
         )
     try:
-        lattice = given or rebuilt(header["lattice"])
+        lattice = given or lattice_from_json(header["lattice"])
     except ConfigError as error:
         raise log.corrupt("the header's lattice", str(error)) from None
     if (ours := digest(describe(lattice))) != header["configuration_hash"]:
@@ -204,19 +210,20 @@ def verify_replay(file: File, lattice: Lattice | None = None) -> ReplayReport:
     ReplayError
         If the file is foreign, corrupt, cut off within a frame or recorded from another lattice.
     """
-    if lattice is not None and not isinstance(lattice, Lattice):
-        raise ArgumentError(f"lattice must be a Lattice, but is {lattice!r:.80}")
+    OrNone(Instance(Lattice)).check(lattice, "lattice", ArgumentError)
     with _opened(file, "rb") as stream:
         log = Reader(stream, str(getattr(stream, "name", "the file")))
         lattice = _lattice_of(log, lattice)
-        engine = BatchedEngine.from_env(lattice, 1, seed=log.header["seed"])
-        tick, reason = 0, _mismatch(engine, Frame(0, log.header["start_hash"], []))
-        for frame in () if reason else log:
-            tick, reason = frame.tick, _mismatch(engine, frame)
-            if reason:
+        world = LatticeBatch([lattice], clears_commands=not log.header.get("keeps_commands"))
+        engine = BatchedEngine.from_env(world, 1, seed=log.header["seed"])
+        ticks, first_difference = 0, None
+        for frame in itertools.chain([Frame(0, log.header["start_hash"], [])], log):
+            if reason := _mismatch(engine, frame):
+                first_difference = frame.tick
                 break
+            ticks = frame.tick
     fields = {own.name: engine.field(own.name)[0].copy() for own in lattice.fields}
-    return ReplayReport(max(tick - bool(reason), 0), tick if reason else None, reason, log.header["build"], fields)
+    return ReplayReport(ticks, first_difference, reason, log.header["build"], fields)
 
 
 def _mismatch(engine: BatchedEngine, frame: Frame) -> str:

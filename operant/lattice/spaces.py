@@ -13,13 +13,16 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from operant._utils.validation import Choice, Integer
 from operant.engine import ArgumentError, BatchError, ConfigError
-from operant.engine.arguments import real_array, whole_number
-from operant.lattice._checks import choice, instances, point
+from operant.lattice._arguments import as_array, as_instances, as_point
 
-MOST_CELLS = 2**26
-MOST_COORDINATES = 16
+MAX_CELLS = 2**26
+MAX_COORDINATES = 16
 EDGES = ("Absorb", "Clamp", "Wrap")
+
+_EDGE = Choice(EDGES, ignore="_")
+_SIZE_ARGUMENTS = ("length", "rows", "cols", "w", "h", "d")
 
 Offset = tuple[int, ...]
 
@@ -66,9 +69,9 @@ class Space:
         for cached in "cells", "lookup", "max_degree":
             own.pop(cached, None)
         for name in names:
-            own[name] = whole_number(own[name], f"{type(self).__name__}'s {name}", 1, MOST_CELLS, ConfigError)
+            own[name] = Integer(1, MAX_CELLS).check(own[name], f"{type(self).__name__}'s {name}", ConfigError)
         if edge is None:
-            edge = own["edge"] = choice(own["edge"], "edge rule", EDGES)
+            edge = own["edge"] = _EDGE.check(own["edge"], "edge rule", ConfigError)
         sizes = tuple(own[name] for name in names)
         own.update(
             sizes=sizes,
@@ -82,8 +85,8 @@ class Space:
         self._check_size()
 
     def _check_size(self) -> None:
-        if (box := math.prod(self.sizes)) > MOST_CELLS:
-            raise ConfigError(f"a space's sizes may multiply to {MOST_CELLS:,}, but those of {self} make {box:,}")
+        if (box := math.prod(self.sizes)) > MAX_CELLS:
+            raise ConfigError(f"a space's sizes may multiply to {MAX_CELLS:,}, but those of {self} make {box:,}")
 
     def _exists(self) -> NDArray[np.bool_] | None:
         """Which places of the box are cells, in storage order; or ``None`` if all are."""
@@ -96,12 +99,12 @@ class Space:
     def lookup(self) -> NDArray[np.int32] | None:
         """If the box has holes: the rank, or -1, at each dot product of a coordinate with ``strides``."""
         exists = self._exists()
-        return None if exists is None else _sealed(np.where(exists, np.cumsum(exists, dtype=np.int32) - 1, -1))
+        return None if exists is None else _read_only(np.where(exists, np.cumsum(exists, dtype=np.int32) - 1, -1))
 
     @cached_property
     def cells(self) -> NDArray[np.int32]:
         """Every cell's coordinates, with shape (cells, coordinates)."""
-        return _sealed(np.stack(self.columns(), axis=1))
+        return _read_only(np.stack(self.columns(), axis=1))
 
     @cached_property
     def max_degree(self) -> int:
@@ -127,7 +130,7 @@ class Space:
         return np.where(inside, places if self.lookup is None else self.lookup[places], -1)
 
     def _coordinates(self, coords: ArrayLike, name: str) -> NDArray[np.int64]:
-        array = np.atleast_1d(real_array(coords, name))
+        array = np.atleast_1d(as_array(coords, name))
         if array.dtype.kind not in "iu" or array.shape[-1] != len(self.sizes):
             raise ArgumentError(
                 f"{name} must be integers with {len(self.sizes)} coordinates along the last axis, "
@@ -141,7 +144,7 @@ class Space:
 
     def rank(self, coord: ArrayLike) -> int:
         """One cell's rank."""
-        return self.checked_rank(point(coord, "coord", ArgumentError), "coord", ArgumentError)
+        return self.checked_rank(as_point(coord, "coord", ArgumentError), "coord", ArgumentError)
 
     def checked_rank(self, coord: Offset, name: str, error: type[BatchError]) -> int:
         if len(coord) != len(self.sizes) or (rank := int(self.ranks(coord))) < 0:
@@ -201,10 +204,7 @@ class Space:
         return self.length_of(deltas)[()]
 
 
-_SIZE_ARGUMENTS = ("length", "rows", "cols", "w", "h", "d")
-
-
-def _sealed(array: NDArray[Any]) -> NDArray[np.int32]:
+def _read_only(array: NDArray[Any]) -> NDArray[np.int32]:
     return np.frombuffer(array.astype(np.int32).tobytes(), np.int32).reshape(array.shape)
 
 
@@ -311,10 +311,10 @@ class ProductSpace(Space):
     components: Sequence[Space]
 
     def __post_init__(self) -> None:
-        parts = instances(self.components, "components", Space, MOST_COORDINATES)
+        parts = as_instances(self.components, "components", Space, MAX_COORDINATES)
         widths, boxes = [len(part.sizes) for part in parts], [math.prod(part.sizes) for part in parts]
-        if sum(widths) > MOST_COORDINATES:
-            raise ConfigError(f"a space may have {MOST_COORDINATES} coordinates, but this one has {sum(widths)}")
+        if sum(widths) > MAX_COORDINATES:
+            raise ConfigError(f"a space may have {MAX_COORDINATES} coordinates, but this one has {sum(widths)}")
         vars(self).clear()
         vars(self).update(
             {name: sum((getattr(part, name) for part in parts), ()) for name in ("sizes", "shape", "edges", "norms")},

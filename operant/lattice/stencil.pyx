@@ -1,11 +1,11 @@
-"""Runs the sweeps that ``_sweeps.py`` plans."""
+"""Runs the sweeps that ``_runtime/sweeps.py`` plans."""
 
 cimport cython
 
 import numpy as np
 
 from operant.engine import ConfigError
-from operant.lattice._checks import listed, number, points
+from operant.lattice._arguments import NUMBER, as_points, as_tuple
 from operant.lattice._runtime.sweeps import TERMS_PER_SWEEP, plan_sweeps
 from operant.lattice.spaces import Square4
 
@@ -58,7 +58,9 @@ cdef class Stencil:
 
 def _slope_directions(space, axis):
     columns = space.columns()
-    for offset in space.offsets if axis < len(columns) else ():
+    if axis >= len(columns):
+        return
+    for offset in space.offsets:
         if step := offset[axis]:
             targets = space.moved(offset, columns)
             if isinstance(space, Square4):  # a cell stands in for a neighbour that it lacks
@@ -87,11 +89,11 @@ cdef class Grid:
 
     cdef Stencil stencil(self, offsets, weights):
         if offsets is not self.space.offsets:
-            offsets = points(offsets, "offsets")
+            offsets = as_points(offsets, "offsets")
         if weights is None:
             weights = (1.0,) * len(offsets)
         else:
-            weights = tuple([number(weight, "each weight") for weight in listed(weights, "weights")])
+            weights = tuple([NUMBER.check(each, "each weight", ConfigError) for each in as_tuple(weights, "weights")])
         if len(weights) != len(offsets):
             raise ConfigError(f"a stencil needs a weight for each of {len(offsets)} offsets, but has {len(weights)}")
         return self.build((offsets, weights), _directions(self.space, offsets, weights), False)

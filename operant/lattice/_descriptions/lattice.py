@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from operant._utils.validation import Integer, check_fields, must_be
 from operant.engine import ConfigError, Kernel
-from operant.engine.arguments import whole_number
-from operant.lattice._checks import instances, number, refuse_params
-from operant.lattice._runtime.lattice_kernel import LatticeWorlds
-from operant.lattice._runtime.wiring import MOST_FIELDS, wire
+from operant.lattice._arguments import POSITIVE, as_instances
+from operant.lattice._descriptions.batch import LatticeBatch, check_shared
+from operant.lattice._runtime.wiring import wire
 from operant.lattice.fields import Field
 from operant.lattice.propagator import Propagator
 from operant.lattice.spaces import Space
+
+MAX_FIELDS = 4096
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,12 @@ class Lattice:
 
     def __post_init__(self) -> None:
         if not isinstance(self.space, Space) or type(self.space) is Space:
-            raise ConfigError(f"space must be a space such as Square4(16, 16), but is {self.space!r:.80}")
+            raise ConfigError(must_be("space", "a space such as Square4(16, 16)", self.space))
         vars(self).update(
-            fields=instances(self.fields, "fields", Field, MOST_FIELDS),
-            propagators=instances(self.propagators, "propagators", Propagator, MOST_FIELDS),
-            dt=number(self.dt, "dt", positive=True),
-            queue_capacity=whole_number(self.queue_capacity, "queue_capacity", 1, 2**31, ConfigError),
+            fields=as_instances(self.fields, "fields", Field, MAX_FIELDS),
+            propagators=as_instances(self.propagators, "propagators", Propagator, MAX_FIELDS),
         )
+        check_fields(self, {"dt": POSITIVE, "queue_capacity": Integer(1, 2**31)}, ConfigError)
         ((name, count),) = Counter(field.name for field in self.fields).most_common(1)
         if count > 1:
             raise ConfigError(f"each field needs its own name, but {count} are named {name!r}")
@@ -64,37 +65,13 @@ class Lattice:
                 )
 
     def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
-        refuse_params(params)
-        return LatticeWorlds(num_worlds, [self])
+        return LatticeBatch([self]).build_kernel(num_worlds, **params)
 
     @classmethod
-    def merge(cls, lattices: Sequence[Lattice]) -> Mixture:
-        check_alike(lattices)
-        return Mixture(tuple(lattices))
+    def merge(cls, lattices: Sequence[Lattice]) -> LatticeBatch:
+        """Lattices may share a batch if they have the same space and fields, initial values aside."""
+        check_shared([lattice._shared_parts() for lattice in lattices])
+        return LatticeBatch(tuple(lattices))
 
-
-@dataclass(frozen=True)
-class Mixture:
-    """One lattice for each world."""
-
-    lattices: tuple[Lattice, ...]
-
-    def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
-        refuse_params(params)
-        return LatticeWorlds(num_worlds, self.lattices)
-
-
-def check_alike(lattices: Sequence[Lattice]) -> None:
-    """Refuse lattices that cannot share a batch."""
-
-    def shared(lattice: Lattice) -> dict[str, Any]:
-        return {"space": lattice.space, "fields": [replace(field, initial=None) for field in lattice.fields]}
-
-    first = shared(lattices[0])
-    for world, lattice in enumerate(lattices):
-        for name, own in shared(lattice).items():
-            if own != first[name]:
-                raise ConfigError(
-                    f"the worlds of a batch share their {name}, but world {world} has {own!r:.300} "
-                    f"and world 0 has {first[name]!r:.300}"
-                )
+    def _shared_parts(self) -> dict[str, object]:
+        return {"space": self.space, "fields": [replace(field, initial=None) for field in self.fields]}

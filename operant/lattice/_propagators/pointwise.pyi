@@ -1,6 +1,6 @@
 from typing import final
 
-from operant.lattice._checks import FieldKey
+from operant.lattice._arguments import FieldKey
 from operant.lattice.propagator import Propagator
 
 @final

@@ -9,9 +9,10 @@ from operant.lattice.stencil cimport Grid
 
 import math
 
-from operant.engine.arguments import whole_number
-from operant.engine.errors import ConfigError
-from operant.lattice._checks import LARGEST, choice, field_key, flag, number
+from operant._utils.validation import Boolean, Choice, Integer, Real
+from operant.engine import ConfigError
+from operant.lattice._arguments import FIELD_KEY, NON_NEGATIVE, POSITIVE
+from operant.lattice._propagators.declarations import checked_settings
 
 cdef const float ZERO = 0, HALF = 0.5, ONE = 1, MINUS_TWO = -2, TURN = 6.283185307179586
 cdef const float PER_23_BITS = 2.0 ** -23, PER_24_BITS = 2.0 ** -24, PER_31_BITS = 2.0 ** -31
@@ -22,6 +23,7 @@ cdef enum Noise:
     SALT_PEPPER
 
 cdef tuple NOISE_TYPES = ("gaussian", "uniform", "salt_pepper")
+cdef object NOISE_TYPE = Choice(NOISE_TYPES, ignore="_")
 
 
 @cython.final
@@ -33,9 +35,9 @@ cdef class AgentEmission(Propagator):
 
     def __init__(self, presence_field, emission_field, intensity=1.0, additive=True):
         super().__init__(
-            settings=dict(presence_field=field_key(presence_field, "presence_field"),
-                          emission_field=field_key(emission_field, "emission_field"),
-                          intensity=number(intensity, "intensity", positive=True), additive=flag(additive, "additive")),
+            settings=checked_settings(
+                presence_field=(presence_field, FIELD_KEY), emission_field=(emission_field, FIELD_KEY),
+                intensity=(intensity, POSITIVE), additive=(additive, Boolean())),
             reads_previous=[presence_field], writes=[(emission_field, "Incremental")], can_fail=False)
 
     cdef int prepare(self, Grid grid, double dt) except -1:
@@ -61,34 +63,34 @@ cdef class ResourceField(Propagator):
     It stays between 0 and ``capacity``.
     """
 
-    cdef float bite, growth, most
+    cdef float consumed, growth, limit
     cdef bint saturates
 
     def __init__(self, field, presence_field, consumption_rate=1.0, regrowth_rate=0.1, capacity=1.0, logistic=False):
         super().__init__(
-            settings=dict(field=field_key(field, "field"), presence_field=field_key(presence_field, "presence_field"),
-                          consumption_rate=number(consumption_rate, "consumption_rate", 0),
-                          regrowth_rate=number(regrowth_rate, "regrowth_rate", 0),
-                          capacity=number(capacity, "capacity", positive=True), logistic=flag(logistic, "logistic")),
+            settings=checked_settings(
+                field=(field, FIELD_KEY), presence_field=(presence_field, FIELD_KEY),
+                consumption_rate=(consumption_rate, NON_NEGATIVE), regrowth_rate=(regrowth_rate, NON_NEGATIVE),
+                capacity=(capacity, POSITIVE), logistic=(logistic, Boolean())),
             reads_previous=[presence_field], writes=[(field, "Incremental")], can_fail=False)
 
     cdef int prepare(self, Grid grid, double dt) except -1:
-        self.bite, self.growth = self.consumption_rate * dt, self.regrowth_rate * dt
-        self.most, self.saturates = self.capacity, self.logistic
+        self.consumed, self.growth = self.consumption_rate * dt, self.regrowth_rate * dt
+        self.limit, self.saturates = self.capacity, self.logistic
         return 0
 
     cdef void apply(self, Tick* tick) noexcept nogil:
         cdef const float* presence = tick.previous[0]
         cdef float* stock = tick.writes[0]
-        cdef float bite = self.bite, growth = self.growth, most = self.most, x, gain
+        cdef float consumed = self.consumed, growth = self.growth, limit = self.limit, x, gain
         cdef bint saturates = self.saturates
         cdef Py_ssize_t start = 0, stop = tick.cells
         for c in range(start, stop):  # operant: independent
-            x, gain = stock[c] - (bite if presence[c] != 0 else ZERO), growth
+            x, gain = stock[c] - (consumed if presence[c] != 0 else ZERO), growth
             if saturates:
-                gain = growth * x * (ONE - x / most)
+                gain = growth * x * (ONE - x / limit)
                 gain = gain if x > 0 else ZERO
-            stock[c] = clip(x + gain, ZERO, most)
+            stock[c] = clip(x + gain, ZERO, limit)
 
 
 @cython.final
@@ -96,7 +98,7 @@ cdef class IdentityCopy(Propagator):
     """Carries a field, of any number of components, into the next tick. An ``Incremental`` write does just that."""
 
     def __init__(self, field):
-        super().__init__(settings=dict(field=field_key(field, "field")), writes=[(field, "Incremental", None)],
+        super().__init__(settings=checked_settings(field=(field, FIELD_KEY)), writes=[(field, "Incremental", None)],
                          can_fail=False)
 
 
@@ -121,11 +123,12 @@ cdef class NoiseInjection(Propagator):
     cdef Py_ssize_t values
 
     def __init__(self, field, noise_type="gaussian", scale=0.1, seed_offset=0):
-        kind = choice(noise_type, "noise_type", NOISE_TYPES)
+        kind = NOISE_TYPE.check(noise_type, "noise_type", ConfigError)
         super().__init__(
-            settings=dict(field=field_key(field, "field"), noise_type=kind,
-                          scale=number(scale, "scale", 0, 1 if kind == "salt_pepper" else LARGEST),
-                          seed_offset=whole_number(seed_offset, "seed_offset", 0, 2**64 - 1, ConfigError)),
+            settings=checked_settings(
+                field=(field, FIELD_KEY), noise_type=(kind, NOISE_TYPE),
+                scale=(scale, Real(0, 1) if kind == "salt_pepper" else NON_NEGATIVE),
+                seed_offset=(seed_offset, Integer(0, 2**64 - 1))),
             writes=[(field, "Incremental", None)], random=True, can_fail=False)
 
     cdef int prepare(self, Grid grid, double dt) except -1:

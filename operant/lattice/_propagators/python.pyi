@@ -3,7 +3,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.lattice._checks import FieldKey
+from operant.lattice._arguments import FieldKey
 from operant.lattice.propagator import Propagator
 
 _Arrays = list[NDArray[np.float32]]

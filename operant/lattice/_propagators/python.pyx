@@ -9,8 +9,10 @@ from operant.lattice.stencil cimport Grid
 
 import numpy as np
 
+from operant._utils.validation import must_be
 from operant.engine import ConfigError
-from operant.lattice._runtime.wiring import declared_uses
+from operant.lattice._arguments import FUNCTION
+from operant.lattice._propagators.declarations import declared_uses
 
 
 cdef list copies(const float** fields, list sizes):
@@ -20,6 +22,10 @@ cdef list copies(const float** fields, list sizes):
         array = arrays[k]
         memcpy(&array[0], fields[k], array.shape[0] * sizeof(float))
     return arrays
+
+
+cdef list any_components(list entries):
+    return [(*entry, None) for entry in entries]
 
 
 cdef class PythonPropagator(Propagator):
@@ -35,17 +41,19 @@ cdef class PythonPropagator(Propagator):
         As in ``Propagator``, except that the fields may have any number of components.
     """
 
-    cdef list sizes
+    cdef list sizes  # the values in each field of its reads, reads_previous and writes
 
     def __init__(self, name, step_fn, reads=(), reads_previous=(), writes=()):
         if not isinstance(name, str) or not name:
-            raise ConfigError(f"name must be a non-empty string, but is {name!r:.80}")
-        if not callable(step_fn):
-            raise ConfigError(f"step_fn must be a function, but is {step_fn!r:.80}")
-        lists = {key: [(use.field, use.mode) if use.mode else (use.field,) for use in declared_uses(entries, key)]
-                 for key, entries in dict(reads=reads, reads_previous=reads_previous, writes=writes).items()}
-        super().__init__(**{key: [(*entry, None) for entry in entries] for key, entries in lists.items()},
-                         calls_python=True, settings=dict(name=name, step_fn=step_fn, **lists))
+            raise ConfigError(must_be("name", "a non-empty string", name))
+        FUNCTION.check(step_fn, "step_fn", ConfigError)
+        reads = [(use.field,) for use in declared_uses(reads, "reads")]
+        reads_previous = [(use.field,) for use in declared_uses(reads_previous, "reads_previous")]
+        writes = [(use.field, use.mode) for use in declared_uses(writes, "writes")]
+        super().__init__(
+            settings=dict(name=name, step_fn=step_fn, reads=reads, reads_previous=reads_previous, writes=writes),
+            reads=any_components(reads), reads_previous=any_components(reads_previous), writes=any_components(writes),
+            calls_python=True)
 
     @property
     def name(self):

@@ -1,7 +1,7 @@
 from collections.abc import Mapping, Sequence
 from typing import final
 
-from operant.lattice._checks import FieldKey
+from operant.lattice._arguments import FieldKey
 from operant.lattice.propagator import Propagator
 
 @final

@@ -15,9 +15,10 @@ import math
 
 import numpy as np
 
+from operant._utils.validation import Boolean, Integer, OrNone, Real
 from operant.engine import ConfigError
-from operant.engine.arguments import whole_number
-from operant.lattice._checks import bound, field_key, flag, number, pairs
+from operant.lattice._arguments import FIELD_KEY, NON_NEGATIVE, NUMBER
+from operant.lattice._propagators.declarations import SOURCES, checked_settings
 
 cdef const float ZERO = 0, ONE = 1
 cdef const float SHORTEST = 1e-12  # a flow no longer than this is not normalized
@@ -55,6 +56,10 @@ cdef Gradient gradient_on(Grid grid):
     return gradient
 
 
+cdef none_if(bound, infinity):
+    return None if isinstance(bound, float) and bound == infinity else bound
+
+
 @cython.final
 cdef class ScalarDiffusion(Propagator):
     """Each cell exchanges ``coefficient * dt`` of its difference with each neighbour.
@@ -88,26 +93,26 @@ cdef class ScalarDiffusion(Propagator):
 
     def __init__(self, input_field, output_field, coefficient=0.0, decay=0.0, sources=(), clamp_min=None,
                  clamp_max=None, gradient_field=None, max_degree=None, *, linear_decay=False):
-        low, high = bound(clamp_min, "clamp_min"), bound(clamp_max, "clamp_max")
+        settings = checked_settings(
+            input_field=(input_field, FIELD_KEY), output_field=(output_field, FIELD_KEY),
+            coefficient=(coefficient, NON_NEGATIVE), decay=(decay, NON_NEGATIVE), sources=(sources, SOURCES),
+            clamp_min=(none_if(clamp_min, -math.inf), OrNone(NUMBER)),
+            clamp_max=(none_if(clamp_max, math.inf), OrNone(NUMBER)),
+            gradient_field=(gradient_field, OrNone(FIELD_KEY)), max_degree=(max_degree, OrNone(Integer(0, 2**32))),
+            linear_decay=(linear_decay, Boolean()))
+        low, high = settings["clamp_min"], settings["clamp_max"]
         if low is not None and high is not None and low > high:
             raise ConfigError(f"clamp_min must not exceed clamp_max, but they are {low} and {high}")
-        settings = dict(
-            input_field=field_key(input_field, "input_field"), output_field=field_key(output_field, "output_field"),
-            coefficient=number(coefficient, "coefficient", 0), decay=number(decay, "decay", 0),
-            sources=tuple([
-                (whole_number(rank, f"the rank of sources[{k}]", 0, 2**31 - 1, ConfigError),
-                 number(value, f"the value of sources[{k}]"))
-                for k, (rank, value) in enumerate(pairs(sources, "sources", "(rank, value)"))]),
-            clamp_min=low, clamp_max=high,
-            gradient_field=None if gradient_field is None else field_key(gradient_field, "gradient_field"),
-            max_degree=None if max_degree is None else whole_number(max_degree, "max_degree", 0, 2**32, ConfigError),
-            linear_decay=flag(linear_decay, "linear_decay"))
-        writes = [(output_field, "Incremental")] + [(gradient_field, "Incremental", 2)] * (gradient_field is not None)
+        writes = [(output_field, "Incremental")]
+        if gradient_field is not None:
+            writes.append((gradient_field, "Incremental", 2))
         super().__init__(reads_previous=[input_field], writes=writes, can_fail=False, settings=settings)
 
     def max_dt(self, space):
         self.check_sources(space)
-        loss = self.coefficient * max(space.max_degree, self.max_degree or 0) + self.decay * self.linear_decay
+        loss = self.coefficient * max(space.max_degree, self.max_degree or 0)
+        if self.linear_decay:
+            loss += self.decay
         return 1 / loss if loss else math.inf
 
     cdef int check_sources(self, space) except -1:
@@ -157,8 +162,7 @@ cdef class GradientCompute(Propagator):
 
     def __init__(self, input_field, output_field):
         super().__init__(
-            settings=dict(input_field=field_key(input_field, "input_field"),
-                          output_field=field_key(output_field, "output_field")),
+            settings=checked_settings(input_field=(input_field, FIELD_KEY), output_field=(output_field, FIELD_KEY)),
             reads_previous=[input_field], writes=[(output_field, "Incremental", 2)], can_fail=False)
 
     cdef int prepare(self, Grid grid, double dt) except -1:
@@ -178,8 +182,8 @@ cdef class FlowField(Propagator):
 
     def __init__(self, potential_field, flow_field, normalize=True):
         super().__init__(
-            settings=dict(potential_field=field_key(potential_field, "potential_field"),
-                          flow_field=field_key(flow_field, "flow_field"), normalize=flag(normalize, "normalize")),
+            settings=checked_settings(potential_field=(potential_field, FIELD_KEY), flow_field=(flow_field, FIELD_KEY),
+                                      normalize=(normalize, Boolean())),
             reads_previous=[potential_field], writes=[(flow_field, "Incremental", 2)], can_fail=False)
 
     cdef int prepare(self, Grid grid, double dt) except -1:
@@ -203,10 +207,9 @@ cdef class MorphologicalOp(Propagator):
 
     def __init__(self, input_field, output_field, dilate=True, radius=1, threshold=0.5):
         super().__init__(
-            settings=dict(input_field=field_key(input_field, "input_field"),
-                          output_field=field_key(output_field, "output_field"), dilate=flag(dilate, "dilate"),
-                          radius=whole_number(radius, "radius", 1, 2**31 - 1, ConfigError),
-                          threshold=number(threshold, "threshold")),
+            settings=checked_settings(
+                input_field=(input_field, FIELD_KEY), output_field=(output_field, FIELD_KEY),
+                dilate=(dilate, Boolean()), radius=(radius, Integer(1, 2**31 - 1)), threshold=(threshold, NUMBER)),
             reads_previous=[input_field], writes=[(output_field, "Incremental")], can_fail=False)
 
     cdef int prepare(self, Grid grid, double dt) except -1:
@@ -247,11 +250,11 @@ cdef class WavePropagation(Propagator):
     cdef float stiffness, friction
 
     def __init__(self, displacement_field, velocity_field, wave_speed=1.0, damping=0.0):
-        fields = [field_key(displacement_field, "displacement_field"), field_key(velocity_field, "velocity_field")]
+        fields = [displacement_field, velocity_field]
         super().__init__(
-            settings=dict(displacement_field=fields[0], velocity_field=fields[1],
-                          wave_speed=number(wave_speed, "wave_speed", high=1e19, positive=True),
-                          damping=number(damping, "damping", 0)),
+            settings=checked_settings(
+                displacement_field=(displacement_field, FIELD_KEY), velocity_field=(velocity_field, FIELD_KEY),
+                wave_speed=(wave_speed, Real(0, 1e19, positive=True)), damping=(damping, NON_NEGATIVE)),
             reads_previous=fields, writes=[(field, "Incremental") for field in fields], can_fail=False)
 
     def max_dt(self, space):

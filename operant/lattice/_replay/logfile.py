@@ -21,8 +21,8 @@ from operant.engine import ArgumentError, BatchError, SetField
 
 MAGIC = b"\x89OPRPLY\n"
 VERSION = 1
-MOST_BYTES = 2**23  # in a block
-_MOST_ITEMS = 2**19  # in the header; parsed, each takes far more memory than its text
+MAX_BYTES = 2**23  # in a block
+_MAX_ITEMS = 2**19  # in the header; parsed, each takes far more memory than its text
 
 _WORD = struct.Struct("<I")
 _FRAME = struct.Struct("<QQ")
@@ -43,8 +43,8 @@ class Frame(NamedTuple):
 
 
 def _block(data: bytes) -> bytes:
-    if len(data) > MOST_BYTES:
-        raise ArgumentError(f"a replay log's header and each tick may take {MOST_BYTES:,} bytes, not {len(data):,}")
+    if len(data) > MAX_BYTES:
+        raise ArgumentError(f"a replay log's header and each tick may take {MAX_BYTES:,} bytes, not {len(data):,}")
     length = _WORD.pack(len(data))
     return length + _WORD.pack(zlib.crc32(length)) + data + _WORD.pack(zlib.crc32(data))
 
@@ -80,8 +80,8 @@ class Reader:
         if version != VERSION:
             raise ReplayError(f"{name} has format version {version}, but this Operant reads version {VERSION}")
         data = self._read_block(self._exactly(1, "the header"), "the header")
-        if sum(map(data.count, b",[{")) > _MOST_ITEMS:
-            raise self.corrupt("the header", f"it has more than {_MOST_ITEMS:,} items")
+        if sum(map(data.count, b",[{")) > _MAX_ITEMS:
+            raise self.corrupt("the header", f"it has more than {_MAX_ITEMS:,} items")
         try:
             self.header = json.loads(data)
         except (ValueError, RecursionError) as error:
@@ -104,8 +104,8 @@ class Reader:
 
     def _read_block(self, first: bytes, where: str) -> bytes:
         (length,) = _WORD.unpack(self._checked(first + self._exactly(_WORD.size - 1, where), where))
-        if length > MOST_BYTES:
-            raise self.corrupt(where, f"it claims {length:,} bytes, but may have {MOST_BYTES:,}")
+        if length > MAX_BYTES:
+            raise self.corrupt(where, f"it claims {length:,} bytes, but may have {MAX_BYTES:,}")
         return self._checked(self._exactly(length, where), where)
 
     def __iter__(self) -> Iterator[Frame]:

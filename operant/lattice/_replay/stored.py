@@ -10,52 +10,44 @@ import numpy as np
 from operant.engine import ConfigError
 from operant.lattice import spaces
 from operant.lattice._descriptions.lattice import Lattice
-from operant.lattice._propagators import pointwise, spatial
+from operant.lattice._propagators.library import LIBRARY
 from operant.lattice._runtime.digest import describe
+from operant.lattice._runtime.protocols import LatticeLike
 from operant.lattice.fields import Field
-from operant.lattice.propagator import Propagator
 
 # A file may not make its reader build more than this, nor work for long on one tick.
-MOST_VALUES = 2**22
-_MOST_CELL_HOPS = 2**28
-_MOST_INITIAL_VALUES = 2**20
-_MOST_SOURCES = 2**16
-_MOST_PARTS = 256  # fields, and propagators
+MAX_VALUES = 2**22
+_MAX_CELL_HOPS = 2**28
+_MAX_INITIAL_VALUES = 2**20
+_MAX_SOURCES = 2**16
+_MAX_PARTS = 256  # fields, and propagators
 
 _SPACES: dict[str, Any] = {
     name: getattr(spaces, name) for name in ("Line1D", "Ring1D", "Square4", "Square8", "Hex2D", "Fcc12", "ProductSpace")
-}
-_PROPAGATORS: dict[str, Any] = {
-    name: kind
-    for module in (pointwise, spatial)
-    for name, kind in vars(module).items()
-    if isinstance(kind, type) and issubclass(kind, Propagator)
 }
 
 
 def _check_size(lattice: Lattice) -> None:
     space, values = lattice.space, lattice.space.cell_count * sum(field.components for field in lattice.fields)
     hops = sum(min(stage.settings.get("radius", 1), sum(space.sizes)) for stage in lattice.propagators)
-    if max(values, int(np.prod(space.sizes)) * len(space.sizes) // 2) > MOST_VALUES:
-        raise ConfigError(
-            f"it has {values:,} values on {len(space.sizes)} coordinates, and a log holds {MOST_VALUES:,}"
-        )
-    if hops * space.cell_count > _MOST_CELL_HOPS:
-        raise ConfigError(f"a tick may visit cells {_MOST_CELL_HOPS:,} times, but it does so more often")
-    if sum(len(stage.settings.get("sources", ())) for stage in lattice.propagators) > _MOST_SOURCES:
-        raise ConfigError(f"it has more than {_MOST_SOURCES:,} sources")
+    if max(values, int(np.prod(space.sizes)) * len(space.sizes) // 2) > MAX_VALUES:
+        raise ConfigError(f"it has {values:,} values on {len(space.sizes)} coordinates, and a log holds {MAX_VALUES:,}")
+    if hops * space.cell_count > _MAX_CELL_HOPS:
+        raise ConfigError(f"a tick may visit cells {_MAX_CELL_HOPS:,} times, but it does so more often")
+    if sum(len(stage.settings.get("sources", ())) for stage in lattice.propagators) > _MAX_SOURCES:
+        raise ConfigError(f"it has more than {_MAX_SOURCES:,} sources")
 
 
-def stored(lattice: Lattice) -> dict[str, Any] | None:
+def lattice_to_json(lattice: LatticeLike) -> dict[str, Any] | None:
     """``None`` if the lattice has code of its own, or is too large."""
     initials = [field.initial_in(lattice.space) for field in lattice.fields]
-    if sum(initial.size for initial in initials if initial is not None) > _MOST_INITIAL_VALUES:
+    if sum(initial.size for initial in initials if initial is not None) > _MAX_INITIAL_VALUES:
         return None
     data = describe(lattice)
     for field, initial in zip(data["fields"], initials, strict=True):
         field["initial"] = None if initial is None else base64.b64encode(initial.astype("<f4").tobytes()).decode()
     try:
-        rebuilt(data)
+        lattice_from_json(data)
     except ConfigError:
         return None
     return data
@@ -64,7 +56,7 @@ def stored(lattice: Lattice) -> dict[str, Any] | None:
 def _space(data: dict[str, Any]) -> spaces.Space:
     arguments = {key: value for key, value in data.items() if key != "type"}
     if "components" in arguments:
-        arguments["components"] = [_space(part) for part in arguments["components"][: spaces.MOST_COORDINATES + 1]]
+        arguments["components"] = [_space(part) for part in arguments["components"][: spaces.MAX_COORDINATES + 1]]
     return _SPACES[data["type"]](**arguments)
 
 
@@ -76,16 +68,16 @@ def _field(data: dict[str, Any]) -> Field:
     return Field(**data | {"initial": initial})
 
 
-def rebuilt(data: Any) -> Lattice:
-    """The lattice that ``stored`` described. For anything else it raises ``ConfigError``."""
+def lattice_from_json(data: Any) -> Lattice:
+    """The lattice that ``lattice_to_json`` described. For anything else it raises ``ConfigError``."""
     try:
         fields, stages = data["fields"], data["propagators"]
-        if max(len(fields), len(stages)) > _MOST_PARTS:
-            raise ConfigError(f"it has more than {_MOST_PARTS} fields or propagators")
+        if max(len(fields), len(stages)) > _MAX_PARTS:
+            raise ConfigError(f"it has more than {_MAX_PARTS} fields or propagators")
         lattice = Lattice(
             _space(data["space"]),
             [_field(field) for field in fields],
-            [_PROPAGATORS[stage["type"]](**stage["settings"]) for stage in stages],
+            [LIBRARY[stage["type"]](**stage["settings"]) for stage in stages],
             data["dt"],
             data["queue_capacity"],
         )

@@ -1,17 +1,22 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from operant.lattice._descriptions.lattice import Lattice
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.lattice._runtime.agent_tables import AgentTables
 from operant.lattice._runtime.lattice_kernel import LatticeWorlds
-from operant.lattice.agents import Rules
+from operant.lattice._runtime.protocols import LatticeLike
 
-class LatticeGame(LatticeWorlds):
+class AgentKernel(LatticeWorlds):
     def __init__(
         self,
         num_worlds: int,
-        lattices: Sequence[Lattice],
-        rules: Sequence[Rules],
+        lattices: Sequence[LatticeLike],
+        agents: Mapping[str, AgentTables],
         skipped: int,
         warmup: int,
         meeting_ends: bool,
         max_episode_steps: int | None,
     ) -> None: ...
+    @property
+    def agent_cells(self) -> NDArray[np.intc]: ...

@@ -1,4 +1,4 @@
-"""The kernel of a ``LatticeTask``: agents that move on lattice worlds, their rewards and the ending."""
+"""The compiled part of a task's kernel: agents that move on lattice worlds, their rewards and the ending."""
 
 from libc.stdlib cimport abs
 
@@ -14,54 +14,64 @@ from gymnasium.spaces import Discrete
 from operant.engine import ConfigError
 
 cdef enum:
-    MOST_AGENTS = 64
-    GUESSES = 32  # at a start cell that is far enough from the others, before they are all counted
+    MAX_AGENTS = 64
+    MAX_GUESSES = 32  # at a start cell that is far enough from the others, before they are all counted
 
-cdef struct Player:
-    const int* targets          # [cell, action]
-    int actions
-    const int* starts
+# An AgentTables.
+cdef struct CompiledAgent:
+    int marker                  # a field's id, or -1
+    const int* moves            # [cell, action]: where the action leads
+    int num_actions
+    const int* starts           # the cells where it may start
     int num_starts, min_distance
     const unsigned char* goals  # [cell]; null if it has none
-    int marker                  # a field's id, or -1
-    float step, distance, goal, meeting
-    const int* fields
-    const float* weights
+    float step_reward, distance_reward, goal_reward, meeting_reward
+    const int* fields           # the ids of those that it is rewarded for
+    const float* weights        # one for each of them
     int num_fields
 
 
-cdef class LatticeGame(LatticeWorlds):
-    """``rules`` has a ``Rules`` for each agent. The worlds start as their lattices are after ``skipped`` ticks."""
+cdef class AgentKernel(LatticeWorlds):
+    """``agents`` has each one's ``AgentTables`` by name. The lattices include ``skipped`` ticks of the warm-up."""
 
-    cdef Player* players
-    cdef int agents
-    cdef bint meeting_ends, measures
+    cdef readonly object agent_cells    # [world, agent]
+    cdef int[:, ::1] cell               # the same memory
+    cdef int[:, ::1] action             # [agent, world]
+    cdef CompiledAgent* agents
+    cdef int num_agents
+    cdef bint meeting_ends
     cdef long long skipped, warmup
-    cdef int[:, ::1] cell, action
-    cdef const int[:, ::1] coords, norms
-    cdef const int[::1] periods     # [coordinate]: its size if it wraps, else 0
+    # For distances, and so set only if there are several agents.
+    cdef const int[:, ::1] coords       # [cell, coordinate]
+    cdef const int[:, ::1] norms        # a row for each `Norm` of the space
+    cdef const int[::1] periods         # [coordinate]: its size if it wraps, else 0
 
-    def __init__(self, num_worlds, lattices, rules, skipped, warmup, meeting_ends, max_episode_steps):
-        if not 1 <= len(rules) <= MOST_AGENTS:
-            raise ConfigError(f"a task has from 1 to {<int>MOST_AGENTS} agents, but this has {len(rules)}")
-        spaces = {own.name: Discrete(own.targets.shape[1]) for own in rules}
-        super().__init__(num_worlds, lattices, spaces if len(rules) > 1 else spaces[rules[0].name], max_episode_steps)
-        self.agents, self.skipped, self.warmup, self.meeting_ends = len(rules), skipped, warmup, meeting_ends
-        self.cell = self.state("agent_cells", np.intc, self.agents, low=0, high=self.cells - 1, world_major=True)
+    def __init__(self, num_worlds, lattices, agents, skipped, warmup, meeting_ends, max_episode_steps):
+        if not 1 <= len(agents) <= MAX_AGENTS:
+            raise ConfigError(f"a task has from 1 to {<int>MAX_AGENTS} agents, but this has {len(agents)}")
+        action_space = {name: Discrete(tables.moves.shape[1]) for name, tables in agents.items()}
+        if len(agents) == 1:
+            (action_space,) = action_space.values()
+        super().__init__(num_worlds, lattices, action_space, max_episode_steps)
+        self.num_agents, self.skipped, self.warmup, self.meeting_ends = len(agents), skipped, warmup, meeting_ends
+        storage = self.state("agent_cells", np.intc, self.num_agents, low=0, high=self.cells - 1, world_major=True)
+        self.cell, self.agent_cells = storage, storage[:self.num_worlds]
         self.geometry = replace(self.geometry, centres="agent_cells")
         self.action = np.atleast_2d(self.actions())
-        cdef Player* player = <Player*>self.keep(np.zeros(self.agents * sizeof(Player), np.uint8))
-        self.players, self.measures = player, self.agents > 1
-        for own in rules:
-            player.targets, player.actions = <const int*>self.keep(own.targets), own.targets.shape[1]
-            player.starts, player.num_starts = <const int*>self.keep(own.starts), len(own.starts)
-            if own.goals is not None:
-                player.goals = <const unsigned char*>self.keep(own.goals)
-            player.fields, player.weights = <const int*>self.keep(own.fields), <const float*>self.keep(own.weights)
-            player.num_fields, player.marker, player.min_distance = len(own.fields), own.marker, own.min_distance
-            player.step, player.distance, player.goal, player.meeting = own.rewards
-            player += 1
-        if self.measures:
+
+        cdef CompiledAgent* agent = <CompiledAgent*>self.allocate(self.num_agents * sizeof(CompiledAgent))
+        self.agents = agent
+        for tables in agents.values():
+            agent.marker, agent.min_distance = tables.marker, tables.min_distance
+            agent.moves, agent.num_actions = <const int*>self.own(tables.moves), tables.moves.shape[1]
+            agent.starts, agent.num_starts = <const int*>self.own(tables.starts), len(tables.starts)
+            if tables.goals is not None:
+                agent.goals = <const unsigned char*>self.own(tables.goals)
+            agent.step_reward, agent.distance_reward, agent.goal_reward, agent.meeting_reward = tables.rewards
+            agent.fields, agent.num_fields = <const int*>self.own(tables.reward_fields), len(tables.reward_fields)
+            agent.weights = <const float*>self.own(tables.reward_weights)
+            agent += 1
+        if self.num_agents > 1:
             space = self.geometry.space
             self.coords, self.norms = space.cells, np.array(space.norms, np.intc)
             self.periods = np.where(np.equal(space.edges, "Wrap"), space.sizes, 0).astype(np.intc)
@@ -88,83 +98,85 @@ cdef class LatticeGame(LatticeWorlds):
                 least = min(least, self.distance(cell, others[k]))
         return least
 
-    cdef int draw_start(self, Py_ssize_t i, int agent, const int* placed) noexcept nogil:
+    cdef int draw_start(self, Py_ssize_t i, int a, const int* placed) noexcept nogil:
         """Uniform among the start cells that are far enough from the earlier agents; or -1 if none is."""
-        cdef const Player* player = &self.players[agent]
+        cdef const CompiledAgent* agent = &self.agents[a]
         cdef int k, cell, count = 0
-        for _ in range(<int>GUESSES):
-            cell = player.starts[self.integer(i, 0, player.num_starts)]
-            if not player.min_distance or self.nearest(cell, placed, agent, -1) >= player.min_distance:
+        for _ in range(<int>MAX_GUESSES):
+            cell = agent.starts[self.integer(i, 0, agent.num_starts)]
+            if not agent.min_distance or self.nearest(cell, placed, a, -1) >= agent.min_distance:
                 return cell
-        for k in range(player.num_starts):
-            count += self.nearest(player.starts[k], placed, agent, -1) >= player.min_distance
-        count = self.integer(i, 0, count)
-        for k in range(player.num_starts):
-            count -= self.nearest(player.starts[k], placed, agent, -1) >= player.min_distance
+        for k in range(agent.num_starts):
+            count += self.nearest(agent.starts[k], placed, a, -1) >= agent.min_distance
+        count = self.integer(i, 0, count)  # how many of them to pass over
+        for k in range(agent.num_starts):
+            count -= self.nearest(agent.starts[k], placed, a, -1) >= agent.min_distance
             if count < 0:
-                return player.starts[k]
+                return agent.starts[k]
         return -1
 
-    cdef inline int mark(self, const int* cells, float value, Write* writes) noexcept nogil:
+    cdef inline int write_markers(self, const int* cells, float value, Write* writes) noexcept nogil:
         """Write each agent's marker on these cells, and return the number of writes."""
         cdef int k
-        for k in range(self.agents):
-            writes[k].field, writes[k].index, writes[k].value = self.players[k].marker, cells[k], value
-        return self.agents
+        for k in range(self.num_agents):
+            writes[k].field, writes[k].index, writes[k].value = self.agents[k].marker, cells[k], value
+        return self.num_agents
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         cdef Tick tick
-        cdef Write writes[MOST_AGENTS]
+        cdef Write writes[MAX_AGENTS]
         cdef int* cells = &self.cell[i, 0]
-        cdef int agent, cell
-        self.restore(i)
-        for agent in range(self.agents):
-            cell = self.draw_start(i, agent, cells)
-            cells[agent] = max(cell, 0)
+        cdef int a, cell
+        self.restore_initial(i)
+        for a in range(self.num_agents):
+            cell = self.draw_start(i, a, cells)
+            cells[a] = max(cell, 0)
             if cell < 0:
                 self.fail(i, "no start cell of an agent is its min_distance away from the agents before it")
-        self.begin(i, &tick)
+        self.init_tick(i, &tick)
         tick.id = self.skipped + 1
         while tick.id <= self.warmup:
-            if not self.advance(i, &tick, NULL, 0, NULL):
+            if not self.run_tick(i, &tick, NULL, 0, NULL):
                 return
             tick.id += 1
-        self.advance(i, &tick, writes, self.mark(cells, 1, writes), NULL)
+        self.run_tick(i, &tick, writes, self.write_markers(cells, 1, writes), NULL)
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Tick tick
         cdef Py_ssize_t i = start
-        self.begin(start, &tick)
+        self.init_tick(start, &tick)
         while i < stop:
-            self.play(i, &tick)
+            self.step_world(i, &tick)
             i += 1
 
-    cdef void play(self, Py_ssize_t i, Tick* tick) noexcept nogil:
-        cdef Write writes[2 * MOST_AGENTS]
-        cdef int moved[MOST_AGENTS]
+    cdef void step_world(self, Py_ssize_t i, Tick* tick) noexcept nogil:
+        cdef Write writes[2 * MAX_AGENTS]
+        cdef int moved[MAX_AGENTS]
         cdef int* cells = &self.cell[i, 0]
-        cdef const Player* player
-        cdef int agent, k, gap, count
+        cdef const CompiledAgent* agent
+        cdef int a, k, gap, count
         cdef float reward
-        for agent in range(self.agents):
-            player = &self.players[agent]
-            moved[agent] = player.targets[<Py_ssize_t>cells[agent] * player.actions + self.action[agent, i]]
-        count = self.mark(cells, 0, writes)
-        count += self.mark(moved, 1, writes + count)
+        for a in range(self.num_agents):
+            agent = &self.agents[a]
+            moved[a] = agent.moves[<Py_ssize_t>cells[a] * agent.num_actions + self.action[a, i]]
+        count = self.write_markers(cells, 0, writes)
+        count += self.write_markers(moved, 1, writes + count)
         tick.id = self.warmup + 1 + self.tick(i)
-        if not self.advance(i, tick, writes, count, NULL):
+        if not self.run_tick(i, tick, writes, count, NULL):
             return
 
-        for agent in range(self.agents):
-            player, cells[agent], reward = &self.players[agent], moved[agent], 0
-            for k in range(player.num_fields):
-                reward += player.weights[k] * self.values(i, player.fields[k])[moved[agent]]
-            reward += player.step
-            if player.goals != NULL and player.goals[moved[agent]]:
-                reward += player.goal
+        for a in range(self.num_agents):
+            agent = &self.agents[a]
+            cells[a] = moved[a]
+            reward = 0
+            for k in range(agent.num_fields):
+                reward += agent.weights[k] * self.values(i, agent.fields[k])[moved[a]]
+            reward += agent.step_reward
+            if agent.goals != NULL and agent.goals[moved[a]]:
+                reward += agent.goal_reward
                 self.terminated[i] = True
-            if self.measures:
-                gap = self.nearest(moved[agent], moved, self.agents, agent)
-                reward += player.distance * gap + (player.meeting if gap == 0 else 0)
+            if self.num_agents > 1:
+                gap = self.nearest(moved[a], moved, self.num_agents, a)
+                reward += agent.distance_reward * gap + (agent.meeting_reward if gap == 0 else 0)
                 self.terminated[i] |= self.meeting_ends and gap == 0
-            self.rewards[agent, i] = reward
+            self.rewards[a, i] = reward

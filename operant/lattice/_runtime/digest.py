@@ -1,4 +1,7 @@
-"""A lattice as plain data, and digests of all in it that affects results."""
+"""A lattice as plain data, and digests of all in it that affects results.
+
+Stored replay logs and snapshots hold these digests, so no name or structure that goes into one may change.
+"""
 
 from __future__ import annotations
 
@@ -8,21 +11,21 @@ import hashlib
 import json
 import types
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from operant.lattice._arguments import check_nesting
+from operant.lattice._propagators.library import LIBRARY
 from operant.lattice._propagators.python import PythonPropagator
+from operant.lattice._runtime.protocols import LatticeLike
 from operant.lattice._runtime.wiring import field_id
+from operant.lattice.propagator import Propagator
 from operant.lattice.spaces import Space
 
-if TYPE_CHECKING:
-    from operant.lattice._descriptions.lattice import Lattice
-    from operant.lattice.propagator import Propagator
-
 _CONSTANTS: tuple[type, ...] = (bool, int, float, str, bytes, tuple, np.generic, np.ndarray, types.FunctionType)
-_DEEPEST = 8
+_MAX_DEPTH = 8
 
 
 def digest(data: Any) -> str:
@@ -31,24 +34,38 @@ def digest(data: Any) -> str:
     return hashlib.blake2b(encoded, digest_size=8).hexdigest()
 
 
-def _plain(value: Any, with_code: bool, depth: int = 0) -> Any:
+def _plain(root: Any, name: str, with_code: bool) -> Any:
     """A stand-in that JSON can hold and that is the same in every process. Other objects count by type alone."""
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-        return [value.dtype.str, value.shape, digest(value.tobytes())]
-    if isinstance(value, bytes):
-        return digest(value)
-    parts: Any = ()
-    if isinstance(value, list | tuple) and depth < _DEEPEST:
-        return [_plain(item, with_code, depth + 1) for item in value]
-    if isinstance(value, Mapping):
-        parts = list(value.items())
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        parts = [getattr(value, field.name) for field in dataclasses.fields(value)]
-    elif with_code:
-        parts = _code_of(value)
-    return [type(value).__name__, *(_plain(part, with_code, depth + 1) for part in parts if depth < _DEEPEST)]
+    seen: dict[tuple[int, int], tuple[Any, Any]] = {}  # by id and depth; it holds each value, so that no id is reused
+
+    def visit(value: Any, depth: int) -> Any:
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if (id(value), depth) not in seen:
+            seen[id(value), depth] = value, convert(value, depth)
+        return seen[id(value), depth][1]
+
+    def convert(value: Any, depth: int) -> Any:
+        if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+            return [value.dtype.str, value.shape, digest(value.tobytes())]
+        if isinstance(value, bytes):
+            return digest(value)
+        if depth == _MAX_DEPTH:
+            return [type(value).__name__]
+        if isinstance(value, list | tuple):
+            return [visit(item, depth + 1) for item in value]
+        parts: Sequence[Any] = ()
+        if isinstance(value, Mapping):
+            parts = list(value.items())
+        elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+            parts = [getattr(value, field.name) for field in dataclasses.fields(value)]
+        elif with_code:
+            parts = _code_of(value)
+        return [type(value).__name__, *(visit(part, depth + 1) for part in parts)]
+
+    plain = visit(root, 0)
+    check_nesting(plain, name)  # JSON spells out each repeat
+    return plain
 
 
 def _code_of(value: Any) -> Sequence[Any]:
@@ -81,21 +98,24 @@ def _space(space: Space) -> dict[str, Any]:
     return {"type": type(space).__name__, **arguments}
 
 
-def _propagator(propagator: Propagator, lattice: Lattice, with_code: bool) -> dict[str, Any]:
+def _propagator(propagator: Propagator, lattice: LatticeLike, with_code: bool) -> dict[str, Any]:
     kind, settings = type(propagator), {str(key): value for key, value in propagator.settings.items()}
-    if kind.__module__ in ("operant.lattice._propagators.spatial", "operant.lattice._propagators.pointwise"):
+    if kind in LIBRARY.values():
         for key, value in settings.items():
             if key.endswith("field") and value is not None:
                 settings[key] = field_id(lattice.fields, value, propagator.name)
         return {"type": kind.__name__, "settings": settings}
-    # The name of a module that operant.load compiled holds a digest of its source.
-    name = f"{kind.__module__}.{kind.__qualname__}" if with_code else f"custom {kind.__name__}"
-    if with_code and kind is PythonPropagator:
+    if not with_code:
+        name = f"custom {kind.__name__}"
+    elif kind is PythonPropagator:
         name = "operant.lattice._python.PythonPropagator"  # as stored logs spell it
-    return {"type": name, "settings": {key: _plain(value, with_code) for key, value in settings.items()}}
+    else:
+        name = f"{kind.__module__}.{kind.__qualname__}"  # from operant.load, the module's name has its source's digest
+    plain = {key: _plain(value, f"{propagator.name}'s argument {key}", with_code) for key, value in settings.items()}
+    return {"type": name, "settings": plain}
 
 
-def describe(lattice: Lattice, with_code: bool = True) -> dict[str, Any]:
+def describe(lattice: LatticeLike, with_code: bool = True) -> dict[str, Any]:
     """Data for JSON. Initial values appear as digests."""
     fields = []
     for field in lattice.fields:
@@ -111,7 +131,7 @@ def describe(lattice: Lattice, with_code: bool = True) -> dict[str, Any]:
     }
 
 
-def batch_digest(lattices: Sequence[Lattice], order: NDArray[np.intc]) -> NDArray[np.uint8]:
+def batch_digest(lattices: Sequence[LatticeLike], indices: NDArray[np.intc]) -> NDArray[np.uint8]:
     """Of the distinct lattices and which world has which. It leaves out code, which a snapshot may outlive."""
     each = [digest(describe(lattice, with_code=False)) for lattice in lattices]
-    return np.frombuffer(digest([each[k] for k in order] if len(set(each)) > 1 else each[0]).encode(), np.uint8)
+    return np.frombuffer(digest([each[k] for k in indices] if len(set(each)) > 1 else each[0]).encode(), np.uint8)

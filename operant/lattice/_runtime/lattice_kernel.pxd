@@ -4,50 +4,59 @@ from operant.engine.commands cimport CommandQueue, Write
 from operant.engine.kernel cimport Kernel
 from operant.lattice.propagator cimport Tick
 
+# One step of a tick. `Opcode` in program.py says what a and b are.
 cdef struct Instruction:
     Py_ssize_t code, a, b
 
+# One propagator of one lattice.
 cdef struct Stage:
-    PyObject* propagator
-    Py_ssize_t reads, previous
-    bint random
+    PyObject* propagator        # the batch's own prepared copy
+    Py_ssize_t num_reads        # its arguments are the reads, then the reads_previous, then the writes
+    Py_ssize_t num_previous
+    bint random                 # it needs `tick.key`
 
 # One field of one lattice.
-cdef struct Column:
-    float* data                 # [world, value]
-    Py_ssize_t size
-    const float* initial        # null if every value starts as `fill`
+cdef struct CompiledField:
+    float* data                 # [world, value]; the same for every lattice
+    Py_ssize_t size             # values in one world
+    const float* initial        # [value]; null if every value starts as `fill`
     float fill
-    bint written                # by a propagator
-    bint fades                  # PerTick, and no propagator writes it
+    bint has_writer             # a propagator writes it
+    bint fades                  # it is PerTick and has no writer, so each tick ends by clearing it
 
 # All that the worlds of one lattice share.
-cdef struct Recipe:
-    const Instruction* instructions
-    Py_ssize_t length
-    const Stage* stages
-    const Column* columns
+cdef struct CompiledLattice:
+    const Instruction* instructions     # one tick; those that save old values come first
+    Py_ssize_t num_instructions
+    const Stage* stages                 # [propagator]
+    const CompiledField* fields         # [field]
     double dt
-    bint random, can_fail, any_fades
+    bint random, can_fail               # true if it is so for any propagator
+    bint any_fades                      # or for any field
 
 
 cdef class LatticeWorlds(Kernel):
     cdef readonly object geometry
-    cdef readonly CommandQueue commands
+    cdef readonly CommandQueue commands     # None in a task, which takes actions
     cdef readonly bint single_threaded
-    cdef readonly tuple lattices    # one, or one for each world
-    cdef Recipe* recipes
-    cdef const int[::1] recipe_of   # [world]
+    cdef readonly tuple lattices            # the descriptions: one, or one for each world
+    cdef readonly dict arrays               # each field's values by name, [world, cell, component...]
+    cdef CompiledLattice* compiled          # one for each distinct lattice
+    cdef const int[::1] lattice_index       # [world]: its place in `compiled`
     cdef Py_ssize_t cells, num_fields
-    cdef Py_ssize_t first_spare, spare_floats, first_slot   # in the workspace
-    cdef list memory
+    cdef Py_ssize_t first_spare, first_slot  # offsets into a thread's workspace, in floats
+    cdef Py_ssize_t spare_length            # floats from one spare to the next
+    cdef list owned                         # the objects that the pointers above lead into
 
-    cdef void* keep(self, array) except NULL
-    cdef list follow(self, lattices)
-    cdef void restore(self, Py_ssize_t i) noexcept nogil
-    cdef void begin(self, Py_ssize_t i, Tick* tick) noexcept nogil
-    cdef bint advance(self, Py_ssize_t i, Tick* tick, Write* writes, Py_ssize_t count, double* times) noexcept nogil
-    cdef void undo(self, Py_ssize_t i, const float* slots, const Write* writes, Py_ssize_t count) noexcept nogil
+    cdef void* own(self, array) except NULL
+    cdef void* allocate(self, Py_ssize_t size) except NULL
+    cdef list compile(self, lattices, bint clears_commands)
+    cdef list compile_stages(self, CompiledLattice* compiled, lattice, grid)
+    cdef int compile_fields(self, CompiledLattice* compiled, lattice, written) except -1
+    cdef void restore_initial(self, Py_ssize_t i) noexcept nogil
+    cdef void init_tick(self, Py_ssize_t i, Tick* tick) noexcept nogil
+    cdef bint run_tick(self, Py_ssize_t i, Tick* tick, Write* writes, Py_ssize_t count, double* times) noexcept nogil
+    cdef void undo_tick(self, Py_ssize_t i, const float* slots, const Write* writes, Py_ssize_t count) noexcept nogil
 
     cdef inline float* values(self, Py_ssize_t i, Py_ssize_t field) noexcept nogil:
-        return self.recipes.columns[field].data + i * self.recipes.columns[field].size
+        return self.compiled.fields[field].data + i * self.compiled.fields[field].size

@@ -1,4 +1,4 @@
-"""The kernel of lattice worlds: it carries out the tick that ``_program.py`` plans."""
+"""The kernel of lattice worlds: it carries out the tick that ``program.py`` plans."""
 
 from libc.string cimport memcpy, memset
 
@@ -14,12 +14,13 @@ import numpy as np
 from operant.engine import ConfigError
 from operant.engine.geometry import Geometry
 from operant.lattice._runtime.digest import batch_digest
-from operant.lattice._runtime.program import plan_tick, whole_vectors
+from operant.lattice._runtime.program import plan_tick, padded_length
 
-cdef enum:
+cdef enum:  # as `Opcode` in program.py
     SAVE
     COPY
     CLEAR
+    APPLY_COMMANDS
     PASS_SLOT
     PASS_FIELD
     RUN
@@ -37,113 +38,134 @@ cdef inline void lap(double* times, Py_ssize_t part, double* began) noexcept nog
         began[0] = time
 
 
+cdef inline void apply_commands(float* values, Py_ssize_t field, const Write* writes, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(count):
+        if writes[k].field == field:
+            values[writes[k].index] = writes[k].value
+
+
 cdef class LatticeWorlds(Kernel):
     """Worlds of one ``Lattice``, or of one each. Without an action space they take commands."""
 
-    def __init__(self, num_worlds, lattices, action_space=None, max_episode_steps=None):
+    def __init__(self, num_worlds, lattices, action_space=None, max_episode_steps=None, clears_commands=False):
         lattices = tuple(lattices)
         if len(lattices) not in (1, num_worlds):
             raise ConfigError(f"{num_worlds} worlds need one lattice or one each, but there are {len(lattices)}")
-        space, fields = copy.copy(next(iter(lattices)).space), lattices[0].fields
+        first = next(iter(lattices))
+        space, fields = copy.copy(first.space), first.fields
         world_bytes = 4 * space.cell_count * sum([field.components for field in fields])
         super().__init__(num_worlds, action_space, max_episode_steps=max_episode_steps, live_only=True,
                          tile_size=min(max(TILE_BYTES // world_bytes, 1), 512), flush_subnormals=True)
-        self.lattices, self.memory = lattices, []
+        self.lattices, self.arrays, self.owned = lattices, {}, []
         self.cells, self.num_fields = space.cell_count, len(fields)
         self.geometry = Geometry(space, tuple([field.name for field in fields]))
         for field in fields:
-            self.state(field.name, shape=field.shape_in(space), finite=False, world_major=True)
+            storage = self.state(field.name, shape=field.shape_in(space), finite=False, world_major=True)
+            self.arrays[field.name] = storage[:self.num_worlds]
 
-        numbers = {}
-        order = np.array([numbers.setdefault(lattice, len(numbers)) for lattice in lattices], np.intc)
-        self.recipe_of = np.broadcast_to(order, self.num_worlds).copy()
-        self.table("_lattices", batch_digest(list(numbers), order))  # a snapshot fits no other worlds
-        stages = self.follow(list(numbers))
+        distinct = {}
+        indices = np.array([distinct.setdefault(lattice, len(distinct)) for lattice in lattices], np.intc)
+        self.lattice_index = np.broadcast_to(indices, self.num_worlds).copy()
+        self.table("_lattices", batch_digest(list(distinct), indices))  # a snapshot fits no other worlds
+        stages = self.compile(list(distinct), clears_commands)
         self.single_threaded = any([stage.calls_python for own in stages for stage in own])
         if action_space is None:
             names = [[stage.name for stage in own] for own in stages]
             self.commands = CommandQueue(
-                self, self.geometry, [field.mutability != "Static" for field in fields],
-                [lattice.queue_capacity for lattice in lattices], [names[k] for k in order.tolist()],
-                any([stage.can_fail for own in stages for stage in own]))
+                self, self.geometry, writable=[field.mutability != "Static" for field in fields],
+                capacity=[lattice.queue_capacity for lattice in lattices], stages=[names[k] for k in indices.tolist()],
+                fallible=any([stage.can_fail for own in stages for stage in own]))
 
-    cdef void* keep(self, array) except NULL:
-        self.memory.append(array)
+    cdef void* own(self, array) except NULL:
+        """The address of an array, which then lives as long as the kernel."""
+        self.owned.append(array)
         return <void*><size_t>array.ctypes.data
 
-    cdef list follow(self, lattices):
-        """Make a recipe for each lattice, and return each one's own copies of its propagators."""
-        space, fields = self.geometry.space, lattices[0].fields
-        cdef Grid grid = Grid(space, fields)
-        cdef Recipe* recipe = <Recipe*>self.keep(np.zeros(len(lattices) * sizeof(Recipe), np.uint8))
-        cdef Column* column = <Column*>self.keep(np.zeros(len(lattices) * len(fields) * sizeof(Column), np.uint8))
-        cdef Stage* stage
-        cdef Propagator propagator
+    cdef void* allocate(self, Py_ssize_t size) except NULL:
+        return self.own(np.zeros(size, np.uint8))
+
+    cdef list compile(self, lattices, bint clears_commands):
+        """Fill in ``compiled`` and lay out the workspace. Return each lattice's prepared propagators."""
+        cdef Grid grid = Grid(self.geometry.space, lattices[0].fields)
+        cdef CompiledLattice* compiled
         cdef list stages = []
-        cdef Py_ssize_t floats = 0, arguments = 0
-        self.recipes = recipe
-        self.memory += [grid, stages]
-        for lattice in lattices:
-            stages.append([copy.copy(given) for given in lattice.propagators])
-            own = stages[len(stages) - 1]
-            program = plan_tick(self.cells, fields, own)
-            floats, arguments = max(floats, program.floats), max(arguments, program.arguments)
-            recipe.instructions = <const Instruction*>self.keep(np.array(program.instructions, np.intp))
-            recipe.length, recipe.dt, recipe.columns = len(program.instructions), lattice.dt, column
-            recipe.stages = stage = <Stage*>self.keep(np.zeros(len(own) * sizeof(Stage), np.uint8))
-            for given in own:
-                propagator = <Propagator?>given
-                propagator.prepare(grid, recipe.dt)
-                stage.propagator, stage.random = <PyObject*>propagator, propagator.random
-                stage.reads, stage.previous = len(propagator.reads), len(propagator.reads_previous)
-                recipe.random |= propagator.random
-                recipe.can_fail |= propagator.can_fail
-                stage += 1
-            for k, (field, variant) in enumerate(zip(fields, lattice.fields, strict=True)):
-                column.data, column.size = <float*>self.keep(self.view(field.name)), self.cells * field.components
-                column.written = k in program.written
-                column.fades = field.mutability == "PerTick" and not column.written
-                recipe.any_fades |= column.fades
-                initial = variant.initial_in(space)
-                if initial is not None and initial.size == 1:
-                    column.fill = initial.item()
-                elif initial is not None:
-                    column.initial = <const float*>self.keep(initial.reshape(column.size))
-                column += 1
-            recipe += 1
+        cdef Py_ssize_t k, slot_floats = 0, arguments = 0
+        self.compiled = <CompiledLattice*>self.allocate(len(lattices) * sizeof(CompiledLattice))
+        self.owned += [grid, stages]
+        for k, lattice in enumerate(lattices):
+            compiled = &self.compiled[k]
+            compiled.dt = lattice.dt
+            stages.append(self.compile_stages(compiled, lattice, grid))
+            program = plan_tick(self.cells, lattice.fields, stages[k], clears_commands)
+            compiled.instructions = <const Instruction*>self.own(np.array(program.instructions, np.intp))
+            compiled.num_instructions = len(program.instructions)
+            self.compile_fields(compiled, lattice, program.written)
+            slot_floats, arguments = max(slot_floats, program.slot_floats), max(arguments, program.max_arguments)
 
         # The workspace: arguments, a margin, the spares, the slots, a margin. What lies between serves as margin too.
-        margin = whole_vectors(grid.margin)
-        self.first_spare, self.spare_floats = whole_vectors(2 * arguments) + margin, whole_vectors(self.cells)
-        self.first_slot = self.first_spare + <int>SPARES * self.spare_floats
-        self.reserve_workspace(4 * (self.first_slot + floats + margin))
+        margin = padded_length(grid.margin)
+        self.first_spare, self.spare_length = padded_length(2 * arguments) + margin, padded_length(self.cells)
+        self.first_slot = self.first_spare + <int>SPARES * self.spare_length
+        self.reserve_workspace(4 * (self.first_slot + slot_floats + margin))
         return stages
 
-    cdef void restore(self, Py_ssize_t i) noexcept nogil:
-        cdef const Column* columns = self.recipes[self.recipe_of[i]].columns
+    cdef list compile_stages(self, CompiledLattice* compiled, lattice, grid):
+        cdef list copies = [copy.copy(given) for given in lattice.propagators]
+        cdef Stage* stage = <Stage*>self.allocate(len(copies) * sizeof(Stage))
+        cdef Propagator propagator
+        compiled.stages = stage
+        for given in copies:
+            propagator = <Propagator?>given
+            propagator.prepare(grid, compiled.dt)
+            stage.propagator, stage.random = <PyObject*>propagator, propagator.random
+            stage.num_reads, stage.num_previous = len(propagator.reads), len(propagator.reads_previous)
+            compiled.random |= propagator.random
+            compiled.can_fail |= propagator.can_fail
+            stage += 1
+        return copies
+
+    cdef int compile_fields(self, CompiledLattice* compiled, lattice, written) except -1:
+        cdef CompiledField* field = <CompiledField*>self.allocate(self.num_fields * sizeof(CompiledField))
+        compiled.fields = field
+        for k, (declared, array) in enumerate(zip(lattice.fields, self.arrays.values(), strict=True)):
+            field.data, field.size = <float*>self.own(array), array[0].size
+            field.has_writer = k in written
+            field.fades = declared.mutability == "PerTick" and not field.has_writer
+            compiled.any_fades |= field.fades
+            initial = declared.initial_in(self.geometry.space)
+            if initial is not None and initial.size == 1:
+                field.fill = initial.item()
+            elif initial is not None:
+                field.initial = <const float*>self.own(initial.reshape(field.size))
+            field += 1
+        return 0
+
+    cdef void restore_initial(self, Py_ssize_t i) noexcept nogil:
+        cdef const CompiledField* fields = self.compiled[self.lattice_index[i]].fields
         cdef Py_ssize_t k, start = 0, stop
         cdef float* values
         cdef float fill
         for k in range(self.num_fields):
-            values, stop, fill = self.values(i, k), columns[k].size, columns[k].fill
-            if columns[k].initial != NULL:
-                memcpy(values, columns[k].initial, stop * sizeof(float))
+            values, stop, fill = self.values(i, k), fields[k].size, fields[k].fill
+            if fields[k].initial != NULL:
+                memcpy(values, fields[k].initial, stop * sizeof(float))
             else:
                 for c in range(start, stop):  # operant: independent
                     values[c] = fill
 
-    cdef void begin(self, Py_ssize_t i, Tick* tick) noexcept nogil:
+    cdef void init_tick(self, Py_ssize_t i, Tick* tick) noexcept nogil:
         """Fill in what stays the same throughout a hook."""
         cdef float* workspace = <float*>self.workspace(i)
         cdef int k
         tick.reads, tick.cells, tick.kernel = <const float**>workspace, self.cells, <PyObject*>self
         for k in range(<int>SPARES):
-            tick.spare[k] = workspace + self.first_spare + k * self.spare_floats
+            tick.spare[k] = workspace + self.first_spare + k * self.spare_length
 
-    cdef bint advance(self, Py_ssize_t i, Tick* tick, Write* writes, Py_ssize_t count, double* times) noexcept nogil:
+    cdef bint run_tick(self, Py_ssize_t i, Tick* tick, Write* writes, Py_ssize_t count, double* times) noexcept nogil:
         """Run world i's tick number ``tick.id``. If it fails, report that, undo it and return false."""
-        cdef const Recipe* recipe = &self.recipes[self.recipe_of[i]]
-        cdef const Column* columns = recipe.columns
+        cdef const CompiledLattice* lattice = &self.compiled[self.lattice_index[i]]
+        cdef const CompiledField* fields = lattice.fields
         cdef const Instruction* op
         cdef const Stage* stage
         cdef const float** arguments = tick.reads
@@ -153,77 +175,82 @@ cdef class LatticeWorlds(Kernel):
         cdef double began = 0 if times == NULL else now()
         cdef word key = 0
         cdef word stream[2]
-        if recipe.random:
+        if lattice.random:
             memcpy(stream, self.stream(i), sizeof(stream))
             key = draw_bits(stream)
-        tick.world, tick.dt, tick.failure = i, recipe.dt, NULL
+        tick.world, tick.dt, tick.failure = i, lattice.dt, NULL
 
+        # Commands on a field that has a writer edit its old values.
         for k in range(count):
-            if writes[k].field >= 0 and columns[writes[k].field].written:
+            if writes[k].field >= 0 and fields[writes[k].field].has_writer:
                 value = self.values(i, writes[k].field) + writes[k].index
                 writes[k].replaced, value[0] = value[0], writes[k].value
         lap(times, 0, &began)
 
-        for k in range(recipe.length):
-            op = &recipe.instructions[k]
+        for k in range(lattice.num_instructions):
+            op = &lattice.instructions[k]
             if op.code == SAVE or op.code == COPY:
-                memcpy(slots + op.b, self.values(i, op.a), columns[op.a].size * sizeof(float))
+                memcpy(slots + op.b, self.values(i, op.a), fields[op.a].size * sizeof(float))
             elif op.code == CLEAR:
-                memset(self.values(i, op.a), 0, columns[op.a].size * sizeof(float))
+                memset(self.values(i, op.a), 0, fields[op.a].size * sizeof(float))
+            elif op.code == APPLY_COMMANDS:
+                apply_commands(self.values(i, op.a), op.a, writes, count)
             elif op.code == PASS_SLOT:
                 arguments[op.a] = slots + op.b
             elif op.code == PASS_FIELD:
                 arguments[op.a] = self.values(i, op.b)
             else:
-                stage = &recipe.stages[op.a]
-                tick.previous, tick.writes = arguments + stage.reads, <float**>arguments + stage.reads + stage.previous
+                stage = &lattice.stages[op.a]
+                tick.previous = arguments + stage.num_reads
+                tick.writes = <float**>tick.previous + stage.num_previous
                 tick.key = hash_bits(key, op.b) if stage.random else 0
                 lap(times, 1, &began)
                 (<Propagator>stage.propagator).apply(tick)
                 lap(times, 2 + op.a, &began)
-                if recipe.can_fail and tick.failure != NULL:
+                if lattice.can_fail and tick.failure != NULL:
                     self.fail(i, tick.failure)
-                    self.undo(i, slots, writes, count)
+                    self.undo_tick(i, slots, writes, count)
                     return False
 
         # Until now, the fields that no propagator writes have held their old values.
-        for k in range(self.num_fields if recipe.any_fades else 0):
-            if columns[k].fades:
-                memset(self.values(i, k), 0, columns[k].size * sizeof(float))
-        if recipe.random:
+        if lattice.any_fades:
+            for k in range(self.num_fields):
+                if fields[k].fades:
+                    memset(self.values(i, k), 0, fields[k].size * sizeof(float))
+        if lattice.random:
             memcpy(self.stream(i), stream, sizeof(stream))
         lap(times, 1, &began)
         for k in range(count):
-            if writes[k].field >= 0 and not columns[writes[k].field].written:
+            if writes[k].field >= 0 and not fields[writes[k].field].has_writer:
                 self.values(i, writes[k].field)[writes[k].index] = writes[k].value
         lap(times, 0, &began)
         return True
 
-    cdef void undo(self, Py_ssize_t i, const float* slots, const Write* writes, Py_ssize_t count) noexcept nogil:
-        cdef const Recipe* recipe = &self.recipes[self.recipe_of[i]]
-        cdef const Instruction* op = recipe.instructions
+    cdef void undo_tick(self, Py_ssize_t i, const float* slots, const Write* writes, Py_ssize_t count) noexcept nogil:
+        cdef const CompiledLattice* lattice = &self.compiled[self.lattice_index[i]]
+        cdef const Instruction* op = lattice.instructions
         cdef Py_ssize_t k
         while op.code == SAVE:
-            memcpy(self.values(i, op.a), slots + op.b, recipe.columns[op.a].size * sizeof(float))
+            memcpy(self.values(i, op.a), slots + op.b, lattice.fields[op.a].size * sizeof(float))
             op += 1
         for k in range(count - 1, -1, -1):
-            if writes[k].field >= 0 and recipe.columns[writes[k].field].written:
+            if writes[k].field >= 0 and lattice.fields[writes[k].field].has_writer:
                 self.values(i, writes[k].field)[writes[k].index] = writes[k].replaced
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
-        self.restore(i)
+        self.restore_initial(i)
         self.commands.clear(i)
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Tick tick
         cdef Write* writes = NULL
         cdef Py_ssize_t i = start, count
-        self.begin(start, &tick)
-        while i < stop:  # not `for`, which promises the compiler that the turns share no memory
+        self.init_tick(start, &tick)
+        while i < stop:  # not `for`, which promises the compiler that its iterations are independent
             count = self.commands.open(i, &writes)
             if count < 0:
                 self.fail(i, "it is disabled after three failures in a row. Reset it.")
             else:
                 tick.id = self.tick(i)
-                self.commands.close(i, not self.advance(i, &tick, writes, count, self.commands.times(i)))
+                self.commands.close(i, not self.run_tick(i, &tick, writes, count, self.commands.times(i)))
             i += 1

@@ -16,56 +16,63 @@ from operant.lattice.fields import Field
 from operant.lattice.propagator import Propagator
 
 
-class Code(IntEnum):
-    """As in ``_world.pyx``. A slot is a place in the workspace, and an argument one of a propagator's arrays."""
+class Opcode(IntEnum):
+    """As in ``lattice_kernel.pyx``. A slot is a place in the workspace; an argument is one of a propagator's arrays."""
 
     SAVE = 0  # field, slot: copy the old values
     COPY = 1  # field, slot: copy the new values
     CLEAR = 2  # field
-    PASS_SLOT = 3  # argument, slot
-    PASS_FIELD = 4  # argument, field
-    RUN = 5  # propagator, its first written field
+    APPLY_COMMANDS = 3  # field
+    PASS_SLOT = 4  # argument, slot
+    PASS_FIELD = 5  # argument, field
+    RUN = 6  # propagator, the number of its random stream
 
 
 class Program(NamedTuple):
-    instructions: list[tuple[Code, int, int]]
-    written: set[int]  # by a propagator
-    floats: int  # in its slots
-    arguments: int  # of the propagator that has most
+    instructions: list[tuple[Opcode, int, int]]
+    written: set[int]  # the fields that have a writer
+    slot_floats: int  # in all its slots
+    max_arguments: int  # of any one propagator
 
 
-def whole_vectors(floats: int) -> int:
+def padded_length(floats: int) -> int:
+    """Rounded up to whole cache lines."""
     return floats + -floats % 16
 
 
-def plan_tick(cells: int, fields: Sequence[Field], propagators: Sequence[Propagator]) -> Program:
+def plan_tick(
+    cells: int, fields: Sequence[Field], propagators: Sequence[Propagator], clears_commands: bool = False
+) -> Program:
+    """With ``clears_commands``, a ``Full`` write always starts as zero, as some stored replay logs need."""
     wirings = wire(fields, propagators)
     written = {field for wiring in wirings for field in wiring.writes}
-    saves: list[tuple[Code, int, int]] = []
-    rest: list[tuple[Code, int, int]] = []
-    slots: dict[tuple[Code, int], int] = {}
+    saves: list[tuple[Opcode, int, int]] = []
+    rest: list[tuple[Opcode, int, int]] = []
+    slots: dict[tuple[Opcode, int], int] = {}
     floats = 0
 
-    def slot(code: Code, field: int) -> int:
+    def slot(code: Opcode, field: int) -> int:
         nonlocal floats
         if (code, field) not in slots:
             slots[code, field] = floats
-            (saves if code == Code.SAVE else rest).append((code, field, floats))
-            floats += whole_vectors(cells * fields[field].components)
+            (saves if code == Opcode.SAVE else rest).append((code, field, floats))
+            floats += padded_length(cells * fields[field].components)
         return slots[code, field]
 
-    for field in sorted(written) if any(propagator.can_fail for propagator in propagators) else ():
-        slot(Code.SAVE, field)
+    if any(propagator.can_fail for propagator in propagators):
+        for field in sorted(written):
+            slot(Opcode.SAVE, field)
     finished: set[int] = set()
-    for k, (propagator, wiring) in enumerate(zip(propagators, wirings, strict=True)):
-        inputs = [slot(Code.COPY if field in finished else Code.SAVE, field) for field in wiring.reads]
-        inputs += [slot(Code.SAVE, field) for field in wiring.reads_previous]
-        rest += [(Code.PASS_SLOT, argument, place) for argument, place in enumerate(inputs)]
-        for argument, (field, use) in enumerate(zip(wiring.writes, propagator.writes, strict=True), len(inputs)):
-            if use.mode == "Full" and fields[field].mutability == "PerTick":
-                rest.append((Code.CLEAR, field, 0))
-            rest.append((Code.PASS_FIELD, argument, field))
+    for k, wiring in enumerate(wirings):
+        inputs = [slot(Opcode.COPY if field in finished else Opcode.SAVE, field) for field in wiring.reads]
+        inputs += [slot(Opcode.SAVE, field) for field in wiring.reads_previous]
+        rest += [(Opcode.PASS_SLOT, argument, place) for argument, place in enumerate(inputs)]
+        rest += [(Opcode.CLEAR, field, 0) for field in wiring.cleared]
+        if not clears_commands:
+            rest += [(Opcode.APPLY_COMMANDS, field, 0) for field in wiring.cleared_unread]
+        rest += [(Opcode.PASS_FIELD, argument, field) for argument, field in enumerate(wiring.writes, len(inputs))]
         # Noise follows the field and not the propagator's place, so that the order changes nothing.
-        rest.append((Code.RUN, k, wiring.writes[0] if wiring.writes else len(fields) + k))
+        rest.append((Opcode.RUN, k, wiring.writes[0] if wiring.writes else len(fields) + k))
         finished.update(wiring.writes)
-    return Program(saves + rest, written, floats, max(sum(map(len, wiring)) for wiring in wirings))
+    arguments = max(len(wiring.reads + wiring.reads_previous + wiring.writes) for wiring in wirings)
+    return Program(saves + rest, written, floats, arguments)

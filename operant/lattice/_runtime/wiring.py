@@ -3,24 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
+from operant._utils.validation import unknown
 from operant.engine import ConfigError
-from operant.engine.arguments import whole_number
-from operant.engine.errors import unknown
-from operant.lattice._checks import FieldKey, choice, field_key, listed
-from operant.lattice.fields import MOST_COMPONENTS, Field
-
-if TYPE_CHECKING:
-    from operant.lattice.propagator import Propagator
-
-MOST_FIELDS = 4096
-
-
-class Use(NamedTuple):
-    field: FieldKey
-    components: int | None = 1  # None for any number
-    mode: str | None = None  # of a write
+from operant.lattice._arguments import FieldKey
+from operant.lattice.fields import Field
+from operant.lattice.propagator import Propagator
 
 
 class Wiring(NamedTuple):
@@ -29,20 +18,15 @@ class Wiring(NamedTuple):
     reads: list[int]
     reads_previous: list[int]
     writes: list[int]
+    cleared: list[int]  # the writes that start as zero: those to PerTick fields in Full mode
 
+    @property
+    def cleared_unread(self) -> list[int]:
+        """The cleared fields whose old values it does not read, so that commands must be applied to the new ones.
 
-def declared_uses(entries: Any, name: str) -> tuple[Use, ...]:
-    """A propagator's ``reads``, ``reads_previous`` or ``writes``, with the defaults filled in."""
-    defaults: list[Any] = ["Full", 1] if name == "writes" else [1]
-    uses = []
-    for k, entry in enumerate(listed(entries, name)):
-        field, *rest = entry if isinstance(entry, tuple | list) and 0 < len(entry) <= 1 + len(defaults) else [entry]
-        *mode, components = *rest, *defaults[len(rest) :]
-        if components is not None:
-            components = whole_number(components, f"the components of {name}[{k}]", 1, MOST_COMPONENTS, ConfigError)
-        modes = [choice(given, "write mode", ("Full", "Incremental")) for given in mode]
-        uses.append(Use(field_key(field, f"{name}[{k}]"), components, *modes))
-    return tuple(uses)
+        A writer that does read its field has the commands there, and would otherwise count them twice.
+        """
+        return [field for field in self.cleared if field not in self.reads + self.reads_previous]
 
 
 def field_id(fields: Sequence[Field], key: FieldKey, user: str, components: int | None = None) -> int:
@@ -64,13 +48,19 @@ def wire(fields: Sequence[Field], propagators: Sequence[Propagator]) -> list[Wir
         if propagator.writes is None:
             raise TypeError(f"{type(propagator).__name__}.__init__ must call super().__init__(writes=...)")
         user = f"propagators[{k}] ({propagator.name})"
-        lists = propagator.reads, propagator.reads_previous, propagator.writes
-        wirings.append(Wiring(*([field_id(fields, use.field, user, use.components) for use in uses] for uses in lists)))
-        for number in wirings[-1].writes:
+        reads, reads_previous, writes = (
+            [field_id(fields, use.field, user, use.components) for use in uses]
+            for uses in (propagator.reads, propagator.reads_previous, propagator.writes)
+        )
+        cleared = []
+        for number, use in zip(writes, propagator.writes, strict=True):
             name = fields[number].name
             if fields[number].mutability == "Static":
                 raise ConfigError(f"{user} writes {name!r}, which is Static")
             if number in writers:
                 raise ConfigError(f"a field has one writer, but {name!r} is written by {writers[number]} and by {user}")
             writers[number] = user
+            if use.mode == "Full" and fields[number].mutability == "PerTick":
+                cleared.append(number)
+        wirings.append(Wiring(reads, reads_previous, writes, cleared))
     return wirings

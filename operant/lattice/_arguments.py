@@ -1,0 +1,104 @@
+"""Constraints on the arguments that only a lattice's parts take: fields, coordinates and lists of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant._utils.validation import Constraint, ErrorType, Instance, Integer, Real, is_integer, must_be, real_array
+from operant.engine import ArgumentError, ConfigError
+
+T = TypeVar("T")
+FieldKey: TypeAlias = str | int
+
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+MAX_COORDINATE = 2**30
+MAX_DEPTH = 100  # of containers inside containers
+MAX_REPEATED_ITEMS = 2**23  # in containers that occur more than once
+_CONTAINERS = list, tuple, dict
+
+NUMBER = Real(-FLOAT32_MAX, FLOAT32_MAX)
+NON_NEGATIVE = Real(0, FLOAT32_MAX)
+POSITIVE = Real(0, FLOAT32_MAX, positive=True)
+FUNCTION = Instance(Callable, wanted="a function")  # type: ignore[arg-type]
+
+
+class _FieldKey(Constraint[FieldKey]):
+    def check(self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None) -> FieldKey:
+        if isinstance(value, str):
+            return str(value)
+        if is_integer(value):
+            return int(value)
+        raise (type_error or error)(must_be(name, "a field's name or id", value))
+
+
+FIELD_KEY = _FieldKey()
+
+
+def check_nesting(value: object, name: str, error: ErrorType = ConfigError) -> None:
+    """Refuse lists, tuples and dicts that a recursive walk would crash on, or never finish."""
+    if not isinstance(value, _CONTAINERS):
+        return
+    level = {id(value): (value, 1)}  # the containers at one depth, each with the number of ways to reach it
+    repeated = 0
+    for _ in range(MAX_DEPTH):
+        deeper: dict[int, tuple[Any, int]] = {}
+        for container, paths in level.values():
+            repeated += (paths - 1) * len(container)
+            for item in container.values() if isinstance(container, dict) else container:
+                if isinstance(item, _CONTAINERS):
+                    _, known_paths = deeper.get(id(item), (item, 0))
+                    deeper[id(item)] = item, known_paths + paths
+        if repeated > MAX_REPEATED_ITEMS:
+            break
+        if not deeper:
+            return
+        level = deeper
+    raise error(
+        f"{name} must not contain itself, be nested more than {MAX_DEPTH} deep or repeat more than "
+        f"{MAX_REPEATED_ITEMS:,} items, but it does"
+    )
+
+
+def as_array(values: Any, name: str, error: ErrorType = ArgumentError) -> NDArray[Any]:
+    """An array of real numbers. NumPy by itself would walk some cyclic lists for ever."""
+    check_nesting(values, name, error)
+    return real_array(values, name, error)
+
+
+def as_tuple(values: Any, name: str, error: ErrorType = ConfigError) -> tuple[Any, ...]:
+    if isinstance(values, np.ndarray):
+        values = values.tolist()
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise error(must_be(name, "a list", values))
+    return tuple(values)
+
+
+def as_instances(values: Any, name: str, kind: type[T], max_count: int) -> tuple[T, ...]:
+    """From one to ``max_count`` objects of one kind."""
+    items = as_tuple(values, name)
+    if not 1 <= len(items) <= max_count:
+        raise ConfigError(f"{name} must have from 1 to {max_count:,} entries, but has {len(items):,}")
+    return tuple(Instance(kind).check(item, f"{name}[{k}]", ConfigError) for k, item in enumerate(items))
+
+
+def as_point(value: Any, name: str, error: ErrorType = ConfigError, low: int = -MAX_COORDINATE) -> tuple[int, ...]:
+    """A coordinate or an offset. In one dimension it may be a bare integer."""
+    parts = (value,) if is_integer(value) else as_tuple(value, name, error)
+    return tuple(Integer(low, MAX_COORDINATE).check(part, f"each coordinate of {name}", error) for part in parts)
+
+
+def as_points(values: Any, name: str, error: ErrorType = ConfigError) -> tuple[tuple[int, ...], ...]:
+    return tuple(as_point(value, f"{name}[{k}]", error) for k, value in enumerate(as_tuple(values, name, error)))
+
+
+def as_pairs(values: Any, name: str, meaning: str) -> list[tuple[Any, Any]]:
+    """The items of a dict, or a list of pairs."""
+    items = tuple(values.items()) if isinstance(values, Mapping) else as_tuple(values, name)
+    for k, item in enumerate(items):
+        if not isinstance(item, tuple | list) or len(item) != 2:
+            raise ConfigError(must_be(f"{name}[{k}]", f"a pair {meaning}", item))
+    return [(first, second) for first, second in items]

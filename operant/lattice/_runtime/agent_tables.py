@@ -1,0 +1,70 @@
+"""Compiles a task's agents into the arrays that its kernel reads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.engine import ConfigError
+from operant.lattice._runtime.protocols import LatticeLike
+from operant.lattice._runtime.wiring import field_id
+from operant.lattice.agents import Agent
+
+MAX_AGENTS = 64  # as in agent_kernel.pyx
+
+
+@dataclass(frozen=True, eq=False)
+class AgentTables:
+    """One agent on one lattice. Cells are given by rank and fields by id."""
+
+    marker: int  # -1 if it has none
+    moves: NDArray[np.intc]  # [cell, action]: where the action leads
+    starts: NDArray[np.intc]
+    min_distance: int
+    goals: NDArray[np.bool_] | None  # [cell]
+    rewards: tuple[float, float, float, float]  # step, distance, goal and meeting
+    reward_fields: NDArray[np.intc]
+    reward_weights: NDArray[np.float32]
+
+
+def compile_agents(agents: Sequence[Agent], lattice: LatticeLike) -> dict[str, AgentTables]:
+    """Each agent's tables, by its name."""
+    names = [agent.name or f"agent_{k}" for k, agent in enumerate(agents)]
+    if len(set(names)) < len(names):
+        raise ConfigError(f"each agent needs its own name, but they are {names}")
+    return {name: _compile(agent, name, lattice) for name, agent in zip(names, agents, strict=True)}
+
+
+def _compile(agent: Agent, name: str, lattice: LatticeLike) -> AgentTables:
+    space, fields, reward = lattice.space, lattice.fields, agent.reward
+    marker = -1
+    if agent.marker is not None:
+        marker = field_id(fields, agent.marker, f"{name}'s marker", 1)
+        if fields[marker].mutability == "Static":
+            raise ConfigError(f"{name}'s marker is {fields[marker].name!r}, which is Static")
+
+    columns, cells = space.columns(), np.arange(space.cell_count, dtype=np.intc)
+    offsets = agent.moves or [(0,) * len(columns), *space.offsets]
+    targets = np.stack([space.moved(offset, columns, slide=agent.slide) for offset in offsets], axis=1)
+    starts = cells
+    if agent.starts:
+        starts = np.unique(space.checked_ranks(agent.starts, f"{name}'s starts", ConfigError)).astype(np.intc)
+    goals = None
+    if agent.goals:
+        goals = np.zeros(space.cell_count, bool)
+        goals[space.checked_ranks(agent.goals, f"{name}'s goals", ConfigError)] = True
+
+    weights = dict(reward.fields)
+    return AgentTables(
+        marker=marker,
+        moves=np.where(targets < 0, cells[:, None], targets).astype(np.intc, order="C"),
+        starts=starts,
+        min_distance=agent.min_distance,
+        goals=goals,
+        rewards=(reward.step, reward.distance, reward.goal, reward.meeting),
+        reward_fields=np.array([field_id(fields, key, f"{name}'s reward", 1) for key in weights], np.intc),
+        reward_weights=np.array(list(weights.values()), np.float32),
+    )
