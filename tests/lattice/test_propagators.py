@@ -232,3 +232,10 @@ def test_a_propagator_is_a_value():
     assert pickle.loads(pickle.dumps(diffusion)) == diffusion == same != ScalarDiffusion("a", "a", 0.1)
     assert diffusion.coefficient == 0.1 and "sources=((0, 1.0),)" in repr(diffusion)
     assert stepped(build(diffusion)).field("a")[0, 0] == 1
+
+
+def test_diffusion_drifts_as_the_manual_says():
+    heat = Field("u", initial=np.random.default_rng(0).random(1024))
+    engine = stepped(Lattice(Square4(32, 32), [heat], [ScalarDiffusion("u", "u", 0.01)], dt=1), 50_000)
+    change = engine.field("u").sum(dtype=float) / heat.initial.sum(dtype=float) - 1
+    assert f"{change:.3%}" == "-0.074%"

@@ -178,6 +178,21 @@ def test_a_lattice_with_its_own_code_must_be_given(tmp_path, capsys):
         assert said in "".join(capsys.readouterr())
 
 
+def test_a_log_from_before_commands_outlasted_a_full_writer_still_verifies():
+    room = Lattice(Ring1D(3), [Field("u")], [PythonPropagator("idle", lambda *_: None, writes=["u"])])
+    engine, file = engine_of(room), io.BytesIO()
+    cleared = engine.snapshot_hash(0)
+    with ReplayWriter(file, engine) as log:
+        engine.step_all(commands := [[SetField("u", 2, 9)]])
+        log.record(commands)
+    assert verified(file.getvalue(), room).fields["u"].tolist() == [0, 0, 9]
+
+    header, frame = blocks_of(file.getvalue())
+    header = {key: value for key, value in json.loads(header).items() if key != "keeps_commands"}
+    report = verified(joined([json.dumps(header).encode(), frame[:8] + struct.pack("<Q", cleared) + frame[16:]]), room)
+    assert (report.ok, report.ticks, report.fields["u"].tolist()) == (True, 1, [0, 0, 0])
+
+
 def test_a_step_that_fails_in_the_replay_is_a_difference():
     broken = []
     room = replace(ROOM, propagators=[PythonPropagator("p", lambda *given: given[3] == 3 and broken and 1 / 0)])

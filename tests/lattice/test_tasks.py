@@ -1,4 +1,6 @@
+import copy
 import pickle
+import tracemalloc
 from collections import Counter
 from dataclasses import replace
 
@@ -19,6 +21,7 @@ from operant.lattice import (
     Line1D,
     NoiseInjection,
     PythonPropagator,
+    ResourceField,
     Reward,
     Ring1D,
     ScalarDiffusion,
@@ -223,6 +226,94 @@ def test_python_rewards_and_endings():
     with pytest.raises(ArgumentError, match=r"reward_fn must return shape \(2,\)"):
         engine.step_all([1, 2])
     assert engine.field("agent_cells").tolist() == [[4], [4]]
+
+
+def test_a_marker_survives_a_full_writer():
+    lattice = Lattice(Line1D(5), [Field("me")], [PythonPropagator("idle", lambda *_: None, writes=["me"])])
+    engine = BatchedEngine.from_env(LatticeTask(lattice, [Agent("me", starts=[2])]), 1)
+    assert engine.field("me").tolist() == [[0, 0, 1, 0, 0]]
+    engine.step_all([2])
+    assert engine.field("me").tolist() == [[0, 0, 0, 1, 0]]
+
+
+def test_a_warm_up_may_leave_categories_with_any_values():
+    def farm(rate):
+        fields = [Field("crop", "Sparse", categories=2, initial=1), Field("here")]
+        lattice = Lattice(Line1D(2), fields, [ResourceField("crop", "here", regrowth_rate=rate, capacity=9)], dt=1)
+        return LatticeTask(lattice, [Agent()], warmup=3)
+
+    for rates in [0.5], [0.5, 0.25]:
+        engine = pickle.loads(pickle.dumps(BatchedEngine([WorldConfig(farm(rate)) for rate in rates])))
+        engine.reset_all()
+        assert engine.field("crop")[:, 0].tolist() == [1 + 4 * rate for rate in rates]
+
+
+WAYS_TO_KEEP = {
+    "itself": lambda fields: fields,
+    "index": lambda fields: {"me": fields["me"]},
+    "get": lambda fields: {"me": fields.get("me")},
+    "setdefault": lambda fields: {"me": fields.setdefault("me")},
+    "pop": lambda fields: {"me": fields.pop("me")},
+    "popitem": lambda fields: dict([fields.popitem()]),
+    "items": lambda fields: dict(fields.items()),
+    "values": lambda fields: dict(zip(fields, fields.values(), strict=True)),
+    "dict": dict,
+    "unpack": lambda fields: {**fields},
+    "or": lambda fields: fields | {},
+    "copy": lambda fields: fields.copy(),
+    "copy.copy": copy.copy,
+}
+
+
+@pytest.mark.parametrize("callback", ["reward_fn", "terminated_fn"])
+@pytest.mark.parametrize("way", WAYS_TO_KEEP)
+def test_what_a_callback_keeps_never_changes(callback, way):
+    kept = []
+
+    def keep(fields, cells):
+        kept.append((WAYS_TO_KEEP[way](fields), cells))
+        return [0]
+
+    engine = BatchedEngine.from_env(LatticeTask(WARM, [Agent("me", starts=[0])], **{callback: keep}), 1)
+    for _ in range(3):
+        engine.step_all([2])
+    engine.reset_all()
+    assert [(fields["me"].argmax(), cells.item()) for fields, cells in kept] == [(1, 1), (2, 2), (3, 3)]
+    assert not kept[0][0]["me"].flags.writeable and not kept[0][1].flags.writeable
+
+
+def test_a_field_that_no_callback_reads_is_not_copied():
+    lattice = replace(WARM, fields=[*WARM.fields, Field("large", components=2**16)])
+    task = LatticeTask(lattice, [Agent(observes=["u"])], reward_fn=lambda fields, cells: fields["u"][:, 0])
+    engine = BatchedEngine.from_env(task, 1)
+    engine.step_all([0])
+    tracemalloc.start()
+    try:
+        engine.step_all([0])
+        assert tracemalloc.get_traced_memory()[1] < engine.field("large").nbytes / 10
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("callback", "value"),
+    [
+        *(("reward_fn", value) for value in (np.nan, -np.inf, 1e39, 3e38, np.float32(3e38))),
+        *(("terminated_fn", value) for value in (np.nan, np.inf)),
+    ],
+)
+def test_a_callback_must_be_finite_in_live_worlds(callback, value):
+    answer = np.zeros(2, type(value))
+    agent = Agent("me", starts=[1], goals=[0], reward=Reward(step=1e38))
+    engine = BatchedEngine.from_env(LatticeTask(WARM, [agent], **{callback: lambda *_: answer}), 2)
+    before, answer[1] = engine.get_state(), value
+    with pytest.raises(ArgumentError, match=rf"{callback}\(...\)\[1"):
+        engine.step_all([2, 1])
+    assert_same(before, engine.get_state())
+    answer[1] = 0
+    assert engine.step_all([2, 1]).terminated.tolist() == [False, True]
+    answer[1] = value
+    assert engine.step_all([0, 0]).rewards.tolist() == [np.float32(1e38), 0]
 
 
 def test_a_frame_shows_the_agent_move():

@@ -143,6 +143,42 @@ def test_what_a_python_propagator_reads_and_writes():
     assert values(engine, *"abcde") == [[10], [12], [13], [10], [0]]
 
 
+def heat_first_cell(reads, previous, writes, *_):
+    writes[0][0] = 5
+
+
+@pytest.mark.parametrize(
+    ("mutability", "mode", "next_tick"),
+    [("PerTick", "Full", 0), ("PerTick", "Incremental", 7), ("Sparse", "Full", 7), ("Sparse", "Incremental", 7)],
+)
+def test_a_command_stays_on_a_cell_that_the_writer_leaves_alone(mutability, mode, next_tick):
+    heater = PythonPropagator("heater", heat_first_cell, writes=[("u", mode)])
+    engine = engine_of(Lattice(Line1D(2), [Field("other"), Field("u", mutability, 2)], [heater]), 2)
+    commands = [SetField("u", 0, 9), SetField("u", 1, 3, 1), SetField("u", 1, 7, 1), SetField("other", 1, 4)]
+    result = engine.step_all([commands, []])
+    assert {receipt.reason_code for receipt in result.receipts[0]} == {Reason.Applied}
+    assert engine.field("u").tolist() == [[[5, 0], [0, 7]], [[5, 0], [0, 0]]]
+    engine.step_all(None)
+    assert values(engine, "u") == [[[5, 0], [0, next_tick]]]
+
+
+@pytest.mark.parametrize("reading", ["reads", "reads_previous"])
+def test_a_full_writer_that_reads_its_field_counts_a_command_once(reading):
+    def carry(reads, previous, writes, *_):
+        writes[0][1:] += (reads + previous)[0][:-1]
+
+    engine = engine_of(replace(ROOM, propagators=[PythonPropagator("carry", carry, **{reading: [0]}, writes=[0])]))
+    engine.step_all([[SetField("heat", 0, 1), SetField("heat", 1, 2)]])
+    assert values(engine, "heat") == [[0, 1, 2]]
+
+
+def test_a_failed_tick_undoes_a_command_under_a_full_writer():
+    engine = engine_of(Lattice(Line1D(2), [Field("u", initial=3)], [PythonPropagator("p", divmod, writes=["u"])]))
+    with pytest.raises(StepError):
+        engine.step_all([[SetField("u", 1, 7)]])
+    assert values(engine, "u") == [[3, 3]]
+
+
 def fuse(reads, previous, writes, *_):
     """Fails while the field ``kept`` is negative on cell 0."""
     writes[0][:] += 1
