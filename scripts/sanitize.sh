@@ -6,7 +6,10 @@ cd "$(dirname "$0")/.."
 
 copy=$PWD/build/sanitized
 mkdir -p "$copy"
-git ls-files -z --cached --others --exclude-standard | xargs -0 cp -pu --parents -t "$copy"
+# Only the last build's output stays. The sources keep their times, so that only what changed is compiled again.
+find "$copy" -mindepth 1 -maxdepth 1 ! -name build -exec rm -r {} +
+tar --create --format=posix --exclude='*.so' --exclude=__pycache__ operant tests examples docs scripts benchmarks \
+    setup.py pyproject.toml MANIFEST.in README.md LICENSE | tar --extract --directory "$copy"
 cd "$copy"
 
 export CC=gcc OPERANT_BOUNDS_CHECKS=1 PYTHONPATH="$copy"

@@ -22,15 +22,15 @@ def test_an_unbuilt_checkout_says_so(tmp_path):
 
 
 @pytest.mark.skipif(
-    "AVX512F" not in _guard.TOOLCHAIN["instruction_sets"] or not shutil.which("valgrind") or SANITIZED,
-    reason="needs an AVX-512 build, and Valgrind to play a CPU without it, which no sanitizer allows",
+    "FMA" not in _guard.TOOLCHAIN["instruction_sets"] or not shutil.which("qemu-x86_64") or SANITIZED,
+    reason="needs an x86-64 build with FMA, and QEMU to play a CPU without it, which no sanitizer allows",
 )
 def test_a_cpu_that_lacks_the_builds_instructions():
-    command = ["valgrind", "-q", "--tool=none", sys.executable, "-c", "import operant"]
+    command = ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", "import operant"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 1
     assert "ImportError: This Operant was built for another CPU" in done.stderr
-    assert "AVX512F" in done.stderr
+    assert "FMA" in done.stderr
     assert "OPERANT_MARCH" in done.stderr
 
 
