@@ -1,35 +1,33 @@
-"""Classic control beside Gymnasium and EnvPool (`pip install -e ".[bench]"`). Run it on a quiet machine."""
+"""Classic control beside Gymnasium and EnvPool (`pip install -e ".[bench]"`). Run it on a quiet machine.
+
+CartPole's own rates are in scaling.py.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import importlib.util
-import os
-import subprocess
-import sys
-from collections.abc import Iterator
-from typing import Any
 
 import gymnasium as gym
-from report import main, probe_memory, ratio_row, row
+from report import main, max_threads, ratio_row, relative_row, row
+from timing import Runner, busy_cores, looped, one_core, rates, stepping
+from workload import Workload, cost, probe, random_actions, random_play, threads_name
 
 import operant
-from operant._guard import TOOLCHAIN
-from operant._utils.machine import usable_cpus
-from operant.cli._timing import Runner, looped, random_actions, rates, readable, stepping, vector_runner
 
 TASKS = "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"
+TUNED_SIZES = 64, 1024, 4096, 65_536, 1_000_000
+HAS_ENVPOOL = importlib.util.find_spec("envpool") is not None
 
 
-def ours(task: str, num_envs: int, threads: int | None) -> Runner:
-    return vector_runner(operant.make(task, num_envs, threads=threads))
-
-
-def cartpole(seconds: float) -> None:
-    for n, target in (4096, 20 if "AVX512F" in TOOLCHAIN["instruction_sets"] else 14), (64, 60):
-        peer = vector_runner(gym.make_vec("CartPole-v1", n, vectorization_mode="vector_entry_point"))
-        rate = rates({"ours": ours("CartPole-v1", n, 1), "peer": peer}, seconds, rounds=15)
-        ratio_row(f"CartPole, {n:,} worlds, one thread", rate["ours"], rate["peer"], "`CartPoleVectorEnv`", target)
+def batch(task: str, num_envs: int, threads: int | None, busy: bool = False) -> Workload:
+    name = f"{task.partition('-')[0]}, {num_envs:,} worlds, {threads_name(threads)}"
+    return Workload(
+        f"{name}, every core busy" if busy else name,
+        lambda: random_play(operant.make(task, num_envs, threads=threads)),
+        one_core=threads == 1,
+        busy=busy,
+    )
 
 
 def envpool_runner(task: str, num_envs: int, batch_size: int, threads: int) -> Runner:
@@ -44,27 +42,33 @@ def envpool_runner(task: str, num_envs: int, batch_size: int, threads: int) -> R
     return stepping(lambda batch: pool.send(batch, pool.recv()[-1]["env_id"]), actions, batch_size)
 
 
-def others(seconds: float) -> None:
+def best_envpool(task: str, seconds: float) -> tuple[int, int, int]:
     """EnvPool may use every core, and whichever batch size and mode suits it best."""
-    if not importlib.util.find_spec("envpool"):
-        for task in TASKS[1:]:
-            rate = rates({0: ours(task, 4096, 1)}, seconds)[0]
-            row(f"{task.partition('-')[0]}, 4,096 worlds, one thread", readable(rate), "EnvPool is not installed", "")
-        return
-    for task in TASKS[1:]:
-        setups = [
-            (num_envs, batch_size, threads)
-            for num_envs in (256, 1024, 4096)
-            for batch_size in (num_envs, num_envs // 2)
-            for threads in sorted({1, usable_cpus()})
-        ]
-        best = max(setups, key=lambda setup: rates({0: envpool_runner(task, *setup)}, seconds / 8, 3)[0])
-        rate = rates({"ours": ours(task, 4096, 1), "peer": envpool_runner(task, *best)}, seconds)
-        name = "EnvPool: {} worlds, batch {}, threads {}".format(*best)
-        ratio_row(f"{task.partition('-')[0]}, 4,096 worlds, one thread", rate["ours"], rate["peer"], name, 40)
+    setups = [
+        (num_envs, batch_size, threads)
+        for num_envs in (256, 1024, 4096)
+        for batch_size in (num_envs, num_envs // 2)
+        for threads in sorted({1, max_threads()})
+    ]
+    return max(setups, key=lambda setup: rates({0: envpool_runner(task, *setup)}, seconds, 3)[0])
 
 
-def single_runner(env: gym.Env[Any, Any]) -> Runner:
+OTHERS = {task: batch(task, 4096, 1) for task in TASKS[1:]}
+
+
+def others(seconds: float) -> None:
+    for task, ours in OTHERS.items():
+        runners, peer_name = {"ours": ours.build()}, "EnvPool"
+        if HAS_ENVPOOL:
+            best = best_envpool(task, seconds / 8)
+            runners["peer"] = envpool_runner(task, *best)
+            peer_name = "EnvPool: {} worlds, batch {}, threads {}".format(*best)
+        rate = rates(runners, seconds)
+        ratio_row(ours.name, rate["ours"], rate.get("peer"), peer_name, 40)
+
+
+def single_runner(env_id: str) -> Runner:
+    env = gym.make(env_id).unwrapped
     env.reset(seed=0)
     env.action_space.seed(0)
     actions = [env.action_space.sample() for _ in range(200)]
@@ -78,39 +82,36 @@ def single_runner(env: gym.Env[Any, Any]) -> Runner:
     return looped(play, len(actions))
 
 
+def unwrapped(task: str) -> Workload:
+    return Workload(f"{task.partition('-')[0]} from `gym.make`, unwrapped", lambda: single_runner(f"operant/{task}"))
+
+
+@one_core()
 def single(seconds: float) -> None:
     for task in TASKS:
-        rate = rates({name: single_runner(gym.make(name).unwrapped) for name in (f"operant/{task}", task)}, seconds)
-        case = f"{task.partition('-')[0]} from `gym.make`, unwrapped"
-        ratio_row(case, rate[f"operant/{task}"], rate[task], "Gymnasium", 5)
+        ours = unwrapped(task)
+        rate = rates({"ours": ours.build(), "peer": single_runner(task)}, seconds)
+        ratio_row(ours.name, rate["ours"], rate["peer"], "Gymnasium", 5)
+
+
+TWO_THREADS = batch("CartPole-v1", 65_536, 2)
 
 
 def threads(seconds: float) -> None:
-    rate = rates({count: ours("CartPole-v1", 65_536, count) for count in (1, 2)}, seconds)
-    ratio_row("CartPole, 65,536 worlds, two threads", rate[2], rate[1], "one thread", 1.5)
-
-
-@contextlib.contextmanager
-def busy_cores(count: int) -> Iterator[None]:
-    spin = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(100_000))"
-    spinners = [subprocess.Popen([sys.executable, "-c", spin]) for _ in range(count)]
-    try:
-        yield
-    finally:
-        for spinner in spinners:
-            spinner.kill()
-            spinner.wait()
+    rate = rates({1: batch("CartPole-v1", 65_536, 1).build(), 2: TWO_THREADS.build()}, seconds)
+    relative_row(TWO_THREADS.name, rate[2] / rate[1], "One thread", 1.5)
 
 
 def default_threads(seconds: float) -> None:
-    for load, spinners in ("idle", 0), ("every core busy", os.cpu_count() or 1):
-        with busy_cores(spinners):
-            for n in 64, 1024, 4096, 65_536, 1_000_000:
-                counts = dict.fromkeys((None, 1, 2, usable_cpus()))
-                rate = rates({count: ours("CartPole-v1", n, count) for count in counts}, 2 * seconds, rounds=9)
+    counts = dict.fromkeys((None, 1, 2, max_threads()))
+    for busy in False, True:
+        with busy_cores() if busy else contextlib.nullcontext():
+            for n in TUNED_SIZES:
+                ours = {count: batch("CartPole-v1", n, count, busy) for count in counts}
+                rate = rates({count: each.build() for count, each in ours.items()}, 2 * seconds, rounds=9)
                 default = rate.pop(None)
                 best = max(rate, key=rate.__getitem__)
-                ratio_row(f"`threads=None`, {n:,} worlds, {load}", default, rate[best], f"`threads={best}`", 0.9)
+                relative_row(ours[None].name, default / rate[best], f"`threads={best}`, the best fixed count", 0.9)
 
 
 MEMORY_PROBE = """
@@ -124,20 +125,22 @@ for _ in range(30):
     result = envs.step(actions)
 print((peak() - bytes_before) / 1e6, sys.getallocatedblocks() - blocks_before)
 """
+MEMORY = cost("A million CartPoles, peak memory", lambda: probe(MEMORY_PROBE)[0], "bytes")
 
 
 def memory(seconds: float) -> None:
-    each, objects = probe_memory(MEMORY_PROBE)
-    row("A million CartPoles, peak memory", f"{each:.0f} bytes each", "", "", "256", each <= 256)
-    row(
-        "A million CartPoles, Python objects",
-        f"{objects:,.0f} in all",
-        "",
-        "",
-        "none per world",
-        objects < 1e4,
-    )
+    each, objects = probe(MEMORY_PROBE)
+    row(MEMORY.name, f"{each:.0f} bytes each", target="at most 256", met=each <= 256)
+    row("A million CartPoles, Python objects", f"{objects:,.0f} in all", target="under 10,000", met=objects < 10_000)
 
+
+WORKLOADS = [
+    *OTHERS.values(),
+    *map(unwrapped, TASKS),
+    TWO_THREADS,
+    *(batch("CartPole-v1", n, None, busy) for busy in (False, True) for n in TUNED_SIZES),
+    MEMORY,
+]
 
 if __name__ == "__main__":
-    main(__doc__, cartpole, others, single, threads, default_threads, memory)
+    main(__doc__, others, single, threads, default_threads, memory)

@@ -10,12 +10,11 @@ import time
 from pathlib import Path
 
 from report import main, row
+from workload import random_actions
 
 import operant
-from operant.cli._options import make_any
-from operant.cli._timing import random_actions
 
-MOST_GROWTH = 4  # MiB, which allows for the allocator's own slack
+MAX_GROWTH = 4  # MiB, which allows for the allocator's own slack
 
 
 def usage() -> tuple[float, int, int]:
@@ -27,8 +26,8 @@ def usage() -> tuple[float, int, int]:
 
 def growth_row(case: str, before: tuple[float, int, int]) -> None:
     memory, threads, files = (after - first for first, after in zip(before, usage(), strict=True))
-    flat = memory <= MOST_GROWTH and threads <= 0 and files <= 0
-    row(case, f"{memory:+.1f} MiB, {threads:+} threads, {files:+} files", "", "", "flat", flat)
+    flat = memory <= MAX_GROWTH and threads <= 0 and files <= 0
+    row(case, f"{memory:+.1f} MiB, {threads:+} threads, {files:+} files", target=f"flat, to {MAX_GROWTH} MiB", met=flat)
 
 
 def steps(seconds: float) -> None:
@@ -43,7 +42,14 @@ def steps(seconds: float) -> None:
     growth_row("Ten billion CartPole steps", before)
     count, _, mean_length = envs.episode_stats()
     lost = calls * envs.num_envs - round(count * mean_length) - int(envs.engine.kernel.ticks().sum())
-    row(f"Steps missing from their {count:,} episodes", f"{lost:,}", "", "", "0", lost == 0)
+    row(f"Steps missing from their {count:,} episodes", f"{lost:,}", target="0", met=lost == 0)
+
+
+def make_any(name: str, num_envs: int = 1, threads: int | None = None) -> operant.VectorEnv:
+    try:
+        return operant.make(name, num_envs, threads=threads)
+    except ValueError:  # it has no form for one agent
+        return operant.make_multi(name, num_envs, threads=threads)
 
 
 def cycles(seconds: float) -> None:
@@ -73,7 +79,8 @@ def interrupts(seconds: float) -> None:
                 envs.step(actions)
         except KeyboardInterrupt:
             waits.append(time.perf_counter() - began - delay)
-    row("Longest wait after Ctrl-C, ten million CartPoles", f"{max(waits):.2f} s", "", "", "1 s", max(waits) < 1)
+    longest = max(waits)
+    row("Longest wait after Ctrl-C, ten million CartPoles", f"{longest:.2f} s", target="under 1 s", met=longest < 1)
 
 
 if __name__ == "__main__":

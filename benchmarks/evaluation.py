@@ -10,11 +10,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from report import main, probe_memory, ratio_row, row
+from report import main, ratio_row, row
+from timing import Runner, rates, repeated
+from workload import Workload, cost, probe
 
 import operant
 from operant import RunOptions
-from operant.cli._timing import Runner, rates
 
 
 def balance(observations: Any) -> Any:
@@ -24,18 +25,6 @@ def balance(observations: Any) -> Any:
 def topple(observations: Any) -> Any:
     """Lasts about 40 steps, so that resets matter."""
     return (observations[:, 2] > 0).astype(np.int64)
-
-
-def repeated(play: Callable[[], int]) -> Runner:
-    """A runner from a function that returns the steps it took."""
-
-    def run(seconds: float) -> tuple[int, float]:
-        steps, began = 0, time.perf_counter()
-        while not steps or time.perf_counter() - began < seconds:
-            steps += play()
-        return steps, time.perf_counter() - began
-
-    return run
 
 
 def plain_loop(policy: Callable[[Any], Any]) -> Runner:
@@ -52,26 +41,41 @@ def plain_loop(policy: Callable[[Any], Any]) -> Runner:
     return repeated(episode)
 
 
-def whole_runs(model: Any, env: Any, options: RunOptions, **arguments: Any) -> Runner:
+def whole_runs(name: str, model: Any, env: Any, options: RunOptions, **arguments: Any) -> Workload:
     """Building the worlds and the result is timed too."""
-    return repeated(lambda: operant.run(model, env, options, progress=False, **arguments).total_steps)
+
+    def play() -> int:
+        return operant.run(model, env, options, progress=False, **arguments).total_steps
+
+    return Workload(name, lambda: repeated(play), one_core=False)
+
+
+MANY = RunOptions(episodes=10_000)
+NATIVE = whole_runs("10,000 CartPole episodes", balance, "CartPole-v1", MANY)
 
 
 def native(seconds: float) -> None:
-    options = RunOptions(episodes=10_000)
-    rate = rates({"ours": whole_runs(balance, "CartPole-v1", options), "loop": plain_loop(balance)}, seconds)
-    result = operant.run(balance, "CartPole-v1", options)
-    case = (
-        f"10,000 CartPole episodes, mean length {result.mean_reward:.0f}, in {result.total_steps / rate['ours']:.2f} s"
+    rate = rates({"ours": NATIVE.build(), "loop": plain_loop(balance)}, seconds)
+    result = operant.run(balance, "CartPole-v1", MANY)
+    case = f"{NATIVE.name}, mean length {result.mean_reward:.0f}, in {result.total_steps / rate['ours']:.2f} s"
+    ratio_row(f"{case}, default threads", rate["ours"], rate["loop"], "plain loop", 100)
+
+
+EMULATED = {
+    policy: whole_runs(
+        f"Gymnasium's CartPole, {episodes:,} {kind} episodes",
+        policy,
+        lambda: gym.make("CartPole-v1"),
+        RunOptions(episodes=episodes),
     )
-    ratio_row(case, rate["ours"], rate["loop"], "plain loop", 100)
+    for policy, episodes, kind in ((balance, 100, "long"), (topple, 1000, "short"))
+}
 
 
 def emulated(seconds: float) -> None:
-    for policy, episodes, kind in (balance, 100, "long"), (topple, 1000, "short"):
-        ours = whole_runs(policy, lambda: gym.make("CartPole-v1"), RunOptions(episodes=episodes))
-        rate = rates({"ours": ours, "loop": plain_loop(policy)}, seconds)
-        ratio_row(f"Gymnasium's CartPole, {episodes:,} {kind} episodes", rate["ours"], rate["loop"], "plain loop", 1)
+    for policy, ours in EMULATED.items():
+        rate = rates({"ours": ours.build(), "loop": plain_loop(policy)}, seconds)
+        ratio_row(ours.name, rate["ours"], rate["loop"], "plain loop", 1)
 
 
 class Slow(operant.Model):
@@ -89,32 +93,39 @@ def waiting(seconds: float) -> Callable[[], object]:
     return lambda: time.sleep(seconds)
 
 
-def computing(seconds: float) -> Callable[[], object]:
-    """One NumPy call that keeps one core busy for about this long."""
+def sines(repeats: int) -> Callable[[], object]:
+    """One NumPy call that keeps one core busy."""
     values = np.linspace(1, 2, 4096)
+    out = np.lib.stride_tricks.as_strided(np.empty(4096), (repeats, 4096), (0, 8))
+    return lambda: np.sin(values, out=out)
 
-    def work(repeats: int) -> Callable[[], object]:
-        out = np.lib.stride_tricks.as_strided(np.empty(4096), (repeats, 4096), (0, 8))
-        return lambda: np.sin(values, out=out)
 
-    each = timeit.timeit(work(100), number=5) / 500
-    return work(max(1, round(seconds / each)))
+def computing(seconds: float) -> Callable[[], object]:
+    each = timeit.timeit(sines(100), number=5) / 500
+    return sines(max(1, round(seconds / each)))
+
+
+def play_chunks(work: Callable[[], object], ahead: bool) -> operant.RunResult:
+    worlds, horizon = 16_384, 20
+    options = RunOptions(episodes=worlds, execution_horizon=horizon, prefetch_lead=horizon - 1 if ahead else 0)
+    return operant.run(Slow(work), "Acrobot-v1", options, num_envs=worlds, threads=1, progress=False)
+
+
+def fixed_work(kind: str, work: Callable[[], object], ahead: bool) -> Workload:
+    """Two checkouts must be given the same work, so here it is not matched to the chunk."""
+    name = f"{'Prefetch' if ahead else 'No prefetch'}, a model that {kind}"
+    return Workload(name, lambda: repeated(lambda: play_chunks(work, ahead).total_steps), one_core=False)
 
 
 def prefetch(seconds: float) -> None:
     """Each round matches the prediction to the chunk afresh, since a machine's speed drifts."""
-    worlds, horizon = 16_384, 20
-
-    def play(work: Callable[[], object], lead: int) -> operant.RunResult:
-        options = RunOptions(episodes=worlds, execution_horizon=horizon, prefetch_lead=lead)
-        return operant.run(Slow(work), "Acrobot-v1", options, num_envs=worlds, threads=1, progress=False)
 
     def one_round(make_work: Callable[[float], Callable[[], object]]) -> list[float]:
-        bare = play(lambda: None, 0)
+        bare = play_chunks(lambda: None, ahead=False)
         calls = bare.telemetry["predict"]
         chunk = bare.duration_s / calls.count - calls.mean_ms / 1e3
         work = make_work(max(0, chunk - calls.mean_ms / 1e3))
-        return [chunk, *(bare.total_steps / play(work, lead).duration_s for lead in (horizon - 1, 0))]
+        return [chunk, *(bare.total_steps / play_chunks(work, ahead).duration_s for ahead in (True, False))]
 
     for kind, make_work in ("waits, as for an accelerator", waiting), ("computes", computing):
         rounds = sorted((one_round(make_work) for _ in range(3 + int(6 * seconds))), key=lambda one: one[1] / one[2])
@@ -129,16 +140,32 @@ def peak_after(episodes, steps):
     options = operant.RunOptions(episodes=episodes, max_episode_steps=steps)
     operant.run(lambda rows: rows[:, 2] + rows[:, 3] > 0, "CartPole-v1", options, progress=False)
     return peak()
-print(peak_after(4096, 5), peak_after(1_000_000, 5), peak_after(1_000_000, 500))
+print(peak_after(4096, 5), peak_after(1_000_000, {steps}))
 """
 
 
+def bytes_per_episode(steps: int) -> float:
+    base, peak = probe(PEAK.format(steps=steps))
+    return (peak - base) / 1e6
+
+
+MEMORY = cost("A million episodes of up to 500 steps, peak memory", lambda: bytes_per_episode(500), "bytes")
+
+
 def memory(seconds: float) -> None:
-    base, short, long = probe_memory(PEAK)
-    each = [f"{(peak - base) / 1e6:.0f} bytes each" for peak in (long, short)]
-    ratio = (long - base) / (short - base)
-    case = "A million episodes of up to 500 steps, peak memory"
-    row(case, each[0], f"{each[1]} (5 steps)", f"{ratio:.2f}×", "at most 1.1×", ratio <= 1.1)
+    short, long = bytes_per_episode(5), bytes_per_episode(500)
+    beside = f"{short:.0f} bytes each (5 steps)"
+    row(MEMORY.name, f"{long:.0f} bytes each", beside, f"{long / short:.2f}×", "at most 1.1×", long <= 1.1 * short)
+
+
+WORKLOADS = [
+    NATIVE,
+    *EMULATED.values(),
+    fixed_work("waits", waiting(0.003), ahead=True),
+    fixed_work("computes", sines(100), ahead=True),
+    fixed_work("waits", waiting(0.003), ahead=False),
+    MEMORY,
+]
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""What it costs to write a kernel outside the tree: lines, speed and time to compile."""
+"""What it costs to write a kernel outside the tree: lines, speed, and time to import and to compile."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import statistics
@@ -9,55 +10,97 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from report import main, ratio_row, row
+from classic import batch
+from report import main, relative_row, row
+from timing import Runner, one_core, rates
+from workload import Workload, cost, probe
 
 import operant
-from operant.cli._timing import rates, vector_runner
 
 CARTPOLE = Path(operant.__file__).parent / "classic/cartpole.pyx"
 TIMED_LOAD = "import operant, time; t = time.perf_counter(); operant.load('maze.pyx'); print(time.perf_counter() - t)"
+TIMED_IMPORT = "import time; t = time.perf_counter(); import operant; print(time.perf_counter() - t)"
 
 
 def lines(seconds: float) -> None:
     code = re.sub(r'(?s)""".*?"""', "", CARTPOLE.read_text())
     count = sum(1 for line in code.splitlines() if line.partition("#")[0].strip())
-    row("CartPole's file, without its docstring", f"{count} lines of code", "", "", "70", count <= 70)
+    row("CartPole's file, without its docstring", f"{count} lines of code", target="at most 70", met=count <= 70)
 
 
-def outside(seconds: float) -> None:
+def loaded_copy() -> Runner:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "cartpole.pyx")
         copy.write_text(CARTPOLE.read_text().replace('register("CartPole-v1"', 'register("Copy-v1"'))
         operant.load(copy)
-    runners = {name: vector_runner(operant.make(name, 4096, threads=1)) for name in ("Copy-v1", "CartPole-v1")}
-    rate = rates(runners, seconds, rounds=25)
-    ratio_row("A loaded copy of CartPole, 4,096 worlds", rate["Copy-v1"], rate["CartPole-v1"], "built in", 0.95)
+    return batch("Copy-v1", 4096, 1).build()
 
 
-def _compile_times() -> tuple[float, float, float]:
+COPY = Workload("A loaded copy of CartPole, 4,096 worlds", loaded_copy)
+
+
+@one_core()
+def outside(seconds: float) -> None:
+    rate = rates({"copy": COPY.build(), "built in": batch("CartPole-v1", 4096, 1).build()}, seconds, rounds=25)
+    relative_row(COPY.name, rate["copy"] / rate["built in"], "The built-in one", 0.95)
+
+
+@contextlib.contextmanager
+def scratch_python(empty_cache: bool) -> Iterator[Callable[..., str]]:
+    """A function that runs Python in a new folder, which holds an empty module and the template."""
     with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"CCACHE_DISABLE": "1"}
+        if empty_cache:
+            environment["OPERANT_CACHE_DIR"] = f"{folder}/cache"
 
         def python(*arguments: str) -> str:
-            environment = os.environ | {"OPERANT_CACHE_DIR": f"{folder}/cache"}
             command = [sys.executable, *arguments]
             return subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True).stdout.decode()
 
         Path(folder, "empty.pyx").write_text("cdef float[::1] view\n")
+        python("-m", "operant", "new", "maze")
+        yield python
+
+
+def cythonize_time() -> float:
+    with scratch_python(empty_cache=True) as python:
         began = time.perf_counter()
         python("-m", "Cython.Build.Cythonize", "-3", "--inplace", "empty.pyx")
-        empty = time.perf_counter() - began
-        python("-m", "operant", "new", "maze")
-        return empty, float(python("-c", TIMED_LOAD)), float(python("-c", TIMED_LOAD))
+        return time.perf_counter() - began
+
+
+def first_load_time() -> float:
+    with scratch_python(empty_cache=True) as python:
+        return float(python("-c", TIMED_LOAD))
+
+
+def cached_load_time() -> float:
+    with scratch_python(empty_cache=False) as python:
+        python("-c", TIMED_LOAD)
+        return float(python("-c", TIMED_LOAD))
+
+
+FIRST_LOAD = cost("A first `load` of the template", first_load_time, "seconds")
+CACHED_LOAD = cost("A cached `load`", cached_load_time, "seconds")
+IMPORT = cost("`import operant`", lambda: probe(TIMED_IMPORT)[0], "seconds")
 
 
 def loading(seconds: float) -> None:
-    empty, first, cached = map(statistics.median, zip(*(_compile_times() for _ in range(3)), strict=True))
+    rounds = [(cythonize_time(), first_load_time(), cached_load_time()) for _ in range(3)]
+    empty, first, cached = map(statistics.median, zip(*rounds, strict=True))
     peer = f"{empty:.2f} s (`cythonize` of an empty memoryview module)"
-    for case, taken, most in ("A first `load` of the template", first, 2), ("A cached `load`", cached, 0.1):
+    for case, taken, most in (FIRST_LOAD.name, first, 2), (CACHED_LOAD.name, cached, 0.1):
         row(case, f"{taken:.3g} s", peer, f"{taken / empty:.2g}× the time", f"at most {most}×", taken <= most * empty)
 
 
+def importing(seconds: float) -> None:
+    row(IMPORT.name, f"{statistics.median(probe(TIMED_IMPORT)[0] for _ in range(7)):.2f} s")
+
+
+WORKLOADS = [COPY, FIRST_LOAD, CACHED_LOAD, IMPORT]
+
 if __name__ == "__main__":
-    main(__doc__, lines, outside, loading)
+    main(__doc__, lines, outside, loading, importing)

@@ -1,30 +1,33 @@
 """Lattice worlds beside murk 0.2.0, in cell updates a second. Run it on a quiet machine.
 
-murk needs Python 3.12. If it is installed in another Python than this, name that one in MURK_PYTHON.
+murk needs Python 3.12. If it is installed in another Python than this, name that one in MURK_PYTHON. The two libraries
+take turns on the same single core. Both compute in float32, and write the whole field and its mask to given buffers.
 """
 
 from __future__ import annotations
 
 import contextlib
-import json
+import functools
 import os
-import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from report import main, ratio_row, row
+from report import main, ratio_row, readable, relative_row, row, unmeasured_row, vector_instructions
+from timing import Runner, has_module, looped, one_core, rates, remote, stepping
+from workload import Workload, cost, probe, random_play, threads_name
 
 import operant
 from operant import BatchedEngine
-from operant.cli._timing import Runner, looped, rates, readable, stepping
 from operant.lattice import Field, Hex2D, Lattice, ScalarDiffusion, SetField, SetFields, Space, Square4
 
-PEER_PYTHON = os.environ.get("MURK_PYTHON", sys.executable)
-TASKS = "HeatSeeker-v0", "CrystalNav-v0", "LayeredHex-v0", "HexPursuit-v0"
+PEER_PYTHON = os.environ.get("MURK_PYTHON") or sys.executable
+SMALL, LARGE, HEXAGONS = (Square4(16, 16), 1024), (Square4(64, 64), 64), (Hex2D(16, 16), 1024)
+TEN_TIMES = {"cells": (Square4(40, 64), 1024), "worlds": (Square4(16, 16), 10_240)}  # those of SMALL
+IN_PROPORTION = 11  # the most that ten times the size may cost
 
 
 def room(space: Space) -> Lattice:
@@ -37,85 +40,88 @@ def batch(lattice: Lattice, worlds: int, threads: int = 1) -> tuple[BatchedEngin
     return engine, np.empty(shape, np.float32), np.empty(shape, np.uint8)
 
 
-def ours(space: Space, worlds: int, commands: Any = None, threads: int = 1) -> Runner:
-    engine, output, mask = batch(room(space), worlds, threads)
-    return stepping(lambda given: engine.step_and_observe(given, output, mask), [commands], output.size)
+def size_name(space: Space, worlds: int) -> str:
+    return f"`{type(space).__name__}`, {space.sizes[0]}×{space.sizes[1]} × {worlds:,} worlds"
 
 
-@contextlib.contextmanager
-def murk(space: Space, worlds: int, with_commands: bool) -> Iterator[Runner | None]:
-    if subprocess.run([PEER_PYTHON, "-c", "import murk"], capture_output=True).returncode:
-        yield None
-        return
-    command = [PEER_PYTHON, "-I", str(Path(__file__).with_name("lattice_peer.py"))]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
+def diffusing(space: Space, worlds: int, commands: Any = None, form: str = "", threads: int = 1) -> Workload:
+    def build() -> Runner:
+        engine, output, mask = batch(room(space), worlds, threads)
+        return stepping(lambda given: engine.step_and_observe(given, output, mask), [commands], output.size)
 
-        def run(seconds: float) -> tuple[int, float]:
-            case = [type(space).__name__, space.sizes[0], worlds, with_commands, seconds]
-            print(json.dumps(case), file=peer.stdin, flush=True)
-            calls, elapsed = json.loads(peer.stdout.readline())
-            return calls * worlds * space.cell_count, elapsed
-
-        yield run
+    return Workload(f"{size_name(space, worlds)}{form}, {threads_name(threads)}", build, one_core=threads == 1)
 
 
-def beside_murk(space: Space, worlds: int, target: float, seconds: float, forms: dict[str, Any] | None = None) -> None:
-    """A row for each form of commands."""
-    runners = {form: ours(space, worlds, commands) for form, commands in (forms or {"": [[]] * worlds}).items()}
-    with murk(space, worlds, forms is not None) as peer:
-        rate = rates(runners | ({"peer": peer} if peer else {}), seconds, rounds=9)
-    for form in runners:
-        case = f"`{type(space).__name__}`, {space.sizes[0]}×{space.sizes[1]} × {worlds:,} worlds{form}, one thread"
-        if peer:
-            ratio_row(case, rate[form], rate["peer"], "murk", target)
-        else:
-            row(case, readable(rate[form]), "murk is not installed", "", f"{target:g}×")
+@one_core()
+def beside_murk(
+    workloads: Sequence[Workload], space: Space, worlds: int, with_commands: bool, target: float, seconds: float
+) -> None:
+    runners = {ours.name: ours.build() for ours in workloads}
+    with contextlib.ExitStack() as peer:
+        if has_module(PEER_PYTHON, "murk"):
+            case = type(space).__name__, space.sizes[0], worlds, with_commands
+            runners["murk"] = peer.enter_context(remote(PEER_PYTHON, "lattice_peer.py", *case))
+        rate = rates(runners, seconds, rounds=9)
+    for ours in workloads:
+        ratio_row(f"{ours.name}, {vector_instructions()}", rate[ours.name], rate.get("murk"), "murk", target)
+
+
+def idle(space: Space, worlds: int) -> Workload:
+    """With an empty list of commands for each world, which murk needs."""
+    return diffusing(space, worlds, [[]] * worlds)
 
 
 def diffusion(seconds: float) -> None:
-    for space, worlds, target in (Square4(16, 16), 1024, 50), (Square4(64, 64), 64, 50), (Hex2D(16, 16), 1024, 100):
-        beside_murk(space, worlds, target, seconds)
+    for size, target in (SMALL, 50), (LARGE, 50), (HEXAGONS, 100):
+        beside_murk([idle(*size)], *size, False, target, seconds)
+
+
+CELLS = [(i % 16, 3) for i in range(1024)]
+COMMANDED = [
+    diffusing(*SMALL, [[SetField("heat", cell, 5.0)] for cell in CELLS], ", a `SetField` each"),
+    diffusing(*SMALL, SetFields("heat", CELLS, 5.0), ", one `SetFields`"),
+]
 
 
 def commands(seconds: float) -> None:
-    coords = [(i % 16, 3) for i in range(1024)]
-    forms = {
-        ", a `SetField` each": [[SetField("heat", coord, 5.0)] for coord in coords],
-        ", one `SetFields`": SetFields("heat", coords, 5.0),
-    }
-    beside_murk(Square4(16, 16), 1024, 40, seconds, forms)
+    beside_murk(COMMANDED, *SMALL, True, 40, seconds)
 
 
-def subnormals(seconds: float) -> None:
+def decaying(start: float) -> Runner:
     """In 200 ticks a field falls by nine powers of ten: from 1, or through all the subnormal numbers."""
+    stages = [ScalarDiffusion("heat", "heat", 0.1, decay=0.1)]
+    lattice = replace(room(Square4(16, 16)), fields=[Field("heat", initial=start)], propagators=stages)
+    engine, output, mask = batch(lattice, 1024)
 
-    def decaying(start: float) -> Runner:
-        stages = [ScalarDiffusion("heat", "heat", 0.1, decay=0.1)]
-        lattice = replace(room(Square4(16, 16)), fields=[Field("heat", initial=start)], propagators=stages)
-        engine, output, mask = batch(lattice, 1024)
+    def play() -> None:
+        engine.reset_all(0)
+        for _ in range(200):
+            engine.step_and_observe(None, output, mask)
 
-        def play() -> None:
-            engine.reset_all(0)
-            for _ in range(200):
-                engine.step_and_observe(None, output, mask)
+    return looped(play, 200 * output.size)
 
-        return looped(play, 200 * output.size)
 
-    rate = rates({start: decaying(start) for start in (1e-36, 1.0)}, seconds, rounds=9)
-    ratio_row("A field decaying towards zero", rate[1e-36], rate[1.0], "ordinary values", 0.95)
+SUBNORMAL = Workload("A field decaying towards zero", lambda: decaying(1e-36))
+
+
+@one_core()
+def subnormals(seconds: float) -> None:
+    rate = rates({"subnormal": SUBNORMAL.build(), "ordinary": decaying(1.0)}, seconds, rounds=9)
+    relative_row(SUBNORMAL.name, rate["subnormal"] / rate["ordinary"], "Ordinary values", 0.95)
 
 
 def threads(seconds: float) -> None:
-    for space, worlds in (Square4(16, 16), 1024), (Square4(64, 64), 64):
-        rate = rates({count: ours(space, worlds, threads=count) for count in (1, 2)}, seconds, rounds=9)
-        case = f"`Square4`, {space.rows}×{space.cols} × {worlds:,} worlds, two threads"
-        ratio_row(case, rate[2], rate[1], "one thread", 1.5)
+    for size in SMALL, LARGE:
+        one, two = diffusing(*size), diffusing(*size, threads=2)
+        rate = rates({1: one.build(), 2: two.build()}, seconds, rounds=9)
+        relative_row(two.name, rate[2] / rate[1], "One thread", 1.5)
 
 
 MEMORY_PROBE = """
-import os, sys, numpy as np
+import os, numpy as np
+sys.path.insert(0, {folder!r})
 from lattice import Square4, batch, room
-rows, cols, worlds = map(int, sys.argv[1:])
+rows, cols, worlds = {size}
 resident = lambda: int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 output, mask = np.ones(rows * cols * worlds, np.float32), np.ones(rows * cols * worlds, np.uint8)
 batch(room(Square4(20, 20)), 2)[0].step_all(None)  # so that the code is loaded
@@ -125,42 +131,69 @@ for _ in range(10):
     result = engine.step_and_observe(None, output, mask)
 print(resident() - before)
 """
+HAS_PROC = sys.platform == "linux"
 
 
-def resident_share(space: Square4, worlds: int) -> float:
-    """The resident memory of an engine over the bytes of its fields, in a fresh process. It needs Linux."""
-    command = [sys.executable, "-c", MEMORY_PROBE, *map(str, (*space.sizes, worlds))]
-    return int(subprocess.check_output(command, cwd=Path(__file__).parent)) / (4 * space.cell_count * worlds)
+def resident(space: Square4, worlds: int) -> float:
+    """The resident bytes of an engine, in a fresh process."""
+    return probe(MEMORY_PROBE.format(folder=str(Path(__file__).parent), size=(*space.sizes, worlds)))[0]
+
+
+def memory_of(space: Square4, worlds: int) -> Workload:
+    return cost(f"{size_name(space, worlds)}, memory", lambda: resident(space, worlds), "bytes")
 
 
 def memory(seconds: float) -> None:
-    for space, worlds in [(Square4(16, 16), 1024), (Square4(64, 64), 64)] if sys.platform == "linux" else []:
-        share = resident_share(space, worlds)
-        case = f"Memory, {space.rows}×{space.cols} × {worlds:,} worlds"
-        each = f"{share * space.cell_count / 256:.1f} KiB a world"
-        row(case, each, f"{space.cell_count / 256:g} KiB (its fields)", f"{share:.2f}×", "at most 2.5×", share <= 2.5)
+    for space, worlds in SMALL, LARGE:
+        case, target = memory_of(space, worlds).name, "at most 2.5×"
+        if not HAS_PROC:
+            unmeasured_row(case, "It needs Linux", target)
+            continue
+        each, fields = resident(space, worlds) / worlds / 1024, 4 * space.cell_count / 1024
+        beside = f"{fields:g} KiB (its fields)"
+        row(case, f"{each:.1f} KiB a world", beside, f"{each / fields:.2f}×", target, each <= 2.5 * fields)
 
 
+@one_core()
 def scaling(seconds: float) -> None:
-    """Time and memory over those of the first case. In proportion, each is 10×."""
-    cases = {"": (Square4(16, 16), 1024), "cells": (Square4(40, 64), 1024), "worlds": (Square4(16, 16), 10_240)}
-    rate = rates({name: ours(*case) for name, case in cases.items()}, seconds)
-    shares = {name: resident_share(*case) for name, case in cases.items()} if sys.platform == "linux" else {}
-    for name in "cells", "worlds":
-        result = f"{10 * rate[''] / rate[name]:.1f}× the time"
-        result += f", {10 * shares[name] / shares['']:.1f}× the memory" if shares else ""
-        row(f"Ten times the {name}", readable(rate[name]), f"{readable(rate[''])} (16×16 × 1,024)", result, "about 10×")
+    rate = rates({name: diffusing(*size).build() for name, size in {"base": SMALL, **TEN_TIMES}.items()}, seconds)
+    base, target = size_name(*SMALL), f"at most {IN_PROPORTION}×"
+    for name, size in TEN_TIMES.items():
+        growth = 10 * rate["base"] / rate[name]
+        row(f"Ten times the {name}, time", "", base, f"{growth:.1f}×", target, growth <= IN_PROPORTION)
+        if HAS_PROC:
+            growth = resident(*size) / resident(*SMALL)
+            row(f"Ten times the {name}, memory", "", base, f"{growth:.1f}×", target, growth <= IN_PROPORTION)
+        else:
+            unmeasured_row(f"Ten times the {name}, memory", "It needs Linux", target)
 
 
+def playing(task: str) -> Runner:
+    return random_play(operant.make_multi(task, 1024, threads=1))
+
+
+TASKS = [
+    Workload(f"`{task}`, 1,024 worlds, one thread", functools.partial(playing, task))
+    for task in ("HeatSeeker-v0", "CrystalNav-v0", "LayeredHex-v0", "HexPursuit-v0")
+]
+
+
+@one_core()
 def tasks(seconds: float) -> None:
     """Steps of a world a second, under random actions, with observations and same-step resets."""
-    for task in TASKS:
-        envs = operant.make_multi(task, 1024, seed=0, threads=1)
-        envs.reset()
-        envs.action_space.seed(0)
-        runner = stepping(envs.step, [envs.action_space.sample() for _ in range(16)], 1024)
-        row(f"`{task}`, 1,024 worlds, one thread", f"{readable(rates({0: runner}, seconds)[0])} steps", "", "")
+    for ours in TASKS:
+        row(ours.name, f"{readable(rates({0: ours.build()}, seconds)[0])} steps")
 
+
+WORKLOADS = [
+    *(idle(*size) for size in (SMALL, LARGE, HEXAGONS)),
+    *COMMANDED,
+    SUBNORMAL,
+    *(diffusing(*size, threads=2) for size in (SMALL, LARGE)),
+    *(diffusing(*size) for size in TEN_TIMES.values()),
+    *TASKS,
+    *(memory_of(*size) for size in (SMALL, LARGE, *TEN_TIMES.values()) if HAS_PROC),
+]
 
 if __name__ == "__main__":
     main(__doc__, diffusion, commands, subnormals, threads, memory, scaling, tasks)

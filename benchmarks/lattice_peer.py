@@ -1,19 +1,15 @@
-"""Times murk for lattice.py, in the Python that has it. It answers each line of JSON with one."""
+"""murk's half of lattice.py, which runs it on one core in an interpreter that has that package."""
 
 from __future__ import annotations
 
-import functools
-import json
 import sys
-import time
-from collections.abc import Callable
 
 import murk
 import numpy as np
+from timing import Runner, looped, serve
 
 
-@functools.lru_cache(maxsize=1)
-def stepper(space: str, side: int, worlds: int, with_commands: bool) -> Callable[[], object]:
+def diffusion(space: str, side: int, worlds: int, with_commands: bool) -> Runner:
     configs = [murk.Config() for _ in range(worlds)]
     for seed, config in enumerate(configs):
         if space == "Hex2D":
@@ -29,14 +25,9 @@ def stepper(space: str, side: int, worlds: int, with_commands: bool) -> Callable
     commands = [[murk.Command.set_field(0, [i % side, 3], 5.0)] if with_commands else [] for i in range(worlds)]
     for _ in range(10 * side):  # until the heat has spread, so that no subnormal number slows it
         batch.step_and_observe(commands, output, mask)
-    return lambda: batch.step_and_observe(commands, output, mask)
+    return looped(lambda: batch.step_and_observe(commands, output, mask), output.size)
 
 
-for line in sys.stdin:
-    *case, seconds = json.loads(line)
-    step, calls = stepper(*case), 0
-    began = time.perf_counter()
-    while not calls or time.perf_counter() - began < seconds:
-        step()
-        calls += 1
-    print(json.dumps([calls, time.perf_counter() - began]), flush=True)
+if __name__ == "__main__":
+    space, side, worlds, with_commands = sys.argv[1:]
+    serve(diffusion(space, int(side), int(worlds), with_commands == "True"))

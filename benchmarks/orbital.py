@@ -1,7 +1,9 @@
 """The orbital games, two guards against one bandit, beside orbitalgym 0.1.0. Run it on a quiet machine.
 
-orbitalgym needs Python 3.12. If it is not installed here, set ORBITALGYM_PYTHON to an interpreter that has it;
-without it, only Operant is timed. It is compiled and warmed first, and gets the faster of its two precisions.
+orbitalgym needs Python 3.12. If it is not installed here, set ORBITALGYM_PYTHON to an interpreter that has it.
+It is compiled and warmed first. The two libraries take turns on the same single core, and return the same outputs.
+Operant always computes in float64. orbitalgym gets the faster of its two precisions, unless the outputs are float64
+for a whole batch.
 """
 
 from __future__ import annotations
@@ -9,90 +11,113 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import subprocess
 import sys
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from report import main, probe_memory, ratio_row, row
+from report import main, ratio_row, readable, relative_row, row, vector_instructions
+from timing import Runner, has_module, looped, one_core, rates, remote, stepping, warmed
+from workload import Workload, cost, probe
 
 import operant
-from operant.cli._timing import Runner, looped, rates, readable, stepping
 from operant.orbital import Actions, BySide, GymnasiumAdapter, OrbitalGymEnv, make_game, policies
 from operant.orbital.rollout import rollout
 
 PEER_PYTHON = os.environ.get("ORBITALGYM_PYTHON") or sys.executable
 GAMES = {"pursuit_evasion": "Pursuit-evasion", "lady_bandit_guard": "Lady-bandit-guard"}
 WORLDS = 4096
+EITHER, FLOAT64 = ("float64", "float32"), ("float64",)
 
 
-@functools.cache
-def has_peer() -> bool:
-    probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('orbitalgym'))"
-    return subprocess.run([PEER_PYTHON, "-c", probe]).returncode == 0
+def for_each_game(name: str, runner_of: Any, one_core: bool = True) -> dict[str, Workload]:
+    return {
+        game: Workload(f"{title}, {name}", functools.partial(runner_of, game), one_core)
+        for game, title in GAMES.items()
+    }
 
 
-@contextlib.contextmanager
-def peer(*case: str) -> Iterator[Runner]:
-    command = [PEER_PYTHON, str(Path(__file__).with_name("orbital_peer.py")), *case]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
-        if "ready\n" not in child.stdout:
-            raise RuntimeError(f"orbitalgym could not set up {case}")
-
-        def run(seconds: float) -> tuple[int, float]:
-            print(seconds, file=child.stdin, flush=True)
-            steps, elapsed = child.stdout.readline().split()
-            return int(steps), float(elapsed)
-
-        yield run
-
-
+@one_core()
 def compare(
-    ours: dict[str, Runner], case: tuple[str, str], name: str, target: float, seconds: float, only64: bool = False
+    workloads: dict[str, Workload],
+    case: str,
+    form: str,
+    precisions: Sequence[str],
+    target: float | None,
+    seconds: float,
 ) -> None:
-    precisions = ["float64", "float32"][: 1 if only64 else 2] if has_peer() else []
-    with contextlib.ExitStack() as peers:
-        rate = rates(ours | {each: peers.enter_context(peer(*case, each)) for each in precisions}, seconds)
-    for label in ours:
-        if best := max(precisions, key=rate.__getitem__, default=None):
-            ratio_row(label, rate[label], rate[best], f"orbitalgym's {name}, {best}", target)
-        else:
-            row(label, readable(rate[label]), "orbitalgym is not installed", "")
+    """A row for each game, beside the function ``case`` of orbital_peer.py."""
+    for game, ours in workloads.items():
+        label = f"{ours.name}, one core, {vector_instructions()}"
+        runners = {"ours": ours.build()}
+        if not has_module(PEER_PYTHON, "orbitalgym"):
+            ratio_row(label, rates(runners, seconds)["ours"], None, "orbitalgym", target)
+            continue
+        with contextlib.ExitStack() as peers:
+            for precision in precisions:
+                runners[precision] = peers.enter_context(remote(PEER_PYTHON, "orbital_peer.py", case, game, precision))
+            rate = rates(runners, seconds)
+        best = max(precisions, key=rate.__getitem__)
+        ratio_row(label, rate["ours"], rate[best], f"orbitalgym's {form}, {best}", target)
 
 
 def burns(*shape: int) -> list[np.ndarray]:
     return list(0.1 * np.random.default_rng(0).standard_normal((4, *shape), np.float32))
 
 
-def vector(game: str, **arguments: object) -> Runner:
-    envs = operant.make(make_game(game, n_guards=2, **arguments), WORLDS, seed=0)
+def every_vehicle(game: str) -> Runner:
+    envs = operant.make_multi(make_game(game, n_guards=2), WORLDS, seed=0, threads=1)
     envs.reset()
-    return stepping(envs.step, burns(WORLDS, 6), WORLDS)
+    actions = [dict(zip(envs.agents, dv, strict=True)) for dv in burns(3, WORLDS, 3)]
+    return stepping(envs.step, actions, WORLDS)
 
 
-def batch(seconds: float) -> None:
-    for game, title in GAMES.items():
-        ours = {f"{title}, 4,096 worlds": vector(game)}
-        compare(ours, ("batch", game), "`jit(vmap(step))`", 10, seconds)
+TRAINING = for_each_game("`make_multi`, 4,096 worlds", every_vehicle)
 
 
-def warmed(runner: Runner) -> Runner:
-    """One untimed call before each turn. A virtual machine may take back memory that lay idle during the other's."""
+def training(seconds: float) -> None:
+    """Every vehicle acts and gets a float32 observation and reward, and flags. Episodes restart."""
+    compare(TRAINING, "training", "`jit(vmap(step))`", EITHER, 10, seconds)
 
-    def run(seconds: float) -> tuple[int, float]:
-        runner(0)
-        return runner(seconds)
 
-    return run
+def functional(game: str, worlds: int | None = None) -> Runner:
+    env = OrbitalGymEnv(make_game(game, n_guards=2))
+    batch = (worlds,) if worlds else ()
+    start = env.reset(range(worlds) if worlds else 0)[0]
+    dv = BySide(*(burns(*batch, vehicles, 3)[0].astype(float) for vehicles in (2, 1)))
+    actions = Actions(dv.map(env.guard_command_cls))
+
+    def play() -> None:
+        state = start
+        for _ in range(50):
+            state = env.step(0, state, actions).state
+
+    return looped(play, 50 * (worlds or 1))
+
+
+PLANNING = for_each_game("`OrbitalGymEnv.step`, 4,096 worlds", functools.partial(functional, worlds=WORLDS))
+SINGLE = for_each_game("`OrbitalGymEnv.step`, one world", functional)
+
+
+def planning(seconds: float) -> None:
+    """The caller holds the state, and gets the next one with both sides' outputs, all in float64."""
+    compare(PLANNING, "planning", "`jit(vmap(step))`", FLOAT64, None, seconds)
+
+
+def single(seconds: float) -> None:
+    compare(SINGLE, "single", "`jit(step)`", EITHER, 1, seconds)
+
+
+def whole_episodes(game: str) -> Runner:
+    env, players = OrbitalGymEnv(make_game(game, n_guards=2)), BySide(policies.ZeroControl(), policies.ZeroControl())
+    return warmed(looped(lambda: rollout(env, players, None, range(WORLDS), 200), 200 * WORLDS))
+
+
+ROLLOUTS = for_each_game("`rollout` of 4,096 seeds and 200 steps", whole_episodes)
 
 
 def rollouts(seconds: float) -> None:
-    players = BySide(policies.ZeroControl(), policies.ZeroControl())
-    for game, title in GAMES.items():
-        play = functools.partial(rollout, OrbitalGymEnv(make_game(game, n_guards=2)), players, None, range(WORLDS), 200)
-        ours = {f"{title}, `rollout` of 4,096 seeds and 200 steps": warmed(looped(play, 200 * WORLDS))}
-        compare(ours, ("rollouts", game), "`jit(vmap(rollout))`", 3, seconds, only64=True)
+    compare(ROLLOUTS, "rollouts", "`jit(vmap(rollout))`", FLOAT64, 3, seconds)
 
 
 MEMORY_PROBE = """
@@ -103,41 +128,17 @@ env, players, sizes = OrbitalGymEnv(make_pursuit_evasion(n_guards=2)), BySide(Ze
 tree_map(lambda array: sizes.append(array.nbytes), rollout(env, players, None, range(4096), 200))
 print(peak(), sum(sizes))
 """
+MEMORY = cost("`rollout`, peak memory", lambda: probe(MEMORY_PROBE)[0], "bytes")
 
 
 def memory(seconds: float) -> None:
     """The whole peak of a fresh process."""
-    peak, size = probe_memory(MEMORY_PROBE)
+    peak, size = probe(MEMORY_PROBE)
     beside = f"{size / 1e6:,.0f} MB (the trajectory)"
-    row(
-        "`rollout`, peak memory",
-        f"{peak / 1e6:,.0f} MB",
-        beside,
-        f"{peak / size:.2f}×",
-        "under 1.3×",
-        peak < 1.3 * size,
-    )
+    row(MEMORY.name, f"{peak / 1e6:,.0f} MB", beside, f"{peak / size:.2f}×", "under 1.3×", peak < 1.3 * size)
 
 
-def functional(game: str) -> Runner:
-    env = OrbitalGymEnv(make_game(game, n_guards=2))
-    start, dv = env.reset(0)[0], burns(3, 3)[0].astype(float)
-    actions = Actions(BySide(dv[:2], dv[2:]).map(env.guard_command_cls))
-
-    def play() -> None:
-        state = start
-        for _ in range(50):
-            state = env.step(0, state, actions).state
-
-    return looped(play, 50)
-
-
-def single(seconds: float) -> None:
-    for game, title in GAMES.items():
-        compare({f"{title}, one `OrbitalGymEnv.step`": functional(game)}, ("single", game), "`jit(step)`", 1, seconds)
-
-
-def gymnasium(seconds: float) -> None:
+def adapter() -> Runner:
     env, actions = GymnasiumAdapter(make_game("pursuit_evasion", n_guards=2)), 50 * burns(6)
 
     def play() -> None:
@@ -146,12 +147,35 @@ def gymnasium(seconds: float) -> None:
             if env.step(action)[2]:
                 env.reset()
 
-    ours = {"Pursuit-evasion, one environment through Gymnasium": looped(play, len(actions))}
-    compare(ours, ("adapter", "pursuit_evasion"), "adapter", 1000, seconds)
+    return looped(play, len(actions))
 
 
-def opponents(seconds: float) -> None:
-    """Nobody is captured, so that every opponent's episodes are equally long."""
+ADAPTER = Workload("Pursuit-evasion, one environment through Gymnasium", adapter)
+
+
+def gymnasium(seconds: float) -> None:
+    compare({"pursuit_evasion": ADAPTER}, "adapter", "adapter", EITHER, 1000, seconds)
+
+
+def guards_only(game: str, threads: int | None = None, **arguments: object) -> Runner:
+    envs = operant.make(make_game(game, n_guards=2, **arguments), WORLDS, seed=0, threads=threads)
+    envs.reset()
+    return stepping(envs.step, burns(WORLDS, 6), WORLDS)
+
+
+EVERY_CORE = [
+    *for_each_game("`make` for the guards, 4,096 worlds, default threads", guards_only, one_core=False).values(),
+    *for_each_game("`rollout` of 4,096 seeds and 200 steps, default threads", whole_episodes, one_core=False).values(),
+]
+
+
+def every_core(seconds: float) -> None:
+    for ours in EVERY_CORE:
+        row(ours.name, readable(rates({0: ours.build()}, seconds)[0]))
+
+
+def against_each_opponent() -> list[Workload]:
+    """Nobody is captured, so that every opponent's episodes are equally long. The first opponent does nothing."""
     common = {"max_dv_mps": 0.2, "dt": 10, "n_opponents": 2}
     orbit = {**common, "mean_motion": make_game("pursuit_evasion").mean_motion}
     scripted = [
@@ -166,12 +190,34 @@ def opponents(seconds: float) -> None:
         policies.PhasedBandit(**orbit, state_dim=6, t_coast_s=100, standoff_m=300, t_hold_s=100),
         policies.JitteredPolicy(policies.LeadInterceptPursuer()),
     ]
-    runners = {type(p).__name__: vector("pursuit_evasion", bandit_policy=p, capture_distance_m=0) for p in scripted}
-    rate = rates(runners, seconds / 2)
-    coasting = rate.pop("ZeroControl")
-    for name, ours in rate.items():
-        ratio_row(f"Against `{name}`, 4,096 worlds", ours, coasting, "`ZeroControl`", 0.5)
+    return [
+        Workload(
+            f"Against `{type(policy).__name__}`, 4,096 worlds, one thread",
+            functools.partial(guards_only, "pursuit_evasion", 1, bandit_policy=policy, capture_distance_m=0),
+        )
+        for policy in scripted
+    ]
 
+
+OPPONENTS = against_each_opponent()
+
+
+@one_core()
+def opponents(seconds: float) -> None:
+    rate = rates({ours.name: ours.build() for ours in OPPONENTS}, seconds / 2)
+    coasting = rate.pop(OPPONENTS[0].name)
+    row(OPPONENTS[0].name, readable(coasting))
+    for name, ours in rate.items():
+        relative_row(name, ours / coasting, "`ZeroControl`", 0.5)
+
+
+WORKLOADS = [
+    *(ours for by_game in (TRAINING, PLANNING, SINGLE, ROLLOUTS) for ours in by_game.values()),
+    ADAPTER,
+    *EVERY_CORE,
+    *OPPONENTS,
+    MEMORY,
+]
 
 if __name__ == "__main__":
-    main(__doc__, batch, rollouts, memory, single, gymnasium, opponents)
+    main(__doc__, training, planning, single, rollouts, gymnasium, every_core, opponents, memory)

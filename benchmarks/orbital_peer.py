@@ -1,17 +1,13 @@
-"""orbitalgym's half of orbital.py, which runs it in an interpreter that has that package.
-
-It sets up the case named on the command line and says "ready". Then, for each line of input
-that gives a number of seconds, it runs for that long and answers with its steps and seconds.
-"""
+"""orbitalgym's half of orbital.py, which runs it on one core in an interpreter that has that package."""
 
 import sys
-import time
 
 import jax
 import jax.numpy as jnp
 import orbitalgym
 from orbitalgym.policies import ZeroControl
 from orbitalgym.rollout import rollout
+from timing import looped, serve, warmed
 
 WORLDS = 4096
 
@@ -25,28 +21,65 @@ def random_actions(env, *batch):
     return orbitalgym.Actions(orbitalgym.BySide(env.guard_command_cls(dv=guard), env.bandit_command_cls(dv=bandit)))
 
 
-def stepper(step, keys, start, actions, worlds):
-    """Calls queue up and are waited for only at the end, which suits JAX best. It never has to reset."""
+def training(game):
+    """Only what `make_multi` returns, so that XLA drops the rest, with the state updated in place.
+
+    orbitalgym has no autoreset. It gets the cheapest stand-in: all worlds restart together at the time limit.
+    """
+    env, keys = environment(game), jax.random.split(jax.random.key(0), WORLDS)
+    actions = random_actions(env, WORLDS)
+
+    def delivered(state, outputs):
+        sides = outputs.guard, outputs.bandit
+        return state, [(side.obs[0].obs.astype("float32"), side.reward.astype("float32"), side.done) for side in sides]
+
+    def step_one(key, state, actions):
+        result = env.step(key, state, actions)
+        return delivered(result.state, result.outputs)
+
+    reset = jax.jit(jax.vmap(lambda key: delivered(*env.reset(key))))
+    step = jax.jit(jax.vmap(step_one), donate_argnums=1)
 
     def play():
-        state = start
+        state, outputs = reset(keys)
+        for _ in range(env.config.max_steps):
+            state, outputs = step(keys, state, actions)
+        jax.block_until_ready(outputs)
+
+    return looped(play, env.config.max_steps * WORLDS)
+
+
+def pure_step(env):
+    """All that a step returns but the sensors' constant matrices, which Operant shares between steps."""
+
+    def step(key, state, actions):
+        result = env.step(key, state, actions)
+        sides = result.outputs.guard, result.outputs.bandit
+        outputs = [(side.obs[0].obs, side.obs[0].visible, side.reward, side.done) for side in sides]
+        return result.state, outputs, result.episode_done, result.info
+
+    return step
+
+
+def without_resets(step, keys, start, actions, worlds):
+    def play():
+        result = [start]
         for _ in range(50):
-            result = step(keys, state, actions)
-            state = result.state
+            result = step(keys, result[0], actions)
         jax.block_until_ready(result)
 
-    return play, 50 * worlds
+    return looped(play, 50 * worlds)
 
 
-def batch(game):
+def planning(game):
     env, keys = environment(game), jax.random.split(jax.random.key(0), WORLDS)
     start = jax.jit(jax.vmap(env.reset))(keys)[0]
-    return stepper(jax.jit(jax.vmap(env.step)), keys, start, random_actions(env, WORLDS), WORLDS)
+    return without_resets(jax.jit(jax.vmap(pure_step(env))), keys, start, random_actions(env, WORLDS), WORLDS)
 
 
 def single(game):
     env, key = environment(game), jax.random.key(0)
-    return stepper(jax.jit(env.step), key, jax.jit(env.reset)(key)[0], random_actions(env), 1)
+    return without_resets(jax.jit(pure_step(env)), key, jax.jit(env.reset)(key)[0], random_actions(env), 1)
 
 
 def rollouts(game):
@@ -57,7 +90,7 @@ def rollouts(game):
     )
     starts = orbitalgym.BySide(lambda *_: None, lambda *_: None)
     run = jax.jit(jax.vmap(lambda key: rollout(env, orbitalgym.BySide(guard, bandit), starts, key, 200)))
-    return lambda: jax.block_until_ready(run(keys)), 200 * WORLDS
+    return warmed(looped(lambda: jax.block_until_ready(run(keys)), 200 * WORLDS))
 
 
 def adapter(game):
@@ -69,22 +102,11 @@ def adapter(game):
         if env.step(action)[2]:
             env.reset()
 
-    return play, 1
-
-
-def serve(case, game, precision):
-    orbitalgym.set_precision(getattr(jnp, precision))
-    play, steps = {each.__name__: each for each in (batch, single, rollouts, adapter)}[case](game)
-    play()  # compiles
-    print("ready", flush=True)
-    for line in sys.stdin:
-        play()  # untimed, as in orbital.py's `warmed`
-        calls, began = 0, time.perf_counter()
-        while not calls or time.perf_counter() - began < float(line):
-            play()
-            calls += 1
-        print(calls * steps, time.perf_counter() - began, flush=True)
+    return looped(play, 1)
 
 
 if __name__ == "__main__":
-    serve(*sys.argv[1:])
+    case, game, precision = sys.argv[1:]
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # on one core, a second thread only adds switches
+    orbitalgym.set_precision(getattr(jnp, precision))
+    serve({each.__name__: each for each in (training, planning, single, rollouts, adapter)}[case](game))

@@ -1,55 +1,111 @@
-"""Prints each benchmark's result beside its target, as rows of a Markdown table."""
+"""Prints each benchmark's result beside its target, as rows of a Markdown table, and then the targets not met."""
 
 from __future__ import annotations
 
 import argparse
+import functools
+import re
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from operant.cli import main as operant_command
-from operant.cli._timing import readable
+MISSED, NOT_MEASURED = "**missed**", "**not measured**"
+EXIT_MISSED, EXIT_NOT_MEASURED = 3, 4
 
-missed: list[str] = []
-
-_PEAK = """
-import resource, sys
-def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-"""
+_rows: list[str] = []
 
 
-def probe_memory(code: str) -> list[float]:
-    """The numbers that ``code`` prints in a fresh process, where ``peak()`` is its peak resident bytes so far."""
-    # The shell in between keeps it from inheriting our peak.
-    command = ["sh", "-c", '"$0" -c "$1"; exit', sys.executable, _PEAK + code]
-    return [float(word) for word in subprocess.check_output(command, text=True).split()]
+@functools.cache
+def build_info() -> str:
+    return subprocess.check_output([sys.executable, "-P", "-m", "operant", "info"], text=True)
 
 
-def row(case: str, ours: str, peer: str, result: str, target: str = "", met: bool = True) -> None:
-    if not met:
-        missed.append(case)
-    print(f"| {case} | {ours} | {peer} | {result} | {target}{'' if met else ', **missed**'} |", flush=True)
+def vector_instructions() -> str:
+    """The widest that Operant was compiled to use."""
+    target = re.search(r"^Target .*\((.+)\)", build_info(), re.MULTILINE)[1]
+    return {"AVX512F": "AVX-512", "ARM_FEATURE_SVE": "SVE"}.get(target, target)
 
 
-def ratio_row(case: str, ours: float, peer: float, peer_name: str, target: float) -> None:
-    """A row for two rates, of which ours should be ``target`` times the other."""
-    ratio = ours / peer
-    shown = f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
-    row(case, readable(ours), f"{readable(peer)} ({peer_name})", shown, f"{target:g}×", ratio >= target)
+def max_threads() -> int:
+    return int(re.search(r"^Threads\D+(\d+)", build_info(), re.MULTILINE)[1])
 
 
-def main(description: str | None, *cases: Callable[[float], None]) -> None:
-    """Run the cases named on the command line, or all. The exit status is 3 if a target was missed."""
+def readable(rate: float) -> str:
+    rounded = float(f"{rate:.3g}")
+    for power, prefix in (9, "G"), (6, "M"), (3, "k"):
+        if rounded >= 10**power:
+            return f"{rounded / 10**power:g} {prefix}"
+    return f"{rounded:g}"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
+
+
+def _print_row(*cells: str) -> None:
+    _rows.append(f"| {' | '.join(cells)} |")
+    print(_rows[-1], flush=True)
+
+
+def row(case: str, ours: str, peer: str = "", result: str = "", target: str = "", met: bool | None = None) -> None:
+    """A row with a target must say whether it was met."""
+    if bool(target) != (met is not None):
+        raise TypeError(f"a target and its check go together, but {case!r} has {target=} and {met=}")
+    _print_row(case, ours, peer, result, f"{target}, {MISSED}" if target and not met else target)
+
+
+def unmeasured_row(case: str, reason: str, target: str = "", ours: str = "") -> None:
+    _print_row(case, ours, reason, "", f"{target}, {NOT_MEASURED}" if target else NOT_MEASURED)
+
+
+def _ratio_cells(ratio: float, target: float | None) -> tuple[str, str, bool | None]:
+    return (times(ratio), "", None) if target is None else (times(ratio), f"{target:,g}×", ratio >= target)
+
+
+def ratio_row(case: str, ours: float, peer: float | None, peer_name: str, target: float | None = None) -> None:
+    """A row for two rates, of which ours should be ``target`` times the other. A missing peer's rate is None."""
+    if peer is None:
+        unmeasured_row(case, f"{peer_name} is not installed", f"{target:,g}×" if target else "", readable(ours))
+    else:
+        row(case, readable(ours), f"{readable(peer)} ({peer_name})", *_ratio_cells(ours / peer, target))
+
+
+def relative_row(case: str, ratio: float, other: str, target: float) -> None:
+    """A ratio alone, where another row gives the rate. The machine drifts, so a second figure would differ."""
+    row(case, "", other, *_ratio_cells(ratio, target))
+
+
+def summarize(rows: Iterable[str] = _rows) -> int:
+    """List the rows that missed their target or were not measured, and return the exit status for them."""
+    table = [[cell.strip() for cell in line.split("|")[1:-1]] for line in rows]
+    missed = [cells for cells in table if cells[-1].endswith(MISSED)]
+    unmeasured = [cells for cells in table if cells[-1].endswith(NOT_MEASURED)]
+    if unmeasured:
+        print(f"\nNot measured ({len(unmeasured)}):")
+    for case, _, reason, _, _ in unmeasured:
+        print(f"- {case}: {reason}")
+    print(f"\nMissed ({len(missed)}):" if missed else "\nNo target that was measured was missed.")
+    for case, ours, _, result, target in missed:
+        print(f"- {case}: {result or ours}; the target is {target.removesuffix(f', {MISSED}')}")
+    if missed:
+        return EXIT_MISSED
+    return EXIT_NOT_MEASURED if unmeasured else 0
+
+
+def main(description: str | None, *cases: Callable[[float], None], draw: Callable[[], None] | None = None) -> None:
+    """Run the cases named on the command line, or all. The exit status is that of ``summarize``."""
     by_name = {case.__name__: case for case in cases}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(by_name)}")
     parser.add_argument("--seconds", type=float, default=2.0, help="for each rate (default: 2)")
+    parser.add_argument("--draw", action="store_true", help="redraw the manual's plot, if this suite has one")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(by_name):
         parser.error(f"unknown cases {sorted(unknown)}; the choices are {', '.join(by_name)}")
-    operant_command(["info"])
-    print("\n| Case | Operant | Beside | Result | Target |\n|---|---|---|---|---|")
+    print(build_info())
+    print("| Case | Operant | Beside | Result | Target |\n|---|---|---|---|---|")
     for name in arguments.cases or by_name:
         by_name[name](arguments.seconds)
-    sys.exit(3 if missed else 0)
+    if draw and arguments.draw:
+        draw()
+    sys.exit(summarize())

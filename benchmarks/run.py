@@ -1,4 +1,7 @@
-"""Run every benchmark, beside whichever peers are installed. Run it on a quiet machine."""
+"""Run every benchmark, beside whichever peers are installed. Run it on a quiet machine.
+
+It ends with the targets that were missed. The exit status is 3 if there are any, or else 4 if a row was not measured.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,8 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+
+from report import EXIT_MISSED, EXIT_NOT_MEASURED, build_info, summarize
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs/performance.md"
@@ -36,17 +41,22 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suites {sorted(unknown)}; the choices are {', '.join(SUITES)}")
-    missed = False
+    rows, failed = [], []
     for suite in arguments.suites or SUITES:
-        lines, status = output_of(str(HERE / f"{suite}.py"))
-        if status not in (0, 3):
-            sys.exit(f"{suite}.py failed, so its table is left as it was")
-        missed |= bool(status)
+        lines, status = output_of(str(HERE / f"{suite}.py"), *(["--draw"] if arguments.write else []))
+        if status not in (0, EXIT_MISSED, EXIT_NOT_MEASURED):
+            failed.append(f"{suite}.py")
+            continue
+        table = [line for line in lines if line.startswith("|")]
+        rows += table
         if arguments.write:
             # The first line of `operant info` has the path of this checkout.
-            replace_section("machine", "```text\n" + "".join(lines[1 : lines.index("\n")]) + "```\n")
-            replace_section(suite, "".join(line for line in lines if line.startswith("|")))
-    sys.exit(3 if missed else 0)
+            replace_section("machine", "```text\n" + build_info().partition("\n")[2] + "```\n")
+            replace_section(suite, "".join(table))
+        print()
+    print("Over all suites:")
+    status = summarize(rows)
+    sys.exit(f"{', '.join(failed)} failed, and wrote no table" if failed else status)
 
 
 if __name__ == "__main__":

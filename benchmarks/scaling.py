@@ -1,4 +1,9 @@
-"""CartPole's rate against the batch size, beside whichever peers are installed. It draws the manual's plot."""
+"""CartPole's rate against the batch size, beside Gymnasium and EnvPool. No other suite gives a rate for a batch of it.
+
+Operant on one thread and Gymnasium's NumPy vector environment share one core. Both return float32 observations,
+rewards and both flags, and reset. Operant computes in float32 and Gymnasium in float64. Operant resets within the step
+and also returns the last observation, while Gymnasium's reset is counted as a step.
+"""
 
 from __future__ import annotations
 
@@ -6,44 +11,60 @@ import importlib.util
 from pathlib import Path
 
 import gymnasium as gym
-from classic import envpool_runner, ours
-from report import main, row
-
-from operant._utils.machine import usable_cpus
-from operant.cli._timing import rates, readable, vector_runner
+from classic import HAS_ENVPOOL, batch, envpool_runner
+from report import main, max_threads, ratio_row, readable, row, times, unmeasured_row, vector_instructions
+from timing import one_core, rates
+from workload import random_play
 
 PLOT = Path(__file__).parent.parent / "docs/images/scaling.png"
 SIZES = [4**k for k in range(11)]
-MOST_FOR_ENVPOOL = 16_384  # it takes minutes to build more
+MAX_FOR_ENVPOOL = 16_384  # it takes minutes to build more
+AIM = 35  # times Gymnasium's rate, at 4,096 worlds
+
+ONE, DEFAULT, GYMNASIUM = "Operant, one thread", "Operant, default threads", "Gymnasium's NumPy vector"
+
+measured: dict[int, dict[str, float]] = {}
+
+
+def measure(n: int, seconds: float, rounds: int) -> dict[str, float]:
+    runners = {
+        DEFAULT: batch("CartPole-v1", n, None).build(),
+        ONE: one_core()(batch("CartPole-v1", n, 1).build()),
+        GYMNASIUM: one_core()(random_play(gym.make_vec("CartPole-v1", n, "vector_entry_point"))),
+    }
+    if HAS_ENVPOOL and n <= MAX_FOR_ENVPOOL:
+        runners["EnvPool"] = envpool_runner("CartPole-v1", n, n, min(n, max_threads()))
+    return rates(runners, seconds, rounds)
 
 
 def cartpole(seconds: float) -> None:
-    curves: dict[str, dict[int, float]] = {}
+    vectors = vector_instructions()
+    targets = {64: 60, 4096: 20 if vectors == "AVX-512" else 14}
     for n in SIZES:
-        runners = {
-            "Operant, default threads": ours("CartPole-v1", n, None),
-            "Operant, one thread": ours("CartPole-v1", n, 1),
-            "Gymnasium's NumPy vector": vector_runner(gym.make_vec("CartPole-v1", n, "vector_entry_point")),
-        }
-        if importlib.util.find_spec("envpool") and n <= MOST_FOR_ENVPOOL:
-            runners["EnvPool"] = envpool_runner("CartPole-v1", n, n, min(n, usable_cpus()))
-        rate = rates(runners, seconds / 2)
-        for name, value in rate.items():
-            curves.setdefault(name, {})[n] = value
-        default, single, *_ = rate.values()
-        peer = max(list(rate)[2:], key=rate.__getitem__)
-        both = f"{readable(default)} ({readable(single)} on one thread)"
-        row(f"A batch of {n:,}", both, f"{readable(rate[peer])} ({peer})", f"{default / rate[peer]:.3g}×")
-    if importlib.util.find_spec("matplotlib"):
-        draw(curves)
+        rate = measured[n] = measure(n, seconds, 15) if n in targets else measure(n, seconds / 2, 5)
+        case = f"A batch of {n:,}, one core, {vectors}"
+        ratio_row(case, rate[ONE], rate[GYMNASIUM], GYMNASIUM, targets.get(n))
+        if n == 4096:
+            ratio = rate[ONE] / rate[GYMNASIUM]
+            row(f"{case}, against the aim", "", "", times(ratio), f"{AIM}×", ratio >= AIM)
+    for n, rate in measured.items():
+        case = f"A batch of {n:,}, default threads"
+        if n <= MAX_FOR_ENVPOOL:
+            ratio_row(case, rate[DEFAULT], rate.get("EnvPool"), "EnvPool")
+        else:
+            row(case, readable(rate[DEFAULT]))
 
 
-def draw(curves: dict[str, dict[int, float]]) -> None:
+def draw() -> None:
+    if not importlib.util.find_spec("matplotlib"):
+        unmeasured_row("The plot", "matplotlib is not installed")
+        return
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 4), dpi=100, layout="constrained")
     axes = figure.subplots()
-    for name, curve in curves.items():
+    for name in measured[SIZES[0]]:
+        curve = {n: rate[name] for n, rate in measured.items() if name in rate}
         axes.loglog(list(curve), list(curve.values()), marker="o", markersize=4, label=name)
     axes.set(xlabel="CartPoles in the batch", ylabel="Steps a second")
     for axis in axes.xaxis, axes.yaxis:
@@ -53,5 +74,7 @@ def draw(curves: dict[str, dict[int, float]]) -> None:
     figure.savefig(PLOT)
 
 
+WORKLOADS = [batch("CartPole-v1", n, threads) for threads in (1, None) for n in SIZES]
+
 if __name__ == "__main__":
-    main(__doc__, cartpole)
+    main(__doc__, cartpole, draw=draw)

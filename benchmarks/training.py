@@ -1,6 +1,6 @@
 """Adapters, emulation and the PPO example beside Gymnasium, PufferLib and Stable-Baselines3.
 
-Rows whose library is not installed are skipped. Run it on a quiet machine.
+A row whose library is not installed is marked as not measured. Run it on a quiet machine.
 """
 
 from __future__ import annotations
@@ -19,14 +19,17 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from report import main, ratio_row, row
+from classic import batch
+from report import main, ratio_row, readable, relative_row, row, unmeasured_row
+from timing import Runner, looped, one_core, rates, stepping
+from workload import Workload, random_actions, random_play
 
 import operant
-from operant.cli._timing import Runner, looped, random_actions, rates, readable, stepping, vector_runner
 from operant.orbital import OrbitalGymEnv, make_get_off_my_lawn
 from operant.orbital.policies import LQRFeedback
 
-sys.path.append(str(Path(__file__).resolve().parent.parent / "examples"))
+# The example of the checkout that is being timed or, for an installed Operant, of this one.
+sys.path += [str(Path(file).resolve().parent.parent / "examples") for file in (operant.__file__, __file__)]
 
 N = 64  # Python environments
 SEEDS = range(5)
@@ -35,12 +38,11 @@ SOLVED = 475
 python_cartpole = functools.partial(gym.make, "CartPole-v1")
 
 
-def optional(module: str, case: str) -> Any:
-    """The module or, after a row that says so, None."""
-    library = "torch" if module == "ppo" else module.partition(".")[0]
-    if importlib.util.find_spec(library) is None:
-        row(case, "", "", f"skipped: {library} is not installed")
-        return None
+def installed(library: str) -> bool:
+    return importlib.util.find_spec(library) is not None
+
+
+def load(module: str) -> Any:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # PufferLib leaves a link behind
         found = importlib.import_module(module)
     if "torch" in sys.modules:
@@ -48,16 +50,28 @@ def optional(module: str, case: str) -> Any:
     return found
 
 
+def lacks(library: str, case: str, target: str = "") -> bool:
+    """Whether the library is missing, in which case the row is printed as not measured."""
+    if not installed(library):
+        unmeasured_row(case, f"{library} is not installed", target)
+    return not installed(library)
+
+
+def puffer_runner() -> Runner:
+    load("pufferlib")
+    env = operant.puffer_env("CartPole-v1", 4096, threads=1)
+    env.reset()
+    return stepping(env.step, random_actions(env.single_action_space, 4096), 4096)
+
+
+PUFFER = Workload("`puffer_env`, 4,096 CartPoles", puffer_runner, needs="pufferlib")
+
+
+@one_core()
 def puffer(seconds: float) -> None:
-    if optional("pufferlib", case := "`puffer_env`, 4,096 CartPoles"):
-        env = operant.puffer_env("CartPole-v1", 4096, threads=1)
-        env.reset()
-        runners = {
-            "ours": stepping(env.step, random_actions(env.single_action_space, 4096), 4096),
-            "native": vector_runner(operant.make("CartPole-v1", 4096, threads=1)),
-        }
-        rate = rates(runners, seconds, rounds=15)
-        ratio_row(case, rate["ours"], rate["native"], "`operant.make`", 0.8)
+    if not lacks("pufferlib", PUFFER.name, "0.8×"):
+        rate = rates({"ours": PUFFER.build(), "native": batch("CartPole-v1", 4096, 1).build()}, seconds, rounds=15)
+        relative_row(PUFFER.name, rate["ours"] / rate["native"], "`operant.make`", 0.8)
 
 
 def bare_loop() -> Runner:
@@ -75,17 +89,25 @@ def bare_loop() -> Runner:
     return stepping(step, [list(batch) for batch in random_actions(envs[0].action_space, N)], N)
 
 
+def emulating(mode: str) -> Workload:
+    name = f"`emulate`, {N} of Gymnasium's CartPoles, {mode}"
+    return Workload(name, lambda: random_play(operant.emulate([python_cartpole] * N, N, autoreset_mode=mode)))
+
+
+EMULATING = {mode: emulating(mode) for mode in ("SameStep", "NextStep")}
+
+
+@one_core()
 def emulation(seconds: float) -> None:
     """Each mode meets its like, since next-step autoreset counts a reset as a step."""
-    case, env_fns = f"`emulate`, {N} of Gymnasium's CartPoles", [python_cartpole] * N
-    for mode in "SameStep", "NextStep":
-        ours = operant.emulate(env_fns, N, autoreset_mode=mode)
-        peer = gym.vector.SyncVectorEnv(env_fns, copy=False, autoreset_mode=mode)
-        rate = rates({"ours": vector_runner(ours), "peer": vector_runner(peer)}, seconds, rounds=15)
-        ratio_row(f"{case}, {mode}", rate["ours"], rate["peer"], "`SyncVectorEnv`", 1)
-    rate = rates({"ours": vector_runner(operant.emulate(env_fns, N)), "bare": bare_loop()}, seconds, rounds=15)
-    extra, beside = rate["bare"] / rate["ours"] - 1, f"{readable(rate['bare'])} (a bare loop)"
-    row(case, readable(rate["ours"]), beside, f"{extra:+.0%} time", "+20%", extra <= 0.2)
+    for mode, ours in EMULATING.items():
+        peer = gym.vector.SyncVectorEnv([python_cartpole] * N, copy=False, autoreset_mode=mode)
+        rate = rates({"ours": ours.build(), "peer": random_play(peer)}, seconds, rounds=15)
+        ratio_row(ours.name, rate["ours"], rate["peer"], "`SyncVectorEnv`", 1)
+    ours = EMULATING["SameStep"]
+    rate = rates({"ours": ours.build(), "bare": bare_loop()}, seconds, rounds=15)
+    extra = rate["bare"] / rate["ours"] - 1
+    row(f"{ours.name}, overhead", "", "A bare loop", f"{extra:+.0%} time", "at most +20%", extra <= 0.2)
 
 
 def halves_runner(envs: Any, ids_of: Callable[[], tuple[Any, ...]]) -> Runner:
@@ -97,7 +119,7 @@ def halves_runner(envs: Any, ids_of: Callable[[], tuple[Any, ...]]) -> Runner:
 def our_workers(halves: bool) -> tuple[Any, Runner]:
     envs = operant.emulate(python_cartpole, N, workers=2)
     if not halves:
-        return envs, vector_runner(envs)
+        return envs, random_play(envs)
     envs.reset(seed=0)
     envs.send(np.zeros(N, int))
     return envs, halves_runner(envs, lambda: (envs.recv(N // 2)[-1]["env_id"],))
@@ -105,16 +127,13 @@ def our_workers(halves: bool) -> tuple[Any, Runner]:
 
 def gymnasium_workers() -> tuple[Any, Runner]:
     envs = gym.vector.AsyncVectorEnv([python_cartpole] * N, copy=False)
-    return envs, vector_runner(envs)
+    return envs, random_play(envs)
 
 
 def pufferlib_workers(count: int, batch_size: int) -> tuple[Any, Runner]:
-    import pufferlib.emulation
-    import pufferlib.vector
-
-    creator = functools.partial(pufferlib.emulation.GymnasiumPufferEnv, env_creator=python_cartpole)
+    creator = functools.partial(load("pufferlib.emulation").GymnasiumPufferEnv, env_creator=python_cartpole)
     shape = {"num_envs": N, "num_workers": count, "batch_size": batch_size}
-    envs = pufferlib.vector.make(creator, backend="Multiprocessing", overwork=True, **shape)
+    envs = load("pufferlib.vector").make(creator, backend="Multiprocessing", overwork=True, **shape)
     if batch_size == N:
         envs.reset()
         return envs, stepping(envs.step, random_actions(envs.single_action_space, N), N)
@@ -133,20 +152,24 @@ def rates_apart(setups: Mapping[str, Callable[[], tuple[Any, Runner]]], seconds:
     return {name: statistics.median(values) for name, values in found.items()}
 
 
+WORKERS = Workload(f"`emulate`, {N} CartPoles, two workers", lambda: our_workers(False)[1], one_core=False)
+HALVES = Workload(f"{WORKERS.name}, `send` and `recv`", lambda: our_workers(True)[1], one_core=False)
+
+
 def workers(seconds: float) -> None:
     """PufferLib may use one worker, which is faster where its two and its parent have to share two cores."""
-    case = f"`emulate`, {N} CartPoles, two workers"
     setups = {"ours": lambda: our_workers(False), "halves": lambda: our_workers(True), "async": gymnasium_workers}
     peers = {f"workers {shape[0]}, batch {shape[1]}": shape for shape in ((1, N), (2, N), (2, N // 2))}
-    if has_pufferlib := optional("pufferlib.vector", case):
+    if installed("pufferlib"):
         setups |= {name: functools.partial(pufferlib_workers, *shape) for name, shape in peers.items()}
     rate = rates_apart(setups, seconds)
-    ratio_row(case, rate["ours"], rate["async"], "`AsyncVectorEnv`", 3)
-    row(f"{case}, `send` and `recv`", readable(rate["halves"]), "", "")
-    if has_pufferlib:
+    ratio_row(WORKERS.name, rate["ours"], rate["async"], "`AsyncVectorEnv`", 3)
+    row(HALVES.name, readable(rate["halves"]))
+    case = f"{WORKERS.name}, the faster way"
+    if not lacks("pufferlib", case, "1×"):
         best = max(peers, key=rate.__getitem__)
         ours = max(rate["ours"], rate["halves"])
-        ratio_row(f"{case}, the faster way", ours, rate[best], f"PufferLib's Multiprocessing: {best}", 1)
+        ratio_row(case, ours, rate[best], f"PufferLib's Multiprocessing: {best}", 1)
 
 
 class Referee:
@@ -204,46 +227,60 @@ def sb3_time(ppo: Any, seed: int, num_envs: int) -> float:
     return referee.result
 
 
+def solving() -> Runner:
+    ppo = load("ppo")
+    our_time(ppo, len(SEEDS))  # PyTorch imports much on first use
+    return lambda seconds: (1, statistics.median(our_time(ppo, seed) for seed in SEEDS))
+
+
+SOLVE = Workload(
+    f"PPO to a mean return of {SOLVED} on CartPole, median of {len(SEEDS)} seeds",
+    solving,
+    one_core=False,
+    needs="torch",
+    unit="seconds",
+)
+
+
 def solve(seconds: float) -> None:
     """From building the environments to the first policy that passes. Imports are left out for both."""
-    case = f"PPO to a mean return of {SOLVED} on CartPole, median of {len(SEEDS)} seeds"
-    if not (ppo := optional("ppo", case)):
+    if lacks("torch", SOLVE.name, "5×"):
         return
-    our_time(ppo, len(SEEDS))  # PyTorch imports much on first use
-    ours = statistics.median(our_time(ppo, seed) for seed in SEEDS)
-    if not optional("stable_baselines3", case):
-        row(case, f"{ours:.2f} s", "", "")
+    _, ours = SOLVE.build()(0)
+    if not installed("stable_baselines3"):
+        unmeasured_row(SOLVE.name, "Stable-Baselines3 is not installed", "5×", f"{ours:.2f} s")
         return
-    times = {n: statistics.median(sb3_time(ppo, seed, n) for seed in SEEDS) for n in SB3_SETUPS}
+    times = {n: statistics.median(sb3_time(load("ppo"), seed, n) for seed in SEEDS) for n in SB3_SETUPS}
     best = min(times, key=times.__getitem__)
-    peer = f"{times[best]:.2f} s (Stable-Baselines3, {best} environments)"
-    row(case, f"{ours:.2f} s", peer, f"{times[best] / ours:.3g}×", "5×", times[best] >= 5 * ours)
+    peer, ratio = f"{times[best]:.2f} s (Stable-Baselines3, {best} environments)", times[best] / ours
+    row(SOLVE.name, f"{ours:.2f} s", peer, f"{ratio:.3g}×", "5×", ratio >= 5)
+
+
+def training_loop() -> Runner:
+    learner = learner_of(load("ppo"), "CartPole-v1", steps=10**12)
+    return looped(learner.train().__next__, learner.settings.horizon * learner.envs.num_rows)
+
+
+LOOP = Workload("The PPO example's whole training loop on CartPole", training_loop, one_core=False, needs="torch")
 
 
 def loop(seconds: float) -> None:
-    if ppo := optional("ppo", case := "The PPO example's whole training loop on CartPole"):
-        learner = learner_of(ppo, "CartPole-v1", steps=10**12)
-        runner = looped(learner.train().__next__, learner.settings.horizon * learner.envs.num_rows)
-        rate = rates({0: runner}, 2 * seconds)[0]
-        row(case, readable(rate), "", f"{rate / 1e6:.2f}× the aim", "1 M is the aim")
+    if not lacks("torch", LOOP.name, "1 M"):
+        rate = rates({0: LOOP.build()}, 2 * seconds)[0]
+        row(LOOP.name, readable(rate), target="1 M", met=rate >= 1e6)
 
 
 def transfer(seconds: float) -> None:
-    if ppo := optional("ppo", case := "The CartPole policy's mean return, 200 episodes"):
-        learner = learner_of(ppo, "CartPole-v1")
-        list(learner.train())
-        ours, theirs = (
-            ppo.evaluate(operant.AgentRows(env, 200), learner.agent.act).item()
-            for env in ("CartPole-v1", python_cartpole)
-        )
-        row(
-            case,
-            f"{ours:.1f}",
-            f"{theirs:.1f} (in Gymnasium's)",
-            f"{theirs / ours:.3f}×",
-            "0.99×",
-            theirs >= 0.99 * ours,
-        )
+    case = "The CartPole policy's mean return, 200 episodes"
+    if lacks("torch", case, "0.99×"):
+        return
+    ppo = load("ppo")
+    learner = learner_of(ppo, "CartPole-v1")
+    list(learner.train())
+    ours, theirs = (
+        ppo.evaluate(operant.AgentRows(env, 200), learner.agent.act).item() for env in ("CartPole-v1", python_cartpole)
+    )
+    row(case, f"{ours:.1f}", f"{theirs:.1f} (in Gymnasium's)", f"{theirs / ours:.3f}×", "0.99×", theirs >= 0.99 * ours)
 
 
 def swing_up(observations: Any) -> Any:
@@ -267,14 +304,16 @@ def shortest_path(observations: Any) -> Any:
 
 def returns(seconds: float) -> None:
     """Mean returns of 1,024 episodes. The policy's is the median of three seeds."""
-    if not (ppo := optional("ppo", "PPO's returns")):
-        return
     orbital = {"steps": 8_000_000, "num_envs": 512, "horizon": 32}
     for env, settings, name, script in (
         ("Pendulum-v1", {}, "energy pumping", swing_up),
         ("GetOffMyLawn-v0", orbital, "`LQRFeedback`", regulator()),
         ("HeatSeeker-v0", {}, "shortest path", shortest_path),
     ):
+        case = f"PPO's mean return on {env}"
+        if lacks("torch", case):
+            continue
+        ppo = load("ppo")
         score, scores = functools.partial(ppo.evaluate, operant.AgentRows(env, 1024)), []
         for seed in range(3):
             learner = learner_of(ppo, env, seed=seed, **settings)
@@ -282,8 +321,10 @@ def returns(seconds: float) -> None:
             scores.append(score(learner.agent.act).item())
         low, middle, high = sorted(scores)
         beside = f"{score().item():,.1f} (random), {score(script).item():,.1f} ({name})"
-        row(f"PPO's mean return on {env}", f"{middle:,.1f}", beside, f"seeds: {low:,.1f} to {high:,.1f}")
+        row(case, f"{middle:,.1f}", beside, f"seeds: {low:,.1f} to {high:,.1f}")
 
+
+WORKLOADS = [PUFFER, *EMULATING.values(), WORKERS, HALVES, SOLVE, LOOP]
 
 if __name__ == "__main__":
     main(__doc__, puffer, emulation, workers, solve, loop, transfer, returns)
