@@ -84,7 +84,7 @@ class EpisodeLoop:
         n = worlds.count
         self.episode, self.seed, self._start_step = np.zeros((3, n), np.int64)
         self._start_time, self._start_predict_total, self._start_step_total = np.zeros((3, n))
-        self.returns = np.zeros((max(1, len(worlds.agents)), n))
+        self.returns = [np.zeros(n) for _ in worlds.action_spaces]  # by agent
         self._live = np.zeros(n, bool)
         self._rows: Rows = self._live.nonzero()[0]
         self.observations: list[Any] = []
@@ -135,7 +135,8 @@ class EpisodeLoop:
         self.episode[rows], self.seed[rows] = index, seeds
         self._start_step[rows], self._start_time[rows] = self._clock, now
         self._start_predict_total[rows], self._start_step_total[rows] = self._predict_total, self._step_total
-        self.returns[:, rows] = 0
+        for returns in self.returns:
+            returns[rows] = 0
         self._live[rows] = True
         self._rows = self._live.nonzero()[0]
         for queue in self.queues:
@@ -227,7 +228,8 @@ class EpisodeLoop:
     def _record(self, rows: Rows, step: Step, truncated: Mask, cuts: NDArray[np.int8] | None, now: float) -> None:
         at, columns = self.episode[rows] - self._first, self._columns
         columns["steps"][at] = steps = self._clock - self._start_step[rows]
-        columns["reward"][at] = self.returns[:, rows].T if self.worlds.agents else self.returns[0, rows]
+        returns = [of_agent[rows] for of_agent in self.returns]
+        columns["reward"][at] = np.transpose(returns) if self.worlds.agents else returns[0]
         columns["terminated"][at] = terminated = step.terminated[rows]
         columns["truncated"][at] = truncated[rows]
         columns["success"][at] = successes(step.info, self._rules.success_keys, rows)

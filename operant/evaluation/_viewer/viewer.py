@@ -128,7 +128,7 @@ class Viewer:
             "finished": f"{loop.finished:,} of {loop.total:,}",
             "seed": str(loop.seed[world]),
             "step": str(loop.steps_of(world)),
-            "reward": _format_reward(self._worlds.join_agents(loop.returns[:, world].tolist())),
+            "reward": _format_reward(self._worlds.join_agents([returns[world] for returns in loop.returns])),
             "chunk": ", ".join("{}/{}".format(*queue.position(world)) for queue in loop.queues),
             "predict": f"{1e3 * loop.predict_s:.3f} ms",
             "stepping": f"{1e3 * loop.step_s:.3f} ms",
