@@ -8,7 +8,7 @@ from pathlib import Path
 
 import operant
 from operant.cli._options import make_any
-from operant.engine._catalog import look_up
+from operant.engine.internal import look_up
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 NOTICE = "<!-- Written by scripts/environment_pages.py. Edit the environment's docstring. -->"

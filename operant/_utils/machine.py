@@ -29,9 +29,14 @@ def _control_groups(controller: str) -> Iterator[Path]:
                 yield from (_CGROUP / controllers / part for part in (relative, *relative.parents))
 
 
+def affinity() -> set[int] | None:
+    """The CPUs that this thread may run on, or ``None`` where the system does not say."""
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+
+
 def usable_cpus() -> int:
     """Whole CPUs within the affinity mask, any container quota and ``OMP_NUM_THREADS``."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    limits = [len(affinity() or ()) or os.cpu_count() or 1]
     for group in _control_groups("cpu"):
         quota = _words(group / "cpu.max") or [
             *_words(group / "cpu.cfs_quota_us"),

@@ -67,10 +67,17 @@ def idle_action(space: Space[Any]) -> NDArray[Any]:
     return bounds[0].reshape(space.shape or ()) if bounds else np.zeros(space.shape or ())
 
 
+def sampling_bounds(space: Space[Any]) -> Bounds:
+    """``flat_bounds`` as finite floats. A ``Box`` without a bound is given a width of 2."""
+    low, high = (bound.astype(float) for bound in flat_bounds(space))
+    low = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 2, -1))
+    return low, np.where(np.isfinite(high), high, low + 2)
+
+
 def random_actions(space: Space[Any], seeds: NDArray[np.uint64]) -> Any:
     """A batch of uniform actions, in which each row is a function of its seed alone.
 
-    A ``Box`` without a bound is given a width of 2. Seeded evaluations depend on these very bits.
+    Seeded evaluations depend on these very bits.
     """
     parts = leaves(space_tree(space))
     return nest(space, (_draw(part, splitmix(seeds, k)) for k, part in enumerate(parts)))
@@ -83,9 +90,7 @@ def _draw(space: Space[Any], seeds: NDArray[np.uint64]) -> NDArray[Any]:
         low, high = bounds
         values = low + (bits % (high - low + 1).astype(np.uint64)).astype(np.int64)
     else:
-        low, high = (bound.astype(float) for bound in flat_bounds(space))
-        low = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 2, -1))
-        high = np.where(np.isfinite(high), high, low + 2)
+        low, high = sampling_bounds(space)
         share = unit_floats(bits)
         values = np.clip(low * (1 - share) + high * share, low, high)
     return values.astype(space.dtype).reshape(len(seeds), *shape)

@@ -11,9 +11,9 @@ import pettingzoo
 from operant.adapters._emulation.crew import EnvFn
 from operant.adapters._emulation.env import EmulatedVectorEnv, emulate
 from operant.engine import ConfigError, Description, Kernel
-from operant.engine._catalog import Entry, EnvLike
+from operant.engine.internal import Entry, EnvLike
 from operant.vector import VectorEnv
-from operant.vector._multi import make_either
+from operant.vector.internal import make_either
 
 Batch: TypeAlias = VectorEnv | EmulatedVectorEnv
 AnyEnv: TypeAlias = EnvLike | EnvFn | Sequence[EnvFn] | Batch

@@ -7,13 +7,12 @@ from typing import Any
 import gymnasium
 
 from operant.engine import BatchedEngine
-from operant.engine._catalog import EnvLike, look_up
 from operant.engine.arguments import Seed, seed_bits
-from operant.vector._face import Face
-from operant.vector._stepping import SingleStepping
+from operant.engine.internal import EnvLike, look_up
+from operant.vector.internal import EngineBackend, SingleEnv, engine_backend_of
 
 
-class GymEnv(Face, SingleStepping, gymnasium.Env[Any, Any]):
+class GymEnv(SingleEnv, gymnasium.Env[Any, Any]):
     """What ``gym.make`` builds. It takes the arguments of ``operant.make`` that apply to one world.
 
     A registered time limit is left to Gymnasium's ``TimeLimit`` wrapper, so that there is only one.
@@ -31,20 +30,21 @@ class GymEnv(Face, SingleStepping, gymnasium.Env[Any, Any]):
         if look_up(env).limited_by_gymnasium:
             arguments.setdefault("max_episode_steps", -1)
         engine = BatchedEngine.from_env(env, 1, seed=seed, **arguments)
-        self._attach(engine, seed, render_mode, copy=True, batched=False)
-        self.observation_space, self.action_space = self._spaces(*self._agents)
+        backend = EngineBackend(engine, seed, copy=True, batched=False, by_agent=False)
+        SingleEnv.__init__(self, backend, render_mode)
+        self.observation_space, self.action_space = backend.spaces(*backend.agents)
 
     def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Start an episode. Without a seed, the random stream continues."""
         if seed is None:
-            return self._reset(None, None, options)
+            return engine_backend_of(self).reset(None, None, options)
         bits = seed_bits(seed)
-        result = self._reset(None, bits, options)
+        result = engine_backend_of(self).reset(None, bits, options)
         super().reset(seed=bits)
         return result
 
     def render(self) -> Any:
-        return self._frame()
+        return None if self.render_mode is None else engine_backend_of(self).render([0])[0]
 
     def close(self) -> None:
-        self._results.close()
+        engine_backend_of(self).close()

@@ -15,9 +15,10 @@ from gymnasium import spaces
 from operant.adapters._batches import AnyEnv
 from operant.adapters._rows import AgentRows
 from operant.engine import ArgumentError, ConfigError, StepError
-from operant.engine._pool import ArrayPool
 from operant.engine.arguments import Seed, seed_bits, whole_number
-from operant.vector._base import Step
+from operant.engine.internal import ArrayPool
+from operant.vector import VectorEnv
+from operant.vector.internal import Step, engine_backend_of
 
 
 class OperantPufferEnv(pufferlib.PufferEnv):
@@ -47,8 +48,10 @@ class OperantPufferEnv(pufferlib.PufferEnv):
         self.single_action_space = rows.single_action_space
         super().__init__(self._own_buffers() if buf is None else self._checked(buf))
         self._out = self.observations.view(space.dtype)
-        self._others = self.rewards, self.terminals, self.truncations
-        self._direct = not (rows._emulated or rows._by_agent) and rows._actions.unchanged
+        self._buffers = self._out, self.rewards, self.terminals, self.truncations
+        self._direct = None  # the backend, if it can step straight into the buffers
+        if isinstance(rows.envs, VectorEnv) and not rows._by_agent and rows._actions.unchanged:
+            self._direct = engine_backend_of(rows.envs)
         self._started = False
         self._sums: defaultdict[str, Any] = defaultdict(lambda: np.zeros(2))  # of each final info, and its count
         packing = self._packing = rows._observations.packing
@@ -107,11 +110,11 @@ class OperantPufferEnv(pufferlib.PufferEnv):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, list[dict[str, Any]]]:
         """Step every world into the buffers, and restart those that end."""
-        if not self._direct:
+        if self._direct is None:
             acted = self._rows.acting
             return self._rows._step(actions, self._out, lambda result: self._store(result, acted))
         try:
-            return self._finish(self.envs._step_into(actions, self._out, self._others))  # type: ignore[union-attr]
+            return self._finish(self._direct.step_into(actions, *self._buffers))
         except StepError as error:
             error.result = self._finish(error.result[4])
             raise

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.spaces import SOLE_AGENT
 from operant.adapters._batches import AnyEnv, batch_of
 from operant.adapters._emulation.env import EmulatedVectorEnv
 from operant.adapters._emulation.infos import split_infos
 from operant.adapters._emulation.packing import ObservationPacking
 from operant.adapters._row_spaces import ActionRows, ObservationRows
 from operant.engine import EpisodeStats, StepError
-from operant.engine._pool import ArrayPool
 from operant.engine.arguments import Seeds, world_mask
+from operant.engine.internal import ArrayPool, layout_of
 from operant.vector import MultiAgentVectorEnv
-from operant.vector._base import Step
+from operant.vector.internal import Step
 
 
 class AgentRows:
@@ -55,10 +56,10 @@ class AgentRows:
         self._by_agent = (
             envs.multi_agent if isinstance(envs, EmulatedVectorEnv) else isinstance(envs, MultiAgentVectorEnv)
         )
-        self.agents: list[Any] = getattr(envs, "agents", ["agent_0"])
+        self.agents: list[Any] = getattr(envs, "agents", [SOLE_AGENT])
         self.num_worlds, self.num_rows = envs.num_envs, envs.num_envs * len(self.agents)
         if isinstance(envs, EmulatedVectorEnv):
-            self.max_episode_steps, packings = None, envs._block.observation_packings
+            self.max_episode_steps, packings = None, envs._batch.block.observation_packings
         else:
             self.max_episode_steps = envs.engine.max_episode_steps
             packings = [ObservationPacking(own, "observation") for own in self._each(envs.single_observation_space)]
@@ -152,7 +153,7 @@ class AgentRows:
             return [
                 both | world.get(agent, {}) for agent in self.agents for both, world in zip(shared, worlds, strict=True)
             ]
-        fields = self.envs.engine._layout.fields
+        fields = layout_of(self.envs.engine.kernel).fields
         return [
             {name: value[a] if fields[name].by_agent else value for name, value in world.items()}
             for a in range(len(self.agents))

@@ -19,7 +19,8 @@ from operant.adapters._rows import AgentRows
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.arguments import is_integer, whole_number
 from operant.engine.errors import unknown
-from operant.vector._base import Step
+from operant.engine.internal import layout_of
+from operant.vector.internal import Step
 
 Indices = int | Iterable[int] | None
 
@@ -70,7 +71,7 @@ class OperantVecEnv(VecEnv):
         self.metadata |= {key: value for key, value in self.envs.metadata.items() if key == "render_fps"}
         # A Monitor inside knows better, since the wrappers outside it may clip rewards or split episodes.
         self._monitored = isinstance(self.envs, EmulatedVectorEnv) and all(
-            self.envs._each(attributes.is_wrapped, Monitor)
+            self.envs._batch.visit_all(attributes.is_wrapped, Monitor)
         )
         self._returns, self._lengths = np.zeros(rows.num_rows), np.zeros(rows.num_rows, int)
         self._actions: Any = None
@@ -142,21 +143,21 @@ class OperantVecEnv(VecEnv):
     def _visit(self, envs: EmulatedVectorEnv, indices: Indices, function: Any, *arguments: Any) -> list[Any]:
         """Call once for each world, however many of its rows are named."""
         calls = dict.fromkeys(worlds := self._worlds(indices), arguments)
-        found = dict(zip(calls, envs._visit(function, calls), strict=True))
+        found = dict(zip(calls, envs._batch.visit(function, calls), strict=True))
         return [found[world] for world in worlds]
 
     def _field(self, name: str, indices: Indices) -> list[Any]:
         engine = self.envs.engine  # type: ignore[union-attr]
-        fields = engine._layout.fields
+        fields = layout_of(engine.kernel).fields
         if name not in fields:
-            raise AttributeError(unknown(f"{engine._layout.name} field", name, fields))
+            raise AttributeError(unknown(f"{layout_of(engine.kernel).name} field", name, fields))
         values = engine.field(name).copy()
         places = (divmod(row, self._rows.num_worlds) for row in self._chosen(indices))
         return [values[world, a] if fields[name].by_agent else values[world] for a, world in places]
 
     def has_attr(self, attr_name: str) -> bool:
         if isinstance(self.envs, EmulatedVectorEnv):
-            return all(self.envs._each(attributes.has, attr_name))
+            return all(self.envs._batch.visit_all(attributes.has, attr_name))
         return super().has_attr("action_mask" if attr_name == "action_masks" else attr_name)
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:

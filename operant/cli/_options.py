@@ -11,7 +11,7 @@ from typing import Any
 import operant
 from operant.kit import load_kernel
 from operant.kit.internal import names_a_file
-from operant.vector._multi import make_either
+from operant.vector.internal import make_either
 
 ENV_HELP = "an id, FILE.pyx or FILE.pyx:Class"
 

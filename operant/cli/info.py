@@ -12,7 +12,7 @@ from pathlib import Path
 import operant
 from operant._guard import TOOLCHAIN
 from operant.cli._options import print_row
-from operant.engine._core import default_threads
+from operant.engine.internal import default_threads
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

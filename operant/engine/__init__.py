@@ -1,13 +1,13 @@
-"""The kernel contract and the engine that runs it. It imports nothing else of Operant's."""
+"""The kernel contract and the engine that runs it."""
 
 from operant._utils.modules import publish
 from operant.engine._batched import BatchedEngine
 from operant.engine._catalog import Description
-from operant.engine._columns import SetFields
+from operant.engine._commands.set_field import SetField
+from operant.engine._commands.set_fields import SetFields
 from operant.engine._marks import batched, is_batched
 from operant.engine._mask import ResetMask
 from operant.engine.canvas import Canvas
-from operant.engine.commands import SetField
 from operant.engine.config import WorldConfig
 from operant.engine.errors import (
     ArgumentError,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,11 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine._buffers import Observer
 from operant.engine._catalog import EnvLike
-from operant.engine._core import Core
-from operant.engine._field import Field
-from operant.engine._snapshot import Snapshots
+from operant.engine._observe.buffers import BufferObserver
+from operant.engine._runtime.outputs import Mode, Outputs
+from operant.engine._runtime.scheduler import Scheduler
+from operant.engine._state.field import Field, find_field
+from operant.engine._state.identity import identify
+from operant.engine._state.snapshot import Snapshots
 from operant.engine.arguments import (
     Seed,
     Seeds,
@@ -28,13 +29,13 @@ from operant.engine.arguments import (
     world_seeds,
 )
 from operant.engine.config import Blueprint, WorldConfig, merge_configs
-from operant.engine.errors import ArgumentError, ConfigError, unknown
+from operant.engine.errors import ArgumentError, ConfigError, refuse_too_large
 from operant.engine.geometry import Geometry
-from operant.engine.kernel import Kernel, layout_of
-from operant.engine.observation import Observation, ObsSpec, find_field
-from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, PerWorld, WorldMetrics
+from operant.engine.kernel import Kernel, layout_of, member_of
+from operant.engine.observation import ObsSpec
+from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, PerWorld, Receipt, WorldMetrics
 
-_MOST_THREADS = max(256, os.cpu_count() or 1)
+_MAX_THREADS = max(256, os.cpu_count() or 1)
 
 
 class BatchedEngine:
@@ -65,7 +66,8 @@ class BatchedEngine:
         max_episode_steps: int | None = None,
         profile: bool = False,
     ) -> None:
-        blueprint, seeds = merge_configs(configs, max_episode_steps)
+        with refuse_too_large("these worlds"):
+            blueprint, seeds = merge_configs(configs, max_episode_steps)
         self._start(blueprint, seeds, obs_spec, threads, profile)
 
     @classmethod
@@ -86,34 +88,33 @@ class BatchedEngine:
         engine._start(Blueprint.of(env, num_worlds, params, max_episode_steps), seed, obs_spec, threads, profile)
         return engine
 
+    @refuse_too_large("these worlds")
     def _start(
         self, blueprint: Blueprint, seed: Seeds, obs_spec: ObsSpec | None, threads: int | None, profile: bool
     ) -> None:
         if threads is not None:
-            threads = whole_number(threads, "threads (or None)", 1, _MOST_THREADS, ConfigError)
+            threads = whole_number(threads, "threads (or None)", 1, _MAX_THREADS, ConfigError)
         kernel = blueprint.build()
         layout = layout_of(kernel)
-        if isinstance(geometry := getattr(kernel, "geometry", None), Geometry):
+        if isinstance(geometry := member_of(kernel, "geometry"), Geometry):
             layout.place(geometry)
         obs_spec = None if obs_spec is None else ObsSpec(obs_spec)
         layout.seal(obs_spec)
-        kernel.check_params(**{field.name: field.read_only() for field in layout.of_kind("parameter")})
         seeds, _ = world_seeds(seed, layout.num_worlds)
+        observer = BufferObserver(layout, obs_spec)
         limit = time_limit(blueprint.max_episode_steps or layout.max_episode_steps)
-        observations = layout.observations
-        if obs_spec is not None:
-            observations = {agent: Observation(obs_spec, agent=k) for k, agent in enumerate(layout.agents)}
-        observer = Observer(layout, obs_spec)
-        core = Core(kernel, limit, threads, profile)
-        with core:
-            core.refresh(parameters_changed=True)
-            core.reset(None, seeds, np.ones(layout.num_worlds, bool))
+        scheduler = Scheduler(kernel, limit, threads, profile)
+        with scheduler:
+            scheduler.editor.check_params({})
+            scheduler.refresh(True)
+            scheduler.reset(None, seeds, np.ones(layout.num_worlds, bool))
+            scheduler.raise_failures(None)
 
         self._blueprint = replace(blueprint, params=copy.deepcopy(blueprint.params))
         self._settings = {"obs_spec": obs_spec, "threads": threads, "profile": profile}
-        self._core, self._layout, self._limit = core, layout, limit
-        self._observations: Mapping[str, Observation] = observations
-        self._observer = observer
+        self._scheduler, self._layout, self._observer = scheduler, layout, observer
+        self._outputs = Outputs(layout, {}, by_agent=layout.multi_agent)
+        self._snapshots: Snapshots | None = None
 
     @property
     def num_worlds(self) -> int:
@@ -131,33 +132,36 @@ class BatchedEngine:
 
     @property
     def max_episode_steps(self) -> int | None:
-        return self._limit
+        return self._scheduler.limit
 
     @property
     def threads(self) -> int:
         """How many threads the next step will use."""
-        return self._core.threads
+        return self._scheduler.threads
 
     @property
     def kernel(self) -> Kernel:
-        return self._core.kernel
+        return self._scheduler.kernel
 
     def step_all(self, commands: Any) -> BatchResult:
         """Step every world once. ``commands`` has one action for each world.
 
         Worlds that take commands in place of actions get a list of them each, one ``SetFields``, or ``None``.
         """
-        with self._core:
-            return self._core.step(commands, None, self._result)
+        with self._scheduler:
+            return self._step(commands, self._outputs)
 
     def step_and_observe(self, commands: Any, output: Any, mask: Any, *, centres: Any = None) -> BatchResult:
         """``step_all`` and ``observe_all`` in one pass over the worlds."""
-        with self._core:
-            buffers = self._observer.aim(output, mask, centres)
-            if self._core.commands is None or not self._core.commands.fallible:
-                return self._core.step(commands, buffers, self._result)
-            result = self._core.step(commands, None, self._result)  # if a world fails, the buffers stay as they are
-            self._core.observe(buffers)
+        with self._scheduler:
+            outputs, values, valid = self._observer.checked(output, mask, centres)
+            queue = self._scheduler.commands
+            if queue is None or not queue.fallible:
+                outputs["observation"].write_to(values, valid)
+                return self._step(commands, outputs)
+            result = self._step(commands, self._outputs)  # if a world fails, the buffers stay as they are
+            outputs["observation"].write_to(values, valid)
+            self._scheduler.observe(outputs)
             return result
 
     def observe_all(self, output: Any, mask: Any, *, centres: Any = None) -> Sequence[ObsMetadata]:
@@ -167,20 +171,33 @@ class BatchedEngine:
         beyond the rows is left alone. ``centres``, with shape (num_worlds, agents, coordinates),
         places the agent regions; each centre then gets a row, and an ``ObsMetadata``.
         """
-        with self._core:
-            buffers = self._observer.aim(output, mask, centres)
-            self._core.observe(buffers)
-            return self._observer.metadata(buffers[2], self.kernel.ticks())
+        with self._scheduler:
+            outputs, values, valid = self._observer.checked(output, mask, centres)
+            outputs["observation"].write_to(values, valid)
+            self._scheduler.observe(outputs)
+            return self._observer.metadata(valid, self.kernel.ticks())
 
-    def _result(self, rewards: NDArray[Any], terminated: NDArray[Any], truncated: NDArray[Any]) -> BatchResult:
-        micros = None if self._core.seconds is None else self._core.seconds * 1e6
-        size, ticks, queue = self._layout.bytes_per_world, self.kernel.ticks(), self._core.commands
-        rewards = rewards.T if self._layout.multi_agent else rewards[0]
-        if queue is not None:
-            receipts = queue.receipts(ticks)
-            return BatchResult(ticks, queue.metrics(micros, size), rewards, terminated, truncated, receipts)
-        metrics = PerWorld(len(ticks), lambda i: WorldMetrics(None if micros is None else float(micros[i]), size))
-        return BatchResult(ticks, metrics, rewards, terminated, truncated, PerWorld(len(ticks), lambda i: []))
+    def _step(self, commands: Any, outputs: Outputs) -> BatchResult:
+        scheduler = self._scheduler
+        scheduler.step(commands, outputs, Mode.HOLD, True)
+        micros = None if scheduler.seconds is None else scheduler.seconds * 1e6
+        size, ticks, queue = self._layout.bytes_per_world, scheduler.kernel.ticks(), scheduler.commands
+        metrics: Sequence[WorldMetrics]
+        if queue is None:
+            metrics = PerWorld(len(ticks), lambda i: WorldMetrics(None if micros is None else float(micros[i]), size))
+            receipts: Sequence[list[Receipt]] = PerWorld(len(ticks), lambda i: [])
+        else:
+            metrics, receipts = queue.metrics(micros, size), queue.receipts(ticks)
+        rewards = outputs.reward.array.T
+        result = BatchResult(ticks, metrics, rewards, outputs.terminated.array, outputs.truncated.array, receipts)
+        scheduler.raise_failures(result)
+        return result
+
+    def _reset(self, chosen: NDArray[np.bool_], seeds: NDArray[np.uint64]) -> None:
+        with self._scheduler:
+            self._scheduler.reset(chosen, seeds, chosen)
+            self._scheduler.seeded = True
+            self._scheduler.raise_failures(None)
 
     def reset_world(self, idx: int, seed: Seed = None) -> None:
         """Put one world back to tick 0, with this seed. ``None`` draws fresh entropy."""
@@ -188,47 +205,35 @@ class BatchedEngine:
         chosen[self._layout.check_index(idx)] = True
         seeds = np.zeros(self.num_worlds, np.uint64)
         seeds[idx] = seed_bits(seed)
-        with self._core:
-            self._core.reset(chosen, seeds, chosen)
+        self._reset(chosen, seeds)
 
     def reset_all(self, seeds: Seeds = None) -> None:
         """Put every world back to tick 0, from a seed for each or from one for all, as in ``make``."""
         resolved, _ = world_seeds(seeds, self.num_worlds)
-        with self._core:
-            self._core.reset(None, resolved, np.ones(self.num_worlds, bool))
+        self._reset(np.ones(self.num_worlds, bool), resolved)
 
     def world_tick(self, idx: int) -> int | None:
         """Steps since that world's reset, or ``None`` if there is no such world."""
         if not is_integer(idx):
             raise ArgumentError(f"a world's index must be an integer, but is {idx!r:.80}")
-        return self._core.tick(idx) if 0 <= idx < self.num_worlds else None
+        return self._scheduler.tick(idx) if 0 <= idx < self.num_worlds else None
 
     def world_seed(self, idx: int) -> int:
         """The seed of that world's last reset, as 64 unsigned bits. Only worlds that take commands keep it."""
-        if "seed" not in self._layout.private:
+        if "seed" not in self._layout.internals:
             raise ArgumentError(f"{self._layout.name} takes no commands, so its worlds do not keep their seeds")
-        return int(self._layout.private["seed"].view[self._layout.check_index(idx)])
+        return int(self._layout.internals["seed"].view[self._layout.check_index(idx)])
 
     def snapshot_hash(self, idx: int) -> int:
         """A 64-bit digest of the ids and exact bits of one world's fields: those on cells, or else its state."""
-        row, layout = self._layout.check_index(idx), self._layout
-        digest = hashlib.blake2b(digest_size=8)
-        with self._core:
-            fields = [layout.fields[name] for name in layout.geometry.fields] if layout.geometry else None
-            for number, field in enumerate(fields or layout.of_kind("state")):
-                digest.update(number.to_bytes(4, "little"))
-                digest.update(field.view[row].tobytes())
-        return int.from_bytes(digest.digest(), "little")
+        row = self._layout.check_index(idx)
+        with self._scheduler:
+            return self._scheduler.table.world_hash(row)
 
     def episode_stats(self) -> EpisodeStats:
         """The count, mean return and mean length of the episodes that ended since the last call."""
-        with self._core:
-            totals = self._core.tiles.episode_totals
-            count, steps, *returns = totals.sum(axis=0).tolist()
-            totals.fill(0)
-        means = [total / count if count else np.nan for total in (steps, *returns)]
-        by_agent = dict(zip(self._layout.agents, means[1:], strict=True))
-        return EpisodeStats(int(count), by_agent if self._layout.multi_agent else means[1], means[0])
+        with self._scheduler:
+            return self._scheduler.totals.take(self._layout.agents if self._layout.multi_agent else None)
 
     def _field(self, name: str | int) -> Field:
         try:
@@ -255,54 +260,68 @@ class BatchedEngine:
                 f"only state fields and parameters can be set, but {field.name} is a {field.kind} field"
             )
         chosen = None if mask is None else world_mask(mask, self.num_worlds)
-        checked = field.checked(values, chosen)
-        with self._core:
-            field.view[...] = field.merged(checked, chosen)
-            self._core.refresh()
+        with self._scheduler:
+            self._scheduler.editor.set_state_field(field, values, chosen)
+            self._scheduler.refresh()
 
     def set_params(self, mask: Any = None, **values: Any) -> None:
         """Change parameters, with values and ``mask`` as in ``set_field``. It takes effect on the next step."""
-        fields = {field.name: field for field in self._layout.of_kind("parameter")}
         chosen = None if mask is None else world_mask(mask, self.num_worlds)
-        with self._core:
-            new = {}
-            for name, value in values.items():
-                if name not in fields:
-                    raise ArgumentError(unknown(f"{self._layout.name} parameter", name, fields))
-                new[name] = fields[name].merged(fields[name].checked(value, chosen), chosen)
-            self.kernel.check_params(**{name: field.read_only() for name, field in fields.items()} | new)
-            for name, value in new.items():
-                fields[name].view[...] = value
-            self._core.refresh(parameters_changed=True)
+        with self._scheduler:
+            self._scheduler.editor.set_params(values, chosen)
+            self._scheduler.refresh(True)
 
     def get_state(self) -> dict[str, Any]:
         """A copy of everything, random streams included. ``np.savez(file, **state)`` stores it."""
-        with self._core:
-            return Snapshots(self._core, self._limit).take()
+        with self._scheduler:
+            return self._get_snapshots().take()
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        """Continue, bit for bit, from a snapshot of an engine with the same environment and size."""
-        with self._core:
-            snapshots = Snapshots(self._core, self._limit)
-            arrays = snapshots.checked(state)
-            parameters = self._layout.of_kind("parameter")
-            self.kernel.check_params(**{field.name: arrays[f"field/{field.name}"] for field in parameters})
-            snapshots.restore(arrays)
-            self._core.refresh(parameters_changed=True)
-            self._core.started = True
+        """Continue, bit for bit, from a snapshot of an engine with the same environment, rules and size."""
+        self._restore(state, from_pickle=False)
+
+    def _get_snapshots(self) -> Snapshots:
+        if self._snapshots is None:
+            scheduler, identity = self._scheduler, identify(self.kernel, self._blueprint)
+            self._snapshots = Snapshots(self.kernel, scheduler.table, scheduler.totals, scheduler.limit, identity)
+        return self._snapshots
+
+    def _restore(self, state: object, from_pickle: bool) -> None:
+        with self._scheduler:
+            snapshots = self._get_snapshots()
+            arrays, sums = snapshots.checked(state, from_pickle)
+            names = [field.name for field in self._layout.of_kind("parameter")]
+            self._scheduler.editor.check_params({name: arrays[f"field/{name}"] for name in names})
+            snapshots.restore(arrays, sums, self._scheduler.clock)
+            self._scheduler.note_restored()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "blueprint": vars(self._blueprint),
-            "settings": self._settings,
-            "started": self._core.started,
-            "state": self.get_state(),
-        }
+        blueprint = self._blueprint
+        with self._scheduler:
+            return {
+                "blueprint": {
+                    "source": blueprint.source,
+                    "num_worlds": blueprint.num_worlds,
+                    "params": blueprint.params,
+                    "max_episode_steps": blueprint.max_episode_steps,
+                },
+                "settings": self._settings,
+                "started": self._scheduler.started,
+                "seeded": self._scheduler.seeded,
+                "state": self._get_snapshots().take(for_pickle=True),
+            }
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        self._start(Blueprint(**stored["blueprint"]), 0, **stored["settings"])
-        self.set_state(stored["state"])
-        self._core.started = stored["started"]
+        plan = stored["blueprint"]
+        blueprint = Blueprint(plan["source"], plan["num_worlds"], plan["params"], plan["max_episode_steps"])
+        self._start(blueprint, 0, **stored["settings"])
+        self._restore(stored["state"], from_pickle=True)
+        self._scheduler.started, self._scheduler.seeded = stored["started"], stored.get("seeded", False)
 
     def __repr__(self) -> str:
-        return f"<BatchedEngine: {self.num_worlds:,} worlds of {self._layout.name}>"
+        return f"<BatchedEngine: {self._layout.batch_name}>"
+
+
+def scheduler_of(engine: BatchedEngine) -> Scheduler:
+    """The interface through which the rest of Operant drives an engine."""
+    return engine._scheduler

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
+from operant._utils.modules import picklable
 from operant.engine.errors import ConfigError, unknown
 from operant.engine.kernel import Kernel
 
@@ -25,9 +26,25 @@ class Description(Protocol):
     def build_kernel(self, num_worlds: int, **params: Any) -> Kernel: ...
 
 
+@runtime_checkable
+class Mergeable(Protocol):
+    """A description of which unequal ones can share a batch."""
+
+    @classmethod
+    def merge(cls, descriptions: Sequence[Any]) -> Description: ...
+
+
+@runtime_checkable
+class OneSide(Protocol):
+    """A description of one side's view of a game."""
+
+    def all_agents(self) -> Source: ...
+
+
 Source: TypeAlias = type[Kernel] | Description
 
 
+@picklable
 @dataclass(frozen=True)
 class Entry:
     source: Source
@@ -62,4 +79,4 @@ def look_up(env: Any) -> Entry:
 def whole_game(env: EnvLike) -> Entry:
     """The form of an environment in which every agent acts."""
     entry = look_up(env)
-    return replace(entry, source=entry.source.all_agents()) if hasattr(entry.source, "all_agents") else entry
+    return replace(entry, source=entry.source.all_agents()) if isinstance(entry.source, OneSide) else entry

@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
-from operant.engine._system cimport count_ones, pack_flags, trailing_zeros
+from operant.engine._runtime.system cimport count_ones, pack_flags, trailing_zeros
 
 import numpy as np
 

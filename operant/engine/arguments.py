@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import secrets
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -10,6 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils import validation
+from operant._utils.hashing import GOLDEN_GAMMA, mix64
+from operant._utils.validation import Integer, first, is_integer, subscript
 from operant.engine.errors import ArgumentError, BatchError, ConfigError
 
 __all__ = ["first", "is_integer", "real_array", "seed_bits", "subscript", "time_limit", "whole_number", "world_seeds"]
@@ -17,17 +19,9 @@ __all__ = ["first", "is_integer", "real_array", "seed_bits", "subscript", "time_
 Seed: TypeAlias = int | np.integer[Any] | None
 Seeds: TypeAlias = Seed | Sequence[Seed] | NDArray[np.integer[Any]]
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-
-
-def is_integer(value: object) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
-
 
 def whole_number(value: Any, name: str, low: int, high: int, error: type[BatchError] = ArgumentError) -> int:
-    if not is_integer(value) or not low <= value <= high:
-        raise error(f"{name} must be an integer from {low:,} to {high:,}, but is {value!r:.80}")
-    return operator.index(value)
+    return Integer(low, high).check(value, name, error)
 
 
 def time_limit(steps: Any) -> int | None:
@@ -39,34 +33,7 @@ def time_limit(steps: Any) -> int | None:
 
 def real_array(values: Any, name: str, error: type[BatchError] = ArgumentError) -> NDArray[Any]:
     """``values`` as an array of booleans, integers or floats, without a copy where it can."""
-    if hasattr(values, "detach"):  # a PyTorch tensor; NumPy knows neither gradients nor bfloat16
-        values = values.detach()
-        if values.is_floating_point() and values.element_size() < 4:
-            values = values.float()
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise error(f"{name} must have a value in every place, but some are masked")
-    try:
-        exported = hasattr(values, "__dlpack__") and not hasattr(values, "__array__")
-        array = np.from_dlpack(values) if exported else np.asarray(values)
-        if array.dtype == object:
-            array = np.array(array.tolist())
-    except (TypeError, ValueError, RuntimeError, BufferError) as cause:
-        raise error(f"{name} must be a regular array of numbers on the CPU: {cause}") from cause
-    if array.dtype.kind not in "biuf":
-        for place, value in np.ndenumerate(np.asarray(values, dtype=object)):
-            if np.asarray(value).dtype.kind not in "biuf":
-                raise error(f"{name}{subscript(place)} is {value!r:.80}, but must be a number of 64 bits or fewer")
-        raise error(f"{name} must hold real numbers, but has dtype {array.dtype}")
-    return array
-
-
-def subscript(place: Sequence[Any]) -> str:
-    return f"[{', '.join(map(str, place))}]" if len(place) else ""
-
-
-def first(flags: NDArray[np.bool_]) -> tuple[int, ...]:
-    """Where the first true flag is."""
-    return tuple(map(int, np.unravel_index(np.argmax(flags), flags.shape)))
+    return validation.real_array(values, name, error)
 
 
 def world_mask(mask: Any, num_worlds: int) -> NDArray[np.bool_]:
@@ -104,12 +71,6 @@ def seed_bits(seed: Any, name: str = "seed") -> int:
     return int(seed) % 2**64
 
 
-def _mix(z: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return z ^ z >> np.uint64(31)
-
-
 def world_seeds(seed: Any, num_worlds: int) -> tuple[NDArray[np.uint64], NDArray[np.bool_]]:
     """One seed for each world, and which of them were given rather than drawn for a ``None``.
 
@@ -120,7 +81,7 @@ def world_seeds(seed: Any, num_worlds: int) -> tuple[NDArray[np.uint64], NDArray
         seed = np.asarray(seed)[()]
     if isinstance(seed, str | bytes) or not isinstance(seed, Sequence | np.ndarray):
         root = np.array([seed_bits(seed)], np.uint64)
-        seeds = _mix(_mix(~root) + np.arange(num_worlds, dtype=np.uint64) * _GOLDEN)
+        seeds = mix64(mix64(~root) + np.arange(num_worlds, dtype=np.uint64) * GOLDEN_GAMMA)
         seeds[0] = root[0]
         return seeds, np.full(num_worlds, seed is not None)
     if len(seed) != num_worlds:

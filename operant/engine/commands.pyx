@@ -4,124 +4,26 @@ cimport cython
 cimport numpy as cnp
 from libc.stdlib cimport qsort
 
-import numbers
+from operant._utils.arrays cimport address
+from operant.engine._commands.set_field cimport SetField
+
 from collections.abc import Sequence
 
 import numpy as np
 
-from operant.engine.arguments import is_integer, whole_number
-from operant.engine._columns import NEVER, SetFields
+from operant.engine._commands.set_field import NEVER, rebuild_set_field
+from operant.engine._commands.set_fields import SetFields
 from operant.engine.errors import ArgumentError
 from operant.engine.records import PerWorld, Reason, Receipt, WorldMetrics
 
 cnp.import_array()
 
-cdef enum:
-    MOST_COORDINATES = 16
+# Stored pickles and programs look for these here.
+globals().update(SetField=SetField, _rebuild=rebuild_set_field)
 
 cdef word LAST = NEVER  # a missing id or sequence number sorts last
 cdef int QUEUE_FULL = Reason.QueueFull, STALE = Reason.Stale
 cdef int UNSUPPORTED = Reason.UnsupportedCommand, NOT_APPLIED = Reason.NotApplied
-
-
-cdef inline long long integer(value, str name) except? -1:
-    if type(value) is int and -2**31 <= value < 2**31:
-        return value
-    return whole_number(value, name, -2**63, 2**63 - 1)
-
-
-@cython.final
-@cython.no_gc
-cdef class SetField:
-    """Set one value of a field.
-
-    Parameters
-    ----------
-    field : str or int
-    coord : sequence of int
-        The cell. It is never wrapped or clamped.
-    value : float
-    component : int
-        Which of a vector field's values.
-    expires_after_tick : int
-        The last tick in which it may be applied.
-    priority_class, source_id, source_seq : int
-        Commands are applied in ascending order of these, then in the order given. A missing id or
-        sequence number sorts last, and a sequence number counts only beside an id.
-    """
-
-    cdef readonly object field
-    cdef readonly float value
-    cdef readonly int priority_class
-    cdef readonly long long component
-    cdef readonly word expires_after_tick
-    cdef word source, sequence
-    cdef Py_ssize_t width
-    cdef long long coordinates[MOST_COORDINATES]
-
-    def __cinit__(self, field, coord, value, component=0, *, expires_after_tick=NEVER, priority_class=0,
-                  source_id=None, source_seq=None):
-        if not isinstance(field, str) and not is_integer(field):
-            raise ArgumentError(f"a field is given by name or id, but this is {field!r:.80}")
-        self.field = str(field) if isinstance(field, str) else integer(field, "a field's id")
-        if isinstance(coord, np.ndarray):
-            coord = coord.tolist()
-        if not isinstance(coord, (tuple, list)):
-            coord = (coord,)
-        for number in coord:
-            if self.width == MOST_COORDINATES:
-                raise ArgumentError(f"a cell has at most {MOST_COORDINATES} coordinates, but coord has {len(coord)}")
-            self.coordinates[self.width] = integer(number, "each coordinate")
-            self.width += 1
-        if type(value) is not float and not isinstance(value, (numbers.Real, np.bool_)):
-            raise ArgumentError(f"value must be a number, but is {value!r:.80}")
-        try:
-            self.value = value
-        except OverflowError:
-            raise ArgumentError("value must fit a float, but is a larger integer") from None
-        self.component = integer(component, "component")
-        self.expires_after_tick = self.source = self.sequence = LAST
-        if expires_after_tick is not NEVER:
-            self.expires_after_tick = whole_number(expires_after_tick, "expires_after_tick", 0, NEVER)
-        if type(priority_class) is not int or priority_class:
-            self.priority_class = whole_number(priority_class, "priority_class", -2**31, 2**31 - 1)
-        if source_id is not None:
-            self.source = whole_number(source_id, "source_id", 0, NEVER - 1)
-        if source_seq is not None:
-            self.sequence = whole_number(source_seq, "source_seq", 0, NEVER - 1)
-
-    @property
-    def coord(self):
-        return tuple([self.coordinates[k] for k in range(self.width)])
-
-    @property
-    def source_id(self):
-        return None if self.source == LAST else self.source
-
-    @property
-    def source_seq(self):
-        return None if self.sequence == LAST else self.sequence
-
-    def _options(self):
-        defaults = dict(component=0, expires_after_tick=NEVER, priority_class=0, source_id=None, source_seq=None)
-        return {name: getattr(self, name) for name, default in defaults.items() if getattr(self, name) != default}
-
-    def __reduce__(self):
-        return _rebuild, (self.field, self.coord, self.value, self._options())
-
-    def __eq__(self, other):
-        return self.__reduce__() == other.__reduce__() if isinstance(other, SetField) else NotImplemented
-
-    def __hash__(self):
-        return hash((self.field, self.coord))
-
-    def __repr__(self):
-        options = "".join([f", {name}={value}" for name, value in self._options().items()])
-        return f"SetField({self.field!r}, {self.coord}, {np.float32(self.value)!s}{options})"
-
-
-def _rebuild(field, coord, value, options):
-    return SetField(field, coord, value, **options)
 
 
 cdef inline int group(const Write* write) noexcept nogil:
@@ -149,10 +51,6 @@ cdef inline void put_in_order(Write* writes, Py_ssize_t count) noexcept nogil:
         if compare(&writes[k - 1], &writes[k]) > 0:
             qsort(writes, count, sizeof(Write), compare)
             return
-
-
-cdef inline void* address(array) noexcept:
-    return cnp.PyArray_DATA(<cnp.ndarray>array)
 
 
 cdef class CommandQueue:

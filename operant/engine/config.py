@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from operant.engine._attributes import check_initialised
-from operant.engine._catalog import EnvLike, Source, look_up
-from operant.engine._field import Field
+from operant.engine._catalog import EnvLike, Mergeable, Source, look_up
+from operant.engine._state.field import Field
 from operant.engine.arguments import Seed, real_array, seed_bits, time_limit
 from operant.engine.errors import ConfigError, unknown
 from operant.engine.kernel import Kernel, layout_of
@@ -101,10 +101,10 @@ def _common_source(sources: list[Source]) -> Source:
     world = _first_difference(sources)
     if world is None:
         return sources[0]
-    if hasattr(type(sources[0]), "merge"):
+    if isinstance(sources[0], Mergeable):
         world = next((i for i, source in enumerate(sources) if type(source) is not type(sources[0])), None)
         if world is None:
-            return type(sources[0]).merge(sources)  # type: ignore[union-attr]
+            return type(sources[0]).merge(sources)
     raise ConfigError(
         f"the worlds of a batch must be of one kind, but world {world} is {sources[world]!r:.200} "
         f"and world 0 is {sources[0]!r:.200}"

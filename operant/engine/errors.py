@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium.error
+
+from operant._utils.validation import unknown as unknown
 
 
 class BatchError(Exception):
@@ -56,10 +58,16 @@ class StepError(BatchError, RuntimeError):
     result: Any = None
 
 
-def unknown(what: str, name: object, known: Iterable[str]) -> str:
-    """A message for a name that is not among ``known``, with the nearest one that is."""
-    by_lower = {choice.lower(): choice for choice in known}
-    nearest = difflib.get_close_matches(str(name)[:200].lower(), by_lower, n=1, cutoff=0.5)
-    hint = f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
-    choices = f"The choices are {', '.join(by_lower.values())}." if by_lower else "There are none."
-    return f"unknown {what} {name!r:.200}.{hint} {choices}"
+def too_large(what: str) -> TooLargeError:
+    return TooLargeError(f"there is not enough memory for {what}. Use a smaller batch or smaller worlds.")
+
+
+@contextlib.contextmanager
+def refuse_too_large(what: str) -> Iterator[None]:
+    """Turn a ``MemoryError`` into a ``TooLargeError`` that names ``what`` did not fit."""
+    try:
+        yield
+    except TooLargeError:
+        raise
+    except MemoryError as cause:
+        raise too_large(what) from cause

@@ -1,10 +1,25 @@
 """The base class of every environment."""
 
+cimport cython
+
+from types import MethodType
+
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from operant.engine._layout import Layout
+from operant.engine._state.layout import Layout
 from operant.engine.errors import ConfigError
+
+
+@cython.final
+cdef class _TileContext:
+    def __init__(self, layout):
+        internals = layout.internals
+        cdef size_t[::1] failures = internals["failure"].storage
+        self.layout, self.tile_size = layout, layout.tile_size
+        self.streams = internals["stream"].storage.reshape(-1)
+        self.episode_start = internals["episode_start"].storage
+        self.failures = <const char**>&failures[0]
 
 
 cdef class Kernel:
@@ -16,9 +31,8 @@ cdef class Kernel:
     ``world_major=True`` it is ``[world, component...]``, which vectorizes along components.
     The world axis may be longer than ``num_worlds``.
 
-    A kernel that needs Python in its step defines any of ``before_step(live)``,
-    ``after_step(live)`` and ``after_reset(restarted)``. Each takes a boolean array with a row
-    for each world, and works on whole batches through ``view``. If one raises, the call is undone.
+    A kernel that needs Python in its step overrides any of ``before_step``, ``after_step`` and
+    ``after_reset``. Each works on whole batches through ``view``. If one raises, the call is undone.
 
     Parameters
     ----------
@@ -34,35 +48,62 @@ cdef class Kernel:
         faster for small worlds but wrong for a step with effects outside the declared fields.
     flush_subnormals : bool
         Treat subnormal numbers as zero in the hooks.
+    name : str, optional
+        What messages and snapshots call the environment. By default, its class's name and its id.
+    calls_python : bool
+        The compiled hooks call Python. They then run on one thread, and the whole call is undone
+        if one passes an interrupt, such as ``KeyboardInterrupt``, to ``fail_with``.
+
+    Attributes
+    ----------
+    render_fps : int
+    geometry : Geometry or None
+        Which fields lie on cells.
+    commands : CommandQueue or None
+        What takes commands, for a kernel without actions.
+    single_threaded : bool
+    tags : EnvTags or None
+        The meaning of the observations and actions, for ``operant.run``.
     """
 
     render_fps = 30
+    geometry = None
+    commands = None
+    single_threaded = False
+    tags = None
 
     def __init__(self, num_worlds, action_space=None, *, max_episode_steps=None, tile_size=512,
-                 live_only=False, flush_subnormals=False):
-        if self._layout is not None:
+                 live_only=False, flush_subnormals=False, name=None, calls_python=False):
+        if self._tiles is not None:
             raise RuntimeError(f"{type(self).__name__}.__init__ has already run")
         layout = Layout(type(self).__name__, num_worlds, action_space, max_episode_steps, tile_size,
-                        live_only, flush_subnormals)
-        cdef size_t[::1] failures = layout.private["failure"].storage
+                        live_only, flush_subnormals, name, calls_python)
         self.num_worlds = layout.num_worlds
-        self.rewards = layout.private["reward"].storage
-        self.reward = layout.private["reward"].storage[0]
-        self.terminated = layout.private["terminated"].storage
-        self._born = layout.private["born"].storage
-        self._streams = layout.private["stream"].storage.reshape(-1)
-        self._failures = <const char**>&failures[0]
-        self._causes = {}
-        self._layout = layout
+        self.rewards = layout.internals["reward"].storage
+        self.reward = layout.internals["reward"].storage[0]
+        self.terminated = layout.internals["terminated"].storage
+        self._tiles = _TileContext(layout)
 
-    def state(self, name, dtype=np.float32, shape=(), *, low=None, high=None, finite=True, world_major=False):
+    def state(self, name, dtype=np.float32, shape=(), *, low=None, high=None, finite=True, world_major=False,
+              on_set=None):
         """Declare something that ``reset`` and ``step`` write.
 
-        ``set_field`` refuses values outside ``low`` and ``high``, and so does ``set_state``: the
-        kernel must keep within them. ``finite=False`` lets ``set_field`` store NaN and infinity.
+        ``set_field``, ``set_state`` and writes through ``view`` refuse values outside ``low`` and ``high``,
+        and the kernel must keep within them. ``finite=False`` lets ``set_field`` store NaN and infinity.
+
+        ``on_set(chosen)`` is called after ``set_field`` or a view has changed the field, with a flag for each
+        world, to bring other state in line with it. If it raises, the change is undone.
         """
         return layout_of(self).declare("state", name, dtype, shape, low=low, high=high, finite=finite,
-                                       world_major=world_major).storage
+                                       world_major=world_major, on_set=on_set).storage
+
+    def objects(self, name, initial):
+        """Declare state that is a Python object for each world, and return the array that callbacks keep it in.
+
+        Undo puts back the objects but not their contents, so replace an object in place of changing it.
+        A snapshot holds those that are plain data. For any other, restoring it calls ``initial()``.
+        """
+        return layout_of(self).add_objects(name, initial)
 
     def parameter(self, name, value, dtype=np.float32, shape=(), *, low=None, high=None, positive=False,
                   finite=True, world_major=False):
@@ -105,6 +146,19 @@ cdef class Kernel:
     def table(self, name, values, dtype=None):
         """Declare read-only data that all worlds share. Keep it in a ``const`` memoryview."""
         return layout_of(self).add_table(name, values, dtype)
+
+    def constant(self, name, values):
+        """Declare read-only data with a row for each world. A snapshot fits only worlds that have the same."""
+        return layout_of(self).add_constant(name, values)
+
+    def declare_rules(self, rules, *, former_class=None):
+        """Say what decides trajectories besides fields and tables, so that a snapshot of other rules is refused.
+
+        ``rules`` is a dict by name, and stands in for the constructor's arguments. Data counts by value,
+        and functions and other objects by name and settings. If the class has been renamed, ``former_class``
+        is the name that snapshots of version 1 know it by.
+        """
+        layout_of(self).add_rules(rules, former_class)
 
     def reserve_workspace(self, size):
         """Ask for ``size`` bytes of temporary memory for each thread, which hooks get from ``workspace``."""
@@ -153,23 +207,58 @@ cdef class Kernel:
         layout_of(self).reports_mask = True
 
     def view(self, name):
-        """A writable view, batch axis first, of a field or of ``reward``, ``terminated`` or ``action``."""
+        """A writable view, batch axis first, of a field or of ``reward``, ``terminated`` or ``action``.
+
+        What is written through it is checked against the field's bounds, and takes effect, when the callback
+        returns or else at the engine's next call. That slows every call for as long as the view is kept.
+        """
         return layout_of(self).view(name)
 
     def ticks(self):
         """A new array with each world's tick."""
-        return np.subtract(self._clock, layout_of(self).private["born"].view, dtype=np.int64)
+        starts = layout_of(self).internals["episode_start"].view
+        return np.subtract(self._tiles.clock, starts, dtype=np.int64)
 
     def fail_with(self, Py_ssize_t i, cause):
-        """From ``before_step`` or ``after_step``: world ``i`` failed, with the exception ``cause``."""
-        layout_of(self).check_index(i)
+        """Report that world ``i`` failed, with the exception ``cause``.
+
+        From ``before_step`` or ``after_step``, it leaves that world as it was before the step.
+        """
+        layout = layout_of(self)
+        layout.check_index(i)
         if not isinstance(cause, BaseException):
             raise TypeError(f"cause must be an exception, but is {cause!r}")
-        self._causes[i] = cause
+        layout.causes[i] = cause
+        if not isinstance(cause, Exception):
+            layout.interrupt = cause
         self.fail(i, "")
+
+    def is_interrupted(self):
+        """Whether ``fail_with`` was given an interrupt in this call, so that further work would be discarded."""
+        return layout_of(self).interrupt is not None
+
+    # The Python hooks. The engine calls only those that are overridden.
+
+    def before_step(self, live):
+        """Runs after the actions are checked. ``live`` has a flag for each world that will be stepped."""
+        return pass_on(self, "before_step", live)
+
+    def after_step(self, live):
+        """Runs after the dynamics, before time limits and restarts. ``live`` marks the worlds that were stepped."""
+        return pass_on(self, "after_step", live)
+
+    def after_reset(self, restarted):
+        """Runs after the worlds marked in ``restarted`` have been reset, before they are observed."""
+        return pass_on(self, "after_reset", restarted)
 
     def check_params(self, **params):
         """Raise ``ValueError`` if the parameters, all given as arrays by world, do not fit together."""
+
+    def render(self, i):
+        """World ``i`` as a uint8 picture of shape (height, width, 3)."""
+        if not has_hook(self, "render"):
+            raise NotImplementedError(f"{layout_of(self).name} has no render method")
+        return pass_on(self, "render", i)
 
     def __reduce__(self):
         raise TypeError("a kernel is pickled through its BatchedEngine or environment")
@@ -189,6 +278,25 @@ cdef class Kernel:
 
 cpdef layout_of(Kernel kernel):
     """Everything that a kernel has declared."""
-    if kernel is None or kernel._layout is None:
+    if kernel is None or kernel._tiles is None:
         raise TypeError(f"{type(kernel).__name__}.__init__ must first call super().__init__(num_worlds, ...)")
-    return kernel._layout
+    return kernel._tiles.layout
+
+
+def member_of(Kernel kernel not None, str name):
+    """A kernel's own value for a hook or an attribute that Kernel declares, or else None."""
+    value = getattr(kernel, name)
+    definition = value.__func__ if isinstance(value, MethodType) else value
+    if definition is getattr(Kernel, name):
+        return getattr(super(Kernel, kernel), name, None)  # from a mixin that is listed after the kernel's class
+    return value
+
+
+def has_hook(Kernel kernel not None, str name):
+    return callable(member_of(kernel, name))
+
+
+cdef object pass_on(Kernel kernel, str name, argument):
+    """Keep Kernel's empty hooks from hiding those of a mixin that is listed after the kernel's class."""
+    hook = getattr(super(Kernel, kernel), name, None)
+    return None if hook is None else hook(argument)

@@ -5,19 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 import gymnasium
-import numpy as np
 from gymnasium.vector import AutoresetMode
-from numpy.typing import NDArray
 
 from operant.engine import BatchedEngine, EpisodeStats, ObsSpec
-from operant.engine._catalog import EnvLike
 from operant.engine.arguments import Seeds
+from operant.engine.errors import refuse_too_large
+from operant.engine.internal import EnvLike
+from operant.vector._backend import EngineBackend
 from operant.vector._base import MODES, VectorBase, autoreset_mode_of
-from operant.vector._face import Face
-from operant.vector._stepping import BatchStepping
+from operant.vector._engine_env import BatchEnv
 
 
-class VectorEnv(Face, BatchStepping, VectorBase):
+class VectorEnv(BatchEnv, VectorBase):
     """Many worlds behind Gymnasium's vector interface. ``operant.make`` builds one.
 
     Attributes
@@ -25,6 +24,9 @@ class VectorEnv(Face, BatchStepping, VectorBase):
     engine : BatchedEngine
         The worlds underneath, for fields and snapshots.
     """
+
+    _backend: EngineBackend
+    _by_agent = False  # whether actions and results are dicts by agent
 
     def __init__(
         self,
@@ -40,29 +42,22 @@ class VectorEnv(Face, BatchStepping, VectorBase):
         mode = autoreset_mode_of(autoreset_mode)
         self._open(BatchedEngine.from_env(env, num_envs, seed=seed, **arguments), seed, mode, copy, render_mode)
 
+    @refuse_too_large("these worlds")
     def _open(
         self, engine: BatchedEngine, seed: Seeds, mode: AutoresetMode, copy: bool, render_mode: str | None
     ) -> None:
-        self._attach(engine, seed, render_mode, copy=copy, batched=True)
-        self.num_envs = engine.num_worlds
+        backend = EngineBackend(engine, seed, copy=bool(copy), batched=True, by_agent=self._by_agent)
+        BatchEnv.__init__(self, backend, render_mode)
+        VectorBase.__init__(self, backend, mode)
+        self.num_envs, self.metadata["autoreset_mode"], self._mode = engine.num_worlds, mode, MODES[mode]
         self.single_observation_space, self.single_action_space = self._single_spaces()
-        self.metadata["autoreset_mode"] = self._autoreset_mode = mode
-        self._mode = MODES[mode]
 
     def _single_spaces(self) -> tuple[gymnasium.Space[Any], gymnasium.Space[Any]]:
-        return self._spaces(*self._agents)
+        return self._backend.spaces(*self._backend.agents)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+    def __setstate__(self, state: dict[str, Any]) -> None:  # type: ignore[override]
+        super().__setstate__(state, self._by_agent)
         self._mode = MODES[self._autoreset_mode]
-
-    def _halt(self, chosen: NDArray[np.bool_]) -> None:
-        self._results.halt(chosen)
-
-    def _render_world(self, index: int) -> Any:
-        self._results.check_open(needs_reset=True)
-        with self.engine._core:
-            return self.engine.kernel.render(index)  # type: ignore[attr-defined]
 
     def episode_stats(self) -> EpisodeStats:
         """The count, mean return and mean length of the episodes that ended since the last call."""
@@ -70,19 +65,19 @@ class VectorEnv(Face, BatchStepping, VectorBase):
 
     def set_params(self, mask: Any = None, **values: Any) -> None:
         """Change parameters, each to one value or one for each world, in the worlds of ``mask`` or in all."""
-        self._results.check_open()
+        self._backend.check_open()
         self.engine.set_params(mask, **values)
 
     def render(self) -> tuple[Any, ...] | None:
         """One frame for each world, if ``render_mode`` is ``"rgb_array"``."""
-        return self._frames()
+        return None if self.render_mode is None else self._backend.render(range(self.num_envs))
 
     def close_extras(self, **kwargs: Any) -> None:
-        if self._results is not None:
-            self._results.close()
+        if self._backend is not None:
+            self._backend.close()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.engine._layout.name}, num_envs={self.num_envs})"
+        return f"{type(self).__name__}({self._backend.name}, num_envs={self.num_envs})"
 
 
 def make(

@@ -8,8 +8,8 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from operant.engine import BatchedEngine, EpisodeStats
-from operant.engine._catalog import EnvLike, whole_game
 from operant.engine.arguments import Seeds
+from operant.engine.internal import EnvLike, layout_of, whole_game
 from operant.vector._base import autoreset_mode_of
 from operant.vector._env import VectorEnv
 
@@ -25,10 +25,11 @@ class MultiAgentVectorEnv(VectorEnv):
 
     @property
     def agents(self) -> list[str]:
-        return list(self._agents)
+        return list(self._backend.agents)
 
     def _single_spaces(self) -> tuple[spaces.Dict, spaces.Dict]:
-        pairs = [(agent, self._spaces(agent)) for agent in self._agents]  # a list keeps the agents' order
+        # A list keeps the agents' order.
+        pairs = [(agent, self._backend.spaces(agent)) for agent in self._backend.agents]
         observations, actions = (spaces.Dict([(agent, both[k]) for agent, both in pairs]) for k in (0, 1))
         return observations, actions
 
@@ -36,7 +37,7 @@ class MultiAgentVectorEnv(VectorEnv):
         stats = super().episode_stats()
         if isinstance(stats.mean_return, dict):
             return stats
-        return stats._replace(mean_return=dict.fromkeys(self._agents, stats.mean_return))
+        return stats._replace(mean_return=dict.fromkeys(self._backend.agents, stats.mean_return))
 
 
 def make_multi(env: EnvLike, num_envs: int = 1, **arguments: Any) -> MultiAgentVectorEnv:
@@ -56,7 +57,7 @@ def make_either(
     """What ``make`` would give or, for an environment that has no form for one agent, ``make_multi``."""
     mode = autoreset_mode_of(autoreset_mode)
     engine = BatchedEngine.from_env(env, num_envs, seed=seed, **arguments)
-    cls = MultiAgentVectorEnv if engine._layout.multi_agent else VectorEnv
+    cls = MultiAgentVectorEnv if layout_of(engine.kernel).multi_agent else VectorEnv
     envs = cls.__new__(cls)
     envs._open(engine, seed, mode, True, render_mode)
     return envs

@@ -8,10 +8,9 @@ from typing import Any
 import gymnasium
 
 from operant.engine import ConfigError
-from operant.engine._catalog import ENTRIES, Entry, Source, full_id, look_up
 from operant.engine.arguments import time_limit
 from operant.engine.config import Blueprint
-from operant.engine.kernel import layout_of
+from operant.engine.internal import ENTRIES, Entry, Source, full_id, layout_of, look_up
 
 
 def register(

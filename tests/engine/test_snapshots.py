@@ -75,8 +75,11 @@ def test_a_callers_later_edits_do_not_reach_a_pickle(probes):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version is 2, but this engine's is 1. A newer Operant"),
-        ({"kernel": "Other"}, "kernel is 'Other'"),
+        ({"version": 3}, "version is 3, but this engine's is 2. A newer Operant"),
+        ({"environment": "Other", "code": "0"}, "environment is 'Other', but this engine's is 'Walk'"),
+        ({"rules/wind": "0"}, "differs from this engine in wind"),
+        ({"totals/episodes": -1}, "totals/episodes is -1"),
+        ({"totals/return/0": "many"}, "must be one float"),
         ({"max_episode_steps": 7}, "max_episode_steps is 7"),
         ({"field/x": None}, "lacks 'field/x'"),
         ({"field/y": np.zeros(3)}, "unknown entry 'field/y'"),

@@ -1,4 +1,4 @@
-"""Promise 5. The governor is given simulated step times; benchmarks/classic.py measures real ones."""
+"""Promise 5. The tuner is given simulated step times; benchmarks/classic.py measures real ones."""
 
 import threading
 
@@ -8,17 +8,17 @@ import pytest
 import operant
 from operant._guard import TOOLCHAIN
 from operant.classic.cartpole import CartPole
-from operant.engine._governor import Governor
+from operant.engine._runtime.tuner import ThreadTuner
 
 from support import python
 
 
-def simulate(governor, cost, seconds=5.0):
+def simulate(tuner, cost, seconds=5.0):
     """The mean time of a step."""
     total = steps = 0
     while total < seconds:
-        elapsed = cost(governor.threads)
-        governor.record(elapsed)
+        elapsed = cost(tuner.threads)
+        tuner.record(elapsed, 1)
         total, steps = total + elapsed, steps + 1
     return total / steps
 
@@ -29,13 +29,13 @@ def test_it_finds_the_best_count(serial, best):
     def cost(threads):
         return serial / min(threads, best) ** 0.5 * (1.5 if threads > best else 1)
 
-    assert simulate(Governor(6, True), cost, 5 + 3000 * serial) < cost(best) / 0.9
+    assert simulate(ThreadTuner(6, True), cost, 5 + 3000 * serial) < cost(best) / 0.9
 
 
 @pytest.mark.parametrize("serial", [1e-5, 2e-4, 1e-2])
 @pytest.mark.parametrize("chance", [0.1, 1])
 def test_it_follows_a_machine_that_becomes_busy_and_idle_again(serial, chance):
-    rng, governor = np.random.default_rng(0), Governor(2, True)
+    rng, tuner = np.random.default_rng(0), ThreadTuner(2, True)
 
     def idle(threads):
         return serial / threads * rng.uniform(0.9, 1.1) + (1e-3 if rng.random() < 10 * serial else 0)
@@ -44,10 +44,10 @@ def test_it_follows_a_machine_that_becomes_busy_and_idle_again(serial, chance):
         return serial if threads == 1 else serial / 2 + max(4e-3, 20 * serial) * (rng.random() < chance)
 
     seconds = 5 + 5000 * serial
-    assert simulate(governor, idle, seconds) < serial / 2 / 0.9
-    assert simulate(governor, busy, seconds) < serial / 0.9
-    simulate(governor, idle, 4 * seconds)
-    assert simulate(governor, idle, seconds) < serial / 2 / 0.9
+    assert simulate(tuner, idle, seconds) < serial / 2 / 0.9
+    assert simulate(tuner, busy, seconds) < serial / 0.9
+    simulate(tuner, idle, 4 * seconds)
+    assert simulate(tuner, idle, seconds) < serial / 2 / 0.9
 
 
 def test_quick_steps_and_fixed_counts_are_left_alone():
@@ -55,8 +55,8 @@ def test_quick_steps_and_fixed_counts_are_left_alone():
         assert threads == 1
         return 2e-6
 
-    simulate(Governor(8, True), serial_only, 0.1)
-    assert simulate(Governor(3, False), float, 300) == 3
+    simulate(ThreadTuner(8, True), serial_only, 0.1)
+    assert simulate(ThreadTuner(3, False), float, 300) == 3
     assert operant.make("CartPole-v1", 64, threads=2).engine.threads == 1
     assert operant.make("CartPole-v1", 1000, threads=2).engine.threads == (2 if TOOLCHAIN["openmp_flags"] else 1)
 

@@ -5,7 +5,7 @@ import pytest
 import operant
 from operant.classic.cartpole import CartPole
 from operant.cli import main
-from operant.engine._core import default_threads
+from operant.engine.internal import default_threads
 
 from support import ROOT, line_of
 

@@ -11,6 +11,7 @@ import pytest
 
 import operant
 from operant.cli._options import make_any
+from operant.engine.internal import layout_of
 
 from support import assert_same, random_actions
 
@@ -54,7 +55,7 @@ def test_closing_leaves_no_memory_threads_or_files(name):
         envs.reset()
         envs.step(random_actions(envs.single_action_space, 1, 600)[0])
         envs.close()
-        return [weakref.ref(field.storage.base) for field in envs.engine._layout.private.values()]
+        return [weakref.ref(field.storage.base) for field in layout_of(envs.engine.kernel).internals.values()]
 
     cycle()
     before = [len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd")]

@@ -10,7 +10,7 @@ import pytest
 
 import operant
 from operant.cli._options import make_any
-from operant.engine._attributes import is_compiled
+from operant.engine.internal import is_compiled, layout_of
 
 from support import assert_same, public_objects, python, random_actions
 
@@ -102,7 +102,7 @@ def test_init_called_twice(name):
 @pytest.mark.parametrize("name", operant.list_envs())
 def test_views_outlive_their_engine(name):
     envs = make_any(name, 50, seed=0)
-    views = [envs.reset()[0], *map(envs.engine.field, envs.engine._layout.fields)]
+    views = [envs.reset()[0], *map(envs.engine.field, layout_of(envs.engine.kernel).fields)]
     kept = [{k: v.copy() for k, v in view.items()} if isinstance(view, dict) else view.copy() for view in views]
     envs.close()
     del envs

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
-from operant.engine._tiles cimport NEXT_STEP, SAME_STEP
+from operant.engine.internal cimport NEXT_STEP, SAME_STEP
 
 from collections.abc import Mapping
 

@@ -11,8 +11,8 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
+from operant._utils.spaces import action_bounds
 from operant.engine import ArgumentError, ConfigError
-from operant.engine._layout import action_bounds
 from operant.engine.arguments import first, real_array, subscript
 
 _LEAVES = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
@@ -180,7 +180,7 @@ class ActionPacking(Packing):
         super().__init__(space, name)
         starts = np.cumsum([0, *(leaf.size for leaf in self.leaves[:-1])]).tolist()
         self.leaves = [leaf._replace(start=start) for leaf, start in zip(self.leaves, starts, strict=True)]
-        self._bounds = [action_bounds(leaf.space) for leaf in self.leaves]
+        self._bounds = [action_bounds(leaf.space, ConfigError) for leaf in self.leaves]
         if isinstance(space, _LEAVES):
             self.flat = space
         elif any(isinstance(leaf.space, spaces.Box) for leaf in self.leaves):
@@ -193,7 +193,7 @@ class ActionPacking(Packing):
         else:
             low, high = joined_bounds(self.leaves, np.int64)
             self.flat = spaces.MultiDiscrete(high - low + 1, start=low)
-        self._flat_bounds = action_bounds(self.flat)
+        self._flat_bounds = action_bounds(self.flat, ConfigError)
 
     def checked(self, actions: Any, count: int, name: str) -> NDArray[Any]:
         """``count`` valid rows, from rows or from a batch that is nested like the space."""

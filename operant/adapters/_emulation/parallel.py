@@ -9,9 +9,10 @@ import numpy as np
 import pettingzoo
 from gymnasium import Space
 
+from operant._utils.spaces import SOLE_AGENT, idle_action
 from operant.adapters._emulation.env import EmulatedVectorEnv
 from operant.adapters._emulation.infos import split_infos
-from operant.adapters._pettingzoo import idle_action, with_idle_actions
+from operant.adapters._pettingzoo import with_idle_actions
 from operant.engine.arguments import Seed
 
 
@@ -26,14 +27,14 @@ class EmulatedParallelEnv(pettingzoo.ParallelEnv):
 
     def __init__(self, envs: EmulatedVectorEnv) -> None:
         self.envs, self.possible_agents, self.render_mode = envs, list(envs.agents), envs.render_mode
-        self.metadata = {**envs._block.traits.metadata, "name": envs._name, "is_parallelizable": True}
+        self.metadata = {**envs._batch.block.traits.metadata, "name": envs._batch.name, "is_parallelizable": True}
         self.agents: list[Any] = []
         self.observation_spaces = dict(self._named(envs.single_observation_space).items())
         self.action_spaces = dict(self._named(envs.single_action_space).items())
         self._idle = {agent: idle_action(space) for agent, space in self.action_spaces.items()}
 
     def _named(self, values: Any) -> Any:
-        return values if self.envs.multi_agent else {"agent_0": values}
+        return values if self.envs.multi_agent else {SOLE_AGENT: values}
 
     def observation_space(self, agent: Any) -> Space[Any]:
         return self.observation_spaces[agent]
@@ -66,7 +67,7 @@ class EmulatedParallelEnv(pettingzoo.ParallelEnv):
             agent: np.asarray(action)[None]
             for agent, action in with_idle_actions(actions, self.agents, self._idle).items()
         }
-        *columns, info = self.envs.step_no_reset(rows if self.envs.multi_agent else rows["agent_0"])
+        *columns, info = self.envs.step_no_reset(rows if self.envs.multi_agent else rows[SOLE_AGENT])
         _, _, terminated, truncated, _ = result = self._shares(columns, info, self.agents)
         self.agents = [agent for agent in terminated if not (terminated[agent] or truncated[agent])]
         return tuple(result)

@@ -12,8 +12,7 @@ from operant.adapters._emulation.block import Block
 from operant.adapters._emulation.infos import batch_infos
 from operant.adapters._emulation.worker import Raised
 from operant.engine import EpisodeStats, StepError
-from operant.engine._pool import ArrayPool, substitutes
-from operant.engine._tiles import Mode
+from operant.engine.internal import ArrayPool, Mode, episode_stats, substitutes
 
 
 class Collector:
@@ -118,7 +117,6 @@ class Collector:
         return result
 
     def episode_stats(self) -> EpisodeStats:
-        count, *sums = self._totals.sum(axis=0).tolist()
+        count, steps, *returns = self._totals.sum(axis=0).tolist()
         self._totals.fill(0)
-        length, *returns = (total / count if count else np.nan for total in sums)
-        return EpisodeStats(int(count), self._named(returns), length)
+        return episode_stats(int(count), steps, returns, self._agents if self._multi_agent else None)

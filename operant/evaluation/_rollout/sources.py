@@ -18,12 +18,12 @@ from operant._utils.modules import picklable
 from operant._utils.spaces import space_tree
 from operant._utils.trees import leaves
 from operant._utils.validation import unknown
-from operant.adapters._batches import is_native
+from operant.adapters.internal import is_native
 from operant.engine import BatchedEngine, ConfigError
-from operant.engine._catalog import ENTRIES, full_id, look_up, whole_game
+from operant.engine.internal import ENTRIES, full_id, layout_of, look_up, whole_game
 from operant.evaluation._rollout.worlds import EmulatedWorlds, NativeWorlds, Worlds
 from operant.vector import VectorEnv, make, make_multi
-from operant.vector._base import VectorBase
+from operant.vector.internal import VectorBase
 
 # Beyond these a larger batch is no faster, and the last round of episodes wastes more of it.
 _MAX_NATIVE, _MAX_EMULATED = 4096, 64
@@ -153,9 +153,10 @@ def _make_native(env: Any, request: BatchRequest) -> VectorEnv:
         raise ValueError(f"params holds {reserved.pop()!r}, which is for the run itself to set")
     params = {name: value for name, value in request.params.items() if name != "render_mode"}
     probe = BatchedEngine.from_env(whole_game(env) if request.by_agent else env, 1, seed=0, **params)
-    if probe._layout.multi_agent and not request.by_agent:
-        raise AgentsError(probe._layout.agents)
-    limit = max(1, min(_MAX_NATIVE, _MAX_BYTES // (1 + probe._layout.bytes_per_world + 16 * probe.obs_output_len)))
+    layout = layout_of(probe.kernel)
+    if layout.multi_agent and not request.by_agent:
+        raise AgentsError(layout.agents)
+    limit = max(1, min(_MAX_NATIVE, _MAX_BYTES // (1 + layout.bytes_per_world + 16 * probe.obs_output_len)))
     return (make_multi if request.by_agent else make)(
         env, request.batch_size(limit), seed=0, threads=request.threads, **params
     )

@@ -13,12 +13,13 @@ from numpy.typing import ArrayLike, NDArray
 from operant._utils.trees import tree_map
 from operant._utils.validation import Instance, OrNone
 from operant.engine import StepError
-from operant.engine.observation import find_field
+from operant.engine.internal import find_field, has_hook, member_of
 from operant.evaluation._inference.batches import Rows
 from operant.evaluation._inference.slices import NamedSlices, RoleReader
 from operant.evaluation._options import checked
 from operant.evaluation.spec import Tags
 from operant.vector import MultiAgentVectorEnv, VectorEnv
+from operant.vector.internal import backend_of, engine_backend_of
 
 Mask = NDArray[np.bool_]
 
@@ -147,8 +148,9 @@ class Worlds:
 
 class NativeWorlds(Worlds):
     def __init__(self, envs: VectorEnv) -> None:
-        envs._results.check_open()
-        self._engine, layout = envs.engine, envs.engine._layout
+        self._backend = engine_backend_of(envs)
+        self._backend.check_open()
+        layout, kernel = self._backend.layout, envs.engine.kernel
         for field in layout.of_kind("parameter"):
             if (field.view != field.view[:1]).any():
                 raise ValueError(
@@ -157,14 +159,14 @@ class NativeWorlds(Worlds):
                 )
         agents = envs.agents if isinstance(envs, MultiAgentVectorEnv) else ()
         own_spaces = envs.single_observation_space, envs.single_action_space
-        super().__init__(envs, agents, own_spaces, getattr(self._engine.kernel, "tags", None))
-        self.name, self.can_render = layout.name, hasattr(self._engine.kernel, "render")
+        super().__init__(envs, agents, own_spaces, member_of(kernel, "tags"))
+        self.name, self.can_render = layout.name, has_hook(kernel, "render")
         self.takes_trial = any(field.name == "trial_index" for field in layout.of_kind("option"))
 
     def _field_cells(self, index: int, space: Space[Any]) -> dict[str, NDArray[np.intp]]:
         """Where each observed field lies, as long as the observation is just those fields, joined."""
-        layout = self._engine._layout
-        entries = self._engine._observations[layout.agents[index]].spec
+        layout = self._backend.layout
+        entries = layout.observations[layout.agents[index]].spec
         fields = [find_field(layout.fields, entry.field) for entry in entries]
         if not isinstance(space, spaces.Box) or sum(field.size for field in fields) != math.prod(space.shape):
             return {}
@@ -174,7 +176,7 @@ class NativeWorlds(Worlds):
         return {field.name: own.reshape(field.shape) for field, own in zip(fields, cells, strict=True)}
 
     def _observations(self, observations: Any) -> list[Any]:
-        return self._split_agents(observations if self.envs._copy else tree_map(np.copy, observations))
+        return self._split_agents(observations if self._backend.copy else tree_map(np.copy, observations))
 
     def _trial_options(self, rows: Rows, trials: NDArray[np.int64]) -> object:
         every = np.full(self.count, trials[0])
@@ -182,23 +184,23 @@ class NativeWorlds(Worlds):
         return {"trial_index": every}
 
     def render(self, world: int) -> ArrayLike:
-        with self._engine._core:
-            return self._engine.kernel.render(world)  # type: ignore[attr-defined]
+        return self._backend.render([world])[0]
 
 
 class EmulatedWorlds(Worlds):
     """A model sees the environment's own spaces, and never the packed rows."""
 
     def __init__(self, envs: Any) -> None:
-        envs._visit(id, {})  # refuses a batch that is closed or busy
+        self._backend = backend_of(envs)
+        self._backend.check_open()
         own_spaces = envs.unpacked_observation_space, envs.unpacked_action_space
         super().__init__(envs, envs.agents if envs.multi_agent else (), own_spaces, envs.metadata.get("tags"))
-        self.name, self.can_render = envs._name, envs.render_mode == "rgb_array"
+        self.name, self.can_render = self._backend.name, envs.render_mode == "rgb_array"
         self.takes_trial = "trial_index" in envs.metadata.get("reset_options", ())
         self._packed = bool(self.agents) or not isinstance(self.observation_space, spaces.Box)
 
     def _observations(self, observations: Any) -> list[Any]:
-        if self.envs._collector._shared:
+        if not self._backend.copy:
             observations = tree_map(np.copy, observations)
         return self._split_agents(self.envs.unpack(observations) if self._packed else observations)
 

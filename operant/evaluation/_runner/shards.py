@@ -13,7 +13,7 @@ from typing import NamedTuple
 import cloudpickle
 import numpy as np
 
-from operant.adapters._emulation.worker import Raised
+from operant.adapters.internal import Raised
 from operant.evaluation._options import as_view
 from operant.evaluation._result.result import RunResult
 from operant.evaluation._result.telemetry import Telemetry

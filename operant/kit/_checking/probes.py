@@ -10,12 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine import ArgumentError, StepError
-from operant.engine._attributes import attribute_bytes
-from operant.engine._catalog import Entry
-from operant.engine._field import Field
 from operant.engine.arguments import first, subscript
-from operant.kit._checking.trial import Record, Trial, differing_rows, first_difference
-from operant.kit._hooks import call_hook
+from operant.engine.internal import Entry, Field, attribute_bytes, differing_rows, has_hook
+from operant.kit._checking.trial import Record, Trial, first_difference
 
 Faults = Iterator[tuple[str, str]]
 Probe = Callable[[Entry, int], Faults]
@@ -57,7 +54,7 @@ def values(env: Entry, steps: int) -> Faults:
                 where = f"after {trial.steps} steps in the world seeded {trial.seeds[row]}"
                 found[name] = f"{label} is {array[row, *place]!s} {where}, but must be {wanted}.", remedy
         if "the reward" in record and not moved:
-            changed = (differing_rows(array, record[name]).size for name, array in start.items())
+            changed = (differing_rows(array, record[name]).any() for name, array in start.items())
             moved = any([*changed, record["the reward"].any(), record["terminated"].any()])
     yield from found.values()
     if not moved:
@@ -95,11 +92,11 @@ def _value_rules(trial: Trial, record: Record, observed: tuple[Any, ...]) -> Ite
         for wanted, bad in field.bound_faults(field.view).items():
             remedy = "Clip it, or widen the `low` and `high` of its declaration: snapshots are checked against them."
             yield field.name, field.view, wanted, bad, remedy
-    for agent in range(len(trial.layout.action_spaces)):
-        if (mask := trial.action_mask(agent)) is not None:
-            playing = trial.layout.private["ended"].view == 0
-            for gone in trial.layout.engine_fields("gone"):
-                playing &= gone.view[:, agent] == 0
+    for number, agent in enumerate(trial.layout.action_spaces):
+        if (mask := trial.layout.action_mask(agent)) is not None:
+            playing = trial.layout.internals["ended"].view == 0
+            if departed := trial.layout.internals.get("departed"):
+                playing &= departed.view[:, number] == 0
             allowed = np.count_nonzero(mask, axis=1)
             remedy = "Write the mask in `observe`, and end the episode, or allow a pass, when no move is left."
             yield "the number of allowed actions", allowed, "at least 1", playing & (allowed == 0), remedy
@@ -107,13 +104,14 @@ def _value_rules(trial: Trial, record: Record, observed: tuple[Any, ...]) -> Ite
 
 def _arrays(trial: Trial) -> dict[str, tuple[str, NDArray[Any]]]:
     """The kind and the values of everything that a hook could write."""
-    layout, engine_fields = trial.layout, trial.layout.engine_fields("reward", "terminated", "leaving")
+    layout = trial.layout
+    engine_fields = [field for name, field in layout.internals.items() if name in ("reward", "terminated", "leaving")]
     return {
         **{field.name: (field.kind, field.view) for field in layout.fields.values()},
         **{field.name: ("info", field.view) for field in engine_fields},
         **{f"the action of {agent}": ("action", field.view) for agent, field in layout.actions.items()},
         **{name: ("table", table[None]) for name, table in layout.tables.items() if table.size},
-        "the random stream": ("state", layout.private["stream"].view),
+        "the random stream": ("state", layout.internals["stream"].view),
     }
 
 
@@ -127,11 +125,11 @@ def hooks(env: Entry, steps: int) -> Faults:
         for hook in "step", "observe", "reset", "derive":
             before = {name: array.copy() for name, (_, array) in arrays.items()}
             attributes = attribute_bytes(kernel)
-            call_hook(kernel, hook, world)
+            trial.scheduler.call_hook(hook, world)
             if attribute_bytes(kernel) != attributes:
                 found[hook, ""] = f"`{hook}` writes a C attribute of the class, which all worlds share.", _DECLARE
             for name, (kind, array) in arrays.items():
-                rows = differing_rows(before[name], array)
+                rows = np.flatnonzero(differing_rows(before[name], array))
                 if rows.size and kind not in _WRITABLE.get(hook, ("derived",)):
                     problem = f"`{hook}` changes {name}" + ("." if " " in name else f", which is declared by `{kind}`.")
                     found[hook, name] = problem, _NOT_WRITABLE["observe" if hook == "observe" else ""]
@@ -144,7 +142,7 @@ def hooks(env: Entry, steps: int) -> Faults:
             for name, (kind, array) in arrays.items():
                 if kind != "table":
                     array[...] = before[name]
-            trial.engine._core.take_failures()
+            trial.scheduler.take_failures()
         trial.skip(1 + steps // 100)
     yield from found.values()
 
@@ -182,7 +180,7 @@ def reset(env: Entry, steps: int) -> Faults:
             with np.errstate(all="ignore"):
                 field.view[...] = _other_value(field)
         used.engine.reset_all(SEEDS)
-        left += [f.name for f in states if differing_rows(fresh.layout.fields[f.name].view, f.view).size]
+        left += [f.name for f in states if differing_rows(fresh.layout.fields[f.name].view, f.view).any()]
     used.steps = 0
     if left:
         yield (
@@ -238,8 +236,8 @@ def threads(env: Entry, steps: int) -> Faults:
 def render(env: Entry, steps: int) -> Faults:
     trial = Trial(env, SEEDS[:2])
     shapes = set()
-    for world in (0, 1) if hasattr(trial.engine.kernel, "render") else ():
-        frame = trial.skip(world).engine.kernel.render(world)  # type: ignore[attr-defined]
+    for world in (0, 1) if has_hook(trial.engine.kernel, "render") else ():
+        frame = trial.skip(world).engine.kernel.render(world)
         is_array = isinstance(frame, np.ndarray)
         shapes.add(frame.shape if is_array else ())
         if not is_array or frame.dtype != np.uint8 or frame.shape[2:] != (3,) or len(shapes) > 1:

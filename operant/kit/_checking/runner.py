@@ -17,11 +17,9 @@ from types import ModuleType
 from typing import Any
 
 from operant.engine import ConfigError, Kernel
-from operant.engine._attributes import is_compiled
-from operant.engine._catalog import Entry, EnvLike, look_up, whole_game
-from operant.engine._core import default_threads
 from operant.engine.arguments import whole_number
 from operant.engine.config import Blueprint
+from operant.engine.internal import Entry, EnvLike, default_threads, is_compiled, look_up, whole_game
 from operant.kit._checking.report import CHECKS, CheckError, CheckReport, Finding
 from operant.kit._compiling.cache import built
 from operant.kit._compiling.compiler import child_environment

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import Space
 from numpy.typing import NDArray
 
+from operant._utils.spaces import action_bounds
 from operant.engine import BatchedEngine
-from operant.engine._catalog import Entry
-from operant.engine._layout import action_bounds
-from operant.engine.kernel import layout_of
+from operant.engine.internal import Entry, differing_rows, scheduler_of
 
 # Arrays by a name that a person can read, each with the batch axis first.
 Record = dict[str, NDArray[Any]]
@@ -34,7 +33,8 @@ class Trial:
 
     def __init__(self, env: Entry, seeds: Sequence[int], threads: int = 1, rough: bool = False) -> None:
         self.engine = BatchedEngine.from_env(env, len(seeds), seed=seeds, threads=threads)
-        self.layout = layout_of(self.engine.kernel)
+        self.scheduler = scheduler_of(self.engine)
+        self.layout = self.scheduler.layout
         self.seeds, self.rough, self.steps = np.array(seeds), rough, 0
         self._output = np.empty((len(seeds), self.engine.obs_output_len), np.float32)
         self._mask = np.empty((len(seeds), self.engine.obs_mask_len), np.uint8)
@@ -48,7 +48,7 @@ class Trial:
         seeds = self.seeds[:, None]
         # Worlds keep an action for 1, 4, 16 or 64 steps. Those that keep it long reach the edges.
         unit = _hashed(seeds, agent, self.steps >> 2 * (seeds % 4), np.arange(np.prod(shape, dtype=int)))
-        mask = None if self.rough else self.action_mask(agent)
+        mask = None if self.rough else self.layout.action_mask(self.layout.agents[agent])
         if mask is not None:
             allowed = np.cumsum(mask != 0, axis=1)
             drawn = (allowed > unit * allowed[:, -1:]).argmax(axis=1) + space.start  # type: ignore[attr-defined]
@@ -60,14 +60,6 @@ class Trial:
             high = np.where(high < 1e30, high, np.maximum(low, -1) + 2)
             drawn = low + (high - low) * (5 * unit - 2 if self.rough else np.clip(1.2 * unit - 0.1, 0, 1))
         return drawn.reshape(len(seeds), *shape)
-
-    def action_mask(self, agent: int) -> NDArray[Any] | None:
-        field = self.layout.fields.get("action_mask")
-        space = self.layout.action_spaces[self.layout.agents[agent]]
-        if field is None or field.kind != "info" or not isinstance(space, spaces.Discrete):
-            return None
-        mask = field.view[:, agent] if field.by_agent else field.view
-        return mask if mask.shape[1:] == (space.n,) else None
 
     def record(self) -> Record:
         """Everything that a caller can see now. It holds until the next call."""
@@ -86,9 +78,10 @@ class Trial:
 
     def restart_ended(self) -> bool:
         """Reset the worlds that have ended, as autoreset does, and say whether there were any."""
-        ended = self.layout.private["ended"].view != 0
-        with self.engine._core:
-            self.engine._core.reset(ended, None, None)
+        ended = self.layout.internals["ended"].view != 0
+        with self.scheduler:
+            self.scheduler.reset(ended, None, None)
+            self.scheduler.raise_failures(None)
         return bool(ended.any())
 
     def play(self, steps: int) -> Iterator[Record]:
@@ -104,12 +97,6 @@ class Trial:
             self.step()
             self.restart_ended()
         return self
-
-
-def differing_rows(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.intp]:
-    """The rows whose bits differ."""
-    bits = (np.ascontiguousarray(array).view(np.uint8).reshape(len(array), -1) for array in (a, b))
-    return np.flatnonzero(np.not_equal(*bits).any(axis=1))
 
 
 @dataclass(frozen=True)
@@ -128,6 +115,6 @@ def first_difference(a: Trial, b: Trial, steps: int) -> Difference | None:
     rows = [a.seeds.tolist().index(seed) for seed in b.seeds]
     for ours, theirs in zip(a.play(steps), b.play(steps), strict=True):
         for name, values in theirs.items():
-            if (odd := differing_rows(ours[name][rows], values)).size:
-                return Difference(name, int(b.seeds[odd[0]]), b.steps)
+            if (odd := differing_rows(ours[name][rows], values)).any():
+                return Difference(name, int(b.seeds[odd][0]), b.steps)
     return None

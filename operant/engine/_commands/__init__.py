@@ -1,0 +1,1 @@
+"""The commands that callers write. ``operant.engine.commands`` carries them out."""

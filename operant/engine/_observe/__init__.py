@@ -1,0 +1,1 @@
+"""Turns fields into arrays with a row for each world."""

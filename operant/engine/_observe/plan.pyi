@@ -1,0 +1,25 @@
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from operant.engine._state.field import Field
+
+MAX_TILE_SIZE: int
+
+class Plan:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    length: int
+    row_bytes: int
+    def __init__(self, dtype: DTypeLike, shape: tuple[int, ...]) -> None: ...
+
+class Gather(Plan):
+    def __init__(
+        self,
+        sources: Sequence[tuple[Field, tuple[float, float] | None]],
+        dtype: DTypeLike,
+        shape: tuple[int, ...],
+        places: Sequence[int] | None = None,
+    ) -> None: ...

@@ -1,8 +1,0 @@
-cdef class Plan:
-    cdef readonly tuple shape            # of one world's row
-    cdef readonly object dtype
-    cdef readonly Py_ssize_t length, row_bytes
-
-    # `out` and `valid` address world 0's row. A call covers at most one tile.
-    cdef void write(self, Py_ssize_t start, Py_ssize_t stop, char* out) noexcept nogil
-    cdef void write_validity(self, Py_ssize_t start, Py_ssize_t stop, unsigned char* valid) noexcept nogil

@@ -1,0 +1,461 @@
+"""The engine's internal interface: it runs the phases of each call over all tiles."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
+from cython.parallel cimport prange, threadid
+from libc.string cimport memchr, memset
+
+from operant._utils.arrays cimport address
+from operant.engine._runtime.actions cimport ActionLoader, actions_by_agent
+from operant.engine._runtime.outputs cimport FORBID, RESTARTED, SAME_STEP
+from operant.engine._runtime.system cimport HAS_OPENMP, now
+from operant.engine._runtime.threads cimport start_team
+from operant.engine._runtime.tiles cimport ACT, ADVANCE, DERIVE, FINISH, LOAD, OBSERVE, RESET, RUN_AHEAD, STEP, WRITE
+from operant.engine.random cimport word
+
+import warnings
+
+import numpy as np
+
+from operant.engine._runtime.callbacks import Callbacks
+from operant.engine._runtime.failures import raise_step_error
+from operant.engine._runtime.threads import default_threads, is_forked
+from operant.engine._state.editor import Editor
+from operant.engine._state.rollback import Rollback
+from operant.engine._state.table import StateTable
+from operant.engine._state.totals import EpisodeTotals
+from operant.engine._state.watch import SETTINGS
+from operant.engine.errors import ArgumentError, BusyError, ResetNeededError, TooLargeError, too_large
+from operant.engine.kernel import member_of
+
+cnp.import_array()
+
+cdef const double PASS_SECONDS = 0.1  # tiles that run ahead meet this often, which is when Ctrl-C is heard
+cdef const int PASS_GROWTH = 16       # a pass takes at most this many times the steps of the one before
+
+
+cdef inline void* address_or_null(array) except? NULL:
+    return NULL if array is None else address(array)
+
+
+@cython.final
+cdef class Scheduler:
+    """One kernel's worlds in motion. Callers hold its lock (``with scheduler:``) and check their arguments.
+
+    A step or a reset fills the ``Outputs`` that it is given. The caller makes its result from them,
+    and then calls ``raise_failures``.
+    """
+
+    def __init__(self, Kernel kernel not None, limit, threads, profile):
+        layout = self.layout = kernel._tiles.layout
+        self.kernel, self.context, self.limit, self.multi_agent = kernel, kernel._tiles, limit, layout.multi_agent
+        commands = member_of(kernel, "commands")
+        if isinstance(commands, CommandQueue):
+            self.commands = commands
+            layout.add_internal("seed")
+        self.table, self.totals = StateTable(layout), EpisodeTotals(layout.num_tiles, len(layout.agents))
+        self.editor = Editor(kernel, self.table, self.totals)
+        self.seconds = np.zeros(layout.num_worlds) if profile else None
+
+        cdef int most = min(layout.num_tiles, threads or 2**16)
+        if layout.calls_python or member_of(kernel, "single_threaded"):
+            most = 1
+        elif most > 1 and (threads is None or not HAS_OPENMP):
+            most = min(most, default_threads())
+        self.step_tuner, self.ahead_tuner = ThreadTuner(most, threads is None), ThreadTuner(most, threads is None)
+        self.tiles = Tiles(kernel, self.table, self.totals, limit, most)
+        self.job, self.team = &self.tiles.job, 1
+        self.loaders = tuple([
+            ActionLoader(field, layout.action_spaces[agent], f"[{agent!r}]" if self.multi_agent else "", layout.name)
+            for agent, field in layout.actions.items()])
+        self.loader_table = np.array([id(loader) for loader in self.loaders], np.uintp)
+
+        callbacks = Callbacks(kernel)
+        if callbacks or layout.calls_python:
+            self.callbacks, self.rollback = callbacks, Rollback(self.table, self.totals)
+        if callbacks:  # they can reach a parameter through the array that declared it, too
+            layout.watched.watch_always(layout.of_kind("parameter"))
+        layout.watched.keep(True)
+        self.watched_settings, self.watched_stepped = layout.watched.settings, layout.watched.stepped
+
+    @property
+    def threads(self):
+        return 1 if is_forked() else self.step_tuner.threads
+
+    @property
+    def clock(self):
+        return self.context.clock
+
+    def tick(self, Py_ssize_t i):
+        return self.kernel.tick(i)
+
+    # The lock.
+
+    cpdef int check_idle(self) except -1:
+        if self.busy:
+            raise BusyError("another call is still running on this engine. Give each thread its own, "
+                            "or take turns; a callback must not call its engine.")
+        return 0
+
+    cdef int acquire(self) except -1:
+        self.check_idle()
+        self.busy = True
+        memset(self.job, 0, sizeof(Job))
+        try:
+            self.choose_team(self.step_tuner)
+            if self.context.failed:  # of a call that was interrupted before it could report them
+                self.take_failures()
+            if self.watched_settings or self.watched_stepped:
+                self.accept_writes(False)
+        except BaseException:
+            self.busy = False
+            raise
+        return 0
+
+    cdef void release(self) noexcept:
+        cdef Outputs outputs = self.outputs
+        if outputs is not None:
+            self.outputs = None
+            outputs.release()
+        self.earlier_failures = None
+        self.busy = False
+
+    def __enter__(self):
+        self.acquire()
+
+    def __exit__(self, kind, error, traceback):
+        self.release()
+        if isinstance(error, MemoryError) and not isinstance(error, TooLargeError):
+            raise too_large(f"this call on {self.layout.batch_name}") from error
+
+    cdef void use(self, Outputs outputs) noexcept:
+        """Have the tiles write to these outputs, whose arrays are then held until the lock is released."""
+        if self.outputs is not None and self.outputs is not outputs:
+            self.outputs.release()
+        self.outputs = outputs
+        self.job.buffers = NULL if outputs is None else outputs.buffers
+        self.job.num_buffers = 0 if outputs is None else outputs.count
+
+    # Passes over the tiles.
+
+    cdef inline int choose_team(self, ThreadTuner tuner) except -1:
+        self.team = 1 if tuner.threads == 1 else start_team(tuner.threads)
+        if self.team < tuner.threads and not is_forked():
+            self.step_tuner = ThreadTuner(self.team, tuner.adaptive)
+            self.ahead_tuner = ThreadTuner(self.team, tuner.adaptive)
+            if not tuner.adaptive:
+                warnings.warn(f"threads is {tuner.threads}, but this process's limits leave room for {self.team}")
+        return 0
+
+    cdef void parallel_for(self, Phase phase) noexcept nogil:
+        cdef Py_ssize_t tile, count = self.tiles.count
+        cdef int part, parts = self.team
+        if parts == 1:  # even a team of one costs half a microsecond
+            self.tiles.run(phase, 0, count, 0)
+        elif phase == RUN_AHEAD:  # a tile is much work, so a thread that falls behind is given fewer
+            for tile in prange(count, num_threads=parts, schedule="guided"):
+                self.tiles.run(phase, tile, tile + 1, threadid())
+        else:  # each thread keeps its tiles from call to call, and so in its cache
+            for part in prange(parts, num_threads=parts, schedule="static"):
+                self.tiles.run(phase, count * part // parts, count * (part + 1) // parts, part)
+
+    cdef int run(self, Phase phase) except -1:
+        if phase == LOAD and self.tiles.count == 1:  # too little work to give up the GIL for
+            self.parallel_for(phase)
+        else:
+            with nogil:
+                self.parallel_for(phase)
+        if self.watched_stepped or (phase == DERIVE and self.watched_settings):
+            self.layout.watched.keep(phase == DERIVE)
+        return 0
+
+    # Steps.
+
+    cdef int load_actions(self, actions, bint batched) except -1:
+        """Load all agents' actions, or raise."""
+        cdef Py_ssize_t k
+        if not self.loaders:
+            if self.commands is not None:
+                return self.commands.load(actions, self.kernel, self.seconds is not None)
+            if actions is not None:
+                raise ArgumentError(f"{self.layout.name} takes no actions, so pass None, not {actions!r:.80}")
+            return 0
+        if self.multi_agent:
+            actions = actions_by_agent(actions, self.layout.agents, batched)
+        self.job.loaders = <PyObject**>cnp.PyArray_DATA(<cnp.ndarray>self.loader_table)
+        self.job.num_loaders = len(self.loaders)
+        try:
+            for k in range(self.job.num_loaders):
+                (<ActionLoader>self.loaders[k]).bind(actions[k] if self.multi_agent else actions, batched)
+            self.run(LOAD)
+        finally:
+            for k in range(self.job.num_loaders):
+                (<ActionLoader>self.loaders[k]).given = None
+        if self.job.refused:
+            for k in range(self.job.num_loaders):
+                (<ActionLoader>self.loaders[k]).explain(actions[k] if self.multi_agent else actions, batched)
+            raise ArgumentError("the actions were changed by another thread while they were being read")
+        return 0
+
+    cdef inline int begin_step(self, Outputs outputs, Mode mode) except -1:
+        self.use(outputs)
+        outputs.bind_step(mode)
+        self.job.mode = mode
+        if self.seconds is not None:
+            self.seconds.fill(0)
+            self.job.seconds = <double*>address(self.seconds)
+        return 0
+
+    cpdef int step(self, actions, Outputs outputs, Mode mode, bint batched) except -1:
+        """Take one step. The actions of a batch of one have no batch axis unless they are ``batched``."""
+        cdef double began = now() if self.step_tuner.adaptive else 0
+        cdef const unsigned char* ended
+        self.begin_step(outputs, mode)
+        if mode == FORBID:
+            ended = <const unsigned char*>memchr(self.tiles.ended, True, self.tiles.num_worlds)
+            if ended != NULL:
+                raise ResetNeededError(
+                    f"world {ended - self.tiles.ended} has ended and autoreset is disabled. Restart it "
+                    "with reset_envs(mask), or call step_no_reset, which lets it wait.")
+        self.load_actions(actions, batched)
+        if self.rollback is None:
+            self.context.clock += 1
+            self.tiles.any_ended |= mode != SAME_STEP
+            self.run(STEP)
+        else:
+            self.staged_step()
+        self.tiles.any_ended = mode != SAME_STEP
+        if self.step_tuner.adaptive:
+            self.step_tuner.record(now() - began, 1)
+        return 0
+
+    cdef int staged_step(self) except -1:
+        """Take each phase over the whole batch in turn, with Python in between. If that raises, undo the step."""
+        callbacks = self.callbacks
+        cdef unsigned char* restarted
+        self.rollback.save()
+        self.context.clock += 1
+        try:
+            if self.job.source != NULL:
+                self.run(ACT)
+            if callbacks.before_step is not None:
+                callbacks.call_on_live(callbacks.before_step, self.rollback, self.context.failed)
+                self.after_python()
+            self.run(ADVANCE)
+            if callbacks.after_step is not None and self.layout.interrupt is None:
+                callbacks.call_on_live(callbacks.after_step, self.rollback, self.context.failed)
+                self.after_python()
+            self.job.any_restarted = False
+            self.run(FINISH)
+            if self.job.any_restarted and callbacks.after_reset is not None and self.layout.interrupt is None:
+                restarted = <unsigned char*>self.job.buffers[<int>RESTARTED].data
+                restarted += self.job.step * self.job.buffers[<int>RESTARTED].step_bytes
+                callbacks.after_reset(np.array(<unsigned char[:self.tiles.num_worlds]>restarted, bool))
+                self.after_python()
+                self.run(WRITE)
+            if self.layout.interrupt is not None:
+                raise self.layout.interrupt
+        except BaseException:
+            self.context.clock -= 1
+            self.undo()
+            raise
+        return 0
+
+    def run_ahead(self, ActionSource source not None, Outputs outputs not None, Mode mode):
+        """Take ``outputs.steps`` steps with the source's actions, each tile as many as it can while it is in cache.
+
+        It equals that many calls to ``step``, of which each failure is reported at the end. If it is
+        interrupted, or a callback raises, all worlds have taken the same whole number of steps.
+        """
+        if source.layout is not self.layout:
+            raise ArgumentError(f"the action source must be made for these {self.layout.batch_name}, but is another's")
+        if mode == FORBID:
+            raise ArgumentError("tiles that run ahead cannot stop for a world that ends, so let it restart or wait")
+        self.begin_step(outputs, mode)
+        if self.commands is not None:
+            self.load_actions(None, True)
+        self.job.source, self.earlier_failures = <PyObject*>source, {}
+        self.tiles.any_ended |= mode != SAME_STEP
+        first_failures = np.zeros(self.tiles.num_worlds, np.uintp)
+        cdef Py_ssize_t taken = 0, steps = 1
+        cdef double began, seconds
+        while taken < outputs.steps:
+            PyErr_CheckSignals()
+            self.choose_team(self.ahead_tuner)
+            steps, began = min(steps, outputs.steps - taken), now()
+            self.steps_ahead(taken, taken + steps, first_failures)
+            taken, seconds = taken + steps, now() - began
+            self.ahead_tuner.record(seconds, steps)
+            if self.rollback is None:
+                steps = max(1, <Py_ssize_t>(steps * min(PASS_SECONDS / (seconds + 1e-9), PASS_GROWTH)))
+
+    cdef int steps_ahead(self, Py_ssize_t first, Py_ssize_t last, first_failures) except -1:
+        self.job.step, self.job.last_step = first, last
+        self.job.first_failures = <const char**>address(first_failures)
+        if self.rollback is None:
+            self.run(RUN_AHEAD)
+            if self.context.failed:
+                self.layout.internals["failure"].view[...] = first_failures
+        else:
+            self.staged_step()
+        self.tiles.any_ended = self.job.mode != SAME_STEP
+        if self.context.failed:
+            self.earlier_failures = self.take_failures() | self.earlier_failures
+        return 0
+
+    cdef bint any_restarted(self) noexcept:
+        return self.job.any_restarted
+
+    def halt(self, chosen):
+        """Treat these worlds as ended, without setting a flag or counting an episode."""
+        self.layout.internals["ended"].view[chosen] = True
+        self.tiles.any_ended = True
+
+    # Resets and observations.
+
+    cpdef int reset(self, chosen, seeds, reseed, Outputs outputs=None, options=()) except -1:
+        """Reset the ``chosen`` worlds, or all for None, and give those in ``reseed`` their ``seeds``, if there are any.
+
+        ``options`` pairs option fields with their checked values for this reset.
+        """
+        self.use(outputs)
+        if outputs is not None:
+            outputs.bind_observations()
+        self.job.chosen = <const unsigned char*>address_or_null(chosen)
+        self.job.seeds = <const word*>address_or_null(seeds)
+        self.job.reseed = <const unsigned char*>address_or_null(reseed)
+        cdef Py_ssize_t shared = self.context.shared_parameters
+        try:
+            for field, values in options:
+                field.view[...] = values
+                self.context.shared_parameters = 0
+            if options:
+                self.layout.watched.keep(True)
+            if self.rollback is not None and (self.callbacks.after_reset is not None or self.layout.calls_python):
+                self.staged_reset()
+            else:
+                self.run(RESET)
+        finally:
+            for field, _ in options:
+                field.view[...] = field.default
+            if options:
+                self.layout.watched.keep(True)
+                if self.rollback is not None:  # a callback may have changed the parameters
+                    shared = -1 if self.editor.worlds_share_settings() else 0
+                self.context.shared_parameters = shared
+        self.populated = True
+        if self.commands is not None and seeds is not None:
+            self.layout.internals["seed"].view[reseed] = seeds[reseed]
+        return 0
+
+    cdef int staged_reset(self) except -1:
+        cdef Py_ssize_t count = self.tiles.num_worlds
+        self.rollback.save()
+        try:
+            self.run(RESET)
+            if self.callbacks.after_reset is not None and self.layout.interrupt is None:
+                restarted = np.ones(count, bool)
+                if self.job.chosen != NULL:
+                    restarted[...] = <unsigned char[:count]><unsigned char*>self.job.chosen
+                self.callbacks.after_reset(restarted)
+                self.after_python()
+                self.run(WRITE)
+            if self.layout.interrupt is not None:
+                raise self.layout.interrupt
+        except BaseException:
+            self.undo()
+            raise
+        return 0
+
+    def observe(self, Outputs outputs not None):
+        self.use(outputs)
+        outputs.bind_observations()
+        self.run(WRITE)
+
+    # Changes that come from Python.
+
+    cdef int after_python(self) except -1:
+        if self.layout.interrupt is not None:
+            raise self.layout.interrupt
+        if self.watched_settings or self.watched_stepped:
+            self.accept_writes(True)
+        return 0
+
+    cdef int accept_writes(self, bint in_call) except -1:
+        kinds = self.editor.accept_writes()
+        if not kinds.isdisjoint(SETTINGS):
+            if "parameter" in kinds:
+                self.refresh(True)
+            else:  # deriving again would overwrite what was written
+                self.layout.watched.keep(True)
+                self.context.shared_parameters = -1 if self.editor.worlds_share_settings() else 0
+                self.refresh()
+        elif kinds and not in_call:
+            self.refresh()
+        return 0
+
+    cdef int undo(self) except -1:
+        self.layout.watched.discard()
+        self.rollback.restore()
+        for name in "reward", "leaving":
+            if name in self.layout.internals:
+                self.layout.internals[name].view.fill(0)
+        self.tiles.forget_history()
+        self.take_failures()
+        return self.refresh(True)
+
+    cpdef int refresh(self, bint settings_changed=False) except -1:
+        """Bring derived and output fields up to date with what they are made from."""
+        if settings_changed:
+            if self.rollback is not None:
+                self.rollback.parameters_are_saved = False
+            self.context.shared_parameters = 0
+            self.run(DERIVE)
+            self.context.shared_parameters = -1 if self.editor.worlds_share_settings() else 0
+        if self.populated:
+            self.run(OBSERVE)
+        return 0
+
+    def note_restored(self):
+        """Take in a whole state that has been written to the table."""
+        self.tiles.forget_history()
+        self.refresh(True)
+        self.started = True
+
+    # Failures.
+
+    cpdef dict take_failures(self):
+        """Forget the failures, and return the reason for each by world."""
+        slots, causes = self.layout.internals["failure"].view, self.layout.causes
+        cdef dict reasons = {}
+        for i in np.flatnonzero(slots).tolist():
+            reasons[i] = causes[i] if i in causes else self.context.failures[<Py_ssize_t>i].decode(errors="replace")
+            slots[i] = 0
+        causes.clear()
+        self.layout.interrupt, self.context.failed = None, False
+        return reasons
+
+    cpdef int raise_failures(self, result) except -1:
+        """Raise a ``StepError`` that carries ``result``, if any world failed in this call."""
+        reasons = self.take_failures() if self.context.failed else self.earlier_failures
+        if reasons:
+            raise_step_error(self.layout.name, reasons, result)
+        return 0
+
+    def call_hook(self, str hook, Py_ssize_t i):
+        """Run one compiled hook on one world, with none of the bookkeeping, to see what it writes."""
+        self.layout.check_index(i)
+        if hook == "reset":
+            self.kernel.reset(i)
+        elif hook == "step":
+            self.context.clock += 1
+            self.kernel.step(i, i + 1)
+            self.context.clock -= 1
+        elif hook == "observe":
+            self.kernel.observe(i, i + 1)
+        elif hook == "derive":
+            self.kernel.derive(i, i + 1)
+        else:
+            raise ValueError(f"there is no hook named {hook!r}")

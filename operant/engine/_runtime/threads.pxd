@@ -1,0 +1,1 @@
+cdef int start_team(int wanted) except -1

@@ -1,0 +1,98 @@
+from cpython.object cimport PyObject
+
+from operant.engine._observe.plan cimport Plan
+from operant.engine._runtime.outputs cimport Mode, OutputBuffer
+from operant.engine.kernel cimport Kernel, _TileContext
+from operant.engine.random cimport word
+
+# What is done to each tile in one pass over the batch.
+cdef enum Phase:
+    LOAD        # check and copy the caller's actions
+    ACT         # take the source's actions
+    ADVANCE     # the kernel's dynamics
+    FINISH      # bookkeeping, restarts and outputs
+    STEP        # ADVANCE, then FINISH, while the tile is in cache
+    RUN_AHEAD   # ACT and STEP, many times over
+    RESET
+    WRITE       # observe, and write the outputs
+    OBSERVE
+    DERIVE
+
+# An array indexed by world alone.
+cdef struct Column:
+    char* data
+    Py_ssize_t size
+
+# One call's inputs and outputs. Arrays have an entry for each world.
+cdef struct Job:
+    Mode mode
+    OutputBuffer* buffers           # null if the call has no outputs
+    int num_buffers
+    PyObject** loaders              # LOAD: an ActionLoader for each agent
+    int num_loaders
+    PyObject* source                # ACT and RUN_AHEAD: an ActionSource
+    Py_ssize_t step, last_step      # the steps of this pass, counted within the call; the last is for RUN_AHEAD
+    const char** first_failures     # RUN_AHEAD: collects the failures of all its steps
+    double* seconds                 # null unless profiling
+    const unsigned char* chosen     # RESET: null for all
+    const unsigned char* reseed     # RESET: null for none
+    const word* seeds
+    bint refused                    # set by LOAD
+    bint any_restarted
+
+# One tile at one step.
+cdef struct Tile:
+    Py_ssize_t index
+    Py_ssize_t start, stop          # its worlds
+    Py_ssize_t step                 # within the call
+
+
+cdef class Tiles:
+    cdef Kernel kernel
+    cdef _TileContext context
+    cdef Job job
+    cdef Py_ssize_t num_worlds, agents
+    cdef Py_ssize_t size, count     # worlds in a tile, and tiles
+    cdef Py_ssize_t pitch           # from one agent's row to the next, in the arrays below
+    cdef long long limit            # of an episode's steps
+    cdef bint any_ended             # false only if no world has ended
+    cdef bint live_only, flush      # as the kernel asked
+
+    # The layout's internal fields.
+    cdef float* reward              # [agent, world]
+    cdef double* episode_return     # [agent, world]
+    cdef short* terminated
+    cdef unsigned char* ended
+    cdef long long* episode_start
+    cdef short* leaving             # [agent, world]; null if no agent can leave
+    cdef unsigned char* departed    # [agent, world]
+    cdef word* action_streams[2]    # a row for each word
+
+    cdef long long* oldest          # [tile]: no episode in it started earlier
+    cdef double* totals             # the rows of EpisodeTotals
+    cdef Column* changing           # what the kernel's step may change,
+    cdef Column* infos              # and what a restart zeroes
+    cdef int num_changing, num_infos
+    cdef char* saved                # [thread, saved_bytes]: the worlds whose step is to be undone
+    cdef char* workspaces           # [thread, workspace_bytes]
+    cdef Py_ssize_t saved_bytes, workspace_bytes
+    cdef Plan mask_plan             # writes `masks`, which is null unless the kernel reports them
+    cdef unsigned char* masks
+    cdef list memory                # keeps those pointers valid
+
+    cdef void* keep(self, array) except NULL
+    cdef void forget_history(self) noexcept
+    cdef void run(self, Phase phase, Py_ssize_t first, Py_ssize_t last, int thread) noexcept nogil
+    cdef void run_ahead(self, Tile tile, char* saved) noexcept nogil
+    cdef int list_paused(self, Tile tile, Py_ssize_t* rows, int* num_ended) noexcept nogil
+    cdef void advance(self, Tile tile, char* saved) noexcept nogil
+    cdef void step_live(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void finish_step(self, Tile tile) noexcept nogil
+    cdef void count_step(self, Tile tile, unsigned char* ended) noexcept nogil
+    cdef void count_departures(self, Tile tile) noexcept nogil
+    cdef void count_episodes(self, Tile tile, const Py_ssize_t* rows, int count) noexcept nogil
+    cdef void restart(self, const Py_ssize_t* rows, int count) noexcept nogil
+    cdef void reset(self, Tile tile) noexcept nogil
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void write_observations(self, Tile tile, bint final) noexcept nogil
+    cdef void write_restarted(self, Tile tile, const Py_ssize_t* rows, int count) noexcept nogil

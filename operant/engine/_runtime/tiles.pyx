@@ -1,0 +1,442 @@
+"""Everything that happens to one tile of worlds: dynamics, time limits, restarts and outputs.
+
+Nothing here depends on which thread runs a tile, or when.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.limits cimport LLONG_MAX, LLONG_MIN
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
+
+from operant._utils.arrays cimport address
+from operant.engine._observe.plan cimport MAX_TILE
+from operant.engine._runtime.actions cimport ActionLoader
+from operant.engine._runtime.outputs cimport (
+    DEPARTED,
+    FIRST_PLANNED,
+    NEXT_STEP,
+    RESTARTED,
+    REWARD,
+    SAME_STEP,
+    TERMINATED,
+    TRUNCATED,
+)
+from operant.engine._runtime.sources cimport ActionSource
+from operant.engine._runtime.system cimport list_bits, now, pack_flags, prefetch, stay_scalar
+from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
+from operant.engine.random cimport hash_bits, seed_stream
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    MAX_ROWS = MAX_TILE + 8  # room for list_set to overshoot
+
+
+cdef inline int list_set(const unsigned char* flags, Py_ssize_t start, Py_ssize_t stop,
+                         Py_ssize_t* rows) noexcept nogil:
+    """List the worlds whose flag is set, and return how many there are."""
+    cdef int count = 0
+    while start < stop:
+        count += list_bits(pack_flags(flags + start, min(64, stop - start)), start, rows + count)
+        start += 64
+    return count
+
+
+cdef inline void swap_column(char* data, Py_ssize_t size, const Py_ssize_t* rows, int count, char* scratch,
+                             bint save) noexcept nogil:
+    cdef int k
+    for k in range(count):
+        stay_scalar()
+        if save:
+            memcpy(scratch + k * size, data + rows[k] * size, size)
+        else:
+            memcpy(data + rows[k] * size, scratch + k * size, size)
+
+
+cdef inline void swap_rows(const Column* columns, int num_columns, const Py_ssize_t* rows, int count,
+                           char* scratch, bint save) noexcept nogil:
+    """Save these worlds to ``scratch``, or bring them back."""
+    cdef char* data
+    cdef Py_ssize_t size
+    cdef int c
+    if count == 0:
+        return
+    for c in range(num_columns):
+        data, size = columns[c].data, columns[c].size
+        # A size known to the compiler is one move, not a call.
+        if size == 2:
+            swap_column(data, 2, rows, count, scratch, save)
+        elif size == 4:
+            swap_column(data, 4, rows, count, scratch, save)
+        elif size == 8:
+            swap_column(data, 8, rows, count, scratch, save)
+        elif size == 16:
+            swap_column(data, 16, rows, count, scratch, save)
+        else:
+            swap_column(data, size, rows, count, scratch, save)
+        scratch += count * size
+
+
+cdef inline void add_exactly(double* total, double term) noexcept nogil:
+    """Add to ``total[0]``, and its rounding error to ``total[1]``: Knuth's two-sum."""
+    cdef double old = total[0], new = old + term, added = new - old
+    total[0] = new
+    total[1] += (old - (new - added)) + (term - added)
+
+
+cdef inline unsigned char* output(const Job* job, int place, Tile tile) noexcept nogil:
+    """Where world 0's value of an output goes in this step."""
+    return <unsigned char*>job.buffers[place].data + tile.step * job.buffers[place].step_bytes
+
+
+@cython.final
+cdef class Tiles:
+    def __init__(self, Kernel kernel not None, table, totals, limit, int threads):
+        layout = kernel._tiles.layout
+        layout.check_memory(threads=threads)
+        self.kernel, self.context, self.memory = kernel, kernel._tiles, [layout]
+        self.num_worlds, self.size, self.count = layout.num_worlds, layout.tile_size, layout.num_tiles
+        self.limit = LLONG_MAX if limit is None else limit
+        self.live_only, self.flush = layout.live_only, layout.flush_subnormals
+
+        internals = {name: field.storage for name, field in layout.internals.items()}
+        self.agents, self.pitch = internals["reward"].shape
+        self.reward = <float*>address(internals["reward"])
+        self.episode_return = <double*>address(internals["episode_return"])
+        self.terminated = <short*>address(internals["terminated"])
+        self.ended = <unsigned char*>address(internals["ended"])
+        self.episode_start = <long long*>address(internals["episode_start"])
+        self.action_streams[0] = <word*>address(internals["action_stream"][0])
+        self.action_streams[1] = <word*>address(internals["action_stream"][1])
+        if "leaving" in internals:
+            self.leaving = <short*>address(internals["leaving"])
+            self.departed = <unsigned char*>address(internals["departed"])
+        if layout.mask_plan is not None:
+            self.mask_plan, self.masks = layout.mask_plan, <unsigned char*>address(layout.fields["obs_mask"].storage)
+        self.oldest = <long long*>self.keep(np.zeros(self.count, np.longlong))
+        self.totals = <double*>self.keep(totals.rows)
+
+        changing = table.kernel_columns()
+        infos = np.array([column for field in layout.of_kind("info") for column in field.columns()], np.intp)
+        self.changing, self.num_changing = <Column*>self.keep(changing), len(changing)
+        self.infos, self.num_infos = <Column*>self.keep(infos), len(infos)
+        self.saved_bytes = 0 if self.live_only else min(self.size, self.num_worlds) * changing[:, 1].sum()
+        self.saved = <char*>self.keep(np.empty(threads * self.saved_bytes + 1, np.uint8))
+
+        self.workspace_bytes = layout.workspace_bytes
+        memory = np.zeros(threads * self.workspace_bytes + 64, np.uint8)
+        self.workspaces = <char*>address(memory[-memory.ctypes.data % 64:])
+        by_tile = np.full(self.count, <size_t>self.workspaces, np.uintp)
+        layout.workspaces = memory, by_tile  # the kernel may outlive this
+        self.context.workspaces = <void**>address(by_tile)
+
+    cdef void* keep(self, array) except NULL:
+        self.memory.append(array)
+        return address(array)
+
+    cdef void forget_history(self) noexcept:
+        """Assume nothing about the worlds' ticks and ends, which have been written from outside."""
+        self.any_ended = True
+        for tile in range(self.count):
+            self.oldest[tile] = LLONG_MIN
+
+    cdef void run(self, Phase phase, Py_ssize_t first, Py_ssize_t last, int thread) noexcept nogil:
+        """Do one phase for the tiles from ``first`` up to ``last``."""
+        cdef char* saved = self.saved + thread * self.saved_bytes
+        cdef uint64_t mode = enter_float_mode(self.flush)
+        cdef Tile tile
+        for index in range(first, last):
+            tile = Tile(index, index * self.size, min((index + 1) * self.size, self.num_worlds), self.job.step)
+            if self.workspace_bytes:
+                self.context.workspaces[index] = self.workspaces + thread * self.workspace_bytes
+            if phase == LOAD:
+                for k in range(self.job.num_loaders):
+                    if (<ActionLoader>self.job.loaders[k]).load(tile.start, tile.stop):
+                        self.job.refused = True
+            elif phase == STEP:
+                self.advance(tile, saved)
+                self.finish_step(tile)
+            elif phase == RUN_AHEAD:
+                self.run_ahead(tile, saved)
+            elif phase == ACT:
+                (<ActionSource>self.job.source).act(tile.start, tile.stop, tile.step)
+            elif phase == ADVANCE:
+                self.advance(tile, saved)
+                self.observe(tile.start, tile.stop)
+            elif phase == FINISH:
+                self.finish_step(tile)
+            elif phase == RESET:
+                self.reset(tile)
+            elif phase == WRITE:
+                self.write_observations(tile, False)
+            elif phase == OBSERVE:
+                self.observe(tile.start, tile.stop)
+            else:
+                self.kernel.derive(tile.start, tile.stop)
+        leave_float_mode(mode, self.flush)
+
+    cdef void run_ahead(self, Tile tile, char* saved) noexcept nogil:
+        cdef long long* episode_start = self.episode_start
+        cdef const char** failures = self.context.failures
+        while tile.step < self.job.last_step:
+            (<ActionSource>self.job.source).act(tile.start, tile.stop, tile.step)
+            # The other tiles are at other steps, so the clock stands still and this tile's episodes grow older.
+            for i in range(tile.start, tile.stop):
+                episode_start[i] -= 1
+            if self.oldest[tile.index] > LLONG_MIN:
+                self.oldest[tile.index] -= 1
+            self.advance(tile, saved)
+            self.finish_step(tile)
+            if self.context.failed:
+                for i in range(tile.start, tile.stop):
+                    if self.job.first_failures[i] == NULL:
+                        self.job.first_failures[i] = failures[i]
+                    failures[i] = NULL
+            tile.step += 1
+
+    cdef inline int list_paused(self, Tile tile, Py_ssize_t* rows, int* num_ended) noexcept nogil:
+        """List the worlds that sit this step out: those that had ended, then those that have failed."""
+        cdef int count = list_set(self.ended, tile.start, tile.stop, rows) if self.any_ended else 0
+        num_ended[0] = count
+        if self.context.failed:
+            for i in range(tile.start, tile.stop):
+                if self.context.failures[i] != NULL and not self.ended[i]:
+                    rows[count] = i
+                    count += 1
+        return count
+
+    cdef void advance(self, Tile tile, char* saved) noexcept nogil:
+        cdef Py_ssize_t paused[MAX_ROWS]
+        cdef int k, num_ended, count = self.list_paused(tile, paused, &num_ended)
+        for k in range(num_ended):
+            self.episode_start[paused[k]] += 1
+        if count == tile.stop - tile.start:
+            return
+        if self.live_only or self.job.seconds != NULL:
+            self.step_live(tile.start, tile.stop)
+            return
+        # Stepping the paused worlds too and undoing it is faster than splitting the tile around them.
+        swap_rows(self.changing, self.num_changing, paused, count, saved, True)
+        self.kernel.step(tile.start, tile.stop)
+        swap_rows(self.changing, self.num_changing, paused, count, saved, False)
+        if self.context.failed:
+            for k in range(num_ended):
+                self.context.failures[paused[k]] = NULL
+
+    cdef void step_live(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Step each run of worlds that are not paused, or when profiling each such world."""
+        cdef const char** failures = self.context.failures if self.context.failed else NULL
+        cdef double* seconds = self.job.seconds
+        cdef Py_ssize_t end, last
+        cdef double began
+        while start < stop:
+            end, last = start, (stop if seconds == NULL else start + 1)
+            while end < last and not self.ended[end] and (failures == NULL or failures[end] == NULL):
+                end += 1
+            if end == start:
+                end += 1
+            elif seconds == NULL:
+                self.kernel.step(start, end)
+            else:
+                began = now()
+                self.kernel.step(start, end)
+                seconds[start] = now() - began
+            start = end
+
+    cdef void finish_step(self, Tile tile) noexcept nogil:
+        cdef Py_ssize_t paused[MAX_ROWS]
+        cdef Py_ssize_t done[MAX_ROWS]
+        cdef Mode mode = self.job.mode
+        cdef int k, num_done, num_ended, num_paused = self.list_paused(tile, paused, &num_ended)
+        # A world that restarts at once never counts as ended, so its flag goes straight to the caller.
+        cdef unsigned char* ended = output(&self.job, RESTARTED, tile) if mode == SAME_STEP else self.ended
+
+        # A paused world keeps its tick, and earns nothing.
+        for k in range(num_ended, num_paused):
+            self.terminated[paused[k]] = 0
+            self.episode_start[paused[k]] += 1
+        for agent in range(self.agents):
+            for k in range(num_paused):
+                self.reward[agent * self.pitch + paused[k]] = 0
+        if self.leaving != NULL:
+            for agent in range(self.agents):
+                for k in range(num_paused):
+                    self.leaving[agent * self.pitch + paused[k]] = False
+            self.count_departures(tile)
+        if mode == NEXT_STEP:
+            memcpy(output(&self.job, RESTARTED, tile) + tile.start, self.ended + tile.start, tile.stop - tile.start)
+        self.count_step(tile, ended)
+
+        for k in range(num_ended):
+            ended[paused[k]] = False  # so that an episode is counted once
+        num_done = list_set(ended, tile.start, tile.stop, done)
+        self.count_episodes(tile, done, num_done)
+
+        if mode == SAME_STEP:
+            for k in range(num_ended):
+                done[num_done + k] = paused[k]
+                ended[paused[k]], self.ended[paused[k]] = True, False
+            self.write_observations(tile, True)
+            self.restart(done, num_done + num_ended)
+            self.write_restarted(tile, done, num_done + num_ended)
+            return
+        cdef unsigned char* terminated_out = output(&self.job, TERMINATED, tile)
+        cdef unsigned char* truncated_out = output(&self.job, TRUNCATED, tile)
+        if mode == NEXT_STEP:
+            for k in range(num_ended):
+                terminated_out[paused[k]] = truncated_out[paused[k]] = False
+            self.restart(paused, num_ended)
+        else:
+            for k in range(num_ended):
+                ended[paused[k]] = True
+        self.write_observations(tile, False)
+
+    cdef void count_step(self, Tile tile, unsigned char* ended) noexcept nogil:
+        """Add the step to each episode, and write the rewards and flags."""
+        cdef float* reward
+        cdef float* reward_out
+        cdef double* episode_return
+        cdef const long long* episode_start = self.episode_start
+        cdef const short* terminated = self.terminated
+        cdef unsigned char* terminated_out = output(&self.job, TERMINATED, tile)
+        cdef unsigned char* truncated_out = output(&self.job, TRUNCATED, tile)
+        cdef long long oldest = LLONG_MAX, due = self.context.clock - self.limit
+        cdef Py_ssize_t start = tile.start, stop = tile.stop
+        for agent in range(self.agents):
+            reward, episode_return = self.reward + agent * self.pitch, self.episode_return + agent * self.pitch
+            reward_out = <float*>output(&self.job, REWARD, tile) + agent * self.num_worlds
+            for i in range(start, stop):  # operant: independent
+                reward_out[i] = reward[i]
+                episode_return[i] += reward[i]
+                reward[i] = 0
+        for i in range(start, stop):  # operant: independent
+            ended[i] = terminated_out[i] = terminated[i] != 0
+            truncated_out[i] = False
+        # Ticks are kept as starting times, so that a tile far from the limit touches none of them.
+        if self.oldest[tile.index] <= due:
+            for i in range(start, stop):  # operant: independent
+                truncated_out[i] = episode_start[i] <= due
+                ended[i] |= episode_start[i] <= due
+                oldest = min(oldest, episode_start[i])
+            self.oldest[tile.index] = oldest
+
+    cdef void count_departures(self, Tile tile) noexcept nogil:
+        """Agents that have left earn nothing more, and a world that they have all left terminates."""
+        cdef unsigned char* departed_out = output(&self.job, DEPARTED, tile)
+        cdef Py_ssize_t at
+        cdef bint empty, restarting
+        for i in range(tile.start, tile.stop):
+            empty = True
+            restarting = self.job.mode == NEXT_STEP and self.ended[i]  # it reports no flags
+            for agent in range(self.agents):
+                at = agent * self.pitch + i
+                if self.departed[at]:
+                    self.reward[at] = 0
+                self.departed[at] |= self.leaving[at] != 0
+                self.leaving[at] = False
+                empty &= self.departed[at]
+                departed_out[agent * self.num_worlds + i] = self.departed[at] and not restarting
+            self.terminated[i] |= empty
+
+    cdef void count_episodes(self, Tile tile, const Py_ssize_t* rows, int count) noexcept nogil:
+        cdef double* totals = self.totals + tile.index * 2 * (1 + self.agents)
+        cdef double total
+        cdef long long steps = 0, clock = self.context.clock
+        cdef int k
+        if count == 0:
+            return
+        for agent in range(self.agents):
+            total, steps = 0, 0
+            for k in range(count):
+                stay_scalar()
+                total += self.episode_return[agent * self.pitch + rows[k]]
+                steps += clock - self.episode_start[rows[k]]
+            add_exactly(totals + 2 * (1 + agent), total)
+        totals[0] += count
+        totals[1] += steps
+
+    cdef void restart(self, const Py_ssize_t* rows, int count) noexcept nogil:
+        cdef long long* episode_start = self.episode_start
+        cdef short* terminated = self.terminated
+        cdef double* episode_return = self.episode_return
+        cdef const word* streams = self.kernel.stream(0)
+        cdef long long clock = self.context.clock
+        cdef int k
+        if count == 0:
+            return
+        for k in range(count):
+            stay_scalar()
+            i = rows[k]
+            prefetch(streams + 2 * i)
+            episode_start[i], terminated[i], episode_return[i] = clock, 0, 0
+        for agent in range(1, self.agents):
+            for k in range(count):
+                episode_return[agent * self.pitch + rows[k]] = 0
+        if self.departed != NULL:
+            for agent in range(self.agents):
+                for k in range(count):
+                    self.departed[agent * self.pitch + rows[k]] = False
+        for c in range(self.num_infos):
+            for k in range(count):
+                memset(self.infos[c].data + rows[k] * self.infos[c].size, 0, self.infos[c].size)
+        for k in range(count):
+            self.kernel.reset(rows[k])
+        if not self.job.any_restarted:  # threads share this cache line, so write it rarely
+            self.job.any_restarted = True
+
+    cdef void reset(self, Tile tile) noexcept nogil:
+        cdef Py_ssize_t rows[MAX_ROWS]
+        cdef int k, count = tile.stop - tile.start
+        cdef word seed
+        if self.job.chosen != NULL:
+            count = list_set(self.job.chosen, tile.start, tile.stop, rows)
+        else:
+            for k in range(count):
+                rows[k] = tile.start + k
+        for k in range(count):
+            i = rows[k]
+            self.ended[i] = False
+            if self.job.reseed != NULL and self.job.reseed[i]:
+                seed = self.job.seeds[i]
+                seed_stream(seed, self.kernel.stream(i))  # which takes the hashes 0 and 1
+                self.action_streams[0][i], self.action_streams[1][i] = hash_bits(seed, 2), hash_bits(seed, 3)
+        self.restart(rows, count)
+        if count or self.job.num_buffers > FIRST_PLANNED:
+            self.write_observations(tile, False)
+
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        self.kernel.observe(start, stop)
+        if self.masks != NULL:
+            self.mask_plan.write_validity(start, stop, self.masks)
+
+    cdef void write_observations(self, Tile tile, bint final) noexcept nogil:
+        cdef const OutputBuffer* buffer
+        cdef char* data
+        self.observe(tile.start, tile.stop)
+        for k in range(<int>FIRST_PLANNED, self.job.num_buffers):
+            buffer = &self.job.buffers[k]
+            data = buffer.final if final else buffer.data
+            (<Plan>buffer.plan).write(tile.start, tile.stop, data + tile.step * buffer.step_bytes)
+            if buffer.valid != NULL:
+                (<Plan>buffer.plan).write_validity(tile.start, tile.stop, buffer.valid)
+
+    cdef void write_restarted(self, Tile tile, const Py_ssize_t* rows, int count) noexcept nogil:
+        """Write the observations, which differ from the final ones only in ``rows``."""
+        cdef const OutputBuffer* buffer
+        cdef Py_ssize_t size, offset
+        cdef int row
+        if 40 * count > tile.stop - tile.start:  # a row on its own costs about as much as 40 in a vector loop
+            self.write_observations(tile, False)
+            return
+        for row in range(count):
+            self.observe(rows[row], rows[row] + 1)
+        for k in range(<int>FIRST_PLANNED, self.job.num_buffers):
+            buffer = &self.job.buffers[k]
+            size, offset = (<Plan>buffer.plan).row_bytes, tile.step * buffer.step_bytes
+            memcpy(buffer.data + offset + tile.start * size, buffer.final + offset + tile.start * size,
+                   (tile.stop - tile.start) * size)
+            for row in range(count):
+                (<Plan>buffer.plan).write(rows[row], rows[row] + 1, buffer.data + offset)

@@ -1,0 +1,1 @@
+"""What a world consists of, and what is done with that: undo, snapshots and hashes."""

@@ -1,0 +1,91 @@
+"""Changes to state and parameters that come from Python: checked, and whole or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.engine._state.field import Field
+from operant.engine._state.rollback import Rollback
+from operant.engine._state.table import StateTable
+from operant.engine._state.totals import EpisodeTotals
+from operant.engine._state.watch import SETTINGS
+from operant.engine.errors import ArgumentError, unknown
+from operant.engine.kernel import Kernel, has_hook, layout_of
+
+Flags = NDArray[np.bool_]
+
+
+class Editor:
+    """Use it with the scheduler's lock held, and then have the scheduler ``refresh``."""
+
+    def __init__(self, kernel: Kernel, table: StateTable, totals: EpisodeTotals) -> None:
+        self._kernel, self._layout, self._table, self._totals = kernel, layout_of(kernel), table, totals
+        self._parameters = {field.name: field for field in self._layout.of_kind("parameter")}
+
+    def check_params(self, new: Mapping[str, NDArray[Any]]) -> None:
+        """Ask the kernel whether its parameters would fit together with these among them."""
+        if has_hook(self._kernel, "check_params"):
+            copies = {name: np.array(new.get(name, field.view)) for name, field in self._parameters.items()}
+            for copy in copies.values():
+                copy.flags.writeable = False
+            self._kernel.check_params(**copies)
+
+    def set_params(self, values: Mapping[str, Any], chosen: Flags | None) -> None:
+        new = {}
+        for name, value in values.items():
+            if name not in self._parameters:
+                raise ArgumentError(unknown(f"{self._layout.name} parameter", name, self._parameters))
+            field = self._parameters[name]
+            new[name] = field.merged(field.checked(value, chosen), chosen)
+        self.check_params(new)
+        for name, value in new.items():
+            self._parameters[name].view[...] = value
+
+    def set_state_field(self, field: Field, values: Any, chosen: Flags | None) -> None:
+        new = field.merged(field.checked(values, chosen), chosen)
+        if field.on_set is None:
+            field.view[...] = new
+            return
+        with self._rollback():
+            field.view[...] = new
+            field.on_set(np.ones(field.num_worlds, bool) if chosen is None else chosen.copy())
+
+    def accept_writes(self) -> set[str]:
+        """Check what was written straight into watched fields, and return their kinds. If it is unsound, undo it."""
+        watched = self._layout.watched
+        changes = watched.changes()
+        if changes:
+            try:
+                self._check_writes(changes)
+            except BaseException:
+                watched.discard()
+                raise
+        watched.forget_unused()
+        return {field.kind for field in changes}
+
+    def _check_writes(self, changes: Mapping[Field, Flags]) -> None:
+        for field, worlds in changes.items():
+            if field.kind == "state":  # as in a snapshot, a run that has overflowed may go on
+                field.refuse(field.view, field.bound_faults(field.view), worlds, ArgumentError)
+            elif field.kind != "derived":
+                field.checked(field.view, worlds)
+        if any(field.kind == "parameter" for field in changes):
+            self.check_params({})
+        followers = [(field.on_set, worlds) for field, worlds in changes.items() if field.on_set]
+        if followers:
+            with self._rollback():
+                for on_set, worlds in followers:
+                    on_set(worlds)
+
+    def _rollback(self) -> Rollback:
+        return Rollback(self._table, self._totals)
+
+    def worlds_share_settings(self) -> bool:
+        """Whether ``parameter_row`` may read any world's settings for any other's."""
+        # Bits are compared, since 0.0 and -0.0 are equal but need not act alike.
+        bits = (field.view.view(f"u{field.dtype.itemsize}") for field in self._layout.of_kind(*SETTINGS))
+        return all((rows == rows[:1]).all() for rows in bits)

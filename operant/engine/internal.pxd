@@ -1,0 +1,6 @@
+# What the compiled code of Operant's other packages may use of the engine. It is not public.
+
+from operant.engine._runtime.actions cimport actions_by_agent
+from operant.engine._runtime.outputs cimport FORBID, HOLD, NEXT_STEP, SAME_STEP, Mode, Output, Outputs
+from operant.engine._runtime.scheduler cimport Scheduler
+from operant.engine._runtime.sources cimport ActionSource

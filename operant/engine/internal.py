@@ -1,0 +1,48 @@
+"""What Operant's other packages may use of the engine. It is not public, so the families may not."""
+
+from operant.engine._attributes import attribute_bytes, is_compiled
+from operant.engine._batched import scheduler_of
+from operant.engine._catalog import ENTRIES, Entry, EnvLike, Source, full_id, look_up, whole_game
+from operant.engine._observe.compile import Observation, field_plan
+from operant.engine._runtime.actions import actions_by_agent
+from operant.engine._runtime.outputs import Mode, Outputs
+from operant.engine._runtime.pool import ArrayPool, substitutes
+from operant.engine._runtime.scheduler import Scheduler
+from operant.engine._runtime.sources import ActionSource, RandomActions
+from operant.engine._runtime.threads import default_threads
+from operant.engine._state.field import Field, differing_rows, find_field
+from operant.engine._state.layout import Layout
+from operant.engine._state.totals import episode_stats
+from operant.engine.kernel import has_hook, layout_of, member_of
+
+__all__ = [
+    "ENTRIES",
+    "ActionSource",
+    "ArrayPool",
+    "Entry",
+    "EnvLike",
+    "Field",
+    "Layout",
+    "Mode",
+    "Observation",
+    "Outputs",
+    "RandomActions",
+    "Scheduler",
+    "Source",
+    "actions_by_agent",
+    "attribute_bytes",
+    "default_threads",
+    "differing_rows",
+    "episode_stats",
+    "field_plan",
+    "find_field",
+    "full_id",
+    "has_hook",
+    "is_compiled",
+    "layout_of",
+    "look_up",
+    "member_of",
+    "scheduler_of",
+    "substitutes",
+    "whole_game",
+]

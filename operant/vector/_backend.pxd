@@ -1,0 +1,23 @@
+from operant.engine.internal cimport Mode, Output, Outputs, Scheduler
+
+
+cdef class EngineBackend:
+    cdef readonly object engine
+    cdef readonly tuple agents
+    cdef readonly bint copy, batched, by_agent, closed
+    cdef readonly object first_seeds    # for the first reset: None, an array, or a list with gaps
+    cdef Scheduler scheduler
+    cdef Outputs outputs
+    cdef tuple observations             # an Output for each agent
+    cdef tuple infos                    # a field and its Output for each info value
+
+    cpdef int check_open(self, bint needs_reset=*) except -1
+    cdef int begin(self, bint needs_reset) except -1
+    cdef int write_to(self, out) except -1
+    cdef object own_actions(self, actions)
+    cdef object observed(self, bint final)
+    cdef dict batch_info(self, bint final, shown, restarted)
+    cdef dict single_info(self, bint at_reset)
+    cdef tuple batch_result(self, Mode mode)
+    cdef tuple step(self, actions, Mode mode, out)
+    cpdef tuple step_single(self, action)

@@ -1,0 +1,259 @@
+"""Steps and resets an engine into results that are shaped as Gymnasium's are."""
+
+cimport cython
+cimport numpy as cnp
+
+from operant.engine.internal cimport HOLD, SAME_STEP, actions_by_agent
+
+import numpy as np
+
+from operant.engine.arguments import world_seeds
+from operant.engine.errors import ClosedError, ConfigError, ResetNeededError
+from operant.engine.internal import field_plan, scheduler_of, substitutes
+from operant.vector._options import checked_options
+
+cnp.import_array()
+
+
+cdef inline void* data(Output output) noexcept:
+    return output.buffer.data
+
+
+@cython.final
+cdef class EngineBackend:
+    """What every environment on an engine runs on.
+
+    Parameters
+    ----------
+    engine : BatchedEngine
+    seed : int, one for each world, or None
+        For the first reset.
+    copy : bool
+        If false, every call returns the same arrays.
+    batched : bool
+        If false, the engine has one world, and actions and results have no batch axis.
+    by_agent : bool
+        Whether actions and results are dicts by agent.
+    """
+
+    def __init__(self, engine, seed, *, bint copy, bint batched, bint by_agent):
+        self.engine, self.scheduler = engine, scheduler_of(engine)
+        layout = self.scheduler.layout
+        if not layout.action_spaces or set(layout.observations) != set(layout.agents):
+            lacks = "observation for some agent" if layout.action_spaces else "actions"
+            raise ConfigError(f"{layout.name} has no {lacks}, so only BatchedEngine can step it")
+        if layout.multi_agent and not by_agent:
+            raise ConfigError(f"{layout.name} has the agents {list(layout.agents)}, but this interface is for one. "
+                              "Use operant.make_multi or operant.parallel_env.")
+        self.agents, self.copy, self.batched, self.by_agent = layout.agents, copy, batched, by_agent
+        if seed is not None:
+            seeds, given = world_seeds(seed, layout.num_worlds)
+            self.first_seeds = seeds if given.all() else np.where(given, seeds.astype(object), None).tolist()
+
+        infos = layout.of_kind("info")
+        plans = {f"observation/{agent}": layout.observations[agent].plan(layout.fields) for agent in self.agents}
+        plans |= {f"info/{field.name}": field_plan(field) for field in infos}
+        self.outputs = Outputs(layout, plans, copy=copy, batched=batched, by_agent=by_agent)
+        self.observations = tuple([self.outputs[f"observation/{agent}"] for agent in self.agents])
+        self.infos = tuple([(field, self.outputs[f"info/{field.name}"]) for field in infos])
+        # Two sets of results are alive at once: the caller's, and the one being written.
+        layout.check_memory(2 * (2 * sum([plan.row_bytes for plan in plans.values()]) + 4 * len(self.agents) + 3))
+
+    @property
+    def layout(self):
+        return self.scheduler.layout
+
+    @property
+    def name(self):
+        return self.scheduler.layout.name
+
+    def spaces(self, agent):
+        """One agent's observation and action spaces."""
+        layout = self.scheduler.layout
+        return layout.observations[agent].space(layout.fields), layout.action_spaces[agent]
+
+    cpdef int check_open(self, bint needs_reset=False) except -1:
+        if self.closed:
+            raise ClosedError("this environment has been closed; make a new one")
+        if needs_reset and not self.scheduler.started:
+            raise ResetNeededError("call reset(), for all worlds, before anything else")
+        return self.scheduler.check_idle()
+
+    cdef inline int begin(self, bint needs_reset) except -1:
+        """Take the scheduler's lock, which the caller releases."""
+        self.check_open(needs_reset)
+        self.scheduler.acquire()
+        self.scheduler.use(self.outputs)
+        return 0
+
+    def close(self):
+        if not self.closed:
+            self.scheduler.check_idle()
+            self.closed, self.outputs, self.observations, self.infos = True, None, (), ()
+
+    def halt(self, chosen):
+        self.check_open(True)
+        with self.scheduler:
+            self.scheduler.halt(chosen)
+
+    def render(self, worlds):
+        """A frame for each of these worlds."""
+        self.check_open(True)
+        with self.scheduler:
+            return tuple(map(self.scheduler.kernel.render, worlds))
+
+    def reset(self, chosen, seed, options):
+        """Reset the ``chosen`` worlds, or all. A world without a seed continues its random stream."""
+        cdef Scheduler scheduler = self.scheduler
+        cdef Py_ssize_t count = scheduler.kernel.num_worlds
+        seeds = reseed = None
+        if seed is not None:
+            seeds, reseed = world_seeds(seed, count)
+        if not scheduler.started and (self.first_seeds is not None or not scheduler.seeded):
+            # The engine has already played one reset from the constructor's seeds, so start them again.
+            # Entropy is drawn only now, so that the copies of an environment that has no seed differ.
+            first_seeds, _ = world_seeds(self.first_seeds, count)
+            seeds = first_seeds if seeds is None else np.where(reseed, seeds, first_seeds)
+            reseed = np.ones(count, bool)
+        given = () if options is None else checked_options(scheduler.layout, options, chosen, self.batched)
+        self.begin(chosen is not None)
+        try:
+            scheduler.reset(chosen, seeds, reseed, self.outputs, given)
+            scheduler.started = True
+            info = self.batch_info(False, chosen, True) if self.batched else self.single_info(True)
+            result = self.observed(False), info
+            scheduler.raise_failures(result)
+        finally:
+            scheduler.release()
+        self.first_seeds = None
+        return result
+
+    cdef tuple step(self, actions, Mode mode, out):
+        cdef tuple result
+        self.begin(True)
+        try:
+            if out is not None:
+                self.write_to(out)
+            self.scheduler.step(self.own_actions(actions), self.outputs, mode, True)
+            result = self.batch_result(mode)
+            self.scheduler.raise_failures(result)
+            return result
+        finally:
+            self.scheduler.release()
+
+    def step_into(self, actions, observations, rewards, ended, truncated):
+        """Step with same-step restarts into the caller's memory, and return the info. ``ended`` gets either flag."""
+        cdef Outputs outputs = self.outputs
+        cdef tuple result
+        self.begin(True)
+        try:
+            self.write_to(observations)
+            outputs.reward.write_to(outputs.reward.pool.substitute(rewards, "rewards"))
+            outputs.terminated.write_to(outputs.terminated.pool.substitute(ended, "terminated"))
+            outputs.truncated.write_to(outputs.truncated.pool.substitute(truncated, "truncated"))
+            self.scheduler.step(self.own_actions(actions), outputs, SAME_STEP, True)
+            merge_flags(<unsigned char*>data(outputs.terminated), <unsigned char*>data(outputs.truncated),
+                        self.scheduler.kernel.num_worlds)
+            result = self.batch_result(SAME_STEP)
+            self.scheduler.raise_failures(result)
+            return result[4]
+        finally:
+            self.scheduler.release()
+
+    cpdef tuple step_single(self, action):
+        """Step a batch of one, without the batch axis and with Python scalars."""
+        cdef Outputs outputs = self.outputs
+        cdef bint terminated, truncated
+        cdef tuple result
+        cdef Py_ssize_t k
+        self.begin(True)
+        try:
+            self.scheduler.step(self.own_actions(action), outputs, HOLD, False)
+            terminated = (<unsigned char*>data(outputs.terminated))[0]
+            truncated = (<unsigned char*>data(outputs.truncated))[0]
+            if self.by_agent:
+                rewards, ends = {}, dict.fromkeys(self.agents, terminated)
+                for k, agent in enumerate(self.agents):
+                    rewards[agent] = (<float*>data(outputs.reward))[k]
+                    if outputs.departed is not None and (<unsigned char*>data(outputs.departed))[k]:
+                        ends[agent] = True
+                result = (self.observed(False), rewards, ends, dict.fromkeys(self.agents, truncated),
+                          self.single_info(False))
+            else:
+                result = (self.observed(False), (<float*>data(outputs.reward))[0], terminated, truncated,
+                          self.single_info(False))
+            self.scheduler.raise_failures(result)
+            return result
+        finally:
+            self.scheduler.release()
+
+    cdef int write_to(self, out) except -1:
+        """Have the observations written to the caller's array, or dict of them."""
+        cdef Output output
+        if not self.by_agent:
+            output = <Output>self.observations[0]
+            return output.write_to(output.pool.substitute(out, "out"))
+        arrays = substitutes([output.pool for output in self.observations], out, self.agents)
+        for output, array in zip(self.observations, arrays):
+            output.write_to(array)
+        return 0
+
+    cdef inline object own_actions(self, actions):
+        """A kernel with one unnamed agent takes its actions bare, even where callers give them by agent."""
+        if self.by_agent and not self.scheduler.multi_agent:
+            return actions_by_agent(actions, self.agents, self.batched)[0]
+        return actions
+
+    cdef inline object observed(self, bint final):
+        if not self.by_agent:
+            return array_of(<Output>self.observations[0], final)
+        return {agent: array_of(<Output>output, final) for agent, output in zip(self.agents, self.observations)}
+
+    cdef tuple batch_result(self, Mode mode):
+        cdef Outputs outputs = self.outputs
+        restarted, terminated, truncated = outputs.restarted.array, outputs.terminated.array, outputs.truncated.array
+        cdef dict info = self.batch_info(False, None, restarted)
+        if mode == SAME_STEP:
+            info["final_obs"], info["_final_obs"] = self.observed(True), restarted
+            if self.scheduler.any_restarted():
+                info["final_info"], info["_final_info"] = self.batch_info(True, restarted, None), restarted
+        if not self.by_agent:
+            return self.observed(False), outputs.reward.array, terminated, truncated, info
+        if outputs.departed is None:
+            ends = {agent: terminated.copy() for agent in self.agents}
+        else:
+            ends = dict(zip(self.agents, outputs.departed.array | terminated))
+        return (self.observed(False), dict(zip(self.agents, outputs.reward.array)), ends,
+                {agent: truncated.copy() for agent in self.agents}, info)
+
+    cdef dict batch_info(self, bint final, shown, restarted):
+        """Each info value with its mask, which is true for the worlds in ``shown``, or for all.
+
+        A value that only steps report is masked for the worlds that have ``restarted``, and left out if all have.
+        """
+        cdef dict info = {}
+        for field, output in self.infos:
+            mask = np.ones(self.scheduler.kernel.num_worlds, bool) if shown is None else shown.copy()
+            if restarted is not None and not field.at_reset:
+                mask &= np.logical_not(restarted)
+                if not mask.any():
+                    continue
+            info[field.name], info["_" + field.name] = array_of(<Output>output, final), mask
+        return info
+
+    cdef dict single_info(self, bint at_reset):
+        cdef dict info = {}
+        for field, output in self.infos:
+            if field.at_reset or not at_reset:
+                array = (<Output>output).array
+                info[field.name] = array if field.shape else array.item()
+        return info
+
+
+cdef inline object array_of(Output output, bint final):
+    return output.final_array if final else output.array
+
+
+cdef inline void merge_flags(unsigned char* into, const unsigned char* flags, Py_ssize_t count) noexcept:
+    for i in range(count):
+        into[i] |= flags[i]

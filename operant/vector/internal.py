@@ -1,0 +1,22 @@
+"""What Operant's other packages may use of the vector interface. It is not public, so the families may not."""
+
+from operant.vector._backend import EngineBackend
+from operant.vector._base import MODES, Backend, Step, VectorBase, autoreset_mode_of, backend_of
+from operant.vector._engine_env import EngineEnv, SingleEnv, engine_backend_of
+from operant.vector._multi import make_either
+from operant.vector._options import options_by_world
+
+__all__ = [
+    "MODES",
+    "Backend",
+    "EngineBackend",
+    "EngineEnv",
+    "SingleEnv",
+    "Step",
+    "VectorBase",
+    "autoreset_mode_of",
+    "backend_of",
+    "engine_backend_of",
+    "make_either",
+    "options_by_world",
+]
