@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from operant._utils.validation import Constraint, ErrorType, Instance, Integer, Real, is_integer, must_be, real_array
 from operant.engine import ArgumentError, ConfigError
+from operant.engine.errors import refuse_too_large
 
 T = TypeVar("T")
 FieldKey: TypeAlias = str | int
@@ -91,6 +92,7 @@ def as_point(value: Any, name: str, error: ErrorType = ConfigError, low: int = -
     return tuple(Integer(low, MAX_COORDINATE).check(part, f"each coordinate of {name}", error) for part in parts)
 
 
+@refuse_too_large("these coordinates")
 def as_points(values: Any, name: str, error: ErrorType = ConfigError) -> tuple[tuple[int, ...], ...]:
     return tuple(as_point(value, f"{name}[{k}]", error) for k, value in enumerate(as_tuple(values, name, error)))
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from operant._utils.validation import Instance, Integer
 from operant.engine import ArgumentError
+from operant.engine.errors import refuse_too_large
 from operant.lattice._arguments import as_array, check_nesting
 from operant.lattice.spaces import Fcc12, Hex2D, ProductSpace, Space
 
@@ -71,6 +72,7 @@ def _ranks(space: Space, ranks: ArrayLike, name: str) -> list[int]:
     return [cell.check(rank, f"each of {name}", ArgumentError) for rank in np.ravel(ranks).tolist()]
 
 
+@refuse_too_large("this picture")
 def draw(
     space: Space, fields: Sequence[ArrayLike] = (), *, agents: ArrayLike = (), goals: ArrayLike = (), width: int = 480
 ) -> NDArray[np.uint8]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from operant._utils.validation import Choice, Integer, first, subscript
 from operant.engine import ConfigError
+from operant.engine.errors import refuse_too_large
 from operant.lattice._arguments import as_array
 from operant.lattice.spaces import Space
 
@@ -46,6 +47,7 @@ class Field:
     categories: int | None = None
     _fingerprint: tuple[Any, ...] = field(default=(), init=False, repr=False)  # stands for `initial` in comparisons
 
+    @refuse_too_large("this field's initial values")
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name or self.name.startswith("_"):
             raise ConfigError(f"a field's name is a non-empty string with no _ in front, but this is {self.name!r:.80}")

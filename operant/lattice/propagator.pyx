@@ -7,6 +7,7 @@ import numpy as np
 
 from operant._utils.copying import deep_copy
 from operant.engine import ConfigError
+from operant.engine.errors import refuse_too_large
 from operant.lattice._arguments import check_nesting
 from operant.lattice._propagators.declarations import declared_uses
 
@@ -25,7 +26,8 @@ cdef checked(arguments):
 
 cdef copied(arguments):
     """The arguments, safe from later changes to their lists and arrays."""
-    return deep_copy(checked(arguments), _refuse_iterator)
+    with refuse_too_large("a copy of this propagator's arguments"):
+        return deep_copy(checked(arguments), _refuse_iterator)
 
 
 cdef comparable(value):

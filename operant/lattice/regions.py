@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from operant._utils.validation import Integer
 from operant.engine import ObserveError
+from operant.engine.errors import refuse_too_large
 from operant.engine.geometry import IndexTable
 from operant.lattice._arguments import MAX_COORDINATE, as_point, as_points
 from operant.lattice.spaces import MAX_CELLS, Hex2D, Space
@@ -91,6 +92,7 @@ class AgentRect:
     def __post_init__(self) -> None:
         vars(self).update(half_extent=as_point(self.half_extent, "half_extent", ObserveError, low=0))
 
+    @refuse_too_large("this region")
     def compile(self, space: Space) -> IndexTable:
         if len(self.half_extent) != len(space.sizes):
             raise ObserveError(f"{self} must have one half-extent for each of {len(space.sizes)} coordinates")
@@ -106,6 +108,7 @@ class AgentDisk:
     def __post_init__(self) -> None:
         vars(self).update(radius=_reach(self.radius, "radius"))
 
+    @refuse_too_large("this region")
     def compile(self, space: Space) -> IndexTable:
         return _window(self, space, [self.radius] * len(space.sizes), self.radius)
 
@@ -120,6 +123,7 @@ class Rect:
     def __post_init__(self) -> None:
         vars(self).update(min=as_point(self.min, "min", ObserveError), max=as_point(self.max, "max", ObserveError))
 
+    @refuse_too_large("this region")
     def compile(self, space: Space) -> IndexTable:
         for name in "min", "max":
             space.checked_rank(getattr(self, name), f"the {name} of Rect", ObserveError)
@@ -138,6 +142,7 @@ class Disk:
     def __post_init__(self) -> None:
         vars(self).update(center=as_point(self.center, "center", ObserveError), radius=_reach(self.radius, "radius"))
 
+    @refuse_too_large("this region")
     def compile(self, space: Space) -> IndexTable:
         return _within(self, space, tuple(self.center), self.radius)
 
@@ -152,6 +157,7 @@ class Neighbours:
     def __post_init__(self) -> None:
         vars(self).update(center=as_point(self.center, "center", ObserveError), depth=_reach(self.depth, "depth"))
 
+    @refuse_too_large("this region")
     def compile(self, space: Space) -> IndexTable:
         return _within(self, space, tuple(self.center), self.depth)
 
@@ -167,5 +173,6 @@ class Coords:
         if not self.coords:
             raise ObserveError("Coords needs at least one cell, but has none")
 
+    @refuse_too_large("this region")
     def compile(self, space: Space) -> IndexTable:
         return _fixed(np.unique(space.checked_ranks(self.coords, "coords", ObserveError)))

@@ -15,14 +15,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from operant._utils.validation import Instance, Integer, OrNone, is_integer
 from operant._version import __version__
-from operant.engine import ArgumentError, BatchedEngine, ConfigError, SetFields, StepError
+from operant.engine import ArgumentError, BatchedEngine, ConfigError, SetFields, StepError, TooLargeError
+from operant.engine.errors import refuse_too_large
 from operant.lattice._arguments import as_array
 from operant.lattice._descriptions.batch import LatticeBatch
 from operant.lattice._descriptions.lattice import Lattice
 from operant.lattice._replay.logfile import Frame, Reader, ReplayError, frame_bytes, header_bytes
 from operant.lattice._replay.stored import lattice_from_json, lattice_to_json
 from operant.lattice._runtime.digest import describe, digest
-from operant.lattice._runtime.lattice_kernel import LatticeWorlds
+from operant.lattice._runtime.lattice_kernel import LatticeKernel
 from operant.lattice._runtime.wiring import wire
 
 File = str | os.PathLike[str] | IO[bytes]
@@ -53,9 +54,10 @@ class ReplayWriter:
         It must be at tick 0.
     """
 
+    @refuse_too_large("this replay log")
     def __init__(self, file: File, engine: BatchedEngine, world: int = 0) -> None:
         kernel = engine.kernel if isinstance(engine, BatchedEngine) else None
-        if not isinstance(kernel, LatticeWorlds) or kernel.commands is None:
+        if not isinstance(kernel, LatticeKernel) or kernel.commands is None:
             raise ArgumentError(f"a replay log needs a BatchedEngine of Lattice worlds, but this is {engine!r:.80}")
         world = Integer(0, engine.num_worlds - 1).check(world, "world", ArgumentError)
         if engine.world_tick(world):
@@ -93,6 +95,7 @@ class ReplayWriter:
             raise ArgumentError(f"record takes what the step took, for all {count} worlds, but got {commands!r:.80}")
         return list(commands[self._world])
 
+    @refuse_too_large("this replay log")
     def record(self, commands: Any) -> None:
         """Log the tick just taken, given the commands that the step got. A failed tick leaves no frame."""
         tick = self._engine.world_tick(self._world) or 0
@@ -155,6 +158,7 @@ class ReplayReport:
     def ok(self) -> bool:
         return self.first_difference is None
 
+    @refuse_too_large("this replay log")
     def differences(self, recorded: Mapping[str, ArrayLike], limit: int = 100) -> list[Difference]:
         """Up to ``limit`` values that differ from the original run's fields at that tick, given by name."""
         found: list[Difference] = []
@@ -186,6 +190,8 @@ def _lattice_of(log: Reader, given: Lattice | None) -> Lattice:
         )
     try:
         lattice = given or lattice_from_json(header["lattice"])
+    except TooLargeError:
+        raise
     except ConfigError as error:
         raise log.corrupt("the header's lattice", str(error)) from None
     if (ours := digest(describe(lattice))) != header["configuration_hash"]:
@@ -196,6 +202,7 @@ def _lattice_of(log: Reader, given: Lattice | None) -> Lattice:
     return lattice
 
 
+@refuse_too_large("this replay log")
 def verify_replay(file: File, lattice: Lattice | None = None) -> ReplayReport:
     """Feed a log's commands to a fresh world, and compare the hashes. No code is run from the file.
 

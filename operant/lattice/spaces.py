@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from operant._utils.validation import Choice, Integer
 from operant.engine import ArgumentError, BatchError, ConfigError
+from operant.engine.errors import refuse_too_large
 from operant.lattice._arguments import as_array, as_instances, as_point
 
 MAX_CELLS = 2**26
@@ -96,12 +97,14 @@ class Space:
         return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))  # type: ignore[arg-type]
 
     @cached_property
+    @refuse_too_large("the cells of this space")
     def lookup(self) -> NDArray[np.int32] | None:
         """If the box has holes: the rank, or -1, at each dot product of a coordinate with ``strides``."""
         exists = self._exists()
         return None if exists is None else _read_only(np.where(exists, np.cumsum(exists, dtype=np.int32) - 1, -1))
 
     @cached_property
+    @refuse_too_large("the cells of this space")
     def cells(self) -> NDArray[np.int32]:
         """Every cell's coordinates, with shape (cells, coordinates)."""
         return _read_only(np.stack(self.columns(), axis=1))
@@ -113,6 +116,7 @@ class Space:
         small = dataclasses.replace(self, **sizes)  # type: ignore[type-var]  # it has every kind of cell
         return int(np.sum([small.moved(offset) >= 0 for offset in self.offsets], axis=0).max())
 
+    @refuse_too_large("the cells of this space")
     def columns(self, ranks: NDArray[Any] | None = None) -> list[NDArray[np.int32]]:
         """One array for each coordinate of these cells, or of all."""
         places = np.arange(self.cell_count, dtype=np.int32) if ranks is None else ranks.astype(np.int32)
@@ -120,6 +124,7 @@ class Space:
             places = np.flatnonzero(self.lookup >= 0).astype(np.int32)[places]
         return [places // stride % size for stride, size in zip(self.strides, self.sizes, strict=True)]
 
+    @refuse_too_large("the cells of this space")
     def ranks_of(self, columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
         """As ``ranks``, from one array for each coordinate. They broadcast."""
         inside: Any = True
@@ -138,6 +143,7 @@ class Space:
             )
         return array.astype(np.int64)
 
+    @refuse_too_large("the cells of this space")
     def ranks(self, coords: ArrayLike) -> NDArray[np.int64]:
         """The rank of each coordinate along the last axis, or -1 where it is no cell."""
         return self.ranks_of(list(np.moveaxis(self._coordinates(coords, "coords"), -1, 0))).astype(np.int64)
@@ -158,6 +164,7 @@ class Space:
         self.checked_rank(tuple(coords[k]), f"{name}[{k}]", error)
         return ranks
 
+    @refuse_too_large("the cells of this space")
     def moved(
         self, offset: Sequence[int], columns: Sequence[NDArray[Any]] | None = None, *, slide: bool = False
     ) -> NDArray[np.int32]:
@@ -181,6 +188,7 @@ class Space:
         ranks = np.concatenate([self.moved(offset, columns) for offset in self.offsets])
         return list(zip(*(column.tolist() for column in self.columns(ranks[ranks >= 0])), strict=True))
 
+    @refuse_too_large("the cells of this space")
     def length_of(self, deltas: Sequence[NDArray[Any]]) -> NDArray[Any]:
         """The distance formula without wrapping, from one array for each coordinate. They broadcast."""
         twice: Any = 0
@@ -191,6 +199,7 @@ class Space:
             twice = twice + np.max(terms, axis=0)
         return (twice + 1) // 2
 
+    @refuse_too_large("the cells of this space")
     def distance(self, a: ArrayLike, b: ArrayLike) -> Any:
         """The distance between cells, whose coordinates lie along the last axis. Other axes broadcast."""
         first, second = self._coordinates(a, "a"), self._coordinates(b, "b")

@@ -1,5 +1,7 @@
 """Arguments that are too tangled or too large get an exception. Each runs in a process that may crash."""
 
+import sys
+
 import pytest
 
 from support import python
@@ -52,4 +54,40 @@ def test_a_replay_log_refuses_a_function_whose_digest_would_never_end():
         room = Lattice(Line1D(2), [Field("u")], [PythonPropagator("p", lambda *_, data=tangle: None)])
         with pytest.raises(operant.ConfigError, match="step_fn must not contain itself"):
             ReplayWriter(io.BytesIO(), operant.BatchedEngine.from_env(room, 1))
+    """)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits the address space as Linux does")
+def test_what_does_not_fit_in_memory_is_too_large():
+    python("""
+        import io, resource, numpy as np, pytest, operant
+        from operant.lattice import *
+
+        def room(space):
+            return Lattice(space, [Field("u")], [ScalarDiffusion("u", "u", 0.1)])
+
+        huge, zeros = Square4(8192, 8192), np.broadcast_to(np.float32(0), 2**26)
+        large = room(Square4(2048, 2048))
+        engine, log = operant.BatchedEngine.from_env(large, 1), io.BytesIO()
+        ReplayWriter(log, engine)
+        warm = LatticeTask(large, [Agent(moves=[(0, 0)])], warmup=1)
+        in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (in_use + 24 * 2**20, resource.RLIM_INFINITY))
+        for call in [
+            lambda: huge.cells,
+            lambda: huge.moved((0, 1)),
+            lambda: huge.distance(np.broadcast_to(0, (2**26, 2)), (0, 0)),
+            lambda: Fcc12(400, 400, 400).rank((0, 0, 0)),
+            lambda: Field("u", initial=zeros),
+            lambda: Propagator(reads=zeros),
+            lambda: AgentDisk(1).compile(huge),
+            lambda: Disk((0, 0), 1).compile(huge),
+            lambda: large.build_kernel(1),
+            lambda: LatticeTask(room(huge), [Agent()]),
+            lambda: operant.make(warm),
+            lambda: draw(huge),
+            lambda: verify_replay(io.BytesIO(log.getvalue())),
+        ]:
+            with pytest.raises(operant.TooLargeError):
+                call()
     """)

@@ -316,6 +316,68 @@ def test_a_callback_must_be_finite_in_live_worlds(callback, value):
     assert engine.step_all([0, 0]).rewards.tolist() == [np.float32(1e38), 0]
 
 
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, SystemExit])
+@pytest.mark.parametrize(("call", "calls_before"), [("step", 1), ("step", 5), ("reset", 1), ("reset", 5)])
+def test_an_interrupt_undoes_a_step_or_reset_with_its_warm_up(kind, call, calls_before):
+    calls, armed = [], []
+
+    def count(reads, previous, writes, *_):
+        writes[0] += 1
+        calls.append(None)
+        if armed and len(calls) > calls_before:
+            raise armed.pop()
+
+    lattice = replace(WARM, propagators=[PythonPropagator("count", count, writes=[("u", "Incremental")])])
+    envs = operant.make(LatticeTask(lattice, [Agent("me")], warmup=2, max_episode_steps=2), 3, seed=0)
+    envs.reset()
+    envs.step([1, 2, 1])  # so the next step ends each episode, and warms up the next
+    before = envs.engine.get_state()
+    calls.clear()
+    armed.append(kind)
+    with pytest.raises(kind):
+        envs.step([1, 2, 1]) if call == "step" else envs.reset(seed=5)
+    assert len(calls) == calls_before + 1
+    assert_same(before, envs.engine.get_state())
+    assert envs.step([1, 2, 1])[3].all()
+
+
+def walk(scale=1, rate=1, agent=None, **changes):
+    """A task whose functions are new each time."""
+    drip = PythonPropagator("drip", lambda reads, previous, writes, *_: writes[0].fill(rate), writes=["u"])
+    agents = [Agent(**{"marker": "me", "goals": [1], **(agent or {})}), Agent()]
+    options = {"reward_fn": lambda fields, cells: scale * cells, **changes}
+    return BatchedEngine.from_env(LatticeTask(replace(WARM, propagators=[drip]), agents, **options), 2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "rule"),
+    [
+        ({"agent": {"goals": [8]}}, "goals"),
+        ({"agent": {"starts": [3]}}, "starts"),
+        ({"agent": {"min_distance": 2}}, "starts"),
+        ({"agent": {"moves": [0, 1, -1]}}, "moves"),
+        ({"agent": {"marker": None}}, "markers"),
+        ({"agent": {"reward": Reward(goal=1)}}, "rewards"),
+        ({"agent": {"reward": Reward(fields={"u": 1})}}, "rewards"),
+        ({"warmup": 1}, "warmup"),
+        ({"meeting_ends": True}, "meeting_ends"),
+        ({"scale": 2}, "reward_fn"),
+        ({"terminated_fn": lambda fields, cells: [0, 0]}, "terminated_fn"),
+        ({"rate": 2}, "propagators"),
+    ],
+)
+def test_a_snapshot_of_another_task_is_refused(changes, rule):
+    state = walk().get_state()
+    with pytest.raises(ArgumentError, match=f"from LatticeTask .* in {rule}$"):
+        walk(**changes).set_state(state)
+
+
+def test_a_snapshot_fits_the_same_rules_however_they_are_written():
+    engine, state = walk(agent={"marker": 1, "goals": [1, 1], "observes": ["u"]}), walk().get_state()
+    engine.set_state(state)
+    assert_same(state, engine.get_state())
+
+
 def test_a_frame_shows_the_agent_move():
     env = gym.make("operant/HeatSeeker-v0", render_mode="rgb_array")
     env.reset(seed=0)

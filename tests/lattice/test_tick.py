@@ -1,3 +1,4 @@
+import io
 import pickle
 from dataclasses import replace
 
@@ -17,11 +18,13 @@ from operant.lattice import (
     Propagator,
     PythonPropagator,
     Reason,
+    ReplayWriter,
     ScalarDiffusion,
     SetField,
     SetFields,
     Square4,
     Square8,
+    verify_replay,
 )
 
 from support import assert_same, python
@@ -245,15 +248,31 @@ def test_a_python_propagator_that_misbehaves_fails_its_tick(function, cause):
     assert isinstance(caught.value.__cause__, cause)
 
 
-def test_an_interrupt_in_a_python_propagator_is_not_wrapped():
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, SystemExit])
+def test_an_interrupt_in_a_python_propagator_undoes_the_whole_step(kind):
+    calls = []
+
     def interrupt(*_):
         assert np.float32(1e-38) / np.float32(10) > 0  # Python runs with subnormal numbers
-        raise KeyboardInterrupt
+        calls.append(None)
+        if len(calls) == 2:
+            raise kind
 
-    engine = engine_of(replace(ROOM, propagators=[PythonPropagator("stop", interrupt)]))
-    with pytest.raises(KeyboardInterrupt):
-        engine.step_all(None)
-    assert engine.world_tick(0) == 0
+    room = replace(FRAGILE, propagators=[*FRAGILE.propagators, PythonPropagator("stop", interrupt)], queue_capacity=4)
+    engine, file = engine_of(room, 5), io.BytesIO()
+    before, commands = engine.get_state(), [[SetField("heat", 1, 2)] * 5, BLOW, [], [], []]
+    with ReplayWriter(file, engine) as log:
+        with pytest.raises(kind):
+            engine.step_all(commands)
+        log.record(commands)
+        assert len(calls) == 2
+        assert_same(before, engine.get_state())
+
+        commands[1] = []
+        metrics = engine.step_all(commands).metrics
+        log.record(commands)
+    assert [(each.queue_full_rejections, each.rollback_events) for each in metrics] == [(1, 0), *[(0, 0)] * 4]
+    assert str(verify_replay(io.BytesIO(file.getvalue()), room)) == "1 tick reproduced"
 
 
 def test_times_need_profile():
@@ -294,6 +313,19 @@ def test_snapshots_and_pickles_continue_bit_for_bit():
     assert_same(engine.get_state(), copy.get_state())
     with pytest.raises(ArgumentError, match="tables"):
         engine_of(variant(1), 3).set_state(engine.get_state())
+
+
+def test_a_snapshot_fits_only_worlds_with_the_same_functions_in_the_same_places():
+    def engine(*functions):
+        rooms = [replace(ROOM, propagators=[PythonPropagator("p", each, writes=["heat"])]) for each in functions]
+        return BatchedEngine([WorldConfig(room) for room in rooms])
+
+    state = engine(fuse, heat_first_cell, fuse).get_state()
+    engine(fuse, heat_first_cell, fuse).set_state(state)
+    for other in engine(heat_first_cell, fuse, heat_first_cell), engine(fuse, heat_first_cell, heat_first_cell):
+        with pytest.raises(ArgumentError, match="snapshot"):
+            other.set_state(state)
+    assert state["environment"] == "Lattice"
 
 
 def test_the_snapshot_hash_sees_bits_and_places_but_no_tick_or_seed():
@@ -401,12 +433,12 @@ def test_no_misuse_crashes_the_interpreter():
         from operant.engine.commands import CommandQueue
         from operant.lattice import *
         from operant.lattice._runtime.agent_kernel import AgentKernel
-        from operant.lattice._runtime.lattice_kernel import LatticeWorlds
+        from operant.lattice._runtime.lattice_kernel import LatticeKernel
         from operant.lattice.stencil import Grid, Stencil
 
         room = Lattice(Square4(4, 4), [Field("u")], [ScalarDiffusion(0, 0, 1, sources=[(15, 1)])])
         engine = operant.BatchedEngine.from_env(room, 2, obs_spec=[operant.ObsEntry(0, AgentDisk(1))])
-        kinds = CommandQueue, AgentKernel, LatticeWorlds, Grid, Stencil, SetField, SetFields, Propagator, FlowField
+        kinds = CommandQueue, AgentKernel, LatticeKernel, Grid, Stencil, SetField, SetFields, Propagator, FlowField
         things = [engine.kernel, engine.kernel.commands, *copy.deepcopy([room, room.space]), room.propagators[0]]
         for kind in (*kinds, PythonPropagator, ScalarDiffusion):
             with contextlib.suppress(TypeError):

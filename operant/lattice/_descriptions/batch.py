@@ -8,9 +8,10 @@ from typing import Any
 
 from operant._utils.modules import picklable
 from operant.engine import ConfigError, Kernel
-from operant.lattice._runtime.lattice_kernel import LatticeWorlds
+from operant.engine.errors import refuse_too_large
+from operant.lattice._runtime.lattice_kernel import LatticeKernel
 from operant.lattice._runtime.protocols import LatticeLike, TaskLike
-from operant.lattice._runtime.task_kernel import LatticeEnv
+from operant.lattice._runtime.task_kernel import TaskKernel
 
 
 @picklable
@@ -23,6 +24,7 @@ class LatticeBatch:
     skipped: int = 0  # the ticks of the warm-up that the lattices' initial values already include
     clears_commands: bool = False  # see `plan_tick`
 
+    @refuse_too_large("these lattice worlds")
     def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
         if params:
             raise ConfigError(
@@ -30,8 +32,8 @@ class LatticeBatch:
                 "Vary the description with dataclasses.replace."
             )
         if self.task is None:
-            return LatticeWorlds(num_worlds, self.lattices, clears_commands=self.clears_commands)
-        return LatticeEnv(num_worlds, self.task, self.lattices, self.skipped)
+            return LatticeKernel(num_worlds, self.lattices, clears_commands=self.clears_commands)
+        return TaskKernel(num_worlds, self.task, self.lattices, self.skipped)
 
     def __repr__(self) -> str:
         return f"<{len(self.lattices):,} worlds of {'Lattice' if self.task is None else 'LatticeTask'}>"

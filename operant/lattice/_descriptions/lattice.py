@@ -9,6 +9,7 @@ from typing import Any
 
 from operant._utils.validation import Integer, check_fields, must_be
 from operant.engine import ConfigError, Kernel
+from operant.engine.errors import refuse_too_large
 from operant.lattice._arguments import POSITIVE, as_instances
 from operant.lattice._descriptions.batch import LatticeBatch, check_shared
 from operant.lattice._runtime.wiring import wire
@@ -43,6 +44,7 @@ class Lattice:
     dt: float = 0.016
     queue_capacity: int = 1024
 
+    @refuse_too_large("this lattice")
     def __post_init__(self) -> None:
         if not isinstance(self.space, Space) or type(self.space) is Space:
             raise ConfigError(must_be("space", "a space such as Square4(16, 16)", self.space))

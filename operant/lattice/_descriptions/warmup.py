@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from operant._utils.modules import picklable
 from operant.engine import BatchedEngine, WorldConfig
+from operant.engine.errors import refuse_too_large
 from operant.lattice._descriptions.lattice import Lattice
 from operant.lattice.fields import Field
 
@@ -18,6 +19,7 @@ class WarmField(Field):
         pass
 
 
+@refuse_too_large("this task's warm-up")
 def warm_up(lattices: Sequence[Lattice], ticks: int) -> tuple[Sequence[Lattice], int]:
     """Lattices that start where these are after some of the ticks, and how many: all, or none if episodes differ."""
     distinct = list(dict.fromkeys(lattices))

@@ -36,7 +36,8 @@ cdef class PythonPropagator(Propagator):
     name : str
     step_fn : callable
         Takes ``(reads, reads_previous, writes, tick_id, dt, cell_count)``. The first three are lists of flat
-        float32 arrays, which are copies. It fills the ``writes`` in place. An exception fails the tick.
+        float32 arrays, which are copies. It fills the ``writes`` in place. An exception fails the tick;
+        ``KeyboardInterrupt`` and ``SystemExit`` undo the whole call.
     reads, reads_previous, writes : lists
         As in ``Propagator``, except that the fields may have any number of components.
     """
@@ -68,10 +69,13 @@ cdef class PythonPropagator(Propagator):
         cdef uint64_t mode = enter_float_mode(False)
         with gil:
             try:
-                self.call(tick)
+                if (<object>tick.kernel).is_interrupted():  # the engine is going to undo the whole call
+                    tick.failure = ""
+                else:
+                    self.call(tick)
             except BaseException as error:
-                (<object>tick.kernel).fail_with(tick.world, error)
                 tick.failure = ""
+                (<object>tick.kernel).fail_with(tick.world, error)
         leave_float_mode(mode, False)
 
     cdef int call(self, const Tick* tick) except -1:

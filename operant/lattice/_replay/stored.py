@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from operant.engine import ConfigError
+from operant.engine import ConfigError, TooLargeError
 from operant.lattice import spaces
 from operant.lattice._descriptions.lattice import Lattice
 from operant.lattice._propagators.library import LIBRARY
@@ -48,6 +48,8 @@ def lattice_to_json(lattice: LatticeLike) -> dict[str, Any] | None:
         field["initial"] = None if initial is None else base64.b64encode(initial.astype("<f4").tobytes()).decode()
     try:
         lattice_from_json(data)
+    except TooLargeError:
+        raise
     except ConfigError:
         return None
     return data

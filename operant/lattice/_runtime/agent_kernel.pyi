@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.lattice._runtime.agent_tables import AgentTables
-from operant.lattice._runtime.lattice_kernel import LatticeWorlds
+from operant.lattice._runtime.lattice_kernel import LatticeKernel
 from operant.lattice._runtime.protocols import LatticeLike
 
-class AgentKernel(LatticeWorlds):
+class AgentKernel(LatticeKernel):
     def __init__(
         self,
         num_worlds: int,

@@ -3,7 +3,7 @@
 from libc.stdlib cimport abs
 
 from operant.engine.commands cimport Write
-from operant.lattice._runtime.lattice_kernel cimport LatticeWorlds
+from operant.lattice._runtime.lattice_kernel cimport LatticeKernel
 from operant.lattice.propagator cimport Tick
 
 from dataclasses import replace
@@ -31,7 +31,7 @@ cdef struct CompiledAgent:
     int num_fields
 
 
-cdef class AgentKernel(LatticeWorlds):
+cdef class AgentKernel(LatticeKernel):
     """``agents`` has each one's ``AgentTables`` by name. The lattices include ``skipped`` ticks of the warm-up."""
 
     cdef readonly object agent_cells    # [world, agent]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine import ConfigError
+from operant.engine.errors import refuse_too_large
 from operant.lattice._runtime.protocols import LatticeLike
 from operant.lattice._runtime.wiring import field_id
 from operant.lattice.agents import Agent
@@ -30,6 +31,7 @@ class AgentTables:
     reward_weights: NDArray[np.float32]
 
 
+@refuse_too_large("the agents' moves on this space")
 def compile_agents(agents: Sequence[Agent], lattice: LatticeLike) -> dict[str, AgentTables]:
     """Each agent's tables, by its name."""
     names = [agent.name or f"agent_{k}" for k, agent in enumerate(agents)]

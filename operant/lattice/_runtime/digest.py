@@ -135,3 +135,8 @@ def batch_digest(lattices: Sequence[LatticeLike], indices: NDArray[np.intc]) -> 
     """Of the distinct lattices and which world has which. It leaves out code, which a snapshot may outlive."""
     each = [digest(describe(lattice, with_code=False)) for lattice in lattices]
     return np.frombuffer(digest([each[k] for k in indices] if len(set(each)) > 1 else each[0]).encode(), np.uint8)
+
+
+def custom_settings(lattice: LatticeLike) -> list[dict[Any, Any]]:
+    """Of the propagators that may hold functions and other objects, which ``batch_digest`` cannot tell apart."""
+    return [stage.settings for stage in lattice.propagators if type(stage) not in LIBRARY.values()]

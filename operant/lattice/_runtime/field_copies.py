@@ -8,7 +8,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from operant.engine.errors import refuse_too_large
 
+
+@refuse_too_large("the copies that a task's callbacks get")
 def read_only_copy(array: NDArray[Any]) -> NDArray[Any]:
     copy = array.copy()
     copy.flags.writeable = False

@@ -35,10 +35,9 @@ cdef struct CompiledLattice:
     bint any_fades                      # or for any field
 
 
-cdef class LatticeWorlds(Kernel):
-    cdef readonly object geometry
+cdef class LatticeKernel(Kernel):
+    cdef readonly object geometry           # which fields lie on which cells
     cdef readonly CommandQueue commands     # None in a task, which takes actions
-    cdef readonly bint single_threaded
     cdef readonly tuple lattices            # the descriptions: one, or one for each world
     cdef readonly dict arrays               # each field's values by name, [world, cell, component...]
     cdef CompiledLattice* compiled          # one for each distinct lattice

@@ -10,7 +10,7 @@ from operant.engine.geometry import Geometry
 from operant.engine.kernel import Kernel
 from operant.lattice._runtime.protocols import LatticeLike
 
-class LatticeWorlds(Kernel):
+class LatticeKernel(Kernel):
     def __init__(
         self,
         num_worlds: int,
@@ -23,8 +23,6 @@ class LatticeWorlds(Kernel):
     def geometry(self) -> Geometry: ...
     @property
     def commands(self) -> CommandQueue | None: ...
-    @property
-    def single_threaded(self) -> bool: ...
     @property
     def lattices(self) -> tuple[LatticeLike, ...]: ...
     @property

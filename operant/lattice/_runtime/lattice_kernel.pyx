@@ -13,7 +13,7 @@ import numpy as np
 
 from operant.engine import ConfigError
 from operant.engine.geometry import Geometry
-from operant.lattice._runtime.digest import batch_digest
+from operant.lattice._runtime.digest import batch_digest, custom_settings
 from operant.lattice._runtime.program import plan_tick, padded_length
 
 cdef enum:  # as `Opcode` in program.py
@@ -45,7 +45,7 @@ cdef inline void apply_commands(float* values, Py_ssize_t field, const Write* wr
             values[writes[k].index] = writes[k].value
 
 
-cdef class LatticeWorlds(Kernel):
+cdef class LatticeKernel(Kernel):
     """Worlds of one ``Lattice``, or of one each. Without an action space they take commands."""
 
     def __init__(self, num_worlds, lattices, action_space=None, max_episode_steps=None, clears_commands=False):
@@ -55,8 +55,11 @@ cdef class LatticeWorlds(Kernel):
         first = next(iter(lattices))
         space, fields = copy.copy(first.space), first.fields
         world_bytes = 4 * space.cell_count * sum([field.components for field in fields])
-        super().__init__(num_worlds, action_space, max_episode_steps=max_episode_steps, live_only=True,
-                         tile_size=min(max(TILE_BYTES // world_bytes, 1), 512), flush_subnormals=True)
+        super().__init__(
+            num_worlds, action_space, max_episode_steps=max_episode_steps, live_only=True, flush_subnormals=True,
+            tile_size=min(max(TILE_BYTES // world_bytes, 1), 512),
+            name="Lattice" if action_space is None else "LatticeTask",
+            calls_python=any([stage.calls_python for lattice in lattices for stage in lattice.propagators]))
         self.lattices, self.arrays, self.owned = lattices, {}, []
         self.cells, self.num_fields = space.cell_count, len(fields)
         self.geometry = Geometry(space, tuple([field.name for field in fields]))
@@ -66,10 +69,11 @@ cdef class LatticeWorlds(Kernel):
 
         distinct = {}
         indices = np.array([distinct.setdefault(lattice, len(distinct)) for lattice in lattices], np.intc)
-        self.lattice_index = np.broadcast_to(indices, self.num_worlds).copy()
+        self.lattice_index = self.constant("_lattice_index", np.broadcast_to(indices, self.num_worlds))
         self.table("_lattices", batch_digest(list(distinct), indices))  # a snapshot fits no other worlds
+        self.declare_rules({"propagators": [custom_settings(lattice) for lattice in distinct]},
+                           former_class="LatticeWorlds" if action_space is None else "LatticeEnv")
         stages = self.compile(list(distinct), clears_commands)
-        self.single_threaded = any([stage.calls_python for own in stages for stage in own])
         if action_space is None:
             names = [[stage.name for stage in own] for own in stages]
             self.commands = CommandQueue(

@@ -12,13 +12,14 @@ from operant._utils.validation import check_elements
 from operant.engine import ArgumentError
 from operant.lattice._arguments import as_array
 from operant.lattice._runtime.agent_kernel import AgentKernel
-from operant.lattice._runtime.agent_tables import compile_agents
+from operant.lattice._runtime.agent_tables import AgentTables, compile_agents
+from operant.lattice._runtime.digest import digest
 from operant.lattice._runtime.field_copies import call_with_copies, read_only_copy
 from operant.lattice._runtime.protocols import LatticeLike, TaskLike
 from operant.lattice.drawing import draw
 
 
-class LatticeEnv(AgentKernel):
+class TaskKernel(AgentKernel):
     """A task's worlds, whose lattices start as they are after ``skipped`` ticks of the warm-up."""
 
     render_fps = 10
@@ -27,6 +28,7 @@ class LatticeEnv(AgentKernel):
         agents = compile_agents(task.agents, lattices[0])
         super().__init__(num_worlds, lattices, agents, skipped, task.warmup, task.meeting_ends, task.max_episode_steps)
         self._task, self._agents, self._space = task, agents, lattices[0].space
+        self.declare_rules(_rules(task, list(agents.values())))
         for name, agent in zip(agents, task.agents, strict=True):
             low, high = agent.bounds or (None, None)
             entries = agent.observes or self.geometry.fields
@@ -66,6 +68,21 @@ class LatticeEnv(AgentKernel):
         shown = [array[i] for k, array in enumerate(self.arrays.values()) if k not in markers]
         goals = [rank for agent in agents if agent.goals is not None for rank in np.flatnonzero(agent.goals)]
         return draw(self._space, shown, agents=self.agent_cells[i], goals=goals)
+
+
+def _rules(task: TaskLike, agents: Sequence[AgentTables]) -> dict[str, object]:
+    """All that decides a task's trajectories, besides its lattice and time limit."""
+    return {
+        "markers": [agent.marker for agent in agents],
+        "moves": [digest(agent.moves.tobytes()) for agent in agents],
+        "starts": [(digest(agent.starts.tobytes()), agent.min_distance) for agent in agents],
+        "goals": [None if agent.goals is None else digest(agent.goals.tobytes()) for agent in agents],
+        "rewards": [(agent.rewards, agent.reward_fields, agent.reward_weights) for agent in agents],
+        "warmup": task.warmup,
+        "meeting_ends": task.meeting_ends,
+        "reward_fn": task.reward_fn,
+        "terminated_fn": task.terminated_fn,
+    }
 
 
 def _checked(value: Any, name: str, live: NDArray[np.bool_], *shapes: tuple[int, ...]) -> NDArray[Any]:
