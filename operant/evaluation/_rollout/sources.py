@@ -13,17 +13,16 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from operant import adapters
 from operant._utils.modules import picklable
 from operant._utils.spaces import space_tree
 from operant._utils.trees import leaves
 from operant._utils.validation import unknown
+from operant.adapters import EmulatedVectorEnv, emulate
 from operant.adapters.internal import is_native
 from operant.engine import BatchedEngine, ConfigError
 from operant.engine.internal import ENTRIES, full_id, layout_of, look_up, whole_game
 from operant.evaluation._rollout.worlds import EmulatedWorlds, NativeWorlds, Worlds
 from operant.vector import VectorEnv, make, make_multi
-from operant.vector.internal import VectorBase
 
 # Beyond these a larger batch is no faster, and the last round of episodes wastes more of it.
 _MAX_NATIVE, _MAX_EMULATED = 4096, 64
@@ -157,18 +156,19 @@ def _make_native(env: Any, request: BatchRequest) -> VectorEnv:
     if layout.multi_agent and not request.by_agent:
         raise AgentsError(layout.agents)
     limit = max(1, min(_MAX_NATIVE, _MAX_BYTES // (1 + layout.bytes_per_world + 16 * probe.obs_output_len)))
-    return (make_multi if request.by_agent else make)(
-        env, request.batch_size(limit), seed=0, threads=request.threads, **params
-    )
+    build = make_multi if request.by_agent else make
+    return build(env, request.batch_size(limit), seed=0, threads=request.threads, **params)
 
 
 def _vector_worlds(envs: object) -> Worlds:
-    if not isinstance(envs, VectorBase):
-        raise TypeError(
-            f"env is a {type(envs).__name__}, whose worlds a run cannot reset and halt one by one. Pass what "
-            "operant.make or operant.emulate returns, unwrapped, or a function that makes one environment."
-        )
-    return NativeWorlds(envs) if isinstance(envs, VectorEnv) else EmulatedWorlds(envs)
+    if isinstance(envs, VectorEnv):
+        return NativeWorlds(envs)
+    if isinstance(envs, EmulatedVectorEnv):
+        return EmulatedWorlds(envs)
+    raise TypeError(
+        f"env is a {type(envs).__name__}, whose worlds a run cannot reset and halt one by one. Pass what "
+        "operant.make or operant.emulate returns, unwrapped, or a function that makes one environment."
+    )
 
 
 def _borrowed(env: Any) -> Any:
@@ -185,7 +185,7 @@ def _emulated(first: Any, factory: Callable[[], Any] | None, count: int, cleanup
     """``count`` worlds: ``first``, and others from ``factory``."""
     unused = [first]
     try:
-        envs = adapters.emulate(lambda: unused.pop() if unused or factory is None else factory(), count)
+        envs = emulate(lambda: unused.pop() if unused or factory is None else factory(), count)
     finally:
         if unused:
             first.close()

@@ -12,16 +12,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from operant._utils.trees import tree_map
 from operant._utils.validation import Instance, OrNone
+from operant.adapters import EmulatedVectorEnv
 from operant.engine import StepError
-from operant.engine.internal import find_field, has_hook, member_of
+from operant.engine.internal import find_field, has_hook, layout_of, member_of
 from operant.evaluation._inference.batches import Rows
 from operant.evaluation._inference.slices import NamedSlices, RoleReader
 from operant.evaluation._options import checked
 from operant.evaluation.spec import Tags
 from operant.vector import MultiAgentVectorEnv, VectorEnv
-from operant.vector.internal import backend_of, engine_backend_of
+from operant.vector.internal import backend_of
 
 Mask = NDArray[np.bool_]
+SpacePair = tuple[Space[Any], Space[Any]]  # one world's observation space and action space
 
 _TAGS = OrNone(Instance(Tags, wanted="Tags, or a dict of them by agent"))
 
@@ -47,14 +49,14 @@ class Worlds:
         Who must act on the next step.
     """
 
-    name: str
     can_render: bool
     takes_trial: bool
 
     def __init__(
-        self, envs: Any, agents: Iterable[str], own_spaces: tuple[Space[Any], Space[Any]], tags: object
+        self, envs: VectorEnv | EmulatedVectorEnv, agents: Iterable[str], own_spaces: SpacePair, tags: object
     ) -> None:
-        self.envs, self.count = envs, envs.num_envs
+        self._envs, self._backend = envs, backend_of(envs)
+        self.name, self.count = self._backend.name, envs.num_envs
         self.agents: tuple[str, ...] = tuple(agents)
         self.present = np.ones((len(self.agents), self.count), bool)
         self.observation_space, self.action_space = own_spaces
@@ -83,13 +85,14 @@ class Worlds:
         return {}
 
     def _observations(self, observations: Any) -> list[Any]:
-        raise NotImplementedError
+        """By agent, in memory that the environment will not write again."""
+        return self._split_agents(observations if self._backend.copy else tree_map(np.copy, observations))
 
     def _trial_options(self, rows: Rows, trials: NDArray[np.int64]) -> object:
         raise NotImplementedError
 
     def render(self, world: int) -> ArrayLike:
-        raise NotImplementedError
+        return self._backend.render([world])[0]
 
     def _original_error(self, error: StepError) -> BaseException:
         return error
@@ -114,13 +117,13 @@ class Worlds:
         chosen[rows], self._seeds[rows] = True, seeds.astype(np.uint64)
         options = self._trial_options(rows, trials) if self.takes_trial else None
         if self._started:
-            observations, info = self._call(self.envs.reset_envs, chosen, seed=self._seeds, options=options)
+            observations, info = self._call(self._envs.reset_envs, chosen, seed=self._seeds, options=options)
         else:
             self._seeds[~chosen] = self._seeds[0]  # the first reset must cover all, and this seed is known to be wanted
-            observations, info = self._call(self.envs.reset, seed=self._seeds, options=options)
+            observations, info = self._call(self._envs.reset, seed=self._seeds, options=options)
             self._started = True
             if len(rows) < self.count:
-                self.envs.halt_envs(~chosen)
+                self._envs.halt_envs(~chosen)
         if self.agents:
             self.present = np.where(chosen, self._observed(info), self.present)
         return self._observations(observations)
@@ -128,10 +131,10 @@ class Worlds:
     def halt(self, rows: Rows) -> None:
         chosen = np.zeros(self.count, bool)
         chosen[rows] = True
-        self.envs.halt_envs(chosen)
+        self._envs.halt_envs(chosen)
 
     def step(self, actions: list[Any]) -> Step:
-        outputs = self._call(self.envs.step_no_reset, self.join_agents(actions))
+        outputs = self._call(self._envs.step_no_reset, self.join_agents(actions))
         observations, rewards, terminated, truncated, info = outputs
         if self.agents:
             terminated, truncated = np.array(self._split_agents(terminated)), np.array(self._split_agents(truncated))
@@ -148,9 +151,9 @@ class Worlds:
 
 class NativeWorlds(Worlds):
     def __init__(self, envs: VectorEnv) -> None:
-        self._backend = engine_backend_of(envs)
-        self._backend.check_open()
-        layout, kernel = self._backend.layout, envs.engine.kernel
+        backend_of(envs).check_open()
+        kernel = envs.engine.kernel
+        self._layout = layout = layout_of(kernel)
         for field in layout.of_kind("parameter"):
             if (field.view != field.view[:1]).any():
                 raise ValueError(
@@ -160,49 +163,43 @@ class NativeWorlds(Worlds):
         agents = envs.agents if isinstance(envs, MultiAgentVectorEnv) else ()
         own_spaces = envs.single_observation_space, envs.single_action_space
         super().__init__(envs, agents, own_spaces, member_of(kernel, "tags"))
-        self.name, self.can_render = layout.name, has_hook(kernel, "render")
+        self.can_render = has_hook(kernel, "render")
         self.takes_trial = any(field.name == "trial_index" for field in layout.of_kind("option"))
 
     def _field_cells(self, index: int, space: Space[Any]) -> dict[str, NDArray[np.intp]]:
         """Where each observed field lies, as long as the observation is just those fields, joined."""
-        layout = self._backend.layout
+        layout = self._layout
         entries = layout.observations[layout.agents[index]].spec
         fields = [find_field(layout.fields, entry.field) for entry in entries]
         if not isinstance(space, spaces.Box) or sum(field.size for field in fields) != math.prod(space.shape):
             return {}
-        if any(getattr(entry, detail, None) is not None for entry in entries for detail in ("region", "pool")):
+        if any(entry.region is not None or entry.pool is not None for entry in entries):
             return {}
         cells = np.split(np.arange(math.prod(space.shape)), np.cumsum([field.size for field in fields])[:-1])
         return {field.name: own.reshape(field.shape) for field, own in zip(fields, cells, strict=True)}
-
-    def _observations(self, observations: Any) -> list[Any]:
-        return self._split_agents(observations if self._backend.copy else tree_map(np.copy, observations))
 
     def _trial_options(self, rows: Rows, trials: NDArray[np.int64]) -> object:
         every = np.full(self.count, trials[0])
         every[rows] = trials
         return {"trial_index": every}
 
-    def render(self, world: int) -> ArrayLike:
-        return self._backend.render([world])[0]
-
 
 class EmulatedWorlds(Worlds):
     """A model sees the environment's own spaces, and never the packed rows."""
 
-    def __init__(self, envs: Any) -> None:
-        self._backend = backend_of(envs)
-        self._backend.check_open()
+    def __init__(self, envs: EmulatedVectorEnv) -> None:
+        backend_of(envs).check_open()
         own_spaces = envs.unpacked_observation_space, envs.unpacked_action_space
         super().__init__(envs, envs.agents if envs.multi_agent else (), own_spaces, envs.metadata.get("tags"))
-        self.name, self.can_render = self._backend.name, envs.render_mode == "rgb_array"
+        self.can_render = envs.render_mode == "rgb_array"
         self.takes_trial = "trial_index" in envs.metadata.get("reset_options", ())
-        self._packed = bool(self.agents) or not isinstance(self.observation_space, spaces.Box)
+        is_packed = self.agents or not isinstance(self.observation_space, spaces.Box)
+        self._unpack = envs.unpack if is_packed else None
 
     def _observations(self, observations: Any) -> list[Any]:
         if not self._backend.copy:
             observations = tree_map(np.copy, observations)
-        return self._split_agents(self.envs.unpack(observations) if self._packed else observations)
+        return self._split_agents(observations if self._unpack is None else self._unpack(observations))
 
     def _original_error(self, error: StepError) -> BaseException:
         """What the environment itself raised."""
@@ -217,6 +214,3 @@ class EmulatedWorlds(Worlds):
     def _trial_options(self, rows: Rows, trials: NDArray[np.int64]) -> object:
         by_row = dict(zip(rows.tolist(), trials.tolist(), strict=True))
         return [{"trial_index": by_row.get(world, int(trials[0]))} for world in range(self.count)]
-
-    def render(self, world: int) -> ArrayLike:
-        return self.envs.render_world(world)
