@@ -157,6 +157,10 @@ class Comparison:
         return abs(math.log(self.ratio / LIMIT)) < self.uncertainty
 
     @property
+    def seconds_per_pair(self) -> float:
+        return self.seconds / len(self.costs)
+
+    @property
     def has_too_few_pairs(self) -> bool:
         return len(self.log_ratios) < (MIN_PAIRS_FOR_MEMORY if self.unit == "bytes" else MIN_PAIRS)
 
@@ -233,12 +237,17 @@ def one_round(comparisons: list[Comparison], other: Path, caches: Path) -> None:
 
 
 def next_round(comparisons: list[Comparison], seconds_left: float) -> list[Comparison]:
-    """Those with too few pairs, and then those in doubt, as long as they fit well into the time that is left."""
+    """Those with too few pairs, and then those in doubt, as long as they fit into the time that is left."""
     sound = [each for each in comparisons if not each.problem]
     if wanting := [each for each in sound if each.has_too_few_pairs]:
         return wanting
-    doubtful = [each for each in sound if each.in_doubt and len(each.costs) < MAX_PAIRS]
-    return [each for each in doubtful if 10 * each.seconds / len(each.costs) < seconds_left]
+    chosen = []
+    for each in sorted(sound, key=lambda each: each.seconds_per_pair):
+        if each.in_doubt and len(each.costs) < MAX_PAIRS:
+            seconds_left -= 2 * each.seconds_per_pair  # as much again for starting processes
+            if seconds_left > 0:
+                chosen.append(each)
+    return chosen
 
 
 def main() -> None:

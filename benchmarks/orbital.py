@@ -86,13 +86,14 @@ def functional(game: str, worlds: int | None = None) -> Runner:
     start = env.reset(range(worlds) if worlds else 0)[0]
     dv = BySide(*(burns(*batch, vehicles, 3)[0].astype(float) for vehicles in (2, 1)))
     actions = Actions(dv.map(env.guard_command_cls))
+    steps = 10 if worlds else 50
 
     def play() -> None:
         state = start
-        for _ in range(50):
+        for _ in range(steps):
             state = env.step(0, state, actions).state
 
-    return looped(play, 50 * (worlds or 1))
+    return looped(play, steps * (worlds or 1))
 
 
 PLANNING = for_each_game("`OrbitalGymEnv.step`, 4,096 worlds", functools.partial(functional, worlds=WORLDS))
