@@ -260,7 +260,10 @@ def main() -> None:
     if not (other / "operant/__init__.py").is_file():
         parser.error(f"OTHER_CHECKOUT must be a checkout of Operant, but {other} has no operant/__init__.py")
     with tempfile.TemporaryDirectory() as folder:
-        comparisons = select(arguments.rows, Path(folder))
+        try:
+            comparisons = select(arguments.rows, Path(folder))
+        except WorkerFailed:
+            sys.exit(f"The suites cannot be imported with {THIS}. Is it built in place for {sys.executable}?")
         if not comparisons:
             parser.error(f"no row matches {arguments.rows}; the suites are {', '.join(SUITES)}")
         while chosen := next_round(comparisons, deadline - time.perf_counter()):
