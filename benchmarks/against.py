@@ -16,6 +16,7 @@ import importlib.util
 import json
 import math
 import os
+import random
 import signal
 import statistics
 import subprocess
@@ -46,7 +47,7 @@ def work(suite: str) -> None:
     os.dup2(2, 1)  # what a library prints is no answer
     workloads = {each.name: each for each in getattr(importlib.import_module(suite), "WORKLOADS", [])}
     print(json.dumps(importlib.import_module("operant").__file__), file=answers)
-    runner = None
+    runner, padding = None, []
     for line in sys.stdin:
         request, answer = json.loads(line), None
         if request == "list":
@@ -56,6 +57,8 @@ def work(suite: str) -> None:
         elif "build" in request:
             runner = None
             gc.collect()
+            # Otherwise every process of a checkout would align its arrays alike, and luck would pass for speed.
+            padding += [bytearray(random.randrange(1024, 65_536)) for _ in range(8)]
             runner = workloads[request["build"]].build()
         else:
             steps, amount = runner(request["seconds"])
