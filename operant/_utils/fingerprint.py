@@ -65,7 +65,7 @@ def _split(value: Any) -> tuple[str, list[Any]]:
     if isinstance(value, types.FunctionType):
         body = code_summary(value.__code__) if value.__name__ == "<lambda>" else []
         return f"function {value.__name__}", [body, _captured(value)]
-    if isinstance(value, type) or inspect.isroutine(value):
+    if isinstance(value, type | np.ufunc) or inspect.isroutine(value):
         return f"function {value.__name__}", []
     return f"object {type(value).__name__}", [settings_of(value)]
 

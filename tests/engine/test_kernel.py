@@ -7,6 +7,7 @@ from gymnasium.spaces import Discrete, Text
 import operant
 from operant import BatchedEngine, ConfigError, Kernel, StepError
 from operant.classic.cartpole import CartPole
+from operant.engine.internal import member_of
 
 from support import MODES, assert_same, play, random_actions
 
@@ -218,3 +219,62 @@ def test_misused_kernels_raise():
         kernel.__init__(9)
     with pytest.raises(ConfigError, match="declare everything in __init__"):
         kernel.state("late")
+
+
+class Bonus:
+    tags = "the mixin's"
+
+    def after_step(self, live):
+        self.view("reward")[:] += 1
+
+    def render(self, i):
+        return np.zeros((2, 2, 3), np.uint8)
+
+
+def test_the_declared_hooks_hide_no_mixin(probes):
+    class Mixed(probes.Dice, Bonus):
+        pass
+
+    class Extended(Mixed):
+        def after_step(self, live):
+            super().after_step(live)
+            self.view("reward")[:] *= 3
+
+    for kernel, reward in (Mixed, 1), (Extended, 3):
+        envs = operant.make(kernel, render_mode="rgb_array")
+        envs.reset()
+        assert (envs.step([0])[1][0], envs.render()[0].shape) == (reward, (2, 2, 3))
+        assert member_of(envs.engine.kernel, "tags") == "the mixin's"
+    assert operant.make(probes.Dice).metadata["render_modes"] == []
+
+
+def test_an_interrupt_given_to_fail_with_undoes_the_step():
+    class Interrupted(CartPole):
+        def after_step(self, live):
+            self.fail_with(1, KeyboardInterrupt())
+            assert self.is_interrupted()
+
+    engine = BatchedEngine.from_env(Interrupted, 3)
+    before = engine.get_state()
+    with pytest.raises(KeyboardInterrupt):
+        engine.step_all([0, 0, 0])
+    assert_same(engine.get_state(), before)
+    assert not engine.kernel.is_interrupted()
+
+
+def test_an_empty_reset_still_describes_the_batch(probes):
+    envs = operant.make(probes.Walk, 3, seed=0)
+    envs.reset()
+    envs.step([0, 0, 0])
+    assert_same(envs.reset_envs([])[1], {"odd": np.ones(3, bool), "_odd": np.zeros(3, bool)})
+
+
+def test_running_out_of_memory_while_building_is_too_large():
+    class Hungry(CartPole):
+        def __init__(self, num_worlds):
+            super().__init__(num_worlds)
+            bytearray(2**62)
+
+    for build in operant.make, operant.parallel_env, lambda env: BatchedEngine([operant.WorldConfig(env)]):
+        with pytest.raises(operant.TooLargeError, match="not enough memory"):
+            build(Hungry)

@@ -1,12 +1,18 @@
 import copy
+import io
 import pickle
+from collections import deque
+from fractions import Fraction
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 
 import operant
 from operant import ArgumentError
+from operant.classic.cartpole import CartPole
+from operant.cli._options import make_any
 
 from support import MODES, TASKS, assert_same, play, python, random_actions
 
@@ -105,3 +111,170 @@ def test_a_bad_snapshot_changes_nothing(probes, change, message):
 def test_something_that_is_no_snapshot(state):
     with pytest.raises(ArgumentError, match="get_state"):
         operant.make("CartPole-v1").engine.set_state(state)
+
+
+@pytest.mark.parametrize("name", operant.list_envs())
+def test_halted_worlds_stay_halted(name):
+    envs, restored = make_any(name, 4, seed=0), make_any(name, 4)
+    envs.reset()
+    envs.halt_envs([1, 2])
+    restored.engine.set_state(envs.engine.get_state())
+    (actions,) = random_actions(envs.single_action_space, 1, 4)
+    for each in restored, copy.deepcopy(envs):
+        each.step_no_reset(actions)
+        assert each.engine.kernel.ticks().tolist() == [1, 0, 0, 1]
+
+
+@pytest.mark.parametrize("name", operant.list_envs())
+def test_every_array_has_a_row_for_each_world_and_needs_no_pickle(name):
+    envs, file = make_any(name, 7, seed=0), io.BytesIO()
+    state = envs.engine.get_state()
+    assert {len(value) for value in state.values() if not isinstance(value, int | float | str)} == {7}
+    np.savez(file, **state)
+    envs.engine.reset_all(1)
+    envs.engine.set_state(np.load(io.BytesIO(file.getvalue()), allow_pickle=False))
+    assert_same(envs.engine.get_state(), state)
+
+
+def test_the_tile_size_changes_nothing(probes):
+    actions = (np.random.default_rng(0).random((40, 100)) < 0.3).astype(int)
+    batches = [operant.make(probes.Walk, 100, seed=0, scale=0.1, tile_size=size) for size in (512, 7)]
+    for envs in batches:
+        envs.reset()
+        play(envs, actions[:20])
+    state = batches[0].engine.get_state()
+    assert_same(batches[1].engine.get_state(), state)
+    batches.append(operant.make(probes.Walk, 100, tile_size=16))
+    batches[2].engine.set_state(state)
+    results = [(play(envs, actions[20:]), envs.episode_stats()) for envs in batches]
+    assert_same(results[1:], results[:1] * 2)
+
+
+def test_statistics_continue_bit_for_bit_whatever_the_rewards():
+    class Wild(CartPole):
+        def after_step(self, live):
+            self.view("reward")[:] = np.exp(60 * np.tanh(30 * self.view("x")) / 4)
+
+    envs = operant.make(Wild, 3000, seed=0)
+    envs.reset()
+    actions = random_actions(envs.single_action_space, 60, 3000)
+    play(envs, actions[:30])
+    twin = copy.deepcopy(envs)
+    assert_same(*[(play(each, actions[30:]), each.episode_stats()) for each in (envs, twin)])
+
+
+def accepts(source, target, given=None, own=None):
+    state = operant.BatchedEngine.from_env(source, 2, **given or {}).get_state()
+    try:
+        operant.BatchedEngine.from_env(target, 2, **own or {}).set_state(state)
+    except ArgumentError as error:
+        assert "this engine" in str(error)
+        return False
+    return True
+
+
+COUNTER = """
+from gymnasium.spaces import Discrete
+from operant.engine.kernel cimport Kernel
+
+cdef class {name}(Kernel):
+    cdef float[::1] x
+    cdef float stride
+
+    def __init__(self, num_worlds, float stride=1):
+        super().__init__(num_worlds, Discrete(2), tile_size={tile})
+        self.x, self.stride = self.state("x"), stride
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            self.x[i] {sign}= self.stride  # {name}
+"""
+
+
+def test_a_kernel_may_be_renamed_or_edited_but_another_is_refused(tmp_path):
+    def kernel(name, sign, tile=512):
+        path = tmp_path / f"counter_{len(list(tmp_path.iterdir()))}.pyx"
+        path.write_text(COUNTER.format(name=name, sign=sign, tile=tile))
+        return operant.load_kernel(path)
+
+    up, renamed, edited = kernel("Up", "+"), kernel("Rising", "+", tile=8), kernel("Up", "-")
+    assert accepts(up, renamed) and accepts(up, edited) and not accepts(renamed, edited)
+    assert accepts(up, up, own={"stride": 1.0}) and not accepts(up, up, own={"stride": 2})
+
+
+def test_python_subclasses_and_arguments(probes):
+    def paying(name, callback):
+        return type(name, (CartPole,), {"after_step": callback})
+
+    def double(self, live):
+        self.view("reward")[:] *= 2
+
+    def triple(self, live):
+        self.view("reward")[:] *= 3
+
+    assert accepts("CartPole-v1", type("Plain", (CartPole,), {}), {"gravity": 1}, {"gravity": 2})
+    assert accepts(paying("A", double), paying("B", double))
+    assert not accepts("CartPole-v1", paying("A", double))
+    assert not accepts(paying("A", double), paying("B", triple))
+    assert not accepts(probes.Dice, probes.Dice, own={"high": 5})
+    assert not accepts(probes.Echo, probes.Echo, {"space": Discrete(2)}, {"space": Discrete(3)})
+
+
+class Keeper(operant.Kernel):
+    def __init__(self, num_worlds, goal=1, places=(0, 1), colour="red"):
+        super().__init__(num_worlds, name="Keeping")
+        self.kept = self.objects("kept", dict)
+        self.constant("places", places)
+        self.declare_rules({"goal": goal})
+
+
+def test_declared_names_rules_and_constants():
+    assert operant.BatchedEngine.from_env(Keeper, 2).get_state()["environment"] == "Keeping"
+    assert accepts(Keeper, Keeper, own={"colour": "blue"})
+    assert not accepts(Keeper, Keeper, own={"goal": 2})
+    assert not accepts(Keeper, Keeper, own={"places": (1, 0)})
+
+
+def test_a_snapshot_holds_plain_objects_and_says_when_it_could_not():
+    engine, other = (operant.BatchedEngine.from_env(Keeper, 2) for _ in range(2))
+    plain = {
+        "mode": "é",
+        3: (None, 1.5, [b"x", {True}]),
+        "h": np.float32([[1, 2]]),
+        "n": np.int8(2),
+        "q": deque([1], 4),
+    }
+    engine.kernel.kept[0], engine.kernel.kept[1] = plain, Fraction(1, 3)
+    state = engine.get_state()
+    with pytest.warns(UserWarning, match="objects/kept was not plain data"):
+        other.set_state(state)
+    assert repr(other.kernel.kept.tolist()) == repr([plain, {}])
+    assert pickle.loads(pickle.dumps(engine)).kernel.kept[1] == Fraction(1, 3)
+    for text in b"[", b'["array","O",[1],"0000000000000000"]', b'["eval","1"]', b"[]", b"[" * 10**5:
+        with pytest.raises(ArgumentError, match=r"objects/kept\[0\] cannot be read"):
+            other.set_state(state | {"objects/kept": np.array([text, b"1"])})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [operant.make, operant.make_multi, operant.parallel_env, lambda name, **own: gym.make(f"operant/{name}", **own)],
+)
+@pytest.mark.parametrize("name", ["CartPole-v1", "PursuitEvasion-v0", "HeatSeeker-v0"])
+def test_copies_differ_until_there_is_a_seed_or_a_reset(name, make):
+    def streams(env):
+        copies = [pickle.loads(pickle.dumps(env)), copy.deepcopy(env), copy.deepcopy(env)]
+        for each in copies:
+            each.reset()
+        return len({each.unwrapped.engine.get_state()["engine/stream"].tobytes() for each in copies})
+
+    env, by_engine = make(name), make(name)
+    assert (streams(env), streams(make(name, seed=1))) == (3, 1)
+    env.reset()
+    by_engine.unwrapped.engine.reset_all(5)
+    assert (streams(env), streams(by_engine)) == (1, 1)
+
+
+def test_only_the_worlds_without_a_seed_differ_between_copies():
+    envs = operant.make("CartPole-v1", 2, seed=[2**64 - 1, None])
+    first, second = (copy.deepcopy(envs).reset()[0] for _ in range(2))
+    assert (first == second).all(axis=1).tolist() == [True, False]

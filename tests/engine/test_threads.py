@@ -9,6 +9,7 @@ import operant
 from operant._guard import TOOLCHAIN
 from operant.classic.cartpole import CartPole
 from operant.engine._runtime.tuner import ThreadTuner
+from operant.engine.internal import default_threads
 
 from support import python
 
@@ -132,3 +133,50 @@ def test_racing_callers_never_tear_a_step():
     for _ in taken:
         twin.step(actions)
     np.testing.assert_array_equal(envs.step(actions)[0], twin.step(actions)[0])
+
+
+def test_calls_of_many_steps_are_tuned_by_the_step():
+    tuner, chosen = ThreadTuner(2, True), []
+    for steps in [1, 16, *[256, 50] * 50]:
+        chosen.append(tuner.threads)
+        tuner.record(steps * 4e-4 / tuner.threads, steps)
+    assert chosen[:2] == [1, 1] and chosen.count(1) <= 3
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}, {"OMP_PROC_BIND": "spread", "OMP_PLACES": "cores"}],
+)
+@pytest.mark.parametrize("first", ["pass", "ctypes.CDLL(ctypes.util.find_library('gomp'))"])
+def test_binding_openmp_leaves_the_callers_cpus_alone(setting, first):
+    code = f"""
+        import ctypes.util, os, threading
+        cpus = os.sched_getaffinity(0)
+        {first if "gcc" in TOOLCHAIN["compiler"] and TOOLCHAIN["openmp_flags"] else "pass"}
+        import operant
+        from operant.engine.internal import default_threads
+
+        def play():
+            operant.make("CartPole-v1", 2048, threads=2).reset()
+            print(os.sched_getaffinity(0) == cpus, default_threads())
+
+        play()
+        threading.Thread(target=play).start()
+    """
+    assert python(code, **setting).stdout.splitlines() == [f"True {default_threads()}"] * 2
+
+
+@pytest.mark.parametrize("setting", [{}, {"OMP_STACKSIZE": "64M"}])
+def test_threads_that_cannot_start_are_done_without(setting):
+    code = """
+        import resource, warnings, operant
+        from support import trajectory_hash
+        expected = trajectory_hash("CartPole-v1", 512 * 200, 2, threads=1)
+        in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**29,) * 2)
+        with warnings.catch_warnings(record=True) as caught:
+            assert trajectory_hash("CartPole-v1", 512 * 200, 2, threads=200) == expected
+        print(*(warning.message for warning in caught))
+    """
+    said = python(code, **setting).stdout
+    assert ("threads is 200, but this process's limits leave room for" in said) == bool(TOOLCHAIN["openmp_flags"])

@@ -149,7 +149,7 @@ class Field:
         return chosen.reshape(-1, *[1] * len(self.shape))
 
 
-def find_field(fields: Mapping[str, Field], key: object) -> Field:
+def find_field(fields: Mapping[str, Field], key: Any) -> Field:
     """The field with this name or id, else a ``KeyError`` whose argument explains."""
     if is_integer(key):
         numbered = [field for field in fields.values() if field.geometry] or list(fields.values())
