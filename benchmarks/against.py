@@ -208,13 +208,18 @@ def select(words: Sequence[str], caches: Path) -> list[Comparison]:
     """The rows of the suites that ``words`` name, and those whose name holds one of the other words."""
     parts = [word.lower() for word in words if word not in SUITES]
     found: dict[str, Comparison] = {}
+    unmatched = set(parts)
     for suite in SUITES:
         whole = not words or suite in words
         if whole or parts:
             with workers([THIS], suite, caches) as (worker,):
                 for listed in worker.ask("list"):
-                    if whole or any(part in f"{suite}: {listed['name']}".lower() for part in parts):
+                    matching = {part for part in parts if part in f"{suite}: {listed['name']}".lower()}
+                    unmatched -= matching
+                    if whole or matching:
                         found.setdefault(listed["name"], Comparison(suite, **listed))
+    if unmatched or not found:
+        sys.exit(f"No timed row matches {sorted(unmatched or words)}. The suites are {', '.join(SUITES)}.")
     for each in found.values():
         if each.needs and not importlib.util.find_spec(each.needs):
             each.problem = f"{each.needs} is not installed"
@@ -267,8 +272,6 @@ def main() -> None:
             comparisons = select(arguments.rows, Path(folder))
         except WorkerFailed:
             sys.exit(f"The suites cannot be imported with {THIS}. Is it built in place for {sys.executable}?")
-        if not comparisons:
-            parser.error(f"no row matches {arguments.rows}; the suites are {', '.join(SUITES)}")
         while chosen := next_round(comparisons, deadline - time.perf_counter()):
             print(f"A fresh pair of processes for {len(chosen)} of {len(comparisons)} rows", file=sys.stderr)
             one_round(chosen, other, Path(folder))
