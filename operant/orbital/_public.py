@@ -1,5 +1,6 @@
 """The names that ``operant.orbital`` gives."""
 
+from operant._utils.modules import publish
 from operant.orbital._api.adapters import GymnasiumAdapter, PettingZooAdapter
 from operant.orbital._api.belief import KFBelief, KFBeliefUpdater, KFFromTruthInitializer, KFUniformDefaultInitializer
 from operant.orbital._api.builders import (
@@ -18,8 +19,6 @@ from operant.orbital._api.observations import (
     FullObservation,
     OnboardGPSObservation,
     RangeLimitedObservation,
-    flatten_observations,
-    flatten_observations_per_agent,
 )
 from operant.orbital._api.terminations import (
     AnyOfTermination,
@@ -63,6 +62,7 @@ from operant.orbital._scenario.sampling import (
     RelativeKeplerian,
     UniformMass,
 )
+from operant.orbital._scenario.sensors import flatten_observations, flatten_observations_per_agent
 from operant.orbital._scenario.tree import tree_map
 
 __all__ = [
@@ -127,3 +127,5 @@ __all__ = [
     "save_animation",
     "tree_map",
 ]
+
+publish("operant.orbital", globals(), __all__)

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
+from operant._utils.modules import picklable
 from operant.engine import Kernel
 from operant.vector import register
 
 GAMES = "pursuit_evasion", "lady_bandit_guard", "get_off_my_lawn", "sun_blocking", "observation_blocking"
 
 
-def builder_of(key: str) -> Any:
-    from operant.orbital._api import builders as _builders
-
-    return getattr(_builders, f"make_{key}")
+def _builder(key: str) -> Any:
+    return getattr(import_module("operant.orbital._public"), f"make_{key}")
 
 
+@picklable
 @dataclass(frozen=True)
 class NamedGame:
     key: str
@@ -25,10 +26,10 @@ class NamedGame:
     @property
     def __doc__(self) -> str:  # type: ignore[override]
         """The builder's docstring is the game's page in the manual."""
-        return builder_of(self.key).__doc__
+        return _builder(self.key).__doc__
 
     def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
-        config = builder_of(self.key)()
+        config = _builder(self.key)()
         return (config.all_agents() if self.by_vehicle else config).build_kernel(num_worlds, **params)
 
     def all_agents(self) -> NamedGame:

@@ -12,14 +12,17 @@ from typing import Any
 
 import numpy as np
 
+from operant._utils.validation import Boolean
 from operant.engine import ArgumentError, ConfigError
-from operant.orbital._kernels.calling import SALT, Seeds, native
-from operant.orbital._kernels.scripted import Cockpit, Scripted, act, first_state, flat_view, from_rows
-from operant.orbital._physics import controllers as _pilots
+from operant.orbital._kernels.callbacks import policy_check
+from operant.orbital._kernels.calling import SALT, Seeds, call
+from operant.orbital._kernels.scripted import ControllerIO, Scripted, first_state, flat_view, from_rows
+from operant.orbital._physics import controllers
 from operant.orbital._physics.kalman import product, solve
 from operant.orbital._physics.stages import Stage
-from operant.orbital._scenario.checks import Array, Batch, Rule, lead, number, require, require_function, shaped
+from operant.orbital._scenario.checks import Array, Batch, Rule, batch_shape, number, require, require_function, shaped
 from operant.orbital._scenario.frames import hcw_transition
+from operant.orbital._scenario.marks import built_in
 from operant.orbital._scenario.records import Command
 from operant.orbital._scenario.tree import Record
 
@@ -42,15 +45,15 @@ __all__ = [
 class ZeroControl(Scripted):
     """Coast."""
 
-    def _stages(self, cockpit: Cockpit, depth: int = 0) -> list[Stage]:
+    def _stages(self, io: ControllerIO, depth: int = 0) -> list[Stage]:
         return []
 
-    @native
+    @built_in
     def __call__(
         self, policy_state: Any, agent_view: Any = None, seed: Any = None, t: Any = None
     ) -> tuple[Command, Any]:
         count, kind = self._sizes()
-        return kind(np.zeros((*lead(_batch_of(agent_view, t)), count, kind.width))), policy_state
+        return kind(np.zeros((*batch_shape(_batch_of(agent_view, t)), count, kind.width))), policy_state
 
 
 def _batch_of(agent_view: Any, t: Any) -> Batch:
@@ -82,22 +85,22 @@ class JitteredPolicy(Scripted):
     def _chain(self) -> list[Any]:
         return [self, *(self.base._chain() if isinstance(self.base, Scripted) else [self.base])]
 
-    def _stages(self, cockpit: Cockpit, depth: int = 0) -> list[Stage]:
-        below = self.base._stages(cockpit, depth + 1)
+    def _stages(self, io: ControllerIO, depth: int = 0) -> list[Stage]:
+        below = self.base._stages(io, depth + 1)
         return [
             *below,
-            _pilots.Jitter(cockpit.command, cockpit.width, self.sigma, cockpit.seeds, depth * SALT, not below),
+            controllers.Jitter(io.command, io.width, self.sigma, io.seeds, depth * SALT, not below),
         ]
 
-    @native
+    @built_in
     def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Any]:
         count, kind = self._sizes()
         batch = _batch_of(agent_view, t)
         seeds, shape = Seeds.given(seed, batch), (count, kind.width)
         inputs = policy_state, agent_view, seeds.salted(1), t
-        dv, policy_state = act(self.base, batch, inputs, shape, "JitteredPolicy.base")
+        dv, policy_state = call(self.base, batch, inputs, policy_check("JitteredPolicy.base", shape))
         rows = np.ascontiguousarray(np.moveaxis(dv.reshape(-1, *shape), 0, -1))
-        _pilots.Jitter(rows, kind.width, self.sigma, seeds.bits, 0)._run_all(batch or 1)
+        controllers.Jitter(rows, kind.width, self.sigma, seeds.bits, 0).run_all(batch or 1)
         return kind(from_rows(rows, batch)), policy_state
 
 
@@ -108,7 +111,7 @@ class LeadInterceptPursuer(Scripted):
     max_dv_mps: float = number(0.05, low=0)
     dt: float = number(10.0, low=0)
 
-    _pilot = _pilots.Lead
+    _control_law = controllers.LeadIntercept
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,7 @@ class OrthogonalEvader(Scripted):
 
     max_dv_mps: float = number(0.05, low=0)
 
-    _pilot = _pilots.Sidestep
+    _control_law = controllers.OrthogonalEvasion
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,7 @@ class SunTrackerBlocker(Scripted):
     sun_dir_rtn: tuple[float, float, float] = (1.0, 0.0, 0.0)
     max_dv_mps: float = number(0.05, low=0)
 
-    _pilot = _pilots.Shade
+    _control_law = controllers.SunTracking
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -141,7 +144,7 @@ class SunTrackerBlocker(Scripted):
 class _Controller(Scripted):
     max_dv_mps: float = number(low=0)
     dt: float = number(positive=True)
-    n_opponents: int = number(low=1, whole=True)
+    n_opponents: int = number(low=1, integer=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,11 +152,11 @@ class _Feedback(_Controller):
     to_origin: bool = False
 
     state_dim = 6
-    _pilot = _pilots.Feedback
+    _control_law = controllers.Feedback
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.to_origin, (bool, np.bool_), self._name("to_origin"))
+        Boolean().check(self.to_origin, self._name("to_origin"), ConfigError)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,7 +206,7 @@ class LQRFeedback(_Feedback):
 @dataclass(frozen=True, kw_only=True)
 class _Glideslope(_Controller):
     mean_motion: float = number(low=0)
-    state_dim: int = number(whole=True)
+    state_dim: int = number(integer=True)
     slope_s: float = number(100.0, positive=True)
     arrival_mps: float = number(0.3, low=0)
     brake_fraction: float = number(0.5, low=0)
@@ -223,7 +226,7 @@ class GlideslopeIntercept(_Glideslope):
     of the thrust can shed in d, and the speed whose Coriolis force takes ``hcw_fraction`` of it.
     """
 
-    _pilot = _pilots.Intercept
+    _control_law = controllers.GlideToOpponent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -233,7 +236,7 @@ class GlideslopeToLady(_Glideslope):
     avoidance_gain_mps: float = number(0.0)
     avoidance_sigma_m: float = number(50.0, positive=True)
 
-    _pilot = _pilots.Approach
+    _control_law = controllers.GlideToLady
 
 
 @dataclass(frozen=True, eq=False)
@@ -260,18 +263,19 @@ class PhasedBandit(GlideslopeToLady):
             raise ConfigError("PhasedBandit.init_state needs n_vehicles, but it is None")
         return PhasedState(np.zeros(self.n_vehicles, np.int64), np.zeros(self.n_vehicles))
 
-    def _memory(self, policy_state: Any, batch: Batch) -> PhasedState:
+    def _state_rows(self, policy_state: Any, batch: Batch) -> PhasedState:
         state = self.init_state() if policy_state is None else policy_state
         require(state, (PhasedState,), "the policy_state of PhasedBandit", ArgumentError)
         count = self._sizes()[0]
 
         def rows(name: str, rule: Rule, dtype: type) -> Array:
-            values = shaped(getattr(state, name), f"policy_state.{name}", (*lead(batch), count), (count,), rule=rule)
+            values = shaped(
+                getattr(state, name), f"policy_state.{name}", (*batch_shape(batch), count), (count,), rule=rule
+            )
             return np.array(np.broadcast_to(values, (batch or 1, count)).T, dtype, order="C")
 
-        return PhasedState(rows("phase", Rule(0, 3, whole=True), np.int64), rows("t_in_phase", Rule(), np.float64))
+        return PhasedState(rows("phase", Rule(0, 3, integer=True), np.int64), rows("t_in_phase", Rule(), np.float64))
 
-    def _stages(self, cockpit: Cockpit, depth: int = 0) -> list[Stage]:
-        assert cockpit.sights is not None
-        memory = cockpit.memory.phase, cockpit.memory.t_in_phase
-        return [_pilots.Phased(self, *cockpit.sights, cockpit.opponents, cockpit.command, *memory)]
+    def _stages(self, io: ControllerIO, depth: int = 0) -> list[Stage]:
+        assert io.views is not None
+        return [controllers.Phased(self, *io.views, io.opponents, io.command, io.state.phase, io.state.t_in_phase)]

@@ -1,5 +1,6 @@
 """Python rewards, endings, observations and opponents, and the built-in endings."""
 
+import copy
 import pickle
 from dataclasses import replace
 
@@ -20,7 +21,7 @@ from operant.orbital import (
     make_pursuit_evasion,
 )
 from operant.orbital.policies import JitteredPolicy, LeadInterceptPursuer
-from operant.orbital.rollout import episode_mask, rollout
+from operant.orbital.rollout import belief_rollout, episode_mask, rollout
 
 from support import assert_same
 
@@ -205,3 +206,58 @@ def test_a_policy_state_must_keep_its_form():
     envs.reset()
     with pytest.raises(ValueError, match=r"'state.steps': 'int64\[\]'.* not .*'float64\[\]'"):
         envs.step(np.zeros((2, 3)))
+
+
+def test_a_subclass_of_any_of_still_ends_episodes():
+    class Mine(AnyOfTermination):
+        pass
+
+    config = make_pursuit_evasion(max_horizon_s=200, termination_fn=Mine([MaxDistanceTermination(45)]))
+    assert steps_until_done(config, [[0, 1]], [[0, 0, 6, 0, 0, 0.95]])[0] == 5
+
+
+def play_everywhere(wrap):
+    """The results of every interface, with each kind of Python function passed through ``wrap``."""
+
+    def policy(state, view, seed, t):
+        view = view.mean if isinstance(view, orbital.KFBelief) else view
+        return 1e-4 * np.reshape(view, (*np.shape(t), -1))[..., None, :3], state
+
+    game = make_pursuit_evasion(max_horizon_s=30)
+    names = "reward_fn", "termination_fn", "guard_observation_fn", "bandit_observation_fn"
+    config = replace(game, bandit_policy=wrap(policy), **{name: wrap(getattr(game, name)) for name in names})
+    env, players = OrbitalGymEnv(config), SIDES.map(lambda _: wrap(policy))
+    view, stm = orbital.SingleAgentView(env), orbital.hcw_transition(env.mean_motion, 10)
+    results = []
+    for seed in 0, [0, 1]:
+        state, outputs = env.reset(seed)
+        results += [state, outputs, env.step(seed, state, coasting(env)), view.step(seed, state, np.ones((1, 3)), None)]
+    beginnings = SIDES.map(lambda _: wrap(lambda config, state, seed: state.guards.rtn + 1))
+    beliefs = SIDES.map(lambda _: wrap(orbital.KFFromTruthInitializer(env.layout, 1)))
+    updaters = SIDES.map(lambda _: wrap(orbital.KFBeliefUpdater(stm, stm[:, 3:], np.eye(6))))
+    results += [rollout(env, players, beginnings, [0, 1], 4)]
+    results += [belief_rollout(env, players, beginnings, beliefs, updaters, [0, 1], 4)]
+    envs = operant.make(config, 2, seed=0)
+    return [*results, envs.reset()[0], *(envs.step(np.ones((2, 3)))[:4] for _ in range(5))]
+
+
+@STYLES
+def test_a_function_may_keep_and_change_every_array_that_it_is_given(style):
+    kept = []
+
+    def overwrite(array):
+        if isinstance(array, np.ndarray) and array.flags.writeable:
+            array[...] = 1
+            kept.append(array)
+
+    def careless(function):
+        def wrapped(*arguments):
+            result = copy.deepcopy(function(*arguments))
+            orbital.tree_map(overwrite, arguments)
+            return result
+
+        return style(wrapped)
+
+    results = play_everywhere(careless)
+    assert_identical(results, play_everywhere(lambda function: style(lambda *arguments: function(*arguments))))
+    assert kept and all((array == 1).all() for array in kept)

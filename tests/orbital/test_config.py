@@ -153,7 +153,7 @@ def test_a_misspelt_argument_gets_a_hint():
 def test_the_games_are_imported_only_when_used():
     python("""
         import sys, operant
-        assert "operant/SunBlocking-v0" in operant.list_envs() and "operant.orbital._api.config" not in sys.modules
+        assert "operant/SunBlocking-v0" in operant.list_envs() and "operant.orbital._scenario" not in sys.modules
         from operant.orbital import *
         assert RolloutScene and operant.orbital.rollout.rollout and "matplotlib" not in sys.modules
     """)

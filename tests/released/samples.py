@@ -269,6 +269,10 @@ ENDINGS = [
     orbital.LbgEventTermination(700, 30),
     orbital.AnyOfTermination([orbital.MaxDistanceTermination(1100), orbital.MaxStepsOnly()]),
 ]
+# Its perigee is inside the Earth, which is allowed only of an orbit out of the first release's pickles.
+LOW_ORBIT = orbital.ReferenceOrbitState((6e6, 3e6, 2e6), (-3500.0, 5500.0, 3000.0))
+if hasattr(LOW_ORBIT, "__setstate__"):
+    LOW_ORBIT.__setstate__(dict(vars(LOW_ORBIT)))
 ENUMS = [orbital.Side, orbital.Frame, orbital.DynamicsKey, orbital.StateComponentKey, orbital.Outcome]
 INERTIAL = {"guard_components": ("eci", "mass"), "bandit_components": ("eci",), "action_frame": "rtn"}
 SCENARIOS = {
@@ -284,7 +288,7 @@ SCENARIOS = {
     "keplerian_eci": {"truth_dynamics": "keplerian_eci", **INERTIAL},
     "j2_eci": {
         "truth_dynamics": "j2_eci",
-        "reference_orbit": orbital.ReferenceOrbitState((6e6, 3e6, 2e6), (-3500.0, 5500.0, 3000.0)),
+        "reference_orbit": LOW_ORBIT,
         **INERTIAL,
     },
 }

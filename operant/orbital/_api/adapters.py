@@ -9,10 +9,10 @@ from operant.orbital._api.config import ScenarioConfig
 from operant.orbital._api.env import OrbitalGymEnv, SingleAgentView
 from operant.orbital._scenario.checks import require
 
-Scenario = OrbitalGymEnv | SingleAgentView | ScenarioConfig
+_EnvLike = OrbitalGymEnv | SingleAgentView | ScenarioConfig
 
 
-def _functional(env: Scenario) -> OrbitalGymEnv:
+def _functional(env: _EnvLike) -> OrbitalGymEnv:
     require(env, (OrbitalGymEnv, SingleAgentView, ScenarioConfig), "env")
     if isinstance(env, ScenarioConfig):
         return OrbitalGymEnv(env)
@@ -22,7 +22,7 @@ def _functional(env: Scenario) -> OrbitalGymEnv:
 class GymnasiumAdapter(GymEnv):
     """The controlled side as a ``gymnasium.Env``. An action is its ``dv`` made flat, and info has ``applied_dv``."""
 
-    def __init__(self, env: Scenario, *, seed: int | None = 0, **arguments: Any) -> None:
+    def __init__(self, env: _EnvLike, *, seed: int | None = 0, **arguments: Any) -> None:
         self.env = _functional(env)
         super().__init__(self.env.config, seed=seed, **{"applied_dv": True, **arguments})
 
@@ -35,6 +35,6 @@ class GymnasiumAdapter(GymEnv):
 class PettingZooAdapter(PettingZooEnv):
     """A ``ParallelEnv`` whose agents are ``guard_0``, ``guard_1``, ... and then ``bandit_0``, ..."""
 
-    def __init__(self, env: Scenario, *, seed: int | None = 0, **arguments: Any) -> None:
+    def __init__(self, env: _EnvLike, *, seed: int | None = 0, **arguments: Any) -> None:
         self.env = _functional(env)
         super().__init__(self.env.config, seed=seed, **arguments)

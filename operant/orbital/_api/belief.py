@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from operant._utils.validation import Boolean, real_array
 from operant.engine import ArgumentError, ConfigError
-from operant.engine.arguments import real_array
-from operant.orbital._kernels.calling import native
-from operant.orbital._physics import kalman as _kalman
-from operant.orbital._scenario.checks import Array, Rule, lead, member, require, shaped
+from operant.engine.errors import refuse_too_large
+from operant.orbital._physics import kalman
+from operant.orbital._scenario.checks import Array, Rule, batch_shape, require, shaped
 from operant.orbital._scenario.frames import StateLayout
-from operant.orbital._scenario.records import BySide, EnvState, Observation, Side, batch_of_state
+from operant.orbital._scenario.marks import built_in
+from operant.orbital._scenario.records import BySide, EnvState, Observation, Side, batch_of_state, side_of
 from operant.orbital._scenario.tree import Record
 
 
@@ -39,9 +40,10 @@ class _Initializer:
     def _means(self, truth: Array) -> Array:
         return truth
 
-    @native
+    @built_in
+    @refuse_too_large("the beliefs")
     def __call__(self, state: EnvState, side: Side, seed: Any = None) -> KFBelief:
-        rows, side, d = lead(batch_of_state(state)), member(Side, side, "side"), self.layout.dynamics_state_dim
+        rows, side, d = batch_shape(batch_of_state(state)), side_of(side), self.layout.dynamics_state_dim
         counts = BySide(self.layout.n_guards, self.layout.n_bandits)
         fleets = [
             shaped(state.fleet(each).relative, f"by the layout, the state of the {each}s", (*rows, counts.get(each), d))
@@ -93,10 +95,11 @@ class KFBeliefUpdater:
         control_matrix = shaped(control_matrix, "control_matrix", (d, 3), (d, 2), error=ConfigError)
         self.control_matrix = _packed(control_matrix, control_matrix.shape[1])
         self.process_noise = _packed(shaped(process_noise, "process_noise", (d, d), error=ConfigError), d)
-        require(use_joseph_form, (bool, np.bool_), "use_joseph_form")
+        Boolean().check(use_joseph_form, "use_joseph_form", ConfigError)
         self.use_joseph_form = use_joseph_form
 
-    @native
+    @built_in
+    @refuse_too_large("the beliefs")
     def __call__(
         self, belief: KFBelief, channels: Sequence[Observation], applied_dv: Any, side: Any = None, seed: Any = None
     ) -> KFBelief:
@@ -105,7 +108,7 @@ class KFBeliefUpdater:
         d = len(self.stm)
         stm, noise = (_packed(shaped(getattr(self, name), name, (d, d)), d) for name in ("stm", "process_noise"))
         control = shaped(self.control_matrix, "control_matrix", (d, 3), (d, 2))
-        width, shape = control.shape[1], real_array(belief.mean, "belief.mean").shape
+        width, shape = control.shape[1], real_array(belief.mean, "belief.mean", ArgumentError).shape
         if len(shape) not in (3, 4) or shape[-1] != d or 0 in shape or shape[-2] < shape[-3]:
             raise ArgumentError(f"belief.mean must have shape (N, G + B, {d}), or be a batch of them, but has {shape}")
         mean = _packed(shaped(belief.mean, "belief.mean", shape), d)
@@ -113,7 +116,7 @@ class KFBeliefUpdater:
         burns, own = np.zeros((*shape[:-1], 3)), np.arange(shape[-3])
         dv = shaped(applied_dv, "applied_dv", (*shape[:-2], 3), (*shape[:-2], 2))
         burns[..., own, own, : dv.shape[-1]] = dv
-        _kalman.predict(mean, cov, _packed(burns[..., :width], width), stm, _packed(control, width), noise)
+        kalman.predict(mean, cov, _packed(burns[..., :width], width), stm, _packed(control, width), noise)
         for index, channel in enumerate(channels):
             self._correct(mean, cov, shape, channel, f"channels[{index}]")
         return KFBelief(mean.reshape(shape), cov.reshape(*shape, d))
@@ -131,7 +134,7 @@ class KFBeliefUpdater:
             )
             for part, size in (("obs_matrix", (k, d)), ("obs_noise", (k, k)))
         )
-        if (failed := _kalman.correct(mean, cov, readings, visible, model, noise, self.use_joseph_form)) >= 0:
+        if (failed := kalman.correct(mean, cov, readings, visible, model, noise, self.use_joseph_form)) >= 0:
             place = list(map(int, np.unravel_index(failed, shape[:-1])))
             raise ArgumentError(
                 f"the filter at {place} cannot use {name}: neither it nor the reading has any uncertainty. "

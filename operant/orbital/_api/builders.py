@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from operant._utils.validation import Choice
 from operant.engine import ConfigError
-from operant.engine.errors import unknown
 from operant.orbital._api.config import ScenarioConfig
-from operant.orbital._api.descriptions import varied
-from operant.orbital._registry import GAMES, builder_of
+from operant.orbital._api.descriptions import with_arguments
 from operant.orbital._scenario.frames import StateComponentKey, VehicleParamsSpec
 from operant.orbital._scenario.games import (
     GetOffMyLawn,
@@ -47,7 +46,7 @@ def make_pursuit_evasion(**arguments: Any) -> ScenarioConfig:
     Versions: v0 is the first.
     """
     starts = _starts((1000, 0, 0, 0), (500, 100, 200, math.pi / 2), 10)
-    return varied(ScenarioConfig(game=PursuitEvasion(), ic_sampler=starts), arguments, TypeError)
+    return with_arguments(ScenarioConfig(game=PursuitEvasion(), ic_sampler=starts), arguments, TypeError)
 
 
 def make_lady_bandit_guard(**arguments: Any) -> ScenarioConfig:
@@ -78,7 +77,7 @@ def make_lady_bandit_guard(**arguments: Any) -> ScenarioConfig:
         guard_components=(StateComponentKey.RTN, StateComponentKey.MASS),
         bandit_params=VehicleParamsSpec(dry_mass_kg=50.0, isp_s=200.0, max_thrust_n=2.0),
     )
-    return varied(config, arguments, TypeError)
+    return with_arguments(config, arguments, TypeError)
 
 
 def make_get_off_my_lawn(**arguments: Any) -> ScenarioConfig:
@@ -101,7 +100,9 @@ def make_get_off_my_lawn(**arguments: Any) -> ScenarioConfig:
     Versions: v0 is the first.
     """
     starts = _starts((300, 0, 0, 0), (600, 50, 200, math.pi), 20)
-    return varied(ScenarioConfig(game=GetOffMyLawn(), max_horizon_s=3000.0, ic_sampler=starts), arguments, TypeError)
+    return with_arguments(
+        ScenarioConfig(game=GetOffMyLawn(), max_horizon_s=3000.0, ic_sampler=starts), arguments, TypeError
+    )
 
 
 def make_sun_blocking(**arguments: Any) -> ScenarioConfig:
@@ -122,7 +123,9 @@ def make_sun_blocking(**arguments: Any) -> ScenarioConfig:
     Versions: v0 is the first.
     """
     starts = _starts((500, 0, 0, 0), (2000, 200, 500, math.pi / 4), 10)
-    return varied(ScenarioConfig(game=SunBlocking(), max_horizon_s=5400.0, ic_sampler=starts), arguments, TypeError)
+    return with_arguments(
+        ScenarioConfig(game=SunBlocking(), max_horizon_s=5400.0, ic_sampler=starts), arguments, TypeError
+    )
 
 
 def make_observation_blocking(**arguments: Any) -> ScenarioConfig:
@@ -145,11 +148,18 @@ def make_observation_blocking(**arguments: Any) -> ScenarioConfig:
     """
     starts = _starts((500, 0, 0, 0), (1500, 100, 300, math.pi / 6), 10)
     config = ScenarioConfig(game=ObservationBlocking(), max_horizon_s=5400.0, ic_sampler=starts)
-    return varied(config, arguments, TypeError)
+    return with_arguments(config, arguments, TypeError)
+
+
+_BUILDERS = {
+    "pursuit_evasion": make_pursuit_evasion,
+    "lady_bandit_guard": make_lady_bandit_guard,
+    "get_off_my_lawn": make_get_off_my_lawn,
+    "sun_blocking": make_sun_blocking,
+    "observation_blocking": make_observation_blocking,
+}
 
 
 def make_game(key: str, **arguments: Any) -> ScenarioConfig:
     """The builder whose name is ``make_`` and this key, such as ``"pursuit_evasion"``."""
-    if key not in GAMES:
-        raise ConfigError(unknown("game", key, GAMES))
-    return builder_of(key)(**arguments)
+    return _BUILDERS[Choice(_BUILDERS, exact=True).check(key, "game", ConfigError)](**arguments)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 from operant.engine import ArgumentError
+from operant.engine.errors import refuse_too_large
 from operant.orbital._api.config import ScenarioConfig
-from operant.orbital._api.observations import flatten_observations
-from operant.orbital._kernels.calling import Purpose, batch_of
-from operant.orbital._kernels.functional import borrow
-from operant.orbital._kernels.scripted import act, first_state, seated
+from operant.orbital._kernels.callbacks import policy_check
+from operant.orbital._kernels.calling import Purpose, batch_of, call
+from operant.orbital._kernels.functional import EnginePool
+from operant.orbital._kernels.scripted import bind_policy, first_state
 from operant.orbital._scenario.checks import Array, Batch, require
+from operant.orbital._scenario.frames import check_perigee
 from operant.orbital._scenario.records import SIDES, Actions, BySide, EnvState, SideOutput, StepOutput, batch_of_state
+from operant.orbital._scenario.sensors import flatten_observations
 
 
 def batch_of_call(seed: Any, state: Any, name: str = "state") -> Batch:
@@ -41,23 +45,31 @@ class OrbitalGymEnv:
 
     def __init__(self, config: ScenarioConfig) -> None:
         require(config, (ScenarioConfig,), "config")
+        check_perigee(config.reference_orbit)
         self.config, self.layout, self.mean_motion = config, config.layout, config.mean_motion
         self.guard_command_cls = self.bandit_command_cls = config.command_cls
 
+    @cached_property
+    def _engines(self) -> EnginePool:
+        return EnginePool()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_engines"}
+
     def reset(self, seed: Any) -> tuple[EnvState, BySide[SideOutput]]:
         """Draw a start, and return it with what each side sees."""
-        with borrow(self.config, batch_of(seed)) as bench:
-            return bench.reset(seed)
+        with self._engines.borrow(self.config, batch_of(seed)) as engine:
+            return engine.reset(seed)
 
     def reset_from_state(self, state: EnvState, seed: Any) -> tuple[EnvState, BySide[SideOutput]]:
         """As ``reset``, from these fleets and this reference orbit. Under inertial dynamics ``eci`` counts."""
-        with borrow(self.config, batch_of_call(seed, state)) as bench:
-            return bench.reset(seed, state)
+        with self._engines.borrow(self.config, batch_of_call(seed, state)) as engine:
+            return engine.reset(seed, state)
 
     def step(self, seed: Any, state: EnvState, actions: Actions) -> StepOutput:
         """One step, which neither resets nor stops at an episode's end. The seed drives only sensor noise."""
-        with borrow(self.config, batch_of_call(seed, state)) as bench:
-            return bench.step(seed, state, actions)
+        with self._engines.borrow(self.config, batch_of_call(seed, state)) as engine:
+            return engine.step(seed, state, actions)
 
     def __repr__(self) -> str:
         config = self.config
@@ -81,30 +93,28 @@ class SingleAgentView:
         self.env, self.config = env, env.config
         self.controlled_side = env.config.controlled_side
         self.opponent_side = other = self.controlled_side.opposite()
-        self.opponent_policy = seated(env.config._of(other, "policy"), env.config, other)
+        self.opponent_policy = bind_policy(env.config._policy(other), env.config, other)
 
+    @refuse_too_large("the observations and the opponent's state")
     def reset(self, seed: Any) -> tuple[EnvState, Array, Any]:
         """The state, the controlled side's flat observation and the opponent's policy state."""
         state, outputs = self.env.reset(seed)
         observation = flatten_observations(outputs.get(self.controlled_side).obs)
         return state, observation, first_state(self.opponent_policy, batch_of(seed))
 
+    @refuse_too_large("the observations and the opponent's state")
     def step(
         self, seed: Any, state: EnvState, controlled_action: Any, opp_policy_state: Any
     ) -> tuple[EnvState, Array, Any, Any, Any, dict[str, Any]]:
         """The next state, flat observation, reward, done, the opponent's policy state and info."""
         config, other, batch = self.config, self.opponent_side, batch_of_call(seed, state)
-        with borrow(config, batch) as bench:
-            state, channels = bench.look(seed, state, other)
-            inputs = (
-                opp_policy_state,
-                flatten_observations(channels),
-                bench.kernel._seeds(Purpose.POLICY, other),
-                state.t,
-            )
-            shape = config.n_vehicles.get(other), config.command_cls.width
-            dv, opp_policy_state = act(self.opponent_policy, batch, inputs, shape, f"{other}_policy")
+        with self.env._engines.borrow(config, batch) as engine:
+            state, channels = engine.observe(seed, state, other)
+            seeds = engine.fields.seeds(Purpose.POLICY, other)
+            inputs = opp_policy_state, flatten_observations(channels), seeds, state.t
+            check = policy_check(f"{other}_policy", (config.n_vehicles.get(other), config.command_cls.width))
+            dv, opp_policy_state = call(self.opponent_policy, batch, inputs, check)
             commands = SIDES.map(lambda side: config.command_cls(dv) if side is other else controlled_action)
-            result = bench.step(seed, state, Actions(commands))
+            result = engine.step(seed, state, Actions(commands))
         own = result.outputs.get(self.controlled_side)
         return result.state, flatten_observations(own.obs), own.reward, own.done, opp_policy_state, result.info

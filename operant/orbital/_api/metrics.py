@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from operant.engine import ArgumentError
+from operant.engine.errors import refuse_too_large
 from operant.orbital._api.config import ScenarioConfig
+from operant.orbital._kernels.functional import score_step
 from operant.orbital._physics.orbits import swept_distances
 from operant.orbital._scenario.checks import Array, require
 from operant.orbital._scenario.games import Game, LadyBanditGuard, PursuitEvasion
-from operant.orbital._scenario.records import BySide, EnvState, Side, Trajectory
+from operant.orbital._scenario.records import BySide, EnvState, Side, Trajectory, episode_mask
 from operant.orbital._scenario.tree import Record, leaves, row_of, tree_map
-from operant.orbital.rollout import episode_mask
 
 
 class Outcome(IntEnum):
@@ -81,7 +82,7 @@ class _Episodes:
             return last
 
         self.last: EnvState = tree_map(after_last, self.states, self.final)
-        self.ruling = cfg._judge(row_of(self.states, (rows, self.steps - 1)), self.last)
+        self.score = score_step(cfg, row_of(self.states, (rows, self.steps - 1)), self.last)
 
     def after_steps(self, before: Array, final: Array) -> Array:
         return np.concatenate([before[:, 1:], final[:, None]], axis=1)
@@ -127,6 +128,7 @@ class _Episodes:
         return row_of(result, 0).replace(outcome=Outcome(outcome[0])) if self.single else result
 
 
+@refuse_too_large("the metrics of this trajectory")
 @np.errstate(invalid="ignore", over="ignore")
 def lbg_episode_metrics(traj: Trajectory, cfg: ScenarioConfig) -> EpisodeMetrics:
     """The metrics of lady-bandit-guard. Distances are the least along each step's straight run."""
@@ -136,8 +138,8 @@ def lbg_episode_metrics(traj: Trajectory, cfg: ScenarioConfig) -> EpisodeMetrics
         episodes.least_swept(*(guard[:, :, g, None] - bandit for guard, bandit in zip(guards, bandits, strict=True)))
         for g in range(cfg.n_guards)
     )
-    assert episodes.ruling.events is not None
-    caught, breached, repelled = episodes.ruling.events.T
+    assert episodes.score.events is not None
+    caught, breached, repelled = episodes.score.events.T
     events = {
         Outcome.BOTH: caught & breached,
         Outcome.CATCH: caught,
@@ -147,6 +149,7 @@ def lbg_episode_metrics(traj: Trajectory, cfg: ScenarioConfig) -> EpisodeMetrics
     return episodes.metrics(events, np.min(list(gaps), axis=0), episodes.least_swept(*bandits))
 
 
+@refuse_too_large("the metrics of this trajectory")
 @np.errstate(invalid="ignore", over="ignore")
 def pe_episode_metrics(traj: Trajectory, cfg: ScenarioConfig) -> EpisodeMetrics:
     """The metrics of pursuit-evasion, one against one. Distances are those after each step; ``min_d_bl`` is NaN."""
@@ -157,4 +160,4 @@ def pe_episode_metrics(traj: Trajectory, cfg: ScenarioConfig) -> EpisodeMetrics:
         )
     gap = episodes.positions(Side.GUARD)[1] - episodes.positions(Side.BANDIT)[1]
     nearest = episodes.least(np.sqrt(sum(np.square(gap[..., k]) for k in range(3))))
-    return episodes.metrics({Outcome.PE_CAPTURE: episodes.ruling.ended}, nearest, np.full(len(nearest), np.nan))
+    return episodes.metrics({Outcome.PE_CAPTURE: episodes.score.ended}, nearest, np.full(len(nearest), np.nan))

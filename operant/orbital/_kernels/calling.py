@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from operant.engine import ArgumentError, batched, is_batched
+from operant.engine import ArgumentError, is_batched
 from operant.engine.arguments import seed_bits, world_seeds
+from operant.orbital._kernels.copying import copy_out
 from operant.orbital._physics.stages import DeriveSeeds
-from operant.orbital._scenario.checks import Array, Batch, lead, shaped
-from operant.orbital._scenario.records import Side
-from operant.orbital._scenario.tree import row_of, stack, unstack
+from operant.orbital._scenario.checks import Array, Batch
+from operant.orbital._scenario.marks import is_built_in
+from operant.orbital._scenario.records import Actions, EnvState, Side
+from operant.orbital._scenario.scenario import Scenario
+from operant.orbital._scenario.tree import map_children, row_of, stack, unstack
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+# Takes a function's result and the batch that it is for, and returns the result in its checked form.
+Check = Callable[[Any, Batch], Any]
 
 # Added to a seed for each further source of noise that draws on it.
 SALT = 0x632BE59BD9B4F
@@ -43,7 +49,7 @@ class Seeds:
     @classmethod
     def derived(cls, keys: Array, step: Array, purpose: int) -> Seeds:
         bits = np.empty(len(keys), np.uint64)
-        DeriveSeeds(keys, step, purpose, bits)._run_all(len(keys))
+        DeriveSeeds(keys, step, purpose, bits).run_all(len(keys))
         return cls(bits)
 
     @classmethod
@@ -52,6 +58,9 @@ class Seeds:
 
     def salted(self, times: int) -> Seeds:
         return Seeds(self.bits + np.uint64(times * SALT % 2**64))
+
+    def argument(self, batch: Batch) -> int | Array:
+        return int(self.bits[0]) if batch is None else self.bits.view(np.int64).copy()
 
 
 def batch_of(seed: Any) -> Batch:
@@ -63,55 +72,56 @@ def batch_of(seed: Any) -> Batch:
     return len(seed)
 
 
-def native(method: _Function) -> _Function:
-    """Mark a ``__call__`` of ours. It takes one world or a batch, and a kernel may run its equivalent."""
-    method.native = True  # type: ignore[attr-defined]
-    return batched(method)
+def private_copy(value: Any) -> Any:
+    """A deep copy for a user's function to keep or change. A part that cannot be copied, such as a lock, is shared."""
+    try:
+        return _copy_parts(value)
+    except RecursionError:  # containers that hold each other
+        return copy.deepcopy(value)
 
 
-def is_native(function: Any) -> bool:
-    """False for a subclass that overrides ``__call__``."""
-    return getattr(type(function).__call__, "native", False) is True
+def _copy_parts(value: Any) -> Any:
+    if value is None or isinstance(value, Seeds | Scenario) or type(value) is object:  # the last is a sentinel
+        return value
+    if type(value) in (EnvState, Actions):
+        return copy_out(value)
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return np.fromiter(map(_copy_parts, value.flat), object, value.size).reshape(value.shape)
+    if type(value) not in (dict, list, tuple):
+        with contextlib.suppress(Exception):  # a class refuses with any error that it likes
+            return copy.deepcopy(value)
+    return map_children(_copy_parts, value)
 
 
-def call(
-    function: Any, batch: Batch, arguments: tuple[Any, ...], tidy: Callable[[Any, Batch], Any], rows: Any = None
-) -> Any:
-    """``tidy(function(*arguments), batch)``, whether or not the function takes batches.
+def call(function: Any, batch: Batch, arguments: tuple[Any, ...], check: Check, rows: Array | None = None) -> Any:
+    """``check(function(*arguments), batch)``, whether or not the function takes batches.
 
-    ``tidy`` checks a result. If ``rows`` marks only some worlds, the others' results may be anything.
+    A user's function gets copies. If ``rows`` marks only some worlds, the others' results may be anything.
     """
-    whole = is_batched(function)
-    if batch is None and (not whole or is_native(function)):
-        return tidy(function(*(int(a.bits[0]) if isinstance(a, Seeds) else a for a in arguments)), None)
-    if batch is None:
-        arguments = tuple(a if isinstance(a, Seeds) or _is_shared(a) else stack([a]) for a in arguments)
-        return row_of(call(function, 1, arguments, tidy), 0)
-    if whole:
-        return tidy(function(*(a.bits.view(np.int64) if isinstance(a, Seeds) else a for a in arguments)), batch)
+    if batch is not None and not is_batched(function):
+        results = call_each(function, batch, arguments, check, rows)
+        filler = next(iter(results.values()))
+        return stack([results.get(i, filler) for i in range(batch)])
+    if batch is None and is_batched(function) and not is_built_in(function):
+        arguments = tuple(a if isinstance(a, Seeds | Side | Scenario) else stack([a]) for a in arguments)
+        return row_of(call(function, 1, arguments, check), 0)
+    if not is_built_in(function):
+        arguments = private_copy(arguments)
+    return check(function(*(a.argument(batch) if isinstance(a, Seeds) else a for a in arguments)), batch)
 
-    columns = [a.bits.tolist() if isinstance(a, Seeds) else unstack(a, batch) for a in arguments]
+
+def call_each(
+    function: Any, batch: int, arguments: tuple[Any, ...], check: Check, rows: Array | None
+) -> dict[int, Any]:
+    """The checked results, by world, of a function that takes one world at a time."""
+    columns = [a.bits.tolist() if isinstance(a, Seeds) else unstack(private_copy(a), batch) for a in arguments]
+    worlds = np.flatnonzero(rows).tolist() if rows is not None and rows.any() else range(batch)
     results = {}
-    for i in range(batch) if rows is None or not rows.any() else np.flatnonzero(rows).tolist():
+    for i in worlds:
         try:
-            results[i] = tidy(function(*[column[i] for column in columns]), None)
+            results[i] = check(function(*[column[i] for column in columns]), None)
         except Exception as error:
             if batch > 1:
                 error.add_note(f"This was in world {i} of {batch}.")
             raise
-    filler = next(iter(results.values()))
-    return stack([results.get(i, filler) for i in range(batch)])
-
-
-def _is_shared(argument: Any) -> bool:
-    return isinstance(argument, Side) or hasattr(argument, "build_kernel")
-
-
-def checked_dv(command: Any, shape: tuple[int, int], batch: Batch, name: str) -> Array:
-    """A command's velocity changes, with the batch axis. One without it holds for every world."""
-    dv = shaped(getattr(command, "dv", command), name, (*lead(batch), *shape), shape, rule=None)
-    if not np.isfinite(dv).all():
-        place = np.argwhere(~np.isfinite(dv))[0].tolist()
-        world = f" in world {place[0]}" if len(place) == 3 else ""
-        raise ArgumentError(f"{name} must be finite, but vehicle {place[-2]}{world} has {dv[tuple(place[:-1])]}")
-    return np.array(np.broadcast_to(dv, (*lead(batch), *shape)) if batch else dv, np.float64)
+    return results

@@ -19,22 +19,22 @@ cdef object NEW = object.__new__
 cdef object FLOAT64 = np.float64, INT64 = np.int64, BOOL = np.bool_
 
 
-cpdef object copied(template):
+cpdef object copy_out(template):
     """A record of fresh arrays, with NumPy scalars for those without axes. Read-only arrays are shared."""
     if cnp.PyArray_CheckExact(template):
-        return copied_array(<cnp.ndarray>template)
+        return copy_array(<cnp.ndarray>template)
     if isinstance(template, RECORD):
         record = NEW(type(template))
-        PyObject_GenericSetAttr(record, "__dict__", copied(template.__dict__))
+        PyObject_GenericSetAttr(record, "__dict__", copy_out(template.__dict__))
         return record
     if type(template) is dict:
-        return {key: copied(value) for key, value in (<dict>template).items()}
+        return {key: copy_out(value) for key, value in (<dict>template).items()}
     if type(template) is tuple:
-        return tuple([copied(value) for value in <tuple>template])
+        return tuple([copy_out(value) for value in <tuple>template])
     return template
 
 
-cdef object copied_array(cnp.ndarray array):
+cdef object copy_array(cnp.ndarray array):
     if cnp.PyArray_NDIM(array) == 0:
         return cnp.PyArray_ToScalar(cnp.PyArray_DATA(array), array)
     if not cnp.PyArray_ISWRITEABLE(array):
@@ -47,7 +47,7 @@ cdef object copied_array(cnp.ndarray array):
     return fresh
 
 
-cpdef bint filled(template, given) except -1:
+cpdef bint try_fill(template, given) except -1:
     """Copy ``given`` into one world's template. False, after any part of that, if it needs a closer look."""
     if not isinstance(given, RECORD):
         return False
@@ -55,14 +55,16 @@ cpdef bint filled(template, given) except -1:
     for name, target in (<dict>template.__dict__).items():
         part = parts.get(name)
         if not cnp.PyArray_CheckExact(target):
-            if not filled(target, part):
+            if not try_fill(target, part):
                 return False
-        elif not (filled_array(<cnp.ndarray>target, part) and sound(<cnp.ndarray>target, name == "propellant_mass")):
+        elif not try_fill_array(<cnp.ndarray>target, part):
+            return False
+        elif not is_valid(<cnp.ndarray>target, name == "propellant_mass"):
             return False
     return True
 
 
-cdef bint filled_array(cnp.ndarray target, given) except -1:
+cdef bint try_fill_array(cnp.ndarray target, given) except -1:
     cdef int kind = cnp.PyArray_TYPE(target)
     cdef void* data = cnp.PyArray_DATA(target)
     if cnp.PyArray_NDIM(target) == 0:
@@ -80,16 +82,18 @@ cdef bint filled_array(cnp.ndarray target, given) except -1:
     return True
 
 
-cdef bint sound(cnp.ndarray array, bint unsigned_) noexcept:
-    """Whether floats are finite, and counts and ``unsigned_`` floats are not negative."""
+cdef bint is_valid(cnp.ndarray array, bint non_negative) noexcept:
+    """Whether floats are finite, counts are not negative, and nor are floats if ``non_negative``."""
     cdef const double* floats = <const double*>cnp.PyArray_DATA(array)
     cdef const cnp.int64_t* counts = <const cnp.int64_t*>cnp.PyArray_DATA(array)
     cdef int kind = cnp.PyArray_TYPE(array)
     cdef Py_ssize_t k
-    for k in range(0 if kind == cnp.NPY_BOOL else cnp.PyArray_SIZE(array)):
+    if kind == cnp.NPY_BOOL:
+        return True
+    for k in range(cnp.PyArray_SIZE(array)):
         if kind != cnp.NPY_FLOAT64:
             if not 0 <= counts[k] <= 4611686018427387904LL:
                 return False
-        elif not isfinite(floats[k]) or (unsigned_ and floats[k] < 0):
+        elif not isfinite(floats[k]) or (non_negative and floats[k] < 0):
             return False
     return True

@@ -1,176 +1,182 @@
-"""A scenario that the engine plays on from step to step, with its observations, policies and callbacks."""
+"""The one kernel behind every interface."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from operant.engine import ArgumentError, ConfigError
-from operant.orbital._api.observations import (
-    Channels,
-    FullObservation,
-    flatten_observations,
-    flatten_observations_per_agent,
-    observe,
-    sensors_of,
-)
-from operant.orbital._api.terminations import any_ends
-from operant.orbital._kernels.calling import Purpose
-from operant.orbital._kernels.copying import copied
-from operant.orbital._kernels.fields import ScenarioKernel, python_reward
-from operant.orbital._kernels.functional import borrow
-from operant.orbital._kernels.scripted import Cockpit, Scripted
-from operant.orbital._physics import controllers as _pilots
-from operant.orbital._physics import stages as _stages
-from operant.orbital._physics.stages import Stage
+from operant.engine import ArgumentError
+from operant.orbital._kernels.callbacks import PythonScoring
+from operant.orbital._kernels.commands import CommandSource
+from operant.orbital._kernels.copying import copy_out
+from operant.orbital._kernels.fields import Fields
+from operant.orbital._kernels.observers import Observer
+from operant.orbital._kernels.stages import MotionStages, ScoringStages, reset_stages
+from operant.orbital._physics.orbits import perigee_altitude
+from operant.orbital._physics.stages import TILE_SIZE, Chain, Clock, Pipeline
 from operant.orbital._render.picture import picture
-from operant.orbital._scenario.checks import Array
-from operant.orbital._scenario.records import SIDES, Actions, BySide, EnvState, Side
+from operant.orbital._scenario.checks import Array, Batch
+from operant.orbital._scenario.frames import check_perigee, inside_earth, state_vector
+from operant.orbital._scenario.records import Actions, EnvState
+from operant.orbital._scenario.scenario import Scenario, zero_actions
 from operant.orbital._scenario.tree import row_of
 
-if TYPE_CHECKING:
-    from operant.orbital._api.config import ScenarioConfig
 
+class OrbitalKernel(Pipeline):
+    """Plays a scenario, with commands from ``source`` and observations by ``observer``.
 
-class PlayedKernel(ScenarioKernel):
-    """A subclass calls ``_watch`` and ``_seat`` for the sides that need them, and then ``_start``.
+    ``numbers`` has the parameters in which the worlds differ.
 
-    A scripted policy decides in the ``observe`` hook, so its next command can be read like an observation.
+    Attributes
+    ----------
+    fields : Fields
+    step_actions : Actions
+        Views of both sides' commands, with the batch axis first.
+    observing : Stage
+        Brings the compiled observations, and the compiled policies' commands, up to date.
     """
 
     render_fps = 20
 
     def __init__(
-        self, num_worlds: int, config: ScenarioConfig, action_space: Any, numbers: Mapping[str, Any] | None = None
+        self,
+        num_worlds: int,
+        config: Scenario,
+        source: CommandSource,
+        observer: Observer,
+        numbers: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(num_worlds, config, action_space, config.max_steps, numbers)
-        self._observing: list[Stage] = []
-        self._committing: list[Stage] = []
-        self.views: dict[Side, list[Array]] = {}  # the rows that, joined, are a side's flat observation
-        self.memories: dict[Side, Any] = {}  # of the scripted policies that keep a state
-        self.python_channels: dict[Side, Channels] = {}
-        self._python_eyes: dict[Side, tuple[bool, list[Array]]] = {}
+        check_perigee(config.reference_orbit)
+        limit, name = None if source.is_stateless else config.max_steps, type(config.game).__name__
+        super().__init__(num_worlds, source.action_space, max_episode_steps=limit, tile_size=TILE_SIZE, name=name)
+        self.config, self.source, self.observer = config, source, observer
+        self.fields = fields = Fields(self, config, numbers or {}, self._on_set)
+        observer.declare(fields)
+        source.declare(fields)
+        if source.rules is not None:
+            self.declare_rules({**source.rules, **self._rules()}, former_class=source.former_class)
 
-    def _watch(self, side: Side, by_vehicle: bool = False) -> list[list[str]]:
-        """Work out what a side sees, and name the fields of its flat observation, or of each vehicle's."""
-        function, count = self.config._of(side, "observation_fn"), self.config.n_vehicles.get(side)
-        own, other = (self.rows.fleet(each).relative for each in (side, side.opposite()))
-        viewers = [f"{side}_{v}" for v in range(count)] if by_vehicle else [f"{side}"]
-        repeats, objects, state_dim = count // len(viewers), len(own) + len(other), own.shape[1]
-        if self._sees_all(side):
-            self.views[side] = [rows.reshape(len(rows) * state_dim, -1) for rows in (own, other)] * count
-            frame = "rt" if state_dim == 4 else "rtn"
-            return [[f"{side}_{frame}", f"{side.opposite()}_{frame}"] * repeats] * len(viewers)
+        self.motion = MotionStages(fields, source.rows, source.applied)
+        self.scoring = ScoringStages(fields, source.ended)
+        self.observing = Chain([*observer.stages, *source.deciding])
+        clock = Clock(fields.rows.t, fields.rows.step, config.dt)
+        stepping = [self.scoring.before, *self.motion.stages, clock, self.scoring.after, *source.finishing]
+        self.assemble(reset_stages(fields), stepping, [*observer.stages, *source.deciding])
 
-        names = [f"{viewer}_observation" for viewer in viewers]
-        if (sensors := sensors_of(function)) is None:
-            with borrow(self.config, None) as bench:  # only a call can tell the length
-                length = flatten_observations(bench.reset(0)[1].get(side).obs).size // len(viewers)
-            self.views[side] = fields = [self.state(name, float, length) for name in names]
-            self._python_eyes[side] = by_vehicle, self._batch_first(fields)
-            return [[name] for name in names]
+        kind = config.command_cls
+        self.step_actions = Actions(fields.batch_first(source.rows).map(lambda dv: kind(dv[..., : kind.width])))
+        self.python_scoring = PythonScoring(config)
+        # Only a config out of an old pickle can be inside the Earth, and then its states are too.
+        self._clears_earth = perigee_altitude(state_vector(config.reference_orbit)) > 0
 
-        widths = [sensor._width(state_dim) for sensor in sensors]
-        self.views[side] = fields = [self.output(name, float, repeats * objects * sum(widths)) for name in names]
-        seeding, seeds = self._seeding(Purpose.SENSOR, side)
-        self._observing.append(seeding)
-        for viewer, rows in enumerate(fields):
-            channels = np.split(rows, repeats * objects * np.cumsum(widths[:-1], dtype=int))
-            for k, (sensor, channel) in enumerate(zip(sensors, channels, strict=True)):
-                for v, values in enumerate(channel.reshape(repeats, objects, widths[k], -1), viewer):
-                    self._observing.append(sensor._stage(own, other, v, seeds, k, values))
-        return [[name] for name in names]
+        # The engine takes its slower, staged path for any hook that is not None.
+        scores_in_python = self.python_scoring.is_needed and not source.is_stateless
+        if not (scores_in_python or observer.python_sides or source.opponent):
+            self.before_step = None  # type: ignore[assignment]
+        if not (scores_in_python or observer.python_sides):
+            self.after_step = None  # type: ignore[assignment]
+        if not (observer.python_sides or source.opponent):
+            self.after_reset = None  # type: ignore[assignment]
 
-    def _sees_all(self, side: Side) -> bool:
-        sensors = sensors_of(self.config._of(side, "observation_fn")) or []
-        return len(sensors) == 1 and isinstance(sensors[0], FullObservation)
+    def _rules(self) -> dict[str, Any]:
+        """What decides trajectories, and is neither a parameter nor in the fields' shapes or the table."""
+        config, game = self.config, self.config.game
+        switches = [each.name for each in dataclasses.fields(game) if each.name not in self.fields.numbers]
+        names = "truth_dynamics", "action_frame", "max_steps", "ic_sampler", "reward_fn", "termination_fn"
+        return {
+            "game": {name: getattr(game, name) for name in switches},
+            **{name: getattr(config, name) for name in names},
+            **{f"{side}_observation_fn": config._observation_fn(side) for side in self.observer.sides},
+        }
 
-    def _flat_view(self, side: Side) -> Array:
-        """A new array with each world's flat observation."""
-        return np.ascontiguousarray(np.concatenate([rows[:, : self.num_worlds] for rows in self.views[side]]).T)
+    def before_step(self, live: Array) -> None:
+        if self.source.opponent and live.any():
+            self.source.opponent.decide(live)
+        if self.after_step is not None:
+            self._before = copy_out((self.fields.world, self.step_actions))
 
-    def _command_rows(self, side: Side) -> Array:
-        return self._scratch(f"{side}_command", float, (self.config.n_vehicles.get(side), 3))
-
-    def _seat(self, side: Side, policy: Scripted) -> Array:
-        """Have a compiled policy command a side."""
-        cockpit = Cockpit(self._command_rows(side), self.config.command_cls.width)
-        *wrappers, core = policy._chain()
-        if hasattr(core, "_pilot"):
-            self._give_sight(cockpit, side, core)
-        if wrappers:
-            seeding, cockpit.seeds = self._seeding(Purpose.POLICY, side)
-            self._observing.append(seeding)
-        if (start := core._memory(None, None)) is not None:
-            kept = {name: self.state(f"{side}_{name}", rows.dtype, len(rows)) for name, rows in vars(start).items()}
-            coming = {
-                name: self._scratch(f"{side}_next_{name}", rows.dtype, (len(rows),)) for name, rows in kept.items()
-            }
-            self._observing += map(_stages.Copy, kept.values(), coming.values())
-            self._committing += map(_stages.Copy, coming.values(), kept.values())
-            self.memories[side], cockpit.memory = type(start)(**kept), type(start)(**coming)
-        self._observing += policy._stages(cockpit)
-        return cockpit.command
-
-    def _give_sight(self, cockpit: Cockpit, side: Side, policy: Scripted) -> None:
-        own, other = (self.rows.fleet(each).relative for each in (side, side.opposite()))
-        if self._sees_all(side):
-            cockpit.sights, cockpit.opponents = (_pilots.Sight(own, 0, 1), _pilots.Sight(other, 0, 0)), len(other)
-            return
-        if side not in self.views:
-            self._watch(side)
-        (view,) = self.views[side]
-        shape = len(own), len(own) + len(other), own.shape[1]
-        if len(view) != np.prod(shape):
-            raise ConfigError(
-                f"{type(policy).__name__} reads its view as {shape}, but {side}_observation_fn gives {len(view)} values"
-            )
-        cockpit.look_through(view, own.shape[1], type(policy).__name__)
-
-    def _start(self, commands: BySide[Array], applied: BySide[Any], paying: list[Stage]) -> None:
-        self._connect(commands, applied, self.view("terminated"), [*self._committing, *paying], self._observing)
-        kind = self.config.command_cls
-        self.commands = Actions(self._batch_first(commands).map(lambda dv: kind(dv[..., : kind.width])))
-        # The engine takes its slower, staged path if these exist.
-        if self.python_reward or self.python_endings or self._python_eyes:
-            self.before_step, self.after_step = self._before_step, self._after_step
-        if self._python_eyes:
-            self.after_reset = self._after_reset
-
-    def _pay(self, rewards: BySide[Array]) -> None:
-        """Deliver the rewards of a Python function, each (worlds,) or (worlds, vehicles)."""
-        raise NotImplementedError
-
-    def _before_step(self, live: Array) -> None:
-        self._before = copied((self.world, self.commands))
-
-    def _after_step(self, live: Array) -> None:
+    def after_step(self, live: Array) -> None:
         if not live.any():
             return
-        config, (before, actions), state = self.config, self._before, copied(self.world)
-        self.view("terminated")[:] |= any_ends(self.python_endings, config, before, state, self.num_worlds, live)
-        if self.python_reward:
-            self._pay(SIDES.map(lambda side: python_reward(config, before, actions, state, side, live)))
-        self._look(state, actions, live)
+        before, actions = self._before
+        if self.python_scoring.is_needed:
+            ended, rewards = self.python_scoring.score(before, actions, self.fields.world, live)
+            self.source.ended[:] |= ended
+            if rewards is not None:
+                self.source.pay(rewards)
+        self.observer.update(actions, live)
 
-    def _after_reset(self, restarted: Array) -> None:
-        if restarted.any() and self._python_eyes:
-            self._look(copied(self.world), self.config._idle(self.num_worlds), restarted)
+    def after_reset(self, restarted: Array) -> None:
+        if self.source.opponent and restarted.any():
+            self.source.opponent.states.restart(restarted)
+        self._observe_at_rest(restarted)
 
-    def _look(self, state: EnvState, actions: Actions, rows: Array) -> None:
-        for side, (by_vehicle, fields) in self._python_eyes.items():
-            function, seeds = self.config._of(side, "observation_fn"), self._seeds(Purpose.SENSOR, side)
-            self.python_channels[side] = channels = observe(function, self.config, state, actions, side, seeds, rows)
-            flat = flatten_observations_per_agent(channels) if by_vehicle else flatten_observations(channels)[:, None]
-            if flat.shape[-1] != fields[0].shape[-1]:
-                raise ArgumentError(
-                    f"{side}_observation_fn must always give {fields[0].shape[-1]} values, but gave {flat.shape[-1]}"
-                )
-            for v, field in enumerate(fields):
-                field[rows] = flat[rows, v]
+    def _observe_at_rest(self, chosen: Array) -> None:
+        """Call the Python observation functions on a state that no step led to."""
+        if self.observer.python_sides and chosen.any():
+            self.observer.update(zero_actions(self.config, self.num_worlds), chosen)
+
+    def check_params(self, **params: Array) -> None:
+        self.config.game._check_together(params)
 
     def render(self, i: int) -> Array:
-        numbers = {name: float(values[i]) for name, values in self.numbers.items()}
-        return picture(row_of(self.world, i), self.config, numbers)
+        numbers = {name: float(values[i]) for name, values in self.fields.numbers.items()}
+        return picture(row_of(self.fields.world, i), self.config, numbers)
+
+    def _on_set(self, name: str, chosen: Array) -> None:
+        """Make a user's write to a state field take full effect, or refuse it."""
+        worlds = np.flatnonzero(chosen)
+        if name == "step":
+            self._check_step(worlds)
+        if name == "reference_eci":
+            self.check_reference(name, ~chosen)
+        for side, projection in self.motion.projections.items():
+            if name in (f"{side}_{self.config.truth_dynamics.frame}", "reference_eci"):
+                projection.forward(worlds)
+            elif name in (f"{side}_eci", f"{side}_rtn") and not projection.backward(worlds):
+                raise ArgumentError(
+                    f"{name} cannot be set under planar dynamics, where it follows {side}_rt. Set that."
+                )
+        self._observe_at_rest(chosen)
+
+    def _check_step(self, worlds: Array) -> None:
+        steps, ticks = self.fields.world.step, self.ticks()
+        if (wrong := worlds[steps[worlds] != ticks[worlds]]).size:
+            i = wrong[0]
+            raise ArgumentError(
+                f"step[{i}] must stay at the world's tick, {ticks[i]}, which the time limit counts, but is {steps[i]}. "
+                "set_state moves both."
+            )
+
+    def check_reference(self, name: str, skipped: Array) -> None:
+        """Refuse a reference orbit inside the Earth, in any world that is not flagged in ``skipped``."""
+        i = self.motion.reference.first_inside_earth(self.num_worlds, skipped)
+        if i is not None and self._clears_earth:
+            place = f" of world {i}" if self.num_worlds > 1 else ""
+            raise ArgumentError(inside_earth(name + place, state_vector(row_of(self.fields.world.reference_orbit, i))))
+
+    def restart_from(self, state: EnvState, batch: Batch, name: str) -> None:
+        """Begin an episode in every world with the fleets and the reference of ``state``."""
+        rows, everywhere = self.fields.rows, np.ones(self.num_worlds, bool)
+        self.fields.load(state, batch, name)
+        self.check_reference(f"{name}.reference_orbit", ~everywhere)
+        for counter in rows.t, rows.step, rows.dwell_catch, rows.dwell_breach:
+            counter[...] = 0
+        for projection in self.motion.projections.values():
+            projection.run_all(self.num_worlds)
+        self._observe_at_rest(everywhere)
+
+
+@dataclasses.dataclass(frozen=True)
+class KernelParts:
+    """The description of a kernel that is built once, from parts that the caller keeps."""
+
+    config: Scenario
+    source: CommandSource
+    observer: Observer
+
+    def build_kernel(self, num_worlds: int, **params: Any) -> OrbitalKernel:
+        return OrbitalKernel(num_worlds, self.config, self.source, self.observer)

@@ -2,51 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from operant.engine import ArgumentError, BatchedEngine
-from operant.orbital._api.config import ScenarioConfig
+from operant._utils.machine import usable_memory
+from operant.engine import ArgumentError, BatchedEngine, TooLargeError
+from operant.orbital._kernels.callbacks import policy_check, state_check
 from operant.orbital._kernels.calling import Purpose, call
-from operant.orbital._kernels.copying import copied
-from operant.orbital._kernels.kernel import PlayedKernel
-from operant.orbital._kernels.scripted import act, by_world, first_state, is_compiled
+from operant.orbital._kernels.commands import PolicyCommands
+from operant.orbital._kernels.copying import copy_out
+from operant.orbital._kernels.functional import observation_length
+from operant.orbital._kernels.kernel import KernelParts, OrbitalKernel
+from operant.orbital._kernels.observers import FlatObserver
+from operant.orbital._kernels.scripted import first_state, is_compiled
+from operant.orbital._physics.orbits import turned_to_rtn
 from operant.orbital._scenario.checks import Array
+from operant.orbital._scenario.frames import Frame
 from operant.orbital._scenario.records import SIDES, BySide, EnvState, Side, SideTrajectory, Trajectory
+from operant.orbital._scenario.scenario import Scenario
 from operant.orbital._scenario.tree import leaves, select, stack_in_time, tree_map
 
 
-class OrbitalRollout(PlayedKernel):
-    """Each side is commanded by a compiled policy or, where that is ``None``, through its command field."""
-
-    def __init__(self, num_worlds: int, config: ScenarioConfig, policies: BySide[Any]) -> None:
-        super().__init__(num_worlds, config, None)
-        SIDES.map(self._watch)
-        self.command_fields = SIDES.map(
-            lambda side: self._seat(side, policies.get(side)) if policies.get(side) else self._command_rows(side)
-        )
-        self.applied = SIDES.map(
-            lambda side: self._scratch(f"{side}_applied_dv", float, (config.n_vehicles.get(side), 3))
-        )
-        self.paid = self.side_rewards
-        self._start(self.command_fields, self.applied, [])
-
-    def _pay(self, rewards: BySide[Array]) -> None:
-        self.paid = rewards.map(np.transpose)
-
-
-@dataclass(frozen=True)
-class _Description:
-    config: ScenarioConfig
-    policies: BySide[Any]
-
-    def build_kernel(self, num_worlds: int, **params: Any) -> OrbitalRollout:
-        return OrbitalRollout(num_worlds, self.config, self.policies)
-
-
-class Tape:
+class TrajectoryBuffer:
     """The history of some fields, kept as the kernel lays them out, so that recording a step is a plain copy."""
 
     def __init__(self, rows: Any, steps: int, worlds: int) -> None:
@@ -61,116 +40,157 @@ class Tape:
         return tree_map(lambda stored: np.moveaxis(stored, -1, 0), self.stored)
 
 
-def checked_state(name: str) -> Any:
-    """A ``tidy`` for ``call``, for a function that returns a policy state or a belief."""
-    return lambda state, batch: state if batch is None else tree_map(lambda part: by_world(part, batch, name), state)
-
-
 class Recorder:
     """One rollout of a batch. ``run`` plays it."""
 
+    compiles_policies = True
+
     def __init__(
         self,
-        config: ScenarioConfig,
+        config: Scenario,
         policies: BySide[Any],
+        initializers: BySide[Any],
         seeds: Array,
         steps: int,
         initial_state: EnvState | None,
-        compiles: bool = True,
     ) -> None:
         self.config, self.policies, self.steps, self.worlds = config, policies, steps, len(seeds)
-        compiled = policies.map(lambda policy: policy if compiles and is_compiled(policy) else None)
-        self.engine = BatchedEngine.from_env(_Description(config, compiled), self.worlds, seed=seeds)
+        compiled = policies.map(lambda policy: policy if self.compiles_policies and is_compiled(policy) else None)
+        self.observer = FlatObserver(partial(observation_length, config))
+        self.source = PolicyCommands(self.observer, compiled)
+        self.engine = BatchedEngine.from_env(KernelParts(config, self.source, self.observer), self.worlds, seed=seeds)
         kernel = self.engine.kernel
-        assert isinstance(kernel, OrbitalRollout)
-        self.kernel = kernel
+        assert isinstance(kernel, OrbitalKernel)
+        self.kernel, self.fields = kernel, kernel.fields
+        self._check_memory()
         if initial_state is not None:
-            kernel._restart_from(initial_state, self.worlds, "initial_state")
-            kernel._after_reset(np.ones(self.worlds, bool))
-        self.python_sides = [side for side, policy in compiled.items() if policy is None]
+            kernel.restart_from(initial_state, self.worlds, "initial_state")
         self.states: dict[Side, Any] = {}  # of the policies, unless the kernel has them
-        self.histories: dict[Side, list[Any]] = {side: [] for side in self.python_sides}
+        self.histories: dict[Side, list[Any]] = {side: [] for side, policy in compiled.items() if policy is None}
+        for side, initializer in initializers.items():
+            self._initialize(side, initializer)
+        kernel.observing.run_all(self.worlds)
 
-    def initialize(self, initializers: BySide[Any]) -> None:
-        kernel = self.kernel
-        for side, policy in self.policies.items():
-            if (initializer := initializers.get(side)) is None:
-                state = first_state(policy, self.worlds)
-            else:
-                arguments = self.config, copied(kernel.world), kernel._seeds(Purpose.POLICY_START, side)
-                state = call(initializer, self.worlds, arguments, checked_state(f"the {side} initializer"))
-            if side in kernel.memories:
-                for name, rows in vars(policy._chain()[-1]._memory(state, self.worlds)).items():
-                    getattr(kernel.memories[side], name)[:, : self.worlds] = rows
-            else:
-                self.states[side] = state
-        kernel.observing._run_all(self.worlds)
+    def _check_memory(self) -> None:
+        """The system may promise more memory than it has, and kill the process as the rows are filled."""
+        recorded = self.fields.rows, self.source.rows, self.source.applied, self.observer.views
+        needed = self.steps * sum(rows[..., : self.worlds].nbytes for rows in leaves(recorded).values())
+        if needed > usable_memory():
+            raise TooLargeError(
+                f"a rollout of {self.worlds:,} seeds and {self.steps:,} steps needs {needed / 2**30:,.1f} GiB, "
+                f"but this process may use {usable_memory() / 2**30:,.1f} GiB. Use fewer seeds or steps."
+            )
+
+    def _initialize(self, side: Side, initializer: Any) -> None:
+        policy = self.policies.get(side)
+        if initializer is None:
+            state = first_state(policy, self.worlds)
+        else:
+            arguments = self.config, self.fields.world, self.fields.seeds(Purpose.POLICY_START, side)
+            state = call(initializer, self.worlds, arguments, state_check(f"the {side} initializer"))
+        if side in self.source.policy_states:
+            for name, rows in vars(policy._chain()[-1]._state_rows(state, self.worlds)).items():
+                getattr(self.source.policy_states[side], name)[:, : self.worlds] = rows
+        else:
+            self.states[side] = state
 
     def view(self, side: Side) -> Any:
         """What a Python policy is shown."""
-        return self.kernel._flat_view(side)
+        return self.observer.flat(side)
 
-    def stepped(self, live: Array) -> None:
+    def after_step(self, live: Array) -> None:
         """Called after each step, with the worlds that took it."""
 
     def _decide(self, side: Side, live: Array) -> None:
-        kernel, state = self.kernel, self.states[side]
+        state, dv = self.states[side], self.kernel.step_actions.sides.get(side).dv
         self.histories[side].append(state)
-        dv = kernel.commands.sides.get(side).dv
-        inputs = tree_map(np.copy, state), self.view(side), kernel._seeds(Purpose.POLICY, side), kernel.rows.t.copy()
-        dv[...], new_state = act(self.policies.get(side), self.worlds, inputs, dv.shape[1:], f"the {side} policy")
+        inputs = state, self.view(side), self.fields.seeds(Purpose.POLICY, side), self.fields.world.t
+        check = policy_check(f"the {side} policy", dv.shape[1:])
+        dv[...], new_state = call(self.policies.get(side), self.worlds, inputs, check)
         self.states[side] = select(live, new_state, state)
 
     def run(self) -> Trajectory:
-        kernel, steps, worlds, kind = self.kernel, self.steps, self.worlds, self.config.command_cls
-        commands = kernel.command_fields.map(lambda rows: kind(rows[:, : kind.width]))
-        before = Tape((kernel.rows, commands, kernel.memories), steps, worlds)
-        seen = SIDES.map(lambda side: np.empty((steps, sum(map(len, kernel.views[side])), worlds)))
+        steps, worlds, kind, views = self.steps, self.worlds, self.config.command_cls, self.observer.views
+        commands = self.source.rows.map(lambda rows: kind(rows[:, : kind.width]))
+        before = TrajectoryBuffer((self.fields.rows, commands, self.source.policy_states), steps, worlds)
+        seen = SIDES.map(lambda side: np.empty((steps, sum(map(len, views[side])), worlds)))
         for side, stored in seen.items():
-            parts = np.split(stored, np.cumsum([len(rows) for rows in kernel.views[side]])[:-1], axis=1)
-            before.pairs += [(part, rows[:, :worlds]) for part, rows in zip(parts, kernel.views[side], strict=True)]
+            parts = np.split(stored, np.cumsum([len(rows) for rows in views[side]])[:-1], axis=1)
+            before.pairs += [(part, rows[:, :worlds]) for part, rows in zip(parts, views[side], strict=True)]
         after = None
         done, live = np.empty((steps, worlds), bool), np.ones(worlds, bool)
         for t in range(steps):
-            for side in self.python_sides:
+            for side in self.histories:
                 self._decide(side, live)
             before.record(t)
             result = self.engine.step_all(None)
             after = self._record_outcome(after, t, live)
-            self.stepped(live)
+            self.after_step(live)
             done[t] = result.terminated | result.truncated
             live = ~done[t]
 
         assert after is not None
-        (states, actions, memories), (applied, rewards) = before.result(), after.result()
+        (states, actions, compiled_states), (applied, rewards) = before.result(), after.result()
 
         def rows_of(side: Side) -> SideTrajectory:
-            policy_states = memories[side] if side in memories else self._policy_states(side)
-            return SideTrajectory(
-                np.moveaxis(seen.get(side), -1, 0), actions.get(side), rewards.get(side), done.T.copy(), policy_states
-            )
+            policy_states = compiled_states[side] if side in compiled_states else self._policy_states(side)
+            obs = np.moveaxis(seen.get(side), -1, 0)
+            return SideTrajectory(obs, actions.get(side), rewards.get(side), done.T.copy(), policy_states)
 
-        return Trajectory(
-            states, SIDES.map(rows_of), applied, done.T.copy(), copied(kernel.world), self.config.controlled_side
-        )
+        final = copy_out(self.fields.world)
+        return Trajectory(states, SIDES.map(rows_of), applied, done.T.copy(), final, self.config.controlled_side)
 
-    def _record_outcome(self, tape: Tape | None, t: int, live: Array) -> Tape:
+    def _record_outcome(self, buffer: TrajectoryBuffer | None, t: int, live: Array) -> TrajectoryBuffer:
         """The first step shows whether a Python function's rewards are by vehicle."""
-        kernel = self.kernel
-        tape = tape or Tape((kernel.applied, kernel.paid), self.steps, self.worlds)
-        if kernel.python_reward:
-            for k, (side, paid) in enumerate(kernel.paid.items(), 2):
-                stored = tape.pairs[k][0]
-                if paid.shape != stored.shape[1:]:
+        source = self.source
+        buffer = buffer or TrajectoryBuffer((source.applied, source.rewards), self.steps, self.worlds)
+        if self.kernel.python_scoring.has_reward:  # which come in new arrays at each step
+            for k, (side, rewards) in enumerate(source.rewards.items(), 2):
+                stored = buffer.pairs[k][0]
+                if rewards.shape != stored.shape[1:]:
                     raise ArgumentError(f"reward_fn must keep to one shape for the {side}s, but changed it at step {t}")
-                tape.pairs[k] = stored, paid
-        tape.record(t)
+                buffer.pairs[k] = stored, rewards
+        buffer.record(t)
         if not live.all():
-            for stored, _ in tape.pairs:
+            for stored, _ in buffer.pairs:
                 np.copyto(stored[t], 0.0, where=~live)
-        return tape
+        return buffer
 
     def _policy_states(self, side: Side) -> Any:
         if side in self.histories:
             return stack_in_time(self.histories[side], self.worlds)
         return tree_map(lambda part: np.repeat(part[:, None], self.steps, axis=1), self.states[side])
+
+
+class BeliefRecorder(Recorder):
+    """A rollout whose policies are shown beliefs. ``start_beliefs`` comes before ``run``."""
+
+    compiles_policies = False
+
+    def start_beliefs(self, initializers: BySide[Any], updaters: BySide[Any]) -> None:
+        self._updaters, self._state = updaters, copy_out(self.fields.world)
+
+        def start(side: Side) -> list[Any]:
+            arguments = self._state, side, self.fields.seeds(Purpose.BELIEF_START, side)
+            return [call(initializers.get(side), self.worlds, arguments, state_check(f"belief_initializers.{side}"))]
+
+        self.beliefs = SIDES.map(start)
+
+    def view(self, side: Side) -> Any:
+        return self.beliefs.get(side)[-1]
+
+    def after_step(self, live: Array) -> None:
+        orbit, self._state = self._state.reference_orbit, copy_out(self.fields.world)
+        for side, history in self.beliefs.items():
+            if side in self.observer.python_sides:
+                channels = self.observer.last_channels[side]
+            else:
+                channels = self.observer.call_function(side, self._state, self.kernel.step_actions)
+            dv = copy_out(self.fields.batch_first(self.source.applied.get(side)))
+            if self.config.truth_dynamics.frame is Frame.ECI:
+                dv = turned_to_rtn(orbit.position_eci, orbit.velocity_eci, dv)
+            arguments = history[-1], channels, dv, side, self.fields.seeds(Purpose.BELIEF, side)
+            belief = call(
+                self._updaters.get(side), self.worlds, arguments, state_check(f"belief_updaters.{side}"), live
+            )
+            history.append(select(live, belief, history[-1]))

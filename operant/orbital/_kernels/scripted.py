@@ -1,4 +1,7 @@
-"""What a policy is: ``policy(policy_state, agent_view, seed, t) -> (command, policy_state)``."""
+"""The base of the scripted policies, and how any policy is fitted to a scenario.
+
+A policy is ``policy(policy_state, agent_view, seed, t) -> (command, policy_state)``.
+"""
 
 from __future__ import annotations
 
@@ -6,36 +9,35 @@ import copy
 import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from operant._utils.validation import must_be, real_array
 from operant.engine import ArgumentError, ConfigError
-from operant.engine.arguments import real_array
-from operant.orbital._kernels.calling import Seeds, call, checked_dv, is_native, native
-from operant.orbital._physics import controllers as _pilots
+from operant.engine.errors import refuse_too_large
+from operant.orbital._physics.controllers import Controller, ViewRows
 from operant.orbital._physics.stages import Stage
-from operant.orbital._scenario.checks import Array, Batch, Checked, lead, number, require_function
+from operant.orbital._scenario.checks import Array, Batch, Checked, batch_shape, number, require_function
 from operant.orbital._scenario.frames import Frame
+from operant.orbital._scenario.marks import built_in, is_built_in
 from operant.orbital._scenario.records import Command, Side
+from operant.orbital._scenario.scenario import Scenario
 from operant.orbital._scenario.tree import stack, tree_map
-
-if TYPE_CHECKING:
-    from operant.orbital._api.config import ScenarioConfig
 
 
 @dataclass
-class Cockpit:
+class ControllerIO:
     """The arrays, world axis last, that a compiled policy works on."""
 
     command: Array  # [vehicle, 3]
     width: int
     seeds: Array | None = None
-    sights: tuple[_pilots.Sight, _pilots.Sight] | None = None  # of itself, and of the opponents
+    views: tuple[ViewRows, ViewRows] | None = None  # of itself, and of the opponents
     opponents: int = 0
-    memory: Any = None  # the policy's state, which it advances in place
+    state: Any = None  # the policy's state, which it advances in place
 
-    def look_through(self, view: Array, state_dim: int, name: str) -> None:
+    def read_flat_view(self, view: Array, state_dim: int, name: str) -> None:
         """Read a flat view, [value, world], as (N, G + B, d)."""
         count = len(self.command)
         objects, rest = divmod(len(view), count * state_dim)
@@ -45,7 +47,7 @@ class Cockpit:
                 f"but the view has {len(view)} values"
             )
         rows = view.reshape(count * objects, state_dim, -1)
-        self.sights = _pilots.Sight(rows, 0, objects + 1), _pilots.Sight(rows, count, objects)
+        self.views = ViewRows(rows, 0, objects + 1), ViewRows(rows, count, objects)
         self.opponents = objects - count
 
 
@@ -56,16 +58,16 @@ class Scripted(Checked):
     A scenario fills in ``n_vehicles`` and ``command_cls``, so they are needed only for such calls.
     """
 
-    n_vehicles: int | None = number(None, low=1, high=4096, whole=True, optional=True)
+    n_vehicles: int | None = number(None, low=1, high=4096, integer=True, optional=True)
     command_cls: type[Command] | None = None
 
-    _pilot: ClassVar[type[_pilots.Pilot]]
+    _control_law: ClassVar[type[Controller] | None] = None  # None if it does not read the view
 
     def __post_init__(self) -> None:
         super().__post_init__()
         kind = self.command_cls
         if kind is not None and not (isinstance(kind, type) and issubclass(kind, Command)):
-            raise ConfigError(f"{self._name('command_cls')} must be an env's command class, but is {kind!r:.80}")
+            raise ConfigError(must_be(self._name("command_cls"), "an env's command class", kind))
 
     @classmethod
     def build(cls, **settings: Any) -> Self:
@@ -89,40 +91,39 @@ class Scripted(Checked):
             if (wanted := getattr(self, name, found)) != found:
                 raise error(f"{self._name(name)} is {wanted}, but the scenario's is {found}")
 
-    def _stages(self, cockpit: Cockpit, depth: int = 0) -> list[Stage]:
-        assert cockpit.sights is not None
-        return [self._pilot(self, *cockpit.sights, cockpit.opponents, cockpit.command)]
+    def _stages(self, io: ControllerIO, depth: int = 0) -> list[Stage]:
+        assert self._control_law is not None and io.views is not None
+        return [self._control_law(self, *io.views, io.opponents, io.command)]
 
-    def _memory(self, policy_state: Any, batch: Batch) -> Any:
+    def _state_rows(self, policy_state: Any, batch: Batch) -> Any:
         """A checked copy of the state with the world axis last, or ``None`` if the policy keeps none."""
         return None
 
-    @native
+    @built_in
+    @refuse_too_large("a policy's commands")
     def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Any]:
         count, kind = self._sizes()
         view, batch = flat_view(agent_view)
-        cockpit = Cockpit(np.empty((count, 3, batch or 1)), kind.width, memory=self._memory(policy_state, batch))
+        io = ControllerIO(np.empty((count, 3, batch or 1)), kind.width, state=self._state_rows(policy_state, batch))
         state_dim = getattr(self, "state_dim", kind.state_dim)
-        cockpit.look_through(
-            np.ascontiguousarray(view.reshape(batch or 1, -1).T, float), state_dim, type(self).__name__
-        )
-        self._check_sizes(cockpit.opponents, state_dim, ArgumentError)
-        for stage in self._stages(cockpit):
-            stage._run_all(batch or 1)
-        if cockpit.memory is not None:
-            policy_state = tree_map(lambda rows: from_rows(rows, batch), cockpit.memory)
-        return kind(from_rows(cockpit.command[:, : kind.width], batch)), policy_state
+        io.read_flat_view(np.ascontiguousarray(view.reshape(batch or 1, -1).T, float), state_dim, type(self).__name__)
+        self._check_sizes(io.opponents, state_dim, ArgumentError)
+        for stage in self._stages(io):
+            stage.run_all(batch or 1)
+        if io.state is not None:
+            policy_state = tree_map(lambda rows: from_rows(rows, batch), io.state)
+        return kind(from_rows(io.command[:, : kind.width], batch)), policy_state
 
 
 def from_rows(rows: Array, batch: Batch) -> Array:
-    return np.ascontiguousarray(np.moveaxis(rows, -1, 0)).reshape(*lead(batch), *rows.shape[:-1])
+    return np.ascontiguousarray(np.moveaxis(rows, -1, 0)).reshape(*batch_shape(batch), *rows.shape[:-1])
 
 
 def flat_view(agent_view: Any) -> tuple[Array, Batch]:
     """A flat observation, or a belief's mean made flat."""
     mean = getattr(agent_view, "mean", None)
     is_belief = mean is not None and not callable(mean)
-    view = real_array(mean if is_belief else agent_view, "agent_view")
+    view = real_array(mean if is_belief else agent_view, "agent_view", ArgumentError)
     axes = view.ndim - (3 if is_belief else 1)
     if axes not in (0, 1) or not view.size:
         raise ArgumentError(
@@ -132,10 +133,10 @@ def flat_view(agent_view: Any) -> tuple[Array, Batch]:
 
 
 def is_compiled(policy: Any) -> bool:
-    return isinstance(policy, Scripted) and all(isinstance(p, Scripted) and is_native(p) for p in policy._chain())
+    return isinstance(policy, Scripted) and all(isinstance(p, Scripted) and is_built_in(p) for p in policy._chain())
 
 
-def seated(policy: Any, config: ScenarioConfig, side: Side) -> Any:
+def bind_policy(policy: Any, config: Scenario, side: Side) -> Any:
     """The policy with its ``n_vehicles`` and ``command_cls`` filled in, if it is a dataclass that has them."""
     require_function(policy, f"the {side} policy")
     if not dataclasses.is_dataclass(policy):
@@ -143,10 +144,10 @@ def seated(policy: Any, config: ScenarioConfig, side: Side) -> Any:
     values = {"n_vehicles": config.n_vehicles.get(side), "command_cls": config.command_cls}
     if isinstance(policy, Scripted):
         policy._check_sizes(config.n_vehicles.get(side.opposite()), config.layout.dynamics_state_dim, ConfigError)
-        if hasattr(policy, "_pilot") and config.action_frame is Frame.ECI:
+        if policy._control_law is not None and config.action_frame is Frame.ECI:
             raise ConfigError(f"{type(policy).__name__} commands in RTN, so action_frame must be 'rtn', but is 'eci'")
         if wrapped := policy._chain()[1:]:
-            values["base"] = seated(wrapped[0], config, side)
+            values["base"] = bind_policy(wrapped[0], config, side)
     names = {field.name for field in dataclasses.fields(policy)}
     changes = {name: value for name, value in values.items() if name in names and getattr(policy, name) is not value}
     policy = copy.copy(policy) if changes else policy
@@ -159,33 +160,10 @@ def first_state(policy: Any, batch: Batch = None) -> Any:
     """What the policy's ``init_state`` gives each world, or ``None`` if it has no such method."""
     owner = policy.func if isinstance(policy, functools.partial) else policy  # `operant.batched` may have wrapped it
     start = getattr(owner, "init_state", None)
-    if start is None or batch is None:
-        return start and start()
+    if start is None:
+        return None
+    if batch is None:
+        return start()
     if is_compiled(policy):
         return tree_map(lambda array: np.repeat(array[None], batch, axis=0), start())
     return stack([start() for _ in range(batch)])
-
-
-def act(
-    policy: Any, batch: Batch, inputs: tuple[Any, Any, Seeds, Any], shape: tuple[int, int], name: str, rows: Any = None
-) -> tuple[Array, Any]:
-    """Call a policy on its four ``inputs``, and return its checked velocity changes and its new state."""
-
-    def tidy(result: Any, batch: Batch) -> tuple[Array, Any]:
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise ArgumentError(f"{name} must return (command, policy_state), but returned {result!r:.120}")
-        dv = checked_dv(result[0], shape, batch, f"the dv of {name}'s command")
-        return dv, result[1] if batch is None else tree_map(lambda part: by_world(part, batch, name), result[1])
-
-    return call(policy, batch, inputs, tidy, rows)
-
-
-def by_world(value: Any, batch: int, name: str) -> Array:
-    """A copy of one part of the state that a batched function returned. A bare number holds for every world."""
-    array = np.array(value)
-    if array.ndim and len(array) != batch:
-        raise ArgumentError(
-            f"{name} takes batches, so each array of its state must start with an axis of {batch} worlds, "
-            f"but one has shape {array.shape}"
-        )
-    return array if array.ndim else np.full(batch, array)

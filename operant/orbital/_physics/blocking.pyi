@@ -1,20 +1,19 @@
 from collections.abc import Mapping, Sequence
 from typing import final
 
-from operant.orbital._physics.scoring import Referee
+from operant.orbital._physics import Array
+from operant.orbital._physics.scoring import ScoringStage
 from operant.orbital._physics.stages import Fleet
-from operant.orbital._scenario.checks import Array
-from operant.orbital._scenario.frames import ReferenceOrbitState
 
 @final
-class Blocking(Referee):
+class Blocking(ScoringStage):
     def __init__(
         self,
         guards: Fleet,
         bandits: Fleet,
         numbers: Mapping[str, Array],
         t: Array,
-        orbit: ReferenceOrbitState,
+        orbit: Array,
         epoch_mjd: float,
     ) -> None: ...
 

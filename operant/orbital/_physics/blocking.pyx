@@ -8,7 +8,7 @@ cimport cython
 
 from operant.engine.maths64 cimport cos, exp, floor, sin, sqrt
 from operant.orbital._physics.orbits cimport PI, Axes, axes_of, body_of, turn_to_rtn, two_body
-from operant.orbital._physics.scoring cimport Referee
+from operant.orbital._physics.scoring cimport ScoringStage
 from operant.orbital._physics.vectors cimport Body, Vec, dot, norm, sub, times, unit
 
 cdef const double DEGREE = 0.017453292519943295
@@ -62,14 +62,14 @@ def blocked_point(double epoch_mjd, double t, site=None):
 
 
 @cython.final
-cdef class Blocking(Referee):
+cdef class Blocking(ScoringStage):
     cdef double[::1] t, best_distance, decay, latitude, longitude, altitude, min_elevation
     cdef Body orbit
     cdef double epoch
     cdef bint grounded
 
     def __init__(self, guards, bandits, numbers, t, orbit, epoch_mjd):
-        Referee.__init__(self, guards, bandits, None)
+        ScoringStage.__init__(self, guards, bandits, None)
         self.t, self.orbit, self.epoch = t, body_of(orbit), epoch_mjd
         self.best_distance, self.decay = numbers["target_viewing_distance_m"], numbers["range_decay_coef"]
         self.grounded = "target_lat_deg" in numbers

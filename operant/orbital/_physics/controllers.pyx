@@ -26,7 +26,7 @@ cdef inline void set_target(Targets* t, Py_ssize_t j, Body b) noexcept nogil:
 
 
 @cython.final
-cdef class Sight:
+cdef class ViewRows:
     """Where vehicle v finds object k in ``rows``, [row, component, world]: at row ``first + v * stride + k``."""
 
     cdef const double[:, :, ::1] rows
@@ -42,15 +42,15 @@ cdef class Sight:
                     Vec(self.rows[r, h, i], self.rows[r, h + 1, i], depth * self.rows[r, 2 * h - 1, i]))
 
 
-cdef class Pilot(Stage):
+cdef class Controller(Stage):
     """Writes ``command``, [vehicle, 3, world]."""
 
-    cdef Sight own, others
+    cdef ViewRows own, others
     cdef Rows command
     cdef Py_ssize_t opponents
     cdef double limit, depth
 
-    def __init__(self, policy, Sight own not None, Sight others not None, opponents, command):
+    def __init__(self, policy, ViewRows own not None, ViewRows others not None, opponents, command):
         self.own, self.others, self.opponents, self.command = own, others, opponents, command
         self.limit, self.depth = policy.max_dv_mps, own.half - 2
         self.configure(policy)
@@ -87,7 +87,7 @@ cdef class Pilot(Stage):
 
 
 @cython.final
-cdef class Lead(Pilot):
+cdef class LeadIntercept(Controller):
     cdef double dt
 
     def configure(self, policy):
@@ -102,7 +102,7 @@ cdef class Lead(Pilot):
 
 
 @cython.final
-cdef class Sidestep(Pilot):
+cdef class OrthogonalEvasion(Controller):
     cdef void steer(self, Py_ssize_t v, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef double limit = self.limit, depth = self.depth
         cdef Vec radial = Vec(1, 0, 0), track = Vec(0, 1, 0)
@@ -114,7 +114,7 @@ cdef class Sidestep(Pilot):
 
 
 @cython.final
-cdef class Shade(Pilot):
+cdef class SunTracking(Controller):
     cdef Vec sun
 
     def configure(self, policy):
@@ -130,7 +130,7 @@ cdef class Shade(Pilot):
 
 
 @cython.final
-cdef class Feedback(Pilot):
+cdef class Feedback(Controller):
     """A 3 by 6 gain on the error from the nearest opponent, or from the lady."""
 
     cdef Body gain[3]
@@ -169,7 +169,7 @@ cdef inline Vec glide(Slope slope, Body own, Body target) noexcept nogil:
     return along(sub(target.v, own.v), -speed / maximum(d, 1e-9), error)
 
 
-cdef class Glider(Pilot):
+cdef class Glideslope(Controller):
     cdef Slope slope
 
     def configure(self, policy):
@@ -179,7 +179,7 @@ cdef class Glider(Pilot):
 
 
 @cython.final
-cdef class Intercept(Glider):
+cdef class GlideToOpponent(Glideslope):
     cdef void steer(self, Py_ssize_t v, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Targets targets
         cdef Slope slope = self.slope
@@ -189,11 +189,11 @@ cdef class Intercept(Glider):
             self.put(v, i, capped(glide(slope, self.own.get(v, 0, i, 0), target_at(&targets, i - start)), limit))
 
 
-cdef class Approach(Glider):
+cdef class GlideToLady(Glideslope):
     cdef double avoidance, falloff
 
     def configure(self, policy):
-        Glider.configure(self, policy)
+        Glideslope.configure(self, policy)
         sigma = policy.avoidance_sigma_m
         self.avoidance, self.falloff = policy.avoidance_gain_mps, -0.5 / sigma / sigma
 
@@ -203,19 +203,20 @@ cdef class Approach(Glider):
         cdef double limit = self.limit, avoidance = self.avoidance, falloff = self.falloff
         for i in range(start, stop):  # operant: independent
             away[0][i - start] = away[1][i - start] = 0
-        for k in range(self.opponents if avoidance else 0):
-            for i in range(start, stop):  # operant: independent
-                gap = sub(self.own.get(v, 0, i, 0).p, self.others.get(v, k, i, 0).p)
-                push = avoidance * exp(falloff * square(gap)) / (norm(gap) + 1e-9)
-                away[0][i - start] += push * gap.x
-                away[1][i - start] += push * gap.y
+        if avoidance:
+            for k in range(self.opponents):
+                for i in range(start, stop):  # operant: independent
+                    gap = sub(self.own.get(v, 0, i, 0).p, self.others.get(v, k, i, 0).p)
+                    push = avoidance * exp(falloff * square(gap)) / (norm(gap) + 1e-9)
+                    away[0][i - start] += push * gap.x
+                    away[1][i - start] += push * gap.y
         for i in range(start, stop):  # operant: independent
             u = glide(slope, self.own.get(v, 0, i, 0), Body(Vec(0, 0, 0), Vec(0, 0, 0)))
             self.put(v, i, capped(add(u, Vec(away[0][i - start], away[1][i - start], 0)), limit))
 
 
 @cython.final
-cdef class Phased(Approach):
+cdef class Phased(GlideToLady):
     """``phase`` and ``timer`` are [vehicle, world], and are advanced in place."""
 
     cdef long long[:, ::1] phase
@@ -223,7 +224,7 @@ cdef class Phased(Approach):
     cdef double dt, n, standoff, near, slow, coast_time, transfer_time, hold_time
 
     def __init__(self, policy, own, others, opponents, command, phase, timer):
-        Pilot.__init__(self, policy, own, others, opponents, command)
+        Controller.__init__(self, policy, own, others, opponents, command)
         self.phase, self.timer = phase, timer
         self.dt, self.n, self.standoff = policy.dt, policy.mean_motion, policy.standoff_m
         self.near, self.slow = policy.settle_tol_m, policy.settle_tol_mps
@@ -237,7 +238,7 @@ cdef class Phased(Approach):
             phases |= <long long>(self.phase[v, i] == TRANSFER) | <long long>(self.phase[v, i] == COMMIT) << 1
             settled[i - start] = 0
         if phases & 2:
-            Approach.steer(self, v, start, stop)
+            GlideToLady.steer(self, v, start, stop)
         for i in range(start, stop):  # operant: independent
             u = Vec(self.command[v, 0, i], self.command[v, 1, i], 0)
             self.put(v, i, pick(self.phase[v, i] == COMMIT, u, Vec(0, 0, 0)))

@@ -1,17 +1,19 @@
 from collections.abc import Mapping
 from typing import final
 
-from operant.orbital._physics.scoring import Referee
+from operant.orbital._physics import Array
+from operant.orbital._physics.scoring import ScoringStage
 from operant.orbital._physics.stages import Fleet, Stage
-from operant.orbital._scenario.checks import Array
 
-class Perimeter(Referee):
+MAX_COAST_STEPS: int
+
+class ZoneStage(ScoringStage):
     def __init__(
         self, guards: Fleet, bandits: Fleet, ended: Array | None, numbers: Mapping[str, Array], dt: float
     ) -> None: ...
 
 @final
-class Sweep(Perimeter):
+class Sweep(ZoneStage):
     def __init__(
         self, guards: Fleet, bandits: Fleet, numbers: Mapping[str, Array], dt: float, inside: Array
     ) -> None: ...
@@ -21,7 +23,7 @@ class Dwell(Stage):
     def __init__(self, counters: Array, inside: Array | None = None) -> None: ...
 
 @final
-class Verdict(Perimeter):
+class DetectEvents(ZoneStage):
     def __init__(
         self,
         guards: Fleet,
@@ -32,14 +34,14 @@ class Verdict(Perimeter):
         mean_motion: float,
         max_steps: int,
         step: Array,
-        strands: bool,
+        repel_on_empty_tank: bool,
         in_catch: Array,
         in_breach: Array,
         events: Array,
     ) -> None: ...
 
 @final
-class Defence(Referee):
+class DefenceReward(ScoringStage):
     def __init__(
         self, guards: Fleet, bandits: Fleet, numbers: Mapping[str, Array], max_steps: int, step: Array, events: Array
     ) -> None: ...

@@ -6,7 +6,7 @@ from libc.math cimport INFINITY
 from operant.engine.maths64 cimport log1p, maximum, minimum, sqrt
 from operant.engine.random cimport word
 from operant.orbital._physics.orbits cimport Transition, closest_pass, drift, transition
-from operant.orbital._physics.scoring cimport Referee
+from operant.orbital._physics.scoring cimport ScoringStage
 from operant.orbital._physics.stages cimport TILE, Fleet, Stage
 from operant.orbital._physics.vectors cimport Body, Vec, square, sub
 
@@ -14,6 +14,10 @@ cdef enum:
     CAUGHT, BREACHED, REPELLED  # the rows of `events`; the first two also index `inside`
 
 cdef const double EVENT_REWARD = 1000
+
+# The most steps that a stranded bandit is followed for, which take about 0.1 s. A config that needs more is refused.
+cdef const long long MAX_COAST = 10000000
+MAX_COAST_STEPS = MAX_COAST
 
 
 cdef inline long long sweeps(Vec before, Vec after, double dt, double radius, double speed) noexcept nogil:
@@ -28,24 +32,24 @@ cdef inline bint any_nonzero(const double[::1] values, Py_ssize_t start, Py_ssiz
     return found != 0
 
 
-cdef class Perimeter(Referee):
+cdef class ZoneStage(ScoringStage):
     cdef double[::1] breach_radius, breach_speed
     cdef double dt
 
     def __init__(self, guards, bandits, ended, numbers, dt):
-        Referee.__init__(self, guards, bandits, ended)
+        ScoringStage.__init__(self, guards, bandits, ended)
         self.breach_radius, self.breach_speed, self.dt = numbers["breach_radius_m"], numbers["breach_speed_mps"], dt
 
 
 @cython.final
-cdef class Sweep(Perimeter):
+cdef class Sweep(ZoneStage):
     """Writes ``inside``, [zone, bandit, world]: whether this step took the bandit through the zone."""
 
     cdef double[::1] catch_radius, catch_speed
     cdef long long[:, :, ::1] inside
 
     def __init__(self, guards, bandits, numbers, dt, inside):
-        Perimeter.__init__(self, guards, bandits, None, numbers, dt)
+        ZoneStage.__init__(self, guards, bandits, None, numbers, dt)
         self.catch_radius, self.catch_speed, self.inside = numbers["catch_radius_m"], numbers["catch_speed_mps"], inside
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t shift) noexcept nogil:
@@ -79,27 +83,29 @@ cdef class Dwell(Stage):
             self.counters[b, i] = 0
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t shift) noexcept nogil:
-        for b in range(self.counters.shape[0] if self.counts else 0):
+        if not self.counts:
+            return
+        for b in range(self.counters.shape[0]):
             for i in range(start, stop):  # operant: independent
                 self.counters[b, i] = (self.counters[b, i] + 1) & -self.inside[b, i]
 
 
 @cython.final
-cdef class Verdict(Perimeter):
+cdef class DetectEvents(ZoneStage):
     """Writes ``events``, [event, world], from the counters and the bandits' prospects."""
 
     cdef long long[:, ::1] events, in_catch, in_breach
     cdef long long[::1] catch_dwell, breach_dwell, step
     cdef double[::1] escape_radius
     cdef long long max_steps
-    cdef bint strands
+    cdef bint repel_on_empty_tank
     cdef Transition map
 
-    def __init__(self, guards, bandits, ended, numbers, double dt, double mean_motion, max_steps, step, strands,
-                 in_catch, in_breach, events):
-        Perimeter.__init__(self, guards, bandits, ended, numbers, dt)
+    def __init__(self, guards, bandits, ended, numbers, double dt, double mean_motion, max_steps, step,
+                 repel_on_empty_tank, in_catch, in_breach, events):
+        ZoneStage.__init__(self, guards, bandits, ended, numbers, dt)
         self.catch_dwell, self.breach_dwell = numbers["catch_dwell_steps"], numbers["breach_dwell_steps"]
-        self.escape_radius, self.strands = numbers["escape_radius_m"], strands
+        self.escape_radius, self.repel_on_empty_tank = numbers["escape_radius_m"], repel_on_empty_tank
         self.in_catch, self.in_breach, self.events = in_catch, in_breach, events
         self.step, self.max_steps, self.map = step, max_steps, transition(mean_motion, dt)
 
@@ -117,7 +123,7 @@ cdef class Verdict(Perimeter):
                 self.events[caught, i] |= (catch > 0) & (catch >= self.catch_dwell[i - shift])
                 self.events[breached, i] |= (breach > 0) & (breach >= self.breach_dwell[i - shift])
                 self.events[repelled, i] &= self.escaped(b, i, i - shift)
-        if self.strands:
+        if self.repel_on_empty_tank:
             for i in range(start, stop):  # operant: independent
                 self.events[repelled, i] = self.all_harmless(i, i - shift)
         for i in range(start, stop):  # operant: independent
@@ -134,7 +140,7 @@ cdef class Verdict(Perimeter):
 
     cdef bint coasts_in(self, Body body, long long steps, Py_ssize_t p) noexcept nogil:
         cdef long long _
-        for _ in range(steps):
+        for _ in range(min(steps, MAX_COAST)):
             before, body = body.p, drift(self.map, body)
             if sweeps(before, body.p, self.dt, self.breach_radius[p], self.breach_speed[p]):
                 return True
@@ -155,7 +161,7 @@ cdef void nearest_to_lady(Fleet fleet, bint before, Py_ssize_t start, Py_ssize_t
 
 
 @cython.final
-cdef class Defence(Referee):
+cdef class DefenceReward(ScoringStage):
     """The rewards. A term that is zero in a whole tile is skipped, which changes no world's result."""
 
     cdef long long[:, ::1] events
@@ -164,7 +170,7 @@ cdef class Defence(Referee):
     cdef double[::1] dv_cost, scale, gain, discount, home_weight, separation, keepout, separation_cost
 
     def __init__(self, guards, bandits, numbers, max_steps, step, events):
-        Referee.__init__(self, guards, bandits, None)
+        ScoringStage.__init__(self, guards, bandits, None)
         self.max_steps, self.step, self.events = max_steps, step, events
         self.dv_cost, self.home_weight = numbers["dv_cost"], numbers["home_weight"]
         self.scale, self.gain = numbers["shaping_scale_m"], numbers["shaping_gain"]
@@ -204,7 +210,9 @@ cdef class Defence(Referee):
                 guard[i - start] += self.home_weight[i - shift] * sqrt(home[i - start])
 
     cdef void charge_fuel(self, Fleet fleet, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t shift) noexcept nogil:
-        for v in range(fleet.count if fleet.has_mass else 0):
+        if not fleet.has_mass:
+            return
+        for v in range(fleet.count):
             for i in range(start, stop):  # operant: independent
                 p, left = i - shift, fleet.propellant[v, i]
                 spent = fleet.exhaust_speed(p) * log1p((fleet.previous[v, 3, i] - left) / (fleet.dry_mass[p] + left))

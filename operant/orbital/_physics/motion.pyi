@@ -1,18 +1,18 @@
 from typing import final
 
+from operant.orbital._physics import Array
 from operant.orbital._physics.stages import Bodies, Fleet, Stage
-from operant.orbital._scenario.checks import Array
-from operant.orbital._scenario.frames import ReferenceOrbitState
 
-class Falling(Stage):
+class GravityStage(Stage):
     def __init__(self, reference: Bodies, dt: float, oblate: bool) -> None: ...
 
 @final
-class ReferenceMotion(Falling):
-    def __init__(self, reference: Bodies, dt: float, oblate: bool, orbit: ReferenceOrbitState) -> None: ...
+class ReferenceMotion(GravityStage):
+    def __init__(self, reference: Bodies, dt: float, oblate: bool, orbit: Array) -> None: ...
+    def first_inside_earth(self, num_worlds: int, skipped: Array) -> int | None: ...
 
 @final
-class Manoeuvre(Falling):
+class Manoeuvre(GravityStage):
     def __init__(
         self,
         fleet: Fleet,
@@ -29,3 +29,5 @@ class Manoeuvre(Falling):
 @final
 class Project(Stage):
     def __init__(self, fleet: Fleet, reference: Bodies, inertial: Array) -> None: ...
+    def forward(self, worlds: Array) -> None: ...
+    def backward(self, worlds: Array) -> bool: ...

@@ -5,10 +5,10 @@ cimport cython
 from operant.engine.maths64 cimport expm1, fabs, log1p, maximum, minimum
 from operant.engine.random cimport word
 from operant.orbital._physics.orbits cimport (
-    EARTH_RADIUS, J2, MU, MU_KEPLER, Transition, axes_of, body_of, drift, fall, to_eci, to_rtn, transition,
-    turn_to_eci, turn_to_rtn)
+    EARTH_RADIUS, J2, MU, MU_KEPLER, Transition, axes_of, body_of, drift, perigee_radius, rk4_step, to_eci, to_rtn,
+    transition, turn_to_eci, turn_to_rtn)
 from operant.orbital._physics.stages cimport TILE, Bodies, Fleet, Rows, Stage
-from operant.orbital._physics.vectors cimport Body, Vec, add, norm, times
+from operant.orbital._physics.vectors cimport Body, Vec, add, norm, square, sub, times
 
 # One vehicle's velocity change in each world of a tile.
 cdef struct Burns:
@@ -25,12 +25,12 @@ cdef inline void set_burn(Burns* burns, Py_ssize_t j, Vec dv) noexcept nogil:
     burns.x[j], burns.y[j], burns.z[j] = dv.x, dv.y, dv.z
 
 
-cdef inline Body kicked(Body b, const Burns* burns, Py_ssize_t j) noexcept nogil:
+cdef inline Body after_burn(Body b, const Burns* burns, Py_ssize_t j) noexcept nogil:
     return Body(b.p, add(b.v, burn_at(burns, j)))
 
 
 # A command whose square would overflow, shortened to one that is still beyond any thruster.
-cdef inline Vec tamed(Vec u) noexcept nogil:
+cdef inline Vec without_overflow(Vec u) noexcept nogil:
     cdef double largest = maximum(maximum(fabs(u.x), fabs(u.y)), fabs(u.z))
     cdef double scale = 1e-100 if largest > 1e150 else 1.0
     return times(1e-180 if largest > 1e230 else scale, u)
@@ -41,28 +41,28 @@ cdef inline double throttle(double size, double impulse, double mass) noexcept n
     return minimum(impulse / (mass * maximum(size, 1e-12)), 1)
 
 
-cdef class Falling(Stage):
+cdef class GravityStage(Stage):
     cdef Bodies reference
-    cdef double dt, mu, bulge
+    cdef double dt, mu, j2_term
 
     def __init__(self, Bodies reference, double dt, bint oblate):
         self.reference, self.dt = reference, dt
         self.mu = MU if oblate else MU_KEPLER
-        self.bulge = 1.5 * J2 * EARTH_RADIUS * EARTH_RADIUS if oblate else 0
+        self.j2_term = 1.5 * J2 * EARTH_RADIUS * EARTH_RADIUS if oblate else 0
 
     @cython.final
     cdef void coast(self, Bodies bodies, Py_ssize_t v, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef double dt = self.dt, mu = self.mu, bulge = self.bulge
+        cdef double dt = self.dt, mu = self.mu, j2_term = self.j2_term
         for i in range(start, stop):  # operant: independent
-            bodies.put(v, i, fall(bodies.get(v, i), dt, mu, bulge))
+            bodies.put(v, i, rk4_step(bodies.get(v, i), dt, mu, j2_term))
 
 
 @cython.final
-cdef class ReferenceMotion(Falling):
+cdef class ReferenceMotion(GravityStage):
     cdef Body first
 
     def __init__(self, Bodies reference not None, dt, oblate, orbit):
-        Falling.__init__(self, reference, dt, oblate)
+        GravityStage.__init__(self, reference, dt, oblate)
         self.first = body_of(orbit)
 
     cdef void reset(self, Py_ssize_t i, word* stream) noexcept nogil:
@@ -71,9 +71,17 @@ cdef class ReferenceMotion(Falling):
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t shift) noexcept nogil:
         self.coast(self.reference, 0, start, stop)
 
+    def first_inside_earth(self, Py_ssize_t num_worlds, skipped):
+        """The first world whose reference orbit dips into the Earth and that is not flagged in ``skipped``, or None."""
+        cdef Py_ssize_t i
+        for i in range(num_worlds):
+            if not perigee_radius(self.reference.get(0, i)) > EARTH_RADIUS and not skipped[i]:
+                return i
+        return None
+
 
 @cython.final
-cdef class Manoeuvre(Falling):
+cdef class Manoeuvre(GravityStage):
     """Clips one fleet's commands, spends its propellant and moves it. It runs before the reference moves.
 
     ``command`` is [vehicle, component, world], of which ``width`` components count. ``applied``, if
@@ -89,13 +97,14 @@ cdef class Manoeuvre(Falling):
 
     def __init__(self, Fleet fleet not None, reference, dt, oblate, double mean_motion, command, width,
                  inertial_commands, applied):
-        Falling.__init__(self, reference, dt, oblate)
+        GravityStage.__init__(self, reference, dt, oblate)
         self.fleet, self.command, self.width, self.inertial_commands = fleet, command, width, inertial_commands
         self.applied, self.records = applied, applied is not None
         self.map = transition(mean_motion, self.dt)
 
-    cdef inline Vec asked(self, Py_ssize_t v, Py_ssize_t i, double depth) noexcept nogil:
-        return tamed(Vec(self.command[v, 0, i], self.command[v, 1, i], depth * self.command[v, self.width - 1, i]))
+    cdef inline Vec requested(self, Py_ssize_t v, Py_ssize_t i, double depth) noexcept nogil:
+        cdef double z = depth * self.command[v, self.width - 1, i]
+        return without_overflow(Vec(self.command[v, 0, i], self.command[v, 1, i], z))
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t shift) noexcept nogil:
         cdef Burns burns
@@ -116,7 +125,7 @@ cdef class Manoeuvre(Falling):
                     Burns* burns) noexcept nogil:
         cdef double dt = self.dt, depth = self.width - 2
         for i in range(start, stop):  # operant: independent
-            u = self.asked(v, i, depth)
+            u = self.requested(v, i, depth)
             part = throttle(norm(u), self.fleet.thrust[i - shift] * dt, self.fleet.dry_mass[i - shift])
             set_burn(burns, i - start, times(part, u))
 
@@ -126,7 +135,7 @@ cdef class Manoeuvre(Falling):
         cdef double last[TILE]  # the propellant of a tank that this burn empties, else 0
         cdef long long emptied = 0
         for i in range(start, stop):  # operant: independent
-            u, fuel = self.asked(v, i, depth), self.fleet.propellant[v, i]
+            u, fuel = self.requested(v, i, depth), self.fleet.propellant[v, i]
             size, mass = norm(u), self.fleet.dry_mass[i - shift] + fuel
             part = throttle(size, self.fleet.thrust[i - shift] * dt, mass)
             part = part if fuel > 0 else 0
@@ -155,14 +164,18 @@ cdef class Manoeuvre(Falling):
         cdef Transition m = self.map
         if self.fleet.is_inertial:
             for i in range(start, stop):  # operant: independent
-                self.fleet.inertial.put(v, i, kicked(self.fleet.inertial.get(v, i), burns, i - start))
+                self.fleet.inertial.put(v, i, after_burn(self.fleet.inertial.get(v, i), burns, i - start))
             self.coast(self.fleet.inertial, v, start, stop)
         elif self.fleet.half == 3:
             for i in range(start, stop):  # operant: independent
-                self.fleet.spatial.put(v, i, drift(m, kicked(self.fleet.spatial.get(v, i), burns, i - start)))
+                self.fleet.spatial.put(v, i, drift(m, after_burn(self.fleet.spatial.get(v, i), burns, i - start)))
         else:
             for i in range(start, stop):  # operant: independent
-                self.fleet.put_planar(v, i, drift(m, kicked(self.fleet.body(v, i), burns, i - start)))
+                self.fleet.put_planar(v, i, drift(m, after_burn(self.fleet.body(v, i), burns, i - start)))
+
+
+cdef inline bint differ(Body a, Body b) noexcept nogil:
+    return square(sub(a.p, b.p)) + square(sub(a.v, b.v)) != 0
 
 
 @cython.final
@@ -186,3 +199,27 @@ cdef class Project(Stage):
             else:
                 for i in range(start, stop):  # operant: independent
                     self.inertial.put(v, i, to_eci(self.reference.get(0, i), self.fleet.body(v, i)))
+
+    def forward(self, const Py_ssize_t[::1] worlds):
+        """``run`` on these worlds."""
+        for k in range(worlds.shape[0]):
+            self.run(worlds[k], worlds[k] + 1, 0)
+
+    def backward(self, const Py_ssize_t[::1] worlds):
+        """Make the truth follow the other frame, for each vehicle whose two frames disagree.
+
+        It returns False if that would take a vehicle out of planar dynamics.
+        """
+        for k in range(worlds.shape[0]):
+            i = worlds[k]
+            reference = self.reference.get(0, i)
+            for v in range(self.fleet.count):
+                relative, inertial = self.fleet.body(v, i), self.inertial.get(v, i)
+                if self.fleet.is_inertial:
+                    if differ(relative, to_rtn(reference, inertial)):
+                        self.inertial.put(v, i, to_eci(reference, relative))
+                elif differ(inertial, to_eci(reference, relative)):
+                    if self.fleet.half == 2:
+                        return False
+                    self.fleet.spatial.put(v, i, to_rtn(reference, inertial))
+        return True

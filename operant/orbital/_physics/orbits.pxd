@@ -24,17 +24,18 @@ cdef struct Transition:
 
 # The radial, along-track and normal directions of a reference orbit, and how fast they turn.
 cdef struct Axes:
-    Vec r, t, n
-    double rate
+    Vec r, t, n  # unit vectors in the inertial frame
+    double rate  # rad/s
 
 cdef struct Elements:
-    double a, e, inclination, raan, perigee, mean_anomaly
+    double a, e  # semi-major axis (m) and eccentricity
+    double inclination, raan, perigee, mean_anomaly  # rad; `perigee` is its argument
 
 cdef Transition transition(double n, double dt) noexcept nogil
 cdef Body from_elements(Elements elements) noexcept nogil
 cdef Elements to_elements(Body body) noexcept nogil
 cdef Body two_body(Body body, double t) noexcept nogil
-cdef Body body_of(orbit) except *
+cdef Body body_of(state) except *
 
 
 cdef inline Body drift(Transition m, Body b) noexcept nogil:
@@ -48,22 +49,29 @@ cdef inline Body drift(Transition m, Body b) noexcept nogil:
             fma(m.ww, b.v.z, m.wz * b.p.z)))
 
 
-# `bulge` is 1.5 J2 times the Earth's radius squared, or 0 for a point mass.
-cdef inline Vec gravity(Vec p, double mu, double bulge) noexcept nogil:
+# `j2_term` is 1.5 J2 times the Earth's radius squared, or 0 for a point mass.
+cdef inline Vec gravity(Vec p, double mu, double j2_term) noexcept nogil:
     cdef double inverse = 1 / square(p)
-    cdef double central = -mu * inverse * sqrt(inverse), k = bulge * inverse, q = 5 * p.z * p.z * inverse
+    cdef double central = -mu * inverse * sqrt(inverse), k = j2_term * inverse, q = 5 * p.z * p.z * inverse
     cdef double level = central * fma(k, 1 - q, 1)
     return Vec(level * p.x, level * p.y, central * fma(k, 3 - q, 1) * p.z)
 
 
 # One classical Runge-Kutta step.
-cdef inline Body fall(Body b, double dt, double mu, double bulge) noexcept nogil:
-    cdef Vec a1 = gravity(b.p, mu, bulge), v2 = along(b.v, dt / 2, a1)
-    cdef Vec a2 = gravity(along(b.p, dt / 2, b.v), mu, bulge), v3 = along(b.v, dt / 2, a2)
-    cdef Vec a3 = gravity(along(b.p, dt / 2, v2), mu, bulge), v4 = along(b.v, dt, a3)
-    cdef Vec a4 = gravity(along(b.p, dt, v3), mu, bulge)
+cdef inline Body rk4_step(Body b, double dt, double mu, double j2_term) noexcept nogil:
+    cdef Vec a1 = gravity(b.p, mu, j2_term), v2 = along(b.v, dt / 2, a1)
+    cdef Vec a2 = gravity(along(b.p, dt / 2, b.v), mu, j2_term), v3 = along(b.v, dt / 2, a2)
+    cdef Vec a3 = gravity(along(b.p, dt / 2, v2), mu, j2_term), v4 = along(b.v, dt, a3)
+    cdef Vec a4 = gravity(along(b.p, dt, v3), mu, j2_term)
     return Body(along(b.p, dt / 6, along(add(b.v, v4), 2, add(v2, v3))),
                 along(b.v, dt / 6, along(add(a1, a4), 2, add(a2, a3))))
+
+
+# The least distance from the Earth's centre on the two-body orbit through this state.
+cdef inline double perigee_radius(Body b) noexcept nogil:
+    cdef Vec h = cross(b.p, b.v)
+    cdef Vec eccentricity = sub(times(1 / MU_KEPLER, cross(b.v, h)), times(1 / norm(b.p), b.p))
+    return square(h) / (MU_KEPLER * (1 + norm(eccentricity)))
 
 
 cdef inline Axes axes_of(Body reference) noexcept nogil:

@@ -1,4 +1,7 @@
-"""Orbital elements, exact two-body motion and the constants of relative motion."""
+"""Orbital elements, exact two-body motion and the constants of relative motion.
+
+An ``orbit`` argument is six numbers: the inertial position, then the velocity.
+"""
 
 from operant.engine.maths64 cimport atan2, cos, fabs, sin, wrap_angle
 
@@ -70,9 +73,9 @@ cdef Body two_body(Body body, double t) noexcept nogil:
     return from_elements(elements)
 
 
-cdef Body body_of(orbit) except *:
-    p, v = orbit.position_eci, orbit.velocity_eci
-    return Body(Vec(p[0], p[1], p[2]), Vec(v[0], v[1], v[2]))
+cdef Body body_of(state) except *:
+    x, y, z, u, v, w = state
+    return Body(Vec(x, y, z), Vec(u, v, w))
 
 
 cdef row(Body b):
@@ -89,6 +92,11 @@ def size_and_shape(orbit):
     return elements.a, elements.e
 
 
+def perigee_altitude(orbit):
+    """Metres above the Earth's equatorial radius."""
+    return perigee_radius(body_of(orbit)) - EARTH_RADIUS
+
+
 def mean_motion(orbit):
     cdef Body body = body_of(orbit)
     cdef double a = 1 / (2 / norm(body.p) - square(body.v) / MU)
@@ -97,7 +105,7 @@ def mean_motion(orbit):
 
 def transition_matrix(double n, double dt):
     cdef Transition m = transition(n, dt)
-    return np.stack([row(drift(m, Body(Vec(e[0], e[1], e[2]), Vec(e[3], e[4], e[5])))) for e in np.eye(6)], axis=1)
+    return np.stack([row(drift(m, body_of(e))) for e in np.eye(6)], axis=1)
 
 
 def swept_distances(const double[:, ::1] before, const double[:, ::1] after, double dt):

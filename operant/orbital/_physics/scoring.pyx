@@ -11,7 +11,7 @@ from operant.orbital._physics.stages cimport TILE
 from operant.orbital._physics.vectors cimport Vec, norm, square, sub
 
 
-cdef class Referee(Stage):
+cdef class ScoringStage(Stage):
     def __init__(self, Fleet guards not None, Fleet bandits not None, ended):
         self.guards, self.bandits, self.ended = guards, bandits, ended
 
@@ -31,11 +31,11 @@ cdef class Referee(Stage):
 
 
 @cython.final
-cdef class Pursuit(Referee):
+cdef class Pursuit(ScoringStage):
     cdef double[::1] capture
 
     def __init__(self, guards, bandits, ended, numbers):
-        Referee.__init__(self, guards, bandits, ended)
+        ScoringStage.__init__(self, guards, bandits, ended)
         self.capture = numbers["capture_distance_m"]
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t shift) noexcept nogil:
@@ -46,11 +46,11 @@ cdef class Pursuit(Referee):
 
 
 @cython.final
-cdef class Lawn(Referee):
+cdef class Lawn(ScoringStage):
     cdef double[::1] inner, outer, catch_radius, keep_out, r_loiter, alpha, r_catch, r_pushout, alpha_chase
 
     def __init__(self, guards, bandits, ended, numbers):
-        Referee.__init__(self, guards, bandits, ended)
+        ScoringStage.__init__(self, guards, bandits, ended)
         self.inner, self.outer = numbers["r_min_keep_m"], numbers["r_max_keep_m"]
         self.catch_radius, self.keep_out = numbers["catch_radius_m"], numbers["keep_out_radius_m"]
         self.r_loiter, self.r_catch, self.r_pushout = numbers["r_loiter"], numbers["r_catch"], numbers["r_pushout"]
@@ -85,11 +85,11 @@ cdef class Lawn(Referee):
 
 
 @cython.final
-cdef class TooFar(Referee):
+cdef class DistanceLimit(ScoringStage):
     cdef double distance
 
     def __init__(self, guards, bandits, ended, distance):
-        Referee.__init__(self, guards, bandits, ended)
+        ScoringStage.__init__(self, guards, bandits, ended)
         self.distance = distance
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t shift) noexcept nogil:

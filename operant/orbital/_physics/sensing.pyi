@@ -1,8 +1,8 @@
 from enum import IntEnum
 from typing import final
 
+from operant.orbital._physics import Array
 from operant.orbital._physics.stages import Stage
-from operant.orbital._scenario.checks import Array
 
 class Reach(IntEnum):
     EVERYONE = 0

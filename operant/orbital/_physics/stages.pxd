@@ -19,7 +19,7 @@ cdef class Stage:
 
 # Six-component rows, [row, component, world].
 cdef class Bodies:
-    cdef Rows rows
+    cdef Rows rows  # position, then velocity
 
     cdef inline Body get(self, Py_ssize_t v, Py_ssize_t i) noexcept nogil:
         return Body(Vec(self.rows[v, 0, i], self.rows[v, 1, i], self.rows[v, 2, i]),
@@ -32,17 +32,18 @@ cdef class Bodies:
 
 # One side's vehicles.
 cdef class Fleet:
-    cdef Py_ssize_t count
+    cdef Py_ssize_t count          # of vehicles
     cdef Py_ssize_t half           # coordinates in `relative`: 3, or 2 in the orbital plane
     cdef double depth              # 1, or 0 in the plane: multiplies what stands in for z, to spare a branch
-    cdef bint has_mass, is_inertial
+    cdef bint has_mass             # whether it spends propellant
+    cdef bint is_inertial          # whether the dynamics move `inertial`, and `relative` follows
     cdef Rows relative             # [vehicle, 2 * half, world]
     cdef Bodies spatial            # `relative` again, if half is 3
     cdef Bodies inertial           # if is_inertial
     cdef double[:, ::1] propellant  # [vehicle, world], if has_mass
-    cdef double[::1] dry_mass, isp, thrust  # parameters
-    cdef double[::1] reward        # of this step
-    cdef Rows previous             # [vehicle, (x, y, z, propellant), world] before this step, if remembered
+    cdef double[::1] dry_mass, isp, thrust  # [world]: parameters, in kg, s and N
+    cdef double[::1] reward        # [world]: of this step
+    cdef Rows previous             # [vehicle, (x, y, z, propellant), world] before this step, if saved
 
     cdef inline Vec position(self, Py_ssize_t v, Py_ssize_t i) noexcept nogil:
         return Vec(self.relative[v, 0, i], self.relative[v, 1, i], self.depth * self.relative[v, self.half - 1, i])

@@ -2,20 +2,20 @@ from collections.abc import Iterable
 from typing import final
 
 from operant.engine import Kernel
-from operant.orbital._scenario.checks import Array
+from operant.orbital._physics import Array
 
 TILE_SIZE: int
 
 class Stage:
-    def _run_all(self, num_worlds: int) -> None: ...
+    def run_all(self, num_worlds: int) -> None: ...
 
 @final
 class Chain(Stage):
     def __init__(self, stages: Iterable[Stage]) -> None: ...
 
 class Pipeline(Kernel):
-    def _assemble(self, resetting: Iterable[Stage], stepping: Iterable[Stage], observing: Iterable[Stage]) -> None: ...
-    def _payout(self, sources: Iterable[Fleet]) -> Stage: ...
+    def assemble(self, resetting: Iterable[Stage], stepping: Iterable[Stage], observing: Iterable[Stage]) -> None: ...
+    def reward_stage(self, sources: Iterable[Fleet]) -> Stage: ...
 
 @final
 class Bodies:
@@ -35,7 +35,7 @@ class Fleet:
     ) -> None: ...
 
 @final
-class Remember(Stage):
+class SavePrevious(Stage):
     def __init__(self, fleet: Fleet, previous: Array) -> None: ...
 
 @final
@@ -43,11 +43,11 @@ class Clock(Stage):
     def __init__(self, t: Array, step: Array, dt: float) -> None: ...
 
 @final
-class Payout(Stage):
+class CopyReward(Stage):
     def __init__(self, fleet: Fleet, target: Array) -> None: ...
 
 @final
-class Finish(Stage):
+class MarkDone(Stage):
     def __init__(self, ended: Array, step: Array, max_steps: int, done: Array) -> None: ...
 
 @final

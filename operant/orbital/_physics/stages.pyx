@@ -22,7 +22,7 @@ cdef class Stage:
     cdef void reset(self, Py_ssize_t i, word* stream) noexcept nogil:
         pass
 
-    def _run_all(self, Py_ssize_t num_worlds):
+    def run_all(self, Py_ssize_t num_worlds):
         """Run outside an engine."""
         cdef Py_ssize_t start = 0
         with nogil:
@@ -60,7 +60,7 @@ cdef class Pipeline(Kernel):
     def __cinit__(self):
         self.resetting = self.stepping = self.observing = Chain(())
 
-    def _assemble(self, resetting, stepping, observing):
+    def assemble(self, resetting, stepping, observing):
         if self.assembled:
             raise RuntimeError(f"this {type(self).__name__} already has its stages")
         self.assembled = True
@@ -76,10 +76,10 @@ cdef class Pipeline(Kernel):
     cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         self.observing.run(start, stop, 0)
 
-    def _payout(self, sources):
+    def reward_stage(self, sources):
         """The stage that gives each agent the reward of its fleet in ``sources``."""
         rewards = self.view("reward").reshape(self.num_worlds, -1).T
-        return Chain([Payout(fleet, target) for fleet, target in zip(sources, rewards, strict=True)])
+        return Chain([CopyReward(fleet, target) for fleet, target in zip(sources, rewards, strict=True)])
 
 
 @cython.final
@@ -102,7 +102,7 @@ cdef class Fleet:
 
 
 @cython.final
-cdef class Remember(Stage):
+cdef class SavePrevious(Stage):
     """Keeps a fleet's positions and propellant from before the step, in ``previous``."""
 
     cdef Fleet fleet
@@ -141,7 +141,7 @@ cdef class Clock(Stage):
 
 
 @cython.final
-cdef class Payout(Stage):
+cdef class CopyReward(Stage):
     cdef double[::1] source
     cdef float[::1] target
 
@@ -154,8 +154,8 @@ cdef class Payout(Stage):
 
 
 @cython.final
-cdef class Finish(Stage):
-    """Turns the referees' flags and the time limit into ``done``, where no engine does, and clears the flags."""
+cdef class MarkDone(Stage):
+    """Turns the scoring stages' flags and the time limit into ``done``, where no engine does, and clears the flags."""
 
     cdef short[::1] ended
     cdef const long long[::1] step

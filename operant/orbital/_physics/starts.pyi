@@ -1,13 +1,10 @@
 from typing import final
 
+from operant.orbital._physics import Array
 from operant.orbital._physics.stages import Fleet, Stage
-from operant.orbital._scenario.checks import Array
-from operant.orbital._scenario.frames import ReferenceOrbitState
 
 class Sampler:
-    def __init__(
-        self, fleet: Fleet, numbers: Array, tanks: Array, orbit: ReferenceOrbitState, mean_motion: float
-    ) -> None: ...
+    def __init__(self, fleet: Fleet, numbers: Array, tanks: Array, orbit: Array, mean_motion: float) -> None: ...
 
 @final
 class EllipseSampler(Sampler): ...
@@ -16,5 +13,6 @@ class EllipseSampler(Sampler): ...
 class ElementSampler(Sampler): ...
 
 @final
-class Start(Stage):
+class InitialConditions(Stage):
     def __init__(self, guards: Sampler, bandits: Sampler, limits: Array, attempts: int, valid: Array) -> None: ...
+    def can_pass(self, attempts: int) -> bool: ...

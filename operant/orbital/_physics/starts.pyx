@@ -3,7 +3,7 @@
 cimport cython
 
 from operant.engine.maths64 cimport clip, cos, fabs, maximum, sin
-from operant.engine.random cimport draw_bits, draw_normal, to_unit, word
+from operant.engine.random cimport draw_bits, draw_normal, seed_stream, to_unit, word
 from operant.orbital._physics.orbits cimport PI, Elements, body_of, from_elements, to_eci, to_elements, to_rtn
 from operant.orbital._physics.stages cimport Fleet, Stage
 from operant.orbital._physics.vectors cimport Body, Vec, norm, sub
@@ -33,13 +33,13 @@ cdef class Sampler:
 
     @cython.final
     cdef bint draw(self, Py_ssize_t i, word* stream) noexcept nogil:
-        cdef bint sound = True
+        cdef bint valid = True
         for v in range(self.fleet.count):
-            sound &= self.draw_vehicle(v, i, stream)
+            valid &= self.draw_vehicle(v, i, stream)
             if self.fleet.has_mass:
                 low, high = self.tanks[v, 0], self.tanks[v, 1]
                 self.fleet.propellant[v, i] = low + (high - low) * to_unit(draw_bits(stream))
-        return sound
+        return valid
 
     @cython.final
     cdef void place(self, Py_ssize_t v, Py_ssize_t i, Body relative) noexcept nogil:
@@ -93,7 +93,9 @@ cdef class ElementSampler(Sampler):
 
 cdef bint apart(Fleet first, Fleet second, double distance, Py_ssize_t i) noexcept nogil:
     cdef Py_ssize_t a, b
-    for a in range(first.count if distance > 0 else 0):
+    if distance <= 0:
+        return True
+    for a in range(first.count):
         for b in range(a if first is second else second.count):
             if norm(sub(first.position(a, i), second.position(b, i))) < distance:
                 return False
@@ -108,7 +110,7 @@ cdef bint within(Fleet fleet, double distance, Py_ssize_t i) noexcept nogil:
 
 
 @cython.final
-cdef class Start(Stage):
+cdef class InitialConditions(Stage):
     """``limits`` has the least separation within guards, within bandits and across, then each side's range."""
 
     cdef Sampler guards, bandits
@@ -120,14 +122,23 @@ cdef class Start(Stage):
         self.guards, self.bandits, self.limits, self.attempts, self.valid = guards, bandits, limits, attempts, valid
 
     cdef void reset(self, Py_ssize_t i, word* stream) noexcept nogil:
+        self.valid[i] = self.draw(i, stream, self.attempts)
+
+    def can_pass(self, long long attempts):
+        """Whether one of so many draws from a fixed stream is valid. It overwrites world 0."""
+        cdef word stream[2]
+        seed_stream(0, stream)
+        return self.draw(0, stream, attempts)
+
+    cdef bint draw(self, Py_ssize_t i, word* stream, long long attempts) noexcept nogil:
         cdef long long _
-        cdef bint sound
-        for _ in range(self.attempts):
-            sound = self.guards.draw(i, stream)
-            sound &= self.bandits.draw(i, stream)
-            self.valid[i] = sound and self.passes(self.guards.fleet, self.bandits.fleet, i)
-            if self.valid[i]:
-                return
+        cdef bint valid
+        for _ in range(attempts):
+            valid = self.guards.draw(i, stream)
+            valid &= self.bandits.draw(i, stream)
+            if valid and self.passes(self.guards.fleet, self.bandits.fleet, i):
+                return True
+        return False
 
     cdef bint passes(self, Fleet guards, Fleet bandits, Py_ssize_t i) noexcept nogil:
         return (apart(guards, guards, self.limits[0], i) and apart(bandits, bandits, self.limits[1], i)

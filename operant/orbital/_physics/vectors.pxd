@@ -6,7 +6,7 @@ cdef struct Vec:
     double x, y, z
 
 cdef struct Body:
-    Vec p, v
+    Vec p, v  # position (m) and velocity (m/s)
 
 
 cdef inline Vec add(Vec a, Vec b) noexcept nogil:

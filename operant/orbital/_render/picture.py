@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from operant.engine import Canvas
-from operant.orbital._physics import blocking as _blocking
-from operant.orbital._physics import orbits as _orbits
+from operant.orbital._physics import blocking, orbits
 from operant.orbital._scenario.checks import Array
 from operant.orbital._scenario.frames import hcw_transition
 from operant.orbital._scenario.games import Blocking, ObservationBlocking
 from operant.orbital._scenario.records import BySide, EnvState
-
-if TYPE_CHECKING:
-    from operant.orbital._api.config import ScenarioConfig
+from operant.orbital._scenario.scenario import Scenario
 
 COLOURS = BySide("#1f6fd0", "#d9442b")
 LADY = "#c79100"
@@ -29,7 +25,7 @@ def _ring(radial: float, along_track: float, centre: tuple[float, float] = (0, 0
     return list(zip(centre[0] + along_track * np.cos(angles), centre[1] + radial * np.sin(angles), strict=True))
 
 
-def picture(state: EnvState, config: ScenarioConfig, numbers: Mapping[str, float]) -> Array:
+def picture(state: EnvState, config: Scenario, numbers: Mapping[str, float]) -> Array:
     """Each vehicle is drawn with the path that it would coast along. The view doubles as needed to hold them all.
 
     Grid lines are a power of ten metres apart: 1 km in the default scenarios.
@@ -70,10 +66,10 @@ def picture(state: EnvState, config: ScenarioConfig, numbers: Mapping[str, float
     return canvas.frame()
 
 
-def _bearing(state: EnvState, config: ScenarioConfig, numbers: Mapping[str, float]) -> Array:
+def _bearing(state: EnvState, config: Scenario, numbers: Mapping[str, float]) -> Array:
     """The direction of the Sun, or of the place on the ground, in RTN."""
     grounded = isinstance(config.game, ObservationBlocking)
     site = [numbers[f"target_{name}"] for name in ("lat_deg", "lon_deg", "alt_m")] if grounded else None
     position, velocity = (np.array(row[None]) for row in vars(state.reference_orbit).values())
-    line = np.array(_blocking.blocked_point(config.epoch_mjd_utc, state.t, site)) - position
-    return _orbits.turned_to_rtn(position, velocity, line[None] / np.linalg.norm(line))[0, 0]
+    line = np.array(blocking.blocked_point(config.epoch_mjd_utc, state.t, site)) - position
+    return orbits.turned_to_rtn(position, velocity, line[None] / np.linalg.norm(line))[0, 0]

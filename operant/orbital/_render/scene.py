@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from operant._utils.files import atomic_path
+from operant._utils.validation import Choice, Instance, Integer
 from operant.engine import ArgumentError, ConfigError
-from operant.engine.arguments import whole_number
-from operant.engine.errors import unknown
-from operant.orbital._api.config import ScenarioConfig
-from operant.orbital._physics import orbits as _orbits
+from operant.orbital._physics import orbits
 from operant.orbital._render.picture import COLOURS, LADY
 from operant.orbital._scenario.checks import Array, Checked, Rule, number, require
-from operant.orbital._scenario.records import SIDES, BySide, Side, Trajectory
-from operant.orbital.rollout import episode_mask
+from operant.orbital._scenario.records import SIDES, BySide, Side, Trajectory, episode_mask
+from operant.orbital._scenario.scenario import Scenario
 
-_MODES = ("auto", "2d", "3d")
+_MODE = Choice(("auto", "2d", "3d"), exact=True)
 _VIDEOS = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm")
 _LABELS = ("radial (m)", "along-track (m)", "normal (m)")
 
@@ -52,7 +50,7 @@ class RolloutScene(Checked):
     """
 
     traj: Trajectory = field(repr=False)
-    cfg: ScenarioConfig | None = field(default=None, repr=False)
+    cfg: Scenario | None = field(default=None, repr=False)
     dt: float | None = number(None, positive=True, optional=True)
     mode: str = "auto"
     show_trail: bool = True
@@ -70,14 +68,13 @@ class RolloutScene(Checked):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.traj, (Trajectory,), "traj")
-        require(self.cfg, (ScenarioConfig, type(None)), "cfg")
+        Instance(Scenario, type(None), wanted="ScenarioConfig or None").check(self.cfg, "cfg", ConfigError)
         if np.ndim(self.traj.episode_done) != 1:
             raise ConfigError(
                 f"a scene shows one episode, but traj.episode_done has shape {np.shape(self.traj.episode_done)}. "
                 "Take one with tree_map(lambda a: a[i], traj)."
             )
-        if self.mode not in _MODES:
-            raise ConfigError(unknown("mode", self.mode, _MODES))
+        _MODE.check(self.mode, "mode", ConfigError)
         if self.mode == "auto":
             self._set("mode", "2d" if hasattr(self.traj.env_state.guards, "rt") else "3d")
         self._set("n_frames", len(self.traj.episode_done) + 1)
@@ -100,14 +97,14 @@ class RolloutScene(Checked):
             position, velocity = (np.array(rows, float, order="C") for rows in vars(states.reference_orbit).values())
             if not position.shape == velocity.shape == (len(dv), 3) == (len(dv), dv.shape[-1]):
                 raise ConfigError(f"traj must have a reference orbit for each of its {len(dv)} rows of applied_dv")
-            dv = _orbits.turned_to_rtn(position, velocity, dv)
+            dv = orbits.turned_to_rtn(position, velocity, dv)
         return np.pad(dv, [(0, 1), (0, 0), (0, 0)])
 
 
 def render_frame(scene: RolloutScene, ax: Any, frame: int) -> None:
     """Clear Matplotlib axes and draw one frame. A 3d scene needs axes made with ``projection="3d"``."""
     require(scene, (RolloutScene,), "scene", ArgumentError)
-    frame = whole_number(frame, "frame", -scene.n_frames, scene.n_frames - 1) % scene.n_frames
+    frame = Integer(-scene.n_frames, scene.n_frames - 1).check(frame, "frame", ArgumentError) % scene.n_frames
     spatial = scene.mode == "3d"
     if not hasattr(ax, "plot") or hasattr(ax, "set_zlim") != spatial:
         wanted = 'axes made with projection="3d"' if spatial else "flat axes"
@@ -119,8 +116,9 @@ def render_frame(scene: RolloutScene, ax: Any, frame: int) -> None:
         ax.plot(*np.zeros((len(order), 1)), "*", color=LADY, markersize=12, label="lady")
     for side, paths in scene._paths.items():
         colour, now = COLOURS.get(side), paths[frame][:, order]
-        for v in range(len(now) if scene.show_trail else 0):
-            ax.plot(*paths[: frame + 1, v, order].T, color=colour, alpha=0.45, linewidth=1.2)
+        if scene.show_trail:
+            for v in range(len(now)):
+                ax.plot(*paths[: frame + 1, v, order].T, color=colour, alpha=0.45, linewidth=1.2)
         ax.plot(*now.T, "o" if side is Side.GUARD else "D", color=colour, markersize=6, label=side.value)
         arrows = scene._arrows.get(side)[frame][:, order]
         if scene.show_thrust and (firing := arrows.any(axis=1)).any():
@@ -143,7 +141,7 @@ def render_frame(scene: RolloutScene, ax: Any, frame: int) -> None:
 def save_animation(scene: RolloutScene, output_path: str | os.PathLike[str], fps: float = 10, dpi: float = 100) -> Path:
     """Write the episode, up to its end, as a GIF or as a video (which needs ffmpeg), and return the path."""
     require(scene, (RolloutScene,), "scene", ArgumentError)
-    fps, dpi = Rule(positive=True).checked(fps, "fps"), Rule(low=10, high=2000).checked(dpi, "dpi")
+    fps, dpi = Rule(positive=True).check(fps, "fps"), Rule(low=10, high=2000).check(dpi, "dpi")
     path = Path(output_path)
     suffix = path.suffix.lower()
     if suffix not in (".gif", *_VIDEOS):
@@ -162,11 +160,8 @@ def save_animation(scene: RolloutScene, output_path: str | os.PathLike[str], fps
     spatial = scene.mode == "3d"
     ax = figure.add_axes((0, 0, 0.96, 0.93), projection="3d") if spatial else figure.add_axes((0.15, 0.1, 0.82, 0.82))
     writer = (animation.PillowWriter if suffix == ".gif" else animation.FFMpegWriter)(fps=fps)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # an existing file is replaced only by a whole one
-        draft = Path(folder, f"draft{suffix}")
-        with writer.saving(figure, draft, dpi):
-            for frame in range(episode_mask(scene.traj).sum() + 1):
-                render_frame(scene, ax, frame)
-                writer.grab_frame()
-        draft.replace(path)
+    with atomic_path(path) as draft, writer.saving(figure, draft, dpi):
+        for frame in range(episode_mask(scene.traj).sum() + 1):
+            render_frame(scene, ax, frame)
+            writer.grab_frame()
     return path

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from operant._utils.modules import picklable
 from operant.engine import ConfigError
-from operant.orbital._physics import orbits as _orbits
+from operant.orbital._physics import orbits
 from operant.orbital._scenario.checks import FINITE, Array, Checked, Rule, number, shaped
 from operant.orbital._scenario.tree import Record
 
@@ -45,6 +46,7 @@ class StateComponentKey(StrEnum):
     MASS = "mass"
 
 
+@picklable
 @dataclass(frozen=True)
 class StateLayout:
     """The sizes of a scenario's arrays. ``dynamics_state_dim`` is 6, or 4 in the plane."""
@@ -67,6 +69,8 @@ class VehicleParamsSpec(Checked):
 class ReferenceOrbitState(Record):
     """The lady's inertial position (m) and velocity (m/s), each with shape (3,)."""
 
+    __slots__ = ("_is_exempt",)  # from the test of its perigee; it is not one of the record's values
+
     position_eci: Any = (7e6, 0.0, 0.0)
     velocity_eci: Any = (0.0, 7500.0, 0.0)
 
@@ -75,6 +79,15 @@ class ReferenceOrbitState(Record):
 
     def __hash__(self) -> int:
         return hash((*self.position_eci.flat, *self.velocity_eci.flat))
+
+    def __getstate__(self) -> tuple[dict[str, Any], bool]:
+        return vars(self), _is_exempt(self)
+
+    def __setstate__(self, state: tuple[dict[str, Any], bool] | dict[str, Any]) -> None:
+        # A bare dict is from the first release, which took orbits inside the Earth. Its environments must still open.
+        values, is_exempt = (state, True) if isinstance(state, dict) else state
+        vars(self).update(values)
+        object.__setattr__(self, "_is_exempt", is_exempt)
 
     @classmethod
     def from_keplerian(
@@ -88,26 +101,49 @@ class ReferenceOrbitState(Record):
         as_degrees: bool = True,
     ) -> ReferenceOrbitState:
         """The state on an elliptic orbit with these elements."""
-        a = Rule(positive=True).checked(semi_major_axis_m, "semi_major_axis_m")
-        if (e := Rule(low=0).checked(eccentricity, "eccentricity")) >= 1:
+        a = Rule(positive=True).check(semi_major_axis_m, "semi_major_axis_m")
+        if (e := Rule(low=0).check(eccentricity, "eccentricity")) >= 1:
             raise ConfigError(f"eccentricity is {e}, but must be below 1")
         names = "inclination", "raan", "argument_of_perigee", "mean_anomaly"
-        angles = map(FINITE.checked, (inclination, raan, argument_of_perigee, mean_anomaly), names)
-        row = _orbits.state_from_elements(a, e, *(map(math.radians, angles) if as_degrees else angles))
+        angles = map(FINITE.check, (inclination, raan, argument_of_perigee, mean_anomaly), names)
+        row = orbits.state_from_elements(a, e, *(map(math.radians, angles) if as_degrees else angles))
         return cls(row[:3], row[3:])
 
 
-def checked_orbit(orbit: ReferenceOrbitState) -> ReferenceOrbitState:
+def _is_exempt(orbit: ReferenceOrbitState) -> bool:
+    return getattr(orbit, "_is_exempt", False)
+
+
+def state_vector(orbit: ReferenceOrbitState) -> Array:
+    return np.concatenate([orbit.position_eci, orbit.velocity_eci])
+
+
+def inside_earth(name: str, state: Array) -> str:
+    """The message for an orbit whose perigee is too low."""
+    return (
+        f"{name} must stay above the Earth's surface, but position {state[:3]} m and velocity {state[3:]} m/s "
+        f"give a perigee altitude of {orbits.perigee_altitude(state):,.0f} m. "
+        "Distances are in metres from the Earth's centre."
+    )
+
+
+def check_perigee(orbit: ReferenceOrbitState) -> None:
+    if orbits.perigee_altitude(state_vector(orbit)) <= 0 and not _is_exempt(orbit):
+        raise ConfigError(inside_earth("reference_orbit", state_vector(orbit)))
+
+
+def checked_orbit(given: ReferenceOrbitState) -> ReferenceOrbitState:
     """A read-only copy of one elliptic orbit."""
-    rows = np.array([shaped(v, f"reference_orbit.{k}", (3,), error=ConfigError) for k, v in vars(orbit).items()], float)
+    rows = np.array([shaped(v, f"reference_orbit.{k}", (3,), error=ConfigError) for k, v in vars(given).items()], float)
     rows.flags.writeable = False
-    orbit = ReferenceOrbitState(*rows)
-    a, e = _orbits.size_and_shape(orbit)
+    a, e = orbits.size_and_shape(rows.ravel())
     if not (0 < a < math.inf and e < 1 and np.cross(*rows).any()):
         raise ConfigError(
             f"reference_orbit must be an ellipse round the Earth, but position {rows[0]} m and velocity {rows[1]} m/s "
             "give none"
         )
+    orbit = ReferenceOrbitState(*rows)
+    object.__setattr__(orbit, "_is_exempt", _is_exempt(given))
     return orbit
 
 
@@ -118,6 +154,6 @@ def hcw_transition(mean_motion: float, dt: float, state_dim: int = 6) -> Array:
     """
     if state_dim not in (4, 6):
         raise ConfigError(f"state_dim must be 4 or 6, but is {state_dim!r:.80}")
-    n = Rule(positive=True).checked(mean_motion, "mean_motion")
-    matrix = _orbits.transition_matrix(n, FINITE.checked(dt, "dt"))
+    n = Rule(positive=True).check(mean_motion, "mean_motion")
+    matrix = orbits.transition_matrix(n, FINITE.check(dt, "dt"))
     return matrix if state_dim == 6 else matrix[np.ix_([0, 1, 3, 4], [0, 1, 3, 4])]

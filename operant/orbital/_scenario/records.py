@@ -9,9 +9,10 @@ from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
 
 import numpy as np
 
-from operant.engine import ArgumentError
-from operant.engine.arguments import real_array
-from operant.orbital._scenario.checks import Array, Batch, member, require
+from operant._utils.modules import picklable
+from operant._utils.validation import Choice, real_array
+from operant.engine import ArgumentError, ConfigError
+from operant.orbital._scenario.checks import Array, Batch, require
 from operant.orbital._scenario.frames import ReferenceOrbitState
 from operant.orbital._scenario.tree import Record
 
@@ -29,6 +30,13 @@ class Side(StrEnum):
         return Side.BANDIT if self is Side.GUARD else Side.GUARD
 
 
+_SIDE = Choice(Side)
+
+
+def side_of(value: Side | str, name: str = "side") -> Side:
+    return value if isinstance(value, Side) else _SIDE.check(value, name, ConfigError)
+
+
 @dataclass(frozen=True, eq=False)
 class BySide(Record, Generic[T]):
     """One value for each side."""
@@ -37,7 +45,7 @@ class BySide(Record, Generic[T]):
     bandit: T
 
     def get(self, side: Side | str) -> T:
-        return self.guard if side is Side.GUARD or member(Side, side, "side") is Side.GUARD else self.bandit
+        return self.guard if side_of(side) is Side.GUARD else self.bandit
 
     def map(self, fn: Callable[[T], U]) -> BySide[U]:
         return BySide(fn(self.guard), fn(self.bandit))
@@ -49,6 +57,7 @@ class BySide(Record, Generic[T]):
 SIDES = BySide(Side.GUARD, Side.BANDIT)
 
 
+@picklable
 @dataclass(frozen=True, eq=False)
 class Command(Record):
     """The velocity change (m/s) that each vehicle of a side asks for: ``dv`` is (N, width), in the action frame."""
@@ -63,12 +72,14 @@ class Command(Record):
         return cls(np.zeros((n, cls.width)))
 
 
+@picklable
 class InPlaneCommand(Command):
     """A command without a normal component, for vehicles that move in space."""
 
     width = 2
 
 
+@picklable
 class PlanarCommand(InPlaneCommand):
     """A command for vehicles that stay in the orbital plane."""
 
@@ -82,6 +93,7 @@ class Actions(Record):
     sides: BySide[Command]
 
 
+@picklable
 class FleetState(Record):
     """One side's vehicles. It has only the attributes that the side's components give it.
 
@@ -101,8 +113,8 @@ class FleetState(Record):
     propellant_mass: Array
 
     def __init__(self, **arrays: Any) -> None:
-        if odd := arrays.keys() - FleetState.__annotations__.keys():
-            raise TypeError(f"a fleet holds {', '.join(FleetState.__annotations__)}, but not {min(odd)!r}")
+        if unexpected := arrays.keys() - FleetState.__annotations__.keys():
+            raise TypeError(f"a fleet holds {', '.join(FleetState.__annotations__)}, but not {min(unexpected)!r}")
         vars(self).update(arrays)
 
     @property
@@ -148,7 +160,7 @@ class EnvState(Record):
 
 def batch_of_state(state: Any, name: str = "state") -> Batch:
     require(state, (EnvState,), name, ArgumentError)
-    shape = real_array(state.t, f"{name}.t").shape
+    shape = real_array(state.t, f"{name}.t", ArgumentError).shape
     if len(shape) > 1 or 0 in shape:
         raise ArgumentError(f"{name} must be one world or a batch of them, but its t has shape {shape}")
     return shape[0] if shape else None
@@ -172,6 +184,9 @@ class Observation(Record):
     obs_noise: Any = None
 
 
+Channels = tuple[Observation, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class SideOutput(Record):
     """A side's channels, its reward (a scalar, or one for each vehicle) and whether the episode is over."""
@@ -191,6 +206,7 @@ class StepOutput(Record):
     info: dict[str, Any]
 
 
+@picklable
 @dataclass(frozen=True, eq=False)
 class SideTrajectory(Record):
     """One side's rows: ``obs`` (flat) and ``policy_state`` before each step, and the rest of that step."""
@@ -216,3 +232,12 @@ class Trajectory(Record):
     episode_done: Array
     final_state: EnvState
     controlled_side: Side
+
+
+def episode_mask(traj: Trajectory) -> Array:
+    """Which rows belong to the episode: true up to and including its last step, and false ever after."""
+    require(traj, (Trajectory,), "traj", ArgumentError)
+    done = np.asarray(traj.episode_done, bool)
+    mask = np.ones_like(done)
+    mask[..., 1:] = ~np.logical_or.accumulate(done[..., :-1], axis=-1)
+    return mask

@@ -4,22 +4,18 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any
 
 import numpy as np
 
+from operant._utils.validation import Choice
 from operant.engine import ConfigError
-from operant.engine.errors import unknown
-from operant.orbital._physics import starts as _starts
 from operant.orbital._scenario.checks import Array, Checked, number, require, rules_of, tuple_of
 from operant.orbital._scenario.records import BySide, Side
 
-if TYPE_CHECKING:
-    from operant.orbital._api.config import ScenarioConfig
-    from operant.orbital._kernels.fields import ScenarioKernel
-    from operant.orbital._physics.stages import Stage
+SCOPES = ("within_guards", "within_bandits", "cross")
+FLEETS = ("guards", "bandits")
 
 
 def _mean() -> Any:
@@ -57,27 +53,27 @@ class UniformMass(Checked):
 
 
 class Sampler(Checked):
+    """How one side starts."""
+
     mass_sampler: ConstantMass | UniformMass | None
-    _compiled: ClassVar[type[_starts.Sampler]]  # reads the numbers in the order of the fields
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.mass_sampler is not None:
             require(self.mass_sampler, (ConstantMass, UniformMass), self._name("mass_sampler"))
 
-    def _tables(self, config: ScenarioConfig, side: Side) -> tuple[Array, Array]:
-        """The numbers by vehicle, and each one's least and most propellant."""
-        count, owner = config.n_vehicles.get(side), f"ic_sampler.{side}_sampler"
-        tanks = np.zeros((count, 2))
-        if "mass" in config._of(side, "components"):
-            if self.mass_sampler is None:
-                raise ConfigError(f"{side}_components has 'mass', so {owner} needs a mass_sampler, but has none")
-            tanks[:] = _table(self.mass_sampler, count, f"{owner}.mass_sampler")
-            if (tanks[:, 0] > tanks[:, 1]).any():
-                raise ConfigError(
-                    f"{owner}.mass_sampler must not have low_kg above high_kg, but is {self.mass_sampler}"
-                )
-        return _table(self, count, owner), tanks
+
+def sampler_tables(sampler: Sampler, side: Side, count: int, has_mass: bool) -> tuple[Array, Array]:
+    """A sampler's numbers by vehicle, in the order of its fields, and each vehicle's least and most propellant."""
+    owner = f"ic_sampler.{side}_sampler"
+    tanks = np.zeros((count, 2))
+    if has_mass:
+        if sampler.mass_sampler is None:
+            raise ConfigError(f"{side}_components has 'mass', so {owner} needs a mass_sampler, but has none")
+        tanks[:] = _table(sampler.mass_sampler, count, f"{owner}.mass_sampler")
+        if (tanks[:, 0] > tanks[:, 1]).any():
+            raise ConfigError(f"{owner}.mass_sampler must not have low_kg above high_kg, but is {sampler.mass_sampler}")
+    return _table(sampler, count, owner), tanks
 
 
 @dataclass(frozen=True)
@@ -96,8 +92,6 @@ class RelativeEllipse(Sampler):
     sigma_along_track_offset_m: Any = _sigma()
     phase_rad: Any = number(None, per_vehicle=True, optional=True)
     mass_sampler: ConstantMass | UniformMass | None = None
-
-    _compiled = _starts.EllipseSampler
 
 
 @dataclass(frozen=True)
@@ -118,12 +112,6 @@ class RelativeKeplerian(Sampler):
     sigma_delta_mean_anomaly_rad: Any = _sigma()
     mass_sampler: ConstantMass | UniformMass | None = None
 
-    _compiled = _starts.ElementSampler
-
-
-_SCOPES = ("within_guards", "within_bandits", "cross")
-_SIDES = ("guards", "bandits")
-
 
 @dataclass(frozen=True)
 class MinSeparation(Checked):
@@ -134,8 +122,7 @@ class MinSeparation(Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.scope not in ("all", *_SCOPES):
-            raise ConfigError(unknown("MinSeparation.scope", self.scope, ("all", *_SCOPES)))
+        Choice(("all", *SCOPES), exact=True).check(self.scope, "MinSeparation.scope", ConfigError)
 
 
 @dataclass(frozen=True)
@@ -147,8 +134,7 @@ class MaxRange(Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.side not in ("all", *_SIDES):
-            raise ConfigError(unknown("MaxRange.side", self.side, ("all", *_SIDES)))
+        Choice(("all", *FLEETS), exact=True).check(self.side, "MaxRange.side", ConfigError)
 
 
 @dataclass(frozen=True)
@@ -158,7 +144,7 @@ class ICSpec(Checked):
     guard_sampler: Sampler
     bandit_sampler: Sampler
     validators: tuple[MinSeparation | MaxRange, ...] = ()
-    max_attempts: int = number(100, low=1, whole=True)
+    max_attempts: int = number(100, low=1, integer=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -170,19 +156,3 @@ class ICSpec(Checked):
 
     def _samplers(self) -> BySide[Sampler]:
         return BySide(self.guard_sampler, self.bandit_sampler)
-
-    def _check_scenario(self, config: ScenarioConfig) -> None:
-        for side, sampler in self._samplers().items():
-            sampler._tables(config, side)
-
-    def _stage(self, kernel: ScenarioKernel, valid: Array) -> Stage:
-        config = kernel.config
-        guards, bandits = (
-            sampler._compiled(fleet, *sampler._tables(config, side), config.reference_orbit, config.mean_motion)
-            for fleet, (side, sampler) in zip(kernel.pair, self._samplers().items(), strict=True)
-        )
-        apart = [v for v in self.validators if isinstance(v, MinSeparation)]
-        near = [v for v in self.validators if isinstance(v, MaxRange)]
-        limits = [max((v.distance_m for v in apart if v.scope in ("all", scope)), default=0.0) for scope in _SCOPES]
-        limits += [min((v.distance_m for v in near if v.side in ("all", side)), default=math.inf) for side in _SIDES]
-        return _starts.Start(guards, bandits, np.array(limits), self.max_attempts, valid)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
@@ -11,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine.errors import unknown
+from operant._utils.validation import unknown
 
 _NUMBERS = (np.ndarray, np.number, np.bool_, int, float)
 
@@ -31,7 +30,7 @@ class Record:
 
 
 class Opaque:
-    """A dataclass that the functions here pass along whole."""
+    """A dataclass that the functions here treat as a leaf."""
 
 
 def _parts(node: Any) -> dict[Any, Any] | None:
@@ -100,6 +99,12 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     return _rebuilt(tree, columns, [tree_map(function, *column) for column in columns.values()])
 
 
+def map_children(function: Callable[[Any], Any], node: Any) -> Any:
+    """A container with ``function`` applied to each thing directly in it. A leaf is returned as it is."""
+    parts = _parts(node)
+    return node if parts is None else _rebuilt(node, parts, map(function, parts.values()))
+
+
 def row_of(tree: Any, index: Any) -> Any:
     return tree_map(lambda array: array[index], tree)
 
@@ -114,9 +119,10 @@ def unstack(tree: Any, count: int) -> list[Any]:
     if not isinstance(tree, Record):
         return [_rebuilt(tree, columns, row) for row in zip(*columns.values(), strict=True)]
     # Field by field, which is several times faster, and a plain function needs a state for every world.
-    records = list(map(object.__new__, [type(tree)] * count))
+    records = [object.__new__(type(tree)) for _ in range(count)]
     for key, column in columns.items():
-        collections.deque(map(object.__setattr__, records, [key] * count, column), maxlen=0)
+        for record, value in zip(records, column, strict=True):
+            record.__dict__[key] = value
     return records
 
 
