@@ -43,7 +43,8 @@ def missing_instruction_sets(needed: Iterable[str], words: Mapping[str, int]) ->
         for word, bits in _FEATURE_BITS.items():
             if name in bits and word in words:
                 usable = words[word] >> bits[name] & 1 and words.get("xcr0", 0) & saved == saved
-                missing += [] if usable else [name]
+                if not usable:
+                    missing.append(name)
     return missing
 
 

@@ -1,4 +1,4 @@
-"""What the kit cannot do from Python."""
+"""Lets pickle treat loaded classes specially. A pickled Python subclass of one names this module, so it stays here."""
 
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.type cimport PyType_Modified

@@ -1,6 +1,7 @@
 import codecs
 import multiprocessing
 import pickle
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -10,6 +11,7 @@ import pytest
 
 import operant
 from operant.kit._compiling import cache
+from operant.kit._compiling.sources import Sources
 
 from support import ROOT, python, trajectory_hash
 
@@ -145,6 +147,17 @@ def test_a_cache_that_cannot_be_written_costs_a_warning(path, monkeypatch):
     monkeypatch.setenv("OPERANT_CACHE_DIR", str(path / "cache"))  # under a file, which stops even root
     with pytest.warns(UserWarning, match="Set OPERANT_CACHE_DIR"):
         assert pay(operant.load(path).Payer) == 1
+
+
+@pytest.mark.parametrize("name", ["_build.py", "_loop_hints.py", "_utils/c_file.py", "kit/_compiling/worker.py"])
+def test_a_change_to_the_build_tools_means_a_new_build(path, tmp_path, monkeypatch, name):
+    package = tmp_path / "operant"
+    shutil.copytree(cache.PACKAGE, package, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
+    monkeypatch.setattr(cache, "PACKAGE", package)
+    sources = Sources.read(path)
+    before = cache.build_key(sources, False)
+    (package / name).write_text("edited")
+    assert cache.build_key(sources, False) != before
 
 
 def test_a_read_only_cache_is_still_read(path, monkeypatch):

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from operant._guard import TOOLCHAIN
-from operant.kit._compiling.cache import built
+from operant.kit._compiling.cache import cached_build
 from operant.kit._compiling.sources import Sources
 
 from support import ROOT, line_of
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(TOOLCHAIN["bounds_checks"], reason="bounds check
 
 
 def loops_of(path, module=None):
-    return {name: found["loops"] for name, found in built(Sources.read(path, module))[1]["classes"].items()}
+    return {name: found["loops"] for name, found in cached_build(Sources.read(path, module)).classes.items()}
 
 
 @pytest.fixture(params=["gcc", "clang"])
@@ -44,7 +44,7 @@ def test_each_obstacle_is_named_with_its_remedy(loops):
 
 
 def test_bounds_checks_do_not_count_as_taking_the_gil():
-    classes = built(Sources.read(LOOPS), bounds_checks=True)[1]["classes"]
+    classes = cached_build(Sources.read(LOOPS), bounds_checks=True).classes
     assert classes["Clean"]["gil"] == []
     assert classes["Clean"]["loops"][0]["verdict"] == "not vectorized: it has bounds checks"
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.validation import first, subscript
 from operant.engine import ArgumentError, StepError
-from operant.engine.arguments import first, subscript
 from operant.engine.internal import Entry, Field, attribute_bytes, differing_rows, has_hook
 from operant.kit._checking.trial import Record, Trial, first_difference
 
@@ -20,7 +20,36 @@ Probe = Callable[[Entry, int], Faults]
 SEEDS = range(100, 137)  # more than two vectors' worth, and a multiple of no vector's length
 
 _DECLARE = "Keep whatever changes in a `self.state(...)` field, and temporaries in locals of the hook."
-_WRITABLE = {"reset": ("state", "info", "output"), "step": ("state", "info", "output"), "observe": ("output", "info")}
+_WRITABLE = {
+    "reset": ("state", "info", "output"),
+    "step": ("state", "info", "output"),
+    "observe": ("output", "info"),
+    "derive": ("derived",),
+}
+_OBSERVE_WRITES = (
+    "It may run any number of times, so it writes only `output` and `info` fields and draws nothing. "
+    "Move that to `step` and `reset`."
+)
+_HOOKS_WRITE = (
+    "Only `derive` writes derived fields, and nothing else. No hook writes a parameter, option, action or table. "
+    "Use a local, or declare it with `self.state(...)`."
+)
+
+
+class _Columns(NamedTuple):
+    """The bounds and the name of each column of the engine's observation."""
+
+    low: NDArray[np.float32]
+    high: NDArray[np.float32]
+    names: list[str]
+
+
+class _ValueRule(NamedTuple):
+    name: str
+    values: NDArray[Any]
+    wanted: str  # nothing for an observation's bounds, which differ by column
+    broken: NDArray[np.bool_]
+    remedy: str
 
 
 def _brief(steps: int) -> int:
@@ -43,14 +72,16 @@ def values(env: Entry, steps: int) -> Faults:
     found: dict[str, tuple[str, str]] = {}
     start = {name: array.copy() for name, array in trial.record().items()}
     moved = not trial.layout.action_spaces
-    observed = _observation_bounds(trial)
+    columns = _observation_columns(trial)
     for record in trial.play(steps):
-        for name, array, wanted, bad, remedy in _value_rules(trial, record, observed):
+        for name, array, wanted, bad, remedy in _value_rules(trial, record, columns):
             if name not in found and np.any(bad):
                 row, *place = first(np.broadcast_to(bad, array.shape))
                 label = name + subscript(tuple(place))
                 if name == "the observation":
-                    label, wanted = observed[2][place[0]], wanted or _between(observed, place[0])
+                    column = place[0]
+                    label = columns.names[column]
+                    wanted = wanted or f"within its space, from {columns.low[column]!s} to {columns.high[column]!s}"
                 where = f"after {trial.steps} steps in the world seeded {trial.seeds[row]}"
                 found[name] = f"{label} is {array[row, *place]!s} {where}, but must be {wanted}.", remedy
         if "the reward" in record and not moved:
@@ -61,37 +92,33 @@ def values(env: Entry, steps: int) -> Faults:
         yield "Stepping changes no field, pays no reward and ends nothing.", "Is the hook spelt `cdef void step`?"
 
 
-def _observation_bounds(trial: Trial) -> tuple[NDArray[Any], NDArray[Any], list[str]]:
-    """The least and greatest value and the name of each column of the engine's observation."""
+def _observation_columns(trial: Trial) -> _Columns:
     lows: list[NDArray[Any]] = [np.zeros(0)]
-    highs, names = lows, []
+    highs, names = lows.copy(), []
     for agent in trial.layout.agents:
         if agent in trial.layout.observations:
             space = trial.layout.observations[agent].space(trial.layout.fields)
-            lows, highs = [*lows, space.low], [*highs, space.high]
+            lows.append(space.low)
+            highs.append(space.high)
             whose = f"{agent}'s " if trial.layout.multi_agent else ""
             names += [f"{whose}observation{subscript(index)}" for index in np.ndindex(space.shape)]
     with np.errstate(over="ignore"):
         low, high = (np.concatenate(bounds, axis=None).astype(np.float32) for bounds in (lows, highs))
-    return low, high, names
+    return _Columns(low, high, names)
 
 
-def _between(observed: tuple[Any, ...], column: int) -> str:
-    return f"within its space, from {observed[0][column]!s} to {observed[1][column]!s}"
-
-
-def _value_rules(trial: Trial, record: Record, observed: tuple[Any, ...]) -> Iterator[tuple[str, Any, str, Any, str]]:
+def _value_rules(trial: Trial, record: Record, columns: _Columns) -> Iterator[_ValueRule]:
     for name in "the observation", "the reward":
         if name in record:
             remedy = "Look for a division by zero, a root or logarithm of a negative number, or unstable dynamics."
-            yield name, record[name], "finite", ~np.isfinite(record[name]), remedy
+            yield _ValueRule(name, record[name], "finite", ~np.isfinite(record[name]), remedy)
     if (seen := record.get("the observation")) is not None:
         remedy = "Clip it, or widen the bounds. An episode's last observation must lie within them too."
-        yield "the observation", seen, "", (seen < observed[0]) | (seen > observed[1]), remedy
+        yield _ValueRule("the observation", seen, "", (seen < columns.low) | (seen > columns.high), remedy)
     for field in trial.layout.of_kind("state"):
         for wanted, bad in field.bound_faults(field.view).items():
             remedy = "Clip it, or widen the `low` and `high` of its declaration: snapshots are checked against them."
-            yield field.name, field.view, wanted, bad, remedy
+            yield _ValueRule(field.name, field.view, wanted, bad, remedy)
     for number, agent in enumerate(trial.layout.action_spaces):
         if (mask := trial.layout.action_mask(agent)) is not None:
             playing = trial.layout.internals["ended"].view == 0
@@ -99,7 +126,7 @@ def _value_rules(trial: Trial, record: Record, observed: tuple[Any, ...]) -> Ite
                 playing &= departed.view[:, number] == 0
             allowed = np.count_nonzero(mask, axis=1)
             remedy = "Write the mask in `observe`, and end the episode, or allow a pass, when no move is left."
-            yield "the number of allowed actions", allowed, "at least 1", playing & (allowed == 0), remedy
+            yield _ValueRule("the number of allowed actions", allowed, "at least 1", playing & (allowed == 0), remedy)
 
 
 def _arrays(trial: Trial) -> dict[str, tuple[str, NDArray[Any]]]:
@@ -130,9 +157,9 @@ def hooks(env: Entry, steps: int) -> Faults:
                 found[hook, ""] = f"`{hook}` writes a C attribute of the class, which all worlds share.", _DECLARE
             for name, (kind, array) in arrays.items():
                 rows = np.flatnonzero(differing_rows(before[name], array))
-                if rows.size and kind not in _WRITABLE.get(hook, ("derived",)):
+                if rows.size and kind not in _WRITABLE[hook]:
                     problem = f"`{hook}` changes {name}" + ("." if " " in name else f", which is declared by `{kind}`.")
-                    found[hook, name] = problem, _NOT_WRITABLE["observe" if hook == "observe" else ""]
+                    found[hook, name] = problem, (_OBSERVE_WRITES if hook == "observe" else _HOOKS_WRITE)
                 elif (others := rows[rows != world]).size:
                     found[hook, name] = (
                         f"`{hook}` for world {world} writes {name} of world {others[0]}.",
@@ -145,14 +172,6 @@ def hooks(env: Entry, steps: int) -> Faults:
             trial.scheduler.take_failures()
         trial.skip(1 + steps // 100)
     yield from found.values()
-
-
-_NOT_WRITABLE = {
-    "observe": "It may run any number of times, so it writes only `output` and `info` fields and draws nothing. "
-    "Move that to `step` and `reset`.",
-    "": "Only `derive` writes derived fields, and nothing else. No hook writes a parameter, option, action or table. "
-    "Use a local, or declare it with `self.state(...)`.",
-}
 
 
 def seeds(env: Entry, steps: int) -> Faults:
@@ -174,13 +193,16 @@ def _other_value(field: Field) -> NDArray[Any]:
 def reset(env: Entry, steps: int) -> Faults:
     fresh, used = Trial(env, SEEDS), Trial(env, SEEDS).skip(_brief(steps))
     states = used.layout.of_kind("state")
-    left: list[str] = []
-    for disturbed in False, True:  # play alone may never have changed a field
-        for field in states if disturbed else ():
-            with np.errstate(all="ignore"):
-                field.view[...] = _other_value(field)
+
+    def left_by_reset() -> list[str]:
         used.engine.reset_all(SEEDS)
-        left += [f.name for f in states if differing_rows(fresh.layout.fields[f.name].view, f.view).any()]
+        return [f.name for f in states if differing_rows(fresh.layout.fields[f.name].view, f.view).any()]
+
+    left = left_by_reset()
+    with np.errstate(all="ignore"):
+        for field in states:  # play alone may never have changed a field
+            field.view[...] = _other_value(field)
+    left += left_by_reset()
     used.steps = 0
     if left:
         yield (
@@ -235,8 +257,10 @@ def threads(env: Entry, steps: int) -> Faults:
 
 def render(env: Entry, steps: int) -> Faults:
     trial = Trial(env, SEEDS[:2])
+    if not has_hook(trial.engine.kernel, "render"):
+        return
     shapes = set()
-    for world in (0, 1) if has_hook(trial.engine.kernel, "render") else ():
+    for world in 0, 1:
         frame = trial.skip(world).engine.kernel.render(world)
         is_array = isinstance(frame, np.ndarray)
         shapes.add(frame.shape if is_array else ())

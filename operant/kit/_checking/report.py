@@ -56,17 +56,22 @@ class CheckReport:
         lines = [self.name]
         for name, claim in CHECKS.items():
             found = [finding for finding in self.findings if finding.check == name]
-            status = "FAULT" if found else "skip" if name in self.skipped else "ok"
-            reason = f" ({self.skipped[name]})" if status == "skip" else ""
-            lines.append(f"  {status:6} {name}: {claim}{reason}")
-            texts = [text for finding in found for text in (finding.problem, f"Fix: {finding.remedy}")]
-            lines += [_indented(text, 11) for text in texts]
-        lines += ["Loops"] * bool(self.loops)
+            if found:
+                lines.append(f"  FAULT  {name}: {claim}")
+            elif name in self.skipped:
+                lines.append(f"  skip   {name}: {claim} ({self.skipped[name]})")
+            else:
+                lines.append(f"  ok     {name}: {claim}")
+            for finding in found:
+                lines += [_indented(finding.problem, 11), _indented(f"Fix: {finding.remedy}", 11)]
+        if self.loops:
+            lines.append("Loops")
         for loop in self.loops:
             lines.append(f"  {loop.file}:{loop.line} in {loop.function}: {loop.source}".rstrip(": "))
             lines += [_indented(text, 6) for text in (loop.verdict, loop.advice) if text]
         count = len(self.findings)
-        return "\n".join([*lines, f"{count or 'No'} fault{'s' * (count != 1)} found."])
+        lines.append("1 fault found." if count == 1 else f"{count or 'No'} faults found.")
+        return "\n".join(lines)
 
 
 def _indented(text: str, spaces: int) -> str:

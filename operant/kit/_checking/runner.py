@@ -16,15 +16,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from operant._utils.validation import Integer, Real
 from operant.engine import ConfigError, Kernel
-from operant.engine.arguments import whole_number
 from operant.engine.config import Blueprint
 from operant.engine.internal import Entry, EnvLike, default_threads, is_compiled, look_up, whole_game
 from operant.kit._checking.report import CHECKS, CheckError, CheckReport, Finding
-from operant.kit._compiling.cache import built
+from operant.kit._checking.worker import Task
+from operant.kit._compiling.cache import cached_build
 from operant.kit._compiling.compiler import child_environment
 from operant.kit._compiling.loader import SOURCES, load_kernel, names_a_file
-from operant.kit._compiling.remarks import Loop
+from operant.kit._compiling.remarks import Analysis, Loop
 from operant.kit._compiling.sources import Sources
 
 
@@ -46,33 +47,24 @@ def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float =
     CheckError
         If there is a fault. Its message is the report.
     """
-    steps = whole_number(steps, "steps", 1, 10**9, ConfigError)
-    if not isinstance(timeout, int | float) or not 0 < timeout <= 1e6:
-        raise ConfigError(f"timeout must be above 0 and at most a million seconds, but is {timeout!r:.80}")
+    steps = Integer(1, 10**9).check(steps, "steps", ConfigError)
+    timeout = Real(high=1e6, positive=True).check(timeout, "timeout", ConfigError)
     entry = look_up(load_kernel(env) if names_a_file(env) else env)  # type: ignore[arg-type]
     entry = replace(entry, params={**entry.params, **params})
     kind = type(Blueprint.of(entry, 1, {}, None).build())
     report = CheckReport(env if isinstance(env, str) else kind.__name__)
-
-    compiled = {cls: _sources_of(cls) for cls in kind.__mro__[: kind.__mro__.index(Kernel)] if is_compiled(cls)}
-    if missing := [cls.__module__ for cls, sources in compiled.items() if sources is None]:
-        report.skipped = dict.fromkeys(("gil", "memory"), f"{missing[0]} was installed without its .pyx file")
-    replacements: dict[str, str] = {}
-    for cls, sources in compiled.items():
-        if sources is not None:
-            _read_analysis(built(sources)[1]["classes"].get(cls.__name__, {}), report)
-            checked, _ = built(sources, bounds_checks=True)
-            replacements |= {sources.module: str(checked)} if sources.module else {}
-
+    replacements = _compile_classes(kind, report)
     if default_threads() == 1:
         report.skipped["threads"] = "only one thread can run here"
     forms = [entry, whole_game(entry)] if hasattr(entry.source, "all_agents") else [entry]
-    tasks = [{"env": _pickled(form, kind), "steps": steps} for form in forms]
-    names = [name for name in list(CHECKS)[2:] if name not in report.skipped]
+    pickles = [_pickled(form, kind) for form in forms]
+    others = [name for name in CHECKS if name not in ("gil", "memory", *report.skipped)]
     # Bounds first: once memory has been overwritten, nothing else can be believed.
-    checked_run = {"probes": ["memory"], "bounds_checks": True, "replacements": replacements}
-    plain_run = {"probes": names, "bounds_checks": False, "replacements": {}}
-    for task in (task | run for run in (checked_run, plain_run) for task in tasks):
+    tasks = [
+        Task(env=p, steps=steps, probes=["memory"], bounds_checks=True, replacements=replacements) for p in pickles
+    ]
+    tasks += [Task(env=p, steps=steps, probes=others, bounds_checks=False, replacements={}) for p in pickles]
+    for task in tasks:
         reached, findings = _run_child(task, timeout)
         if findings:
             report.findings += findings
@@ -83,6 +75,23 @@ def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float =
     return report
 
 
+def _compile_classes(kind: type, report: CheckReport) -> dict[str, str]:
+    """Report on the C of a kernel and its bases. Returns the bounds-checked builds of the installed ones."""
+    replacements = {}
+    for cls in filter(is_compiled, kind.__mro__[: kind.__mro__.index(Kernel)]):
+        sources = _sources_of(cls)
+        if sources is None:
+            for name in "gil", "memory":
+                report.skipped.setdefault(name, f"{cls.__module__} was installed without its .pyx file")
+            continue
+        if analysis := cached_build(sources).classes.get(cls.__name__):
+            _read_analysis(analysis, report)
+        checked = cached_build(sources, bounds_checks=True)  # here, since the child's time is limited
+        if sources.module:
+            replacements[sources.module] = str(checked.binary)
+    return replacements
+
+
 def _sources_of(cls: type) -> Sources | None:
     if cls in SOURCES:
         return SOURCES[cls]
@@ -91,9 +100,9 @@ def _sources_of(cls: type) -> Sources | None:
     return Sources.read(source, cls.__module__) if source.is_file() else None
 
 
-def _read_analysis(analysis: dict[str, Any], report: CheckReport) -> None:
-    report.loops += [loop for fields in analysis.get("loops", ()) if (loop := Loop(**fields)) not in report.loops]
-    for hook, where in analysis.get("gil", ()):
+def _read_analysis(analysis: Analysis, report: CheckReport) -> None:
+    report.loops += [loop for fields in analysis["loops"] if (loop := Loop(**fields)) not in report.loops]
+    for hook, where in analysis["gil"]:
         remedy = (
             "Declare each function that it calls `noexcept nogil`, and drop `with gil`. Report errors with "
             "`self.fail`, and put Python in a `before_step` or `after_step` method."
@@ -126,13 +135,13 @@ def _python_modules(classes: Sequence[type]) -> Iterator[ModuleType]:
             yield module
 
 
-def _run_child(task: dict[str, Any], timeout: float) -> tuple[str, list[Finding]]:
+def _run_child(task: Task, timeout: float) -> tuple[str, list[Finding]]:
     """The last check that it began, and what it found."""
     with tempfile.NamedTemporaryFile("r", encoding="utf-8") as log:
         try:
             done = subprocess.run(
-                [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
-                input=pickle.dumps(task | {"log": log.name}),
+                [sys.executable, "-P", str(Path(__file__).with_name("worker.py")), log.name],
+                input=pickle.dumps(task),
                 env=child_environment(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -144,7 +153,8 @@ def _run_child(task: dict[str, Any], timeout: float) -> tuple[str, list[Finding]
     name, findings = task["probes"][0], []
     for message in messages:
         name = message.get("started", name)
-        findings += [Finding(name, *message["fault"])] if "fault" in message else []
+        if "fault" in message:
+            findings.append(Finding(name, *message["fault"]))
     if done is None:
         remedy = "Look for a loop that never ends. If it is only slow, ask for fewer steps or a longer timeout."
         findings.append(Finding(name, f"It is still running after {timeout:g} seconds.", remedy))
@@ -152,7 +162,7 @@ def _run_child(task: dict[str, Any], timeout: float) -> tuple[str, list[Finding]
         remedy = "Look for a stray pointer, an integer division by zero, or a C array that is too short or too large."
         findings.append(Finding(name, f"It crashes the process: {signal.strsignal(-done.returncode)}.", remedy))
     elif done.returncode:
-        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         remedy = "It must import in a new process, and never exit."
-        findings.append(Finding(name, f"Its process exits with status {done.returncode}. {said}", remedy))
+        findings.append(Finding(name, f"Its process exits with status {done.returncode}. {last_line}", remedy))
     return name, findings

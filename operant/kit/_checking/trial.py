@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from operant._utils.spaces import action_bounds
+from operant._utils.hashing import splitmix
+from operant._utils.spaces import action_bounds, flat_bounds
 from operant.engine import BatchedEngine
 from operant.engine.internal import Entry, differing_rows, scheduler_of
 
@@ -18,13 +19,11 @@ from operant.engine.internal import Entry, differing_rows, scheduler_of
 Record = dict[str, NDArray[Any]]
 
 
-def _hashed(*keys: Any) -> NDArray[np.float64]:
+def _hashed(*keys: ArrayLike) -> NDArray[np.float64]:
     """Numbers in (0, 1) that are a function of the keys, which broadcast."""
     bits = np.zeros(1, np.uint64)
     for key in keys:
-        bits = bits + np.asarray(key, np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
-            bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+        bits = splitmix(bits + np.asarray(key, np.uint64), 0)
     return ((bits >> np.uint64(12)) + 0.5) / 2**52
 
 
@@ -55,10 +54,12 @@ class Trial:
         elif bounds := action_bounds(space):
             drawn = bounds[0] + (unit * (bounds[1] - bounds[0] + 1)).astype(np.int64)
         else:
-            low, high = (np.ravel(bound).astype(float) for bound in (space.low, space.high))  # type: ignore[attr-defined]
+            low, high = (bound.astype(float) for bound in flat_bounds(space))
             low = np.where(low > -1e30, low, np.minimum(high, 1) - 2)
             high = np.where(high < 1e30, high, np.maximum(low, -1) + 2)
-            drawn = low + (high - low) * (5 * unit - 2 if self.rough else np.clip(1.2 * unit - 0.1, 0, 1))
+            # Rough play goes two widths beyond each bound. Otherwise one draw in six lies on a bound.
+            share = 5 * unit - 2 if self.rough else np.clip(1.2 * unit - 0.1, 0, 1)
+            drawn = low + (high - low) * share
         return drawn.reshape(len(seeds), *shape)
 
     def record(self) -> Record:
@@ -106,7 +107,7 @@ class Difference:
     steps: int
 
     def __str__(self) -> str:
-        when = f"after {self.steps} step{'s' * (self.steps > 1)}" if self.steps else "at the start"
+        when = {0: "at the start", 1: "after 1 step"}.get(self.steps, f"after {self.steps} steps")
         return f"{self.name} differs {when} in the world seeded {self.seed}"
 
 
@@ -115,6 +116,6 @@ def first_difference(a: Trial, b: Trial, steps: int) -> Difference | None:
     rows = [a.seeds.tolist().index(seed) for seed in b.seeds]
     for ours, theirs in zip(a.play(steps), b.play(steps), strict=True):
         for name, values in theirs.items():
-            if (odd := differing_rows(ours[name][rows], values)).any():
-                return Difference(name, int(b.seeds[odd][0]), b.steps)
+            if (differing := differing_rows(ours[name][rows], values)).any():
+                return Difference(name, int(b.seeds[differing][0]), b.steps)
     return None

@@ -12,7 +12,16 @@ import pickle
 import sys
 import traceback
 from importlib.machinery import ModuleSpec
-from typing import Any
+from types import TracebackType
+from typing import TypedDict
+
+
+class Task(TypedDict):
+    env: bytes  # pickled
+    steps: int
+    probes: list[str]
+    bounds_checks: bool
+    replacements: dict[str, str]  # the path of the bounds-checked build of each installed module
 
 
 class Replacements:
@@ -21,32 +30,34 @@ class Replacements:
     def __init__(self, paths: dict[str, str]) -> None:
         self._paths = paths
 
-    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         return importlib.util.spec_from_file_location(name, self._paths[name]) if name in self._paths else None
 
 
-def _place(trace: Any) -> str:
+def _place(trace: TracebackType | None) -> str:
     """The innermost line of the kernel's own in a traceback."""
     ours = ("operant/_utils/", "operant/engine/", "operant/kit/")
     frames = [frame for frame in traceback.extract_tb(trace) if not any(folder in frame.filename for folder in ours)]
     return f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
 
 
-def main(task: dict[str, Any]) -> None:
-    def say(**message: Any) -> None:
-        with open(task["log"], "a", encoding="utf-8") as log:
+def main(task: Task, log_path: str) -> None:
+    """Run the probes. The log gets a line of JSON as each starts, and for each fault."""
+
+    def write(**message: object) -> None:
+        with open(log_path, "a", encoding="utf-8") as log:
             print(json.dumps(message), file=log)
 
-    def stop_at_ignored_error(error: Any) -> None:
+    def stop_at_ignored_error(error: sys.UnraisableHookArgs) -> None:
         if not isinstance(error.object, str):  # Cython gives the function's name
             return
         where = _place(error.exc_traceback) or f" in {error.object}"
         if isinstance(error.exc_value, IndexError):
             remedy = "Clip the index, or test it first. A negative one does not count from the end."
-            say(fault=[f"An index is out of bounds{where}: {error.exc_value}.", remedy])
+            write(fault=[f"An index is out of bounds{where}: {error.exc_value}.", remedy])
         else:
             remedy = "Give each memoryview its array in `__init__`. To report an error from a hook, use `self.fail`."
-            say(fault=[f"A hook raises {error.exc_type.__name__}{where}: {error.exc_value}.", remedy])
+            write(fault=[f"A hook raises {error.exc_type.__name__}{where}: {error.exc_value}.", remedy])
         os._exit(0)
 
     sys.meta_path.insert(0, Replacements(task["replacements"]))
@@ -57,18 +68,18 @@ def main(task: dict[str, Any]) -> None:
     env = pickle.loads(task["env"])
     sys.unraisablehook = stop_at_ignored_error
     for name in task["probes"]:
-        say(started=name)
+        write(started=name)
         try:
             faults = list(PROBES[name](env, task["steps"]))
         except Exception as error:
             problem = f"It raises {type(error).__name__}{_place(error.__traceback__)}: {error}"
-            say(fault=[problem, "It must build, reset and step with any seed and any allowed action."])
+            write(fault=[problem, "It must build, reset and step with any seed and any allowed action."])
             return
         for fault in faults:
-            say(fault=fault)
+            write(fault=fault)
         if faults and name == "seeds":  # every later comparison would fail for the same reason
             return
 
 
 if __name__ == "__main__":
-    main(pickle.load(sys.stdin.buffer))
+    main(pickle.load(sys.stdin.buffer), sys.argv[1])

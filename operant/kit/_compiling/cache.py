@@ -13,17 +13,23 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from operant._cpu import feature_words
 from operant._guard import TOOLCHAIN
+from operant._utils.files import atomic_path
 from operant.kit._compiling.compiler import compile_sources, compiler_path
-from operant.kit._compiling.remarks import analyse
+from operant.kit._compiling.remarks import Analysis, analyse
 from operant.kit._compiling.sources import PACKAGE, Sources
 
 _SETTINGS = ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS", "OPERANT_MARCH", "OPERANT_CFLAGS", "OPERANT_BOUNDS_CHECKS")
+
+
+class Build(NamedTuple):
+    binary: Path
+    classes: dict[str, Analysis]
 
 
 def cache_folder() -> Path:
@@ -42,7 +48,7 @@ def build_key(sources: Sources, bounds_checks: bool) -> str:
 
     compiler = os.stat(compiler_path())
     tools = [PACKAGE / name for name in ("_build.py", "_loop_hints.py", "_utils/c_file.py")]
-    tools += sorted((PACKAGE / "kit").rglob("*.py"))
+    tools += sorted((PACKAGE / "kit/_compiling").rglob("*.py"))
     inputs = (
         (sources.digest, list(sources.installed_files().values()), bounds_checks),
         ([path.read_bytes() for path in tools], TOOLCHAIN, [os.environ.get(name) for name in _SETTINGS]),
@@ -58,8 +64,8 @@ def build_key(sources: Sources, bounds_checks: bool) -> str:
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
 
 
-def built(sources: Sources, bounds_checks: bool = False) -> tuple[Path, dict[str, Any]]:
-    """The compiled module's path and the analysis of its C, compiling it unless that has been done."""
+def cached_build(sources: Sources, bounds_checks: bool = False) -> Build:
+    """Compile the sources, unless that has been done."""
     name = f"{sources.name}-{build_key(sources, bounds_checks)}"
     for folder in _folders(name):
         if found := _stored(folder):
@@ -102,22 +108,22 @@ def _lock(folder: Path) -> Iterator[None]:
         yield
 
 
-def _stored(folder: Path) -> tuple[Path, dict[str, Any]] | None:
+def _stored(folder: Path) -> Build | None:
     """A module is named for its own digest, since importing a damaged one would crash."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         record = json.loads((folder / "build.json").read_bytes())
         module = folder / f"{record['digest']}.so"
         if hashlib.sha256(module.read_bytes()).hexdigest() == record["digest"]:
-            return module, record
+            return Build(module, record["classes"])
     return None
 
 
-def _build(folder: Path, sources: Sources, bounds_checks: bool) -> tuple[Path, dict[str, Any]]:
+def _build(folder: Path, sources: Sources, bounds_checks: bool) -> Build:
     binary, c_file, remarks = compile_sources(sources, bounds_checks)
-    record = {"digest": hashlib.sha256(binary).hexdigest(), **analyse(c_file, remarks, sources)}
-    module = folder / f"{record['digest']}.so"
-    for path, data in (module, binary), (folder / "build.json", json.dumps(record).encode()):
-        partial = path.with_name(f"{os.urandom(8).hex()}.partial")
-        partial.write_bytes(data)
-        partial.replace(path)
-    return module, record
+    digest, classes = hashlib.sha256(binary).hexdigest(), analyse(c_file, remarks, sources)
+    module = folder / f"{digest}.so"
+    with atomic_path(module) as draft:
+        draft.write_bytes(binary)
+    with atomic_path(folder / "build.json") as draft:
+        draft.write_text(json.dumps({"digest": digest, "classes": classes}), encoding="utf-8")
+    return Build(module, classes)

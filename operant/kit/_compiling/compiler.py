@@ -26,7 +26,7 @@ _HINTS = {
     "operant.engine.maths32? A local may need its type spelt out, as in `cdef float speed`.",
     "Python.h": "Install Python's headers, as with `apt install python3-dev`.",
 }
-_MOST_ERRORS = 3
+_MAX_ERRORS = 3
 
 
 class CompileError(BatchError, RuntimeError):
@@ -60,27 +60,30 @@ def compile_sources(sources: Sources, bounds_checks: bool) -> tuple[bytes, CFile
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )
-        said = done.stdout.decode(errors="replace").replace(str(output / "sources"), "").replace(f"{output}/", "")
+        log = done.stdout.decode(errors="replace").replace(str(output / "sources"), "").replace(f"{output}/", "")
         c_file = CFile("".join(path.read_text("utf-8") for path in output.glob("module.c*")))
         if done.returncode:
-            raise CompileError(f"{sources.origin} does not compile.\n\n{_explained(said, sources, c_file)}")
-        return (output / "module.so").read_bytes(), c_file, said
+            raise CompileError(f"{sources.origin} does not compile.\n\n{_explain(log, sources, c_file)}")
+        return (output / "module.so").read_bytes(), c_file, log
 
 
-def _explained(said: str, sources: Sources, c_file: CFile) -> str:
+def _explain(log: str, sources: Sources, c_file: CFile) -> str:
     errors: dict[tuple[str, int], list[str]] = {}
-    from_cython = "Error compiling Cython file" in said
-    for file, number, message in re.findall(r"^(?!warning: |performance hint: )(.+?):(\d+):\d+: (.+)", said, re.M):
+    from_cython = "Error compiling Cython file" in log
+    for file, number, message in re.findall(r"^(?!warning: |performance hint: )(.+?):(\d+):\d+: (.+)", log, re.M):
         consequence = errors and "has Python locals or temporaries" in message
         if (from_cython and not consequence) or re.match("(fatal )?error: ", message):
             place = c_file.place(int(number)) if file.startswith("module.c") else (file, int(number))
             errors.setdefault(place, []).append(message)
     parts = []
-    for (file, line), messages in list(errors.items())[:_MOST_ERRORS]:
+    for (file, line), messages in list(errors.items())[:_MAX_ERRORS]:
         file = sources.relative(file)
         where = f"{os.path.normpath(Path(sources.origin).parent / file)}:{line}: " if line else ""
         parts.append(f"{where}{'; '.join(list(dict.fromkeys(messages))[:2])}\n    {sources.quote(file, line)}".rstrip())
-    if len(errors) > _MOST_ERRORS:
-        parts.append(f"There are errors on {len(errors) - _MOST_ERRORS} more lines.")
-    plain = [line for line in said.splitlines() if not re.search(r":\d+:\d+: (missed|optimized|remark|warning)", line)]
-    return "\n\n".join([*(parts or ["\n".join(plain[-20:])]), *(hint for sign, hint in _HINTS.items() if sign in said)])
+    if len(errors) > _MAX_ERRORS:
+        parts.append(f"There are errors on {len(errors) - _MAX_ERRORS} more lines.")
+    if not parts:  # no error names a line, so show how the log ends
+        remark = re.compile(r":\d+:\d+: (missed|optimized|remark|warning)")
+        parts.append("\n".join([line for line in log.splitlines() if not remark.search(line)][-20:]))
+    parts += [hint for sign, hint in _HINTS.items() if sign in log]
+    return "\n\n".join(parts)

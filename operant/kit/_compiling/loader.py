@@ -10,15 +10,16 @@ import shutil
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from importlib.machinery import ExtensionFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from operant._utils.modules import picklable
+from operant._utils.validation import unknown
 from operant.engine import ConfigError, Kernel
-from operant.engine.errors import unknown
-from operant.kit._compiling.cache import built
+from operant.kit._compiling.cache import cached_build
 from operant.kit._compiling.sources import Sources
 from operant.kit._hooks import Loaded, mark_loaded
 
@@ -33,7 +34,7 @@ SOURCES: dict[type, Sources] = {}  # of each class that a loaded file defines
 bounds_checks = False
 
 
-def _reduce_class(cls: type) -> Any:
+def _reduce_class(cls: type) -> str | tuple[Callable[..., Any], tuple[Sources, str]]:
     return (restore_class, (SOURCES[cls], cls.__name__)) if cls in SOURCES else cls.__qualname__
 
 
@@ -42,7 +43,7 @@ copyreg.pickle(Loaded, _reduce_class)
 
 @picklable
 def restore_class(sources: Sources, name: str) -> type:
-    """Stored pickles refer to this function by name."""
+    """A pickled class of a loaded file, compiled here unless this process has it."""
     same = [cls for cls, known in list(SOURCES.items()) if known == sources and cls.__name__ == name]
     return same[-1] if same else getattr(_import(sources), name)
 
@@ -65,7 +66,7 @@ def load(path: str | os.PathLike[str]) -> ModuleType:
 
 
 def _import(sources: Sources) -> ModuleType:
-    binary, _ = built(sources, bounds_checks)
+    binary = cached_build(sources, bounds_checks).binary
     with _lock:
         module = _modules.get((sources.origin, binary))
         # After an edit is undone the file runs again, so that what it registers is its own.
@@ -94,7 +95,8 @@ def _execute(sources: Sources, binary: Path) -> ModuleType:
         sys.modules.pop(sources.name, None)
         raise
     finally:
-        del sys.path[len(sys.path) - 1 - sys.path[::-1].index(beside)]
+        ours = max(k for k, folder in enumerate(sys.path) if folder == beside)  # it may be there twice
+        del sys.path[ours]
     for cls in _own_classes(module):
         mark_loaded(cls)
         SOURCES[cls] = sources
@@ -121,9 +123,12 @@ def kernels_in(target: str | os.PathLike[str] | ModuleType) -> list[type[Kernel]
             path, name = os.fspath(target), ""
         module = load(path)
     kernels = {cls.__name__: cls for cls in _own_classes(module) if issubclass(cls, Kernel)}
-    if name and name not in kernels:
-        raise ConfigError(f"{module.__file__} has an {unknown('kernel', name, kernels)}")
-    if not (public := [cls for key, cls in kernels.items() if key == name or not (name or key.startswith("_"))]):
+    if name:
+        if name not in kernels:
+            raise ConfigError(f"{module.__file__} has an {unknown('kernel', name, kernels)}")
+        return [kernels[name]]
+    public = [cls for cls in kernels.values() if not cls.__name__.startswith("_")]
+    if not public:
         raise ConfigError(f"{module.__file__} defines no kernel. That is a `cdef class Name(Kernel)`.")
     return public
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from operant._utils.c_file import VIRTUAL_CALL, CFile
 from operant._utils.modules import picklable
@@ -59,25 +59,34 @@ class Loop:
     advice: str = ""
 
 
-def analyse(c_file: CFile, remarks: str, sources: Sources) -> dict[str, Any]:
-    """Plain data on each class of the module: the loops of its hot hooks, and where any hook takes the GIL."""
-    reader = _Reader(c_file, remarks, sources)
-    classes: dict[str, dict[str, list[Any]]] = {}
+class Analysis(TypedDict):
+    """What is known of one class, in a form that JSON can hold."""
+
+    loops: list[dict[str, Any]]  # the fields of each Loop in `step` and `observe`
+    gil: list[list[str]]  # a hook's name, and a "file:line" at which it takes the GIL
+
+
+def analyse(c_file: CFile, remarks: str, sources: Sources) -> dict[str, Analysis]:
+    """The analysis of each class that has hooks, by its name."""
+    analyser = _Analyser(c_file, remarks, sources)
+    classes: dict[str, Analysis] = {}
     for hook in c_file.methods(*HOOKS):
         record = classes.setdefault(c_file.class_name(hook), {"loops": [], "gil": []})
         spans = c_file.reached(c_file.functions[hook])
         name = c_file.method_name(hook)
-        record["gil"] += [[name, where] for where in reader.places(_GIL, spans)]
+        record["gil"] += [[name, where] for where in analyser.places(_GIL, spans)]
         if name in ("step", "observe"):
-            record["loops"] += [asdict(loop) for loop in reader.loops(spans) if asdict(loop) not in record["loops"]]
-    return {"classes": classes}
+            record["loops"] += [asdict(loop) for loop in analyser.loops(spans) if asdict(loop) not in record["loops"]]
+    return classes
 
 
-class _Reader:
+class _Analyser:
+    """Matches the compiler's remarks to loops. Loops and functions are ranges of lines of C."""
+
     def __init__(self, c_file: CFile, remarks: str, sources: Sources) -> None:
-        self.c, self.sources = c_file, sources
+        self.c_file, self.sources = c_file, sources
         self.all_loops = [loop for body in c_file.functions.values() for loop in c_file.loops(body)]
-        self.said: dict[range, list[str]] = {}
+        self.remarks: dict[range, list[str]] = {}  # by loop
         promotions: Counter[int] = Counter()
         failed = None  # GCC gives the reason after the refusal, often at a line of some header
         for file, number, kind, message in _REMARK.findall(remarks):
@@ -86,38 +95,40 @@ class _Reader:
                 promotions[line] += "double-promotion" in message
             elif message.startswith("couldn't vectorize"):
                 failed = self._innermost(line)
-                self.said.setdefault(failed, [])
+                self.remarks.setdefault(failed, [])
             elif kind == "missed" and failed is not None:
-                self.said[failed].append(message)
+                self.remarks[failed].append(message)
                 failed = None
             elif kind == "remark" or message.startswith("loop vectorized"):
-                self.said.setdefault(self._innermost(line), []).append(re.sub(r" \[-Rpass.*", "", message))
+                self.remarks.setdefault(self._innermost(line), []).append(re.sub(r" \[-Rpass.*", "", message))
         self.promotions = [n for n in promotions if promotions[n] > len(re.findall(_HARMLESS, c_file.lines[n]))]
 
     def _innermost(self, line: int) -> range:
         return min((loop for loop in self.all_loops if line in loop), key=len, default=range(0))
 
     def _where(self, number: int) -> str:
-        file, line = self.c.place(number)
+        file, line = self.c_file.place(number)
         return f"{self.sources.relative(file)}:{line}"
 
     def places(self, pattern: str, spans: Iterable[range]) -> list[str]:
-        lines = (number for span in spans for number, line in self.c.code(span) if re.search(pattern, line))
+        lines = (number for span in spans for number, line in self.c_file.code(span) if re.search(pattern, line))
         return list(dict.fromkeys(map(self._where, lines)))
 
     def loops(self, spans: list[range]) -> Iterable[Loop]:
-        for function, body in self.c.functions.items():
-            for loop in self.c.loops(body) if body in spans else ():
+        for function, body in self.c_file.functions.items():
+            if body not in spans:
+                continue
+            for loop in self.c_file.loops(body):
                 if judged := self._judge(loop):
-                    file, line = self.c.place(loop.start)
+                    file, line = self.c_file.place(loop.start)
                     file = self.sources.relative(file)
-                    yield Loop(file, line, self.sources.quote(file, line), self.c.title(function), *judged)
+                    yield Loop(file, line, self.sources.quote(file, line), self.c_file.title(function), *judged)
 
     def _judge(self, loop: range) -> tuple[bool, str, str] | None:
-        """``None`` if the compiler said nothing, having unrolled the loop. A loop over worlds is always judged."""
-        said, spans = self.said.get(loop), self.c.reached(loop)
-        widths = [int(width) for text in said or () for width in re.findall(r"using (\d+) byte", text)]
-        lanes = [int(count) for text in said or () for count in re.findall(r"vectorization width: (\d+)", text)]
+        """``None`` if the compiler said nothing, having unrolled the loop. An independent loop is always judged."""
+        remarks, spans = self.remarks.get(loop), self.c_file.reached(loop)
+        widths = [int(width) for text in remarks or () for width in re.findall(r"using (\d+) byte", text)]
+        lanes = [int(count) for text in remarks or () for count in re.findall(r"vectorization width: (\d+)", text)]
         # Clang counts a loop as vectorized even if it then calls the C library once for each lane.
         if (widths or lanes) and not self.places(_LIBM, spans):
             verdict = f"vectorized, {max(lanes)} at a time" if lanes else _by_bytes(max(widths))
@@ -127,13 +138,15 @@ class _Reader:
                 "0.5 or 2 is a double, and so is a local assigned twice. Use `cdef const float` and `cdef float`."
             )
             return True, verdict, advice if mixed else ""
-        if said is None and "ivdep" not in self.c.lines[loop.start - 2]:
+        if remarks is None and "ivdep" not in self.c_file.lines[loop.start - 2]:
             return None
-        return False, *self._why_not(loop, spans, said)
+        return False, *self._why_not(loop, spans, remarks)
 
-    def _why_not(self, loop: range, spans: list[range], said: list[str] | None) -> tuple[str, str]:
-        inner = [other for span in spans for other in self.c.loops(span) if other != loop and other in self.said]
-        code = "\n".join(line for span in spans for _, line in self.c.code(span))
+    def _why_not(self, loop: range, spans: list[range], remarks: list[str] | None) -> tuple[str, str]:
+        inner = [
+            other for span in spans for other in self.c_file.loops(span) if other != loop and other in self.remarks
+        ]
+        code = "\n".join(line for span in spans for _, line in self.c_file.code(span))
         if self.places("RaiseBufferIndexError", spans):
             return "not vectorized: it has bounds checks", "Build without OPERANT_BOUNDS_CHECKS for speed."
         if gil := self.places(_GIL, spans):
@@ -153,9 +166,11 @@ class _Reader:
                 f"not vectorized: it exits early at {exits[0]}",
                 "Do without `break` and `return`: compute every case, and choose with `a if c else b`.",
             )
-        if said is None:
+        if remarks is None:
             return "not vectorized, or replaced by a copy: the compiler made no remark on it", ""
-        reasons = (re.sub(r"^(loop )?not vectorized[:, ]*", "", text).partition(": ")[0].rstrip(".") for text in said)
+        reasons = (
+            re.sub(r"^(loop )?not vectorized[:, ]*", "", text).partition(": ")[0].rstrip(".") for text in remarks
+        )
         reason = next(filter(None, reasons), "the compiler gave no reason")
         return f"not vectorized: {reason}", next(advice for sign, advice in _ADVICE.items() if sign in reason)
 

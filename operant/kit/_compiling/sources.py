@@ -149,8 +149,9 @@ def _mentioned(data: bytes) -> Iterator[str]:
         names = re.findall(r"(?:^|[,(])\s*([\w.]+)", listed)
         upwards = "../" * (len(package) - len(package.lstrip(".")) - 1)
         for module in (package, *(f"{package}.{name}" for name in names)):
-            stem = upwards + module.strip(".").replace(".", "/")
-            yield from (f"{stem}.pxd", f"{stem}/__init__.pxd") if module.strip(".") else ()
+            if stem := module.strip(".").replace(".", "/"):
+                yield f"{upwards}{stem}.pxd"
+                yield f"{upwards}{stem}/__init__.pxd"
 
 
 def _found(names: Iterable[str], folders: Sequence[Path]) -> Iterator[Path]:
