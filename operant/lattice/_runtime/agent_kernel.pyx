@@ -56,6 +56,7 @@ cdef class AgentKernel(LatticeKernel):
         self.num_agents, self.skipped, self.warmup, self.meeting_ends = len(agents), skipped, warmup, meeting_ends
         storage = self.state("agent_cells", np.intc, self.num_agents, low=0, high=self.cells - 1, world_major=True)
         self.cell, self.agent_cells = storage, storage[:self.num_worlds]
+        self.agent_cells.flags.writeable = False  # the hooks index with these, unchecked
         self.geometry = replace(self.geometry, centres="agent_cells")
         self.action = np.atleast_2d(self.actions())
 
