@@ -1,6 +1,9 @@
+cimport cython
+
 from operant.engine.internal cimport Mode, Output, Outputs, Scheduler
 
 
+@cython.final
 cdef class EngineBackend:
     cdef readonly object engine
     cdef readonly tuple agents

@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 
-from operant.engine.internal cimport HOLD, SAME_STEP, actions_by_agent
+from operant.engine.internal cimport HOLD, NEXT_STEP, SAME_STEP, actions_by_agent
 
 import numpy as np
 
@@ -81,7 +81,8 @@ cdef class EngineBackend:
 
     cdef inline int begin(self, bint needs_reset) except -1:
         """Take the scheduler's lock, which the caller releases."""
-        self.check_open(needs_reset)
+        if self.closed or not self.scheduler.started:
+            self.check_open(needs_reset)
         self.scheduler.acquire()
         self.scheduler.use(self.outputs)
         return 0
@@ -181,7 +182,7 @@ cdef class EngineBackend:
                           self.single_info(False))
             else:
                 result = (self.observed(False), (<float*>data(outputs.reward))[0], terminated, truncated,
-                          self.single_info(False))
+                          self.single_info(False) if self.infos else {})
             self.scheduler.raise_failures(result)
             return result
         finally:
@@ -206,24 +207,27 @@ cdef class EngineBackend:
 
     cdef inline object observed(self, bint final):
         if not self.by_agent:
-            return array_of(<Output>self.observations[0], final)
-        return {agent: array_of(<Output>output, final) for agent, output in zip(self.agents, self.observations)}
+            return (<Output>self.observations[0]).value(final)
+        return {agent: (<Output>output).value(final) for agent, output in zip(self.agents, self.observations)}
 
     cdef tuple batch_result(self, Mode mode):
         cdef Outputs outputs = self.outputs
-        restarted, terminated, truncated = outputs.restarted.array, outputs.terminated.array, outputs.truncated.array
-        cdef dict info = self.batch_info(False, None, restarted)
+        reward = outputs.reward.value(False)
+        terminated, truncated = outputs.terminated.value(False), outputs.truncated.value(False)
+        restarted = outputs.restarted.value(False) if mode == SAME_STEP or mode == NEXT_STEP else None
+        cdef dict info = self.batch_info(False, None, restarted) if self.infos else {}
         if mode == SAME_STEP:
             info["final_obs"], info["_final_obs"] = self.observed(True), restarted
             if self.scheduler.any_restarted():
-                info["final_info"], info["_final_info"] = self.batch_info(True, restarted, None), restarted
+                info["final_info"] = self.batch_info(True, restarted, None) if self.infos else {}
+                info["_final_info"] = restarted
         if not self.by_agent:
-            return self.observed(False), outputs.reward.array, terminated, truncated, info
+            return self.observed(False), reward, terminated, truncated, info
         if outputs.departed is None:
             ends = {agent: terminated.copy() for agent in self.agents}
         else:
-            ends = dict(zip(self.agents, outputs.departed.array | terminated))
-        return (self.observed(False), dict(zip(self.agents, outputs.reward.array)), ends,
+            ends = dict(zip(self.agents, outputs.departed.value(False) | terminated))
+        return (self.observed(False), dict(zip(self.agents, reward)), ends,
                 {agent: truncated.copy() for agent in self.agents}, info)
 
     cdef dict batch_info(self, bint final, shown, restarted):
@@ -238,20 +242,16 @@ cdef class EngineBackend:
                 mask &= np.logical_not(restarted)
                 if not mask.any():
                     continue
-            info[field.name], info["_" + field.name] = array_of(<Output>output, final), mask
+            info[field.name], info["_" + field.name] = (<Output>output).value(final), mask
         return info
 
     cdef dict single_info(self, bint at_reset):
         cdef dict info = {}
         for field, output in self.infos:
             if field.at_reset or not at_reset:
-                array = (<Output>output).array
+                array = (<Output>output).value(False)
                 info[field.name] = array if field.shape else array.item()
         return info
-
-
-cdef inline object array_of(Output output, bint final):
-    return output.final_array if final else output.array
 
 
 cdef inline void merge_flags(unsigned char* into, const unsigned char* flags, Py_ssize_t count) noexcept:

@@ -75,19 +75,19 @@ cdef inline void interleave_narrow(const floating** columns, Py_ssize_t width, P
     cdef const floating* d = columns[3 if width > 3 else 0]
     cdef Py_ssize_t i, j
     if width == 4:
-        for i in range(start, stop):
+        for i in range(start, stop):  # operant: independent
             j = 4 * (i - start)
             out[j], out[j + 1], out[j + 2], out[j + 3] = <float>a[i], <float>b[i], <float>c[i], <float>d[i]
     elif width == 3:
-        for i in range(start, stop):
+        for i in range(start, stop):  # operant: independent
             j = 3 * (i - start)
             out[j], out[j + 1], out[j + 2] = <float>a[i], <float>b[i], <float>c[i]
     elif width == 2:
-        for i in range(start, stop):
+        for i in range(start, stop):  # operant: independent
             j = 2 * (i - start)
             out[j], out[j + 1] = <float>a[i], <float>b[i]
     else:
-        for i in range(start, stop):
+        for i in range(start, stop):  # operant: independent
             out[i - start] = <float>a[i]
 
 
@@ -108,7 +108,7 @@ cdef void interleave(const floating** columns, Py_ssize_t count, Py_ssize_t star
         interleave_narrow(columns, count, start, stop, out + start * length)
     elif count < 4 or stop - start < 4:
         for k in range(count):
-            for i in range(start, stop):
+            for i in range(start, stop):  # operant: independent
                 out[i * length + k] = <float>columns[k][i]
     else:
         # Four columns at a time, so that each row takes 16-byte stores. The last strip may overlap.
@@ -127,7 +127,7 @@ cdef void transfer(const number* data, const Segment* s, Py_ssize_t start, Py_ss
     if s.method == COPY and s.world_step == length and count == length:
         memcpy(<number*>out + start * length, data + start * length, (stop - start) * length * sizeof(number))
         return
-    for i in range(start, stop):
+    for i in range(start, stop):  # operant: independent
         source, at = data + i * s.world_step, i * length + s.offset
         if s.method == COPY and step == 1:
             memcpy(<number*>out + at, source, count * sizeof(number))

@@ -1,3 +1,7 @@
+cimport cython
+
+
+@cython.final
 cdef class ActionLoader:
     cdef object field, space
     cdef object label, owner         # for messages: the agent's key, and the environment's name

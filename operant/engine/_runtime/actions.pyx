@@ -3,6 +3,7 @@
 The kernel never reads the caller's memory, so nothing that happens to it later can matter.
 """
 
+cimport cython
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cython cimport floating
@@ -32,7 +33,7 @@ cdef inline bint load_discrete(const number* source, Py_ssize_t step, int* targe
     cdef unsigned long long bits, outside = 0
     cdef double value, inside
     cdef Py_ssize_t i
-    for i in range(start, stop):
+    for i in range(start, stop):  # operant: independent
         if number is float or number is double:
             value = source[i * step]
             inside = value if (value >= low) & (value <= high) else low
@@ -50,7 +51,7 @@ cdef inline bint load_continuous(const number* source, Py_ssize_t step, floating
     cdef int bad = 0
     cdef floating value
     cdef Py_ssize_t i
-    for i in range(start, stop):
+    for i in range(start, stop):  # operant: independent
         value = <floating>source[i * step]
         target[i] = value
         bad |= value - value != 0  # true for NaN and infinity
@@ -76,6 +77,7 @@ cdef bint load_from(const number* source, ActionLoader self, Py_ssize_t start, P
     return bad
 
 
+@cython.final
 cdef class ActionLoader:
     def __init__(self, field, space, label, owner):
         self.field, self.space, self.label, self.owner = field, space, label, owner

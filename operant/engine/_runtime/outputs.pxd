@@ -1,3 +1,4 @@
+cimport cython
 from cpython.object cimport PyObject
 
 from operant.engine._runtime.pool cimport ArrayPool
@@ -27,20 +28,29 @@ cdef enum:
     FIRST_PLANNED
 
 
+@cython.final
 cdef class Output:
     cdef readonly str name
-    cdef readonly object array, final_array   # the present call's, or None
     cdef ArrayPool pool, final_pool
-    cdef object plan, valid, memory           # what `buffer` points at and into
+    cdef PyObject* current                    # the last call's arrays, borrowed from the pools or `given`
+    cdef PyObject* current_final
+    cdef object given, valid                  # the caller's own memory for the present call, or None
+    cdef object plan, memory                  # what `buffer` points at and into
     cdef OutputBuffer* buffer
 
     cpdef int write_to(self, array, valid=*) except -1
     cdef int bind(self, bint final) except -1
 
+    cdef inline object value(self, bint final):
+        cdef PyObject* array = self.current_final if final else self.current
+        return None if array == NULL else <object>array
 
+
+@cython.final
 cdef class Outputs:
     cdef dict by_name
-    cdef tuple planned
+    cdef tuple planned, members               # the outputs with a plan, and all
+    cdef bint batched
     cdef readonly Output reward, terminated, truncated, restarted, departed
     cdef readonly Py_ssize_t steps            # that the recorded outputs have room for
     cdef OutputBuffer* buffers

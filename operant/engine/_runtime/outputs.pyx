@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
 
 from operant._utils.arrays cimport address
 from operant.engine._observe.plan cimport Plan
@@ -17,26 +18,29 @@ cnp.import_array()
 cdef class Output:
     """One array of results. It comes from a pool, unless the caller has given memory of its own for this call."""
 
+    @property
+    def array(self):
+        return self.value(False)
+
+    @property
+    def final_array(self):
+        return self.value(True)
+
     cpdef int write_to(self, array, valid=None) except -1:
         """Use this memory, and ``valid`` for which values are. The caller has checked their sizes."""
-        self.array, self.valid = array, valid
+        self.buffer.data = <char*>address(array)
         self.buffer.valid = NULL if valid is None else <unsigned char*>address(valid)
+        self.given, self.valid, self.current = array, valid, <PyObject*>array
         return 0
 
-    cdef int bind(self, bint final) except -1:
-        if self.array is None:
-            self.array = self.pool.take()
-        self.buffer.data = <char*>cnp.PyArray_DATA(<cnp.ndarray>self.array)
+    cdef inline int bind(self, bint final) except -1:
+        if self.given is None:
+            self.current = self.pool.borrow()
+            self.buffer.data = <char*>cnp.PyArray_DATA(<cnp.ndarray>self.current)
         if final:
-            self.final_array = self.final_pool.take()
-            self.buffer.final = <char*>cnp.PyArray_DATA(<cnp.ndarray>self.final_array)
+            self.current_final = self.final_pool.borrow()
+            self.buffer.final = <char*>cnp.PyArray_DATA(<cnp.ndarray>self.current_final)
         return 0
-
-
-cdef inline void forget(Output output) noexcept:
-    if output is not None and output.array is not None:
-        output.array = output.final_array = output.valid = None
-        output.buffer.valid = NULL
 
 
 @cython.final
@@ -53,7 +57,7 @@ cdef class Outputs:
     copy : bool
         If false, every call fills the same arrays.
     batched : bool
-        If false, the planned outputs of a batch of one have no batch axis.
+        If false, the planned outputs of a batch of one have no batch axis, and the others are always the same arrays.
     by_agent : bool
         Whether the rewards have an axis of agents, which comes before the batch axis.
     steps : int
@@ -91,6 +95,7 @@ cdef class Outputs:
         if missing := set(recorded) - set(self.by_name):
             raise ArgumentError(unknown("output", min(missing), self.by_name))
         self.planned = tuple([self.by_name[name] for name in plans])
+        self.members, self.batched = tuple(self.by_name.values()), batched
         self.reward, self.terminated, self.truncated = self["reward"], self["terminated"], self["truncated"]
         self.restarted, self.departed = self["restarted"], self.by_name.get("departed")
 
@@ -98,28 +103,30 @@ cdef class Outputs:
         return self.by_name[name]
 
     cdef int bind_observations(self) except -1:
-        for output in self.planned:
-            (<Output>output).bind(False)
+        for k in range(PyTuple_GET_SIZE(self.planned)):
+            (<Output>PyTuple_GET_ITEM(self.planned, k)).bind(False)
         return 0
 
     cdef int bind_step(self, Mode mode) except -1:
-        for output in self.planned:
-            (<Output>output).bind(mode == SAME_STEP)
-        self.reward.bind(False)
-        self.terminated.bind(False)
-        self.truncated.bind(False)
+        for k in range(PyTuple_GET_SIZE(self.planned)):
+            (<Output>PyTuple_GET_ITEM(self.planned, k)).bind(mode == SAME_STEP)
+        if self.batched or self.reward.current == NULL:
+            self.terminated.bind(False)
+            self.truncated.bind(False)
+            if self.departed is not None:
+                self.departed.bind(False)
+            self.reward.bind(False)
         if mode == SAME_STEP or mode == NEXT_STEP:
             self.restarted.bind(False)
-        if self.departed is not None:
-            self.departed.bind(False)
         return 0
 
     cdef void release(self) noexcept:
-        """Let go of this call's arrays, so that a pool sees when the caller has too."""
-        for output in self.planned:
-            forget(<Output>output)
-        forget(self.reward)
-        forget(self.terminated)
-        forget(self.truncated)
-        forget(self.restarted)
-        forget(self.departed)
+        """Let go of the caller's memory."""
+        for k in range(PyTuple_GET_SIZE(self.members)):
+            if (<Output>PyTuple_GET_ITEM(self.members, k)).given is not None:
+                forget_given(<Output>PyTuple_GET_ITEM(self.members, k))
+
+
+cdef void forget_given(Output output) noexcept:
+    output.current, output.buffer.valid = NULL, NULL
+    output.given = output.valid = None

@@ -1,5 +1,9 @@
+cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject
 
+
+@cython.final
 cdef class ArrayPool:
     cdef list arrays                # those that it may hand out again
     cdef tuple shape
@@ -12,6 +16,8 @@ cdef class ArrayPool:
     cdef bint shared                # it hands out one array, even while that is in use
 
     cpdef cnp.ndarray take(self)
+    cdef PyObject* borrow(self) except NULL
+    cdef PyObject* renew(self, Py_ssize_t k) except NULL
     cpdef cnp.ndarray substitute(self, buffer, name)
     cdef cnp.ndarray allocate(self)
 

@@ -2,8 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
-from cpython.list cimport PyList_GET_ITEM
-from cpython.object cimport PyObject
+from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 
 import math
 from collections.abc import Mapping
@@ -66,21 +65,25 @@ cdef class ArrayPool:
         self.capacity = max(3, min(16, 2_000_000 // self.nbytes))
 
     cpdef cnp.ndarray take(self):
+        return <cnp.ndarray>self.borrow()
+
+    cdef PyObject* borrow(self) except NULL:
+        """As ``take``, without a reference. The pool holds one until its next call."""
         cdef PyObject* array
-        cdef Py_ssize_t k
-        for k in range(len(self.arrays)):
+        cdef Py_ssize_t k, count = PyList_GET_SIZE(self.arrays)
+        for k in range(count):
             array = PyList_GET_ITEM(self.arrays, k)
             if self.shared or abandoned(array):
-                if not intact(array, <PyObject*>self.dtype, self.ndim, self.dims):
-                    self.arrays[k] = self.allocate()
-                return <cnp.ndarray>self.arrays[k]
-        cdef cnp.ndarray fresh = self.allocate()
-        if len(self.arrays) < self.capacity:
-            self.arrays.append(fresh)
-        else:
-            self.evict = (self.evict + 1) % self.capacity
-            self.arrays[self.evict] = fresh
-        return fresh
+                return array if intact(array, <PyObject*>self.dtype, self.ndim, self.dims) else self.renew(k)
+        if count < self.capacity:
+            return self.renew(count)
+        self.evict = (self.evict + 1) % self.capacity
+        return self.renew(self.evict)
+
+    cdef PyObject* renew(self, Py_ssize_t k) except NULL:
+        """Put a new array in place ``k``, or at the end."""
+        self.arrays[k:k + 1] = [self.allocate()]
+        return PyList_GET_ITEM(self.arrays, k)
 
     cpdef cnp.ndarray substitute(self, buffer, name):
         """The caller's own memory as an array like the pool's, to be written in place of one."""

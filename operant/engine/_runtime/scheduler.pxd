@@ -1,3 +1,5 @@
+cimport cython
+
 from operant.engine._runtime.outputs cimport Mode, Outputs
 from operant.engine._runtime.sources cimport ActionSource
 from operant.engine._runtime.tiles cimport Job, Phase, Tiles
@@ -6,6 +8,7 @@ from operant.engine.commands cimport CommandQueue
 from operant.engine.kernel cimport Kernel, _TileContext
 
 
+@cython.final
 cdef class Scheduler:
     cdef readonly Kernel kernel
     cdef readonly object layout, table, totals, editor
@@ -33,6 +36,7 @@ cdef class Scheduler:
 
     cpdef int check_idle(self) except -1
     cdef int acquire(self) except -1
+    cdef int prepare(self) except -1
     cdef void release(self) noexcept
     cdef void use(self, Outputs outputs) noexcept
     cdef int choose_team(self, ThreadTuner tuner) except -1

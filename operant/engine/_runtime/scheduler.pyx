@@ -101,8 +101,14 @@ cdef class Scheduler:
 
     cdef int acquire(self) except -1:
         self.check_idle()
-        self.busy = True
+        self.busy, self.team = True, 1
         memset(self.job, 0, sizeof(Job))
+        if self.step_tuner.threads > 1 or self.context.failed or self.watched_settings or self.watched_stepped:
+            self.prepare()
+        return 0
+
+    cdef int prepare(self) except -1:
+        """The rarer part of taking the lock, which it gives back if it raises."""
         try:
             self.choose_team(self.step_tuner)
             if self.context.failed:  # of a call that was interrupted before it could report them
@@ -115,11 +121,9 @@ cdef class Scheduler:
         return 0
 
     cdef void release(self) noexcept:
-        cdef Outputs outputs = self.outputs
-        if outputs is not None:
+        if self.outputs is not None:
+            self.outputs.release()
             self.outputs = None
-            outputs.release()
-        self.earlier_failures = None
         self.busy = False
 
     def __enter__(self):
@@ -132,7 +136,9 @@ cdef class Scheduler:
 
     cdef void use(self, Outputs outputs) noexcept:
         """Have the tiles write to these outputs, whose arrays are then held until the lock is released."""
-        if self.outputs is not None and self.outputs is not outputs:
+        if self.outputs is outputs:
+            return
+        if self.outputs is not None:
             self.outputs.release()
         self.outputs = outputs
         self.job.buffers = NULL if outputs is None else outputs.buffers
@@ -439,7 +445,9 @@ cdef class Scheduler:
 
     cpdef int raise_failures(self, result) except -1:
         """Raise a ``StepError`` that carries ``result``, if any world failed in this call."""
-        reasons = self.take_failures() if self.context.failed else self.earlier_failures
+        if not self.context.failed and not (self.job.source != NULL and self.earlier_failures):
+            return 0
+        reasons, self.earlier_failures = self.take_failures() | (self.earlier_failures or {}), None
         if reasons:
             raise_step_error(self.layout.name, reasons, result)
         return 0

@@ -1,3 +1,4 @@
+cimport cython
 from cpython.object cimport PyObject
 
 from operant.engine._observe.plan cimport Plan
@@ -47,6 +48,7 @@ cdef struct Tile:
     Py_ssize_t step                 # within the call
 
 
+@cython.final
 cdef class Tiles:
     cdef Kernel kernel
     cdef _TileContext context

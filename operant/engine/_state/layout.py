@@ -43,7 +43,7 @@ _INTERNALS: dict[str, tuple[DTypeLike, tuple[int | str, ...]]] = {
     "departed": (np.uint8, ("agents",)),
     "seed": (np.uint64, ()),
 }
-_ON_REQUEST = ("leaving", "departed", "seed")
+_ADDED_LATER = ("action_stream", "leaving", "departed", "seed")
 
 
 class Layout:
@@ -101,7 +101,7 @@ class Layout:
         self._allocations = 0
         self._all_actions: Field | None = None
         for internal in _INTERNALS:
-            if internal not in _ON_REQUEST:
+            if internal not in _ADDED_LATER:
                 self.add_internal(internal)
 
     @property
@@ -327,6 +327,7 @@ class Layout:
         }
         if self.reports_mask and len(self.observations) == len(self.agents):
             self._declare_mask([spec or self.observations[agent].spec for agent in self.agents])
+        self.add_internal("action_stream")
         if spec is not None:
             self.observations = {agent: Observation(spec, agent=k) for k, agent in enumerate(self.agents)}
         self.sealed = True
