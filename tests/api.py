@@ -5,6 +5,7 @@ class's constructor is one of them.
 """
 
 import ast
+import functools
 import importlib
 import inspect
 import re
@@ -127,9 +128,16 @@ def members(cls):
     return {key: value for base in our_classes(cls) for key, value in vars(base).items()}
 
 
+@functools.cache
+def environments():
+    """Part of each is compiled, so its source does not show all of its attributes."""
+    makers = operant.make, operant.make_multi, operant.adapters.GymEnv, operant.parallel_env
+    return [make("CartPole-v1") for make in makers]
+
+
 def instance_attributes(cls):
-    """Those that the class annotates, or that its methods assign."""
-    names = set()
+    """Those that the class annotates, that its methods assign, or that an environment of its kind has."""
+    names = {name for env in environments() if type(env) in cls.__mro__ for name in vars(env)}
     for base in our_classes(cls):
         names.update(inspect.get_annotations(base))
         for method in filter(inspect.isfunction, vars(base).values()):
@@ -174,7 +182,7 @@ def listed_members(cls, words):
     """An attribute that only instances have is listed if it is among ``words``."""
     keys = {*members(cls), *(instance_attributes(cls) & words)}
     if operant.Kernel in cls.__mro__[1:]:
-        keys -= {*members(operant.Kernel), *instance_attributes(operant.Kernel)}
+        keys = {key for key in keys if getattr(cls, key, None) is not getattr(operant.Kernel, key, None)}
     compiled = ["__init__"] if not call_of(cls) and written_constructor(cls) else []
     return compiled + sorted(key for key in keys if not key.startswith("_"))
 
