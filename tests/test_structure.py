@@ -1,11 +1,13 @@
 """The rules of docs/architecture.md: who imports whom, and what stays private."""
 
+import pickle
 import textwrap
 
 import pytest
 
+from released.samples import SAMPLES
 from structure import MAY_IMPORT, Source
-from support import ROOT, named_in, python
+from support import ROOT, named_in, public_objects, python
 
 
 @pytest.fixture(scope="module")
@@ -21,10 +23,35 @@ def test_each_package_imports_only_what_it_may(source):
     assert list(source.forbidden_imports()) == []
 
 
+def test_no_package_imports_anothers_private_names(source):
+    assert list(source.private_imports()) == []
+
+
+def test_no_package_uses_anothers_private_attributes(source):
+    assert list(source.private_attributes()) == []
+
+
+def test_there_is_no_import_cycle(source):
+    assert source.cycles() == []
+
+
 def private_modules_in(data):
     """Such a module could never move again."""
     ours = (name for name in named_in(data) if name.startswith("operant.") and not name.startswith("operant._compat:"))
     return {name for name in ours if "._" in name.partition(":")[0] or ".internal:" in name}
+
+
+def test_no_new_pickle_names_a_private_module():
+    pickles = {name: sample.dumps(sample.build()) for name, sample in SAMPLES.items()}
+    found = {private: name for name, data in pickles.items() for private in private_modules_in(data)}
+    assert not found, "\n".join(f"{private}, in the sample {name!r}" for private, name in sorted(found.items()))
+
+
+def test_a_python_class_or_function_pickles_by_a_public_name():
+    """A compiled class cannot change its module, so it is its instances that must avoid naming it."""
+    things = [thing for thing in public_objects().values() if callable(thing)]
+    in_python = [thing for thing in things if not (ROOT / f"{thing.__module__.replace('.', '/')}.pyx").exists()]
+    assert private_modules_in(pickle.dumps(in_python)) == set()
 
 
 def test_importing_operant_imports_nothing_heavy():
