@@ -1,8 +1,8 @@
 """Other libraries' interfaces to any Operant environment."""
 
 from operant._utils.modules import publish
-from operant.adapters._emulation.crew import WorkerError
 from operant.adapters._emulation.env import EmulatedVectorEnv, emulate
+from operant.adapters._emulation.pool import WorkerError
 from operant.adapters._factories import parallel_env, puffer_env, sb3_env
 from operant.adapters._gymnasium import GymEnv
 from operant.adapters._pettingzoo import PettingZooEnv

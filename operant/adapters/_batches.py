@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import gymnasium
 import pettingzoo
 
-from operant.adapters._emulation.crew import EnvFn
 from operant.adapters._emulation.env import EmulatedVectorEnv, emulate
+from operant.adapters._emulation.pool import EnvFn
 from operant.engine import ConfigError, Description, Kernel
 from operant.engine.internal import Entry, EnvLike
 from operant.vector import VectorEnv

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
-from operant.adapters._emulation.packing import ActionPacking, ObservationPacking, joined_bounds
+from operant.adapters._packing import ActionPacking, ObservationPacking, joined_bounds
 from operant.engine import ArgumentError
 from operant.engine.arguments import real_array
 

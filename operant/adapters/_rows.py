@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from operant._utils.spaces import SOLE_AGENT
 from operant.adapters._batches import AnyEnv, batch_of
 from operant.adapters._emulation.env import EmulatedVectorEnv
-from operant.adapters._emulation.infos import split_infos
-from operant.adapters._emulation.packing import ObservationPacking
+from operant.adapters._infos import split_infos
+from operant.adapters._packing import ObservationPacking
 from operant.adapters._row_spaces import ActionRows, ObservationRows
 from operant.engine import EpisodeStats, StepError
 from operant.engine.arguments import Seeds, world_mask
@@ -59,7 +59,7 @@ class AgentRows:
         self.agents: list[Any] = getattr(envs, "agents", [SOLE_AGENT])
         self.num_worlds, self.num_rows = envs.num_envs, envs.num_envs * len(self.agents)
         if isinstance(envs, EmulatedVectorEnv):
-            self.max_episode_steps, packings = None, envs._batch.block.observation_packings
+            self.max_episode_steps, packings = None, envs._backend.buffers.observation_packings
         else:
             self.max_episode_steps = envs.engine.max_episode_steps
             packings = [ObservationPacking(own, "observation") for own in self._each(envs.single_observation_space)]

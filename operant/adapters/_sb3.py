@@ -71,7 +71,7 @@ class OperantVecEnv(VecEnv):
         self.metadata |= {key: value for key, value in self.envs.metadata.items() if key == "render_fps"}
         # A Monitor inside knows better, since the wrappers outside it may clip rewards or split episodes.
         self._monitored = isinstance(self.envs, EmulatedVectorEnv) and all(
-            self.envs._batch.visit_all(attributes.is_wrapped, Monitor)
+            self.envs._backend.apply_all(attributes.is_wrapped, Monitor)
         )
         self._returns, self._lengths = np.zeros(rows.num_rows), np.zeros(rows.num_rows, int)
         self._actions: Any = None
@@ -140,10 +140,10 @@ class OperantVecEnv(VecEnv):
     def _worlds(self, indices: Indices) -> list[int]:
         return [row % self._rows.num_worlds for row in self._chosen(indices)]
 
-    def _visit(self, envs: EmulatedVectorEnv, indices: Indices, function: Any, *arguments: Any) -> list[Any]:
+    def _apply(self, envs: EmulatedVectorEnv, indices: Indices, function: Any, *arguments: Any) -> list[Any]:
         """Call once for each world, however many of its rows are named."""
         calls = dict.fromkeys(worlds := self._worlds(indices), arguments)
-        found = dict(zip(calls, envs._batch.visit(function, calls), strict=True))
+        found = dict(zip(calls, envs._backend.apply(function, calls), strict=True))
         return [found[world] for world in worlds]
 
     def _field(self, name: str, indices: Indices) -> list[Any]:
@@ -157,7 +157,7 @@ class OperantVecEnv(VecEnv):
 
     def has_attr(self, attr_name: str) -> bool:
         if isinstance(self.envs, EmulatedVectorEnv):
-            return all(self.envs._batch.visit_all(attributes.has, attr_name))
+            return all(self.envs._backend.apply_all(attributes.has, attr_name))
         return super().has_attr("action_mask" if attr_name == "action_masks" else attr_name)
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
@@ -165,7 +165,7 @@ class OperantVecEnv(VecEnv):
         if attr_name in ("render_mode", "metadata"):
             return [getattr(self.envs, attr_name) for _ in self._chosen(indices)]
         if isinstance(self.envs, EmulatedVectorEnv):
-            return self._visit(self.envs, indices, attributes.get, attr_name)
+            return self._apply(self.envs, indices, attributes.get, attr_name)
         if attr_name in ("observation_space", "action_space", "spec"):
             return [getattr(self, attr_name, None) for _ in self._chosen(indices)]
         return self._field(attr_name, indices)
@@ -173,7 +173,7 @@ class OperantVecEnv(VecEnv):
     def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
         """Set a native world's parameter or state field, or an emulated environment's attribute."""
         if isinstance(self.envs, EmulatedVectorEnv):
-            self._visit(self.envs, indices, attributes.put, attr_name, value)
+            self._apply(self.envs, indices, attributes.put, attr_name, value)
         else:
             self._field(attr_name, [])
             self.envs.engine.set_field(attr_name, value, self._mask(indices))
@@ -184,7 +184,7 @@ class OperantVecEnv(VecEnv):
     def env_method(self, method_name: str, *args: Any, indices: Indices = None, **kwargs: Any) -> list[Any]:
         """An emulated environment's method. Native worlds have ``render``, ``set_params`` and ``action_masks``."""
         if isinstance(self.envs, EmulatedVectorEnv):
-            return self._visit(self.envs, indices, attributes.call, method_name, args, kwargs)
+            return self._apply(self.envs, indices, attributes.call, method_name, args, kwargs)
         rows = self._chosen(indices)
         if method_name == "render":
             return [self.envs.render_world(world) for world in self._worlds(rows)]
@@ -198,7 +198,7 @@ class OperantVecEnv(VecEnv):
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
         """True for ``Monitor``, whose statistics every row has."""
         if isinstance(self.envs, EmulatedVectorEnv) and wrapper_class is not Monitor:
-            return self._visit(self.envs, indices, attributes.is_wrapped, wrapper_class)
+            return self._apply(self.envs, indices, attributes.is_wrapped, wrapper_class)
         return [wrapper_class is Monitor for _ in self._chosen(indices)]
 
     def get_images(self) -> list[Any]:

@@ -11,8 +11,8 @@ from gymnasium.vector import AutoresetMode
 
 from operant._utils.spaces import SOLE_AGENT
 from operant.adapters._emulation import attributes
-from operant.adapters._emulation.batch import EmulatedBatch, gymnasium_seeds
-from operant.adapters._emulation.crew import EnvFn, LocalCrew, WorkerCrew
+from operant.adapters._emulation.backend import EmulatedBackend, gymnasium_seeds
+from operant.adapters._emulation.pool import EnvFn, LocalPool, WorkerPool
 from operant.engine import ArgumentError, ConfigError, EpisodeStats
 from operant.engine.arguments import Seeds, time_limit, whole_number
 from operant.engine.errors import unknown
@@ -60,27 +60,27 @@ class EmulatedVectorEnv(VectorBase):
             raise ConfigError(unknown("context", context, multiprocessing.get_all_start_methods()))
         mode, limit = autoreset_mode_of(autoreset_mode), time_limit(max_episode_steps)
         seeds = gymnasium_seeds(seed, n)
-        crew: LocalCrew | WorkerCrew = (
-            WorkerCrew(env_fns, limit, workers, multiprocessing.get_context(context))
+        pool: LocalPool | WorkerPool = (
+            WorkerPool(env_fns, limit, workers, multiprocessing.get_context(context))
             if workers
-            else LocalCrew(env_fns, limit)
+            else LocalPool(env_fns, limit)
         )
-        self._batch, self._mode, block = EmulatedBatch(crew, seeds, bool(copy)), MODES[mode], crew.block
-        super().__init__(self._batch, mode)
-        self.multi_agent, self.agents = block.traits.multi_agent, [*block.traits.agents]
-        self.render_mode = block.traits.render_mode
-        self.metadata = {**block.traits.metadata, "autoreset_mode": mode}
-        self.unpacked_observation_space = self._space(block.traits.observation_spaces)
-        self.unpacked_action_space = self._space(block.traits.action_spaces)
-        self.single_observation_space = self._space([packing.flat for packing in block.observation_packings])
-        self.single_action_space = self._space([packing.flat for packing in block.action_packings])
+        self._backend, self._mode, buffers = EmulatedBackend(pool, seeds, bool(copy)), MODES[mode], pool.buffers
+        super().__init__(self._backend, mode)
+        self.multi_agent, self.agents = buffers.signature.multi_agent, [*buffers.signature.agents]
+        self.render_mode = buffers.signature.render_mode
+        self.metadata = {**buffers.signature.metadata, "autoreset_mode": mode}
+        self.unpacked_observation_space = self._space(buffers.signature.observation_spaces)
+        self.unpacked_action_space = self._space(buffers.signature.action_spaces)
+        self.single_observation_space = self._space([packing.flat for packing in buffers.observation_packings])
+        self.single_action_space = self._space([packing.flat for packing in buffers.action_packings])
 
     def _space(self, each: list[Space[Any]]) -> Space[Any]:
         return spaces.Dict(list(zip(self.agents, each, strict=True))) if self.multi_agent else each[0]
 
     def unpack(self, observations: Any) -> Any:
         """Rows, in an array or a PyTorch tensor with any leading axes, as views nested like the original space."""
-        packings = dict(zip(self.agents, self._batch.block.observation_packings, strict=True))
+        packings = dict(zip(self.agents, self._backend.buffers.observation_packings, strict=True))
         if not self.multi_agent:
             return packings[SOLE_AGENT].unpack(observations)
         if not isinstance(observations, Mapping) or not set(observations) <= set(packings):
@@ -90,7 +90,7 @@ class EmulatedVectorEnv(VectorBase):
     @property
     def pending(self) -> int:
         """How many environments have been sent actions and not yet been received."""
-        return self._batch.pending
+        return self._backend.pending
 
     def step(self, actions: Any, out: Any = None) -> Step:
         """Step every environment, and treat those that end as ``autoreset_mode`` says.
@@ -98,19 +98,19 @@ class EmulatedVectorEnv(VectorBase):
         ``actions`` are rows, or a dict or tuple of batches that is nested like the original space.
         The observations are written to ``out``, if it is given.
         """
-        return self._batch.step(actions, self._mode, out)
+        return self._backend.step(actions, self._mode, out)
 
     def step_auto_reset(self, actions: Any, out: Any = None) -> Step:
         """As ``step``, but an environment that ends restarts at once. ``info["final_obs"]`` is from before that."""
-        return self._batch.step(actions, Mode.SAME_STEP, out)
+        return self._backend.step(actions, Mode.SAME_STEP, out)
 
     def step_no_reset(self, actions: Any, out: Any = None) -> Step:
         """As ``step``, but an environment that ends keeps its last observation and flags until ``reset_envs``."""
-        return self._batch.step(actions, Mode.HOLD, out)
+        return self._backend.step(actions, Mode.HOLD, out)
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Start a ``step`` without waiting, for ``env_ids`` as ``recv`` reported them, or for all."""
-        self._batch.send(actions, self._mode, env_ids)
+        self._backend.send(actions, self._mode, env_ids)
 
     def recv(self, count: int | None = None) -> Step:
         """The results of the workers that finish first. ``info["env_id"]`` says which environments they are.
@@ -118,40 +118,40 @@ class EmulatedVectorEnv(VectorBase):
         It waits for as many workers as hold ``count`` environments. By default it waits for one, and takes
         all that are ready.
         """
-        return self._batch.recv(count, self._mode)
+        return self._backend.recv(count, self._mode)
 
     def episode_stats(self) -> EpisodeStats:
         """The count, mean return and mean length of the episodes that ended since the last call."""
-        return self._batch.collector.episode_stats()
+        return self._backend.collector.episode_stats()
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Each environment's method of this name, called, or its attribute."""
-        return self._batch.visit_all(attributes.call, name, args, kwargs)
+        return self._backend.apply_all(attributes.call, name, args, kwargs)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """Each environment's attribute of this name."""
-        return self._batch.visit_all(attributes.get, name)
+        return self._backend.apply_all(attributes.get, name)
 
     def set_attr(self, name: str, values: Any) -> None:
         """Set an attribute of each environment, to one value or from a list or tuple with one for each."""
         each = values if isinstance(values, list | tuple) else [values] * self.num_envs
         if len(each) != self.num_envs:
             raise ArgumentError(f"there must be a value for each of {self.num_envs} environments, not {len(each)}")
-        self._batch.visit(attributes.put, {i: (name, value) for i, value in enumerate(each)})
+        self._backend.apply(attributes.put, {i: (name, value) for i, value in enumerate(each)})
 
     def render(self) -> tuple[Any, ...] | None:
         """What each environment's ``render`` returns, if they were made with a ``render_mode``."""
         return None if self.render_mode is None else self.call("render")
 
     def close_extras(self, **kwargs: Any) -> None:
-        if hasattr(self, "_batch"):
-            self._batch.close()
+        if hasattr(self, "_backend"):
+            self._backend.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("an emulated batch cannot be pickled or copied. Pass env_fn, and call emulate again.")
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._batch.name}, num_envs={self.num_envs})"
+        return f"{type(self).__name__}({self._backend.name}, num_envs={self.num_envs})"
 
 
 def emulate(

@@ -1,4 +1,4 @@
-"""Steps some Python environments, one after another, into their rows of a block."""
+"""Steps some Python environments, one after another, into their rows of a buffers."""
 
 cimport numpy as cnp
 from libc.string cimport memcpy, memset
@@ -9,8 +9,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from operant.adapters._emulation.block import Traits
-from operant.adapters._emulation.packing import Letters
+from operant.adapters._emulation.buffers import EnvSignature
+from operant.adapters._packing import Letters
 from operant.engine.errors import ConfigError
 
 cnp.import_array()
@@ -103,16 +103,16 @@ cdef class RowWriter:
         memcpy(self.finals + i * self.size, self.rows + i * self.size, self.size)
 
 
-cdef class Group:
+cdef class EnvGroup:
     """The environments from row ``start`` on.
 
-    ``step`` and ``reset`` return ``None`` if they have nothing to add to the block. Otherwise they return
+    ``step`` and ``reset`` return ``None`` if they have nothing to add to the buffers. Otherwise they return
     infos, final infos and exceptions: three lists of pairs that begin with the row.
     """
 
     cdef list envs, writers, infos, final_infos, failures
     cdef tuple agents
-    cdef object block
+    cdef object buffers
     cdef bint multi_agent
     cdef Py_ssize_t start
     cdef long long limit
@@ -125,30 +125,30 @@ cdef class Group:
         self.start, self.envs = start, []
 
     def build(self, env_fns):
-        """Make the environments, and return the traits of each."""
-        traits, seen = [], set()
+        """Make the environments, and return the signature of each."""
+        signature, seen = [], set()
         for env_fn in env_fns:
             env = env_fn()
-            traits.append(Traits.of(env))
+            signature.append(EnvSignature.of(env))
             if id(env.unwrapped) in seen:
                 raise ConfigError("env_fn must make a new environment each time, but returned the same one twice")
             seen.add(id(env.unwrapped))
             self.envs.append(env)
-        return traits
+        return signature
 
-    def attach(self, block, limit):
-        self.block, self.agents, self.multi_agent = block, block.traits.agents, block.traits.multi_agent
+    def attach(self, buffers, limit):
+        self.buffers, self.agents, self.multi_agent = buffers, buffers.signature.agents, buffers.signature.multi_agent
         self.limit = limit or 2**63 - 1
         self.writers = [
             RowWriter(packing, rows, finals, f"observations[{agent!r}]" if self.multi_agent else "observation")
             for agent, packing, rows, finals
-            in zip(self.agents, block.observation_packings, block.observations, block.finals)]
-        self.rewards, self.totals = block.rewards, block.totals
-        self.terminated, self.truncated = block.terminated.view(np.uint8), block.truncated.view(np.uint8)
-        self.present, self.final_present = block.present.view(np.uint8), block.final_present.view(np.uint8)
-        self.ended, self.restarted = block.ended.view(np.uint8), block.restarted.view(np.uint8)
-        self.returns, self.live = np.zeros(block.rewards.shape), np.zeros(block.rewards.shape, np.uint8)
-        self.ticks = np.zeros(block.num_envs, np.longlong)
+            in zip(self.agents, buffers.observation_packings, buffers.observations, buffers.finals)]
+        self.rewards, self.totals = buffers.rewards, buffers.totals
+        self.terminated, self.truncated = buffers.terminated.view(np.uint8), buffers.truncated.view(np.uint8)
+        self.present, self.final_present = buffers.present.view(np.uint8), buffers.final_present.view(np.uint8)
+        self.ended, self.restarted = buffers.ended.view(np.uint8), buffers.restarted.view(np.uint8)
+        self.returns, self.live = np.zeros(buffers.rewards.shape), np.zeros(buffers.rewards.shape, np.uint8)
+        self.ticks = np.zeros(buffers.num_envs, np.longlong)
 
     cdef object report(self):
         if self.infos or self.final_infos or self.failures:
@@ -275,7 +275,7 @@ cdef class Group:
     def step(self, int mode):
         cdef Py_ssize_t i = self.start
         rows = slice(self.start, self.start + len(self.envs))
-        actions = [packing.each(array[rows]) for packing, array in zip(self.block.action_packings, self.block.actions)]
+        actions = [packing.each(array[rows]) for packing, array in zip(self.buffers.action_packings, self.buffers.actions)]
         self.infos, self.final_infos, self.failures = [], [], []
         for env in self.envs:
             try:
@@ -296,7 +296,7 @@ cdef class Group:
                     self.failures.append((i, error))
         return self.report()
 
-    def visit(self, function, dict arguments_by_row):
+    def apply(self, function, dict arguments_by_row):
         """``function(env, *arguments)`` by row."""
         return {i: function(env, *arguments_by_row[i])
                 for i, env in enumerate(self.envs, self.start) if i in arguments_by_row}

@@ -11,7 +11,7 @@ from gymnasium import Space
 
 from operant._utils.spaces import SOLE_AGENT, idle_action
 from operant.adapters._emulation.env import EmulatedVectorEnv
-from operant.adapters._emulation.infos import split_infos
+from operant.adapters._infos import split_infos
 from operant.adapters._pettingzoo import with_idle_actions
 from operant.engine.arguments import Seed
 
@@ -27,7 +27,11 @@ class EmulatedParallelEnv(pettingzoo.ParallelEnv):
 
     def __init__(self, envs: EmulatedVectorEnv) -> None:
         self.envs, self.possible_agents, self.render_mode = envs, list(envs.agents), envs.render_mode
-        self.metadata = {**envs._batch.block.traits.metadata, "name": envs._batch.name, "is_parallelizable": True}
+        self.metadata = {
+            **envs._backend.buffers.signature.metadata,
+            "name": envs._backend.name,
+            "is_parallelizable": True,
+        }
         self.agents: list[Any] = []
         self.observation_spaces = dict(self._named(envs.single_observation_space).items())
         self.action_spaces = dict(self._named(envs.single_action_space).items())

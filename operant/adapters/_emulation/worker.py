@@ -19,11 +19,11 @@ import cloudpickle
 import numpy as np
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from operant.adapters._emulation.block import Block
-from operant.adapters._emulation.group import Group
+from operant.adapters._emulation.buffers import SharedBuffers
+from operant.adapters._emulation.group import EnvGroup
 from operant.adapters._emulation.watchdog import exit_after_parent
 
-# A message is a tag byte. A step's is its mode and its usual answer is NOTHING, so that neither is pickled.
+# A message is a tag byte. A step's is its mode and its usual reply is NOTHING, so that neither is pickled.
 NOTHING, PICKLE, MEMORY = 16, 17, 18
 
 
@@ -49,7 +49,7 @@ def read_body(receive: Callable[[int], bytes]) -> bytes:
     return exactly(int.from_bytes(exactly(8), "little"))
 
 
-class Raised:
+class RemoteError:
     """An exception on its way to the parent. Its traceback goes as text, and not every one can be pickled."""
 
     def __init__(self, error: BaseException) -> None:
@@ -81,36 +81,36 @@ def _settle_in(parents_end: socket.socket | None) -> None:
         sys.modules["torch"].set_num_threads(1)
 
 
-def _obey(group: Group, method: str | None, arguments: Any, descriptors: list[int]) -> bytes:
+def _dispatch(group: EnvGroup, method: str | None, arguments: Any, descriptors: list[int]) -> bytes:
     try:
         if method is None:
             method, arguments = pickle.loads(arguments)
         if method == "attach":
-            block = Block(*arguments[:2])
-            block.attach(mmap.mmap(descriptors[0], block.nbytes))
+            buffers = SharedBuffers(*arguments[:2])
+            buffers.attach(mmap.mmap(descriptors[0], buffers.nbytes))
             os.close(descriptors.pop())
-            arguments = block, arguments[2]
-        answer = getattr(group, method)(*arguments)
-        if answer is not None and method in ("step", "reset"):
-            answer[2][:] = [(row, Raised(error)) for row, error in answer[2]]
-        return encode(answer)
+            arguments = buffers, arguments[2]
+        reply = getattr(group, method)(*arguments)
+        if reply is not None and method in ("step", "reset"):
+            reply[2][:] = [(row, RemoteError(error)) for row, error in reply[2]]
+        return encode(reply)
     except Exception as error:
-        return encode(Raised(error))
+        return encode(RemoteError(error))
 
 
 def serve(line: socket.socket, parents_end: socket.socket | None, start: int, env_fns: CloudpickleWrapper) -> None:
     """Answer each message until the line closes."""
     _settle_in(parents_end)
-    group = Group(start)
+    group = EnvGroup(start)
     line.setblocking(True)
     try:
-        line.sendall(_obey(group, "build", [env_fns.fn], []))
+        line.sendall(_dispatch(group, "build", [env_fns.fn], []))
         tag, descriptors, _, _ = socket.recv_fds(line, 1, 1)
         while tag and (tag := line.recv(1)):
             if tag[0] == PICKLE:
-                line.sendall(_obey(group, None, read_body(line.recv), descriptors))
+                line.sendall(_dispatch(group, None, read_body(line.recv), descriptors))
             else:
-                line.sendall(_obey(group, "step", tag, descriptors))
+                line.sendall(_dispatch(group, "step", tag, descriptors))
     except (ConnectionError, EOFError):
         pass
     finally:

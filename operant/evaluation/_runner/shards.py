@@ -13,7 +13,7 @@ from typing import NamedTuple
 import cloudpickle
 import numpy as np
 
-from operant.adapters.internal import Raised
+from operant.adapters.internal import RemoteError
 from operant.evaluation._options import as_view
 from operant.evaluation._result.result import RunResult
 from operant.evaluation._result.telemetry import Telemetry
@@ -32,7 +32,7 @@ class Shard(NamedTuple):
 
     result: RunResult | None
     telemetry: Telemetry
-    failure: Raised | None = None
+    failure: RemoteError | None = None
 
 
 def _play_shard(payload: bytes, first: int, count: int, seeds: Sequence[int] | None) -> Shard:
@@ -45,7 +45,7 @@ def _play_shard(payload: bytes, first: int, count: int, seeds: Sequence[int] | N
         telemetry = session.telemetry
         return Shard(session.play(), telemetry)
     except Exception as error:
-        return Shard(vars(error).pop("partial_result", None), telemetry, Raised(error))
+        return Shard(vars(error).pop("partial_result", None), telemetry, RemoteError(error))
 
 
 def _payload(arguments: RunArguments) -> bytes:

@@ -12,13 +12,13 @@ import numpy as np
 import pettingzoo
 from numpy.typing import NDArray
 
-from operant.adapters._emulation.packing import ActionPacking, ObservationPacking
+from operant.adapters._packing import ActionPacking, ObservationPacking
 from operant.engine import ConfigError
 
 
 @dataclass
-class Traits:
-    """Two environments can share a batch if their traits are equal."""
+class EnvSignature:
+    """Two environments can share a batch if their signature are equal."""
 
     multi_agent: bool
     agents: tuple[Any, ...]
@@ -29,7 +29,7 @@ class Traits:
     metadata: dict[str, Any] = field(compare=False)
 
     @classmethod
-    def of(cls, env: Any) -> Traits:
+    def of(cls, env: Any) -> EnvSignature:
         if not isinstance(env, gymnasium.Env | pettingzoo.ParallelEnv):
             hint = " Convert it with pettingzoo.utils.aec_to_parallel." if isinstance(env, pettingzoo.AECEnv) else ""
             raise ConfigError(
@@ -46,18 +46,18 @@ class Traits:
         return cls(True, agents, list(map(env.observation_space, agents)), list(map(env.action_space, agents)), *looks)
 
     @staticmethod
-    def common(each: Sequence[Traits]) -> Traits:
-        for i, traits in enumerate(each):
+    def common(each: Sequence[EnvSignature]) -> EnvSignature:
+        for i, signature in enumerate(each):
             for name in "multi_agent", "agents", "observation_spaces", "action_spaces":
-                if getattr(traits, name) != getattr(each[0], name):
+                if getattr(signature, name) != getattr(each[0], name):
                     raise ConfigError(
                         f"the environments of a batch must have the same {name.replace('_', ' ')}, but environment "
-                        f"{i} has {getattr(traits, name)!r:.300} and environment 0 has {getattr(each[0], name)!r:.300}"
+                        f"{i} has {getattr(signature, name)!r:.300} and environment 0 has {getattr(each[0], name)!r:.300}"
                     )
         return each[0]
 
 
-class Block:
+class SharedBuffers:
     """The arrays of a whole batch, in one stretch of memory that processes can share.
 
     Attributes
@@ -71,22 +71,22 @@ class Block:
         Finished episodes, their steps, and each agent's return in them.
     """
 
-    def __init__(self, traits: Traits, num_envs: int) -> None:
-        self.traits, self.num_envs = traits, num_envs
-        labels = [f"({agent!r})" if traits.multi_agent else "" for agent in traits.agents]
+    def __init__(self, signature: EnvSignature, num_envs: int) -> None:
+        self.signature, self.num_envs = signature, num_envs
+        labels = [f"({agent!r})" if signature.multi_agent else "" for agent in signature.agents]
         self.observation_packings = [
             ObservationPacking(space, f"observation_space{label}")
-            for space, label in zip(traits.observation_spaces, labels, strict=True)
+            for space, label in zip(signature.observation_spaces, labels, strict=True)
         ]
         self.action_packings = [
             ActionPacking(space, f"action_space{label}")
-            for space, label in zip(traits.action_spaces, labels, strict=True)
+            for space, label in zip(signature.action_spaces, labels, strict=True)
         ]
         self.attach(None)
 
     def attach(self, memory: Any) -> None:
         """Lay the arrays over ``nbytes`` of zeroed memory. With ``None``, only count the bytes."""
-        n, agents, self.nbytes = self.num_envs, len(self.traits.agents), 0
+        n, agents, self.nbytes = self.num_envs, len(self.signature.agents), 0
 
         def carve(dtype: Any, *shape: int) -> NDArray[Any]:
             start = self.nbytes

@@ -1,4 +1,4 @@
-"""Hands calls to groups of environments, in this process or in workers, and collects their answers."""
+"""Hands calls to groups of environments, in this process or in workers, and collects their replies."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ import numpy as np
 from gymnasium.vector.utils import CloudpickleWrapper
 
 from operant._utils.machine import usable_memory
-from operant.adapters._emulation.block import Block, Traits
-from operant.adapters._emulation.group import Group
-from operant.adapters._emulation.worker import MEMORY, NOTHING, Raised, encode, read_body, serve
+from operant.adapters._emulation.buffers import EnvSignature, SharedBuffers
+from operant.adapters._emulation.group import EnvGroup
+from operant.adapters._emulation.worker import MEMORY, NOTHING, RemoteError, encode, read_body, serve
 from operant.engine import BatchError, TooLargeError
 
 EnvFn = Callable[[], Any]
@@ -35,16 +35,16 @@ class WorkerError(BatchError, RuntimeError):
     """A worker process has died. The environment that it belonged to is now closed."""
 
 
-def _plan(traits: Sequence[Traits]) -> Block:
-    block = Block(Traits.common(traits), len(traits))
-    if 2 * block.nbytes > usable_memory():
+def _plan(signature: Sequence[EnvSignature]) -> SharedBuffers:
+    buffers = SharedBuffers(EnvSignature.common(signature), len(signature))
+    if 2 * buffers.nbytes > usable_memory():
         raise TooLargeError(
-            f"{len(traits):,} environments need {2 * block.nbytes:,} bytes, but there are {usable_memory():,}"
+            f"{len(signature):,} environments need {2 * buffers.nbytes:,} bytes, but there are {usable_memory():,}"
         )
-    return block
+    return buffers
 
 
-class LocalCrew:
+class LocalPool:
     """One group, in this process.
 
     Attributes
@@ -60,11 +60,11 @@ class LocalCrew:
     def __init__(self, env_fns: Sequence[EnvFn], limit: int | None) -> None:
         self.rows = [range(len(env_fns))]
         self.waiting: dict[int, Any] = {}
-        self._group = Group(0)
+        self._group = EnvGroup(0)
         try:
-            self.block = _plan(self._group.build(env_fns))
-            self.block.attach(np.zeros(self.block.nbytes, np.uint8))
-            self._group.attach(self.block, limit)
+            self.buffers = _plan(self._group.build(env_fns))
+            self.buffers.attach(np.zeros(self.buffers.nbytes, np.uint8))
+            self._group.attach(self.buffers, limit)
         except BaseException:
             self.close()
             raise
@@ -105,8 +105,8 @@ def _dismiss(owner: int, lines: list[socket.socket], processes: list[Any]) -> No
             process.join()
 
 
-class WorkerCrew:
-    """As ``LocalCrew``, with a process for each group. Whatever interrupts an exchange closes the crew."""
+class WorkerPool:
+    """As ``LocalPool``, with a process for each group. Whatever interrupts an exchange closes the pool."""
 
     def __init__(self, env_fns: Sequence[EnvFn], limit: int | None, workers: int, context: Any) -> None:
         edges = [len(env_fns) * k // workers for k in range(workers + 1)]
@@ -119,20 +119,20 @@ class WorkerCrew:
         self._finalizer = weakref.finalize(self, _dismiss, self._owner, self._lines, self.processes)
         try:
             for rows in self.rows:
-                self._hire(context, rows.start, env_fns[rows.start : rows.stop])
+                self._spawn(context, rows.start, env_fns[rows.start : rows.stop])
             self._by_descriptor = {line.fileno(): k for k, line in enumerate(self._lines)}
-            self.block = _plan([traits for part in self.collect(len(env_fns)).values() for traits in part])
-            with _anonymous_file(self.block.nbytes) as file:
-                self.block.attach(mmap.mmap(file.fileno(), self.block.nbytes))
+            self.buffers = _plan([signature for part in self.collect(len(env_fns)).values() for signature in part])
+            with _anonymous_file(self.buffers.nbytes) as file:
+                self.buffers.attach(mmap.mmap(file.fileno(), self.buffers.nbytes))
                 for line in self._lines:
                     socket.send_fds(line, [bytes([MEMORY])], [file.fileno()])
-            self.start(range(workers), "attach", self.block.traits, len(env_fns), limit)
+            self.start(range(workers), "attach", self.buffers.signature, len(env_fns), limit)
             self.collect(len(env_fns))
         except BaseException:
             self.close()
             raise
 
-    def _hire(self, context: Any, start: int, env_fns: Sequence[EnvFn]) -> None:
+    def _spawn(self, context: Any, start: int, env_fns: Sequence[EnvFn]) -> None:
         ours, theirs = socket.socketpair()
         ours.setblocking(True)
         self._lines.append(ours)
@@ -223,8 +223,8 @@ class WorkerCrew:
         except BaseException:
             self.close()
             raise
-        answers = {k: body and pickle.loads(body) for k, body in sorted(bodies.items())}
-        for answer in answers.values():
-            if isinstance(answer, Raised):
-                raise answer.rebuild()
-        return answers
+        replies = {k: body and pickle.loads(body) for k, body in sorted(bodies.items())}
+        for reply in replies.values():
+            if isinstance(reply, RemoteError):
+                raise reply.rebuild()
+        return replies

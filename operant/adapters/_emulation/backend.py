@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.adapters._emulation import attributes
-from operant.adapters._emulation.crew import LocalCrew, WorkerCrew
-from operant.adapters._emulation.results import Collector
+from operant.adapters._emulation.pool import LocalPool, WorkerPool
+from operant.adapters._emulation.results import ResultCollector
 from operant.engine import ArgumentError, BusyError, ClosedError, ResetNeededError
 from operant.engine.arguments import Seeds, is_integer, real_array, seed_bits, whole_number, world_seeds
 from operant.engine.internal import Mode, actions_by_agent
@@ -29,8 +29,8 @@ def gymnasium_seeds(seed: Seeds, count: int) -> list[int | None]:
 
 def _exclusive(method: Callable[..., Any]) -> Any:
     @functools.wraps(method)
-    def guarded(self: EmulatedBatch, *args: Any, **kwargs: Any) -> Any:
-        if self._crew.closed:
+    def guarded(self: EmulatedBackend, *args: Any, **kwargs: Any) -> Any:
+        if self._pool.closed:
             raise ClosedError("this environment has been closed; make a new one")
         if not self._lock.acquire(blocking=False):
             raise BusyError("another call is still running on this environment. Give each thread its own.")
@@ -42,18 +42,18 @@ def _exclusive(method: Callable[..., Any]) -> Any:
     return guarded
 
 
-class EmulatedBatch:
-    def __init__(self, crew: LocalCrew | WorkerCrew, first_seeds: list[int | None], copy: bool) -> None:
-        self._crew, self.block, self.copy = crew, crew.block, copy
-        self.name, self.num_envs = crew.block.traits.name, len(first_seeds)
-        self.collector = Collector(crew.block, crew.rows, copy)
+class EmulatedBackend:
+    def __init__(self, pool: LocalPool | WorkerPool, first_seeds: list[int | None], copy: bool) -> None:
+        self._pool, self.buffers, self.copy = pool, pool.buffers, copy
+        self.name, self.num_envs = pool.buffers.signature.name, len(first_seeds)
+        self.collector = ResultCollector(pool.buffers, pool.rows, copy)
         self._first_seeds, self._started, self._lock = first_seeds, False, threading.Lock()
-        self._groups = range(len(crew.rows))
+        self._groups = range(len(pool.rows))
         self._nothing: list[Any] = [None] * self.num_envs
 
     @property
     def pending(self) -> int:
-        return sum(len(self._crew.rows[k]) for k in self._crew.waiting)
+        return sum(len(self._pool.rows[k]) for k in self._pool.waiting)
 
     @_exclusive
     def check_open(self, needs_reset: bool = False) -> None:
@@ -62,9 +62,9 @@ class EmulatedBatch:
     def _check_idle(self, groups: Iterable[int], needs_reset: bool = True) -> None:
         if needs_reset and not self._started:
             raise ResetNeededError("call reset(), for all environments, before anything else")
-        for k in groups if self._crew.waiting else ():
-            if k in self._crew.waiting:
-                raise BusyError(f"environment {self._crew.rows[k][0]} has been sent an action, so call recv() first")
+        for k in groups if self._pool.waiting else ():
+            if k in self._pool.waiting:
+                raise BusyError(f"environment {self._pool.rows[k][0]} has been sent an action, so call recv() first")
 
     @_exclusive
     def reset(self, chosen: NDArray[np.bool_] | None, seed: Seeds, options: Any) -> tuple[Any, dict[str, Any]]:
@@ -73,48 +73,48 @@ class EmulatedBatch:
         if chosen is not None:
             self._check_idle(self._groups)
         elif self.pending:
-            self._crew.collect(self.pending)
+            self._pool.collect(self.pending)
         if not self._started:
             seeds = [first if one is None else one for one, first in zip(seeds, self._first_seeds, strict=True)]
         rows = range(self.num_envs) if chosen is None else chosen.nonzero()[0].tolist()
-        self._crew.start(self._groups, "reset", {i: {"seed": seeds[i], "options": options[i]} for i in rows})
-        answers = self._crew.collect(self.num_envs)
+        self._pool.start(self._groups, "reset", {i: {"seed": seeds[i], "options": options[i]} for i in rows})
+        replies = self._pool.collect(self.num_envs)
         self._started = True
-        return self.collector.after_reset(answers)
+        return self.collector.after_reset(replies)
 
     @_exclusive
     def halt(self, chosen: NDArray[np.bool_]) -> None:
         self._check_idle(self._groups)
-        self.block.ended[chosen] = True
+        self.buffers.ended[chosen] = True
 
     def _send(self, actions: Any, mode: Mode, groups: Sequence[int], rows: Any) -> None:
-        block = self.block
+        buffers = self.buffers
         self._check_idle(groups)
-        if mode == Mode.FORBID and block.ended[rows].any():
+        if mode == Mode.FORBID and buffers.ended[rows].any():
             raise ResetNeededError(
-                f"environment {np.arange(self.num_envs)[rows][block.ended[rows]][0]} has ended and autoreset is "
+                f"environment {np.arange(self.num_envs)[rows][buffers.ended[rows]][0]} has ended and autoreset is "
                 "disabled. Restart it with reset_envs(mask), or call step_no_reset, which lets it wait."
             )
         count = self.num_envs if isinstance(rows, slice) else len(rows)
-        if block.traits.multi_agent:
-            agents = block.traits.agents
+        if buffers.signature.multi_agent:
+            agents = buffers.signature.agents
             checked = [
                 packing.checked(own, count, f"actions[{agent!r}]")
                 for agent, packing, own in zip(
-                    agents, block.action_packings, actions_by_agent(actions, agents, True), strict=True
+                    agents, buffers.action_packings, actions_by_agent(actions, agents, True), strict=True
                 )
             ]
-            for array, values in zip(block.actions, checked, strict=True):
+            for array, values in zip(buffers.actions, checked, strict=True):
                 array[rows] = values
         else:
-            block.actions[0][rows] = block.action_packings[0].checked(actions, count, "actions")
-        self._crew.start(groups, "step", mode)
+            buffers.actions[0][rows] = buffers.action_packings[0].checked(actions, count, "actions")
+        self._pool.start(groups, "step", mode)
 
     @_exclusive
     def step(self, actions: Any, mode: Mode, out: Any) -> Step:
         targets = None if out is None else self.collector.checked_out(out)
         self._send(actions, mode, self._groups, slice(None))
-        return self.collector.after_step(self._crew.collect(self.num_envs), mode, targets)
+        return self.collector.after_step(self._pool.collect(self.num_envs), mode, targets)
 
     @_exclusive
     def send(self, actions: Any, mode: Mode, env_ids: Any) -> None:
@@ -123,9 +123,9 @@ class EmulatedBatch:
             return
         ids = real_array(env_ids, "env_ids")
         listed = ids.tolist() if ids.ndim == 1 and ids.dtype.kind in "iu" else []
-        groups = [k for k, rows in enumerate(self._crew.rows) if rows[0] in listed]
-        if not listed or sorted(listed) != [i for k in groups for i in self._crew.rows[k]]:
-            shares = ", ".join(f"{rows[0]} to {rows[-1]}" for rows in self._crew.rows)
+        groups = [k for k, rows in enumerate(self._pool.rows) if rows[0] in listed]
+        if not listed or sorted(listed) != [i for k in groups for i in self._pool.rows[k]]:
+            shares = ", ".join(f"{rows[0]} to {rows[-1]}" for rows in self._pool.rows)
             raise ArgumentError(
                 f"env_ids must name each environment of some workers once ({shares:.200}), but is {env_ids!r:.80}"
             )
@@ -133,28 +133,28 @@ class EmulatedBatch:
 
     @_exclusive
     def recv(self, count: int | None, mode: Mode) -> Step:
-        if not self._crew.waiting:
+        if not self._pool.waiting:
             raise ArgumentError("no environment has been sent an action, so call send() before recv()")
         if count is not None:
             count = whole_number(count, "count (at most the environments that are pending)", 1, self.pending)
-        return self.collector.after_step(self._crew.collect(count), mode, with_ids=True)
+        return self.collector.after_step(self._pool.collect(count), mode, with_ids=True)
 
     @_exclusive
-    def visit(self, function: Callable[..., Any], arguments_by_row: dict[int, Any]) -> tuple[Any, ...]:
+    def apply(self, function: Callable[..., Any], arguments_by_row: dict[int, Any]) -> tuple[Any, ...]:
         """``function(env, *arguments)`` for these environments, each in its own process."""
         self._check_idle(self._groups, needs_reset=False)
-        self._crew.start(self._groups, "visit", function, arguments_by_row)
-        found = {i: value for answer in self._crew.collect(self.num_envs).values() for i, value in answer.items()}
+        self._pool.start(self._groups, "apply", function, arguments_by_row)
+        found = {i: value for reply in self._pool.collect(self.num_envs).values() for i, value in reply.items()}
         return tuple(found[i] for i in arguments_by_row)
 
-    def visit_all(self, function: Callable[..., Any], *arguments: Any) -> tuple[Any, ...]:
-        return self.visit(function, dict.fromkeys(range(self.num_envs), arguments))
+    def apply_all(self, function: Callable[..., Any], *arguments: Any) -> tuple[Any, ...]:
+        return self.apply(function, dict.fromkeys(range(self.num_envs), arguments))
 
     def render(self, worlds: Iterable[int]) -> tuple[Any, ...]:
-        return self.visit(attributes.call, dict.fromkeys(worlds, ("render", (), {})))
+        return self.apply(attributes.call, dict.fromkeys(worlds, ("render", (), {})))
 
     def close(self) -> None:
         try:
-            self._crew.close()
+            self._pool.close()
         finally:
-            self.block.attach(None)
+            self.buffers.attach(None)
