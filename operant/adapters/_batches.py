@@ -37,7 +37,8 @@ def batch_of(env: Any, num_envs: int | None, **arguments: Any) -> Batch:
         return env
     if isinstance(env, gymnasium.Env | pettingzoo.ParallelEnv):
         raise ConfigError(f"{env!r:.200} is one environment, and a batch needs many, so pass a function that makes it")
-    for name in {"autoreset_mode", "copy"} & set(arguments):
+    if "autoreset_mode" in arguments or "copy" in arguments:
+        name = "autoreset_mode" if "autoreset_mode" in arguments else "copy"
         raise ConfigError(f"this interface decides when worlds restart and who owns the arrays, so it takes no {name}")
     if num_envs is None:
         num_envs = len(env) if isinstance(env, list | tuple) else 1

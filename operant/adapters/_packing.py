@@ -4,144 +4,96 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from operant._utils.spaces import action_bounds
+from operant._utils.actions import invalid_action, wrong_shape
+from operant._utils.spaces import ARRAY_SPACES, Bounds, action_bounds, flat_bounds, nest, space_tree
+from operant._utils.trees import KeyPath, leaves, paths
 from operant.engine import ArgumentError, ConfigError
-from operant.engine.arguments import first, real_array, subscript
-
-_LEAVES = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
+from operant.engine.arguments import real_array
 
 
-class Leaf(NamedTuple):
-    """One array of a nested value."""
+def _subscripts(path: KeyPath) -> str:
+    return "".join(f"[{key!r}]" for key in path)
 
-    path: tuple[Any, ...]
-    space: Any
-    start: int  # in bytes for observations, in columns for actions
 
-    @property
-    def size(self) -> int:
-        return math.prod(self.space.shape)
+class Leaf:
+    """One array of a nested value. Text is an array of code points, padded with zeros."""
 
-    @property
-    def place(self) -> str:
-        return _place(self.path)
+    def __init__(self, space: Space[Any], path: KeyPath = ()) -> None:
+        self.is_text = isinstance(space, spaces.Text)
+        if isinstance(space, spaces.Text):
+            space = spaces.Box(0, sys.maxunicode, (max(1, space.max_length),), np.int32)
+        self.space, self.shape, self.dtype = space, space.shape or (), np.dtype(space.dtype)
+        self.size = math.prod(self.shape)
+        self.path, self.subscripts = path, _subscripts(path)
+        self.start = 0  # in bytes for observations, in columns for actions
 
     def find(self, nested: Any, name: str) -> Any:
         try:
             for key in self.path:
                 nested = nested[key]
         except (LookupError, TypeError):
-            raise ArgumentError(f"{name}{self.place} is missing") from None
+            raise ArgumentError(f"{name}{self.subscripts} is missing") from None
         return nested
 
 
-class Letters(spaces.Box):
-    """A Text space as it is packed: code points, and then zeros."""
-
-    def __init__(self, text: spaces.Text) -> None:
-        super().__init__(0, sys.maxunicode, (max(1, text.max_length),), np.int32)
-
-    def encode(self, value: Any, name: str) -> NDArray[np.int32]:
-        if not isinstance(value, str) or len(value) > self.shape[0]:
-            raise ValueError(f"{name} must be a string of at most {self.shape[0]} characters, but is {value!r:.80}")
-        return np.array([value], f"U{self.shape[0]}").view(np.int32)
-
-
-def _with_letters(space: Space[Any]) -> Space[Any]:
-    if isinstance(space, spaces.Dict):
-        return spaces.Dict([(key, _with_letters(part)) for key, part in _parts(space)])
-    if isinstance(space, spaces.Tuple):
-        return spaces.Tuple(map(_with_letters, space.spaces))
-    return Letters(space) if isinstance(space, spaces.Text) else space
-
-
-def _place(path: tuple[Any, ...]) -> str:
-    return "".join(f"[{key!r}]" for key in path)
-
-
-def _parts(space: Space[Any]) -> list[tuple[Any, Space[Any]]]:
-    """In the space's own order, which need not be the order of a value's keys."""
-    return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))  # type: ignore[attr-defined]
-
-
-def _record(space: Space[Any], name: str) -> np.dtype[Any]:
-    """The space as a C struct."""
-    if isinstance(space, _LEAVES):
-        return np.dtype((space.dtype, space.shape))
-    if not isinstance(space, spaces.Dict | spaces.Tuple):
-        raise ConfigError(
-            f"{name} is {space!r:.200}, and a {type(space).__name__} does not fit a row of fixed size. The spaces "
-            "that do are Box, Discrete, MultiDiscrete, MultiBinary, observed Text, and any Dict or Tuple of them."
-        )
-    prefix = "f" if isinstance(space, spaces.Tuple) else ""
-    fields = [(f"{prefix}{key}", _record(part, f"{name}[{key!r}]")) for key, part in _parts(space)]
-    return np.dtype(fields, align=True)
-
-
-def _leaves(space: Space[Any], record: Any, path: tuple[Any, ...] = (), start: int = 0) -> Iterator[Leaf]:
-    if isinstance(space, _LEAVES):
-        yield Leaf(path, space, start)
-        return
-    for (key, part), name in zip(_parts(space), record.names, strict=True):
-        inner, offset = record.fields[name]
-        yield from _leaves(part, inner, (*path, key), start + offset)
-
-
-def nest(space: Space[Any], values: Iterator[Any]) -> Any:
-    """A value shaped like ``space``, from its leaves in order."""
-    if isinstance(space, spaces.Dict):
-        return {key: nest(part, values) for key, part in space.spaces.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple([nest(part, values) for part in space.spaces])
-    return next(values)
-
-
-def joined_bounds(leaves: list[Leaf], dtype: Any) -> list[NDArray[Any]]:
-    def bounds(space: Any) -> tuple[Any, Any]:
-        if isinstance(space, spaces.Box):
-            return space.low, space.high
-        if isinstance(space, spaces.MultiBinary):
-            return np.zeros(space.shape), np.ones(space.shape)
-        return space.start, space.start + ((space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1)
-
-    sides = zip(*(bounds(leaf.space) for leaf in leaves), strict=True)
-    return [np.concatenate([np.ravel(part).astype(dtype) for part in side]) for side in sides]
+def _lay_out(tree: Leaf | dict[str, Any] | tuple[Any, ...]) -> np.dtype[Any]:
+    """A tree of leaves as a C struct. Each leaf's ``start`` becomes its offset in it."""
+    if isinstance(tree, Leaf):
+        return np.dtype((tree.dtype, tree.shape))
+    branches = list(tree.items()) if isinstance(tree, dict) else [(f"f{k}", part) for k, part in enumerate(tree)]
+    record: Any = np.dtype([(str(key), _lay_out(branch)) for key, branch in branches], align=True)
+    for (_, branch), field in zip(branches, record.names, strict=True):
+        for leaf in leaves(branch):
+            leaf.start += record.fields[field][1]
+    return record
 
 
 class Packing:
     """The leaves of ``space``, and the space of its rows, ``flat``."""
 
     flat: Any
+    leaves: list[Leaf]
 
-    def __init__(self, space: Space[Any], name: str) -> None:
-        self.space, self.record = space, _record(space, name)
-        self.leaves = list(_leaves(space, self.record))
+    def __init__(self, space: Space[Any], name: str, leaf_types: tuple[type[Space[Any]], ...]) -> None:
+        self.space, self.leaves = space, []
+        for path, part in paths(space_tree(space)):
+            if not isinstance(part, leaf_types):
+                raise ConfigError(
+                    f"{name}{_subscripts(path)} is {part!r:.200}, and a {type(part).__name__} does not fit a row of "
+                    "fixed size. The spaces that do are Box, Discrete, MultiDiscrete, MultiBinary, observed Text, "
+                    "and any Dict or Tuple of them."
+                )
+            self.leaves.append(Leaf(part, path))
+        self.record = _lay_out(nest(space, iter(self.leaves)))
         if not self.record.itemsize:
             raise ConfigError(f"{name} must hold some value, but is {space}")
+
+    def joined_bounds(self, dtype: DTypeLike) -> Bounds:
+        """The bounds of all the leaves, end to end."""
+        lows, highs = zip(*(flat_bounds(leaf.space) for leaf in self.leaves), strict=True)
+        return np.concatenate(lows, dtype=dtype, casting="unsafe"), np.concatenate(highs, dtype=dtype, casting="unsafe")
 
 
 class ObservationPacking(Packing):
     """A Box stays as it is. Anything else is a flat Box of its leaves' common dtype, or else of bytes."""
 
     def __init__(self, space: Space[Any], name: str) -> None:
-        super().__init__(_with_letters(space), name)
-        self.space = space
-        dtype, *others = {leaf.space.dtype for leaf in self.leaves}
+        super().__init__(space, name, (*ARRAY_SPACES, spaces.Text))
+        dtype, *others = {leaf.dtype for leaf in self.leaves}
         self.as_bytes = bool(others)
         if isinstance(space, spaces.Box):
             self.flat = space
         elif self.as_bytes:
             self.flat = spaces.Box(0, 255, (self.record.itemsize,), np.uint8)
         else:
-            low, high = joined_bounds(self.leaves, dtype)
-            self.flat = spaces.Box(low, high, dtype=dtype)
+            self.flat = spaces.Box(*self.joined_bounds(dtype), dtype=dtype.type)
 
     def split(self, rows: Any) -> list[Any]:
         """Each leaf of an array or a PyTorch tensor of rows, with the same leading axes."""
@@ -155,20 +107,22 @@ class ObservationPacking(Packing):
         if self.as_bytes:
             if not str(rows.dtype).endswith("uint8"):
                 raise ArgumentError(f"these observations are packed as uint8, but have dtype {rows.dtype}")
-            rows = rows.contiguous() if is_tensor else rows if rows.strides[-1] == 1 else rows.copy()
+            if is_tensor:
+                rows = rows.contiguous()
+            elif rows.strides[-1] != 1:
+                rows = rows.copy()
         parts, unit = [], self.flat.dtype.itemsize
         for leaf in self.leaves:
-            dtype = leaf.space.dtype
-            part = rows[..., leaf.start // unit : (leaf.start + leaf.size * dtype.itemsize) // unit]
+            part = rows[..., leaf.start // unit : (leaf.start + leaf.size * leaf.dtype.itemsize) // unit]
             if self.as_bytes:
-                part = part.view(getattr(sys.modules["torch"], dtype.name) if is_tensor else dtype)
-            parts.append(part.reshape(shape[:-1] + leaf.space.shape))
+                part = part.view(getattr(sys.modules["torch"], leaf.dtype.name) if is_tensor else leaf.dtype)
+            parts.append(part.reshape(shape[:-1] + leaf.shape))
         return parts
 
     def unpack(self, rows: Any) -> Any:
         parts = self.split(rows)
         for k, leaf in enumerate(self.leaves):
-            if isinstance(leaf.space, Letters) and isinstance(parts[k], np.ndarray):  # a tensor keeps the code points
+            if leaf.is_text and isinstance(parts[k], np.ndarray):  # a tensor keeps the code points
                 parts[k] = np.ascontiguousarray(parts[k], np.int32).view(f"U{leaf.size}")[..., 0]
         return nest(self.space, iter(parts))
 
@@ -177,30 +131,32 @@ class ActionPacking(Packing):
     """A plain space stays as it is. A nested one is a MultiDiscrete or, if some leaf is a Box, a Box."""
 
     def __init__(self, space: Space[Any], name: str) -> None:
-        super().__init__(space, name)
-        starts = np.cumsum([0, *(leaf.size for leaf in self.leaves[:-1])]).tolist()
-        self.leaves = [leaf._replace(start=start) for leaf, start in zip(self.leaves, starts, strict=True)]
+        super().__init__(space, name, ARRAY_SPACES)
+        column = 0
+        for leaf in self.leaves:
+            leaf.start = column
+            column += leaf.size
         self._bounds = [action_bounds(leaf.space, ConfigError) for leaf in self.leaves]
-        if isinstance(space, _LEAVES):
+        if isinstance(space, ARRAY_SPACES):
             self.flat = space
         elif any(isinstance(leaf.space, spaces.Box) for leaf in self.leaves):
-            narrow = all(
-                np.abs(bounds).max() <= 2**24 if bounds else leaf.space.dtype.itemsize <= 4
+            fits_float32 = all(
+                np.abs(bounds).max() <= 2**24 if bounds else leaf.dtype.itemsize <= 4
                 for leaf, bounds in zip(self.leaves, self._bounds, strict=True)
             )
-            low, high = joined_bounds(self.leaves, np.float32 if narrow else np.float64)
-            self.flat = spaces.Box(low, high, dtype=low.dtype.type)
+            dtype = np.float32 if fits_float32 else np.float64
+            self.flat = spaces.Box(*self.joined_bounds(dtype), dtype=dtype)
         else:
-            low, high = joined_bounds(self.leaves, np.int64)
+            low, high = self.joined_bounds(np.int64)
             self.flat = spaces.MultiDiscrete(high - low + 1, start=low)
-        self._flat_bounds = action_bounds(self.flat, ConfigError)
+        self._row, self._row_bounds = Leaf(self.flat), action_bounds(self.flat, ConfigError)
 
     def checked(self, actions: Any, count: int, name: str) -> NDArray[Any]:
         """``count`` valid rows, from rows or from a batch that is nested like the space."""
         if self.flat is self.space or not isinstance(actions, Mapping | tuple):
-            return _checked(actions, self.flat, self._flat_bounds, count, name)
+            return _checked(actions, self._row, self._row_bounds, count, name)
         columns = [
-            _checked(leaf.find(actions, name), leaf.space, bounds, count, name + leaf.place).reshape(count, -1)
+            _checked(leaf.find(actions, name), leaf, bounds, count, name + leaf.subscripts).reshape(count, -1)
             for leaf, bounds in zip(self.leaves, self._bounds, strict=True)
         ]
         return np.concatenate(columns, axis=1, dtype=self.flat.dtype, casting="unsafe")
@@ -212,12 +168,12 @@ class ActionPacking(Packing):
         parts = []
         for leaf, bounds in zip(self.leaves, self._bounds, strict=True):
             part = rows[:, leaf.start : leaf.start + leaf.size]
-            if bounds and not self._flat_bounds:
+            if bounds and not self._row_bounds:
                 part = np.clip(np.rint(part), *bounds)
-            parts.append(part.astype(leaf.space.dtype).reshape(len(rows), *leaf.space.shape))
+            parts.append(part.astype(leaf.dtype).reshape(len(rows), *leaf.shape))
         return parts
 
-    def each(self, rows: NDArray[Any]) -> list[Any]:
+    def unbatch(self, rows: NDArray[Any]) -> list[Any]:
         """One action of the original space for each row."""
         columns = [
             list(part) if isinstance(leaf.space, spaces.Discrete) else [part[i, ...] for i in range(len(part))]
@@ -228,25 +184,11 @@ class ActionPacking(Packing):
         return [nest(self.space, iter(values)) for values in zip(*columns, strict=True)]
 
 
-def _checked(actions: Any, space: Any, bounds: Any, count: int, name: str) -> NDArray[Any]:
+def _checked(actions: Any, leaf: Leaf, bounds: Bounds | None, count: int, name: str) -> NDArray[Any]:
     values = actions if type(actions) is np.ndarray and actions.dtype.kind in "biuf" else real_array(actions, name)
-    if values.shape != (count, *space.shape):
-        raise ArgumentError(
-            f"{name} must have shape {(count, *space.shape)}, one row for each of {count} environments "
-            f"in {space}, but the shape is {values.shape}"
-        )
-    if bounds is None:
-        with np.errstate(over="ignore"):
-            good = np.isfinite(values.astype(space.dtype, copy=False))
-    else:
-        low, high = bounds[0].reshape(space.shape), bounds[1].reshape(space.shape)
-        good = (values >= low) & (values <= high)
-        if values.dtype.kind == "f":
-            good &= values == np.floor(values)
-    if np.count_nonzero(good) == good.size:
-        return values
-    place = first(~good)
-    takes = f"finite {space.dtype} actions"
-    if bounds is not None:
-        takes = f"whole numbers from {low[place[1:]]} to {high[place[1:]]}"
-    raise ArgumentError(f"{name}{subscript(place)} is {values[place]!s}, but the environment takes {takes}")
+    wanted = count, *leaf.shape
+    if values.shape != wanted:
+        raise ArgumentError(wrong_shape(name, values.shape, wanted, leaf.space, f"each of {count} environments"))
+    if message := invalid_action(values, name, leaf.shape, leaf.dtype, bounds, "the environment"):
+        raise ArgumentError(message)
+    return values

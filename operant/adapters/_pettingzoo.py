@@ -1,8 +1,8 @@
-"""One world as a PettingZoo ``ParallelEnv``."""
+"""One world, native or emulated, as a PettingZoo ``ParallelEnv``."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -11,26 +11,46 @@ import pettingzoo
 from gymnasium import Space
 from numpy.typing import NDArray
 
-from operant._utils.spaces import idle_action
+from operant._utils.spaces import SOLE_AGENT, idle_action
+from operant.adapters._emulation.env import EmulatedVectorEnv
+from operant.adapters._infos import Info, python_scalar, split_agents, split_infos
 from operant.engine import ArgumentError, BatchedEngine, ObsSpec, ResetNeededError
 from operant.engine.arguments import Seed, seed_bits
 from operant.engine.internal import EnvLike, Observation, layout_of, whole_game
-from operant.vector.internal import EngineBackend, EngineEnv, engine_backend_of
+from operant.vector.internal import EngineBackend, EngineEnv, Step, engine_backend_of
 
 
-def with_idle_actions(actions: Any, live: list[Any], idle: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    """An action for every possible agent, from those of the ``live`` ones."""
-    if not live:
-        raise ResetNeededError("the episode has ended or not begun, so call reset() before step()")
-    if not isinstance(actions, Mapping) or not all(agent in actions for agent in live):
-        found = f"has {list(actions)}" if isinstance(actions, Mapping) else f"is {actions!r:.80}"
-        raise ArgumentError(f"actions must be a dict with the keys {live}, but {found}")
-    if len(live) == len(idle):
-        return actions
-    return {**actions, **{agent: action for agent, action in idle.items() if agent not in live}}
+class ParallelBase(pettingzoo.ParallelEnv):
+    """The spaces and the actions of a world in which only some of the possible agents are playing."""
+
+    def _set_spaces(self, spaces: Mapping[Any, tuple[Space[Any], Space[Any]]]) -> None:
+        """Take each agent's observation space and action space."""
+        self.observation_spaces = {agent: space for agent, (space, _) in spaces.items()}
+        self.action_spaces = {agent: space for agent, (_, space) in spaces.items()}
+        self.possible_agents = list(spaces)
+        self.agents: list[Any] = []
+        self._idle = {agent: idle_action(space) for agent, space in self.action_spaces.items()}
+
+    def observation_space(self, agent: Hashable) -> Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: Hashable) -> Space[Any]:
+        return self.action_spaces[agent]
+
+    def _with_idle(self, actions: object) -> Mapping[Any, Any]:
+        """An action for every possible agent, from those of the ones that are playing."""
+        live = self.agents
+        if not live:
+            raise ResetNeededError("the episode has ended or not begun, so call reset() before step()")
+        if not isinstance(actions, Mapping) or not all(agent in actions for agent in live):
+            found = f"has {list(actions)}" if isinstance(actions, Mapping) else f"is {actions!r:.80}"
+            raise ArgumentError(f"actions must be a dict with the keys {live}, but {found}")
+        if len(live) == len(self._idle):
+            return actions
+        return {**actions, **{agent: action for agent, action in self._idle.items() if agent not in live}}
 
 
-class PettingZooEnv(EngineEnv, pettingzoo.ParallelEnv):
+class PettingZooEnv(EngineEnv, ParallelBase):
     """What ``operant.parallel_env`` builds. It takes the arguments of ``make`` that apply to one world.
 
     Attributes
@@ -44,43 +64,28 @@ class PettingZooEnv(EngineEnv, pettingzoo.ParallelEnv):
         backend = EngineBackend(engine, seed, copy=True, batched=False, by_agent=True)
         EngineEnv.__init__(self, backend, render_mode)
         self.metadata |= {"name": backend.name, "is_parallelizable": True}
-        self.possible_agents = list(backend.agents)
-        self.agents: list[str] = []
-        spaces = {agent: backend.spaces(agent) for agent in backend.agents}
-        self.observation_spaces = {agent: both[0] for agent, both in spaces.items()}
-        self.action_spaces = {agent: both[1] for agent, both in spaces.items()}
-        self._idle = {agent: idle_action(space) for agent, space in self.action_spaces.items()}
+        self._set_spaces({agent: backend.spaces(agent) for agent in backend.agents})
 
     def __setstate__(self, state: dict[str, Any]) -> None:  # type: ignore[override]
         super().__setstate__(state, by_agent=True)
 
-    def observation_space(self, agent: str) -> Space[Any]:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> Space[Any]:
-        return self.action_spaces[agent]
-
-    def _infos(self, info: dict[str, Any], agents: list[str]) -> dict[str, dict[str, Any]]:
+    def _infos(self, info: Info, agents: list[str]) -> dict[str, Info]:
         layout = engine_backend_of(self).layout
+        shares = zip(layout.agents, split_agents([info], layout), strict=True)
+        return {agent: {key: python_scalar(own[key]) for key in own} for agent, own in shares if agent in agents}
 
-        def share(name: str, agent: str) -> Any:
-            value = info[name][layout.agents.index(agent)] if layout.fields[name].by_agent else info[name]
-            return value.item() if isinstance(value, np.generic) else value
-
-        return {agent: {name: share(name, agent) for name in info} for agent in agents}
-
-    def reset(self, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
+    def reset(self, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Info]]:
         """Start an episode. Without a seed, the random stream continues."""
         backend = engine_backend_of(self)
         observations, info = backend.reset(None, None if seed is None else seed_bits(seed), options)
         self.agents = list(backend.agents)
         return observations, self._infos(info, self.agents)
 
-    def step(self, actions: Mapping[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
+    def step(self, actions: Mapping[str, Any]) -> Step:
         """Take an action for each of ``agents``. Those that finish are reported once more, and removed."""
         live, backend = self.agents, engine_backend_of(self)
         backend.check_open(needs_reset=True)
-        *results, info = backend.step_single(with_idle_actions(actions, live, self._idle))
+        *results, info = backend.step_single(self._with_idle(actions))
         observations, rewards, terminated, truncated = ({agent: by[agent] for agent in live} for by in results)
         self.agents = [agent for agent in live if not (terminated[agent] or truncated[agent])]
         return observations, rewards, terminated, truncated, self._infos(info, live)
@@ -102,3 +107,56 @@ class PettingZooEnv(EngineEnv, pettingzoo.ParallelEnv):
 
     def close(self) -> None:
         engine_backend_of(self).close()
+
+
+class EmulatedParallelEnv(ParallelBase):
+    """What ``operant.parallel_env`` builds from a Python environment. Its spaces are the packed ones.
+
+    Attributes
+    ----------
+    envs : EmulatedVectorEnv
+        The batch of one underneath.
+    """
+
+    def __init__(self, envs: EmulatedVectorEnv) -> None:
+        self.envs, self.render_mode = envs, envs.render_mode
+        signature = envs._backend.buffers.signature
+        self.metadata = signature.metadata | {"name": signature.name, "is_parallelizable": True}
+        observations, actions = self._by_agent(envs.single_observation_space), self._by_agent(envs.single_action_space)
+        self._set_spaces({agent: (observations[agent], actions[agent]) for agent in envs.agents})
+
+    def _by_agent(self, values: Any) -> Any:
+        return values if self.envs.multi_agent else {SOLE_AGENT: values}
+
+    def _results(self, columns: list[Any], info: Info, acted: list[Any]) -> list[dict[Any, Any]]:
+        """The results by agent, for those that acted and those that have just joined."""
+        (own,) = split_infos(info, 1)
+        present = own.pop("agent_mask") if self.envs.multi_agent else [True]
+        agents = [agent for agent, there in zip(self.possible_agents, present, strict=True) if there or agent in acted]
+        observations, *scalars = map(self._by_agent, columns)
+        return [
+            {agent: observations[agent][0, ...] for agent in agents},
+            *({agent: column[agent].item() for agent in agents} for column in scalars),
+            {agent: self._by_agent(own).get(agent, {}) for agent in agents},
+        ]
+
+    def reset(self, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, ...]:
+        """Start an episode. Without a seed, the random stream continues."""
+        observations, info = self.envs.reset(seed=seed, options=options)
+        result = self._results([observations], info, [])
+        self.agents = list(result[0])
+        return tuple(result)
+
+    def step(self, actions: Mapping[Any, Any]) -> tuple[Any, ...]:
+        """Take an action for each of ``agents``. Those that finish are reported once more, and removed."""
+        rows = {agent: np.asarray(action)[None] for agent, action in self._with_idle(actions).items()}
+        *columns, info = self.envs.step_no_reset(rows if self.envs.multi_agent else rows[SOLE_AGENT])
+        _, _, terminated, truncated, _ = result = self._results(columns, info, self.agents)
+        self.agents = [agent for agent in terminated if not (terminated[agent] or truncated[agent])]
+        return tuple(result)
+
+    def render(self) -> Any:
+        return self.envs.render_world(0)
+
+    def close(self) -> None:
+        self.envs.close()

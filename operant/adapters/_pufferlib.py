@@ -6,19 +6,24 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pufferlib
 from gymnasium import spaces
+from numpy.typing import NDArray
 
+from operant._utils.validation import Integer
 from operant.adapters._batches import AnyEnv
+from operant.adapters._infos import Info
 from operant.adapters._rows import AgentRows
 from operant.engine import ArgumentError, ConfigError, StepError
-from operant.engine.arguments import Seed, seed_bits, whole_number
+from operant.engine.arguments import Seed, seed_bits
 from operant.engine.internal import ArrayPool
 from operant.vector import VectorEnv
 from operant.vector.internal import Step, engine_backend_of
+
+PufferStep: TypeAlias = tuple[NDArray[Any], NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_], list[Info]]
 
 
 class OperantPufferEnv(pufferlib.PufferEnv):
@@ -35,10 +40,10 @@ class OperantPufferEnv(pufferlib.PufferEnv):
     """
 
     def __init__(
-        self, env: AnyEnv, num_envs: int | None, buf: Any, seed: Seed, log_interval: int, **arguments: Any
+        self, env: AnyEnv, num_envs: int | None, buf: object, seed: Seed, log_interval: int, **arguments: Any
     ) -> None:
-        self._identity = None if seed is None else seed_bits(seed)
-        self._interval = self._countdown = whole_number(log_interval, "log_interval", 1, 2**62, ConfigError)
+        self._constructor_seed = None if seed is None else seed_bits(seed)
+        self._interval = self._countdown = Integer(1, 2**62).check(log_interval, "log_interval", ConfigError)
         rows = self._rows = AgentRows(env, num_envs, **arguments)
         self.envs, self.agents, self.render_mode = rows.envs, rows.agents, rows.envs.render_mode
         self.num_agents = self.agents_per_batch = rows.num_rows
@@ -53,7 +58,8 @@ class OperantPufferEnv(pufferlib.PufferEnv):
         if isinstance(rows.envs, VectorEnv) and not rows._by_agent and rows._actions.unchanged:
             self._direct = engine_backend_of(rows.envs)
         self._started = False
-        self._sums: defaultdict[str, Any] = defaultdict(lambda: np.zeros(2))  # of each final info, and its count
+        # The sum and the count of each number in the final infos.
+        self._sums: defaultdict[str, NDArray[np.float64]] = defaultdict(lambda: np.zeros(2))
         packing = self._packing = rows._observations.packing
         if packing and isinstance(packing.space, spaces.Dict):
             self.env = SimpleNamespace(observation_space=packing.space)  # where PufferLib's policies look for a Dict
@@ -67,7 +73,7 @@ class OperantPufferEnv(pufferlib.PufferEnv):
             **dict.fromkeys(["terminals", "truncations", "masks"], ArrayPool((n,), bool, False)),
         }
 
-    def _own_buffers(self) -> dict[str, Any]:
+    def _own_buffers(self) -> dict[str, NDArray[Any]]:
         """As PufferLib would make them, but aligned for vector stores."""
         buf, space = {key: pool.take() for key, pool in self._pools().items()}, self.single_action_space
         for key, array in buf.items():
@@ -75,7 +81,7 @@ class OperantPufferEnv(pufferlib.PufferEnv):
         dtype = space.dtype if isinstance(space, spaces.Box) else np.int32
         return buf | {"actions": np.zeros((self.num_agents, *space.shape), dtype)}
 
-    def _checked(self, buf: Any) -> dict[str, Any]:
+    def _checked(self, buf: object) -> dict[str, NDArray[Any]]:
         pools = self._pools()
         if not isinstance(buf, Mapping) or not {*pools, "actions"} <= set(buf):
             found = f"has {list(buf)}" if isinstance(buf, Mapping) else f"is a {type(buf).__name__}"
@@ -83,7 +89,7 @@ class OperantPufferEnv(pufferlib.PufferEnv):
         return {**buf, **{key: pool.substitute(buf[key], f"buf[{key!r}]") for key, pool in pools.items()}}
 
     @property
-    def emulated(self) -> Any:
+    def emulated(self) -> dict[str, np.dtype[Any]] | bool:
         """The layout of packed observations, for ``pufferlib.pytorch.nativize_dtype``, or False."""
         if self._packing is None or isinstance(self._packing.space, spaces.Box):
             return False
@@ -95,20 +101,22 @@ class OperantPufferEnv(pufferlib.PufferEnv):
 
     def _root_seed(self, seed: Seed) -> int | None:
         """A backend can give two copies the same reset seed, but never the same constructor seed."""
-        if seed is None and (self._started or self._identity is None):
+        if seed is None and (self._started or self._constructor_seed is None):
             return None
-        digest = hashlib.sha256(repr((self._identity, None if seed is None else seed_bits(seed))).encode()).digest()
+        digest = hashlib.sha256(
+            repr((self._constructor_seed, None if seed is None else seed_bits(seed))).encode()
+        ).digest()
         # Many Python environments pass their seed to RandomState, which takes 32 bits.
         return int.from_bytes(digest[:8]) >> (33 if self._rows._emulated else 0)
 
-    def reset(self, seed: Seed = None) -> tuple[Any, list[dict[str, Any]]]:
+    def reset(self, seed: Seed = None) -> tuple[NDArray[Any], list[Info]]:
         """Start new episodes. After the first call, the random streams continue unless there is a seed."""
         self._out[...], _ = self._rows.reset(seed=self._root_seed(seed))
         self._started = True
         self.rewards[:], self.terminals[:], self.truncations[:], self.masks[:] = 0, False, False, self._rows.acting
         return self.observations, []
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, list[dict[str, Any]]]:
+    def step(self, actions: Any) -> PufferStep:
         """Step every world into the buffers, and restart those that end."""
         if self._direct is None:
             acted = self._rows.acting
@@ -119,37 +127,39 @@ class OperantPufferEnv(pufferlib.PufferEnv):
             error.result = self._finish(error.result[4])
             raise
 
-    def _store(self, result: Step, acted: Any) -> Any:
+    def _store(self, result: Step, acted: NDArray[np.bool_]) -> PufferStep:
         _, self.rewards[:], terminated, self.truncations[:], info = result
         np.logical_or(terminated, self.truncations, self.terminals)
         np.logical_or(acted, self._rows.acting, self.masks)
         return self._finish(info)
 
-    def _finish(self, info: dict[str, Any]) -> Any:
+    def _finish(self, info: Info) -> PufferStep:
         if final := info.get("final_info"):
-            self._add_up(final)
+            self._accumulate(final)
         self._countdown -= 1
         return self.observations, self.rewards, self.terminals, self.truncations, [] if self._countdown else self._log()
 
-    def _add_up(self, info: dict[Any, Any], prefix: str = "") -> None:
+    def _accumulate(self, info: Info, prefix: str = "") -> None:
         for key, column in info.items():
             if (mask := info.get(f"_{key}")) is None:
                 continue
             if isinstance(column, dict):
-                self._add_up(column, f"{prefix}{key}/")
+                self._accumulate(column, f"{prefix}{key}/")
             elif column.ndim == 1 and column.dtype.kind in "biuf":
                 self._sums[f"{prefix}{key}"] += column[mask].sum(dtype=float), np.count_nonzero(mask)
 
-    def _log(self) -> list[dict[str, Any]]:
+    def _log(self) -> list[Info]:
         """There is a report even if no episode ended, since ``pufferl.train`` does not return until it gets one."""
         count, returns, length = self.envs.episode_stats()
-        log = {name: float(total / seen) for name, (total, seen) in self._sums.items() if seen}
+        log: Info = {name: float(total / seen) for name, (total, seen) in self._sums.items() if seen}
         self._sums.clear()
         self._countdown = self._interval
-        if count and isinstance(returns, dict):
+        if not count:
+            return [log | {"episodes": 0}]
+        if isinstance(returns, dict):
             log |= {f"episode_return/{agent}": value for agent, value in returns.items()}
             returns = sum(returns.values()) / len(returns)
-        return [log | {"episodes": count} | ({"episode_return": returns, "episode_length": length} if count else {})]
+        return [log | {"episodes": count, "episode_return": returns, "episode_length": length}]
 
     def render(self) -> Any:
         """World 0's frame, if there is a ``render_mode``."""

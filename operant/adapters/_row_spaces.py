@@ -10,12 +10,13 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
-from operant.adapters._packing import ActionPacking, ObservationPacking, joined_bounds
+from operant._utils.actions import wrong_shape
+from operant.adapters._packing import ActionPacking, ObservationPacking
 from operant.engine import ArgumentError
 from operant.engine.arguments import real_array
 
 
-def _kinds(keys: Sequence[Any]) -> tuple[list[int], list[int]]:
+def _kinds(keys: Sequence[object]) -> tuple[list[int], list[int]]:
     """The first agent with each distinct key, and for each agent which of those it is like."""
     firsts = [a for a, key in enumerate(keys) if keys.index(key) == a]
     return firsts, [firsts.index(keys.index(key)) for key in keys]
@@ -39,12 +40,12 @@ class ObservationRows:
             high = np.max([packing.flat.high for packing in packings], axis=0)
             self.space = spaces.Box(np.asarray(low), np.asarray(high), dtype=low.dtype)
             return
-        dtype = np.result_type(np.float32, *(leaf.space.dtype for packing in packings for leaf in packing.leaves))
+        dtype = np.result_type(np.float32, *(leaf.dtype for packing in packings for leaf in packing.leaves))
         edges = np.cumsum([0, *(sum(leaf.size for leaf in packings[a].leaves) for a in firsts)])
         self._columns = [slice(edges[kind], edges[kind + 1]) for kind in kinds]
         low, high = np.zeros((2, edges[-1]), dtype)
         for packing, columns in zip(packings, self._columns, strict=True):
-            own_low, own_high = joined_bounds(packing.leaves, dtype)
+            own_low, own_high = packing.joined_bounds(dtype)
             low[columns], high[columns] = np.minimum(low[columns], own_low), np.maximum(high[columns], own_high)
         self.space = spaces.Box(low, high, dtype=dtype.type)
 
@@ -60,7 +61,7 @@ class ObservationRows:
                 np.concatenate(leaves, axis=1, out=share[:, self._columns[a]])
 
 
-def is_plain(space: Space[Any]) -> bool:
+def _is_plain(space: Space[Any]) -> bool:
     """Whether this is a Discrete or a flat MultiDiscrete that starts at 0, or a flat Box of floats."""
     if isinstance(space, spaces.Discrete):
         return bool(space.start == 0)
@@ -75,7 +76,7 @@ class ActionRows:
     def __init__(self, own: Sequence[Space[Any]], num_worlds: int) -> None:
         firsts, self._kinds = _kinds(own)
         self._count = len(own) * num_worlds
-        self.unchanged = len(firsts) == 1 and is_plain(own[0])
+        self.unchanged = len(firsts) == 1 and _is_plain(own[0])
         self.space: Any = own[0]
         if self.unchanged:
             return
@@ -92,10 +93,7 @@ class ActionRows:
         if self.unchanged:
             rows, wanted = real_array(actions, "actions"), (self._count, *self.space.shape)
             if rows.shape != wanted:
-                raise ArgumentError(
-                    f"actions must have shape {wanted}, one row for each agent of each world in {self.space}, "
-                    f"but the shape is {rows.shape}"
-                )
+                raise ArgumentError(wrong_shape("actions", rows.shape, wanted, self.space, "each agent of each world"))
             return list(rows.reshape(len(self._kinds), -1, *self.space.shape))
         rows = self._checker.checked(real_array(actions, "actions"), self._count, "actions")
         shares = np.split(rows.reshape(self._count, math.prod(self.space.shape)) + self._start, len(self._kinds))

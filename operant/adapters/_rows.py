@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from operant._utils.spaces import SOLE_AGENT
 from operant.adapters._batches import AnyEnv, batch_of
 from operant.adapters._emulation.env import EmulatedVectorEnv
-from operant.adapters._infos import split_infos
+from operant.adapters._infos import Info, split_agents, split_infos
 from operant.adapters._packing import ObservationPacking
 from operant.adapters._row_spaces import ActionRows, ObservationRows
 from operant.engine import EpisodeStats, StepError
 from operant.engine.arguments import Seeds, world_mask
-from operant.engine.internal import ArrayPool, layout_of
+from operant.engine.internal import ArrayPool
 from operant.vector import MultiAgentVectorEnv
-from operant.vector.internal import Step
+from operant.vector.internal import Step, engine_backend_of
+
+T = TypeVar("T")
 
 
 class AgentRows:
@@ -53,16 +55,15 @@ class AgentRows:
     def __init__(self, env: AnyEnv, num_envs: int | None = None, **arguments: Any) -> None:
         envs = self.envs = batch_of(env, num_envs, **arguments)
         self._emulated = isinstance(envs, EmulatedVectorEnv)
-        self._by_agent = (
-            envs.multi_agent if isinstance(envs, EmulatedVectorEnv) else isinstance(envs, MultiAgentVectorEnv)
-        )
-        self.agents: list[Any] = getattr(envs, "agents", [SOLE_AGENT])
-        self.num_worlds, self.num_rows = envs.num_envs, envs.num_envs * len(self.agents)
+        self.agents = envs.agents if isinstance(envs, EmulatedVectorEnv | MultiAgentVectorEnv) else [SOLE_AGENT]
         if isinstance(envs, EmulatedVectorEnv):
-            self.max_episode_steps, packings = None, envs._backend.buffers.observation_packings
+            self._by_agent, self.max_episode_steps = envs.multi_agent, None
+            packings = envs._backend.buffers.observation_packings
         else:
+            self._by_agent = isinstance(envs, MultiAgentVectorEnv)
             self.max_episode_steps = envs.engine.max_episode_steps
             packings = [ObservationPacking(own, "observation") for own in self._each(envs.single_observation_space)]
+        self.num_worlds, self.num_rows = envs.num_envs, envs.num_envs * len(self.agents)
         self._observations = ObservationRows(packings)
         self._actions = ActionRows(self._each(envs.single_action_space), self.num_worlds)
         self.single_observation_space, self.single_action_space = self._observations.space, self._actions.space
@@ -73,23 +74,23 @@ class AgentRows:
     def _each(self, values: Any) -> list[Any]:
         return [values[agent] for agent in self.agents] if self._by_agent else [values]
 
-    def _present(self, info: dict[str, Any]) -> NDArray[np.bool_]:
+    def _present(self, info: Info) -> NDArray[np.bool_]:
         """A PettingZoo game may leave out agents that have not yet joined."""
         return info["agent_mask"].T.flatten() if self._emulated else np.ones(self.num_rows, bool)
 
-    def reset(self, *, seed: Seeds = None, options: Any = None) -> tuple[NDArray[Any], dict[str, Any]]:
+    def reset(self, *, seed: Seeds = None, options: Any = None) -> tuple[NDArray[Any], Info]:
         """Start new episodes in all worlds. The seeds, the options and the info are by world."""
         if isinstance(options, Mapping) and "reset_mask" in options:
             return self.reset_envs(options["reset_mask"], seed=seed, options=options)
         return self._after_reset(*self.envs.reset(seed=seed, options=options), True)
 
-    def reset_envs(self, mask: Any, *, seed: Seeds = None, options: Any = None) -> tuple[NDArray[Any], dict[str, Any]]:
+    def reset_envs(self, mask: Any, *, seed: Seeds = None, options: Any = None) -> tuple[NDArray[Any], Info]:
         """As ``reset``, for the worlds in ``mask``: a ``ResetMask``, booleans or indices."""
         chosen = world_mask(mask, self.num_worlds)
         result = self.envs.reset_envs(chosen, seed=seed, options=options)
         return self._after_reset(*result, np.tile(chosen, len(self.agents)))
 
-    def _after_reset(self, observations: Any, info: dict[str, Any], restarted: Any) -> tuple[Any, dict[str, Any]]:
+    def _after_reset(self, observations: Any, info: Info, restarted: ArrayLike) -> tuple[NDArray[Any], Info]:
         rows = self._pool.take()
         self._observations.join(self._each(observations), rows)
         if self._by_agent:
@@ -111,7 +112,7 @@ class AgentRows:
         """
         return self._step(actions, out, lambda result: result)
 
-    def _step(self, actions: Any, out: Any, finish: Callable[[Step], Any]) -> Any:
+    def _step(self, actions: Any, out: Any, finish: Callable[[Step], T]) -> T:
         """``finish`` sees the step even if some worlds failed, since the others have moved."""
         rows = self._pool.take() if out is None else self._pool.substitute(out, "out")
         if self._by_agent:
@@ -142,9 +143,9 @@ class AgentRows:
         rows[~self.acting] = finals[idle] = 0
         return rows, rewards, terminated | idle, truncated & ~idle, info | {"final_obs": finals}
 
-    def _infos(self, info: dict[str, Any]) -> list[dict[Any, Any]]:
+    def _infos(self, info: Info) -> list[Info]:
         """A batched info as a dict for each row. What belongs to a world goes to all its agents."""
-        hidden = "final_obs", "final_info", *(["agent_mask"] if self._by_agent else [])
+        hidden = ("final_obs", "final_info", "agent_mask") if self._by_agent else ("final_obs", "final_info")
         worlds = split_infos({key: value for key, value in info.items() if key not in hidden}, self.num_worlds)
         if not self._by_agent:
             return worlds
@@ -153,12 +154,7 @@ class AgentRows:
             return [
                 both | world.get(agent, {}) for agent in self.agents for both, world in zip(shared, worlds, strict=True)
             ]
-        fields = layout_of(self.envs.engine.kernel).fields
-        return [
-            {name: value[a] if fields[name].by_agent else value for name, value in world.items()}
-            for a in range(len(self.agents))
-            for world in worlds
-        ]
+        return split_agents(worlds, engine_backend_of(self.envs).layout)
 
     def episode_stats(self) -> EpisodeStats:
         """The batch's statistics since the last call. With several agents, the mean return is a dict by agent."""

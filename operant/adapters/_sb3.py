@@ -4,28 +4,30 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Space, spaces
 from numpy.typing import NDArray
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
+from operant._utils.validation import Integer, Real, is_integer, unknown
 from operant.adapters._batches import AnyEnv
 from operant.adapters._emulation import attributes
 from operant.adapters._emulation.env import EmulatedVectorEnv
+from operant.adapters._infos import Info
 from operant.adapters._rows import AgentRows
 from operant.engine import ArgumentError, ConfigError
-from operant.engine.arguments import is_integer, whole_number
-from operant.engine.errors import unknown
 from operant.engine.internal import layout_of
 from operant.vector.internal import Step
 
-Indices = int | Iterable[int] | None
+Indices: TypeAlias = int | Iterable[int] | None
+Observations: TypeAlias = NDArray[Any] | dict[str, NDArray[Any]]
+VecStep: TypeAlias = tuple[Observations, NDArray[np.float32], NDArray[np.bool_], list[Info]]
 
 
-def _readable(leaf: Any) -> Any:
+def _encodable(leaf: Any) -> Any:
     """The space itself if Stable-Baselines3 can one-hot encode it, or else a Box of the same values."""
     if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete) and (np.any(leaf.start) or np.ndim(leaf.start) > 1):
         sizes = leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
@@ -35,10 +37,9 @@ def _readable(leaf: Any) -> Any:
     return leaf
 
 
-def _bounded(space: Any, bound: Any) -> Any:
+def _bounded(space: Space[Any], bound: float) -> Space[Any]:
     """The algorithms refuse a Box of actions with an open side."""
-    if not isinstance(bound, int | float | np.number) or not 0 < bound < 1e30:
-        raise ConfigError(f"action_bound must be a number above 0 and below 1e30, but is {bound!r:.80}")
+    Real(high=1e30, positive=True, finite=False).check(bound, "action_bound", ConfigError)
     if not isinstance(space, spaces.Box) or space.is_bounded():
         return space
     low = np.where(space.bounded_below, space.low, np.minimum(space.high, 0) - bound)
@@ -62,20 +63,21 @@ class OperantVecEnv(VecEnv):
         self.envs, self.agents, self.num_envs = rows.envs, rows.agents, rows.num_rows
         packing = rows._observations.packing
         self._packing = None if packing is None or isinstance(packing.space, spaces.Box) else packing
-        self._leaves = {"": _readable(rows.single_observation_space)}
+        self._leaves = {"": _encodable(rows.single_observation_space)}
         if self._packing:
-            self._leaves = {"/".join(map(str, leaf.path)): _readable(leaf.space) for leaf in self._packing.leaves}
+            self._leaves = {"/".join(map(str, leaf.path)): _encodable(leaf.space) for leaf in self._packing.leaves}
         self._nested = bool(self._packing and self._packing.leaves[0].path)
         observation_space = spaces.Dict(list(self._leaves.items())) if self._nested else self._leaves[""]
         super().__init__(rows.num_rows, observation_space, _bounded(rows.single_action_space, action_bound))
-        self.metadata |= {key: value for key, value in self.envs.metadata.items() if key == "render_fps"}
+        if "render_fps" in self.envs.metadata:
+            self.metadata["render_fps"] = self.envs.metadata["render_fps"]
         # A Monitor inside knows better, since the wrappers outside it may clip rewards or split episodes.
         self._monitored = isinstance(self.envs, EmulatedVectorEnv) and all(
-            self.envs._backend.apply_all(attributes.is_wrapped, Monitor)
+            self.envs._backend.map(attributes.is_wrapped, Monitor)
         )
         self._returns, self._lengths = np.zeros(rows.num_rows), np.zeros(rows.num_rows, int)
         self._actions: Any = None
-        self._began = time.monotonic()
+        self._start_time = time.monotonic()
 
     def _unpacked(self, rows: NDArray[Any]) -> Any:
         parts = self._packing.split(rows) if self._packing else [rows]
@@ -90,7 +92,7 @@ class OperantVecEnv(VecEnv):
         self._seeds: list[int | None] = super().seed(seed)[: self._rows.num_worlds] * len(self.agents)
         return self._seeds
 
-    def reset(self) -> Any:
+    def reset(self) -> Observations:
         worlds = self._rows.num_worlds
         options = self._options[:worlds] if any(self._options) else None
         observations, info = self._rows.reset(seed=self._seeds[:worlds], options=options)
@@ -104,13 +106,13 @@ class OperantVecEnv(VecEnv):
     def step_async(self, actions: Any) -> None:
         self._actions = actions
 
-    def step_wait(self) -> tuple[Any, NDArray[np.float32], NDArray[np.bool_], list[dict[str, Any]]]:
+    def step_wait(self) -> VecStep:
         if self._actions is None:
             raise ArgumentError("there are no actions to take, so call step_async(actions) before step_wait()")
         actions, self._actions, acted = self._actions, None, self._rows.acting
         return self._rows._step(actions, None, lambda result: self._report(result, acted))
 
-    def _report(self, result: Step, acted: NDArray[np.bool_]) -> Any:
+    def _report(self, result: Step, acted: NDArray[np.bool_]) -> VecStep:
         observations, rewards, terminated, truncated, info = result
         # A stretch of padding counts as one episode, without statistics, that ends when the agent acts again.
         dones = (terminated | truncated) & (acted | self._rows.acting)
@@ -123,7 +125,7 @@ class OperantVecEnv(VecEnv):
                 self.reset_infos[row], infos[row] = infos[row], final_infos[row]
         ended = np.flatnonzero(dones)
         finals = self._unpacked(info["final_obs"][ended])
-        seconds = round(time.monotonic() - self._began, 6)
+        seconds = round(time.monotonic() - self._start_time, 6)
         for k, row in enumerate(ended.tolist()):
             own = infos[row]
             own["terminal_observation"] = {key: part[k] for key, part in finals.items()} if self._nested else finals[k]
@@ -133,18 +135,15 @@ class OperantVecEnv(VecEnv):
                 self._returns[row] = self._lengths[row] = 0
         return self._unpacked(observations), rewards.copy(), dones, infos
 
-    def _chosen(self, indices: Indices) -> list[int]:
-        listed: Any = range(self.num_envs) if indices is None else [indices] if is_integer(indices) else indices
-        return [whole_number(row, "an index", -self.num_envs, self.num_envs - 1) % self.num_envs for row in listed]
+    def _row_indices(self, indices: Indices) -> list[int]:
+        if indices is None:
+            return list(range(self.num_envs))
+        listed: Any = [indices] if is_integer(indices) else indices
+        index = Integer(-self.num_envs, self.num_envs - 1)
+        return [index.check(row, "an index", ArgumentError) % self.num_envs for row in listed]
 
     def _worlds(self, indices: Indices) -> list[int]:
-        return [row % self._rows.num_worlds for row in self._chosen(indices)]
-
-    def _apply(self, envs: EmulatedVectorEnv, indices: Indices, function: Any, *arguments: Any) -> list[Any]:
-        """Call once for each world, however many of its rows are named."""
-        calls = dict.fromkeys(worlds := self._worlds(indices), arguments)
-        found = dict(zip(calls, envs._backend.apply(function, calls), strict=True))
-        return [found[world] for world in worlds]
+        return [row % self._rows.num_worlds for row in self._row_indices(indices)]
 
     def _field(self, name: str, indices: Indices) -> list[Any]:
         engine = self.envs.engine  # type: ignore[union-attr]
@@ -152,30 +151,30 @@ class OperantVecEnv(VecEnv):
         if name not in fields:
             raise AttributeError(unknown(f"{layout_of(engine.kernel).name} field", name, fields))
         values = engine.field(name).copy()
-        places = (divmod(row, self._rows.num_worlds) for row in self._chosen(indices))
+        places = (divmod(row, self._rows.num_worlds) for row in self._row_indices(indices))
         return [values[world, a] if fields[name].by_agent else values[world] for a, world in places]
 
     def has_attr(self, attr_name: str) -> bool:
         if isinstance(self.envs, EmulatedVectorEnv):
-            return all(self.envs._backend.apply_all(attributes.has, attr_name))
+            return all(self.envs._backend.map(attributes.has, attr_name))
         return super().has_attr("action_mask" if attr_name == "action_masks" else attr_name)
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
         """A native world's field, or an emulated environment's attribute."""
         if attr_name in ("render_mode", "metadata"):
-            return [getattr(self.envs, attr_name) for _ in self._chosen(indices)]
+            return [getattr(self.envs, attr_name) for _ in self._row_indices(indices)]
         if isinstance(self.envs, EmulatedVectorEnv):
-            return self._apply(self.envs, indices, attributes.get, attr_name)
+            return list(self.envs._backend.map(attributes.get, attr_name, rows=self._worlds(indices)))
         if attr_name in ("observation_space", "action_space", "spec"):
-            return [getattr(self, attr_name, None) for _ in self._chosen(indices)]
+            return [getattr(self, attr_name, None) for _ in self._row_indices(indices)]
         return self._field(attr_name, indices)
 
     def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
         """Set a native world's parameter or state field, or an emulated environment's attribute."""
         if isinstance(self.envs, EmulatedVectorEnv):
-            self._apply(self.envs, indices, attributes.put, attr_name, value)
+            self.envs._backend.map(attributes.put, attr_name, value, rows=self._worlds(indices))
         else:
-            self._field(attr_name, [])
+            self._field(attr_name, [])  # refuses an unknown name
             self.envs.engine.set_field(attr_name, value, self._mask(indices))
 
     def _mask(self, indices: Indices) -> NDArray[np.bool_]:
@@ -184,8 +183,8 @@ class OperantVecEnv(VecEnv):
     def env_method(self, method_name: str, *args: Any, indices: Indices = None, **kwargs: Any) -> list[Any]:
         """An emulated environment's method. Native worlds have ``render``, ``set_params`` and ``action_masks``."""
         if isinstance(self.envs, EmulatedVectorEnv):
-            return self._apply(self.envs, indices, attributes.call, method_name, args, kwargs)
-        rows = self._chosen(indices)
+            return list(self.envs._backend.map(attributes.call, method_name, args, kwargs, rows=self._worlds(indices)))
+        rows = self._row_indices(indices)
         if method_name == "render":
             return [self.envs.render_world(world) for world in self._worlds(rows)]
         if method_name == "action_masks":
@@ -198,8 +197,8 @@ class OperantVecEnv(VecEnv):
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
         """True for ``Monitor``, whose statistics every row has."""
         if isinstance(self.envs, EmulatedVectorEnv) and wrapper_class is not Monitor:
-            return self._apply(self.envs, indices, attributes.is_wrapped, wrapper_class)
-        return [wrapper_class is Monitor for _ in self._chosen(indices)]
+            return list(self.envs._backend.map(attributes.is_wrapped, wrapper_class, rows=self._worlds(indices)))
+        return [wrapper_class is Monitor for _ in self._row_indices(indices)]
 
     def get_images(self) -> list[Any]:
         """One frame for each world."""

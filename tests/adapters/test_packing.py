@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -135,3 +137,12 @@ def test_an_observation_that_does_not_fit_is_an_error(observation, message):
 
     with pytest.raises(operant.StepError, match=message):
         operant.emulate(Liar).reset()
+
+
+def test_the_space_of_a_saved_model_that_reads_text_still_opens():
+    """The first release gave Stable-Baselines3 a subclass of Box for a Text space."""
+    space = Box(0, 0x10FFFF, (4,), np.int32)
+    stored = pickle.dumps(space, 0).replace(
+        b"gymnasium.spaces.box\nBox", b"operant.adapters._emulation.packing\nLetters"
+    )
+    assert b"Letters" in stored and pickle.loads(stored) == space

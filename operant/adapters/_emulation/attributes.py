@@ -21,14 +21,14 @@ def has(env: Any, name: str) -> bool:
     return True
 
 
-def put(env: Any, name: str, value: Any) -> None:
+def put(env: Any, name: str, value: object) -> None:
     if hasattr(env, "set_wrapper_attr"):
         env.set_wrapper_attr(name, value)
     else:
         setattr(env.unwrapped, name, value)
 
 
-def call(env: Any, name: str, args: Any, kwargs: Any) -> Any:
+def call(env: Any, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
     if name in ("step", "reset", "close"):
         raise ArgumentError(f"calling {name!r} would go behind the batch's back, so use its own {name}()")
     found = get(env, name)

@@ -5,29 +5,35 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from operant.adapters._emulation import attributes
 from operant.adapters._emulation.pool import LocalPool, WorkerPool
-from operant.adapters._emulation.results import ResultCollector
+from operant.adapters._emulation.results import ResultCollector, Rows
+from operant.adapters._infos import Info
 from operant.engine import ArgumentError, BusyError, ClosedError, ResetNeededError
 from operant.engine.arguments import Seeds, is_integer, real_array, seed_bits, whole_number, world_seeds
 from operant.engine.internal import Mode, actions_by_agent
 from operant.vector.internal import Step, options_by_world
 
+T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
 
 def gymnasium_seeds(seed: Seeds, count: int) -> list[int | None]:
     """Gymnasium's rule: from one integer, environment ``i`` gets ``seed + i``."""
+    if seed is None:
+        return [None] * count
     if is_integer(seed):
         return [(seed_bits(seed) + i) % 2**64 for i in range(count)]
     values, given = world_seeds(seed, count)
     return [value if chosen else None for value, chosen in zip(values.tolist(), given.tolist(), strict=True)]
 
 
-def _exclusive(method: Callable[..., Any]) -> Any:
+def _exclusive(method: Method) -> Method:
     @functools.wraps(method)
     def guarded(self: EmulatedBackend, *args: Any, **kwargs: Any) -> Any:
         if self._pool.closed:
@@ -39,7 +45,7 @@ def _exclusive(method: Callable[..., Any]) -> Any:
         finally:
             self._lock.release()
 
-    return guarded
+    return cast(Method, guarded)
 
 
 class EmulatedBackend:
@@ -49,27 +55,26 @@ class EmulatedBackend:
         self.collector = ResultCollector(pool.buffers, pool.rows, copy)
         self._first_seeds, self._started, self._lock = first_seeds, False, threading.Lock()
         self._groups = range(len(pool.rows))
-        self._nothing: list[Any] = [None] * self.num_envs
 
     @property
     def pending(self) -> int:
-        return sum(len(self._pool.rows[k]) for k in self._pool.waiting)
+        return sum(len(self._pool.rows[k]) for k in self._pool.pending)
 
     @_exclusive
     def check_open(self, needs_reset: bool = False) -> None:
         self._check_idle(self._groups, needs_reset)
 
-    def _check_idle(self, groups: Iterable[int], needs_reset: bool = True) -> None:
+    def _check_idle(self, groups: Sequence[int], needs_reset: bool = True) -> None:
         if needs_reset and not self._started:
             raise ResetNeededError("call reset(), for all environments, before anything else")
-        for k in groups if self._pool.waiting else ():
-            if k in self._pool.waiting:
+        for k in self._pool.pending:
+            if k in groups:
                 raise BusyError(f"environment {self._pool.rows[k][0]} has been sent an action, so call recv() first")
 
     @_exclusive
-    def reset(self, chosen: NDArray[np.bool_] | None, seed: Seeds, options: Any) -> tuple[Any, dict[str, Any]]:
-        seeds = self._nothing if seed is None else gymnasium_seeds(seed, self.num_envs)
-        options = self._nothing if options is None else options_by_world(options, self.num_envs)
+    def reset(self, chosen: NDArray[np.bool_] | None, seed: Seeds, options: Any) -> tuple[Any, Info]:
+        seeds = gymnasium_seeds(seed, self.num_envs)
+        options = [None] * self.num_envs if options is None else options_by_world(options, self.num_envs)
         if chosen is not None:
             self._check_idle(self._groups)
         elif self.pending:
@@ -77,7 +82,7 @@ class EmulatedBackend:
         if not self._started:
             seeds = [first if one is None else one for one, first in zip(seeds, self._first_seeds, strict=True)]
         rows = range(self.num_envs) if chosen is None else chosen.nonzero()[0].tolist()
-        self._pool.start(self._groups, "reset", {i: {"seed": seeds[i], "options": options[i]} for i in rows})
+        self._pool.submit(self._groups, "reset", {i: {"seed": seeds[i], "options": options[i]} for i in rows})
         replies = self._pool.collect(self.num_envs)
         self._started = True
         return self.collector.after_reset(replies)
@@ -87,7 +92,7 @@ class EmulatedBackend:
         self._check_idle(self._groups)
         self.buffers.ended[chosen] = True
 
-    def _send(self, actions: Any, mode: Mode, groups: Sequence[int], rows: Any) -> None:
+    def _send(self, actions: Any, mode: Mode, groups: Sequence[int], rows: Rows) -> None:
         buffers = self.buffers
         self._check_idle(groups)
         if mode == Mode.FORBID and buffers.ended[rows].any():
@@ -98,17 +103,13 @@ class EmulatedBackend:
         count = self.num_envs if isinstance(rows, slice) else len(rows)
         if buffers.signature.multi_agent:
             agents = buffers.signature.agents
-            checked = [
-                packing.checked(own, count, f"actions[{agent!r}]")
-                for agent, packing, own in zip(
-                    agents, buffers.action_packings, actions_by_agent(actions, agents, True), strict=True
-                )
-            ]
+            each = zip(agents, buffers.action_packings, actions_by_agent(actions, agents, True), strict=True)
+            checked = [packing.checked(own, count, f"actions[{agent!r}]") for agent, packing, own in each]
             for array, values in zip(buffers.actions, checked, strict=True):
                 array[rows] = values
         else:
             buffers.actions[0][rows] = buffers.action_packings[0].checked(actions, count, "actions")
-        self._pool.start(groups, "step", mode)
+        self._pool.submit(groups, "step", mode)
 
     @_exclusive
     def step(self, actions: Any, mode: Mode, out: Any) -> Step:
@@ -133,25 +134,27 @@ class EmulatedBackend:
 
     @_exclusive
     def recv(self, count: int | None, mode: Mode) -> Step:
-        if not self._pool.waiting:
+        if not self._pool.pending:
             raise ArgumentError("no environment has been sent an action, so call send() before recv()")
         if count is not None:
             count = whole_number(count, "count (at most the environments that are pending)", 1, self.pending)
         return self.collector.after_step(self._pool.collect(count), mode, with_ids=True)
 
     @_exclusive
-    def apply(self, function: Callable[..., Any], arguments_by_row: dict[int, Any]) -> tuple[Any, ...]:
-        """``function(env, *arguments)`` for these environments, each in its own process."""
+    def apply(self, function: Callable[..., T], arguments_by_row: dict[int, tuple[object, ...]]) -> dict[int, T]:
+        """``function(env, *arguments)`` by row, each in its environment's own process."""
         self._check_idle(self._groups, needs_reset=False)
-        self._pool.start(self._groups, "apply", function, arguments_by_row)
-        found = {i: value for reply in self._pool.collect(self.num_envs).values() for i, value in reply.items()}
-        return tuple(found[i] for i in arguments_by_row)
+        self._pool.submit(self._groups, "apply", function, arguments_by_row)
+        return {i: value for reply in self._pool.collect(self.num_envs).values() for i, value in reply.items()}
 
-    def apply_all(self, function: Callable[..., Any], *arguments: Any) -> tuple[Any, ...]:
-        return self.apply(function, dict.fromkeys(range(self.num_envs), arguments))
+    def map(self, function: Callable[..., T], *arguments: object, rows: Iterable[int] | None = None) -> tuple[T, ...]:
+        """``function(env, *arguments)`` for these rows, or all. A row that is named twice is called once."""
+        rows = list(range(self.num_envs) if rows is None else rows)
+        found = self.apply(function, dict.fromkeys(rows, arguments))
+        return tuple(found[i] for i in rows)
 
     def render(self, worlds: Iterable[int]) -> tuple[Any, ...]:
-        return self.apply(attributes.call, dict.fromkeys(worlds, ("render", (), {})))
+        return self.map(attributes.call, "render", (), {}, rows=worlds)
 
     def close(self) -> None:
         try:

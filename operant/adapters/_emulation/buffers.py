@@ -1,8 +1,9 @@
-"""What a batch of Python environments looks like, and the memory that it is stepped through."""
+"""What a batch of Python environments rest like, and the memory that it is stepped through."""
 
 from __future__ import annotations
 
 import math
+import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,15 +11,16 @@ from typing import Any
 import gymnasium
 import numpy as np
 import pettingzoo
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from operant._utils.spaces import SOLE_AGENT
 from operant.adapters._packing import ActionPacking, ObservationPacking
 from operant.engine import ConfigError
 
 
 @dataclass
 class EnvSignature:
-    """Two environments can share a batch if their signature are equal."""
+    """Two environments can share a batch if their signatures are equal."""
 
     multi_agent: bool
     agents: tuple[Any, ...]
@@ -37,24 +39,25 @@ class EnvSignature:
             )
         metadata = dict(getattr(env, "metadata", {}))
         name = metadata.get("name") or getattr(getattr(env, "spec", None), "id", type(env.unwrapped).__name__)
-        looks = str(name), getattr(env, "render_mode", None), metadata
+        rest = str(name), getattr(env, "render_mode", None), metadata
         if isinstance(env, gymnasium.Env):
-            return cls(False, ("agent_0",), [env.observation_space], [env.action_space], *looks)
+            return cls(False, (SOLE_AGENT,), [env.observation_space], [env.action_space], *rest)
         agents = tuple(getattr(env, "possible_agents", ()))
         if not agents:
             raise ConfigError(f"{name} must list its possible_agents, so that each can have a row")
-        return cls(True, agents, list(map(env.observation_space, agents)), list(map(env.action_space, agents)), *looks)
+        return cls(True, agents, list(map(env.observation_space, agents)), list(map(env.action_space, agents)), *rest)
 
     @staticmethod
-    def common(each: Sequence[EnvSignature]) -> EnvSignature:
-        for i, signature in enumerate(each):
+    def common(signatures: Sequence[EnvSignature]) -> EnvSignature:
+        for i, signature in enumerate(signatures):
             for name in "multi_agent", "agents", "observation_spaces", "action_spaces":
-                if getattr(signature, name) != getattr(each[0], name):
+                own, first = getattr(signature, name), getattr(signatures[0], name)
+                if own != first:
                     raise ConfigError(
                         f"the environments of a batch must have the same {name.replace('_', ' ')}, but environment "
-                        f"{i} has {getattr(signature, name)!r:.300} and environment 0 has {getattr(each[0], name)!r:.300}"
+                        f"{i} has {own!r:.300} and environment 0 has {first!r:.300}"
                     )
-        return each[0]
+        return signatures[0]
 
 
 class SharedBuffers:
@@ -68,7 +71,7 @@ class SharedBuffers:
         ``present`` marks the observations that are not padding.
     ended, restarted : bool arrays, shape (num_envs,)
     totals : float64 array, shape (num_envs, 2 + agents)
-        Finished episodes, their steps, and each agent's return in them.
+        Finished episodes, their steps, and signatures agent's return in them.
     """
 
     def __init__(self, signature: EnvSignature, num_envs: int) -> None:
@@ -84,20 +87,22 @@ class SharedBuffers:
         ]
         self.attach(None)
 
-    def attach(self, memory: Any) -> None:
+    def attach(self, memory: mmap.mmap | NDArray[np.uint8] | None) -> None:
         """Lay the arrays over ``nbytes`` of zeroed memory. With ``None``, only count the bytes."""
         n, agents, self.nbytes = self.num_envs, len(self.signature.agents), 0
 
-        def carve(dtype: Any, *shape: int) -> NDArray[Any]:
+        def allocate(dtype: DTypeLike, *shape: int) -> NDArray[Any]:
             start = self.nbytes
-            self.nbytes += -(-math.prod(shape) * np.dtype(dtype).itemsize // 64) * 64
+            self.nbytes += (math.prod(shape) * np.dtype(dtype).itemsize + 63) // 64 * 64  # whole cache lines
             return np.empty(0) if memory is None else np.ndarray(shape, dtype, memory, start)
 
         self.actions, self.observations, self.finals = (
-            [carve(packing.flat.dtype, n, *packing.flat.shape) for packing in packings]
+            [allocate(packing.flat.dtype, n, *packing.flat.shape) for packing in packings]
             for packings in (self.action_packings, self.observation_packings, self.observation_packings)
         )
-        self.rewards = carve(np.float64, agents, n)
-        self.terminated, self.truncated, self.present, self.final_present = (carve(bool, agents, n) for _ in range(4))
-        self.ended, self.restarted = carve(bool, n), carve(bool, n)
-        self.totals = carve(np.float64, n, 2 + agents)
+        self.rewards = allocate(np.float64, agents, n)
+        self.terminated, self.truncated, self.present, self.final_present = (
+            allocate(bool, agents, n) for _ in range(4)
+        )
+        self.ended, self.restarted = allocate(bool, n), allocate(bool, n)
+        self.totals = allocate(np.float64, n, 2 + agents)

@@ -10,12 +10,12 @@ from gymnasium import Space, spaces
 from gymnasium.vector import AutoresetMode
 
 from operant._utils.spaces import SOLE_AGENT
+from operant._utils.validation import Choice, Integer
 from operant.adapters._emulation import attributes
 from operant.adapters._emulation.backend import EmulatedBackend, gymnasium_seeds
 from operant.adapters._emulation.pool import EnvFn, LocalPool, WorkerPool
 from operant.engine import ArgumentError, ConfigError, EpisodeStats
-from operant.engine.arguments import Seeds, time_limit, whole_number
-from operant.engine.errors import unknown
+from operant.engine.arguments import Seeds, time_limit
 from operant.engine.internal import Mode
 from operant.vector.internal import MODES, Step, VectorBase, autoreset_mode_of
 
@@ -36,6 +36,8 @@ class EmulatedVectorEnv(VectorBase):
         One environment's own spaces. ``single_observation_space`` and ``single_action_space`` describe rows.
     """
 
+    _backend: EmulatedBackend
+
     def __init__(
         self,
         env_fn: EnvFn | Sequence[EnvFn],
@@ -48,30 +50,26 @@ class EmulatedVectorEnv(VectorBase):
         max_episode_steps: int | None = None,
         context: str | None = None,
     ) -> None:
-        n = self.num_envs = whole_number(num_envs, "num_envs", 1, _MAX_ENVS, ConfigError)
-        workers = whole_number(workers, "workers", 0, min(n, _MAX_WORKERS), ConfigError)
+        n = self.num_envs = Integer(1, _MAX_ENVS).check(num_envs, "num_envs", ConfigError)
+        workers = Integer(0, min(n, _MAX_WORKERS)).check(workers, "workers", ConfigError)
         env_fns: list[Any] = list(env_fn) if isinstance(env_fn, list | tuple) else [env_fn] * n
         if len(env_fns) != n or not all(map(callable, env_fns)):
             raise ConfigError(
                 "env_fn must be a function that makes an environment, such as lambda: gym.make('CartPole-v1'), "
                 f"or a list of {n} of them, but is {env_fn!r:.200}"
             )
-        if context not in (None, *multiprocessing.get_all_start_methods()):
-            raise ConfigError(unknown("context", context, multiprocessing.get_all_start_methods()))
+        if context is not None:
+            Choice(multiprocessing.get_all_start_methods(), exact=True).check(context, "context", ConfigError)
         mode, limit = autoreset_mode_of(autoreset_mode), time_limit(max_episode_steps)
         seeds = gymnasium_seeds(seed, n)
-        pool: LocalPool | WorkerPool = (
-            WorkerPool(env_fns, limit, workers, multiprocessing.get_context(context))
-            if workers
-            else LocalPool(env_fns, limit)
-        )
-        self._backend, self._mode, buffers = EmulatedBackend(pool, seeds, bool(copy)), MODES[mode], pool.buffers
-        super().__init__(self._backend, mode)
-        self.multi_agent, self.agents = buffers.signature.multi_agent, [*buffers.signature.agents]
-        self.render_mode = buffers.signature.render_mode
-        self.metadata = {**buffers.signature.metadata, "autoreset_mode": mode}
-        self.unpacked_observation_space = self._space(buffers.signature.observation_spaces)
-        self.unpacked_action_space = self._space(buffers.signature.action_spaces)
+        pool = WorkerPool(env_fns, limit, workers, context) if workers else LocalPool(env_fns, limit)
+        super().__init__(EmulatedBackend(pool, seeds, bool(copy)), mode)
+        self._mode, buffers, signature = MODES[mode], pool.buffers, pool.buffers.signature
+        self.multi_agent, self.agents = signature.multi_agent, list(signature.agents)
+        self.render_mode = signature.render_mode
+        self.metadata = {**signature.metadata, "autoreset_mode": mode}
+        self.unpacked_observation_space = self._space(signature.observation_spaces)
+        self.unpacked_action_space = self._space(signature.action_spaces)
         self.single_observation_space = self._space([packing.flat for packing in buffers.observation_packings])
         self.single_action_space = self._space([packing.flat for packing in buffers.action_packings])
 
@@ -126,11 +124,11 @@ class EmulatedVectorEnv(VectorBase):
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Each environment's method of this name, called, or its attribute."""
-        return self._backend.apply_all(attributes.call, name, args, kwargs)
+        return self._backend.map(attributes.call, name, args, kwargs)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """Each environment's attribute of this name."""
-        return self._backend.apply_all(attributes.get, name)
+        return self._backend.map(attributes.get, name)
 
     def set_attr(self, name: str, values: Any) -> None:
         """Set an attribute of each environment, to one value or from a list or tuple with one for each."""

@@ -1,52 +1,48 @@
-"""Steps some Python environments, one after another, into their rows of a buffers."""
+"""Steps some Python environments, one after another, into their rows of the shared buffers."""
 
 cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
+from operant._utils.arrays cimport address
 from operant.engine.internal cimport NEXT_STEP, SAME_STEP
 
 from collections.abc import Mapping
 
 import numpy as np
 
+from operant._utils.copying import deep_copy
 from operant.adapters._emulation.buffers import EnvSignature
-from operant.adapters._packing import Letters
 from operant.engine.errors import ConfigError
 
 cnp.import_array()
 
 
-cdef object snapshot(value):
-    """A copy of whatever the environment might change later."""
-    if isinstance(value, (int, float, str)):
-        return value
-    if cnp.PyArray_Check(value):
-        return value.copy()
-    if type(value) is list or type(value) is tuple or type(value) is set:
-        return type(value)([snapshot(item) for item in value])
-    if isinstance(value, (dict, Mapping)):
-        return {key: snapshot(item) for key, item in value.items()}
-    return value
+def _copy_container(value):
+    """For ``deep_copy``: the other containers of an info that its environment might change later."""
+    if isinstance(value, Mapping):
+        return {key: deep_copy(item, _copy_container) for key, item in value.items()}
+    return value.copy() if type(value) is set else value
 
 
 cdef class LeafWriter:
     cdef object leaf, name, dtype
     cdef tuple shape
     cdef bint nested
-    cdef int kind
+    cdef int type_number
     cdef Py_ssize_t start, nbytes
 
     def __init__(self, leaf, name):
-        self.leaf, self.name, self.dtype, self.shape = leaf, name, leaf.space.dtype, leaf.space.shape
-        self.nested, self.start, self.nbytes = bool(leaf.path), leaf.start, leaf.size * self.dtype.itemsize
-        self.kind = self.dtype.num
+        self.leaf, self.name, self.dtype, self.shape = leaf, name, leaf.dtype, leaf.shape
+        self.nested, self.start, self.nbytes = bool(leaf.path), leaf.start, leaf.size * leaf.dtype.itemsize
+        self.type_number = leaf.dtype.num
 
     cdef bint fits(self, value) except -1:
         if not cnp.PyArray_CheckExact(value):
             return False
         cdef cnp.ndarray array = <cnp.ndarray>value
         cdef int k
-        if cnp.PyArray_TYPE(array) != self.kind or not cnp.PyArray_ISCARRAY_RO(array) or array.ndim != len(self.shape):
+        if (cnp.PyArray_TYPE(array) != self.type_number or not cnp.PyArray_ISCARRAY_RO(array)
+                or array.ndim != len(self.shape)):
             return False
         for k in range(array.ndim):
             if cnp.PyArray_DIM(array, k) != <Py_ssize_t>self.shape[k]:
@@ -54,12 +50,13 @@ cdef class LeafWriter:
         return True
 
     cdef object converted(self, value):
-        if isinstance(self.leaf.space, Letters):
-            return self.leaf.space.encode(value, f"{self.name}{self.leaf.place}")
+        if self.leaf.is_text:
+            if not isinstance(value, str) or len(value) > self.leaf.size:
+                raise self.refusal(f"must be a string of at most {self.leaf.size} characters, but is {value!r:.80}")
+            return np.array([value], f"U{self.leaf.size}").view(np.int32)
         given = np.asarray(value)
         if given.shape != self.shape and given.squeeze().shape != tuple([n for n in self.shape if n != 1]):
-            raise ValueError(f"{self.name}{self.leaf.place} has shape {given.shape}, but its space is "
-                             f"{self.leaf.space}")
+            raise self.refusal(f"has shape {given.shape}, but its space is {self.leaf.space}")
         if given.dtype == self.dtype or (given.dtype.kind in "biuf" and self.dtype.kind == "f"):
             return given.astype(self.dtype, order="C")
         if given.dtype.kind in "biuf":
@@ -67,7 +64,10 @@ cdef class LeafWriter:
                 array = given.astype(self.dtype, order="C")
             if (array == given).all():
                 return array
-        raise ValueError(f"{self.name}{self.leaf.place} is {value!r:.80}, which {self.dtype} cannot hold")
+        raise self.refusal(f"is {value!r:.80}, which {self.dtype} cannot hold")
+
+    cdef object refusal(self, fault):
+        return ValueError(f"{self.name}{self.leaf.subscripts} {fault}")
 
     cdef int write(self, value, char* row) except -1:
         if self.nested:
@@ -86,9 +86,9 @@ cdef class RowWriter:
     cdef char* finals
     cdef Py_ssize_t size
 
-    def __init__(self, packing, cnp.ndarray rows not None, cnp.ndarray finals not None, name):
+    def __init__(self, packing, rows, finals, name):
         self.leaves = [LeafWriter(leaf, name) for leaf in packing.leaves]
-        self.rows, self.finals = <char*>cnp.PyArray_DATA(rows), <char*>cnp.PyArray_DATA(finals)
+        self.rows, self.finals = <char*>address(rows), <char*>address(finals)
         self.size = packing.record.itemsize
 
     cdef int write(self, value, Py_ssize_t i) except -1:
@@ -115,30 +115,35 @@ cdef class EnvGroup:
     cdef object buffers
     cdef bint multi_agent
     cdef Py_ssize_t start
-    cdef long long limit
-    cdef double[:, :] rewards, returns, totals
-    cdef unsigned char[:, :] terminated, truncated, present, final_present, live
+    cdef long long max_steps
+    # Views of the shared buffers.
+    cdef double[:, :] rewards, totals
+    cdef unsigned char[:, :] terminated, truncated, present, final_present
     cdef unsigned char[:] ended, restarted
-    cdef long long[:] ticks
+    # The current episodes.
+    cdef double[:, :] returns      # [agent, row]
+    cdef unsigned char[:, :] live  # [agent, row]: whether it takes the next action
+    cdef long long[:] lengths      # [row]
 
     def __init__(self, Py_ssize_t start):
         self.start, self.envs = start, []
 
     def build(self, env_fns):
-        """Make the environments, and return the signature of each."""
-        signature, seen = [], set()
+        """Make the environments, and return each one's signature."""
+        signatures, seen = [], set()
         for env_fn in env_fns:
             env = env_fn()
-            signature.append(EnvSignature.of(env))
+            signatures.append(EnvSignature.of(env))
             if id(env.unwrapped) in seen:
                 raise ConfigError("env_fn must make a new environment each time, but returned the same one twice")
             seen.add(id(env.unwrapped))
             self.envs.append(env)
-        return signature
+        return signatures
 
-    def attach(self, buffers, limit):
-        self.buffers, self.agents, self.multi_agent = buffers, buffers.signature.agents, buffers.signature.multi_agent
-        self.limit = limit or 2**63 - 1
+    def attach(self, buffers, max_episode_steps):
+        self.buffers = buffers
+        self.agents, self.multi_agent = buffers.signature.agents, buffers.signature.multi_agent
+        self.max_steps = max_episode_steps or 2**63 - 1
         self.writers = [
             RowWriter(packing, rows, finals, f"observations[{agent!r}]" if self.multi_agent else "observation")
             for agent, packing, rows, finals
@@ -148,20 +153,20 @@ cdef class EnvGroup:
         self.present, self.final_present = buffers.present.view(np.uint8), buffers.final_present.view(np.uint8)
         self.ended, self.restarted = buffers.ended.view(np.uint8), buffers.restarted.view(np.uint8)
         self.returns, self.live = np.zeros(buffers.rewards.shape), np.zeros(buffers.rewards.shape, np.uint8)
-        self.ticks = np.zeros(buffers.num_envs, np.longlong)
+        self.lengths = np.zeros(buffers.num_envs, np.longlong)
 
-    cdef object report(self):
+    cdef object reply(self):
         if self.infos or self.final_infos or self.failures:
             return self.infos, self.final_infos, self.failures
         return None
 
-    cdef int note(self, list infos, Py_ssize_t i, info) except -1:
+    cdef int add_info(self, list infos, Py_ssize_t i, info) except -1:
         if info and self.multi_agent:
             info = {agent: own for agent, own in info.items() if not isinstance(own, dict) or own}
         if info:
             if not isinstance(info, (dict, Mapping)):
                 raise TypeError(f"info must be a dict, but is {info!r:.80}")
-            infos.append((i, snapshot(info)))
+            infos.append((i, deep_copy(info, _copy_container)))
         return 0
 
     cdef void clear_flags(self, Py_ssize_t i) noexcept:
@@ -183,10 +188,10 @@ cdef class EnvGroup:
                 self.live[a, i] = self.agents[a] in playing
         else:
             (<RowWriter>self.writers[0]).write(observation, i)
-        self.note(self.infos, i, info)
+        self.add_info(self.infos, i, info)
         for a in range(len(self.agents)):
             self.returns[a, i] = 0
-        self.ticks[i], self.ended[i] = 0, False
+        self.lengths[i], self.ended[i] = 0, False
         return 0
 
     cdef int observe_agents(self, Py_ssize_t i, observations) except -1:
@@ -199,7 +204,7 @@ cdef class EnvGroup:
                 (<RowWriter>self.writers[a]).pad(i)
         return 0
 
-    cdef int pay(self, Py_ssize_t a, Py_ssize_t i, reward) except -1:
+    cdef int add_reward(self, Py_ssize_t a, Py_ssize_t i, reward) except -1:
         cdef double amount = reward.item() if cnp.PyArray_Check(reward) else reward
         self.rewards[a, i] = amount
         self.returns[a, i] += amount
@@ -208,36 +213,37 @@ cdef class EnvGroup:
     cdef object advance(self, env, Py_ssize_t i, action):
         observation, reward, terminated, truncated, info = env.step(action)
         (<RowWriter>self.writers[0]).write(observation, i)
-        self.pay(0, i, reward)
-        self.ticks[i] += 1
+        self.add_reward(0, i, reward)
+        self.lengths[i] += 1
         self.terminated[0, i] = <bint>terminated
-        self.truncated[0, i] = <bint>truncated or self.ticks[i] >= self.limit
+        self.truncated[0, i] = <bint>truncated or self.lengths[i] >= self.max_steps
         self.ended[i] = self.terminated[0, i] | self.truncated[0, i]
         return info
 
     cdef object advance_agents(self, env, Py_ssize_t i, list actions):
         """An agent that has left keeps its flags. Once the episode ends, every agent has one."""
         cdef Py_ssize_t a, count = len(self.agents)
-        cdef bint anyone = False
+        cdef bint any_live = False
         observations, rewards, terminated, truncated, infos = env.step(
             {self.agents[a]: actions[a][i - self.start] for a in range(count) if self.live[a, i]})
         playing = set(env.agents)
         for a in range(count):
             agent = self.agents[a]
             if self.live[a, i] or agent in playing or (agent in observations and not self.is_done(a, i)):
-                self.pay(a, i, rewards.get(agent, 0))
+                self.add_reward(a, i, rewards.get(agent, 0))
                 self.truncated[a, i] = <bint>truncated.get(agent)
                 self.terminated[a, i] = <bint>terminated.get(agent) or not (agent in playing or self.truncated[a, i])
                 self.live[a, i] = not self.is_done(a, i)
-                anyone |= self.live[a, i]
+                any_live |= self.live[a, i]
             elif agent in observations:  # it left earlier, and is still being reported
                 observations = {other: value for other, value in observations.items() if other != agent}
         self.observe_agents(i, observations)
-        self.ticks[i] += 1
-        self.ended[i] = not anyone or self.ticks[i] >= self.limit
-        for a in range(count if self.ended[i] else 0):
-            self.truncated[a, i] |= self.ticks[i] >= self.limit
-            self.terminated[a, i] |= not self.truncated[a, i]
+        self.lengths[i] += 1
+        self.ended[i] = not any_live or self.lengths[i] >= self.max_steps
+        if self.ended[i]:
+            for a in range(count):
+                self.truncated[a, i] |= self.lengths[i] >= self.max_steps
+                self.terminated[a, i] |= not self.truncated[a, i]
         return infos
 
     cdef bint is_done(self, Py_ssize_t a, Py_ssize_t i) noexcept:
@@ -257,10 +263,10 @@ cdef class EnvGroup:
                 info = self.advance(env, i, (<list>actions[0])[i - self.start])
             if self.ended[i]:
                 self.totals[i, 0] += 1
-                self.totals[i, 1] += self.ticks[i]
+                self.totals[i, 1] += self.lengths[i]
                 for a in range(count):
                     self.totals[i, 2 + a] += self.returns[a, i]
-            self.note(self.final_infos if self.ended[i] and mode == SAME_STEP else self.infos, i, info)
+            self.add_info(self.final_infos if self.ended[i] and mode == SAME_STEP else self.infos, i, info)
         elif mode == NEXT_STEP:
             self.clear_flags(i)
             self.restart(env, i, {})
@@ -275,7 +281,8 @@ cdef class EnvGroup:
     def step(self, int mode):
         cdef Py_ssize_t i = self.start
         rows = slice(self.start, self.start + len(self.envs))
-        actions = [packing.each(array[rows]) for packing, array in zip(self.buffers.action_packings, self.buffers.actions)]
+        actions = [packing.unbatch(array[rows])
+                   for packing, array in zip(self.buffers.action_packings, self.buffers.actions)]
         self.infos, self.final_infos, self.failures = [], [], []
         for env in self.envs:
             try:
@@ -283,7 +290,7 @@ cdef class EnvGroup:
             except Exception as error:
                 self.failures.append((i, error))
             i += 1
-        return self.report()
+        return self.reply()
 
     def reset(self, dict arguments_by_row):
         self.infos, self.final_infos, self.failures = [], [], []
@@ -294,7 +301,7 @@ cdef class EnvGroup:
                     self.restart(env, i, arguments_by_row[i])
                 except Exception as error:
                     self.failures.append((i, error))
-        return self.report()
+        return self.reply()
 
     def apply(self, function, dict arguments_by_row):
         """``function(env, *arguments)`` by row."""

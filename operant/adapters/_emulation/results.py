@@ -1,58 +1,62 @@
-"""Copies what the groups wrote out of the buffers, into what a native environment would return."""
+"""Copies what the groups wrote out of the shared buffers, into what a native environment would return."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from operant.adapters._emulation.buffers import SharedBuffers
 from operant.adapters._emulation.worker import RemoteError
-from operant.adapters._infos import batch_infos
+from operant.adapters._infos import Info, batch_infos
 from operant.engine import EpisodeStats, StepError
 from operant.engine.internal import ArrayPool, Mode, episode_stats, substitutes
+from operant.vector.internal import Step
+
+Rows: TypeAlias = slice | NDArray[np.integer[Any]]
+Replies: TypeAlias = Mapping[int, Any]  # by group, in order: what ``EnvGroup.step`` or ``reset`` returned
+
+_INFOS, _FINAL_INFOS, _FAILURES = range(3)  # the parts of a reply
 
 
 class ResultCollector:
-    """Its methods take the groups' replies by group, in order."""
-
     def __init__(self, buffers: SharedBuffers, rows: Sequence[range], copy: bool) -> None:
         self._buffers, self._rows, self._shared = buffers, rows, not copy
         self._agents, self._multi_agent = buffers.signature.agents, buffers.signature.multi_agent
-        self._pools: dict[Any, ArrayPool] = {}
-        self._totals = np.zeros_like(buffers.totals)
+        self._array_pools: dict[Hashable, ArrayPool] = {}
+        self._totals = np.zeros_like(buffers.totals)  # of the steps that the caller has received
 
-    def _pool(self, key: Any, like: NDArray[Any]) -> ArrayPool:
-        if (key, like.shape) not in self._pools:
-            self._pools[key, like.shape] = ArrayPool(like.shape, like.dtype, self._shared)
-        return self._pools[key, like.shape]
+    def _array_pool(self, key: Hashable, like: NDArray[Any]) -> ArrayPool:
+        if (key, like.shape) not in self._array_pools:
+            self._array_pools[key, like.shape] = ArrayPool(like.shape, like.dtype, self._shared)
+        return self._array_pools[key, like.shape]
 
-    def _copy(self, key: Any, source: NDArray[Any]) -> NDArray[Any]:
-        array = (self._pools.get((key, source.shape)) or self._pool(key, source)).take()
+    def _copy(self, key: Hashable, source: NDArray[Any]) -> NDArray[Any]:
+        array = (self._array_pools.get((key, source.shape)) or self._array_pool(key, source)).take()
         array[...] = source
         return array
 
     def _named(self, each: Any) -> Any:
         return dict(zip(self._agents, each, strict=True)) if self._multi_agent else each[0]
 
-    def _by_agent(self, key: str, source: NDArray[Any], rows: Any) -> Any:
+    def _by_agent(self, key: str, source: NDArray[Any], rows: Rows) -> Any:
         return self._named(self._copy(key, source[:, rows])) if self._multi_agent else self._copy(key, source[0, rows])
 
     def checked_out(self, out: Any) -> list[NDArray[Any]]:
-        pools = [self._pool(("observations", a), array) for a, array in enumerate(self._buffers.observations)]
+        pools = [self._array_pool(("observations", a), array) for a, array in enumerate(self._buffers.observations)]
         return substitutes(pools, out, self._agents if self._multi_agent else None)
 
-    def _observations(self, rows: Any, targets: list[NDArray[Any]] | None) -> list[NDArray[Any]]:
+    def _observations(self, rows: Rows, targets: list[NDArray[Any]] | None) -> list[NDArray[Any]]:
         if targets is None:
             return [self._copy(("observations", a), array[rows]) for a, array in enumerate(self._buffers.observations)]
         for target, array in zip(targets, self._buffers.observations, strict=True):
             target[...] = array
         return targets
 
-    def _info(self, replies: Mapping[int, Any], part: int, present: NDArray[Any], shown: Any = True) -> dict[str, Any]:
-        """``part`` 0 is the infos and 1 the final infos. Groups are numbered as in the batch, rows as returned."""
+    def _info(self, replies: Replies, part: int, present: NDArray[np.bool_], shown: ArrayLike = True) -> Info:
+        """One part of the replies as a batched info, with a row for each environment of these groups."""
         pairs, count = [], 0
         for k, reply in replies.items():
             if reply is not None:
@@ -64,39 +68,38 @@ class ResultCollector:
             info["agent_mask"], info["_agent_mask"] = present.T.copy(), np.full(count, shown)
         return info
 
-    def _raise_failures(self, replies: Mapping[int, Any], result: Any) -> None:
-        failures = {i: error for reply in replies.values() if reply is not None for i, error in reply[2]}
+    def _raise_failures(self, replies: Replies, result: Any) -> None:
+        failures = {i: error for reply in replies.values() if reply is not None for i, error in reply[_FAILURES]}
         if not failures:
             return
         worlds = tuple(failures)
         cause = failures[worlds[0]]
-        text = (
-            f"{cause.summary}\n\n{cause.trace}"
-            if isinstance(cause, RemoteError)
-            else f"{type(cause).__name__}: {cause}"
-        )
+        if isinstance(cause, RemoteError):
+            text, cause = f"{cause.summary}\n\n{cause.trace}", cause.rebuild(with_trace=False)
+        else:
+            text = f"{type(cause).__name__}: {cause}"
         others = f" (and {len(worlds) - 1} more)" if len(worlds) > 1 else ""
         error = StepError(f"environment {worlds[0]} of {self._buffers.signature.name} failed{others}: {text}")
         error.worlds, error.result = worlds, result
-        raise error from cause.rebuild(with_trace=False) if isinstance(cause, RemoteError) else cause
+        raise error from cause
 
-    def after_reset(self, replies: Mapping[int, Any]) -> tuple[Any, dict[str, Any]]:
-        result = self._named(self._observations(slice(None), None)), self._info(replies, 0, self._buffers.present)
+    def after_reset(self, replies: Replies) -> tuple[Any, Info]:
+        result = self._named(self._observations(slice(None), None)), self._info(replies, _INFOS, self._buffers.present)
         self._raise_failures(replies, result)
         return result
 
     def after_step(
-        self, replies: Mapping[int, Any], mode: Mode, targets: list[NDArray[Any]] | None = None, with_ids: bool = False
-    ) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        self, replies: Replies, mode: Mode, targets: list[NDArray[Any]] | None = None, with_ids: bool = False
+    ) -> Step:
         buffers, groups = self._buffers, list(replies)
-        rows: Any = slice(self._rows[groups[0]].start, self._rows[groups[-1]].stop)
-        if groups[-1] - groups[0] >= len(groups):
+        rows: Rows = slice(self._rows[groups[0]].start, self._rows[groups[-1]].stop)
+        if groups[-1] - groups[0] >= len(groups):  # they are not adjacent
             rows = np.array([i for k in groups for i in self._rows[k]])
         self._totals[rows] += buffers.totals[rows]
         buffers.totals[rows] = 0
 
         observations = self._observations(rows, targets)
-        info = self._info(replies, 0, buffers.present[:, rows])
+        info = self._info(replies, _INFOS, buffers.present[:, rows])
         if mode == Mode.SAME_STEP:
             restarted = self._copy("restarted", buffers.restarted[rows])
             finals = [self._copy(("finals", a), array) for a, array in enumerate(observations)]
@@ -104,7 +107,7 @@ class ResultCollector:
             if (ended := restarted.nonzero()[0]).size:
                 for final, array in zip(finals, buffers.finals, strict=True):
                     final[ended] = array[rows][ended]
-                info["final_info"] = self._info(replies, 1, buffers.final_present[:, rows], restarted)
+                info["final_info"] = self._info(replies, _FINAL_INFOS, buffers.final_present[:, rows], restarted)
                 info["_final_info"] = restarted
         if with_ids:
             info["env_id"] = np.arange(buffers.num_envs)[rows]

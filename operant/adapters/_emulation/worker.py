@@ -27,7 +27,7 @@ from operant.adapters._emulation.watchdog import exit_after_parent
 NOTHING, PICKLE, MEMORY = 16, 17, 18
 
 
-def encode(value: Any) -> bytes:
+def encode(value: object) -> bytes:
     if value is None:
         return bytes([NOTHING])
     body = cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)
@@ -69,7 +69,7 @@ class RemoteError:
         return error
 
 
-def _settle_in(parents_end: socket.socket | None) -> None:
+def _init_process(parents_end: socket.socket | None) -> None:
     if parents_end is not None:
         parents_end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
@@ -81,36 +81,38 @@ def _settle_in(parents_end: socket.socket | None) -> None:
         sys.modules["torch"].set_num_threads(1)
 
 
-def _dispatch(group: EnvGroup, method: str | None, arguments: Any, descriptors: list[int]) -> bytes:
+def _dispatch(group: EnvGroup, call: tuple[str, Any] | bytes, descriptors: list[int]) -> bytes:
+    """The reply to a call of the group: a method's name and arguments, which may still be pickled."""
     try:
-        if method is None:
-            method, arguments = pickle.loads(arguments)
+        method, arguments = pickle.loads(call) if isinstance(call, bytes) else call
         if method == "attach":
-            buffers = SharedBuffers(*arguments[:2])
+            signature, num_envs, max_episode_steps = arguments
+            buffers = SharedBuffers(signature, num_envs)
             buffers.attach(mmap.mmap(descriptors[0], buffers.nbytes))
             os.close(descriptors.pop())
-            arguments = buffers, arguments[2]
+            arguments = buffers, max_episode_steps
         reply = getattr(group, method)(*arguments)
         if reply is not None and method in ("step", "reset"):
-            reply[2][:] = [(row, RemoteError(error)) for row, error in reply[2]]
+            infos, final_infos, failures = reply
+            reply = infos, final_infos, [(row, RemoteError(error)) for row, error in failures]
         return encode(reply)
     except Exception as error:
         return encode(RemoteError(error))
 
 
-def serve(line: socket.socket, parents_end: socket.socket | None, start: int, env_fns: CloudpickleWrapper) -> None:
-    """Answer each message until the line closes."""
-    _settle_in(parents_end)
+def worker_main(
+    connection: socket.socket, parents_end: socket.socket | None, start: int, env_fns: CloudpickleWrapper
+) -> None:
+    """Reply to each message until the connection closes."""
+    _init_process(parents_end)
     group = EnvGroup(start)
-    line.setblocking(True)
+    connection.setblocking(True)
     try:
-        line.sendall(_dispatch(group, "build", [env_fns.fn], []))
-        tag, descriptors, _, _ = socket.recv_fds(line, 1, 1)
-        while tag and (tag := line.recv(1)):
-            if tag[0] == PICKLE:
-                line.sendall(_dispatch(group, None, read_body(line.recv), descriptors))
-            else:
-                line.sendall(_dispatch(group, "step", tag, descriptors))
+        connection.sendall(_dispatch(group, ("build", [env_fns.fn]), []))
+        _, descriptors, _, _ = socket.recv_fds(connection, 1, 1)  # of the shared memory
+        while tag := connection.recv(1):
+            call = read_body(connection.recv) if tag[0] == PICKLE else ("step", [tag[0]])
+            connection.sendall(_dispatch(group, call, descriptors))
     except (ConnectionError, EOFError):
         pass
     finally:

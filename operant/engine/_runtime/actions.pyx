@@ -12,8 +12,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from operant._utils.actions import invalid_action, wrong_shape
 from operant._utils.spaces import action_bounds
-from operant.engine.arguments import first, real_array, subscript
+from operant.engine.arguments import real_array
 from operant.engine.errors import ArgumentError
 
 cnp.import_array()
@@ -107,9 +108,8 @@ cdef class ActionLoader:
         array = real_array(actions, label)
         wanted = (self.num_worlds, *self.shape) if batched else self.shape
         if array.shape != wanted:
-            rows = f"one row for each of {self.num_worlds} worlds in " if batched else "in "
-            raise ArgumentError(
-                f"{label} must have shape {wanted}, {rows}{self.space}, but the shape is {array.shape}")
+            row = f"each of {self.num_worlds} worlds" if batched else None
+            raise ArgumentError(wrong_shape(label, array.shape, wanted, self.space, row))
         if not self.fits(array, batched):
             with np.errstate(over="ignore"):
                 array = np.array(array, np.int64 if np.can_cast(array.dtype, np.int64) else np.float64, order="C")
@@ -158,24 +158,12 @@ cdef class ActionLoader:
 
     cdef int explain(self, actions, bint batched) except -1:
         """Raise for the first invalid action, if there is one."""
-        values = real_array(actions, self.name(batched))
-        with np.errstate(all="ignore"):
-            if self.bounds:
-                low, high = (np.broadcast_to(bound.reshape(self.shape), values.shape) for bound in self.bounds)
-                bad = ~((values >= low) & (values <= high) & (values % 1 == 0))
-            else:
-                bad = ~np.isfinite(values.astype(self.field.dtype))
-        if not bad.any():
-            return 0
-        place = first(bad)
-        if not self.bounds:
-            takes = f"finite {self.field.dtype} actions"
-        elif high[place] - low[place] == 1:
-            takes = f"{low[place]} or {high[place]}"
-        else:
-            takes = f"whole numbers from {low[place]} to {high[place]}"
         label = self.name(batched)
-        raise ArgumentError(f"{label}{subscript(place)} is {values[place]!s}, but {self.owner} takes {takes}")
+        values = real_array(actions, label)
+        message = invalid_action(values, label, self.shape, self.field.dtype, self.bounds, self.owner)
+        if message:
+            raise ArgumentError(message)
+        return 0
 
 
 cpdef list actions_by_agent(actions, agents, bint batched):

@@ -1,30 +1,12 @@
-"""Reads single worlds out of a vector environment's info."""
+"""Reads each world's success out of a vector environment's info."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-
-def _reported(info: Mapping[str, Any]) -> Iterator[tuple[str, Any, Any]]:
-    """Each key of a vector info, with its values and the mask of the worlds that gave one."""
-    return ((key, values, info[f"_{key}"]) for key, values in info.items() if f"_{key}" in info)
-
-
-def own_info(info: Mapping[str, Any], world: int) -> dict[str, Any]:
-    """A copy of one world's share of a vector info."""
-    own = {}
-    for key, values, mask in _reported(info):
-        if mask[world] and isinstance(values, Mapping):
-            own[key] = own_info(values, world)
-        elif mask[world]:
-            value = values[world]
-            own[key] = value.item() if isinstance(value, np.generic) else copy.deepcopy(value)
-    return own
 
 
 def _outcome(value: Any) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -11,8 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.copying import deep_copy
 from operant._utils.machine import usable_memory
 from operant._utils.trees import tree_map
+from operant.adapters.internal import split_infos
 from operant.evaluation._hooks import RunHooks, StepEvent, overridden
 from operant.evaluation._inference.action_queue import ActionQueue, Prefetcher
 from operant.evaluation._inference.batches import Rows, copy_row
@@ -20,7 +23,7 @@ from operant.evaluation._inference.model import EndCallback
 from operant.evaluation._options import RunOptions
 from operant.evaluation._result.episodes import COLUMNS, Columns, EndReason, Episodes
 from operant.evaluation._result.telemetry import Telemetry
-from operant.evaluation._rollout.infos import own_info, successes
+from operant.evaluation._rollout.infos import successes
 from operant.evaluation._rollout.worlds import Mask, Step, Worlds
 from operant.evaluation._workflow import WorkflowRules
 
@@ -208,6 +211,7 @@ class EpisodeLoop:
                 agent: copy_row(batches[k], world) for k, agent in enumerate(self.worlds.agents) if present[k, world]
             }
 
+        infos = split_infos(step.info, len(truncated))
         for world in self._in_order(self._rows):
             event = StepEvent(
                 int(self.episode[world]),
@@ -218,7 +222,7 @@ class EpisodeLoop:
                 self.worlds.join_agents([float(rewards[world]) for rewards in step.rewards]),
                 bool(step.terminated[world]),
                 bool(truncated[world]),
-                own_info(step.info, world),
+                deep_copy(infos[world], copy.deepcopy),
                 1e3 * self.predict_s,
                 1e3 * self.step_s,
                 self.worlds.read,
