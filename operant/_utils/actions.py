@@ -19,11 +19,18 @@ def wrong_shape(name: str, found: tuple[int, ...], wanted: tuple[int, ...], spac
 
 
 def invalid_action(
-    values: NDArray[Any], name: str, shape: tuple[int, ...], dtype: np.dtype[Any], bounds: Bounds | None, owner: str
+    values: NDArray[Any],
+    name: str,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    bounds: Bounds | None,
+    owner: str,
+    list_two: bool = False,
 ) -> str | None:
     """The message for the first invalid value in one action of this ``shape``, or in a batch. ``None`` if all is well.
 
     ``bounds`` is from ``action_bounds``. Continuous actions have none, and need only be finite as ``dtype``.
+    With ``list_two``, a range of two values is written as "0 or 1".
     """
     if bounds is None:
         with np.errstate(all="ignore"):
@@ -39,7 +46,7 @@ def invalid_action(
     component = place[values.ndim - len(shape) :]
     if bounds is None:
         takes = f"finite {dtype} actions"
-    elif high[component] - low[component] == 1:
+    elif list_two and high[component] - low[component] == 1:
         takes = f"{low[component]} or {high[component]}"
     else:
         takes = f"whole numbers from {low[component]} to {high[component]}"

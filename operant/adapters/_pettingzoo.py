@@ -120,7 +120,7 @@ class EmulatedParallelEnv(ParallelBase):
 
     def __init__(self, envs: EmulatedVectorEnv) -> None:
         self.envs, self.render_mode = envs, envs.render_mode
-        signature = envs._backend.buffers.signature
+        signature = envs._batch.buffers.signature
         self.metadata = signature.metadata | {"name": signature.name, "is_parallelizable": True}
         observations, actions = self._by_agent(envs.single_observation_space), self._by_agent(envs.single_action_space)
         self._set_spaces({agent: (observations[agent], actions[agent]) for agent in envs.agents})

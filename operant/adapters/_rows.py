@@ -58,7 +58,7 @@ class AgentRows:
         self.agents = envs.agents if isinstance(envs, EmulatedVectorEnv | MultiAgentVectorEnv) else [SOLE_AGENT]
         if isinstance(envs, EmulatedVectorEnv):
             self._by_agent, self.max_episode_steps = envs.multi_agent, None
-            packings = envs._backend.buffers.observation_packings
+            packings = envs._batch.buffers.observation_packings
         else:
             self._by_agent = isinstance(envs, MultiAgentVectorEnv)
             self.max_episode_steps = envs.engine.max_episode_steps

@@ -73,7 +73,7 @@ class OperantVecEnv(VecEnv):
             self.metadata["render_fps"] = self.envs.metadata["render_fps"]
         # A Monitor inside knows better, since the wrappers outside it may clip rewards or split episodes.
         self._monitored = isinstance(self.envs, EmulatedVectorEnv) and all(
-            self.envs._backend.map(attributes.is_wrapped, Monitor)
+            self.envs._batch.map(attributes.is_wrapped, Monitor)
         )
         self._returns, self._lengths = np.zeros(rows.num_rows), np.zeros(rows.num_rows, int)
         self._actions: Any = None
@@ -156,7 +156,7 @@ class OperantVecEnv(VecEnv):
 
     def has_attr(self, attr_name: str) -> bool:
         if isinstance(self.envs, EmulatedVectorEnv):
-            return all(self.envs._backend.map(attributes.has, attr_name))
+            return all(self.envs._batch.map(attributes.has, attr_name))
         return super().has_attr("action_mask" if attr_name == "action_masks" else attr_name)
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
@@ -164,7 +164,7 @@ class OperantVecEnv(VecEnv):
         if attr_name in ("render_mode", "metadata"):
             return [getattr(self.envs, attr_name) for _ in self._row_indices(indices)]
         if isinstance(self.envs, EmulatedVectorEnv):
-            return list(self.envs._backend.map(attributes.get, attr_name, rows=self._worlds(indices)))
+            return list(self.envs._batch.map(attributes.get, attr_name, rows=self._worlds(indices)))
         if attr_name in ("observation_space", "action_space", "spec"):
             return [getattr(self, attr_name, None) for _ in self._row_indices(indices)]
         return self._field(attr_name, indices)
@@ -172,7 +172,7 @@ class OperantVecEnv(VecEnv):
     def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
         """Set a native world's parameter or state field, or an emulated environment's attribute."""
         if isinstance(self.envs, EmulatedVectorEnv):
-            self.envs._backend.map(attributes.put, attr_name, value, rows=self._worlds(indices))
+            self.envs._batch.map(attributes.put, attr_name, value, rows=self._worlds(indices))
         else:
             self._field(attr_name, [])  # refuses an unknown name
             self.envs.engine.set_field(attr_name, value, self._mask(indices))
@@ -183,7 +183,7 @@ class OperantVecEnv(VecEnv):
     def env_method(self, method_name: str, *args: Any, indices: Indices = None, **kwargs: Any) -> list[Any]:
         """An emulated environment's method. Native worlds have ``render``, ``set_params`` and ``action_masks``."""
         if isinstance(self.envs, EmulatedVectorEnv):
-            return list(self.envs._backend.map(attributes.call, method_name, args, kwargs, rows=self._worlds(indices)))
+            return list(self.envs._batch.map(attributes.call, method_name, args, kwargs, rows=self._worlds(indices)))
         rows = self._row_indices(indices)
         if method_name == "render":
             return [self.envs.render_world(world) for world in self._worlds(rows)]
@@ -197,7 +197,7 @@ class OperantVecEnv(VecEnv):
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
         """True for ``Monitor``, whose statistics every row has."""
         if isinstance(self.envs, EmulatedVectorEnv) and wrapper_class is not Monitor:
-            return list(self.envs._backend.map(attributes.is_wrapped, wrapper_class, rows=self._worlds(indices)))
+            return list(self.envs._batch.map(attributes.is_wrapped, wrapper_class, rows=self._worlds(indices)))
         return [wrapper_class is Monitor for _ in self._row_indices(indices)]
 
     def get_images(self) -> list[Any]:

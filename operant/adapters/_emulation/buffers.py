@@ -1,4 +1,4 @@
-"""What a batch of Python environments rest like, and the memory that it is stepped through."""
+"""The spaces of a batch of Python environments, and the memory that it is stepped through."""
 
 from __future__ import annotations
 
@@ -39,13 +39,13 @@ class EnvSignature:
             )
         metadata = dict(getattr(env, "metadata", {}))
         name = metadata.get("name") or getattr(getattr(env, "spec", None), "id", type(env.unwrapped).__name__)
-        rest = str(name), getattr(env, "render_mode", None), metadata
+        others = str(name), getattr(env, "render_mode", None), metadata
         if isinstance(env, gymnasium.Env):
-            return cls(False, (SOLE_AGENT,), [env.observation_space], [env.action_space], *rest)
+            return cls(False, (SOLE_AGENT,), [env.observation_space], [env.action_space], *others)
         agents = tuple(getattr(env, "possible_agents", ()))
         if not agents:
             raise ConfigError(f"{name} must list its possible_agents, so that each can have a row")
-        return cls(True, agents, list(map(env.observation_space, agents)), list(map(env.action_space, agents)), *rest)
+        return cls(True, agents, list(map(env.observation_space, agents)), list(map(env.action_space, agents)), *others)
 
     @staticmethod
     def common(signatures: Sequence[EnvSignature]) -> EnvSignature:

@@ -36,8 +36,6 @@ class EmulatedVectorEnv(VectorBase):
         One environment's own spaces. ``single_observation_space`` and ``single_action_space`` describe rows.
     """
 
-    _backend: EmulatedBackend
-
     def __init__(
         self,
         env_fn: EnvFn | Sequence[EnvFn],
@@ -63,7 +61,8 @@ class EmulatedVectorEnv(VectorBase):
         mode, limit = autoreset_mode_of(autoreset_mode), time_limit(max_episode_steps)
         seeds = gymnasium_seeds(seed, n)
         pool = WorkerPool(env_fns, limit, workers, context) if workers else LocalPool(env_fns, limit)
-        super().__init__(EmulatedBackend(pool, seeds, bool(copy)), mode)
+        self._batch = EmulatedBackend(pool, seeds, bool(copy))
+        super().__init__(self._batch, mode)
         self._mode, buffers, signature = MODES[mode], pool.buffers, pool.buffers.signature
         self.multi_agent, self.agents = signature.multi_agent, list(signature.agents)
         self.render_mode = signature.render_mode
@@ -78,7 +77,7 @@ class EmulatedVectorEnv(VectorBase):
 
     def unpack(self, observations: Any) -> Any:
         """Rows, in an array or a PyTorch tensor with any leading axes, as views nested like the original space."""
-        packings = dict(zip(self.agents, self._backend.buffers.observation_packings, strict=True))
+        packings = dict(zip(self.agents, self._batch.buffers.observation_packings, strict=True))
         if not self.multi_agent:
             return packings[SOLE_AGENT].unpack(observations)
         if not isinstance(observations, Mapping) or not set(observations) <= set(packings):
@@ -88,7 +87,7 @@ class EmulatedVectorEnv(VectorBase):
     @property
     def pending(self) -> int:
         """How many environments have been sent actions and not yet been received."""
-        return self._backend.pending
+        return self._batch.pending
 
     def step(self, actions: Any, out: Any = None) -> Step:
         """Step every environment, and treat those that end as ``autoreset_mode`` says.
@@ -96,19 +95,19 @@ class EmulatedVectorEnv(VectorBase):
         ``actions`` are rows, or a dict or tuple of batches that is nested like the original space.
         The observations are written to ``out``, if it is given.
         """
-        return self._backend.step(actions, self._mode, out)
+        return self._batch.step(actions, self._mode, out)
 
     def step_auto_reset(self, actions: Any, out: Any = None) -> Step:
         """As ``step``, but an environment that ends restarts at once. ``info["final_obs"]`` is from before that."""
-        return self._backend.step(actions, Mode.SAME_STEP, out)
+        return self._batch.step(actions, Mode.SAME_STEP, out)
 
     def step_no_reset(self, actions: Any, out: Any = None) -> Step:
         """As ``step``, but an environment that ends keeps its last observation and flags until ``reset_envs``."""
-        return self._backend.step(actions, Mode.HOLD, out)
+        return self._batch.step(actions, Mode.HOLD, out)
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Start a ``step`` without waiting, for ``env_ids`` as ``recv`` reported them, or for all."""
-        self._backend.send(actions, self._mode, env_ids)
+        self._batch.send(actions, self._mode, env_ids)
 
     def recv(self, count: int | None = None) -> Step:
         """The results of the workers that finish first. ``info["env_id"]`` says which environments they are.
@@ -116,40 +115,40 @@ class EmulatedVectorEnv(VectorBase):
         It waits for as many workers as hold ``count`` environments. By default it waits for one, and takes
         all that are ready.
         """
-        return self._backend.recv(count, self._mode)
+        return self._batch.recv(count, self._mode)
 
     def episode_stats(self) -> EpisodeStats:
         """The count, mean return and mean length of the episodes that ended since the last call."""
-        return self._backend.collector.episode_stats()
+        return self._batch.collector.episode_stats()
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Each environment's method of this name, called, or its attribute."""
-        return self._backend.map(attributes.call, name, args, kwargs)
+        return self._batch.map(attributes.call, name, args, kwargs)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """Each environment's attribute of this name."""
-        return self._backend.map(attributes.get, name)
+        return self._batch.map(attributes.get, name)
 
     def set_attr(self, name: str, values: Any) -> None:
         """Set an attribute of each environment, to one value or from a list or tuple with one for each."""
         each = values if isinstance(values, list | tuple) else [values] * self.num_envs
         if len(each) != self.num_envs:
             raise ArgumentError(f"there must be a value for each of {self.num_envs} environments, not {len(each)}")
-        self._backend.apply(attributes.put, {i: (name, value) for i, value in enumerate(each)})
+        self._batch.apply(attributes.put, {i: (name, value) for i, value in enumerate(each)})
 
     def render(self) -> tuple[Any, ...] | None:
         """What each environment's ``render`` returns, if they were made with a ``render_mode``."""
         return None if self.render_mode is None else self.call("render")
 
     def close_extras(self, **kwargs: Any) -> None:
-        if hasattr(self, "_backend"):
-            self._backend.close()
+        if hasattr(self, "_batch"):
+            self._batch.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("an emulated batch cannot be pickled or copied. Pass env_fn, and call emulate again.")
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._backend.name}, num_envs={self.num_envs})"
+        return f"{type(self).__name__}({self._batch.name}, num_envs={self.num_envs})"
 
 
 def emulate(

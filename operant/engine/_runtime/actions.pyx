@@ -160,7 +160,7 @@ cdef class ActionLoader:
         """Raise for the first invalid action, if there is one."""
         label = self.name(batched)
         values = real_array(actions, label)
-        message = invalid_action(values, label, self.shape, self.field.dtype, self.bounds, self.owner)
+        message = invalid_action(values, label, self.shape, self.field.dtype, self.bounds, self.owner, list_two=True)
         if message:
             raise ArgumentError(message)
         return 0
