@@ -14,29 +14,63 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 # The name in a pickle -> where it is defined now. Rows are never removed.
-PRIVATE: dict[str, str] = {}
+PRIVATE = {
+    "Letters": "gymnasium.spaces:Box",
+    "Entry": "operant.engine._catalog:Entry",
+    "rebuild_set_field": "operant.engine._commands.set_field:rebuild_set_field",
+    "Seat": "operant.evaluation._inference.context:AgentSlot",
+    "AgentSlot": "operant.evaluation._inference.context:AgentSlot",
+    "Edition": "operant.evaluation._workflow:WorkflowRules",
+    "WorkflowRules": "operant.evaluation._workflow:WorkflowRules",
+    "_predict_seeds": "operant.evaluation._workflow:_predict_seeds",
+    "_Loading": "operant.evaluation._model:_Loading",
+    "Episodes": "operant.evaluation._result.episodes:Episodes",
+    "Part": "operant.evaluation._inference.slices:SpaceSlice",
+    "SpaceSlice": "operant.evaluation._inference.slices:SpaceSlice",
+    "Roles": "operant.evaluation._inference.slices:NamedSlices",
+    "NamedSlices": "operant.evaluation._inference.slices:NamedSlices",
+    "AgentsError": "operant.evaluation._rollout.sources:AgentsError",
+    "Timing": "operant.evaluation._result.telemetry:Timing",
+    # Events of a run pickled their worlds, for the sake of `read`.
+    "NativeWorlds": "operant.evaluation._inference.slices:RoleReader",
+    "RoleReader": "operant.evaluation._inference.slices:RoleReader",
+    "OutOfRangeError": "operant.evaluation._options:OutOfRangeError",
+    "Finding": "operant.kit._checking.report:Finding",
+    "restore_class": "operant.kit._compiling.loader:restore_class",
+    "Loop": "operant.kit._compiling.remarks:Loop",
+    "Sources": "operant.kit._compiling.sources:Sources",
+    "Mixture": "operant.lattice._descriptions.batch:LatticeBatch",
+    "Variants": "operant.lattice._descriptions.batch:LatticeBatch",
+    "LatticeBatch": "operant.lattice._descriptions.batch:LatticeBatch",
+    "WarmField": "operant.lattice._descriptions.warmup:WarmField",
+    "Use": "operant.lattice._propagators.declarations:Use",
+    "Rule": "operant.orbital._scenario.checks:Rule",
+    "Match": "operant.orbital._api.descriptions:ScenarioDescription",
+    "ScenarioDescription": "operant.orbital._api.descriptions:ScenarioDescription",
+    "StateLayout": "operant.orbital._scenario.frames:StateLayout",
+    "Game": "operant.orbital._scenario.games:Game",
+    "GameReward": "operant.orbital._api.terminations:GameReward",
+    "GuardedState": "operant.orbital._kernels.opponent:GuardedState",
+    "Command": "operant.orbital._scenario.records:Command",
+    "FleetState": "operant.orbital._scenario.records:FleetState",
+    "InPlaneCommand": "operant.orbital._scenario.records:InPlaneCommand",
+    "PlanarCommand": "operant.orbital._scenario.records:PlanarCommand",
+    "SideTrajectory": "operant.orbital._scenario.records:SideTrajectory",
+    "NamedGame": "operant.orbital._registry:NamedGame",
+    "GameTermination": "operant.orbital._api.terminations:GameTermination",
+}
 
 # The first release's private modules, by package. Each name in one is public in that package, or in PRIVATE.
 OLD_MODULES = {
-    "adapters": "_emulation.crew _emulation.env _factories _gymnasium _pettingzoo _rows",
+    "adapters": "_emulation.crew _emulation.env _emulation.packing _factories _gymnasium _pettingzoo _rows",
     "engine": "_batched _catalog _columns _marks _mask",
-    "evaluation": "_context _hooks _model _options _random _results _run",
-    "kit": "_check _compile _extension _load",
-    "lattice": "_lattice _logfile _pointwise _python _spatial _task",
-    "orbital": "_adapters _belief _builders _config _env _frames _games _metrics _observations _records _sampling "
-    "_scene _terminations _tree",
+    "evaluation": "_context _editions _hooks _model _options _random _results _roles _run _sources _telemetry _worlds",
+    "kit": "_check _compile _extension _load _remarks _sources",
+    "lattice": "_lattice _logfile _pointwise _python _spatial _task _wiring",
+    "orbital": "_adapters _belief _builders _checks _config _descriptions _env _frames _games _metrics _observations "
+    "_opponent _records _registry _sampling _scene _terminations _tree",
     "vector": "_env _multi _registry",
 }
-
-for _package in OLD_MODULES:  # while packages are being rearranged, each keeps its own rows
-    _file = __file__.replace("_compat.py", f"{_package}/_moved.txt")
-    try:
-        with open(_file) as _rows:
-            for _old, _new in map(str.split, _rows):
-                OLD_MODULES[_package] += " " + _old.partition(":")[0]
-                PRIVATE[_old.partition(":")[2]] = _new
-    except FileNotFoundError:
-        pass
 
 
 def __getattr__(name: str) -> object:

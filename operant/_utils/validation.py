@@ -20,6 +20,10 @@ T = TypeVar("T")
 ErrorType: TypeAlias = type[Exception]
 
 INT64_MAX = 2**63 - 1
+MAX_DEPTH = 100  # of containers inside containers
+MAX_REPEATED_ITEMS = 2**23  # in containers that occur more than once
+MAX_LISTED_ITEMS = 2**30  # in nested lists that are to become an array
+_CONTAINERS = list, tuple, dict
 
 
 def must_be(name: str, wanted: str, value: object) -> str:
@@ -178,9 +182,51 @@ def check_fields(
         object.__setattr__(owner, name, constraint.check(getattr(owner, name), prefix + name, error, type_error))
 
 
+def check_nesting(value: object, name: str, error: ErrorType) -> None:
+    """Refuse lists, tuples and dicts that a recursive walk would crash on, or never finish."""
+    if not isinstance(value, _CONTAINERS):
+        return
+    level = {id(value): (value, 1)}  # the containers at one depth, each with the number of ways to reach it
+    repeated = 0
+    for _ in range(MAX_DEPTH):
+        deeper: dict[int, tuple[Any, int]] = {}
+        for container, paths in level.values():
+            repeated += (paths - 1) * len(container)
+            for item in container.values() if isinstance(container, dict) else container:
+                if isinstance(item, _CONTAINERS):
+                    _, known_paths = deeper.get(id(item), (item, 0))
+                    deeper[id(item)] = item, known_paths + paths
+        if repeated > MAX_REPEATED_ITEMS:
+            break
+        if not deeper:
+            return
+        level = deeper
+    raise error(
+        f"{name} must not contain itself, be nested more than {MAX_DEPTH} deep or repeat more than "
+        f"{MAX_REPEATED_ITEMS:,} items, but it does"
+    )
+
+
+def _check_first_items(values: object, name: str, error: ErrorType) -> None:
+    """NumPy takes the shape from the first items, and would walk a list that holds itself for ever."""
+    size = 1
+    for _ in range(MAX_DEPTH):
+        if not isinstance(values, list | tuple) or not values:
+            return
+        size, values = size * len(values), values[0]
+        if size > MAX_LISTED_ITEMS:
+            break
+    raise error(
+        f"{name} must not contain itself, be nested more than {MAX_DEPTH} deep or list more than "
+        f"{MAX_LISTED_ITEMS:,} items, but it does"
+    )
+
+
 def real_array(values: Any, name: str, error: ErrorType) -> NDArray[Any]:
     """``values`` as an array of booleans, integers or floats, without a copy where it can."""
-    if hasattr(values, "detach"):  # a PyTorch tensor; NumPy knows neither gradients nor bfloat16
+    if isinstance(values, (list, tuple)):
+        _check_first_items(values, name, error)
+    elif hasattr(values, "detach"):  # a PyTorch tensor; NumPy knows neither gradients nor bfloat16
         values = values.detach()
         if values.is_floating_point() and values.element_size() < 4:
             values = values.float()

@@ -2,7 +2,7 @@
 
 from operant.engine._attributes import attribute_bytes, is_compiled
 from operant.engine._batched import scheduler_of
-from operant.engine._catalog import ENTRIES, Entry, EnvLike, Source, full_id, look_up, whole_game
+from operant.engine._catalog import ENTRIES, Entry, EnvLike, OneSide, Source, full_id, look_up, whole_game
 from operant.engine._observe.compile import Observation, field_plan
 from operant.engine._runtime.actions import actions_by_agent
 from operant.engine._runtime.outputs import Mode, Outputs
@@ -25,6 +25,7 @@ __all__ = [
     "Layout",
     "Mode",
     "Observation",
+    "OneSide",
     "Outputs",
     "RandomActions",
     "Scheduler",

@@ -194,3 +194,12 @@ def test_options_may_be_a_list_with_a_dict_for_each_world(probes):
     assert np.floor(starts).tolist() == [5, 0, -3]
     with pytest.raises(operant.ArgumentError, match="a list of 3"):
         envs.reset(options=[{}])
+
+
+def test_a_list_that_holds_itself_is_refused():
+    envs, actions = operant.make("CartPole-v1", 2), []
+    envs.reset()
+    actions += [actions, actions]
+    for call in envs.step, envs.reset_envs, lambda values: envs.set_params(gravity=values):
+        with pytest.raises(operant.ArgumentError, match="must not contain itself"):
+            call(actions)

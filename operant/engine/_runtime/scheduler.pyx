@@ -79,6 +79,7 @@ cdef class Scheduler:
             layout.watched.watch_always(layout.of_kind("parameter"))
         layout.watched.keep(True)
         self.watched_settings, self.watched_stepped = layout.watched.settings, layout.watched.stepped
+        self.viewed = layout.watched.viewed
 
     @property
     def threads(self):
@@ -103,7 +104,7 @@ cdef class Scheduler:
         self.check_idle()
         self.busy, self.team = True, 1
         memset(self.job, 0, sizeof(Job))
-        if self.step_tuner.threads > 1 or self.context.failed or self.watched_settings or self.watched_stepped:
+        if self.step_tuner.threads > 1 or self.context.failed or self.viewed:
             self.prepare()
         return 0
 
@@ -113,7 +114,7 @@ cdef class Scheduler:
             self.choose_team(self.step_tuner)
             if self.context.failed:  # of a call that was interrupted before it could report them
                 self.take_failures()
-            if self.watched_settings or self.watched_stepped:
+            if self.viewed:
                 self.accept_writes(False)
         except BaseException:
             self.busy = False

@@ -2,4 +2,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-def same_bits(a: NDArray[Any], b: NDArray[Any]) -> bool: ...
+from operant.engine._state.field import Field
+
+def changed_fields(copies: dict[Field, NDArray[Any]]) -> list[Field]: ...

@@ -3,12 +3,12 @@
 cimport numpy as cnp
 from libc.string cimport memcmp
 
+from operant._utils.arrays cimport address
+
 cnp.import_array()
 
 
-def same_bits(cnp.ndarray a not None, cnp.ndarray b not None):
-    """Whether two contiguous arrays hold the same bytes."""
-    if not (cnp.PyArray_IS_C_CONTIGUOUS(a) and cnp.PyArray_IS_C_CONTIGUOUS(b)):
-        raise ValueError("same_bits takes contiguous arrays")
-    cdef Py_ssize_t size = cnp.PyArray_NBYTES(a)
-    return size == cnp.PyArray_NBYTES(b) and memcmp(cnp.PyArray_DATA(a), cnp.PyArray_DATA(b), size) == 0
+def changed_fields(dict copies not None):
+    """The fields whose storage differs from its copy. Both are contiguous."""
+    return [field for field, copy in copies.items()
+            if memcmp(address(field.storage), address(copy), cnp.PyArray_NBYTES(copy))]

@@ -64,7 +64,8 @@ class Editor:
             except BaseException:
                 watched.discard()
                 raise
-        watched.forget_unused()
+        if watched.viewed:
+            watched.forget_unused()
         return {field.kind for field in changes}
 
     def _check_writes(self, changes: Mapping[Field, Flags]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine._state.bits import same_bits
+from operant.engine._state.bits import changed_fields
 from operant.engine._state.field import Field, differing_rows
 
 SETTINGS = ("parameter", "derived", "option")  # the kinds that `parameter_row` indexes
@@ -31,13 +31,17 @@ class WatchedFields:
         self.stepped: dict[Field, NDArray[Any]] = {}  # state and actions, which every step changes
         self._lent: weakref.WeakValueDictionary[Field, NDArray[Any]] = weakref.WeakValueDictionary()
         self._permanent: set[Field] = set()
+        self.viewed: set[Field] = set()  # those of which a view may be alive
 
     def _watch(self, field: Field) -> None:
-        copies = self.settings if field.kind in SETTINGS else self.stepped
-        if field not in copies:
-            copies[field] = field.storage.copy()
+        if field not in self._copies_for(field):
+            self._copies_for(field)[field] = field.storage.copy()
+
+    def _copies_for(self, field: Field) -> dict[Field, NDArray[Any]]:
+        return self.settings if field.kind in SETTINGS else self.stepped
 
     def watch_always(self, fields: list[Field]) -> None:
+        """Have these compared after every callback, whether or not there is a view of them."""
         self._permanent.update(fields)
         for field in fields:
             self._watch(field)
@@ -47,6 +51,7 @@ class WatchedFields:
         if not _needs_watching(field):
             return field.view.view()
         self._watch(field)
+        self.viewed.add(field)
         # Every view of this array, however it is sliced, keeps it alive: its own base is not an array.
         root = self._lent.get(field)
         if root is None:
@@ -55,10 +60,9 @@ class WatchedFields:
 
     def changes(self) -> dict[Field, NDArray[np.bool_]]:
         """The fields that differ from their copies, each with a flag for the worlds that do."""
+        written = changed_fields(self.settings) + changed_fields(self.stepped)
         return {
-            field: differing_rows(field.view, field.batch_first(copy))
-            for field, copy in (self.settings | self.stepped).items()
-            if not same_bits(field.storage, copy)
+            field: differing_rows(field.view, field.batch_first(self._copies_for(field)[field])) for field in written
         }
 
     def keep(self, settings_too: bool) -> None:
@@ -71,7 +75,8 @@ class WatchedFields:
             field.storage[...] = copy
 
     def forget_unused(self) -> None:
-        for copies in self.settings, self.stepped:
-            for field in copies.keys() - self._permanent:
-                if field not in self._lent and same_bits(field.storage, copies[field]):
-                    del copies[field]
+        """Stop watching the fields whose views have all gone. What was written to them must have been checked."""
+        for field in [field for field in self.viewed if field not in self._lent]:
+            self.viewed.remove(field)
+            if field not in self._permanent:
+                del self._copies_for(field)[field]

@@ -19,7 +19,16 @@ from typing import Any
 from operant._utils.validation import Integer, Real
 from operant.engine import ConfigError, Kernel
 from operant.engine.config import Blueprint
-from operant.engine.internal import Entry, EnvLike, default_threads, is_compiled, look_up, whole_game
+from operant.engine.internal import (
+    Entry,
+    EnvLike,
+    OneSide,
+    default_threads,
+    is_compiled,
+    layout_of,
+    look_up,
+    whole_game,
+)
 from operant.kit._checking.report import CHECKS, CheckError, CheckReport, Finding
 from operant.kit._checking.worker import Task
 from operant.kit._compiling.cache import cached_build
@@ -51,12 +60,13 @@ def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float =
     timeout = Real(high=1e6, positive=True).check(timeout, "timeout", ConfigError)
     entry = look_up(load_kernel(env) if names_a_file(env) else env)  # type: ignore[arg-type]
     entry = replace(entry, params={**entry.params, **params})
-    kind = type(Blueprint.of(entry, 1, {}, None).build())
-    report = CheckReport(env if isinstance(env, str) else kind.__name__)
+    kernel = Blueprint.of(entry, 1, {}, None).build()
+    kind = type(kernel)
+    report = CheckReport(env if isinstance(env, str) else layout_of(kernel).name)
     replacements = _compile_classes(kind, report)
     if default_threads() == 1:
         report.skipped["threads"] = "only one thread can run here"
-    forms = [entry, whole_game(entry)] if hasattr(entry.source, "all_agents") else [entry]
+    forms = [entry, whole_game(entry)] if isinstance(entry.source, OneSide) else [entry]
     pickles = [_pickled(form, kind) for form in forms]
     others = [name for name in CHECKS if name not in ("gil", "memory", *report.skipped)]
     # Bounds first: once memory has been overwritten, nothing else can be believed.
