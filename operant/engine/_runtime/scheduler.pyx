@@ -33,7 +33,7 @@ from operant.engine.kernel import member_of
 cnp.import_array()
 
 cdef const double PASS_SECONDS = 0.1  # tiles that run ahead meet this often, which is when Ctrl-C is heard
-cdef const int PASS_GROWTH = 16       # a pass takes at most this many times the steps of the one before
+cdef const int PASS_GROWTH = 16       # the most that a pass's steps grow from one to the next
 
 
 cdef inline void* address_or_null(array) except? NULL:
@@ -286,17 +286,18 @@ cdef class Scheduler:
         self.job.source, self.earlier_failures = <PyObject*>source, {}
         self.tiles.any_ended |= mode != SAME_STEP
         first_failures = np.zeros(self.tiles.num_worlds, np.uintp)
-        cdef Py_ssize_t taken = 0, steps = 1
-        cdef double began, seconds
+        cdef Py_ssize_t taken = 0, steps
+        cdef double began, seconds, fitting
         while taken < outputs.steps:
             PyErr_CheckSignals()
             self.choose_team(self.ahead_tuner)
-            steps, began = min(steps, outputs.steps - taken), now()
+            steps, began = min(source.pass_steps, outputs.steps - taken), now()
             self.steps_ahead(taken, taken + steps, first_failures)
             taken, seconds = taken + steps, now() - began
             self.ahead_tuner.record(seconds, steps)
             if self.rollback is None:
-                steps = max(1, <Py_ssize_t>(steps * min(PASS_SECONDS / (seconds + 1e-9), PASS_GROWTH)))
+                fitting = min(steps * PASS_SECONDS / (seconds + 1e-9), <double>source.pass_steps * PASS_GROWTH)
+                source.pass_steps = max(1, <Py_ssize_t>fitting)
 
     cdef int steps_ahead(self, Py_ssize_t first, Py_ssize_t last, first_failures) except -1:
         self.job.step, self.job.last_step = first, last

@@ -26,7 +26,7 @@ cdef struct Component:
 
 cdef class ActionSource:
     def __init__(self, layout):
-        self.layout = layout
+        self.layout, self.pass_steps = layout, 1
 
     cdef void act(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step) noexcept nogil:
         pass
