@@ -24,8 +24,9 @@ from operant.orbital._scenario.terminations import (
     is_compiled_ending,
 )
 
-# A reset that draws this many vehicles takes about a second, and Ctrl-C cannot stop it.
-MAX_VEHICLE_DRAWS = 4_000_000
+# Drawing a million vehicles takes a fraction of a second, and Ctrl-C cannot stop a reset.
+TRIAL_DRAWS = 4_000_000
+MAX_DRAWS = 200_000_000
 
 
 def reset_stages(fields: Fields) -> list[Stage]:
@@ -47,10 +48,11 @@ def reset_stages(fields: Fields) -> list[Stage]:
 
     # Any number of attempts is harmless if some soon pass. Testing 32 pairs costs about as much as drawing a vehicle.
     vehicles = config.n_guards + config.n_bandits
-    affordable = max(MAX_VEHICLE_DRAWS // (vehicles + vehicles**2 // 64), 100)
-    if spec.max_attempts > affordable and not start.can_pass(affordable):
+    cost = vehicles + vehicles**2 // 64
+    trial, limit = max(TRIAL_DRAWS // cost, 100), max(MAX_DRAWS // cost, 100)
+    if spec.max_attempts > limit and not spec._may_be_endless and not start.can_pass(trial):
         raise ConfigError(
-            f"none of {affordable:,} starts drawn from ic_sampler was valid, so its max_attempts must be at most that, "
+            f"none of {trial:,} starts drawn from ic_sampler was valid, so its max_attempts must be at most {limit:,}, "
             f"but is {spec.max_attempts:,}. Check that its samplers can meet its validators."
         )
     return [DrawKey(fields.keys), start, defence.Dwell(rows.dwell_catch), defence.Dwell(rows.dwell_breach)]

@@ -5,8 +5,6 @@ from operant.orbital._physics import Array
 from operant.orbital._physics.scoring import ScoringStage
 from operant.orbital._physics.stages import Fleet, Stage
 
-MAX_COAST_STEPS: int
-
 class ZoneStage(ScoringStage):
     def __init__(
         self, guards: Fleet, bandits: Fleet, ended: Array | None, numbers: Mapping[str, Array], dt: float

@@ -3,26 +3,44 @@
 cimport cython
 from libc.math cimport INFINITY
 
-from operant.engine.maths64 cimport log1p, maximum, minimum, sqrt
+from operant.engine.maths64 cimport clip, cos, fabs, log1p, maximum, minimum, sqrt
 from operant.engine.random cimport word
 from operant.orbital._physics.orbits cimport Transition, closest_pass, drift, transition
 from operant.orbital._physics.scoring cimport ScoringStage
 from operant.orbital._physics.stages cimport TILE, Fleet, Stage
-from operant.orbital._physics.vectors cimport Body, Vec, square, sub
+from operant.orbital._physics.vectors cimport Body, Vec, norm, square, sub
 
 cdef enum:
     CAUGHT, BREACHED, REPELLED  # the rows of `events`; the first two also index `inside`
 
 cdef const double EVENT_REWARD = 1000
 
-# The most steps that a stranded bandit is followed for, which take about 0.1 s. A config that needs more is refused.
-cdef const long long MAX_COAST = 10000000
-MAX_COAST_STEPS = MAX_COAST
+# A stranded bandit's coast is searched in at most MAX_LEGS legs, which take about 0.1 s. Each leg either skips a
+# stretch that stays clear of the lady's zone, or tests LEG_STEPS steps one by one.
+cdef enum:
+    MAX_LEGS = 10000
+    LEG_STEPS = 1024
 
 
 cdef inline long long sweeps(Vec before, Vec after, double dt, double radius, double speed) noexcept nogil:
     cdef Body closest = closest_pass(before, after, dt)
     return (square(closest.p) < radius * radius) & (square(closest.v) < speed * speed)
+
+
+cdef bint stays_clear(Body b, double n, double dt, long long steps, double radius) noexcept nogil:
+    """True only if none of so many coasting steps can pass within ``radius`` of the lady.
+
+    With along-track distances halved, a coast in the plane is a circle whose centre slides along the track.
+    """
+    cdef double time = steps * dt, size = norm(Vec(3 * b.p.x + 2 * b.v.y / n, b.v.x / n, 0))
+    cdef double height = 4 * b.p.x + 2 * b.v.y / n, first = b.p.y / 2 - b.v.x / n
+    cdef double last = first - 0.75 * n * height * time
+    cdef double nearest = norm(Vec(height, clip(0, minimum(first, last), maximum(first, last)), 0))
+    cdef double farthest = norm(Vec(height, maximum(fabs(first), fabs(last)), 0))
+    cdef double hollow = size * fabs(cos(n * dt / 2))  # a step is a chord of the circle
+    cdef double top_speed = n * (2 * size + 1.5 * fabs(height) + norm(Vec(b.p.z, b.v.z / n, 0)))
+    cdef double gap = maximum(maximum(nearest - size, hollow - farthest), norm(b.p) - top_speed * time)
+    return gap > radius + 1e-6 * size  # the margin is for rounding
 
 
 cdef inline bint any_nonzero(const double[::1] values, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -99,6 +117,7 @@ cdef class DetectEvents(ZoneStage):
     cdef double[::1] escape_radius
     cdef long long max_steps
     cdef bint repel_on_empty_tank
+    cdef double mean_motion
     cdef Transition map
 
     def __init__(self, guards, bandits, ended, numbers, double dt, double mean_motion, max_steps, step,
@@ -107,7 +126,8 @@ cdef class DetectEvents(ZoneStage):
         self.catch_dwell, self.breach_dwell = numbers["catch_dwell_steps"], numbers["breach_dwell_steps"]
         self.escape_radius, self.repel_on_empty_tank = numbers["escape_radius_m"], repel_on_empty_tank
         self.in_catch, self.in_breach, self.events = in_catch, in_breach, events
-        self.step, self.max_steps, self.map = step, max_steps, transition(mean_motion, dt)
+        self.step, self.max_steps = step, max_steps
+        self.mean_motion, self.map = mean_motion, transition(mean_motion, dt)
 
     cdef inline long long escaped(self, Py_ssize_t b, Py_ssize_t i, Py_ssize_t p) noexcept nogil:
         cdef double radius = self.escape_radius[p]
@@ -139,11 +159,22 @@ cdef class DetectEvents(ZoneStage):
         return True
 
     cdef bint coasts_in(self, Body body, long long steps, Py_ssize_t p) noexcept nogil:
-        cdef long long _
-        for _ in range(min(steps, MAX_COAST)):
-            before, body = body.p, drift(self.map, body)
-            if sweeps(before, body.p, self.dt, self.breach_radius[p], self.breach_speed[p]):
-                return True
+        cdef double radius = self.breach_radius[p], speed = self.breach_speed[p]
+        cdef long long _leg, _step, span
+        for _leg in range(MAX_LEGS):
+            span = steps
+            while span > LEG_STEPS and not stays_clear(body, self.mean_motion, self.dt, span, radius):
+                span = max(span // 2, <long long>LEG_STEPS)
+            if span > LEG_STEPS:
+                body = drift(transition(self.mean_motion, span * self.dt), body)
+            else:
+                for _step in range(span):
+                    before, body = body.p, drift(self.map, body)
+                    if sweeps(before, body.p, self.dt, radius, speed):
+                        return True
+            steps -= span
+            if steps == 0:
+                break
         return False
 
 

@@ -146,8 +146,12 @@ class ICSpec(Checked):
     validators: tuple[MinSeparation | MaxRange, ...] = ()
     max_attempts: int = number(100, low=1, integer=True)
 
+    # Only one out of the first release's pickles keeps this value. It must open however many attempts it asks for.
+    _may_be_endless = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._set("_may_be_endless", False)
         for side, sampler in self._samplers().items():
             require(sampler, (RelativeEllipse, RelativeKeplerian), self._name(f"{side}_sampler"))
         self._set("validators", tuple_of(self.validators, self._name("validators")))

@@ -14,7 +14,6 @@ from operant._utils.validation import Choice
 from operant.engine import ConfigError
 from operant.engine.arguments import seed_bits
 from operant.orbital._physics import orbits
-from operant.orbital._physics.defence import MAX_COAST_STEPS
 from operant.orbital._scenario.checks import (
     Batch,
     Checked,
@@ -109,8 +108,8 @@ class Scenario(Checked, Opaque):
             raise ConfigError(f"max_horizon_s is {self.max_horizon_s}, but must be 1 to 2**62 times dt ({self.dt})")
         self._check_frames()
         for part in self.game, *conditions_of(self.termination_fn):
-            if isinstance(part, Zones):
-                self._check_zones(part)
+            if isinstance(part, Zones) and part.repel_on_empty_tank:
+                self._check_repel()
             if isinstance(part, ZoneEnding):
                 self._check_dwell(part)
         for side, sampler in self.ic_sampler._samplers().items():
@@ -131,19 +130,11 @@ class Scenario(Checked, Opaque):
         if truth.frame is Frame.RT and self.action_frame is not Frame.RT:
             raise ConfigError(f"action_frame is '{self.action_frame}', but must be 'rt' under truth_dynamics '{truth}'")
 
-    def _check_zones(self, zones: Zones) -> None:
-        if not zones.repel_on_empty_tank:
-            return
+    def _check_repel(self) -> None:
         if not (self._has_mass(Side.BANDIT) and self.truth_dynamics is DynamicsKey.HCW_RTN):
             raise ConfigError(
                 "repel_on_empty_tank needs truth_dynamics 'hcw_rtn' and 'mass' in bandit_components, but they are "
                 f"{self.truth_dynamics.value!r} and {[key.value for key in self.bandit_components]}"
-            )
-        if self.max_steps * self.n_bandits > MAX_COAST_STEPS:
-            raise ConfigError(
-                "repel_on_empty_tank follows each bandit's coast to the end of the episode, so max_horizon_s / dt "
-                f"must be at most {MAX_COAST_STEPS // self.n_bandits:,} with n_bandits {self.n_bandits}, "
-                f"but is {self.max_steps:,}"
             )
 
     def _check_dwell(self, ending: ZoneEnding) -> None:
