@@ -14,19 +14,20 @@ from operant.orbital._api.builders import (
 from operant.orbital._api.config import ScenarioConfig
 from operant.orbital._api.env import OrbitalGymEnv, SingleAgentView
 from operant.orbital._api.metrics import EpisodeMetrics, Outcome, lbg_episode_metrics, pe_episode_metrics
-from operant.orbital._api.observations import (
-    CompositeObservation,
-    FullObservation,
-    OnboardGPSObservation,
-    RangeLimitedObservation,
-)
 from operant.orbital._api.terminations import (
     AnyOfTermination,
     LbgEventTermination,
     MaxDistanceTermination,
     MaxStepsOnly,
 )
+from operant.orbital._kernels.sensors import (
+    CompositeObservation,
+    FullObservation,
+    OnboardGPSObservation,
+    RangeLimitedObservation,
+)
 from operant.orbital._render.scene import RolloutScene, render_frame, save_animation
+from operant.orbital._scenario.channels import flatten_observations, flatten_observations_per_agent
 from operant.orbital._scenario.frames import (
     DynamicsKey,
     Frame,
@@ -62,7 +63,6 @@ from operant.orbital._scenario.sampling import (
     RelativeKeplerian,
     UniformMass,
 )
-from operant.orbital._scenario.sensors import flatten_observations, flatten_observations_per_agent
 from operant.orbital._scenario.tree import tree_map
 
 __all__ = [

@@ -5,11 +5,11 @@ import gc
 import pickle
 import sys
 import weakref
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
-from orbital.scenarios import SIDES, assert_identical, coasting, scattered, under
+from orbital.scenarios import SIDES, assert_identical, coasting, placed, scattered, under
 
 import operant
 from operant import ArgumentError, ConfigError, orbital
@@ -72,13 +72,34 @@ def test_an_environment_that_the_first_release_pickled_may_have_such_an_orbit():
     "rule",
     [{"repel_on_empty_tank": True}, {"termination_fn": orbital.LbgEventTermination(5, repel_on_empty_tank=True)}],
 )
-def test_a_coast_is_followed_only_to_a_horizon_within_reach(rule):
+def test_a_coast_is_followed_to_any_horizon(rule):
     empty = {"ic_sampler": scattered(propellant=0), **under("hcw_rtn", mass=True), **rule}
-    for size in {"max_horizon_s": 1e15}, {"dt": 1e-9}, {"max_horizon_s": 1e7, "n_bandits": 11}:
-        with pytest.raises(ConfigError, match="max_horizon_s / dt must be at most"):
-            make_lady_bandit_guard(**empty, **size)
-    env = OrbitalGymEnv(make_lady_bandit_guard(**empty, max_horizon_s=1e8))
-    assert env.step(0, env.reset(0)[0], coasting(env)).episode_done
+    for size in {"max_horizon_s": 1e15}, {"dt": 1e-9}, {"max_horizon_s": 1e15, "n_bandits": 11}:
+        env = OrbitalGymEnv(make_lady_bandit_guard(**empty, **size))
+        circling = [[1000, 0, 0, 0, -2000 * env.mean_motion]] * env.config.n_bandits
+        assert env.step(0, placed(env, [[0, 5000]], circling), coasting(env)).episode_done
+
+
+def is_repelled(horizon, bandit, dt=10, **zone):
+    empty = {"ic_sampler": scattered(propellant=0), **under("hcw_rtn", mass=True), **zone}
+    env = OrbitalGymEnv(make_lady_bandit_guard(**empty, repel_on_empty_tank=True, max_horizon_s=horizon, dt=dt))
+    return env.step(0, placed(env, [[0, 1e5]], [bandit]), coasting(env)).episode_done
+
+
+def test_a_breach_a_billion_steps_ahead_is_foreseen():
+    n = make_lady_bandit_guard().mean_motion
+    creeping = [1e-4, 1.5e-4 * n * 1e10, 0, 0, -1.5e-4 * n]  # on a circle just above the lady's, 1e10 s ahead of her
+    assert is_repelled(0.99e10, creeping)
+    assert not is_repelled(1.01e10, creeping)
+    assert is_repelled(1e15, np.multiply(creeping, [1, -1, 0, 0, 1]))
+    assert not is_repelled(20, [0, 100, 0, 0, -10], dt=1e-8)
+
+
+def test_a_coast_that_skirts_the_zone_for_ever_is_harmless():
+    n = make_lady_bandit_guard().mean_motion
+    through_the_lady = [0, 2000, 0, 500 * n]  # the far end of an ellipse that is 2,000 m long
+    assert not is_repelled(1e15, through_the_lady)
+    assert is_repelled(1e15, through_the_lady, breach_speed_mps=0.01)
 
 
 def test_endless_attempts_are_refused_only_if_none_would_pass():
@@ -90,6 +111,15 @@ def test_endless_attempts_are_refused_only_if_none_would_pass():
     assert not first_state(1e6, 1000).ic_valid.any()
     with pytest.raises(ConfigError, match="max_attempts must be at most"):
         first_state(1e6, 2**62)
+
+
+def test_starts_that_the_first_release_pickled_may_ask_for_endless_attempts():
+    starts = scattered(validators=[orbital.MinSeparation(1e6)], max_attempts=2**62)
+    stored = orbital.ICSpec.__new__(orbital.ICSpec)
+    vars(stored).update({field.name: getattr(starts, field.name) for field in fields(starts)})
+    assert make_pursuit_evasion(ic_sampler=pickle.loads(pickle.dumps(stored))).build_kernel(1).num_worlds == 1
+    with pytest.raises(ConfigError, match="max_attempts must be at most"):
+        make_pursuit_evasion(ic_sampler=pickle.loads(pickle.dumps(starts))).build_kernel(1)
 
 
 def test_a_rollout_beyond_the_machine_is_refused():

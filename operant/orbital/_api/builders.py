@@ -7,8 +7,7 @@ from typing import Any
 
 from operant._utils.validation import Choice
 from operant.engine import ConfigError
-from operant.orbital._api.config import ScenarioConfig
-from operant.orbital._api.descriptions import with_arguments
+from operant.orbital._api.config import ScenarioConfig, with_arguments
 from operant.orbital._scenario.frames import StateComponentKey, VehicleParamsSpec
 from operant.orbital._scenario.games import (
     GetOffMyLawn,

@@ -12,10 +12,10 @@ from operant.orbital._kernels.callbacks import policy_check
 from operant.orbital._kernels.calling import Purpose, batch_of, call
 from operant.orbital._kernels.functional import EnginePool
 from operant.orbital._kernels.scripted import bind_policy, first_state
+from operant.orbital._scenario.channels import flatten_observations
 from operant.orbital._scenario.checks import Array, Batch, require
 from operant.orbital._scenario.frames import check_perigee
 from operant.orbital._scenario.records import SIDES, Actions, BySide, EnvState, SideOutput, StepOutput, batch_of_state
-from operant.orbital._scenario.sensors import flatten_observations
 
 
 def batch_of_call(seed: Any, state: Any, name: str = "state") -> Batch:

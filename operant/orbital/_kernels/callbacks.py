@@ -10,6 +10,7 @@ import numpy as np
 from operant._utils.validation import real_array
 from operant.engine import ArgumentError
 from operant.orbital._kernels.calling import Check, Seeds, call
+from operant.orbital._scenario.channels import check_channels
 from operant.orbital._scenario.checks import Array, Batch, batch_shape, shaped
 from operant.orbital._scenario.games import GameScore
 from operant.orbital._scenario.marks import is_built_in
@@ -24,7 +25,6 @@ from operant.orbital._scenario.records import (
     batch_of_state,
 )
 from operant.orbital._scenario.scenario import Scenario
-from operant.orbital._scenario.sensors import check_channels
 from operant.orbital._scenario.terminations import conditions_of, is_compiled_ending
 from operant.orbital._scenario.tree import tree_map
 

@@ -13,12 +13,11 @@ import numpy as np
 from operant.engine import ArgumentError, is_batched
 from operant.engine.arguments import seed_bits, world_seeds
 from operant.orbital._kernels.copying import copy_out
-from operant.orbital._physics.stages import DeriveSeeds
 from operant.orbital._scenario.checks import Array, Batch
 from operant.orbital._scenario.marks import is_built_in
 from operant.orbital._scenario.records import Actions, EnvState, Side
 from operant.orbital._scenario.scenario import Scenario
-from operant.orbital._scenario.tree import map_children, row_of, stack, unstack
+from operant.orbital._scenario.tree import Record, map_children, row_of, stack, unstack
 
 # Takes a function's result and the batch that it is for, and returns the result in its checked form.
 Check = Callable[[Any, Batch], Any]
@@ -47,12 +46,6 @@ class Seeds:
         self.bits = bits
 
     @classmethod
-    def derived(cls, keys: Array, step: Array, purpose: int) -> Seeds:
-        bits = np.empty(len(keys), np.uint64)
-        DeriveSeeds(keys, step, purpose, bits).run_all(len(keys))
-        return cls(bits)
-
-    @classmethod
     def given(cls, seed: Any, batch: Batch) -> Seeds:
         return cls(np.array([seed_bits(seed)], np.uint64) if batch is None else world_seeds(seed, batch)[0])
 
@@ -72,6 +65,9 @@ def batch_of(seed: Any) -> Batch:
     return len(seed)
 
 
+_SHARED = (type(None), int, float, str, np.number, np.bool_, Seeds, Scenario)  # nobody can change these
+
+
 def private_copy(value: Any) -> Any:
     """A deep copy for a user's function to keep or change. A part that cannot be copied, such as a lock, is shared."""
     try:
@@ -81,13 +77,15 @@ def private_copy(value: Any) -> Any:
 
 
 def _copy_parts(value: Any) -> Any:
-    if value is None or isinstance(value, Seeds | Scenario) or type(value) is object:  # the last is a sentinel
+    if isinstance(value, _SHARED) or type(value) is object:  # the last is a sentinel
         return value
     if type(value) in (EnvState, Actions):
         return copy_out(value)
     if isinstance(value, np.ndarray) and value.dtype == object:
         return np.fromiter(map(_copy_parts, value.flat), object, value.size).reshape(value.shape)
-    if type(value) not in (dict, list, tuple):
+    if type(value) is np.ndarray:
+        return value.copy()
+    if type(value) not in (dict, list, tuple) and not isinstance(value, Record):
         with contextlib.suppress(Exception):  # a class refuses with any error that it likes
             return copy.deepcopy(value)
     return map_children(_copy_parts, value)

@@ -118,7 +118,9 @@ class Fields:
         return DeriveSeeds(self.keys, self.rows.step, purpose.of(side), seeds), seeds
 
     def seeds(self, purpose: Purpose, side: Side) -> Seeds:
-        return Seeds.derived(self.keys, self.rows.step, purpose.of(side))
+        bits = np.empty(len(self.keys), np.uint64)
+        DeriveSeeds(self.keys, self.rows.step, purpose.of(side), bits).run_all(len(bits))
+        return Seeds(bits)
 
     def load(self, state: Any, batch: Batch, name: str = "state", strict: bool = True) -> None:
         """Write a caller's state to the fields. One without the batch axis goes to every world.

@@ -20,6 +20,7 @@ from operant.orbital._kernels.copying import copy_out, try_fill
 from operant.orbital._kernels.kernel import KernelParts, OrbitalKernel
 from operant.orbital._kernels.observers import ChannelObserver
 from operant.orbital._physics.stages import key_of, keys_of
+from operant.orbital._scenario.channels import flatten_observations
 from operant.orbital._scenario.checks import Array, Batch, batch_shape, require
 from operant.orbital._scenario.records import (
     SIDES,
@@ -33,7 +34,6 @@ from operant.orbital._scenario.records import (
     batch_of_state,
 )
 from operant.orbital._scenario.scenario import FUNCTIONS, Scenario, zero_actions
-from operant.orbital._scenario.sensors import flatten_observations
 from operant.orbital._scenario.terminations import Ending
 from operant.orbital._scenario.tree import Record, row_of
 

@@ -8,35 +8,14 @@ import numpy as np
 
 from operant.engine import ArgumentError
 from operant.orbital._kernels.callbacks import observe
-from operant.orbital._kernels.calling import SALT, Purpose
+from operant.orbital._kernels.calling import Purpose
 from operant.orbital._kernels.fields import Fields
-from operant.orbital._physics.sensing import Reach, Sensor
-from operant.orbital._physics.stages import Chain, Stage
+from operant.orbital._kernels.sensors import SensorModel, sensor_models
+from operant.orbital._physics.sensing import Reach
+from operant.orbital._physics.stages import Stage
+from operant.orbital._scenario.channels import flatten_observations, flatten_observations_per_agent
 from operant.orbital._scenario.checks import Array
-from operant.orbital._scenario.records import SIDES, Actions, BySide, Channels, EnvState, Observation, Side
-from operant.orbital._scenario.sensors import (
-    SensorModel,
-    flatten_observations,
-    flatten_observations_per_agent,
-    sensor_models,
-)
-
-
-def _sensor_stage(
-    model: SensorModel, fleets: tuple[Array, Array], vehicle: int, seeds: Array, channel: int, *outputs: Array
-) -> Stage:
-    return Sensor(*fleets, vehicle, model.reach, model.sigma, model.range_m, seeds, channel * SALT, *outputs)
-
-
-def channel_stage(
-    model: SensorModel, fleets: tuple[Array, Array], seeds: Array, channel: int, values: Array, visible: Array
-) -> tuple[Stage, Observation]:
-    """A stage that fills a whole channel, and that channel as views with the batch axis first."""
-    worlds, k, d = len(seeds), model.width, fleets[0].shape[1]
-    stages = [_sensor_stage(model, fleets, v, seeds, channel, values[v], visible[v]) for v in range(len(values))]
-    obs, seen = (np.moveaxis(rows[..., :worlds], -1, 0) for rows in (values, visible.view(bool)))
-    matrix, noise = (np.broadcast_to(m, (worlds, *m.shape)) for m in (np.eye(k, d), model.variance * np.eye(k)))
-    return Chain(stages), Observation(obs, seen, matrix, noise)
+from operant.orbital._scenario.records import SIDES, Actions, BySide, Channels, EnvState, Side
 
 
 class Observer:
@@ -89,7 +68,7 @@ class ChannelObserver(Observer):
         for k, model in enumerate(self.models(side) or ()):
             values = fields.scratch(f"{side}_readings", float, (*seen, model.width))
             visible = fields.scratch(f"{side}_seen", np.uint8, seen)
-            stage, channel = channel_stage(model, (own, other), seeds, k, values, visible)
+            stage, channel = model.channel_stage((own, other), seeds, k, values, visible)
             self.stages.append(stage)
             channels.append(channel)
         return tuple(channels)
@@ -147,11 +126,11 @@ class FlatObserver(Observer):
         for first_vehicle, view in enumerate(self.views[side]):
             for k, (model, channel) in enumerate(zip(models, np.split(view, ends[:-1]), strict=True)):
                 for v, values in enumerate(channel.reshape(*seen, model.width, -1), first_vehicle):
-                    self.stages.append(_sensor_stage(model, fleets, v, seeds, k, values))
+                    self.stages.append(model.stage(fleets, v, seeds, k, values))
 
     def flat(self, side: Side) -> Array:
-        """A new array with each world's flat observation."""
-        return np.ascontiguousarray(np.concatenate([rows[:, : self.fields.num_worlds] for rows in self.views[side]]).T)
+        """Each world's flat observation."""
+        return np.concatenate([rows[:, : self.fields.num_worlds] for rows in self.views[side]]).T
 
     def update(self, actions: Actions, chosen: Array) -> None:
         for side in self.python_sides:

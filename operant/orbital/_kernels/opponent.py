@@ -158,7 +158,7 @@ class _ObjectStates(_States):
 
     def write_each(self, states: list[Any], chosen: Array) -> None:
         # By way of a batch, as in a rollout, which copies the arrays and makes NumPy scalars of Python's.
-        self._store([unstack(stack([state]), 1)[0] for state in states], chosen)
+        self._store([None if state is None else unstack(stack([state]), 1)[0] for state in states], chosen)
 
 
 class _FieldStates(_States):

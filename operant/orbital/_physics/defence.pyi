@@ -5,13 +5,8 @@ from operant.orbital._physics import Array
 from operant.orbital._physics.scoring import ScoringStage
 from operant.orbital._physics.stages import Fleet, Stage
 
-class ZoneStage(ScoringStage):
-    def __init__(
-        self, guards: Fleet, bandits: Fleet, ended: Array | None, numbers: Mapping[str, Array], dt: float
-    ) -> None: ...
-
 @final
-class Sweep(ZoneStage):
+class Sweep(ScoringStage):
     def __init__(
         self, guards: Fleet, bandits: Fleet, numbers: Mapping[str, Array], dt: float, inside: Array
     ) -> None: ...
@@ -21,7 +16,7 @@ class Dwell(Stage):
     def __init__(self, counters: Array, inside: Array | None = None) -> None: ...
 
 @final
-class DetectEvents(ZoneStage):
+class DetectEvents(ScoringStage):
     def __init__(
         self,
         guards: Fleet,

@@ -50,7 +50,7 @@ cdef inline bint any_nonzero(const double[::1] values, Py_ssize_t start, Py_ssiz
     return found != 0
 
 
-cdef class ZoneStage(ScoringStage):
+cdef class _ZoneStage(ScoringStage):
     cdef double[::1] breach_radius, breach_speed
     cdef double dt
 
@@ -60,14 +60,14 @@ cdef class ZoneStage(ScoringStage):
 
 
 @cython.final
-cdef class Sweep(ZoneStage):
+cdef class Sweep(_ZoneStage):
     """Writes ``inside``, [zone, bandit, world]: whether this step took the bandit through the zone."""
 
     cdef double[::1] catch_radius, catch_speed
     cdef long long[:, :, ::1] inside
 
     def __init__(self, guards, bandits, numbers, dt, inside):
-        ZoneStage.__init__(self, guards, bandits, None, numbers, dt)
+        _ZoneStage.__init__(self, guards, bandits, None, numbers, dt)
         self.catch_radius, self.catch_speed, self.inside = numbers["catch_radius_m"], numbers["catch_speed_mps"], inside
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t shift) noexcept nogil:
@@ -109,7 +109,7 @@ cdef class Dwell(Stage):
 
 
 @cython.final
-cdef class DetectEvents(ZoneStage):
+cdef class DetectEvents(_ZoneStage):
     """Writes ``events``, [event, world], from the counters and the bandits' prospects."""
 
     cdef long long[:, ::1] events, in_catch, in_breach
@@ -122,7 +122,7 @@ cdef class DetectEvents(ZoneStage):
 
     def __init__(self, guards, bandits, ended, numbers, double dt, double mean_motion, max_steps, step,
                  repel_on_empty_tank, in_catch, in_breach, events):
-        ZoneStage.__init__(self, guards, bandits, ended, numbers, dt)
+        _ZoneStage.__init__(self, guards, bandits, ended, numbers, dt)
         self.catch_dwell, self.breach_dwell = numbers["catch_dwell_steps"], numbers["breach_dwell_steps"]
         self.escape_radius, self.repel_on_empty_tank = numbers["escape_radius_m"], repel_on_empty_tank
         self.in_catch, self.in_breach, self.events = in_catch, in_breach, events

@@ -3,16 +3,13 @@ from typing import final
 from operant.orbital._physics import Array
 from operant.orbital._physics.stages import Bodies, Fleet, Stage
 
-class GravityStage(Stage):
-    def __init__(self, reference: Bodies, dt: float, oblate: bool) -> None: ...
-
 @final
-class ReferenceMotion(GravityStage):
+class ReferenceMotion(Stage):
     def __init__(self, reference: Bodies, dt: float, oblate: bool, orbit: Array) -> None: ...
     def first_inside_earth(self, num_worlds: int, skipped: Array) -> int | None: ...
 
 @final
-class Manoeuvre(GravityStage):
+class Manoeuvre(Stage):
     def __init__(
         self,
         fleet: Fleet,

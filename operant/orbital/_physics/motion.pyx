@@ -41,7 +41,7 @@ cdef inline double throttle(double size, double impulse, double mass) noexcept n
     return minimum(impulse / (mass * maximum(size, 1e-12)), 1)
 
 
-cdef class GravityStage(Stage):
+cdef class _GravityStage(Stage):
     cdef Bodies reference
     cdef double dt, mu, j2_term
 
@@ -58,11 +58,11 @@ cdef class GravityStage(Stage):
 
 
 @cython.final
-cdef class ReferenceMotion(GravityStage):
+cdef class ReferenceMotion(_GravityStage):
     cdef Body first
 
     def __init__(self, Bodies reference not None, dt, oblate, orbit):
-        GravityStage.__init__(self, reference, dt, oblate)
+        _GravityStage.__init__(self, reference, dt, oblate)
         self.first = body_of(orbit)
 
     cdef void reset(self, Py_ssize_t i, word* stream) noexcept nogil:
@@ -81,7 +81,7 @@ cdef class ReferenceMotion(GravityStage):
 
 
 @cython.final
-cdef class Manoeuvre(GravityStage):
+cdef class Manoeuvre(_GravityStage):
     """Clips one fleet's commands, spends its propellant and moves it. It runs before the reference moves.
 
     ``command`` is [vehicle, component, world], of which ``width`` components count. ``applied``, if
@@ -97,7 +97,7 @@ cdef class Manoeuvre(GravityStage):
 
     def __init__(self, Fleet fleet not None, reference, dt, oblate, double mean_motion, command, width,
                  inertial_commands, applied):
-        GravityStage.__init__(self, reference, dt, oblate)
+        _GravityStage.__init__(self, reference, dt, oblate)
         self.fleet, self.command, self.width, self.inertial_commands = fleet, command, width, inertial_commands
         self.applied, self.records = applied, applied is not None
         self.map = transition(mean_motion, self.dt)

@@ -43,10 +43,6 @@ class Clock(Stage):
     def __init__(self, t: Array, step: Array, dt: float) -> None: ...
 
 @final
-class CopyReward(Stage):
-    def __init__(self, fleet: Fleet, target: Array) -> None: ...
-
-@final
 class MarkDone(Stage):
     def __init__(self, ended: Array, step: Array, max_steps: int, done: Array) -> None: ...
 

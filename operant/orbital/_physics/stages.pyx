@@ -79,7 +79,7 @@ cdef class Pipeline(Kernel):
     def reward_stage(self, sources):
         """The stage that gives each agent the reward of its fleet in ``sources``."""
         rewards = self.view("reward").reshape(self.num_worlds, -1).T
-        return Chain([CopyReward(fleet, target) for fleet, target in zip(sources, rewards, strict=True)])
+        return Chain([_CopyReward(fleet, target) for fleet, target in zip(sources, rewards, strict=True)])
 
 
 @cython.final
@@ -141,7 +141,7 @@ cdef class Clock(Stage):
 
 
 @cython.final
-cdef class CopyReward(Stage):
+cdef class _CopyReward(Stage):
     cdef double[::1] source
     cdef float[::1] target
 

@@ -102,6 +102,13 @@ def tuple_of(values: Any, name: str) -> tuple[Any, ...]:
     return tuple(values)
 
 
+def functions_in(values: Any, name: str) -> tuple[Any, ...]:
+    functions = tuple_of(values, name)
+    for k, function in enumerate(functions):
+        require_function(function, f"{name}[{k}]")
+    return functions
+
+
 def shaped(
     value: Any, name: str, *shapes: tuple[int, ...], rule: Rule | None = FINITE, error: type[BatchError] = ArgumentError
 ) -> Array:

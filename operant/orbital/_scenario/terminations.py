@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from operant.orbital._scenario.checks import Checked, number, require_function, tuple_of
+from operant.orbital._scenario.checks import Checked, functions_in, number
 from operant.orbital._scenario.games import Zones
 from operant.orbital._scenario.marks import is_built_in
 
@@ -42,9 +42,7 @@ class AnyEnding(Ending):
     terminations: tuple[Any, ...]
 
     def __post_init__(self) -> None:
-        self._set("terminations", tuple_of(self.terminations, self._name("terminations")))
-        for k, part in enumerate(self.terminations):
-            require_function(part, self._name(f"terminations[{k}]"))
+        self._set("terminations", functions_in(self.terminations, self._name("terminations")))
 
 
 def conditions_of(function: Any) -> list[Any]:
