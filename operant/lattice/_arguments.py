@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from operant._utils.validation import Constraint, ErrorType, Instance, Integer, Real, is_integer, must_be, real_array
-from operant.engine import ArgumentError, ConfigError
+from operant._utils.validation import Constraint, ErrorType, Instance, Integer, Real, is_integer, must_be
+from operant.engine import ConfigError
 from operant.engine.errors import refuse_too_large
 
 T = TypeVar("T")
@@ -17,9 +16,6 @@ FieldKey: TypeAlias = str | int
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 MAX_COORDINATE = 2**30
-MAX_DEPTH = 100  # of containers inside containers
-MAX_REPEATED_ITEMS = 2**23  # in containers that occur more than once
-_CONTAINERS = list, tuple, dict
 
 NUMBER = Real(-FLOAT32_MAX, FLOAT32_MAX)
 NON_NEGATIVE = Real(0, FLOAT32_MAX)
@@ -37,37 +33,6 @@ class _FieldKey(Constraint[FieldKey]):
 
 
 FIELD_KEY = _FieldKey()
-
-
-def check_nesting(value: object, name: str, error: ErrorType = ConfigError) -> None:
-    """Refuse lists, tuples and dicts that a recursive walk would crash on, or never finish."""
-    if not isinstance(value, _CONTAINERS):
-        return
-    level = {id(value): (value, 1)}  # the containers at one depth, each with the number of ways to reach it
-    repeated = 0
-    for _ in range(MAX_DEPTH):
-        deeper: dict[int, tuple[Any, int]] = {}
-        for container, paths in level.values():
-            repeated += (paths - 1) * len(container)
-            for item in container.values() if isinstance(container, dict) else container:
-                if isinstance(item, _CONTAINERS):
-                    _, known_paths = deeper.get(id(item), (item, 0))
-                    deeper[id(item)] = item, known_paths + paths
-        if repeated > MAX_REPEATED_ITEMS:
-            break
-        if not deeper:
-            return
-        level = deeper
-    raise error(
-        f"{name} must not contain itself, be nested more than {MAX_DEPTH} deep or repeat more than "
-        f"{MAX_REPEATED_ITEMS:,} items, but it does"
-    )
-
-
-def as_array(values: Any, name: str, error: ErrorType = ArgumentError) -> NDArray[Any]:
-    """An array of real numbers. NumPy by itself would walk some cyclic lists for ever."""
-    check_nesting(values, name, error)
-    return real_array(values, name, error)
 
 
 def as_tuple(values: Any, name: str, error: ErrorType = ConfigError) -> tuple[Any, ...]:
@@ -104,3 +69,10 @@ def as_pairs(values: Any, name: str, meaning: str) -> list[tuple[Any, Any]]:
         if not isinstance(item, tuple | list) or len(item) != 2:
             raise ConfigError(must_be(f"{name}[{k}]", f"a pair {meaning}", item))
     return [(first, second) for first, second in items]
+
+
+def refuse_params(params: Mapping[str, Any]) -> None:
+    if params:
+        raise ConfigError(
+            f"lattice worlds take no parameters, but got {list(params)}. Vary the description with dataclasses.replace."
+        )

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from operant._utils.validation import Instance, Integer
+from operant._utils.validation import Instance, Integer, check_nesting, real_array
 from operant.engine import ArgumentError
 from operant.engine.errors import refuse_too_large
-from operant.lattice._arguments import as_array, check_nesting
 from operant.lattice.spaces import Fcc12, Hex2D, ProductSpace, Space
 
 _BACKGROUND, _EMPTY, _INK = np.array([[255, 255, 255], [232, 234, 238], [25, 28, 36]], float)
@@ -92,7 +91,7 @@ def draw(
     cell, radius = _pixels(space, Integer(16, 2048).check(width, "width", ArgumentError))
     colours = np.tile(_EMPTY, (space.cell_count, 1))
     for k, field in enumerate(fields):
-        values = as_array(field, f"fields[{k}]").astype(float)
+        values = real_array(field, f"fields[{k}]", ArgumentError).astype(float)
         if not values.size or values.size % space.cell_count:
             raise ArgumentError(f"fields[{k}] must have values for {space.cell_count} cells, but has {values.shape}")
         size = np.linalg.norm(np.nan_to_num(values, posinf=0, neginf=0).reshape(space.cell_count, -1), axis=1)

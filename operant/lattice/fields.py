@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant._utils.validation import Choice, Integer, first, subscript
+from operant._utils.validation import Choice, Integer, first, real_array, subscript
 from operant.engine import ConfigError
 from operant.engine.errors import refuse_too_large
-from operant.lattice._arguments import as_array
 from operant.lattice.spaces import Space
 
 MUTABILITIES = ("Static", "PerTick", "Sparse")
@@ -56,7 +55,7 @@ class Field:
             components=Integer(1, MAX_COMPONENTS).check(self.components, f"{self.name}'s components", ConfigError),
         )
         if self.initial is not None:
-            given = as_array(self.initial, f"{self.name}'s initial", ConfigError)
+            given = real_array(self.initial, f"{self.name}'s initial", ConfigError)
             with np.errstate(over="ignore"):
                 data = given.astype(np.float32).tobytes()
             initial = np.frombuffer(data, np.float32).reshape(given.shape)  # a copy that cannot be written

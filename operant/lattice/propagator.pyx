@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from operant._utils.copying import deep_copy
+from operant._utils.validation import check_nesting
 from operant.engine import ConfigError
 from operant.engine.errors import refuse_too_large
-from operant.lattice._arguments import check_nesting
 from operant.lattice._propagators.declarations import declared_uses
 
 
@@ -20,7 +20,7 @@ def _refuse_iterator(value):
 
 cdef checked(arguments):
     """The arguments, if they are safe to walk. Their lists can be edited, so each walk checks them again."""
-    check_nesting(arguments, "each argument of a propagator")
+    check_nesting(arguments, "each argument of a propagator", ConfigError)
     return arguments
 
 

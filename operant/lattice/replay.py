@@ -13,16 +13,14 @@ from typing import IO, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from operant._utils.validation import Instance, Integer, OrNone, is_integer
+from operant._utils.validation import Instance, Integer, OrNone, is_integer, real_array
 from operant._version import __version__
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, SetFields, StepError, TooLargeError
 from operant.engine.errors import refuse_too_large
-from operant.lattice._arguments import as_array
-from operant.lattice._descriptions.batch import LatticeBatch
-from operant.lattice._descriptions.lattice import Lattice
+from operant.lattice._descriptions.lattice import Lattice, LatticeBatch
 from operant.lattice._replay.logfile import Frame, Reader, ReplayError, frame_bytes, header_bytes
 from operant.lattice._replay.stored import lattice_from_json, lattice_to_json
-from operant.lattice._runtime.digest import describe, digest
+from operant.lattice._runtime.digest import digest
 from operant.lattice._runtime.lattice_kernel import LatticeKernel
 from operant.lattice._runtime.wiring import wire
 
@@ -68,7 +66,7 @@ class ReplayWriter:
         header = {
             "build": _build(),
             "seed": engine.world_seed(world),
-            "configuration_hash": digest(describe(lattice)),
+            "configuration_hash": digest(lattice._describe()),
             "start_hash": self._last.snapshot_hash,
             "lattice": lattice_to_json(lattice),
         }
@@ -163,7 +161,7 @@ class ReplayReport:
         """Up to ``limit`` values that differ from the original run's fields at that tick, given by name."""
         found: list[Difference] = []
         for name, ours in self.fields.items():
-            theirs = as_array(recorded.get(name, ()), name).astype(np.float32).ravel()
+            theirs = real_array(recorded.get(name, ()), name, ArgumentError).astype(np.float32).ravel()
             if theirs.size != ours.size:
                 raise ArgumentError(f"recorded[{name!r}] must have {ours.size} values, but has {theirs.size}")
             odd = np.flatnonzero(theirs.view(np.uint32) != ours.ravel().view(np.uint32))[: limit - len(found)]
@@ -194,7 +192,7 @@ def _lattice_of(log: Reader, given: Lattice | None) -> Lattice:
         raise
     except ConfigError as error:
         raise log.corrupt("the header's lattice", str(error)) from None
-    if (ours := digest(describe(lattice))) != header["configuration_hash"]:
+    if (ours := digest(lattice._describe())) != header["configuration_hash"]:
         raise ReplayError(
             f"{log.name} was recorded from another lattice: its configuration hash is "
             f"{header['configuration_hash']!r:.40}, but this one's is {ours!r}"

@@ -13,10 +13,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from operant._utils.validation import Choice, Integer
+from operant._utils.validation import Choice, Integer, real_array
 from operant.engine import ArgumentError, BatchError, ConfigError
 from operant.engine.errors import refuse_too_large
-from operant.lattice._arguments import as_array, as_instances, as_point
+from operant.lattice._arguments import as_instances, as_point
 
 MAX_CELLS = 2**26
 MAX_COORDINATES = 16
@@ -135,7 +135,7 @@ class Space:
         return np.where(inside, places if self.lookup is None else self.lookup[places], -1)
 
     def _coordinates(self, coords: ArrayLike, name: str) -> NDArray[np.int64]:
-        array = np.atleast_1d(as_array(coords, name))
+        array = np.atleast_1d(real_array(coords, name, ArgumentError))
         if array.dtype.kind not in "iu" or array.shape[-1] != len(self.sizes):
             raise ArgumentError(
                 f"{name} must be integers with {len(self.sizes)} coordinates along the last axis, "

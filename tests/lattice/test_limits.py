@@ -1,8 +1,10 @@
-"""Arguments that are too tangled or too large get an exception. Each runs in a process that may crash."""
+"""Arguments that are too tangled or too large get an exception. Those that may crash run in a process."""
 
 import sys
 
 import pytest
+
+from operant.lattice import Field
 
 from support import python
 
@@ -34,14 +36,24 @@ def test_a_tangled_argument_is_refused(name):
             lambda: Custom(tangle),
             lambda: Custom(in_settings=True),
             *(functools.partial(use, edited) for use in (hash, repr, copy.copy, Custom().__eq__, edited.__eq__)),
-            lambda: Field("u", initial=tangle),
-            lambda: Line1D(3).ranks(tangle),
-            lambda: draw(Line1D(3), [tangle]),
             lambda: draw(Line1D(3), agents=tangle),
         ]:
             with pytest.raises((operant.ConfigError, operant.ArgumentError), match="must not contain itself"):
                 call()
+
+        why = "must be a number" if isinstance(tangle, dict) else "must not contain itself"  # a dict is no array
+        for call in [
+            lambda: Field("u", initial=tangle),
+            lambda: Line1D(3).ranks(tangle),
+            lambda: draw(Line1D(3), [tangle]),
+        ]:
+            with pytest.raises((operant.ConfigError, operant.ArgumentError), match=why):
+                call()
     """)
+
+
+def test_initial_values_may_repeat_one_row():
+    assert Field("u", initial=[[1.0] * 3000] * 3000).initial.shape == (3000, 3000)
 
 
 def test_a_replay_log_refuses_a_function_whose_digest_would_never_end():

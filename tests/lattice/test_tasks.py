@@ -378,12 +378,6 @@ def test_a_snapshot_fits_the_same_rules_however_they_are_written():
     assert_same(state, engine.get_state())
 
 
-def test_the_kernel_offers_no_unchecked_way_to_move_an_agent():
-    engine = BatchedEngine.from_env(LatticeTask(WARM, [Agent()]), 1)
-    with pytest.raises(ValueError, match="read-only"):
-        engine.kernel.agent_cells[0] = 10**9
-
-
 def test_a_frame_shows_the_agent_move():
     env = gym.make("operant/HeatSeeker-v0", render_mode="rgb_array")
     env.reset(seed=0)

@@ -432,13 +432,13 @@ def test_no_misuse_crashes_the_interpreter():
         import contextlib, copy, numpy as np, operant
         from operant.engine.commands import CommandQueue
         from operant.lattice import *
-        from operant.lattice._runtime.agent_kernel import AgentKernel
         from operant.lattice._runtime.lattice_kernel import LatticeKernel
+        from operant.lattice._runtime.task_kernel import TaskKernel
         from operant.lattice.stencil import Grid, Stencil
 
         room = Lattice(Square4(4, 4), [Field("u")], [ScalarDiffusion(0, 0, 1, sources=[(15, 1)])])
         engine = operant.BatchedEngine.from_env(room, 2, obs_spec=[operant.ObsEntry(0, AgentDisk(1))])
-        kinds = CommandQueue, AgentKernel, LatticeKernel, Grid, Stencil, SetField, SetFields, Propagator, FlowField
+        kinds = CommandQueue, TaskKernel, LatticeKernel, Grid, Stencil, SetField, SetFields, Propagator, FlowField
         things = [engine.kernel, engine.kernel.commands, *copy.deepcopy([room, room.space]), room.propagators[0]]
         for kind in (*kinds, PythonPropagator, ScalarDiffusion):
             with contextlib.suppress(TypeError):

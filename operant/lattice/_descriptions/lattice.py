@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from operant._utils.modules import picklable
 from operant._utils.validation import Integer, check_fields, must_be
 from operant.engine import ConfigError, Kernel
 from operant.engine.errors import refuse_too_large
-from operant.lattice._arguments import POSITIVE, as_instances
-from operant.lattice._descriptions.batch import LatticeBatch, check_shared
+from operant.lattice._arguments import POSITIVE, as_instances, refuse_params
+from operant.lattice._runtime.digest import describe_field, describe_propagator, describe_space
+from operant.lattice._runtime.lattice_kernel import LatticeKernel
 from operant.lattice._runtime.wiring import wire
 from operant.lattice.fields import Field
 from operant.lattice.propagator import Propagator
@@ -77,3 +79,41 @@ class Lattice:
 
     def _shared_parts(self) -> dict[str, object]:
         return {"space": self.space, "fields": [replace(field, initial=None) for field in self.fields]}
+
+    def _describe(self, with_code: bool = True) -> dict[str, Any]:
+        """Data for JSON. Stored replay logs and snapshots hold its digest, so it must not change."""
+        return {
+            "space": describe_space(self.space),
+            "fields": [describe_field(field, self.space) for field in self.fields],
+            "propagators": [describe_propagator(stage, self.fields, with_code) for stage in self.propagators],
+            "dt": self.dt,
+            "queue_capacity": self.queue_capacity,
+        }
+
+
+@picklable
+@dataclass(frozen=True)
+class LatticeBatch:
+    """One lattice for all worlds, or one for each."""
+
+    lattices: Sequence[Lattice]
+    clears_commands: bool = False  # see `plan_tick`
+
+    @refuse_too_large("these lattice worlds")
+    def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
+        refuse_params(params)
+        return LatticeKernel(num_worlds, self.lattices, clears_commands=self.clears_commands)
+
+    def __repr__(self) -> str:
+        return f"<{len(self.lattices):,} worlds of Lattice>"
+
+
+def check_shared(worlds: Sequence[Mapping[str, object]]) -> None:
+    """Refuse worlds that differ in any of these parts, given by name."""
+    for world, parts in enumerate(worlds):
+        for name, part in parts.items():
+            if part != worlds[0][name]:
+                raise ConfigError(
+                    f"the worlds of a batch share their {name}, but world {world} has {part!r:.300} "
+                    f"and world 0 has {worlds[0][name]!r:.300}"
+                )

@@ -7,16 +7,18 @@ from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
 from typing import Any
 
+from operant._utils.modules import picklable
 from operant._utils.validation import Boolean, Instance, Integer, OrNone, check_fields
-from operant.engine import ConfigError, Kernel
+from operant.engine import BatchedEngine, ConfigError, Kernel, WorldConfig
 from operant.engine.arguments import time_limit
-from operant.lattice._arguments import FUNCTION, as_instances
-from operant.lattice._descriptions.batch import LatticeBatch, check_shared
-from operant.lattice._descriptions.lattice import Lattice
-from operant.lattice._descriptions.warmup import warm_up
+from operant.engine.errors import refuse_too_large
+from operant.lattice._arguments import FUNCTION, as_instances, refuse_params
+from operant.lattice._descriptions.lattice import Lattice, check_shared
 from operant.lattice._runtime.agent_tables import MAX_AGENTS, compile_agents
-from operant.lattice._runtime.protocols import Callback
+from operant.lattice._runtime.callbacks import Callback
+from operant.lattice._runtime.task_kernel import TaskKernel
 from operant.lattice.agents import Agent
+from operant.lattice.fields import Field
 
 MAX_WARMUP = 10**6
 
@@ -73,23 +75,66 @@ class LatticeTask:
             agents=as_instances(self.agents, "agents", Agent, MAX_AGENTS),
             max_episode_steps=time_limit(self.max_episode_steps),
         )
-        compile_agents(self.agents, self.lattice)  # refuses those that do not fit it
+        compile_agents(self.agents, self.lattice.space, self.lattice.fields)  # refuses those that do not fit it
 
     @cached_property
     def _warm(self) -> tuple[Sequence[Lattice], int]:
-        return warm_up([self.lattice], self.warmup)
+        return _warm_up([self.lattice], self.warmup)
 
     def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
-        lattices, skipped = self._warm
-        return LatticeBatch(lattices, self, skipped).build_kernel(num_worlds, **params)
+        return TaskBatch(self, *self._warm).build_kernel(num_worlds, **params)
 
     @classmethod
-    def merge(cls, tasks: Sequence[LatticeTask]) -> LatticeBatch:
+    def merge(cls, tasks: Sequence[LatticeTask]) -> TaskBatch:
         """Tasks may share a batch if they differ only as their lattices may."""
         check_shared([task._shared_parts() for task in tasks])
-        lattices, skipped = warm_up([task.lattice for task in tasks], tasks[0].warmup)
-        return LatticeBatch(lattices, tasks[0], skipped)
+        return TaskBatch(tasks[0], *_warm_up([task.lattice for task in tasks], tasks[0].warmup))
 
     def _shared_parts(self) -> dict[str, object]:
         own = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "lattice"}
         return own | self.lattice._shared_parts()
+
+
+@picklable
+@dataclass(frozen=True)
+class TaskBatch:
+    """A task, with one lattice for all worlds or one for each."""
+
+    task: LatticeTask
+    lattices: Sequence[Lattice]
+    skipped: int  # the ticks of the warm-up that the lattices' initial values already include
+
+    @refuse_too_large("these lattice worlds")
+    def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
+        refuse_params(params)
+        return TaskKernel(num_worlds, self.task, self.lattices, self.skipped)
+
+    def __repr__(self) -> str:
+        return f"<{len(self.lattices):,} worlds of LatticeTask>"
+
+
+@picklable
+class WarmField(Field):
+    """A field that starts with values which propagators computed, and so need not be class numbers."""
+
+    def _check_categories(self) -> None:
+        pass
+
+
+@refuse_too_large("this task's warm-up")
+def _warm_up(lattices: Sequence[Lattice], ticks: int) -> tuple[Sequence[Lattice], int]:
+    """Lattices that start where these are after some of the ticks, and how many: all, or none if episodes differ."""
+    distinct = list(dict.fromkeys(lattices))
+    if not ticks or any(stage.random or stage.calls_python for lattice in distinct for stage in lattice.propagators):
+        return lattices, 0
+    engine = BatchedEngine([WorldConfig(lattice, seed=0) for lattice in distinct], threads=1)
+    for _ in range(ticks):
+        engine.step_all(None)
+    warm = {}
+    for world, lattice in enumerate(distinct):
+        started = [
+            WarmField(field.name, field.mutability, field.components, engine.field(field.name)[world], field.categories)
+            for field in lattice.fields
+        ]
+        warm[lattice] = Lattice(lattice.space, started, lattice.propagators, lattice.dt, lattice.queue_capacity)
+    return [warm[lattice] for lattice in lattices], ticks

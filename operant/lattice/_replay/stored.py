@@ -10,9 +10,7 @@ import numpy as np
 from operant.engine import ConfigError, TooLargeError
 from operant.lattice import spaces
 from operant.lattice._descriptions.lattice import Lattice
-from operant.lattice._propagators.library import LIBRARY
-from operant.lattice._runtime.digest import describe
-from operant.lattice._runtime.protocols import LatticeLike
+from operant.lattice._runtime.digest import LIBRARY
 from operant.lattice.fields import Field
 
 # A file may not make its reader build more than this, nor work for long on one tick.
@@ -22,6 +20,7 @@ _MAX_INITIAL_VALUES = 2**20
 _MAX_SOURCES = 2**16
 _MAX_PARTS = 256  # fields, and propagators
 
+_PROPAGATORS = {kind.__name__: kind for kind in LIBRARY}
 _SPACES: dict[str, Any] = {
     name: getattr(spaces, name) for name in ("Line1D", "Ring1D", "Square4", "Square8", "Hex2D", "Fcc12", "ProductSpace")
 }
@@ -38,12 +37,12 @@ def _check_size(lattice: Lattice) -> None:
         raise ConfigError(f"it has more than {_MAX_SOURCES:,} sources")
 
 
-def lattice_to_json(lattice: LatticeLike) -> dict[str, Any] | None:
+def lattice_to_json(lattice: Lattice) -> dict[str, Any] | None:
     """``None`` if the lattice has code of its own, or is too large."""
     initials = [field.initial_in(lattice.space) for field in lattice.fields]
     if sum(initial.size for initial in initials if initial is not None) > _MAX_INITIAL_VALUES:
         return None
-    data = describe(lattice)
+    data = lattice._describe()
     for field, initial in zip(data["fields"], initials, strict=True):
         field["initial"] = None if initial is None else base64.b64encode(initial.astype("<f4").tobytes()).decode()
     try:
@@ -79,7 +78,7 @@ def lattice_from_json(data: Any) -> Lattice:
         lattice = Lattice(
             _space(data["space"]),
             [_field(field) for field in fields],
-            [LIBRARY[stage["type"]](**stage["settings"]) for stage in stages],
+            [_PROPAGATORS[stage["type"]](**stage["settings"]) for stage in stages],
             data["dt"],
             data["queue_capacity"],
         )

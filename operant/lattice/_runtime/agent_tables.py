@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from operant.engine import ConfigError
 from operant.engine.errors import refuse_too_large
-from operant.lattice._runtime.protocols import LatticeLike
 from operant.lattice._runtime.wiring import field_id
 from operant.lattice.agents import Agent
+from operant.lattice.fields import Field
+from operant.lattice.spaces import Space
 
-MAX_AGENTS = 64  # as in agent_kernel.pyx
+MAX_AGENTS = 64  # as in task_kernel.pyx
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +33,15 @@ class AgentTables:
 
 
 @refuse_too_large("the agents' moves on this space")
-def compile_agents(agents: Sequence[Agent], lattice: LatticeLike) -> dict[str, AgentTables]:
+def compile_agents(agents: Sequence[Agent], space: Space, fields: Sequence[Field]) -> dict[str, AgentTables]:
     """Each agent's tables, by its name."""
     names = [agent.name or f"agent_{k}" for k, agent in enumerate(agents)]
     if len(set(names)) < len(names):
         raise ConfigError(f"each agent needs its own name, but they are {names}")
-    return {name: _compile(agent, name, lattice) for name, agent in zip(names, agents, strict=True)}
+    return {name: _compile(agent, name, space, fields) for name, agent in zip(names, agents, strict=True)}
 
 
-def _compile(agent: Agent, name: str, lattice: LatticeLike) -> AgentTables:
-    space, fields, reward = lattice.space, lattice.fields, agent.reward
+def _compile(agent: Agent, name: str, space: Space, fields: Sequence[Field]) -> AgentTables:
     marker = -1
     if agent.marker is not None:
         marker = field_id(fields, agent.marker, f"{name}'s marker", 1)
@@ -59,7 +59,7 @@ def _compile(agent: Agent, name: str, lattice: LatticeLike) -> AgentTables:
         goals = np.zeros(space.cell_count, bool)
         goals[space.checked_ranks(agent.goals, f"{name}'s goals", ConfigError)] = True
 
-    weights = dict(reward.fields)
+    reward, weights = agent.reward, dict(agent.reward.fields)
     return AgentTables(
         marker=marker,
         moves=np.where(targets < 0, cells[:, None], targets).astype(np.intc, order="C"),

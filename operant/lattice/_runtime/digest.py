@@ -1,4 +1,4 @@
-"""A lattice as plain data, and digests of all in it that affects results.
+"""A lattice's parts as plain data, and digests of such data.
 
 Stored replay logs and snapshots hold these digests, so no name or structure that goes into one may change.
 """
@@ -14,15 +14,28 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from operant.lattice._arguments import check_nesting
-from operant.lattice._propagators.library import LIBRARY
+from operant._utils.validation import check_nesting
+from operant.engine import ConfigError
+from operant.lattice._propagators import pointwise, spatial
 from operant.lattice._propagators.python import PythonPropagator
-from operant.lattice._runtime.protocols import LatticeLike
 from operant.lattice._runtime.wiring import field_id
+from operant.lattice.fields import Field
 from operant.lattice.propagator import Propagator
 from operant.lattice.spaces import Space
+
+# The propagators that their settings describe completely.
+LIBRARY: tuple[type[Propagator], ...] = (
+    pointwise.AgentEmission,
+    pointwise.IdentityCopy,
+    pointwise.NoiseInjection,
+    pointwise.ResourceField,
+    spatial.FlowField,
+    spatial.GradientCompute,
+    spatial.MorphologicalOp,
+    spatial.ScalarDiffusion,
+    spatial.WavePropagation,
+)
 
 _CONSTANTS: tuple[type, ...] = (bool, int, float, str, bytes, tuple, np.generic, np.ndarray, types.FunctionType)
 _MAX_DEPTH = 8
@@ -64,7 +77,7 @@ def _plain(root: Any, name: str, with_code: bool) -> Any:
         return [type(value).__name__, *(visit(part, depth + 1) for part in parts)]
 
     plain = visit(root, 0)
-    check_nesting(plain, name)  # JSON spells out each repeat
+    check_nesting(plain, name, ConfigError)  # JSON spells out each repeat
     return plain
 
 
@@ -91,19 +104,26 @@ def _code_of(value: Any) -> Sequence[Any]:
     return value.__code__, value.__defaults__, value.__kwdefaults__, *used
 
 
-def _space(space: Space) -> dict[str, Any]:
+def describe_space(space: Space) -> dict[str, Any]:
     arguments = {field.name: getattr(space, field.name) for field in dataclasses.fields(space)}  # type: ignore[arg-type]
     if "components" in arguments:
-        arguments["components"] = [_space(part) for part in arguments["components"]]
+        arguments["components"] = [describe_space(part) for part in arguments["components"]]
     return {"type": type(space).__name__, **arguments}
 
 
-def _propagator(propagator: Propagator, lattice: LatticeLike, with_code: bool) -> dict[str, Any]:
+def describe_field(field: Field, space: Space) -> dict[str, Any]:
+    """Its initial values appear as a digest."""
+    initial = field.initial_in(space)
+    declared = {name: getattr(field, name) for name in ("name", "mutability", "components", "categories")}
+    return declared | {"initial": None if initial is None else digest(initial.astype("<f4").tobytes())}
+
+
+def describe_propagator(propagator: Propagator, fields: Sequence[Field], with_code: bool) -> dict[str, Any]:
     kind, settings = type(propagator), {str(key): value for key, value in propagator.settings.items()}
-    if kind in LIBRARY.values():
+    if kind in LIBRARY:
         for key, value in settings.items():
             if key.endswith("field") and value is not None:
-                settings[key] = field_id(lattice.fields, value, propagator.name)
+                settings[key] = field_id(fields, value, propagator.name)
         return {"type": kind.__name__, "settings": settings}
     if not with_code:
         name = f"custom {kind.__name__}"
@@ -113,30 +133,3 @@ def _propagator(propagator: Propagator, lattice: LatticeLike, with_code: bool) -
         name = f"{kind.__module__}.{kind.__qualname__}"  # from operant.load, the module's name has its source's digest
     plain = {key: _plain(value, f"{propagator.name}'s argument {key}", with_code) for key, value in settings.items()}
     return {"type": name, "settings": plain}
-
-
-def describe(lattice: LatticeLike, with_code: bool = True) -> dict[str, Any]:
-    """Data for JSON. Initial values appear as digests."""
-    fields = []
-    for field in lattice.fields:
-        initial = field.initial_in(lattice.space)
-        declared = {name: getattr(field, name) for name in ("name", "mutability", "components", "categories")}
-        fields.append(declared | {"initial": None if initial is None else digest(initial.astype("<f4").tobytes())})
-    return {
-        "space": _space(lattice.space),
-        "fields": fields,
-        "propagators": [_propagator(propagator, lattice, with_code) for propagator in lattice.propagators],
-        "dt": lattice.dt,
-        "queue_capacity": lattice.queue_capacity,
-    }
-
-
-def batch_digest(lattices: Sequence[LatticeLike], indices: NDArray[np.intc]) -> NDArray[np.uint8]:
-    """Of the distinct lattices and which world has which. It leaves out code, which a snapshot may outlive."""
-    each = [digest(describe(lattice, with_code=False)) for lattice in lattices]
-    return np.frombuffer(digest([each[k] for k in indices] if len(set(each)) > 1 else each[0]).encode(), np.uint8)
-
-
-def custom_settings(lattice: LatticeLike) -> list[dict[Any, Any]]:
-    """Of the propagators that may hold functions and other objects, which ``batch_digest`` cannot tell apart."""
-    return [stage.settings for stage in lattice.propagators if type(stage) not in LIBRARY.values()]

@@ -39,7 +39,7 @@ cdef class LatticeKernel(Kernel):
     cdef readonly object geometry           # which fields lie on which cells
     cdef readonly CommandQueue commands     # None in a task, which takes actions
     cdef readonly tuple lattices            # the descriptions: one, or one for each world
-    cdef readonly dict arrays               # each field's values by name, [world, cell, component...]
+    cdef dict arrays                        # each field's values by name, [world, cell, component...]
     cdef CompiledLattice* compiled          # one for each distinct lattice
     cdef const int[::1] lattice_index       # [world]: its place in `compiled`
     cdef Py_ssize_t cells, num_fields

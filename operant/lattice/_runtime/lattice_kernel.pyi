@@ -1,20 +1,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from gymnasium import Space
-from numpy.typing import NDArray
 
 from operant.engine.commands import CommandQueue
 from operant.engine.geometry import Geometry
 from operant.engine.kernel import Kernel
-from operant.lattice._runtime.protocols import LatticeLike
+from operant.lattice._descriptions.lattice import Lattice
 
 class LatticeKernel(Kernel):
     def __init__(
         self,
         num_worlds: int,
-        lattices: Sequence[LatticeLike],
+        lattices: Sequence[Lattice],
         action_space: Space[Any] | Mapping[str, Space[Any]] | None = None,
         max_episode_steps: int | None = None,
         clears_commands: bool = False,
@@ -24,6 +22,4 @@ class LatticeKernel(Kernel):
     @property
     def commands(self) -> CommandQueue | None: ...
     @property
-    def lattices(self) -> tuple[LatticeLike, ...]: ...
-    @property
-    def arrays(self) -> dict[str, NDArray[np.float32]]: ...
+    def lattices(self) -> tuple[Lattice, ...]: ...

@@ -13,8 +13,8 @@ import numpy as np
 
 from operant.engine import ConfigError
 from operant.engine.geometry import Geometry
-from operant.lattice._runtime.digest import batch_digest, custom_settings
-from operant.lattice._runtime.program import plan_tick, padded_length
+from operant.lattice._runtime.digest import LIBRARY, digest
+from operant.lattice._runtime.program import padded_length, plan_tick
 
 cdef enum:  # as `Opcode` in program.py
     SAVE
@@ -45,6 +45,12 @@ cdef inline void apply_commands(float* values, Py_ssize_t field, const Write* wr
             values[writes[k].index] = writes[k].value
 
 
+cdef batch_digest(lattices, indices):
+    """Of the distinct lattices and which world has which. It leaves out code, which a snapshot may outlive."""
+    each = [digest(lattice._describe(with_code=False)) for lattice in lattices]
+    return np.frombuffer(digest([each[k] for k in indices] if len(set(each)) > 1 else each[0]).encode(), np.uint8)
+
+
 cdef class LatticeKernel(Kernel):
     """Worlds of one ``Lattice``, or of one each. Without an action space they take commands."""
 
@@ -71,8 +77,10 @@ cdef class LatticeKernel(Kernel):
         indices = np.array([distinct.setdefault(lattice, len(distinct)) for lattice in lattices], np.intc)
         self.lattice_index = self.constant("_lattice_index", np.broadcast_to(indices, self.num_worlds))
         self.table("_lattices", batch_digest(list(distinct), indices))  # a snapshot fits no other worlds
-        self.declare_rules({"propagators": [custom_settings(lattice) for lattice in distinct]},
-                           former_class="LatticeWorlds" if action_space is None else "LatticeEnv")
+        # These may hold functions and other objects, which that digest cannot tell apart.
+        custom = [[stage.settings for stage in own.propagators if type(stage) not in LIBRARY] for own in distinct]
+        former_class = "LatticeWorlds" if action_space is None else "LatticeEnv"
+        self.declare_rules({"propagators": custom}, former_class=former_class)
         stages = self.compile(list(distinct), clears_commands)
         if action_space is None:
             names = [[stage.name for stage in own] for own in stages]

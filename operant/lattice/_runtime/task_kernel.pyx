@@ -1,4 +1,4 @@
-"""The compiled part of a task's kernel: agents that move on lattice worlds, their rewards and the ending."""
+"""The kernel of a ``LatticeTask``: agents that move on lattice worlds, their rewards and the ending."""
 
 from libc.stdlib cimport abs
 
@@ -6,12 +6,17 @@ from operant.engine.commands cimport Write
 from operant.lattice._runtime.lattice_kernel cimport LatticeKernel
 from operant.lattice.propagator cimport Tick
 
+import weakref
 from dataclasses import replace
 
 import numpy as np
 from gymnasium.spaces import Discrete
 
 from operant.engine import ConfigError
+from operant.lattice._runtime.agent_tables import compile_agents
+from operant.lattice._runtime.callbacks import FieldCopies, add_rewards, add_terminations, read_only_copy
+from operant.lattice._runtime.digest import digest
+from operant.lattice.drawing import draw
 
 cdef enum:
     MAX_AGENTS = 64
@@ -31,10 +36,29 @@ cdef struct CompiledAgent:
     int num_fields
 
 
-cdef class AgentKernel(LatticeKernel):
-    """``agents`` has each one's ``AgentTables`` by name. The lattices include ``skipped`` ticks of the warm-up."""
+cdef dict rules_of(task, agents):
+    """All that decides a task's trajectories, besides its lattice and time limit."""
+    return {
+        "markers": [agent.marker for agent in agents],
+        "moves": [digest(agent.moves.tobytes()) for agent in agents],
+        "starts": [(digest(agent.starts.tobytes()), agent.min_distance) for agent in agents],
+        "goals": [None if agent.goals is None else digest(agent.goals.tobytes()) for agent in agents],
+        "rewards": [(agent.rewards, agent.reward_fields, agent.reward_weights) for agent in agents],
+        "warmup": task.warmup,
+        "meeting_ends": task.meeting_ends,
+        "reward_fn": task.reward_fn,
+        "terminated_fn": task.terminated_fn,
+    }
 
-    cdef readonly object agent_cells    # [world, agent]
+
+cdef class TaskKernel(LatticeKernel):
+    """A task's worlds, whose lattices start as they are after ``skipped`` ticks of the warm-up."""
+
+    render_fps = 10
+
+    cdef object task
+    cdef list tables                    # each agent's `AgentTables`
+    cdef object agent_cells             # [world, agent]
     cdef int[:, ::1] cell               # the same memory
     cdef int[:, ::1] action             # [agent, world]
     cdef CompiledAgent* agents
@@ -46,23 +70,34 @@ cdef class AgentKernel(LatticeKernel):
     cdef const int[:, ::1] norms        # a row for each `Norm` of the space
     cdef const int[::1] periods         # [coordinate]: its size if it wraps, else 0
 
-    def __init__(self, num_worlds, lattices, agents, skipped, warmup, meeting_ends, max_episode_steps):
+    def __init__(self, num_worlds, task, lattices, skipped):
+        first = next(iter(lattices))
+        agents = compile_agents(task.agents, first.space, first.fields)
         if not 1 <= len(agents) <= MAX_AGENTS:
             raise ConfigError(f"a task has from 1 to {<int>MAX_AGENTS} agents, but this has {len(agents)}")
         action_space = {name: Discrete(tables.moves.shape[1]) for name, tables in agents.items()}
         if len(agents) == 1:
             (action_space,) = action_space.values()
-        super().__init__(num_worlds, lattices, action_space, max_episode_steps)
-        self.num_agents, self.skipped, self.warmup, self.meeting_ends = len(agents), skipped, warmup, meeting_ends
+        super().__init__(num_worlds, lattices, action_space, task.max_episode_steps)
+        self.task, self.tables, self.num_agents = task, list(agents.values()), len(agents)
+        self.skipped, self.warmup, self.meeting_ends = skipped, task.warmup, task.meeting_ends
         storage = self.state("agent_cells", np.intc, self.num_agents, low=0, high=self.cells - 1, world_major=True)
         self.cell, self.agent_cells = storage, storage[:self.num_worlds]
-        self.agent_cells.flags.writeable = False  # the hooks index with these, unchecked
         self.geometry = replace(self.geometry, centres="agent_cells")
         self.action = np.atleast_2d(self.actions())
+        self.compile_tables()
+        self.declare_rules(rules_of(task, self.tables))
+        for name, agent in zip(agents, task.agents, strict=True):
+            low, high = agent.bounds or (None, None)
+            entries = agent.observes or self.geometry.fields
+            self.observes(*entries, agent=name if len(agents) > 1 else None, low=low, high=high)
+        if task.report_mask:
+            self.report_obs_mask()
 
+    cdef int compile_tables(self) except -1:
         cdef CompiledAgent* agent = <CompiledAgent*>self.allocate(self.num_agents * sizeof(CompiledAgent))
         self.agents = agent
-        for tables in agents.values():
+        for tables in self.tables:
             agent.marker, agent.min_distance = tables.marker, tables.min_distance
             agent.moves, agent.num_actions = <const int*>self.own(tables.moves), tables.moves.shape[1]
             agent.starts, agent.num_starts = <const int*>self.own(tables.starts), len(tables.starts)
@@ -76,6 +111,33 @@ cdef class AgentKernel(LatticeKernel):
             space = self.geometry.space
             self.coords, self.norms = space.cells, np.array(space.norms, np.intc)
             self.periods = np.where(np.equal(space.edges, "Wrap"), space.sizes, 0).astype(np.intc)
+        return 0
+
+    @property
+    def after_step(self):
+        """``None`` without callbacks, which spares each step a copy of the state."""
+        if self.task.reward_fn is None and self.task.terminated_fn is None:
+            return None
+        return self._run_callbacks
+
+    def _run_callbacks(self, live):
+        fields, cells = FieldCopies(self.arrays), read_only_copy(self.agent_cells)
+        reference = weakref.ref(fields)
+        try:
+            if self.task.reward_fn is not None:
+                add_rewards(self.view("reward"), self.task.reward_fn(fields, cells), live)
+            if self.task.terminated_fn is not None:
+                add_terminations(self.view("terminated"), self.task.terminated_fn(fields, cells), live)
+        finally:
+            del fields
+            if (kept := reference()) is not None:  # a callback kept the dict, whose arrays are about to change
+                kept.copy_all()
+
+    def render(self, i):
+        markers = {agent.marker for agent in self.tables}
+        shown = [array[i] for k, array in enumerate(self.arrays.values()) if k not in markers]
+        goals = [rank for agent in self.tables if agent.goals is not None for rank in np.flatnonzero(agent.goals)]
+        return draw(self.geometry.space, shown, agents=self.agent_cells[i], goals=goals)
 
     cdef int distance(self, int a, int b) noexcept nogil:
         """Between two cells, as ``Space.distance``."""
