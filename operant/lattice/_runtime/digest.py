@@ -133,3 +133,8 @@ def describe_propagator(propagator: Propagator, fields: Sequence[Field], with_co
         name = f"{kind.__module__}.{kind.__qualname__}"  # from operant.load, the module's name has its source's digest
     plain = {key: _plain(value, f"{propagator.name}'s argument {key}", with_code) for key, value in settings.items()}
     return {"type": name, "settings": plain}
+
+
+def custom_settings(propagators: Sequence[Propagator]) -> list[dict[Any, Any]]:
+    """Of the propagators that may hold functions and other objects, which a digest without code cannot tell apart."""
+    return [propagator.settings for propagator in propagators if type(propagator) not in LIBRARY]

@@ -13,7 +13,7 @@ import numpy as np
 
 from operant.engine import ConfigError
 from operant.engine.geometry import Geometry
-from operant.lattice._runtime.digest import LIBRARY, digest
+from operant.lattice._runtime.digest import custom_settings, digest
 from operant.lattice._runtime.program import padded_length, plan_tick
 
 cdef enum:  # as `Opcode` in program.py
@@ -77,10 +77,8 @@ cdef class LatticeKernel(Kernel):
         indices = np.array([distinct.setdefault(lattice, len(distinct)) for lattice in lattices], np.intc)
         self.lattice_index = self.constant("_lattice_index", np.broadcast_to(indices, self.num_worlds))
         self.table("_lattices", batch_digest(list(distinct), indices))  # a snapshot fits no other worlds
-        # These may hold functions and other objects, which that digest cannot tell apart.
-        custom = [[stage.settings for stage in own.propagators if type(stage) not in LIBRARY] for own in distinct]
-        former_class = "LatticeWorlds" if action_space is None else "LatticeEnv"
-        self.declare_rules({"propagators": custom}, former_class=former_class)
+        self.declare_rules({"propagators": [custom_settings(lattice.propagators) for lattice in distinct]},
+                           former_class="LatticeWorlds" if action_space is None else "LatticeEnv")
         stages = self.compile(list(distinct), clears_commands)
         if action_space is None:
             names = [[stage.name for stage in own] for own in stages]
