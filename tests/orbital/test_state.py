@@ -87,7 +87,7 @@ def test_moving_the_reference_is_as_in_reset_from_state(dynamics, truth, other):
         assert_array_equal(engine.field(f"bandit_{frame}")[1], getattr(wanted.bandits, frame))
 
 
-def test_the_clock_is_observed_at_once_and_the_step_count_stays_with_the_tick():
+def test_the_clock_is_observed_at_once_and_the_step_count_is_kept():
     def clock(state, actions, side, config, seed, t):
         return (orbital.Observation(np.full((1, 2, 1), t), np.ones((1, 2), bool)),)
 
@@ -96,9 +96,9 @@ def test_the_clock_is_observed_at_once_and_the_step_count_stays_with_the_tick():
     assert observed(engine).tolist() == [[0, 0], [70, 70]]
     engine.step_all(IDLE)
     assert observed(engine).tolist() == [[10, 10], [80, 80]]
-    with pytest.raises(ArgumentError, match=r"step\[1\] must stay at the world's tick, 1"):
-        engine.set_field("step", [1, 199])
-    assert engine.field("step").tolist() == [1, 1]
+    engine.set_field("step", [1, 50])
+    engine.step_all(IDLE)
+    assert engine.field("step").tolist() == [2, 51]
 
 
 BASE = make_lady_bandit_guard(ic_sampler=scattered(), **under("hcw_rtn", mass=True))
@@ -138,3 +138,15 @@ def test_the_same_game_built_another_way_takes_a_snapshot(game, env_id):
     target.set_state(source.get_state())
     assert_same(target.step_all(IDLE + 1).rewards, source.step_all(IDLE + 1).rewards)
     assert repr(target) == f"<BatchedEngine: 2 worlds of {env_id.removesuffix('-v0')}>"
+
+
+@pytest.mark.parametrize("dynamics", ["hcw_rtn", "j2_eci"])
+def test_a_world_is_copied_field_by_field_if_the_reference_comes_first(dynamics):
+    config = make_pursuit_evasion(**under(dynamics) | {"guard_components": ("rtn", "eci")})
+    source, target = engine_of(config), engine_of(config)
+    source.step_all(IDLE + 0.1)
+    for name in "reference_eci", "guard_eci", "guard_rtn", f"bandit_{config.truth_dynamics.frame}", "t", "step":
+        target.set_field(name, source.field(name))
+    for engine in source, target:
+        engine.step_all(IDLE)
+    np.testing.assert_allclose(observed(target), observed(source), rtol=0, atol=1e-6)

@@ -127,10 +127,8 @@ class OrbitalKernel(Pipeline):
         return picture(row_of(self.fields.world, i), self.config, numbers)
 
     def _on_set(self, name: str, chosen: Array) -> None:
-        """Make a user's write to a state field take full effect, or refuse it."""
+        """Make a user's write to a state field take effect, or refuse it."""
         worlds = np.flatnonzero(chosen)
-        if name == "step":
-            self._check_step(worlds)
         if name == "reference_eci":
             self.check_reference(name, ~chosen)
         for side, projection in self.motion.projections.items():
@@ -141,15 +139,6 @@ class OrbitalKernel(Pipeline):
                     f"{name} cannot be set under planar dynamics, where it follows {side}_rt. Set that."
                 )
         self._observe_at_rest(chosen)
-
-    def _check_step(self, worlds: Array) -> None:
-        steps, ticks = self.fields.world.step, self.ticks()
-        if (wrong := worlds[steps[worlds] != ticks[worlds]]).size:
-            i = wrong[0]
-            raise ArgumentError(
-                f"step[{i}] must stay at the world's tick, {ticks[i]}, which the time limit counts, but is {steps[i]}. "
-                "set_state moves both."
-            )
 
     def check_reference(self, name: str, skipped: Array) -> None:
         """Refuse a reference orbit inside the Earth, in any world that is not flagged in ``skipped``."""
