@@ -175,24 +175,22 @@ class _FieldStates(_States):
         first_dtypes = self._dtypes_of(start)
         self._dtypes = fields.kernel.objects(f"{name}_state_dtypes", lambda: first_dtypes)
 
-    def _dtypes_of(self, state: Any) -> tuple[str, ...]:
+    def _dtypes_of(self, state: Any) -> str:
+        """Such as ``"<i8 <f4"``."""
         parts = leaves(state)
-        return tuple(np.asarray(parts[path]).dtype.str for path in self._rows)
-
-    def _set_dtypes(self, chosen: Array, state: Any) -> None:
-        self._dtypes[chosen] = _objects([self._dtypes_of(state)])
+        return " ".join(np.asarray(parts[path]).dtype.str for path in self._rows)
 
     def restart(self, chosen: Array) -> None:
         states = first_state(self.policy, int(chosen.sum()))
         self._store(states, chosen, slice(None))
-        self._set_dtypes(chosen, states)
+        self._dtypes[chosen] = self._dtypes_of(states)
 
     def read(self) -> Any:
-        kinds = set(self._dtypes)
+        kinds = {text: text.split() for text in set(self._dtypes.tolist())}
         if len(kinds) == 1 or is_batched(self.policy):
-            return self._converted([np.result_type(*dtypes) for dtypes in zip(*kinds, strict=True)])
-        batches = {dtypes: self._converted(dtypes) for dtypes in kinds}
-        return _objects([row_of(batches[dtypes], i) for i, dtypes in enumerate(self._dtypes)])
+            return self._converted([np.result_type(*dtypes) for dtypes in zip(*kinds.values(), strict=True)])
+        batches = {text: self._converted(dtypes) for text, dtypes in kinds.items()}
+        return _objects([row_of(batches[text], i) for i, text in enumerate(self._dtypes)])
 
     def _converted(self, dtypes: Any) -> Any:
         with np.errstate(over="ignore"):  # in the rows of worlds that have wider dtypes
@@ -201,11 +199,11 @@ class _FieldStates(_States):
 
     def write_batch(self, states: Any, chosen: Array) -> None:
         self._store(states, chosen, chosen)
-        self._set_dtypes(chosen, states)
+        self._dtypes[chosen] = self._dtypes_of(states)
 
     def write_each(self, states: list[Any], chosen: Array) -> None:
         self._store(stack(states), chosen, slice(None))
-        self._dtypes[chosen] = _objects([self._dtypes_of(state) for state in states])
+        self._dtypes[chosen] = [self._dtypes_of(state) for state in states]
 
     def _store(self, states: Any, chosen: Array, source: Array | slice) -> None:
         first, parts = self._first_parts, {path: np.asarray(part) for path, part in leaves(states).items()}
@@ -227,6 +225,6 @@ class _FieldStates(_States):
         """Refuse a value that the policy's own integer or boolean dtype cannot hold."""
         place = list(self._rows).index(path)
         for i in np.flatnonzero(chosen):
-            value, dtype = self._rows[path][i], np.dtype(self._dtypes[i][place])
+            value, dtype = self._rows[path][i], np.dtype(self._dtypes[i].split()[place])
             if dtype.kind != "f" and (value.astype(dtype) != value).any():
                 raise ArgumentError(f"{self.name}_state{path}[{i}] must fit the policy's {dtype}, but is {value}")
