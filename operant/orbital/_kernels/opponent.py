@@ -198,14 +198,15 @@ class _FieldStates(_States):
         return tree_map(lambda _: next(arrays), self._form)
 
     def write_batch(self, states: Any, chosen: Array) -> None:
-        self._store(states, chosen, chosen)
-        self._dtypes[chosen] = self._dtypes_of(states)
+        rows = slice(None) if chosen.all() else chosen  # a mask is several times slower
+        self._store(states, rows, rows)
+        self._dtypes[rows] = self._dtypes_of(states)
 
     def write_each(self, states: list[Any], chosen: Array) -> None:
         self._store(stack(states), chosen, slice(None))
         self._dtypes[chosen] = [self._dtypes_of(state) for state in states]
 
-    def _store(self, states: Any, chosen: Array, source: Array | slice) -> None:
+    def _store(self, states: Any, chosen: Array | slice, source: Array | slice) -> None:
         first, parts = self._first_parts, {path: np.asarray(part) for path, part in leaves(states).items()}
         if first.keys() != parts.keys() or not all(
             parts[path].shape[1:] == part.shape[1:] and np.can_cast(parts[path].dtype, part.dtype, "same_kind")
