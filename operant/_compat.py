@@ -1,6 +1,7 @@
 """The alias table, through which stored pickles find classes and functions wherever they now live.
 
-A pickle names a public class by its package and a private one by this module, so files may move freely.
+A pickle names a public class by its package and a private one by this module, so Python files may move freely.
+A compiled class cannot change its module, which must therefore join OLD_MODULES if it moves.
 The first release's pickles name the private modules of that release.
 """
 
@@ -16,6 +17,8 @@ from types import ModuleType
 # The name in a pickle -> where it is defined now. Rows are never removed.
 PRIVATE = {
     "Letters": "gymnasium.spaces:Box",
+    "VectorBase": "operant.vector._base:VectorBase",
+    "rebuild_mask": "operant.engine._mask:rebuild_mask",
     "Entry": "operant.engine._catalog:Entry",
     "rebuild_set_field": "operant.engine._commands.set_field:rebuild_set_field",
     "Seat": "operant.evaluation._inference.context:AgentSlot",

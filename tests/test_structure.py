@@ -5,6 +5,8 @@ import textwrap
 
 import pytest
 
+from operant.lattice import ScalarDiffusion
+
 from released.samples import SAMPLES
 from structure import MAY_IMPORT, Source
 from support import ROOT, named_in, public_objects, python
@@ -44,6 +46,8 @@ def private_modules_in(data):
 def test_no_new_pickle_names_a_private_module():
     pickles = {name: sample.dumps(sample.build()) for name, sample in SAMPLES.items()}
     found = {private: name for name, data in pickles.items() for private in private_modules_in(data)}
+    # A compiled class cannot change its module, and this sample mentions the class itself.
+    assert found.pop(f"{ScalarDiffusion.__module__}:ScalarDiffusion") == "cloudpickle"
     assert not found, "\n".join(f"{private}, in the sample {name!r}" for private, name in sorted(found.items()))
 
 

@@ -4,6 +4,10 @@ cimport numpy as cnp
 
 cnp.import_array()
 
+cdef extern from "Python.h":
+    int Py_EnterRecursiveCall(const char* where) except -1
+    void Py_LeaveRecursiveCall()
+
 
 cpdef object deep_copy(value, other=None):
     """A copy of every array, list, tuple and dict in ``value``.
@@ -14,8 +18,13 @@ cpdef object deep_copy(value, other=None):
         return value
     if cnp.PyArray_Check(value):
         return value.copy()
-    if type(value) is dict:
-        return {key: deep_copy(item, other) for key, item in (<dict>value).items()}
-    if type(value) is list or type(value) is tuple:
-        return type(value)([deep_copy(item, other) for item in value])
-    return value if other is None else other(value)
+    # Compiled calls do not count towards Python's limit, so a container that holds itself would overflow the stack.
+    Py_EnterRecursiveCall(" while copying a container")
+    try:
+        if type(value) is dict:
+            return {key: deep_copy(item, other) for key, item in (<dict>value).items()}
+        if type(value) is list or type(value) is tuple:
+            return type(value)([deep_copy(item, other) for item in value])
+        return value if other is None else other(value)
+    finally:
+        Py_LeaveRecursiveCall()

@@ -12,7 +12,9 @@ import functools
 import hashlib
 import inspect
 import numbers
+import os
 import types
+from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -20,6 +22,8 @@ import numpy as np
 
 _MAX_DEPTH = 32
 _MAX_LISTED = 4096  # an array up to this size counts as the same as a list
+_FUNCTIONS = types.FunctionType | types.BuiltinFunctionType | functools.partial | np.ufunc
+_FIXED = numbers.Number | np.generic | str | bytes | enum.Enum | os.PathLike | _FUNCTIONS
 _CONSTANT_OPERATIONS = ("LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST")
 
 
@@ -47,11 +51,15 @@ def _split(value: Any) -> tuple[str, list[Any]]:
         return _split(value.tolist())
     if isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer()):
         return hex(int(value)), []
-    if value is None or isinstance(value, float | complex | str | bytes | range):
+    if value is None or isinstance(value, numbers.Number | str | bytes | range):
         return ascii(value), []
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+    if isinstance(value, os.PathLike):
+        return _split(os.fspath(value))
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind not in "biuf":
+            return "list", value.ravel().tolist()
         return f"array {value.shape} {hashlib.blake2b(value.astype('<f8').tobytes()).hexdigest()}", []
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque):
         return "list", list(value)
     if isinstance(value, set | frozenset):
         return "set", list(value)
@@ -63,7 +71,7 @@ def _split(value: Any) -> tuple[str, list[Any]]:
     if isinstance(value, types.MethodType):
         return "method", [value.__name__, value.__self__]
     if isinstance(value, types.FunctionType):
-        body = code_summary(value.__code__) if value.__name__ == "<lambda>" else []
+        body = _code_summary(value.__code__) if value.__name__ == "<lambda>" else []
         return f"function {value.__name__}", [body, _captured(value)]
     if isinstance(value, type | np.ufunc) or inspect.isroutine(value):
         return f"function {value.__name__}", []
@@ -71,31 +79,29 @@ def _split(value: Any) -> tuple[str, list[Any]]:
 
 
 def is_fixed(value: object) -> bool:
-    """Whether this looks like a setting, and not like a container that a callback fills."""
+    """Whether this looks like a setting, and not like something that a callback fills or learns."""
     if isinstance(value, tuple):
         return all(map(is_fixed, value))
-    return (
-        value is None
-        or isinstance(value, numbers.Number | np.generic | str | bytes | enum.Enum | types.FunctionType)
-        or _is_frozen(value)
-    )
-
-
-def _only_fixed(values: Mapping[str, object]) -> dict[str, object]:
-    return {name: value for name, value in values.items() if is_fixed(value)}
+    return value is None or isinstance(value, _FIXED) or _is_frozen(value)
 
 
 def _is_frozen(value: Any) -> bool:
     return dataclasses.is_dataclass(type(value)) and value.__dataclass_params__.frozen
 
 
+def _only_fixed(values: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in values.items() if is_fixed(value)}
+
+
 def settings_of(value: Any) -> dict[str, object]:
-    """A frozen dataclass's fields, or else those fixed attributes that are named after the constructor's arguments."""
-    if _is_frozen(value):
+    """A record's fields, or else those fixed attributes that are named after the constructor's arguments."""
+    if _is_frozen(value) or (dataclasses.is_dataclass(value) and not callable(value)):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value) if field.compare}
+    attributes = getattr(value, "__dict__", {})
+    if isinstance(value, types.SimpleNamespace):
+        return attributes
     constructor = type(value).__init__
     names = inspect.signature(constructor).parameters if inspect.isfunction(constructor) else ()
-    attributes = getattr(value, "__dict__", {})
     return _only_fixed({name: attributes[key] for name in names for key in (name, f"_{name}") if key in attributes})
 
 
@@ -106,21 +112,21 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def code_summary(code: types.CodeType) -> list[object]:
+def _code_summary(code: types.CodeType) -> object:
     """The names, constants and operators in some code. Unlike its bytes, they seldom vary between Pythons."""
-    names: set[object] = set()
-    constants: set[object] = set()
-    operators = []
-    for instruction in _instructions(code):
-        if instruction.opcode in dis.hasname:
-            names.add(instruction.argval)
-        elif instruction.opname in _CONSTANT_OPERATIONS and isinstance(instruction.argval, int | float | str):
-            constants.add(instruction.argval)
-        elif instruction.opname == "COMPARE_OP":
-            operators.append(instruction.argval)
-        elif instruction.opname in ("UNARY_NEGATIVE", "BINARY_OP") and instruction.argrepr != "[]":
-            operators.append(instruction.argrepr)
-    return [names, constants, sorted(operators)]
+    instructions = list(_instructions(code))
+    has_loop = any(each.opname == "GET_ITER" for each in instructions)  # Pythons lay those out differently
+    tokens: list[object] = []
+    for each in instructions:
+        if each.opcode in dis.hasname or each.opname == "COMPARE_OP":
+            tokens.append(each.argval)
+        elif each.opname in _CONSTANT_OPERATIONS and isinstance(each.argval, int | float | str):
+            tokens.append((each.argval,))
+        elif each.opname in ("UNARY_NEGATIVE", "BINARY_OP") and each.argrepr != "[]":
+            tokens.append(each.argrepr)
+        elif each.opname.startswith("LOAD_FAST") and not has_loop:  # one instruction may load two
+            tokens += [code.co_varnames.index(name) for name in each.argrepr.split(", ") if name in code.co_varnames]
+    return set(tokens) if has_loop else tokens
 
 
 def _captured(function: types.FunctionType) -> dict[str, object]:

@@ -18,6 +18,10 @@ def set_module(thing: object, module: str) -> None:
         for name, annotation in annotations.items():
             if isinstance(annotation, str):
                 annotations[name] = ForwardRef(annotation, module=thing.__module__, is_class=True)
+        for member in vars(thing).values():
+            method = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+            if inspect.isfunction(method) and method.__module__ == thing.__module__:
+                method.__module__ = module
     thing.__module__ = module
 
 

@@ -16,7 +16,7 @@ from operant.engine._observe.buffers import BufferObserver
 from operant.engine._runtime.outputs import Mode, Outputs
 from operant.engine._runtime.scheduler import Scheduler
 from operant.engine._state.field import Field, find_field
-from operant.engine._state.identity import identify
+from operant.engine._state.identity import Identity
 from operant.engine._state.snapshot import Snapshots
 from operant.engine.arguments import (
     Seed,
@@ -95,6 +95,7 @@ class BatchedEngine:
         if threads is not None:
             threads = whole_number(threads, "threads (or None)", 1, _MAX_THREADS, ConfigError)
         kernel = blueprint.build()
+        blueprint = replace(blueprint, params=copy.deepcopy(blueprint.params))  # before anyone can change them
         layout = layout_of(kernel)
         if isinstance(geometry := member_of(kernel, "geometry"), Geometry):
             layout.place(geometry)
@@ -105,12 +106,10 @@ class BatchedEngine:
         limit = time_limit(blueprint.max_episode_steps or layout.max_episode_steps)
         scheduler = Scheduler(kernel, limit, threads, profile)
         with scheduler:
-            scheduler.editor.check_params({})
-            scheduler.refresh(True)
-            scheduler.reset(None, seeds, np.ones(layout.num_worlds, bool))
+            scheduler.populate(seeds)
             scheduler.raise_failures(None)
 
-        self._blueprint = replace(blueprint, params=copy.deepcopy(blueprint.params))
+        self._blueprint = blueprint
         self._settings = {"obs_spec": obs_spec, "threads": threads, "profile": profile}
         self._scheduler, self._layout, self._observer = scheduler, layout, observer
         self._outputs = Outputs(layout, {}, by_agent=layout.multi_agent)
@@ -261,8 +260,7 @@ class BatchedEngine:
             )
         chosen = None if mask is None else world_mask(mask, self.num_worlds)
         with self._scheduler:
-            self._scheduler.editor.set_state_field(field, values, chosen)
-            self._scheduler.refresh()
+            self._scheduler.take_in(self._scheduler.editor.set_state_field(field, values, chosen))
 
     def set_params(self, mask: Any = None, **values: Any) -> None:
         """Change parameters, with values and ``mask`` as in ``set_field``. It takes effect on the next step."""
@@ -274,6 +272,7 @@ class BatchedEngine:
     def get_state(self) -> dict[str, Any]:
         """A copy of everything, random streams included. ``np.savez(file, **state)`` stores it."""
         with self._scheduler:
+            self._scheduler.seeded = True  # so that a first reset goes on from these random streams
             return self._get_snapshots().take()
 
     def set_state(self, state: Mapping[str, Any]) -> None:
@@ -282,7 +281,7 @@ class BatchedEngine:
 
     def _get_snapshots(self) -> Snapshots:
         if self._snapshots is None:
-            scheduler, identity = self._scheduler, identify(self.kernel, self._blueprint)
+            scheduler, identity = self._scheduler, Identity(self.kernel, self._blueprint)
             self._snapshots = Snapshots(self.kernel, scheduler.table, scheduler.totals, scheduler.limit, identity)
         return self._snapshots
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from typing import Any, SupportsIndex, final
 
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 @final
 class ResetMask:
@@ -18,3 +18,5 @@ class ResetMask:
     def __iter__(self) -> Iterator[int]: ...
     def __bool__(self) -> bool: ...
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]: ...
+
+def rebuild_mask(flags: ArrayLike) -> ResetMask: ...

@@ -8,6 +8,7 @@ from operant.engine._runtime.system cimport count_ones, pack_flags, trailing_zer
 
 import numpy as np
 
+from operant._utils.modules import picklable
 from operant.engine.arguments import real_array, whole_number
 from operant.engine.errors import ArgumentError
 
@@ -114,8 +115,12 @@ cdef class ResetMask:
         return self.num_envs == other.num_envs and np.array_equal(self.memory, (<ResetMask>other).memory)
 
     def __reduce__(self):
-        flags = np.asarray(self)
-        return ResetMask.from_done_flags, (flags, flags)
+        return rebuild_mask, (np.asarray(self),)
 
     def __repr__(self):
         return f"<ResetMask: {self.count()} of {self.num_envs} set>"
+
+
+@picklable
+def rebuild_mask(flags):
+    return ResetMask.from_done_flags(flags, flags)

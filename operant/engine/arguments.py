@@ -11,10 +11,14 @@ from numpy.typing import NDArray
 
 from operant._utils import validation
 from operant._utils.hashing import GOLDEN_GAMMA, mix64
+from operant._utils.modules import set_module
 from operant._utils.validation import Integer, first, is_integer, subscript
 from operant.engine.errors import ArgumentError, BatchError, ConfigError
 
 __all__ = ["first", "is_integer", "real_array", "seed_bits", "subscript", "time_limit", "whole_number", "world_seeds"]
+
+for _shared in first, is_integer, subscript:
+    set_module(_shared, __name__)
 
 Seed: TypeAlias = int | np.integer[Any] | None
 Seeds: TypeAlias = Seed | Sequence[Seed] | NDArray[np.integer[Any]]

@@ -2,6 +2,7 @@
 
 cimport cython
 
+import contextlib
 from types import MethodType
 
 import numpy as np
@@ -287,8 +288,13 @@ def member_of(Kernel kernel not None, str name):
     """A kernel's own value for a hook or an attribute that Kernel declares, or else None."""
     value = getattr(kernel, name)
     definition = value.__func__ if isinstance(value, MethodType) else value
-    if definition is getattr(Kernel, name):
-        return getattr(super(Kernel, kernel), name, None)  # from a mixin that is listed after the kernel's class
+    if definition is not getattr(Kernel, name):
+        return value
+    # What Kernel's own would hide: a mixin that is listed after the kernel's class, or `__getattr__`.
+    value = getattr(super(Kernel, kernel), name, None)
+    if value is None and hasattr(type(kernel), "__getattr__"):
+        with contextlib.suppress(AttributeError):
+            return kernel.__getattr__(name)
     return value
 
 

@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
+from operant._utils.modules import picklable
 from operant._utils.validation import Choice
 from operant.engine import ConfigError
 from operant.engine.arguments import Seeds, is_integer, seed_bits, whole_number, world_mask
@@ -51,6 +52,7 @@ def backend_of(envs: VectorBase) -> Backend:
     return envs._backend
 
 
+@picklable
 class VectorBase(gymnasium.vector.VectorEnv[Any, Any, Any]):
     """Checks the arguments of resets, and leaves the work to a backend."""
 

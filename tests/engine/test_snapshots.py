@@ -220,6 +220,59 @@ def test_python_subclasses_and_arguments(probes):
     assert not accepts(probes.Echo, probes.Echo, {"space": Discrete(2)}, {"space": Discrete(3)})
 
 
+class Seeker(CartPole):
+    goal = 0
+
+    def __init__(self, num_worlds, length=0.5, verbose=False, log=None, shape=np.abs, **others):
+        super().__init__(num_worlds, half_length=length, **others)
+        self.log, self.shape = [] if log is None else log, shape
+
+    def distance(self):
+        return self.shape(self.view("x") - self.goal)
+
+    def after_step(self, live):
+        self.view("reward")[:] = -self.distance()
+
+    def after_reset(self, restarted):
+        self.log.append(len(self.log))
+
+
+def test_subclasses_that_differ_in_anything_are_other_environments(probes):
+    class Left(Seeker):
+        goal = -1
+
+    class Right(Seeker):
+        goal = 1
+
+    class Mirrored(Seeker):
+        def distance(self):
+            return self.shape(self.goal - self.view("x"))
+
+    class Loaded(probes.Dice):
+        def __init__(self, num_worlds):
+            super().__init__(num_worlds, low=3)
+
+    class Forwarding(probes.Dice):
+        def __init__(self, num_worlds, **arguments):
+            super().__init__(num_worlds, **arguments)
+
+    for source, target in (Left, Right), (Seeker, Mirrored), (probes.Dice, Loaded):
+        assert not accepts(source, target)
+    assert not accepts(Forwarding, Forwarding, own={"low": 3})
+    assert not accepts(Seeker, Seeker, own={"shape": np.square})
+
+
+@pytest.mark.parametrize("own", [{"length": 0.7}, {"verbose": True}, {"log": []}])
+def test_arguments_that_change_no_rule(own):
+    assert accepts(Seeker, Seeker, {"log": []}, own)
+
+
+def test_a_snapshot_fixes_an_unseeded_batchs_first_reset():
+    envs, other = operant.make("CartPole-v1", 2), operant.make("CartPole-v1", 2)
+    other.engine.set_state(envs.engine.get_state())
+    assert_same(envs.reset(), other.reset())
+
+
 class Keeper(operant.Kernel):
     def __init__(self, num_worlds, goal=1, places=(0, 1), colour="red"):
         super().__init__(num_worlds, name="Keeping")

@@ -180,3 +180,16 @@ def test_threads_that_cannot_start_are_done_without(setting):
     """
     said = python(code, **setting).stdout
     assert ("threads is 200, but this process's limits leave room for" in said) == bool(TOOLCHAIN["openmp_flags"])
+
+
+def test_threads_that_cannot_start_again_after_a_smaller_team():
+    code = """
+        import resource, time, warnings, numpy as np, operant
+        large, small = (operant.make("CartPole-v1", 512 * count, threads=count) for count in (32, 2))
+        large.reset(), small.reset()
+        time.sleep(0.3)  # the threads that OpenMP no longer needs are ending
+        in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**26,) * 2)
+        print(large.step(np.zeros(512 * 32, int))[1].sum())
+    """
+    assert float(python(code).stdout) == 512 * 32

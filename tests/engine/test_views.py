@@ -242,3 +242,48 @@ def test_objects_are_undone_held_and_copied():
     envs.halt_envs([1])
     envs.step_no_reset([1, 0])
     assert copy.deepcopy(envs).engine.kernel.notes.tolist() == [(0, 1), (1,)]
+
+
+@pytest.mark.parametrize("hooks", [{}, {"after_step": lambda self, live: None}])
+def test_a_compiled_reset_that_draws_a_parameter(probes, hooks):
+    envs, plain = started(type("Drawn", (probes.SelfRandomized,), hooks)), started(probes.Walk)
+    for actions in ACTIONS[:6]:
+        plain.set_params(plain.engine.kernel.ticks() == 0, scale=1 + plain.engine.field("x"))
+        assert_same(envs.step(actions), plain.step(actions))
+
+
+def test_what_on_set_writes_is_checked_and_followed(probes):
+    class Linked(probes.Walk):
+        def __init__(self, num_worlds):
+            super().__init__(num_worlds)
+            self.knob = self.state("knob", on_set=self.follow)
+            self.observes("x", "steps")
+
+        def follow(self, chosen):
+            self.view("scale")[chosen] = self.knob[chosen]
+
+    envs, plain = started(Linked), started(probes.Walk, scale=VALUES)
+    envs.engine.set_field("knob", VALUES)
+    assert_same(envs.step(ACTIONS[0]), plain.step(ACTIONS[0]))
+    envs.engine.kernel.view("knob")[:] = VALUES[::-1]
+    plain.set_params(scale=VALUES[::-1])
+    with pytest.raises(ArgumentError, match=r"scale\[0\] is -1.0, but must be above 0"):
+        envs.engine.set_field("knob", -1)
+    assert_same(envs.step(ACTIONS[1]), plain.step(ACTIONS[1]))
+
+
+def test_a_failed_world_keeps_its_parameters_and_a_failure_between_calls_is_reported():
+    class Drifting(CartPole):
+        def before_step(self, live):
+            self.view("gravity")[:] += 1
+            self.fail_with(0, OSError())
+
+    engine = BatchedEngine.from_env(Drifting, 2, gravity=1)
+    with pytest.raises(StepError):
+        engine.step_all([0, 0])
+    assert engine.field("gravity").tolist() == [1, 2]
+    engine = BatchedEngine.from_env(CartPole, 2)
+    engine.kernel.fail_with(1, OSError())
+    with pytest.raises(StepError, match="world 1"):
+        engine.step_all([0, 0])
+    assert engine.kernel.ticks().tolist() == [1, 0]

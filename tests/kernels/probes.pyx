@@ -47,6 +47,14 @@ cdef class Walk(Kernel):
                 self.terminated[i] = True
 
 
+cdef class SelfRandomized(Walk):
+    """Against the rules, its `reset` draws a parameter."""
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        Walk.reset(self, i)
+        self.scale[i] = 1 + self.x[i]
+
+
 cdef class Dice(Kernel):
     cdef double[::1] flat, bell
     cdef int[::1] roll

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from operant._utils.copying import deep_copy
 from operant._utils.trees import leaves, paths, tree_map, unflatten
@@ -24,3 +25,10 @@ def test_a_deep_copy_shares_only_what_is_no_container():
     assert copied["rows"][0][0].tolist() == [0, 0]
     assert copied["rows"][0][1] is thing
     assert deep_copy([1, ({2},)], sorted) == [1, ([2],)]
+
+
+def test_copying_a_container_that_holds_itself_raises():
+    cyclic = {}
+    cyclic["self"] = [cyclic]
+    with pytest.raises(RecursionError):
+        deep_copy(cyclic)

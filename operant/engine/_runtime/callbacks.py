@@ -39,10 +39,9 @@ class Callbacks:
             live[failed] = False
             as_they_failed = rollback.read_worlds(failed)
         callback(live)
-        paused = self._ended.nonzero()[0]
+        if (ended := self._ended.nonzero()[0]).size:
+            rollback.restore_worlds(ended, parameters_too=False)  # those are for their next episodes
         if causes:
-            paused = np.append(paused, list(causes))
-        if paused.size:
-            rollback.restore_worlds(paused)
+            rollback.restore_worlds(np.array(list(causes)), parameters_too=True)
         if any_failed:
             rollback.write_worlds(failed, as_they_failed)

@@ -16,7 +16,7 @@ cdef class Scheduler:
     cdef readonly CommandQueue commands     # None unless the kernel takes them
     cdef readonly object seconds            # of each world's last step, if profiling
     cdef public bint started                # an environment has reset it, or it was restored
-    cdef public bint seeded                 # it has been reset through its engine
+    cdef public bint seeded                 # its engine has reset it, or given out its random streams
     cdef bint populated                     # its worlds have been reset, so hooks may read their state
     cdef _TileContext context
     cdef Tiles tiles
@@ -52,7 +52,10 @@ cdef class Scheduler:
     cdef int staged_reset(self) except -1
     cdef int after_python(self) except -1
     cdef int undo(self) except -1
-    cdef int accept_writes(self, bint in_call) except -1
+    cpdef int take_in(self, set kinds) except -1
+    cdef int share_parameters(self) except -1
+    cdef int save(self) except -1
+    cdef int run_reset(self) except -1
     cpdef int refresh(self, bint settings_changed=*) except -1
     cpdef dict take_failures(self)
     cpdef int raise_failures(self, result) except -1

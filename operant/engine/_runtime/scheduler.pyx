@@ -75,8 +75,8 @@ cdef class Scheduler:
         callbacks = Callbacks(kernel)
         if callbacks or layout.calls_python:
             self.callbacks, self.rollback = callbacks, Rollback(self.table, self.totals)
-        if callbacks:  # they can reach a parameter through the array that declared it, too
-            layout.watched.watch_always(layout.of_kind("parameter"))
+        if callbacks:  # they can reach these through the arrays that declared them, too
+            layout.watched.watch_always(layout.of_kind("parameter", "derived"))
         layout.watched.keep(True)
         self.watched_settings, self.watched_stepped = layout.watched.settings, layout.watched.stepped
         self.viewed = layout.watched.viewed
@@ -104,7 +104,7 @@ cdef class Scheduler:
         self.check_idle()
         self.busy, self.team = True, 1
         memset(self.job, 0, sizeof(Job))
-        if self.step_tuner.threads > 1 or self.context.failed or self.viewed:
+        if self.step_tuner.threads > 1 or self.viewed:
             self.prepare()
         return 0
 
@@ -112,10 +112,8 @@ cdef class Scheduler:
         """The rarer part of taking the lock, which it gives back if it raises."""
         try:
             self.choose_team(self.step_tuner)
-            if self.context.failed:  # of a call that was interrupted before it could report them
-                self.take_failures()
             if self.viewed:
-                self.accept_writes(False)
+                self.take_in(self.editor.accept_writes())
         except BaseException:
             self.busy = False
             raise
@@ -174,8 +172,9 @@ cdef class Scheduler:
         else:
             with nogil:
                 self.parallel_for(phase)
-        if self.watched_stepped or (phase == DERIVE and self.watched_settings):
-            self.layout.watched.keep(phase == DERIVE)
+        cdef bint wrote_settings = phase == DERIVE or self.tiles.derives_at_reset
+        if self.watched_stepped or (wrote_settings and self.watched_settings):
+            self.layout.watched.keep(wrote_settings)
         return 0
 
     # Steps.
@@ -242,7 +241,7 @@ cdef class Scheduler:
         """Take each phase over the whole batch in turn, with Python in between. If that raises, undo the step."""
         callbacks = self.callbacks
         cdef unsigned char* restarted
-        self.rollback.save()
+        self.save()
         self.context.clock += 1
         try:
             if self.job.source != NULL:
@@ -323,6 +322,25 @@ cdef class Scheduler:
 
     # Resets and observations.
 
+    def populate(self, seeds):
+        """Give the worlds their first state."""
+        self.editor.check_params({})
+        self.refresh(True)
+        self.reset(None, seeds, np.ones(self.tiles.num_worlds, bool))
+
+    cdef int run_reset(self) except -1:
+        """A hook that draws parameters, to randomize its worlds, gives itself away in the first reset."""
+        if self.populated:
+            return self.run(RESET)
+        parameters = [field.view[:self.tiles.size] for field in self.layout.of_kind("parameter")]
+        before = [rows.tobytes() for rows in parameters]
+        self.run(RESET)
+        self.populated = True
+        if before != [rows.tobytes() for rows in parameters]:
+            self.tiles.derives_at_reset = True
+            self.refresh(True)
+        return 0
+
     cpdef int reset(self, chosen, seeds, reseed, Outputs outputs=None, options=()) except -1:
         """Reset the ``chosen`` worlds, or all for None, and give those in ``reseed`` their ``seeds``, if there are any.
 
@@ -344,25 +362,24 @@ cdef class Scheduler:
             if self.rollback is not None and (self.callbacks.after_reset is not None or self.layout.calls_python):
                 self.staged_reset()
             else:
-                self.run(RESET)
+                self.run_reset()
         finally:
             for field, _ in options:
                 field.view[...] = field.default
             if options:
                 self.layout.watched.keep(True)
-                if self.rollback is not None:  # a callback may have changed the parameters
-                    shared = -1 if self.editor.worlds_share_settings() else 0
                 self.context.shared_parameters = shared
-        self.populated = True
+                if self.rollback is not None:  # a callback may have changed the parameters
+                    self.share_parameters()
         if self.commands is not None and seeds is not None:
             self.layout.internals["seed"].view[reseed] = seeds[reseed]
         return 0
 
     cdef int staged_reset(self) except -1:
         cdef Py_ssize_t count = self.tiles.num_worlds
-        self.rollback.save()
+        self.save()
         try:
-            self.run(RESET)
+            self.run_reset()
             if self.callbacks.after_reset is not None and self.layout.interrupt is None:
                 restarted = np.ones(count, bool)
                 if self.job.chosen != NULL:
@@ -388,20 +405,27 @@ cdef class Scheduler:
         if self.layout.interrupt is not None:
             raise self.layout.interrupt
         if self.watched_settings or self.watched_stepped:
-            self.accept_writes(True)
+            kinds = self.editor.accept_writes()
+            if not kinds.isdisjoint(SETTINGS):  # the phases to come observe the state anyway
+                self.take_in(kinds)
         return 0
 
-    cdef int accept_writes(self, bint in_call) except -1:
-        kinds = self.editor.accept_writes()
-        if not kinds.isdisjoint(SETTINGS):
-            if "parameter" in kinds:
-                self.refresh(True)
-            else:  # deriving again would overwrite what was written
-                self.layout.watched.keep(True)
-                self.context.shared_parameters = -1 if self.editor.worlds_share_settings() else 0
-                self.refresh()
-        elif kinds and not in_call:
-            self.refresh()
+    cpdef int take_in(self, set kinds) except -1:
+        """Follow a checked change to fields of these kinds."""
+        if "parameter" not in kinds and not kinds.isdisjoint(SETTINGS):  # deriving again would overwrite it
+            self.layout.watched.keep(True)
+            self.share_parameters()
+        return self.refresh("parameter" in kinds) if kinds else 0
+
+    cdef int share_parameters(self) except -1:
+        shared = not self.tiles.derives_at_reset and self.editor.worlds_share_settings()
+        self.context.shared_parameters = -1 if shared else 0
+        return 0
+
+    cdef int save(self) except -1:
+        if self.tiles.derives_at_reset:
+            self.rollback.parameters_are_saved = False
+        self.rollback.save()
         return 0
 
     cdef int undo(self) except -1:
@@ -421,7 +445,7 @@ cdef class Scheduler:
                 self.rollback.parameters_are_saved = False
             self.context.shared_parameters = 0
             self.run(DERIVE)
-            self.context.shared_parameters = -1 if self.editor.worlds_share_settings() else 0
+            self.share_parameters()
         if self.populated:
             self.run(OBSERVE)
         return 0

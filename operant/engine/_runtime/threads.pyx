@@ -36,12 +36,12 @@ cdef extern from * nogil:
     #define omp_get_place_num_procs(place) 0
     #define omp_get_place_proc_ids(place, ids)
     #endif
-    static __thread int operant_largest_team = 1;
+    static __thread int operant_last_team = 1;
     """
     int omp_get_num_places()
     int omp_get_place_num_procs(int place)
     void omp_get_place_proc_ids(int place, int* ids)
-    int largest_team "operant_largest_team"  # that the calling thread has had: each has its own
+    int last_team "operant_last_team"  # of several that the calling thread led. OpenMP keeps only those.
 
 cdef const int SPARE_THREADS = 2  # their stacks' room is left for OpenMP's own needs
 
@@ -127,21 +127,22 @@ cdef int startable_threads(int wanted, size_t stack) noexcept nogil:
 cdef int start_team(int wanted) except -1:
     """How many of the ``wanted`` threads the calling thread can have.
 
-    OpenMP ends the process if it cannot start a thread, so each larger team is first tried with plain ones.
+    OpenMP ends the process if it cannot start a thread, so a team's growth is first tried with plain ones.
     """
-    global largest_team
+    global last_team
     if forked or not HAS_OPENMP:
         return 1
-    if wanted <= largest_team:
+    if wanted <= last_team:
+        last_team = wanted
         return wanted
-    cdef int needed = wanted - largest_team + SPARE_THREADS
+    cdef int needed = wanted - last_team + SPARE_THREADS
     cdef int started = startable_threads(needed, stack_size())
     if started < needed:  # take half of what is left, so that the rest of the program can go on
-        wanted = min(wanted, largest_team + max(started - SPARE_THREADS, 0) // 2)
+        wanted = min(wanted, last_team + max(started - SPARE_THREADS, 0) // 2)
     cpus = affinity()
     with nogil, parallel(num_threads=wanted):
         stay_scalar()  # any statement that the compiler must keep
     if cpus != affinity():  # OpenMP binds a thread when it first leads a team
         os.sched_setaffinity(0, cpus)
-    largest_team = wanted
+    last_team = wanted
     return wanted

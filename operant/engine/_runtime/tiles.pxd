@@ -58,6 +58,7 @@ cdef class Tiles:
     cdef Py_ssize_t pitch           # from one agent's row to the next, in the arrays below
     cdef long long limit            # of an episode's steps
     cdef bint any_ended             # false only if no world has ended
+    cdef bint derives_at_reset      # because the kernel's `reset` writes parameters
     cdef bint live_only, flush      # as the kernel asked
 
     # The layout's internal fields.

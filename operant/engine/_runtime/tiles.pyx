@@ -384,6 +384,9 @@ cdef class Tiles:
                 memset(self.infos[c].data + rows[k] * self.infos[c].size, 0, self.infos[c].size)
         for k in range(count):
             self.kernel.reset(rows[k])
+        if self.derives_at_reset:
+            for k in range(count):
+                self.kernel.derive(rows[k], rows[k] + 1)
         if not self.job.any_restarted:  # threads share this cache line, so write it rarely
             self.job.any_restarted = True
 

@@ -45,28 +45,32 @@ class Editor:
         for name, value in new.items():
             self._parameters[name].view[...] = value
 
-    def set_state_field(self, field: Field, values: Any, chosen: Flags | None) -> None:
+    def set_state_field(self, field: Field, values: Any, chosen: Flags | None) -> set[str]:
+        """Returns the kinds of the fields that changed."""
         new = field.merged(field.checked(values, chosen), chosen)
         if field.on_set is None:
             field.view[...] = new
-            return
-        with self._rollback():
-            field.view[...] = new
-            field.on_set(np.ones(field.num_worlds, bool) if chosen is None else chosen.copy())
+            return {"state"}
+        return self._write_and_follow({field: (new, np.ones(field.num_worlds, bool) if chosen is None else chosen)})
 
     def accept_writes(self) -> set[str]:
         """Check what was written straight into watched fields, and return their kinds. If it is unsound, undo it."""
         watched = self._layout.watched
         changes = watched.changes()
+        kinds = {field.kind for field in changes}
         if changes:
             try:
                 self._check_writes(changes)
             except BaseException:
                 watched.discard()
                 raise
+        if any(field.on_set for field in changes):
+            writes = {field: (field.view.copy(), worlds) for field, worlds in changes.items()}
+            watched.discard()
+            kinds |= self._write_and_follow(writes)
         if watched.viewed:
             watched.forget_unused()
-        return {field.kind for field in changes}
+        return kinds
 
     def _check_writes(self, changes: Mapping[Field, Flags]) -> None:
         for field, worlds in changes.items():
@@ -76,14 +80,25 @@ class Editor:
                 field.checked(field.view, worlds)
         if any(field.kind == "parameter" for field in changes):
             self.check_params({})
-        followers = [(field.on_set, worlds) for field, worlds in changes.items() if field.on_set]
-        if followers:
-            with self._rollback():
-                for on_set, worlds in followers:
-                    on_set(worlds)
 
-    def _rollback(self) -> Rollback:
-        return Rollback(self._table, self._totals)
+    def _write_and_follow(self, writes: Mapping[Field, tuple[NDArray[Any], Flags]]) -> set[str]:
+        """Write checked values, call each field's ``on_set``, and check what those have written in turn."""
+        watched, rollback = self._layout.watched, Rollback(self._table, self._totals)
+        rollback.save()
+        try:
+            for field, (values, _) in writes.items():
+                field.view[...] = values
+            for field, (_, worlds) in writes.items():
+                if field.on_set:
+                    field.on_set(worlds.copy())
+            changes = watched.changes()
+            self._check_writes(changes)
+        except BaseException:
+            watched.discard()
+            rollback.restore()
+            watched.keep(True)
+            raise
+        return {field.kind for field in (*writes, *changes)}
 
     def worlds_share_settings(self) -> bool:
         """Whether ``parameter_row`` may read any world's settings for any other's."""

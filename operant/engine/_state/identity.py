@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import dataclasses
 import hashlib
 import inspect
 import re
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from operant._utils.fingerprint import code_summary, fingerprint, is_fixed, settings_of
+from operant._utils.fingerprint import fingerprint, is_fixed, settings_of
 from operant._utils.spaces import action_bounds
 from operant.engine._attributes import is_compiled
 from operant.engine._catalog import ENTRIES
@@ -21,46 +21,37 @@ from operant.engine._state.layout import Layout
 from operant.engine.config import Blueprint
 from operant.engine.kernel import Kernel, layout_of
 
-CALLBACKS = ("before_step", "after_step", "after_reset")
-
-# Arguments that a kernel passes on to Kernel, and that decide only its speed.
-_TUNING = ("tile_size", "live_only")
+# Members and arguments that have no bearing on a trajectory.
+_INCIDENTAL = re.compile(r"(\w+_)?tile(_size)?|live_only|verbose|debug|render\w*|__(?!init__)\w+__")
 
 
-@dataclass(frozen=True)
 class Identity:
     """Two batches are of one environment if they agree in ``environment`` or in ``code``.
 
     So a kernel may be edited or renamed, though not both at once, and still take its snapshots.
+
+    Attributes
+    ----------
+    environment : str
+        The name that the kernel declared, or else its class's id, or else its class's name.
+    code : str
+        A digest of its classes without their names, or nothing if they cannot be read.
+    rules, arguments : dict
+        Digests by name. The constructor's arguments count only if the kernel has declared no rules.
     """
 
-    environment: str  # the name that the kernel declared, else its class's id, else its class's name
-    code: str  # a digest of the hooks, or empty if they cannot be read
-    tables: str
-    rules: dict[str, str]  # digests by name
-    arguments: dict[str, str]  # digests by name of the constructor's, if the kernel has declared no rules
-
-
-def identify(kernel: Kernel, blueprint: Blueprint) -> Identity:
-    layout = layout_of(kernel)
-    classes = [cls for cls in type(kernel).__mro__ if cls is not Kernel and _defines_hooks(cls)]
-    code = [_hooks_of(cls) for cls in classes]
-    if any(name in getattr(kernel, "__dict__", ()) for name in CALLBACKS):  # set by its constructor
-        classes, code = [type(kernel)], []
-    if layout.is_named:
-        environment, code = layout.name, []
-    else:
-        main = classes[0] if classes else type(kernel)
-        ids = [name for name, entry in ENTRIES.items() if entry.source is main]
-        environment = ids[0] if ids else main.__name__
-    agents = [(agent, space.shape, action_bounds(space)) for agent, space in layout.action_spaces.items()]
-    return Identity(
-        environment,
-        fingerprint(code) if code and all(code) else "",
-        _tables_digest(layout),
-        {**(layout.rules or {}), "action spaces": fingerprint(agents)},
-        _arguments(layout, blueprint) if layout.rules is None else {},
-    )
+    def __init__(self, kernel: Kernel, blueprint: Blueprint) -> None:
+        layout, kind = layout_of(kernel), type(kernel)
+        self.environment, self.code = layout.name, ""
+        if not layout.is_named:
+            self.environment = next((name for name, entry in ENTRIES.items() if entry.source is kind), layout.name)
+            members = [_members(cls) for cls in kind.__mro__ if cls not in (Kernel, object)]
+            if None not in members:
+                self.code = fingerprint([own for own in members if own])
+        self.tables = _tables_digest(layout)
+        self.arguments = _arguments(blueprint) if layout.rules is None else {}
+        actions = [(agent, space.shape, action_bounds(space)) for agent, space in layout.action_spaces.items()]
+        self.rules = {**(layout.rules or {}), "action spaces": fingerprint(actions)}
 
 
 def _tables_digest(layout: Layout) -> str:
@@ -71,24 +62,28 @@ def _tables_digest(layout: Layout) -> str:
     return digest.hexdigest()[:16]
 
 
-def _defines_hooks(cls: type) -> bool:
-    return (is_compiled(cls) and issubclass(cls, Kernel)) or any(name in vars(cls) for name in CALLBACKS)
-
-
-def _hooks_of(cls: type) -> list[object]:
-    """What a class adds to the dynamics, without its name or comments. It is empty if that cannot be read."""
+def _members(cls: type) -> list[object] | None:
+    """What a class itself defines, or ``None`` if that cannot be read."""
     if not is_compiled(cls):
-        callbacks = {name: vars(cls)[name] for name in CALLBACKS if name in vars(cls)}
-        if not all(map(inspect.isfunction, callbacks.values())):
-            return []
-        return [(name, code_summary(callback.__code__), callback) for name, callback in callbacks.items()]
+        own = {name: value for name, value in vars(cls).items() if not _INCIDENTAL.fullmatch(name)}
+        return [(name, _bytecode(value), value) for name, value in sorted(own.items())]
     source = _source_of(cls)
-    members = _blocks(_class_body(source, cls))
-    if not members:
-        return []
-    shared = [block for block in _blocks(source) if re.match(r"cp?def (?!class)|include ", block)]
-    hooks = [block for block in members if re.match(rf"cp?def |def ({'|'.join(CALLBACKS)})\b", block)]
-    return [block.split() for block in shared + hooks]
+    body = _blocks(re.sub(r",\s*(tile_size|live_only)\s*=\s*\w+", "", _class_body(source, cls)))
+    shared = [
+        block for block in _blocks(source) if not re.match(r"(cdef )?class |from |c?import |\S*register\(", block)
+    ]
+    return [block.split() for block in shared + body if not re.match(r"(def )?render", block)] if body else None
+
+
+def _bytecode(value: object) -> object:
+    """A function's instructions, names and constants."""
+    if isinstance(value, property | staticmethod | classmethod):
+        return _bytecode(value.fget if isinstance(value, property) else value.__func__)
+    if inspect.isfunction(value):
+        return _bytecode(value.__code__)
+    if inspect.iscode(value):
+        return value.co_code, value.co_names, [_bytecode(constant) for constant in value.co_consts]
+    return value
 
 
 def _source_of(cls: type) -> str:
@@ -115,28 +110,33 @@ def _class_body(source: str, cls: type) -> str:
 
 
 def _defaults(cls: type) -> dict[str, object]:
-    """The constructor's default arguments, as far as they can be read."""
-    owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
-    if not is_compiled(owner):
-        parameters = inspect.signature(vars(owner)["__init__"]).parameters.values()
+    """The default arguments of a class's own constructor, as far as they can be read."""
+    if inspect.isfunction(constructor := vars(cls).get("__init__")):
+        parameters = inspect.signature(constructor).parameters.values()
         return {each.name: each.default for each in parameters if each.default is not each.empty}
     defaults = {}
-    signature = re.search(r"(?s)def __init__\((.*?)\):", _class_body(_source_of(owner), owner))
+    signature = re.search(r"(?s)def __init__\((.*?)\):", _class_body(_source_of(cls), cls))
     for name, text in re.findall(r"(\w+)\s*=\s*(\([^()]*\)|\[[^][]*\]|[^,]+)", signature[1] if signature else ""):
         with contextlib.suppress(ValueError, SyntaxError):
             defaults[name] = ast.literal_eval(text.strip())
     return defaults
 
 
-def _arguments(layout: Layout, blueprint: Blueprint) -> dict[str, str]:
-    """Digests of the arguments that a snapshot does not restore."""
-    source = blueprint.source
-    given = {**(_defaults(source) if isinstance(source, type) else settings_of(source)), **blueprint.params}
-    digests = {}
-    for name, value in given.items():
-        # An empty container is more likely a place for the kernel to write to than a rule.
-        is_data = is_fixed(value) or (isinstance(value, list | dict) and value) or isinstance(value, np.ndarray)
-        is_tile_size = "tile" in name and isinstance(value, int) and value == layout.tile_size
-        if is_data and not (name in layout.fields or name in _TUNING or is_tile_size):
-            digests[name] = fingerprint(value)
-    return digests
+def _arguments(blueprint: Blueprint) -> dict[str, str]:
+    given: dict[str, object] = {}
+    if isinstance(blueprint.source, type):
+        for cls in reversed(blueprint.source.__mro__[: blueprint.source.__mro__.index(Kernel)]):
+            given |= _defaults(cls)
+    else:
+        given |= settings_of(blueprint.source)
+    return {
+        name: fingerprint(value)
+        for name, value in {**given, **blueprint.params}.items()
+        if not _INCIDENTAL.fullmatch(name) and _is_rule(value)
+    }
+
+
+def _is_rule(value: object) -> bool:
+    if isinstance(value, list | dict):
+        return bool(value)  # an empty one is more likely a place for the kernel to write to
+    return is_fixed(value) or isinstance(value, np.ndarray) or dataclasses.is_dataclass(value)

@@ -18,8 +18,6 @@ def _with_copies(arrays: list[NDArray[Any]]) -> _Copies:
 
 
 class Rollback:
-    """As a context manager, it saves the worlds on entry and restores them if the block raises."""
-
     def __init__(self, table: StateTable, totals: EpisodeTotals) -> None:
         def rows(*writers: Writer) -> list[NDArray[Any]]:
             return [entry.rows for entry in table.written_by(*writers)]
@@ -38,16 +36,9 @@ class Rollback:
         for array, saved in self._changing + self._parameters:
             array[...] = saved
 
-    def __enter__(self) -> None:
-        self.save()
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is not None:
-            self.restore()
-
-    def restore_worlds(self, worlds: NDArray[np.intp]) -> None:
+    def restore_worlds(self, worlds: NDArray[np.intp], parameters_too: bool) -> None:
         """Undo what the kernel and its callbacks have done to these worlds."""
-        for array, saved in self._stepped:
+        for array, saved in self._stepped + self._parameters if parameters_too else self._stepped:
             array[worlds] = saved[worlds]
 
     def read_worlds(self, worlds: NDArray[np.intp]) -> list[NDArray[Any]]:

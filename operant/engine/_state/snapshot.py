@@ -33,6 +33,8 @@ class Snapshots:
     ) -> None:
         self._kernel, self._layout, self._totals = kernel, layout_of(kernel), totals
         self._limit, self._identity = limit, identity
+        # An argument that is named after a parameter is restored with it.
+        self._arguments = {name: own for name, own in identity.arguments.items() if name not in self._layout.fields}
         self._entries = {_TICK if entry.key == _START else entry.key: entry for entry in table.entries}
 
     def take(self, for_pickle: bool = False) -> dict[str, Any]:
@@ -45,7 +47,7 @@ class Snapshots:
             "max_episode_steps": self._limit or -1,
             "tables": identity.tables,
             **{f"rules/{name}": digest for name, digest in identity.rules.items()},
-            **{f"arguments/{name}": digest for name, digest in identity.arguments.items()},
+            **{f"arguments/{name}": digest for name, digest in self._arguments.items()},
             "totals/episodes": sums.episodes,
             "totals/steps": sums.steps,
         }
@@ -77,10 +79,11 @@ class Snapshots:
         stored.expect("tables", self._identity.tables)
         if version == VERSION and not from_pickle:
             self._check_rules(stored)
-        stored.skip("rules/", "arguments/")
-
         sums = self._read_totals(stored)
         arrays = {key: self._read(stored, key, entry, from_pickle) for key, entry in self._entries.items()}
+        if not from_pickle:
+            self._check_arguments(stored, arrays)
+        stored.skip("rules/", "arguments/")
         stored.refuse_unread()
         ticks, most = arrays[_TICK], self._limit or 2**62
         if (outside := (ticks < 0) | (ticks > most)).any():
@@ -103,19 +106,27 @@ class Snapshots:
             )
 
     def _check_rules(self, stored: Stored) -> None:
-        ours = self._identity
-        differing = [name for name, digest in ours.rules.items() if stored.get(f"rules/{name}", str) != digest]
-        differing += [name for name in stored.names("rules/") if name not in ours.rules]
-        # An argument counts only if both sides know its value: a compiled constructor may hide its defaults.
-        differing += [
+        ours = self._identity.rules
+        theirs = {name: stored.scalar(f"rules/{name}", str) for name in stored.names("rules/")}
+        self._refuse([name for name in ours | theirs if ours.get(name) != theirs.get(name)])
+
+    def _check_arguments(self, stored: Stored, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """An argument counts only if both sides know its value, and it cannot have gone into a parameter."""
+        for field in self._layout.of_kind("parameter"):
+            if field.name not in self._identity.arguments and (arrays[f"field/{field.name}"] != field.view).any():
+                return
+        differing = [
             name
-            for name, digest in ours.arguments.items()
+            for name, digest in self._arguments.items()
             if stored.get(f"arguments/{name}", str) not in (None, digest)
         ]
+        self._refuse(differing, ". If that changes no trajectory, have the kernel list what does in declare_rules.")
+
+    def _refuse(self, differing: list[str], remedy: str = "") -> None:
         if differing:
             raise ArgumentError(
-                f"the snapshot must come from {ours.environment} under the same rules, "
-                f"but it differs from this engine in {', '.join(differing):.200}"
+                f"the snapshot must come from {self._identity.environment} under the same rules, "
+                f"but it differs from this engine in {', '.join(differing):.200}{remedy}"
             )
 
     def _read_totals(self, stored: Stored) -> Sums:
