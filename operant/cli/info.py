@@ -31,10 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     threads = f"up to {default_threads()} (OpenMP)" if TOOLCHAIN["openmp_flags"] else "1 (built without OpenMP)"
     for row in (
         ("Operant", f"{operant.__version__} in {Path(operant.__file__).parent}"),
-        (
-            "Python",
-            f"{platform.python_version()}, NumPy {version('numpy')}, Gymnasium {version('gymnasium')}",
-        ),
+        ("Python", f"{platform.python_version()}, NumPy {version('numpy')}, Gymnasium {version('gymnasium')}"),
         ("Compiler", TOOLCHAIN["compiler"]),
         ("Flags", " ".join(TOOLCHAIN["compile_flags"] + TOOLCHAIN["openmp_flags"])),
         ("Target", f"{TOOLCHAIN['march']} ({vectors[0] if vectors else 'baseline vectors'})"),

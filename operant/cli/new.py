@@ -12,23 +12,9 @@ from pathlib import Path
 
 from operant.cli._options import check_folder
 
-# Names that the template, or Python, uses for something else.
-_TAKEN = {
-    "",
-    "Canvas",
-    "DT",
-    "Discrete",
-    "False",
-    "Kernel",
-    "NEAR",
-    "NULL",
-    "None",
-    "True",
-    "DEF",
-    "IF",
-    "ELIF",
-    "ELSE",
-}
+# A class cannot take these names.
+_TEMPLATE_NAMES = {"Canvas", "DT", "Discrete", "Kernel", "NEAR"}
+_KEYWORDS = {"False", "None", "True", "NULL", "DEF", "IF", "ELIF", "ELSE"}
 
 
 def _pyx_path(text: str) -> Path:
@@ -42,7 +28,7 @@ def _pyx_path(text: str) -> Path:
 def _class_name(stem: str) -> str:
     letters = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode()
     name = "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", letters))
-    return f"World{name}" if name in _TAKEN or name[0].isdigit() else name
+    return f"World{name}" if not name or name in _TEMPLATE_NAMES | _KEYWORDS or name[0].isdigit() else name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,9 +6,8 @@
 from operant._utils.modules import publish
 from operant.evaluation._hooks import CancelToken, RunCancelled, RunContext, RunHooks, StepEvent
 from operant.evaluation._inference.context import PredictContext, PredictContexts
-from operant.evaluation._model import Model
+from operant.evaluation._model import Model, RandomModel
 from operant.evaluation._options import RunOptions, View
-from operant.evaluation._random import RandomModel
 from operant.evaluation._result.episodes import EpisodeResult
 from operant.evaluation._result.result import RunResult
 from operant.evaluation._run import run

@@ -23,8 +23,7 @@ from operant.evaluation._inference.model import EndCallback
 from operant.evaluation._options import RunOptions
 from operant.evaluation._result.episodes import COLUMNS, Columns, EndReason, Episodes
 from operant.evaluation._result.telemetry import Telemetry
-from operant.evaluation._rollout.infos import successes
-from operant.evaluation._rollout.worlds import Mask, Step, Worlds
+from operant.evaluation._rollout.worlds import Mask, Step, Worlds, successes
 from operant.evaluation._workflow import WorkflowRules
 
 _OPEN = -1  # in place of an end reason

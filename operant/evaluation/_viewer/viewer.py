@@ -8,7 +8,6 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,11 +18,7 @@ from operant.evaluation._rollout.worlds import Worlds
 from operant.evaluation._viewer.terminal import TerminalDisplay
 from operant.evaluation._viewer.web import WebDisplay
 
-
-class Display(Protocol):
-    def show(self, frame: NDArray[np.uint8], status: dict[str, str]) -> None: ...
-    def poll(self) -> None: ...
-    def close(self) -> None: ...
+Display = TerminalDisplay | WebDisplay
 
 
 def as_rgb(picture: ArrayLike) -> NDArray[np.uint8]:
