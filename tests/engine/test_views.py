@@ -60,6 +60,9 @@ def test_a_parameter_written_after_a_step_and_through_the_array_that_declared_it
     for _ in range(3):
         assert_same(envs.step([0] * WORLDS), plain.step([0] * WORLDS))
         plain.set_params(scale=VALUES)
+    envs.engine.kernel.declared[:] = VALUES[::-1]
+    plain.set_params(scale=VALUES[::-1])
+    assert_same(envs.step([0] * WORLDS), plain.step([0] * WORLDS))
 
 
 def test_writes_between_calls_through_a_view_that_is_kept_or_dropped():

@@ -25,8 +25,7 @@ cdef class Scheduler:
     cdef object loader_table                # and their addresses
     cdef bint multi_agent
     cdef object callbacks, rollback         # both None unless the kernel runs Python in its steps
-    cdef dict watched_settings, watched_stepped  # the layout's copies of what Python may write to,
-    cdef set viewed                              # and the fields of which a view may be alive
+    cdef dict watched_settings, watched_stepped  # the layout's copies of what Python may write to
 
     # The present call's.
     cdef bint busy

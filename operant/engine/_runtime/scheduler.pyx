@@ -79,7 +79,6 @@ cdef class Scheduler:
             layout.watched.watch_always(layout.of_kind("parameter", "derived"))
         layout.watched.keep(True)
         self.watched_settings, self.watched_stepped = layout.watched.settings, layout.watched.stepped
-        self.viewed = layout.watched.viewed
 
     @property
     def threads(self):
@@ -104,7 +103,7 @@ cdef class Scheduler:
         self.check_idle()
         self.busy, self.team = True, 1
         memset(self.job, 0, sizeof(Job))
-        if self.step_tuner.threads > 1 or self.viewed:
+        if self.step_tuner.threads > 1 or self.watched_settings or self.watched_stepped:
             self.prepare()
         return 0
 
@@ -112,7 +111,7 @@ cdef class Scheduler:
         """The rarer part of taking the lock, which it gives back if it raises."""
         try:
             self.choose_team(self.step_tuner)
-            if self.viewed:
+            if self.watched_settings or self.watched_stepped:
                 self.take_in(self.editor.accept_writes())
         except BaseException:
             self.busy = False

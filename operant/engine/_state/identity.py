@@ -49,7 +49,7 @@ class Identity:
             if None not in members:
                 self.code = fingerprint([own for own in members if own])
         self.tables = _tables_digest(layout)
-        self.arguments = _arguments(blueprint) if layout.rules is None else {}
+        self.arguments = _arguments(blueprint, layout) if layout.rules is None else {}
         actions = [(agent, space.shape, action_bounds(space)) for agent, space in layout.action_spaces.items()]
         self.rules = {**(layout.rules or {}), "action spaces": fingerprint(actions)}
 
@@ -122,11 +122,12 @@ def _defaults(cls: type) -> dict[str, object]:
     return defaults
 
 
-def _arguments(blueprint: Blueprint) -> dict[str, str]:
+def _arguments(blueprint: Blueprint, layout: Layout) -> dict[str, str]:
     given: dict[str, object] = {}
     if isinstance(blueprint.source, type):
         for cls in reversed(blueprint.source.__mro__[: blueprint.source.__mro__.index(Kernel)]):
-            given |= _defaults(cls)
+            if "__init__" in vars(cls):  # it may fill its base's parameters from arguments of its own
+                given = {name: value for name, value in given.items() if name not in layout.fields} | _defaults(cls)
     else:
         given |= settings_of(blueprint.source)
     return {

@@ -41,7 +41,7 @@ class WatchedFields:
         return self.settings if field.kind in SETTINGS else self.stepped
 
     def watch_always(self, fields: list[Field]) -> None:
-        """Have these compared after every callback, whether or not there is a view of them."""
+        """Have these compared at every call and after every callback, whether or not there is a view of them."""
         self._permanent.update(fields)
         for field in fields:
             self._watch(field)
