@@ -272,9 +272,13 @@ def main() -> None:
             comparisons = select(arguments.rows, Path(folder))
         except WorkerFailed:
             sys.exit(f"The suites cannot be imported with {THIS}. Is it built in place for {sys.executable}?")
-        while chosen := next_round(comparisons, deadline - time.perf_counter()):
-            print(f"A fresh pair of processes for {len(chosen)} of {len(comparisons)} rows", file=sys.stderr)
-            one_round(chosen, other, Path(folder))
+        with contextlib.suppress(KeyboardInterrupt):  # report what there is
+            while chosen := next_round(comparisons, deadline - time.perf_counter()):
+                print(f"A fresh pair of processes for {len(chosen)} of {len(comparisons)} rows", file=sys.stderr)
+                one_round(chosen, other, Path(folder))
+    for each in comparisons:
+        if len(each.log_ratios) < 2 and not each.problem:
+            each.problem = "The run was interrupted"
     print(f"{THIS} against {other}. A ratio is of time or memory, so above 1 is worse; ± is its 95% interval.\n")
     print("| Case | This | Other | Ratio | Target |\n|---|---|---|---|---|")
     for each in comparisons:
