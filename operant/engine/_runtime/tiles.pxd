@@ -86,16 +86,16 @@ cdef class Tiles:
     cdef void* keep(self, array) except NULL
     cdef void forget_history(self) noexcept
     cdef void run(self, Phase phase, Py_ssize_t first, Py_ssize_t last, int thread) noexcept nogil
-    cdef void run_ahead(self, Tile tile, char* saved) noexcept nogil
-    cdef int list_paused(self, Tile tile, Py_ssize_t* rows, int* num_ended) noexcept nogil
-    cdef void advance(self, Tile tile, char* saved) noexcept nogil
+    cdef void run_ahead(self, Tile* tile, char* saved) noexcept nogil
+    cdef int list_paused(self, const Tile* tile, Py_ssize_t* rows, int* num_ended) noexcept nogil
+    cdef void advance(self, const Tile* tile, char* saved) noexcept nogil
     cdef void step_live(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
-    cdef void finish_step(self, Tile tile) noexcept nogil
-    cdef void count_step(self, Tile tile, unsigned char* ended) noexcept nogil
-    cdef void count_departures(self, Tile tile) noexcept nogil
-    cdef void count_episodes(self, Tile tile, const Py_ssize_t* rows, int count) noexcept nogil
+    cdef void finish_step(self, const Tile* tile) noexcept nogil
+    cdef void count_step(self, const Tile* tile, unsigned char* ended) noexcept nogil
+    cdef void count_departures(self, const Tile* tile) noexcept nogil
+    cdef void count_episodes(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil
     cdef void restart(self, const Py_ssize_t* rows, int count) noexcept nogil
-    cdef void reset(self, Tile tile) noexcept nogil
+    cdef void reset(self, const Tile* tile) noexcept nogil
     cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
-    cdef void write_observations(self, Tile tile, bint final) noexcept nogil
-    cdef void write_restarted(self, Tile tile, const Py_ssize_t* rows, int count) noexcept nogil
+    cdef void write_observations(self, const Tile* tile, bint final) noexcept nogil
+    cdef void write_restarted(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil

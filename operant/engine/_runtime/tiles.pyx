@@ -87,7 +87,7 @@ cdef inline void add_exactly(double* total, double term) noexcept nogil:
     total[1] += (old - (new - added)) + (term - added)
 
 
-cdef inline unsigned char* output(const Job* job, int place, Tile tile) noexcept nogil:
+cdef inline unsigned char* output(const Job* job, int place, const Tile* tile) noexcept nogil:
     """Where world 0's value of an output goes in this step."""
     return <unsigned char*>job.buffers[place].data + tile.step * job.buffers[place].step_bytes
 
@@ -149,7 +149,8 @@ cdef class Tiles:
         cdef uint64_t mode = enter_float_mode(self.flush)
         cdef Tile tile
         for index in range(first, last):
-            tile = Tile(index, index * self.size, min((index + 1) * self.size, self.num_worlds), self.job.step)
+            tile.index, tile.step = index, self.job.step
+            tile.start, tile.stop = index * self.size, min((index + 1) * self.size, self.num_worlds)
             if self.workspace_bytes:
                 self.context.workspaces[index] = self.workspaces + thread * self.workspace_bytes
             if phase == LOAD:
@@ -157,34 +158,35 @@ cdef class Tiles:
                     if (<ActionLoader>self.job.loaders[k]).load(tile.start, tile.stop):
                         self.job.refused = True
             elif phase == STEP:
-                self.advance(tile, saved)
-                self.finish_step(tile)
+                self.advance(&tile, saved)
+                self.finish_step(&tile)
             elif phase == RUN_AHEAD:
-                self.run_ahead(tile, saved)
+                self.run_ahead(&tile, saved)
             elif phase == ACT:
                 (<ActionSource>self.job.source).act(tile.start, tile.stop, tile.step)
             elif phase == ADVANCE:
-                self.advance(tile, saved)
+                self.advance(&tile, saved)
                 self.observe(tile.start, tile.stop)
             elif phase == FINISH:
-                self.finish_step(tile)
+                self.finish_step(&tile)
             elif phase == RESET:
-                self.reset(tile)
+                self.reset(&tile)
             elif phase == WRITE:
-                self.write_observations(tile, False)
+                self.write_observations(&tile, False)
             elif phase == OBSERVE:
                 self.observe(tile.start, tile.stop)
             else:
                 self.kernel.derive(tile.start, tile.stop)
         leave_float_mode(mode, self.flush)
 
-    cdef void run_ahead(self, Tile tile, char* saved) noexcept nogil:
+    cdef void run_ahead(self, Tile* tile, char* saved) noexcept nogil:
         cdef long long* episode_start = self.episode_start
         cdef const char** failures = self.context.failures
+        cdef Py_ssize_t start = tile.start, stop = tile.stop
         while tile.step < self.job.last_step:
             (<ActionSource>self.job.source).act(tile.start, tile.stop, tile.step)
             # The other tiles are at other steps, so the clock stands still and this tile's episodes grow older.
-            for i in range(tile.start, tile.stop):
+            for i in range(start, stop):
                 episode_start[i] -= 1
             if self.oldest[tile.index] > LLONG_MIN:
                 self.oldest[tile.index] -= 1
@@ -197,7 +199,7 @@ cdef class Tiles:
                     failures[i] = NULL
             tile.step += 1
 
-    cdef inline int list_paused(self, Tile tile, Py_ssize_t* rows, int* num_ended) noexcept nogil:
+    cdef inline int list_paused(self, const Tile* tile, Py_ssize_t* rows, int* num_ended) noexcept nogil:
         """List the worlds that sit this step out: those that had ended, then those that have failed."""
         cdef int count = list_set(self.ended, tile.start, tile.stop, rows) if self.any_ended else 0
         num_ended[0] = count
@@ -208,7 +210,7 @@ cdef class Tiles:
                     count += 1
         return count
 
-    cdef void advance(self, Tile tile, char* saved) noexcept nogil:
+    cdef void advance(self, const Tile* tile, char* saved) noexcept nogil:
         cdef Py_ssize_t paused[MAX_ROWS]
         cdef int k, num_ended, count = self.list_paused(tile, paused, &num_ended)
         for k in range(num_ended):
@@ -246,7 +248,7 @@ cdef class Tiles:
                 seconds[start] = now() - began
             start = end
 
-    cdef void finish_step(self, Tile tile) noexcept nogil:
+    cdef void finish_step(self, const Tile* tile) noexcept nogil:
         cdef Py_ssize_t paused[MAX_ROWS]
         cdef Py_ssize_t done[MAX_ROWS]
         cdef Mode mode = self.job.mode
@@ -294,7 +296,7 @@ cdef class Tiles:
                 ended[paused[k]] = True
         self.write_observations(tile, False)
 
-    cdef void count_step(self, Tile tile, unsigned char* ended) noexcept nogil:
+    cdef void count_step(self, const Tile* tile, unsigned char* ended) noexcept nogil:
         """Add the step to each episode, and write the rewards and flags."""
         cdef float* reward
         cdef float* reward_out
@@ -323,7 +325,7 @@ cdef class Tiles:
                 oldest = min(oldest, episode_start[i])
             self.oldest[tile.index] = oldest
 
-    cdef void count_departures(self, Tile tile) noexcept nogil:
+    cdef void count_departures(self, const Tile* tile) noexcept nogil:
         """Agents that have left earn nothing more, and a world that they have all left terminates."""
         cdef unsigned char* departed_out = output(&self.job, DEPARTED, tile)
         cdef Py_ssize_t at
@@ -341,7 +343,7 @@ cdef class Tiles:
                 departed_out[agent * self.num_worlds + i] = self.departed[at] and not restarting
             self.terminated[i] |= empty
 
-    cdef void count_episodes(self, Tile tile, const Py_ssize_t* rows, int count) noexcept nogil:
+    cdef void count_episodes(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil:
         cdef double* totals = self.totals + tile.index * 2 * (1 + self.agents)
         cdef double total
         cdef long long steps = 0, clock = self.context.clock
@@ -390,7 +392,7 @@ cdef class Tiles:
         if not self.job.any_restarted:  # threads share this cache line, so write it rarely
             self.job.any_restarted = True
 
-    cdef void reset(self, Tile tile) noexcept nogil:
+    cdef void reset(self, const Tile* tile) noexcept nogil:
         cdef Py_ssize_t rows[MAX_ROWS]
         cdef int k, count = tile.stop - tile.start
         cdef word seed
@@ -415,7 +417,7 @@ cdef class Tiles:
         if self.masks != NULL:
             self.mask_plan.write_validity(start, stop, self.masks)
 
-    cdef void write_observations(self, Tile tile, bint final) noexcept nogil:
+    cdef void write_observations(self, const Tile* tile, bint final) noexcept nogil:
         cdef const OutputBuffer* buffer
         cdef char* data
         self.observe(tile.start, tile.stop)
@@ -426,7 +428,7 @@ cdef class Tiles:
             if buffer.valid != NULL:
                 (<Plan>buffer.plan).write_validity(tile.start, tile.stop, buffer.valid)
 
-    cdef void write_restarted(self, Tile tile, const Py_ssize_t* rows, int count) noexcept nogil:
+    cdef void write_restarted(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil:
         """Write the observations, which differ from the final ones only in ``rows``."""
         cdef const OutputBuffer* buffer
         cdef Py_ssize_t size, offset

@@ -256,7 +256,7 @@ cdef class LatticeKernel(Kernel):
         cdef Write* writes = NULL
         cdef Py_ssize_t i = start, count
         self.init_tick(start, &tick)
-        while i < stop:  # not `for`, which promises the compiler that its iterations are independent
+        while i < stop:  # not `for`: the worlds take turns with the workspace
             count = self.commands.open(i, &writes)
             if count < 0:
                 self.fail(i, "it is disabled after three failures in a row. Reset it.")
