@@ -72,6 +72,7 @@ def _import(sources: Sources) -> ModuleType:
         # After an edit is undone the file runs again, so that what it registers is its own.
         if module is None or module is not _latest[sources.origin]:
             module = _modules[sources.origin, binary] = _latest[sources.origin] = _execute(sources, binary)
+        sys.modules[sources.name] = module  # a copy of the file elsewhere has the same name, and may have taken it
         return module
 
 
