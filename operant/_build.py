@@ -37,6 +37,7 @@ REQUIRED_FLAGS = ("-O3", "-ffp-contract=off", "-fno-fast-math")
 # Each is used if the compiler accepts it.
 OPTIONAL_FLAGS = (
     "-g0",
+    "-falign-loops=32",  # or a short loop's speed depends on where the linker happens to put it
     "-fno-wrapv",  # Python's own flags turn wrapping on, which hides a loop's trip count
     "-fstrict-aliasing",
     "-fno-math-errno",  # lets sqrt be one instruction

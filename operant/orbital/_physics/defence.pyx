@@ -1,6 +1,7 @@
 """Lady-bandit-guard: swept zones, dwell counters, the three events and the shaped rewards."""
 
 cimport cython
+from libc.limits cimport LLONG_MAX
 from libc.math cimport INFINITY
 
 from operant.engine.maths64 cimport clip, cos, fabs, log1p, maximum, minimum, sqrt
@@ -105,7 +106,7 @@ cdef class Dwell(Stage):
             return
         for b in range(self.counters.shape[0]):
             for i in range(start, stop):  # operant: independent
-                self.counters[b, i] = (self.counters[b, i] + 1) & -self.inside[b, i]
+                self.counters[b, i] = (self.counters[b, i] + (self.counters[b, i] < LLONG_MAX)) & -self.inside[b, i]
 
 
 @cython.final

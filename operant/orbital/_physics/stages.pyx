@@ -5,6 +5,7 @@ Stages index the arrays they are given without checks. Those who build them chec
 
 cimport cython
 from cpython.object cimport PyObject
+from libc.limits cimport LLONG_MAX
 from libc.string cimport memcpy, memset
 
 from operant.engine.kernel cimport Kernel
@@ -137,7 +138,7 @@ cdef class Clock(Stage):
         cdef double dt = self.dt
         for i in range(start, stop):  # operant: independent
             self.t[i] += dt
-            self.step[i] += 1
+            self.step[i] += self.step[i] < LLONG_MAX  # a snapshot may hold any count
 
 
 @cython.final
