@@ -16,11 +16,10 @@ from gymnasium.envs.registration import EnvSpec
 from operant._utils.modules import picklable
 from operant._utils.spaces import space_tree
 from operant._utils.trees import leaves
-from operant._utils.validation import unknown
 from operant.adapters import EmulatedVectorEnv, emulate
-from operant.adapters.internal import is_native
-from operant.engine import BatchedEngine, ConfigError
-from operant.engine.internal import ENTRIES, full_id, layout_of, look_up, whole_game
+from operant.adapters.internal import is_native, resolve
+from operant.engine import BatchedEngine
+from operant.engine.internal import layout_of, whole_game
 from operant.evaluation._rollout.worlds import EmulatedWorlds, NativeWorlds, Worlds
 from operant.vector import VectorEnv, make, make_multi
 
@@ -40,27 +39,6 @@ class AgentsError(TypeError):
     def __init__(self, agents: Sequence[str]) -> None:
         super().__init__(f"model must be a dict with a model for each of the agents {list(agents)}, but is one model")
         self.agents = tuple(agents)
-
-
-def resolve(env: Any) -> Any:
-    """An id as what it stands for, which means the same in a process that has not registered it."""
-    if not isinstance(env, str):
-        return env
-    module, _, env = env.rpartition(":")
-    if module:  # as in Gymnasium, the module that registers the id
-        importlib.import_module(module)
-    if full_id(env) in ENTRIES:
-        return look_up(env)
-    if env not in gymnasium.registry:
-        names = dict.fromkeys(name.removeprefix("operant/") for name in (*ENTRIES, *gymnasium.registry))
-        raise ConfigError(unknown("environment", env, names).partition(" The choices")[0])
-    return gymnasium.registry[env]
-
-
-def registered_name(env: object) -> str | None:
-    """The full id of one of Operant's environments, whose kernel does not know it."""
-    name = full_id(env.rpartition(":")[2]) if isinstance(env, str) else None
-    return name if name in ENTRIES else None
 
 
 def _even_batch_size(episodes: int, limit: int) -> int:

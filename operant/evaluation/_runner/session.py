@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from operant.adapters.internal import registered_name
 from operant.evaluation._hooks import RunCancelled, RunContext
 from operant.evaluation._inference.action_queue import ActionQueue, ChunkQueue, Prefetcher, PrefetchQueue
 from operant.evaluation._inference.adapter import SpecAdapter, check_inputs
@@ -28,7 +29,6 @@ from operant.evaluation._rollout.sources import (
     Cleanup,
     is_built,
     open_worlds,
-    registered_name,
 )
 from operant.evaluation._viewer.progress import ProgressBar
 from operant.evaluation._workflow import choose_rules

@@ -13,12 +13,11 @@ from typing import NamedTuple
 import cloudpickle
 import numpy as np
 
-from operant.adapters.internal import RemoteError
+from operant.adapters.internal import RemoteError, resolve
 from operant.evaluation._options import as_view
 from operant.evaluation._result.result import RunResult
 from operant.evaluation._result.telemetry import Telemetry
 from operant.evaluation._rollout.loop import check_cancelled
-from operant.evaluation._rollout.sources import resolve
 from operant.evaluation._runner.session import FirstError, RunArguments, Session, emit_warning
 from operant.evaluation._viewer.progress import ProgressBar
 from operant.evaluation.cluster import connected, host_and_port, import_ray
