@@ -1,8 +1,8 @@
 """Fail unless every test really ran.
 
-    python .ci/check_skips.py MAIN.xml INTEGRATIONS.xml SANITIZER.xml
+    python .ci/check_skips.py MAIN.xml... INTEGRATIONS.xml SANITIZER.xml
 
-The arguments are pytest's JUnit reports. The main run may skip only what the integrations' run passed, and the other
+The arguments are pytest's JUnit reports. The main runs may skip only what the integrations' run passed, and the other
 two may skip nothing.
 """
 
@@ -22,12 +22,13 @@ def read(report):
     return passed, skipped
 
 
-def faults(main, integrations, sanitizer):
-    runs = {report: read(report) for report in (main, integrations, sanitizer)}
+def faults(*reports):
+    *mains, integrations, _ = reports
+    runs = {report: read(report) for report in reports}
     for report, (passed, skipped) in runs.items():
         if not passed:
             yield f"{report}: no test passed"
-        elsewhere = runs[integrations][0] if report == main else set()
+        elsewhere = runs[integrations][0] if report in mains else set()
         for name, reason in skipped.items():
             if not any(other == name or other.startswith(f"{name}.") for other in elsewhere):
                 yield f"{report}: {name} was skipped: {reason}"

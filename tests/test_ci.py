@@ -53,6 +53,8 @@ def reports(tmp_path_factory):
     [
         (["whole", "whole", "whole"], None),
         (["skips", "whole", "one file fewer"], None),
+        (["skips", "one case fewer", "whole", "one file fewer"], None),
+        (["one case fewer", "skips", "one file fewer", "whole"], "needs a browser"),
         (["skips", "one case fewer", "whole"], "test_sometimes[2] was skipped"),
         (["skips", "one file fewer", "whole"], "needs a browser"),
         (["whole", "skips", "one file fewer"], "needs a learner"),

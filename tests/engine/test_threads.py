@@ -14,6 +14,13 @@ from operant.engine.internal import default_threads
 from support import python
 
 
+def uniform_draws():
+    """In blocks, since millions are needed."""
+    rng = np.random.default_rng(0)
+    while True:
+        yield from rng.random(4096).tolist()
+
+
 def simulate(tuner, cost, seconds=5.0):
     """The mean time of a step."""
     total = steps = 0
@@ -36,13 +43,13 @@ def test_it_finds_the_best_count(serial, best):
 @pytest.mark.parametrize("serial", [1e-5, 2e-4, 1e-2])
 @pytest.mark.parametrize("chance", [0.1, 1])
 def test_it_follows_a_machine_that_becomes_busy_and_idle_again(serial, chance):
-    rng, tuner = np.random.default_rng(0), ThreadTuner(2, True)
+    draws, tuner = uniform_draws(), ThreadTuner(2, True)
 
     def idle(threads):
-        return serial / threads * rng.uniform(0.9, 1.1) + (1e-3 if rng.random() < 10 * serial else 0)
+        return serial / threads * (0.9 + 0.2 * next(draws)) + (1e-3 if next(draws) < 10 * serial else 0)
 
     def busy(threads):
-        return serial if threads == 1 else serial / 2 + max(4e-3, 20 * serial) * (rng.random() < chance)
+        return serial if threads == 1 else serial / 2 + max(4e-3, 20 * serial) * (next(draws) < chance)
 
     seconds = 5 + 5000 * serial
     assert simulate(tuner, idle, seconds) < serial / 2 / 0.9
