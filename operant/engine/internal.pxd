@@ -4,3 +4,6 @@ from operant.engine._runtime.actions cimport actions_by_agent
 from operant.engine._runtime.outputs cimport FORBID, HOLD, NEXT_STEP, SAME_STEP, Mode, Output, Outputs
 from operant.engine._runtime.scheduler cimport Scheduler
 from operant.engine._runtime.sources cimport ActionSource
+from operant.engine._runtime.system cimport now
+from operant.engine._runtime.threads cimport start_team
+from operant.engine._runtime.tuner cimport ThreadTuner

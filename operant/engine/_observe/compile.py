@@ -114,6 +114,11 @@ def field_plan(source: Field) -> Plan:
     return Gather([(source, None)], bool if source.is_flag else source.dtype, source.shape)
 
 
+def flag_plan(source: Field) -> Plan:
+    """One field as flat booleans, which are true where it is not zero."""
+    return Gather([(source, None)], bool, (source.size,))
+
+
 @dataclass(frozen=True)
 class Observation:
     """A spec, with how it is presented to an agent."""

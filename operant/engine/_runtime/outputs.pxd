@@ -17,6 +17,7 @@ cdef struct OutputBuffer:
     char* final                 # SAME_STEP only: gets the rows from before any restart
     unsigned char* valid        # may be null
     Py_ssize_t step_bytes       # from one step's values to the next one's; 0 if each overwrites the last
+    Py_ssize_t final_step_bytes
 
 # The places of the buffers without a plan. Those with one follow.
 cdef enum:
@@ -35,6 +36,7 @@ cdef class Output:
     cdef PyObject* current                    # the last call's arrays, borrowed from the pools or `given`
     cdef PyObject* current_final
     cdef object given, valid                  # the caller's own memory for the present call, or None
+    cdef object fixed_finals                  # the caller's memory for every call's final rows, or None
     cdef object plan, memory                  # what `buffer` points at and into
     cdef OutputBuffer* buffer
 

@@ -19,6 +19,7 @@ class Output:
     array: NDArray[Any]
     final_array: NDArray[Any]
     def write_to(self, array: NDArray[Any], valid: NDArray[Any] | None = None) -> int: ...
+    def keep_last_finals(self, array: NDArray[Any]) -> None: ...
 
 @final
 class Outputs:

@@ -33,11 +33,16 @@ cdef class Output:
         self.given, self.valid, self.current = array, valid, <PyObject*>array
         return 0
 
+    def keep_last_finals(self, array):
+        """From now on, write each step's final rows over the last one's, in this memory of the right size."""
+        self.buffer.final, self.buffer.final_step_bytes = <char*>address(array), 0
+        self.fixed_finals, self.current_final = array, <PyObject*>array
+
     cdef inline int bind(self, bint final) except -1:
         if self.given is None:
             self.current = self.pool.borrow()
             self.buffer.data = <char*>cnp.PyArray_DATA(<cnp.ndarray>self.current)
-        if final:
+        if final and self.fixed_finals is None:
             self.current_final = self.final_pool.borrow()
             self.buffer.final = <char*>cnp.PyArray_DATA(<cnp.ndarray>self.current_final)
         return 0
@@ -89,6 +94,7 @@ cdef class Outputs:
             shape = (steps, *shape) if name in recorded else shape
             output.pool = ArrayPool(shape, dtype, not copy)
             output.buffer.step_bytes = output.pool.nbytes // steps if name in recorded else 0
+            output.buffer.final_step_bytes = output.buffer.step_bytes
             if name in plans:
                 output.plan, output.final_pool = plans[name], ArrayPool(shape, dtype, not copy)
                 output.buffer.plan = <PyObject*><Plan?>output.plan

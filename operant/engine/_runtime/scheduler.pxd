@@ -15,6 +15,7 @@ cdef class Scheduler:
     cdef readonly object limit              # of an episode's steps, or None
     cdef readonly CommandQueue commands     # None unless the kernel takes them
     cdef readonly object seconds            # of each world's last step, if profiling
+    cdef readonly int max_threads           # that any call will use
     cdef public bint started                # an environment has reset it, or it was restored
     cdef public bint seeded                 # its engine has reset it, or given out its random streams
     cdef bint populated                     # its worlds have been reset, so hooks may read their state

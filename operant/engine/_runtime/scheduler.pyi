@@ -29,6 +29,7 @@ class Scheduler:
     started: bool
     seeded: bool
     threads: int
+    max_threads: int
     clock: int
     def __init__(self, kernel: Kernel, limit: int | None, threads: int | None, profile: bool) -> None: ...
     def tick(self, i: int) -> int: ...

@@ -12,7 +12,19 @@ from operant.engine._runtime.actions cimport ActionLoader, actions_by_agent
 from operant.engine._runtime.outputs cimport FORBID, RESTARTED, SAME_STEP
 from operant.engine._runtime.system cimport HAS_OPENMP, now
 from operant.engine._runtime.threads cimport start_team
-from operant.engine._runtime.tiles cimport ACT, ADVANCE, DERIVE, FINISH, LOAD, OBSERVE, RESET, RUN_AHEAD, STEP, WRITE
+from operant.engine._runtime.tiles cimport (
+    ACT,
+    ADVANCE,
+    AFTER_STEP,
+    DERIVE,
+    FINISH,
+    LOAD,
+    OBSERVE,
+    RESET,
+    RUN_AHEAD,
+    STEP,
+    WRITE,
+)
 from operant.engine.random cimport word
 
 import warnings
@@ -65,7 +77,7 @@ cdef class Scheduler:
         elif most > 1 and (threads is None or not HAS_OPENMP):
             most = min(most, default_threads())
         self.step_tuner, self.ahead_tuner = ThreadTuner(most, threads is None), ThreadTuner(most, threads is None)
-        self.tiles = Tiles(kernel, self.table, self.totals, limit, most)
+        self.tiles, self.max_threads = Tiles(kernel, self.table, self.totals, limit, most), most
         self.job, self.team = &self.tiles.job, 1
         self.loaders = tuple([
             ActionLoader(field, layout.action_spaces[agent], f"[{agent!r}]" if self.multi_agent else "", layout.name)
@@ -306,6 +318,7 @@ cdef class Scheduler:
                 self.layout.internals["failure"].view[...] = first_failures
         else:
             self.staged_step()
+            self.run(AFTER_STEP)
         self.tiles.any_ended = self.job.mode != SAME_STEP
         if self.context.failed:
             self.earlier_failures = self.take_failures() | self.earlier_failures

@@ -28,7 +28,10 @@ cdef class ActionSource:
     def __init__(self, layout):
         self.layout, self.pass_steps = layout, 1
 
-    cdef void act(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step) noexcept nogil:
+    cdef void act(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int thread) noexcept nogil:
+        pass
+
+    cdef void after_step(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int thread) noexcept nogil:
         pass
 
 
@@ -107,7 +110,7 @@ cdef class RandomActions(ActionSource):
                     c.world_stride, c.action_stride = mask.strides
                 c += 1
 
-    cdef void act(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step) noexcept nogil:
+    cdef void act(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int thread) noexcept nogil:
         cdef const Component* c
         for k in range(self.count):
             c = &self.components[k]

@@ -13,7 +13,8 @@ cdef enum Phase:
     ADVANCE     # the kernel's dynamics
     FINISH      # bookkeeping, restarts and outputs
     STEP        # ADVANCE, then FINISH, while the tile is in cache
-    RUN_AHEAD   # ACT and STEP, many times over
+    AFTER_STEP  # show the source the step's outputs
+    RUN_AHEAD   # ACT, STEP and AFTER_STEP, many times over
     RESET
     WRITE       # observe, and write the outputs
     OBSERVE
@@ -31,7 +32,7 @@ cdef struct Job:
     int num_buffers
     PyObject** loaders              # LOAD: an ActionLoader for each agent
     int num_loaders
-    PyObject* source                # ACT and RUN_AHEAD: an ActionSource
+    PyObject* source                # ACT, AFTER_STEP and RUN_AHEAD: an ActionSource
     Py_ssize_t step, last_step      # the steps of this pass, counted within the call; the last is for RUN_AHEAD
     const char** first_failures     # RUN_AHEAD: collects the failures of all its steps
     double* seconds                 # null unless profiling
@@ -86,7 +87,7 @@ cdef class Tiles:
     cdef void* keep(self, array) except NULL
     cdef void forget_history(self) noexcept
     cdef void run(self, Phase phase, Py_ssize_t first, Py_ssize_t last, int thread) noexcept nogil
-    cdef void run_ahead(self, Tile* tile, char* saved) noexcept nogil
+    cdef void run_ahead(self, Tile* tile, char* saved, int thread) noexcept nogil
     cdef int list_paused(self, const Tile* tile, Py_ssize_t* rows, int* num_ended) noexcept nogil
     cdef void advance(self, const Tile* tile, char* saved) noexcept nogil
     cdef void step_live(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil

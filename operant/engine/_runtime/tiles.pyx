@@ -92,6 +92,10 @@ cdef inline unsigned char* output(const Job* job, int place, const Tile* tile) n
     return <unsigned char*>job.buffers[place].data + tile.step * job.buffers[place].step_bytes
 
 
+cdef inline char* final_rows(const OutputBuffer* buffer, const Tile* tile) noexcept nogil:
+    return buffer.final + tile.step * buffer.final_step_bytes
+
+
 @cython.final
 cdef class Tiles:
     def __init__(self, Kernel kernel not None, table, totals, limit, int threads):
@@ -161,9 +165,11 @@ cdef class Tiles:
                 self.advance(&tile, saved)
                 self.finish_step(&tile)
             elif phase == RUN_AHEAD:
-                self.run_ahead(&tile, saved)
+                self.run_ahead(&tile, saved, thread)
             elif phase == ACT:
-                (<ActionSource>self.job.source).act(tile.start, tile.stop, tile.step)
+                (<ActionSource>self.job.source).act(tile.start, tile.stop, tile.step, thread)
+            elif phase == AFTER_STEP:
+                (<ActionSource>self.job.source).after_step(tile.start, tile.stop, tile.step, thread)
             elif phase == ADVANCE:
                 self.advance(&tile, saved)
                 self.observe(tile.start, tile.stop)
@@ -179,12 +185,12 @@ cdef class Tiles:
                 self.kernel.derive(tile.start, tile.stop)
         leave_float_mode(mode, self.flush)
 
-    cdef void run_ahead(self, Tile* tile, char* saved) noexcept nogil:
+    cdef void run_ahead(self, Tile* tile, char* saved, int thread) noexcept nogil:
         cdef long long* episode_start = self.episode_start
         cdef const char** failures = self.context.failures
         cdef Py_ssize_t start = tile.start, stop = tile.stop
         while tile.step < self.job.last_step:
-            (<ActionSource>self.job.source).act(tile.start, tile.stop, tile.step)
+            (<ActionSource>self.job.source).act(tile.start, tile.stop, tile.step, thread)
             # The other tiles are at other steps, so the clock stands still and this tile's episodes grow older.
             for i in range(start, stop):
                 episode_start[i] -= 1
@@ -192,6 +198,7 @@ cdef class Tiles:
                 self.oldest[tile.index] -= 1
             self.advance(tile, saved)
             self.finish_step(tile)
+            (<ActionSource>self.job.source).after_step(tile.start, tile.stop, tile.step, thread)
             if self.context.failed:
                 for i in range(tile.start, tile.stop):
                     if self.job.first_failures[i] == NULL:
@@ -423,8 +430,8 @@ cdef class Tiles:
         self.observe(tile.start, tile.stop)
         for k in range(<int>FIRST_PLANNED, self.job.num_buffers):
             buffer = &self.job.buffers[k]
-            data = buffer.final if final else buffer.data
-            (<Plan>buffer.plan).write(tile.start, tile.stop, data + tile.step * buffer.step_bytes)
+            data = final_rows(buffer, tile) if final else buffer.data + tile.step * buffer.step_bytes
+            (<Plan>buffer.plan).write(tile.start, tile.stop, data)
             if buffer.valid != NULL:
                 (<Plan>buffer.plan).write_validity(tile.start, tile.stop, buffer.valid)
 
@@ -441,7 +448,7 @@ cdef class Tiles:
         for k in range(<int>FIRST_PLANNED, self.job.num_buffers):
             buffer = &self.job.buffers[k]
             size, offset = (<Plan>buffer.plan).row_bytes, tile.step * buffer.step_bytes
-            memcpy(buffer.data + offset + tile.start * size, buffer.final + offset + tile.start * size,
+            memcpy(buffer.data + offset + tile.start * size, final_rows(buffer, tile) + tile.start * size,
                    (tile.stop - tile.start) * size)
             for row in range(count):
                 (<Plan>buffer.plan).write(rows[row], rows[row] + 1, buffer.data + offset)
