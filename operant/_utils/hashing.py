@@ -21,6 +21,11 @@ def splitmix(seeds: NDArray[np.uint64], index: ArrayLike) -> NDArray[np.uint64]:
     return mix64(seeds + counts * GOLDEN_GAMMA)
 
 
+def action_streams(seeds: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The two words, as two rows, of the stream from which a policy draws in the world with each seed."""
+    return splitmix(seeds, [[2], [3]])
+
+
 def unit_floats(bits: NDArray[np.uint64]) -> NDArray[np.float64]:
     """Uniform numbers in [0, 1), from random bits."""
     return (bits >> np.uint64(11)) * 2.0**-53

@@ -1,15 +1,21 @@
 """What Operant's other packages may use of the adapters. It is not public, so the families may not."""
 
 from operant.adapters._batches import AnyEnv, Batch, batch_of, is_env_fn, is_native
+from operant.adapters._emulation.env import emulated_backend_of
 from operant.adapters._emulation.worker import RemoteError
 from operant.adapters._ids import registered_name, resolve
 from operant.adapters._infos import split_infos
+from operant.adapters._packing import ActionPacking, Leaf, ObservationPacking
 
 __all__ = [
+    "ActionPacking",
     "AnyEnv",
     "Batch",
+    "Leaf",
+    "ObservationPacking",
     "RemoteError",
     "batch_of",
+    "emulated_backend_of",
     "is_env_fn",
     "is_native",
     "registered_name",

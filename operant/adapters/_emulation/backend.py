@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.hashing import action_streams
 from operant.adapters._emulation import attributes
 from operant.adapters._emulation.pool import LocalPool, WorkerPool
 from operant.adapters._emulation.results import ResultCollector, Rows
@@ -55,6 +56,7 @@ class EmulatedBackend:
         self.collector = ResultCollector(pool.buffers, pool.rows, copy)
         self._first_seeds, self._started, self._lock = first_seeds, False, threading.Lock()
         self._groups = range(len(pool.rows))
+        self._action_streams = np.zeros((2, self.num_envs), np.uint64)  # zero until it is seeded
 
     @property
     def pending(self) -> int:
@@ -85,7 +87,21 @@ class EmulatedBackend:
         self._pool.submit(self._groups, "reset", {i: {"seed": seeds[i], "options": options[i]} for i in rows})
         replies = self._pool.collect(self.num_envs)
         self._started = True
-        return self.collector.after_reset(replies)
+        if seeded := {i: one for i in rows if (one := seeds[i]) is not None}:
+            self._action_streams[:, list(seeded)] = action_streams(np.array(list(seeded.values()), np.uint64))
+        return self.collector.after_reset(replies, rows)
+
+    def action_streams(self) -> NDArray[np.uint64]:
+        """The random stream of each environment from which a policy draws, as an engine has for each world."""
+        if (unseeded := ~self._action_streams.any(axis=0)).any():
+            self._action_streams[:, unseeded] = action_streams(world_seeds(None, int(unseeded.sum()))[0])
+        return self._action_streams
+
+    def acting(self) -> NDArray[np.bool_]:
+        """By agent and environment, whether its next action counts."""
+        buffers = self.buffers
+        playing = ~buffers.ended & (buffers.restarted | ~(buffers.terminated | buffers.truncated))
+        return playing & buffers.present if buffers.signature.multi_agent else playing
 
     @_exclusive
     def halt(self, chosen: NDArray[np.bool_]) -> None:

@@ -151,6 +151,10 @@ class EmulatedVectorEnv(VectorBase):
         return f"{type(self).__name__}({self._batch.name}, num_envs={self.num_envs})"
 
 
+def emulated_backend_of(envs: EmulatedVectorEnv) -> EmulatedBackend:
+    return envs._batch
+
+
 def emulate(
     env_fn: EnvFn | Sequence[EnvFn],
     num_envs: int = 1,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +27,7 @@ class ResultCollector:
         self._agents, self._multi_agent = buffers.signature.agents, buffers.signature.multi_agent
         self._array_pools: dict[Hashable, ArrayPool] = {}
         self._totals = np.zeros_like(buffers.totals)  # of the steps that the caller has received
+        self.latest_infos: dict[int, Info] = {}  # by row, where the one beside its present observation is not empty
 
     def _array_pool(self, key: Hashable, like: NDArray[Any]) -> ArrayPool:
         if (key, like.shape) not in self._array_pools:
@@ -68,6 +69,14 @@ class ResultCollector:
             info["agent_mask"], info["_agent_mask"] = present.T.copy(), np.full(count, shown)
         return info
 
+    def _keep_infos(self, replies: Replies, outdated: Iterable[int]) -> None:
+        if self.latest_infos:
+            for row in outdated:
+                self.latest_infos.pop(row, None)
+        for reply in replies.values():
+            if reply is not None:
+                self.latest_infos.update(reply[_INFOS])
+
     def _raise_failures(self, replies: Replies, result: Any) -> None:
         failures = {i: error for reply in replies.values() if reply is not None for i, error in reply[_FAILURES]}
         if not failures:
@@ -83,7 +92,8 @@ class ResultCollector:
         error.worlds, error.result = worlds, result
         raise error from cause
 
-    def after_reset(self, replies: Replies) -> tuple[Any, Info]:
+    def after_reset(self, replies: Replies, rows: Iterable[int]) -> tuple[Any, Info]:
+        self._keep_infos(replies, rows)
         result = self._named(self._observations(slice(None), None)), self._info(replies, _INFOS, self._buffers.present)
         self._raise_failures(replies, result)
         return result
@@ -119,7 +129,8 @@ class ResultCollector:
             self._by_agent("truncated", buffers.truncated, rows),
             info,
         )
-        if any(replies.values()):
+        if self.latest_infos or any(replies.values()):
+            self._keep_infos(replies, (row for k in groups for row in self._rows[k]))
             self._raise_failures(replies, result)
         return result
 
