@@ -32,6 +32,7 @@ from operant.engine import (
 )
 from operant.evaluation import CancelToken, Model, RandomModel, RunCancelled, RunHooks, RunOptions, RunResult, View, run
 from operant.kit import CheckError, CheckReport, CompileError, check, extension, load, load_kernel
+from operant.learning import Policy, Rollout, collect
 from operant.vector import MultiAgentVectorEnv, VectorEnv, list_envs, make, make_multi, register
 
 __all__ = [
@@ -57,9 +58,11 @@ __all__ = [
     "ObsMetadata",
     "ObsSpec",
     "ObserveError",
+    "Policy",
     "RandomModel",
     "ResetMask",
     "ResetNeededError",
+    "Rollout",
     "RunCancelled",
     "RunHooks",
     "RunOptions",
@@ -73,6 +76,7 @@ __all__ = [
     "WorldMetrics",
     "batched",
     "check",
+    "collect",
     "emulate",
     "extension",
     "list_envs",

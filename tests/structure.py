@@ -20,8 +20,10 @@ MAY_IMPORT = {
     "adapters": ["_utils", "engine", "vector"],
     **{family: ["_utils", "_version", "engine", "vector", "adapters"] for family in FAMILIES},
     "kit": ["_utils", "_version", "engine", "vector", "adapters", *BUILD],
-    "evaluation": ["_utils", "_version", "engine", "vector", "adapters", "kit"],
-    "cli": ["", "_utils", "_version", "engine", "vector", "adapters", "kit", "evaluation", *FAMILIES, *BUILD],
+    "learning": ["_utils", "_version", "engine", "vector", "adapters"],
+    "evaluation": ["_utils", "_version", "engine", "vector", "adapters", "kit", "learning"],
+    "cli": ["", "_utils", "_version", "engine", "vector", "adapters", "kit", "learning", "evaluation"]
+    + [*FAMILIES, *BUILD],
 }
 
 PRIVATE = r"_(?!_\w+__\b)\w+"

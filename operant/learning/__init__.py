@@ -1,0 +1,18 @@
+"""Policies that are evaluated in compiled code, rollouts of them, and PPO."""
+
+from operant._utils.modules import publish
+from operant.learning._collect import collect
+from operant.learning._errors import NotFiniteError
+from operant.learning._policy import Policy
+from operant.learning._rollout import Rollout
+from operant.learning._settings import Settings
+
+__all__ = [
+    "NotFiniteError",
+    "Policy",
+    "Rollout",
+    "Settings",
+    "collect",
+]
+
+publish(__name__, globals(), __all__)

@@ -1,0 +1,93 @@
+"""The shape of a policy's network, apart from its weights."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from operant._utils.validation import Choice, Constraint, ErrorType, Integer, is_integer, must_be
+from operant.engine import ConfigError, TooLargeError
+from operant.learning._heads import HeadLayout
+from operant.learning._inputs import InputLayout
+
+MAX_LAYERS, MAX_WIDTH, MAX_PARAMETERS = 32, 2**16, 2**28
+ACTIVATION = Choice(("relu", "tanh"), exact=True)
+
+
+class Widths(Constraint[tuple[int, ...]]):
+    """The widths of the hidden layers."""
+
+    def check(self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None) -> tuple[int, ...]:
+        is_vector = isinstance(value, np.ndarray) and value.ndim == 1
+        if not (isinstance(value, tuple | list) or is_vector) or len(value) > MAX_LAYERS:
+            raise error(must_be(name, f"a tuple of at most {MAX_LAYERS} widths, such as (64, 64)", value))
+        return tuple(Integer(1, MAX_WIDTH).check(width, f"{name}[{k}]", error) for k, width in enumerate(value))
+
+
+def _agent_names(agents: Any) -> tuple[str | int, ...]:
+    is_list = isinstance(agents, tuple | list)
+    if not is_list or not all(isinstance(a, str) or is_integer(a) for a in agents) or len(set(agents)) < len(agents):
+        raise ConfigError(must_be("agents", "a list of distinct names, each a string or an integer", agents))
+    return tuple(str(agent) if isinstance(agent, str) else int(agent) for agent in agents)
+
+
+class Architecture:
+    """Checked, and never changed.
+
+    Attributes
+    ----------
+    inputs : InputLayout
+    head : HeadLayout
+    widths : tuple of int
+        The numbers that enter, each hidden layer, and the outputs, of which the value is the last.
+    num_embeddings : int
+        The categories, and then the agents.
+    parameter_shapes, statistic_shapes : dicts
+        In the order in which compiled code finds them in one vector.
+    """
+
+    def __init__(
+        self,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        hidden: Sequence[int],
+        activation: str,
+        agents: Sequence[str | int],
+    ) -> None:
+        self.hidden = Widths().check(hidden, "hidden", ConfigError)
+        self.activation = ACTIVATION.check(activation, "activation", ConfigError)
+        self.agents = _agent_names(agents)
+        self.observation_space, self.action_space = copy.deepcopy((observation_space, action_space))
+        self.inputs, self.head = InputLayout(self.observation_space), HeadLayout(self.action_space)
+        numbers, outputs = self.inputs.num_numbers, self.head.num_outputs
+        if outputs > MAX_WIDTH:
+            raise TooLargeError(f"a policy has at most {MAX_WIDTH:,} outputs, but {action_space} needs {outputs:,}")
+        self.widths = (numbers, *self.hidden, outputs + 1)
+        self.num_embeddings = self.inputs.num_categories + len(self.agents)
+
+        shapes: dict[str, tuple[int, ...]] = {}
+        for k, width in enumerate(self.hidden):
+            shapes |= {f"layers.{k}.weight": (width, self.widths[k]), f"layers.{k}.bias": (width,)}
+        last = self.widths[-2]  # the two heads are one layer
+        shapes |= {"action.weight": (outputs, last), "value.weight": (1, last)}
+        shapes |= {"action.bias": (outputs,), "value.bias": (1,)}
+        if self.num_embeddings:
+            shapes["embedding"] = (self.num_embeddings, self.widths[1])
+        self.parameter_shapes = shapes
+        self.statistic_shapes: dict[str, tuple[int, ...]] = {"input_mean": (numbers,), "input_deviation": (numbers,)}
+        self.statistic_shapes |= {"input_limit": (), "value_mean": (), "value_deviation": ()}
+        if self.head.kind == "gaussian":
+            self.parameter_shapes["log_deviation"] = (outputs,)
+            self.statistic_shapes |= {"action_centre": (outputs,), "action_scale": (outputs,)}
+
+        self.num_parameters = sum(map(math.prod, shapes.values()))
+        if self.num_parameters > MAX_PARAMETERS:
+            raise TooLargeError(
+                f"a policy has at most {MAX_PARAMETERS:,} weights, but this one would have {self.num_parameters:,}. "
+                "Use narrower hidden layers or smaller spaces."
+            )

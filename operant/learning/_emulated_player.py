@@ -1,0 +1,96 @@
+"""Plays Python environments with policies, one step at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.adapters import EmulatedVectorEnv
+from operant.adapters.internal import emulated_backend_of
+from operant.engine.internal import Mode
+from operant.learning._player import Agent, Player
+from operant.learning._policy import Policy
+from operant.learning._rollout import Arrays, Rollout, RolloutMemory, playing_forms, rollout_forms, rollout_of
+
+
+class EmulatedPlayer(Player):
+    def __init__(self, envs: EmulatedVectorEnv, policies: Mapping[Agent, Policy]) -> None:
+        super().__init__(policies, envs.multi_agent, 1)
+        self._backend, self._count = emulated_backend_of(envs), envs.num_envs
+        self._masked: set[int] = set()  # the agents that have been given a mask
+        self._mask_leaves = [
+            next((place for place, leaf in enumerate(packing.leaves) if leaf.path == ("action_mask",)), None)
+            for packing in self._backend.buffers.observation_packings
+        ]
+
+    def ended(self) -> NDArray[np.bool_]:
+        return self._backend.buffers.ended.copy()
+
+    def collect(self, steps: int) -> dict[Agent, Rollout]:
+        self._backend.check_open(True)
+        self._load()
+        buffers, count = self._backend.buffers, self._count
+        forms = [rollout_forms(each, count, each.head.mask_size > 0, steps) for each in self._architectures]
+        for own, observations in zip(forms, buffers.observations, strict=True):
+            own["rewards"], own["finals"] = ((steps, count), np.float64), ((1, *observations.shape), observations.dtype)
+        arrays = RolloutMemory(forms, f"{steps:,} steps of {count:,} environments").take()
+        if (ended := self.ended()).any():
+            self._backend.reset(ended, None, None)
+        with self._acting(arrays, self._backend.action_streams()):
+            for step in range(steps):
+                self._step(arrays, step, Mode.SAME_STEP)
+                for k, (own, actor) in enumerate(zip(arrays, self._actors, strict=True)):
+                    own["rewards"][step] = buffers.rewards[k]
+                    own["terminated"][step], own["truncated"][step] = buffers.terminated[k], buffers.truncated[k]
+                    own["finals"][0] = buffers.observations[k]
+                    own["finals"][0, buffers.restarted] = buffers.finals[k][buffers.restarted]
+                    actor.bootstrap(0, count, step)
+        self._raise_failures()
+        for k, own in enumerate(arrays):
+            if k not in self._masked:
+                own.pop("action_masks", None)
+        return dict(zip(self.policies, map(rollout_of, self._architectures, arrays), strict=True))
+
+    def play(self, steps: int, *, greedy: bool = False) -> None:
+        self._backend.check_open(True)
+        self._load()
+        forms = [playing_forms(each, self._count, each.head.mask_size > 0) for each in self._architectures]
+        arrays = RolloutMemory(forms, f"{self._count:,} environments").take()
+        with self._acting(arrays, None if greedy else self._backend.action_streams()):
+            for _ in range(steps):
+                if self._backend.buffers.ended.all():
+                    break
+                self._step(arrays, 0, Mode.HOLD)
+
+    def _step(self, arrays: list[Arrays], step: int, mode: Mode) -> None:
+        acting, actions = self._backend.acting(), {}
+        for k, (agent, own, actor) in enumerate(zip(self.policies, arrays, self._actors, strict=True)):
+            own["observations"][step], own["active"][step] = self._backend.buffers.observations[k], acting[k]
+            masks = self._masks(k, agent)
+            if "action_masks" in own:
+                own["action_masks"][step] = True if masks is None else masks
+            actor.act(0, self._count, step)
+            actions[agent] = self._architectures[k].head.as_flat(own["actions"][step])
+        self._raise_failures()
+        self._backend.step(actions if self._by_agent else actions.popitem()[1], mode, None)
+
+    def _masks(self, k: int, agent: Agent) -> NDArray[np.bool_] | None:
+        """An agent's masks, from its observations or else from its infos. One that is missing allows all."""
+        buffers, head = self._backend.buffers, self._architectures[k].head
+        infos = self._backend.collector.latest_infos
+        if self._by_agent:
+            infos = {row: info[agent] for row, info in infos.items() if isinstance(info.get(agent), Mapping)}
+        given = {row: info["action_mask"] for row, info in infos.items() if info.get("action_mask") is not None}
+        leaf = self._mask_leaves[k]
+        if (leaf is None and not given) or not self._takes_masks(k):
+            return None
+        self._masked.add(k)
+        if leaf is not None:
+            observed = buffers.observation_packings[k].split(buffers.observations[k])[leaf]
+            return head.masks(observed, (self._count,), "observations['action_mask']")
+        masks = np.ones((self._count, head.mask_size), bool)
+        for row, mask in given.items():
+            masks[row] = head.masks(mask, (), f"info['action_mask'] of environment {row}")
+        return masks

@@ -1,0 +1,13 @@
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.learning._inputs import InputLayout
+
+@final
+class Encoder:
+    def __init__(self, inputs: InputLayout) -> None: ...
+    def moments(
+        self, observations: NDArray[Any], rows: NDArray[np.intp]
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...

@@ -1,0 +1,31 @@
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.learning._architecture import Architecture
+
+def count_parts(rows: int) -> int: ...
+
+@final
+class Gradient:
+    vector: NDArray[np.float32]
+    clip: float
+    value_weight: float
+    entropy_weight: float
+    def __init__(self, architecture: Architecture, max_rows: int, threads: int, adaptive: bool) -> None: ...
+    def bind(
+        self,
+        observations: NDArray[Any],
+        action_masks: NDArray[np.bool_] | None,
+        agents: NDArray[np.int32] | None,
+        raw_actions: NDArray[Any],
+        log_probs: NDArray[np.float32],
+        advantages: NDArray[np.float32],
+        returns: NDArray[np.float32],
+    ) -> None: ...
+    def release(self) -> None: ...
+    def compute(
+        self, parameters: NDArray[np.float32], statistics: NDArray[np.float64], rows: NDArray[np.intp]
+    ) -> None: ...
+    def take_means(self) -> dict[str, float]: ...

@@ -1,0 +1,218 @@
+"""PPO's loss on a minibatch, and its gradient.
+
+    loss = mean(-min(r A, clip(r, 1 - c, 1 + c) A) + value_weight (v - R)^2 - entropy_weight H)
+
+Here r is the ratio of an action's probability now to what it was, A its advantage, H the entropy, and v and R the
+value and the return, both standardized by the policy's statistics. The rows are summed in parts whose number
+depends on the minibatch alone, and the parts are added in order. So threads never change the result.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
+
+from operant._utils.arrays cimport address
+from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
+from operant.engine.internal cimport ThreadTuner, now, start_team
+from operant.engine.maths32 cimport clip, exp, minimum
+from operant.learning._distributions cimport Distribution, distribution_for
+from operant.learning._matrix cimport BLOCK, add_rows
+from operant.learning._network cimport Block, Network
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    MAX_PARTS = 32
+    BLOCKS_IN_PART = 2  # at least, so that adding the parts costs little
+    TERMS = 8           # a cache line of sums for each part, of which these are used:
+    POLICY_LOSS = 0
+    VALUE_LOSS = 1
+    ENTROPY = 2
+    APPROX_KL = 3
+
+cdef const float MAX_LOG_RATIO = 20  # keeps the ratio finite
+
+
+cdef inline void* address_or_null(array) except? NULL:
+    return NULL if array is None else address(array)
+
+
+cpdef int count_parts(Py_ssize_t rows) noexcept nogil:
+    """A power of two, so that the usual thread counts share them evenly."""
+    cdef int parts = 1
+    while parts < MAX_PARTS and 2 * parts * BLOCKS_IN_PART * BLOCK <= rows:
+        parts *= 2
+    return parts
+
+
+@cython.final
+cdef class Gradient:
+    """The caller checks the sizes and dtypes of every array, and each must be contiguous.
+
+    Parameters
+    ----------
+    architecture : Architecture
+    max_rows : int
+        Of a minibatch.
+    threads : int
+        The most to use.
+    adaptive : bool
+        Whether to use fewer where that is faster.
+
+    Attributes
+    ----------
+    vector : float32 array
+        The latest gradient, laid out as the policy's parameters are.
+    clip, value_weight, entropy_weight : float
+    """
+
+    cdef readonly object vector
+    cdef public float clip, value_weight, entropy_weight
+    cdef Network network
+    cdef Distribution distribution
+    cdef ThreadTuner tuner
+    cdef Py_ssize_t max_rows
+    cdef float* parts               # [part, the network's padded weights]
+    cdef double* part_terms         # [part, term]
+    cdef double terms[TERMS]        # summed over the rows since `take_means`,
+    cdef Py_ssize_t rows_seen       # of which there were this many
+
+    # The batch, [row, ...].
+    cdef const char* observations
+    cdef const unsigned char* masks  # may be null
+    cdef const int* agents           # may be null
+    cdef const char* raw_actions
+    cdef const float* log_probs
+    cdef const float* advantages
+    cdef const float* returns
+    cdef tuple arrays                # keeps those pointers valid
+
+    def __init__(self, architecture, Py_ssize_t max_rows, int threads, bint adaptive):
+        cdef int parts = count_parts(max_rows)
+        threads = min(threads, parts)
+        self.network, self.distribution = Network(architecture, threads), distribution_for(architecture.head)
+        self.tuner, self.max_rows = ThreadTuner(threads, adaptive), max_rows
+        self.vector = np.zeros(architecture.num_parameters, np.float32)
+        self.parts = <float*>self.network.allocate(parts * self.network.size * sizeof(float))
+        self.part_terms = <double*>self.network.allocate(parts * TERMS * sizeof(double))
+
+    def bind(self, observations, action_masks, agents, raw_actions, log_probs, advantages, returns):
+        """Take the batch. ``agents`` is int32, the last three are float32, and masks and agents may be ``None``."""
+        self.arrays = observations, action_masks, agents, raw_actions, log_probs, advantages, returns
+        self.observations, self.raw_actions = <const char*>address(observations), <const char*>address(raw_actions)
+        self.masks = <const unsigned char*>address_or_null(action_masks)
+        self.agents, self.log_probs = <const int*>address_or_null(agents), <const float*>address(log_probs)
+        self.advantages, self.returns = <const float*>address(advantages), <const float*>address(returns)
+
+    def release(self):
+        """Let go of the batch."""
+        self.arrays = None
+
+    def compute(self, parameters, statistics, const Py_ssize_t[::1] rows not None):
+        """Write ``vector`` for the policy with these two vectors, on these rows of the batch."""
+        cdef Py_ssize_t count = rows.shape[0], size = self.network.size
+        if self.arrays is None or not 0 < count <= self.max_rows:
+            raise ValueError(f"a minibatch must have 1 to {self.max_rows} rows of a bound batch, but has {count}")
+        cdef const float* weights = <const float*>address(parameters)
+        cdef const double* moments = <const double*>address(statistics)
+        cdef float* result = <float*>address(self.vector)
+        cdef int part, parts = count_parts(count), team = self.tuner.threads
+        if team > 1:
+            team = start_team(team)
+        cdef double began = now()
+        cdef uint64_t mode = enter_float_mode(False)
+        with nogil:
+            self.network.load(weights, moments)
+            self.distribution.load(self.network)
+            if team == 1:
+                for part in range(parts):
+                    self.compute_part(&rows[0], count, part, parts, 0)
+            else:
+                for part in prange(parts, num_threads=team, schedule="static"):
+                    self.compute_part(&rows[0], count, part, parts, threadid())
+            add_rows(self.parts, self.parts + size, parts - 1, size, size)
+            self.network.unpad(self.parts, result)
+            for part in range(parts):
+                for term in range(TERMS):
+                    self.terms[term] += self.part_terms[part * TERMS + term]
+        leave_float_mode(mode, False)
+        self.rows_seen += count
+        self.tuner.record(now() - began, (count + BLOCK - 1) // BLOCK)
+
+    def take_means(self):
+        """The mean of each term of the loss, unweighted, over the rows since the last call."""
+        cdef double count = max(self.rows_seen, 1)
+        means = {
+            "policy_loss": self.terms[<int>POLICY_LOSS] / count,
+            "value_loss": self.terms[<int>VALUE_LOSS] / count,
+            "entropy": self.terms[<int>ENTROPY] / count,
+            "approx_kl": self.terms[<int>APPROX_KL] / count,
+        }
+        memset(self.terms, 0, sizeof(self.terms))
+        self.rows_seen = 0
+        return means
+
+    cdef void compute_part(self, const Py_ssize_t* rows, Py_ssize_t count, int part, int parts,
+                           int thread) noexcept nogil:
+        cdef Block* block = self.network.blocks[thread]
+        cdef float* gradient = self.parts + part * self.network.size
+        cdef double* terms = self.part_terms + part * TERMS
+        cdef Py_ssize_t k, blocks = (count + BLOCK - 1) // BLOCK
+        cdef uint64_t mode = enter_float_mode(False)
+        memset(gradient, 0, self.network.size * sizeof(float))
+        memset(terms, 0, TERMS * sizeof(double))
+        for k in range(blocks * part // parts, blocks * (part + 1) // parts):
+            block.count = min(BLOCK, count - k * BLOCK)
+            memcpy(block.rows, rows + k * BLOCK, block.count * sizeof(Py_ssize_t))
+            self.compute_block(block, <float>1 / count, gradient, terms)
+        leave_float_mode(mode, False)
+
+    cdef void compute_block(self, Block* block, float share, float* gradient, double* terms) noexcept nogil:
+        """``share`` is each row's in the mean."""
+        cdef float before[BLOCK]
+        cdef float advantages[BLOCK]
+        cdef float returns[BLOCK]
+        cdef float log_probs[BLOCK]
+        cdef float factors[BLOCK]  # the loss's derivative by each log-probability
+        cdef float each[4][BLOCK]  # [term, row]
+        cdef float* values = block.outputs + (self.network.num_outputs - 1) * BLOCK
+        cdef double mean = self.network.value_mean, factor = 1 / self.network.value_deviation
+        cdef float low = 1 - self.clip, high = 1 + self.clip, value_share = 2 * self.value_weight * share
+        cdef float log_ratio, ratio, gain, clipped_gain, error
+        cdef Py_ssize_t n, row, count = block.count
+        for n in range(count):
+            row = block.rows[n]
+            before[n], advantages[n], returns[n] = self.log_probs[row], self.advantages[row], self.returns[row]
+        self.distribution.fetch(block, self.raw_actions)
+
+        self.network.forward(block, self.observations, self.agents, 0)
+        if self.masks != NULL:
+            self.distribution.mask(block, self.masks)
+        self.distribution.normalize(block)
+        self.distribution.log_probs(block, log_probs)
+
+        memset(factors, 0, sizeof(factors))
+        for n in range(count):  # operant: independent
+            log_ratio = clip(log_probs[n] - before[n], -MAX_LOG_RATIO, MAX_LOG_RATIO)
+            ratio = exp(log_ratio)
+            gain, clipped_gain = ratio * advantages[n], clip(ratio, low, high) * advantages[n]
+            factors[n] = -share * gain if gain <= clipped_gain else 0
+            error = values[n] - <float>((returns[n] - mean) * factor)
+            values[n] = value_share * error
+            each[<int>POLICY_LOSS][n], each[<int>VALUE_LOSS][n] = -minimum(gain, clipped_gain), error * error
+            each[<int>APPROX_KL][n] = (ratio - 1) - log_ratio
+        self.distribution.differentiate(block, factors, -share * self.entropy_weight, each[<int>ENTROPY],
+                                        gradient + self.network.log_deviation)
+        self.network.backward(block, gradient)
+
+        cdef float sums[4]
+        memset(sums, 0, sizeof(sums))
+        for n in range(count):
+            for term in range(4):
+                sums[term] += each[term][n]
+        for term in range(4):
+            terms[term] += sums[term]

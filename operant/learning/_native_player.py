@@ -1,0 +1,123 @@
+"""Plays native worlds with policies that are evaluated inside the engine's tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.engine import ConfigError
+from operant.engine.internal import Field, Mode, Outputs, flag_plan, scheduler_of
+from operant.learning._player import Agent, Player, is_by_agent
+from operant.learning._policy import Policy
+from operant.learning._rollout import Arrays, Rollout, RolloutMemory, playing_forms, rollout_forms, rollout_of
+from operant.learning._source import PolicySource
+from operant.vector import VectorEnv
+from operant.vector.internal import engine_backend_of
+
+
+class NativePlayer(Player):
+    """It holds the engine but not the environment, so that it can be kept for as long as the environment lives."""
+
+    def __init__(self, envs: VectorEnv, policies: Mapping[Agent, Policy]) -> None:
+        self._backend = engine_backend_of(envs)
+        self._scheduler, self._layout = scheduler_of(envs.engine), self._backend.layout
+        super().__init__(policies, is_by_agent(envs), self._scheduler.max_threads)
+        self._source = PolicySource(self._layout, self._actors)
+        self._streams = self._layout.internals["action_stream"].storage
+
+        # What the tiles write for each agent, named AGENT_INDEX/ARRAY, and the arrays of a single step.
+        self._plans, self._one_step = {}, []
+        for k, (agent, architecture) in enumerate(zip(self._layout.agents, self._architectures, strict=True)):
+            self._plans[f"{k}/observations"] = self._layout.observations[agent].plan(self._layout.fields)
+            if (mask := self._mask_field(k)) is not None:
+                self._plans[f"{k}/action_masks"] = flag_plan(mask)
+            forms = playing_forms(architecture, self._layout.num_worlds, mask is not None)
+            self._one_step.append({name: np.zeros(*form) for name, form in forms.items()})
+        self._recording: tuple[Outputs, RolloutMemory] | None = None  # for the latest length of a rollout
+
+    def _mask_field(self, k: int) -> Field | None:
+        field, size = self._layout.fields.get("action_mask"), self._architectures[k].head.mask_size
+        if field is None or field.kind != "info" or not self._takes_masks(k):
+            return None
+        field = field.row(k) if field.by_agent else field
+        if field.size != size:
+            raise ConfigError(f"the action_mask of {self._layout.name} must have {size} values, but has {field.size}")
+        return field
+
+    def _planned(self, arrays: list[Arrays]) -> Arrays:
+        """Those of each agent's arrays that the tiles write, by the names of their outputs."""
+        named = {f"{k}/{name}": array for k, own in enumerate(arrays) for name, array in own.items()}
+        return {name: named[name] for name in self._plans}
+
+    def _recording_of(self, steps: int) -> tuple[Outputs, RolloutMemory]:
+        if self._recording is None or self._recording[0].steps != steps:
+            layout = self._layout
+            forms = [
+                rollout_forms(architecture, layout.num_worlds, "action_masks" in one_step, steps)
+                for architecture, one_step in zip(self._architectures, self._one_step, strict=True)
+            ]
+            memory = RolloutMemory(forms, f"{steps:,} steps of {layout.batch_name}")
+            recorded = [*self._plans, "reward", "terminated", "truncated", *({"departed"} & set(layout.internals))]
+            outputs = Outputs(layout, self._plans, by_agent=True, steps=steps, recorded=recorded)
+            for name, array in self._planned(self._one_step).items():
+                outputs[name].keep_last_finals(array)
+            self._recording = outputs, memory
+        return self._recording
+
+    def ended(self) -> NDArray[np.bool_]:
+        return self._layout.internals["ended"].view != 0
+
+    def collect(self, steps: int) -> dict[Agent, Rollout]:
+        self._backend.check_open(True)
+        scheduler = self._scheduler
+        with scheduler:
+            self._load()
+            outputs, memory = self._recording_of(steps)
+            arrays = memory.take()
+            terminated, truncated = arrays[0]["terminated"], arrays[0]["truncated"]  # of whole worlds
+            shared = {"terminated": terminated, "truncated": truncated}
+            bound = [
+                own | shared | {"finals": one_step["observations"]}
+                for own, one_step in zip(arrays, self._one_step, strict=True)
+            ]
+            if (ended := self.ended()).any():
+                scheduler.reset(ended, None, None)
+                scheduler.raise_failures(None)
+
+            planned = self._planned(arrays)
+            for name, array in planned.items():
+                outputs[name].write_to(array)
+            scheduler.observe(outputs)
+            for name, array in ({name: array[1:] for name, array in planned.items()} | shared).items():
+                outputs[name].write_to(array)
+            with self._acting(bound, self._streams):
+                scheduler.run_ahead(self._source, outputs, Mode.SAME_STEP)
+
+            for k in reversed(range(len(arrays))):  # the first agent's arrays hold the worlds' flags until last
+                own = arrays[k]
+                own["rewards"] = np.ascontiguousarray(outputs.reward.array[:, k])
+                if k:
+                    own["terminated"][...], own["truncated"][...] = terminated, truncated
+                if outputs.departed is not None:
+                    own["terminated"] |= outputs.departed.array[:, k]
+                    own["next_values"][own["terminated"]] = 0
+            rollouts = dict(zip(self.policies, map(rollout_of, self._architectures, arrays), strict=True))
+            scheduler.raise_failures(rollouts if self._by_agent else next(iter(rollouts.values())))
+            self._raise_failures()
+        return rollouts
+
+    def play(self, steps: int, *, greedy: bool = False) -> None:
+        self._backend.check_open(True)
+        scheduler = self._scheduler
+        with scheduler:
+            self._load()
+            outputs = Outputs(self._layout, self._plans, by_agent=True, steps=steps)
+            for name, array in self._planned(self._one_step).items():
+                outputs[name].write_to(array)
+            scheduler.observe(outputs)
+            with self._acting(self._one_step, None if greedy else self._streams):
+                scheduler.run_ahead(self._source, outputs, Mode.HOLD)
+            scheduler.raise_failures(None)
+            self._raise_failures()

@@ -1,0 +1,51 @@
+cimport cython
+
+from operant.learning._encoder cimport Encoder
+from operant.learning._matrix cimport BLOCK
+
+cdef enum:
+    MAX_LAYERS = 33  # the heads count as one
+
+# Offsets are into the network's padded weights, and into any gradient of them.
+cdef struct Layer:
+    Py_ssize_t inputs, outputs
+    Py_ssize_t weight           # [output, padded input]
+    Py_ssize_t bias
+    float* transposed           # [input, padded output]
+
+# One thread's memory for up to BLOCK rows. Each row of an array [..., BLOCK] is a vector loop.
+cdef struct Block:
+    int count                   # of rows
+    Py_ssize_t rows[BLOCK]      # where they are in the caller's arrays
+    float* activations[MAX_LAYERS + 1]  # [row, padded width]: the numbers, and then what each layer gave
+    int* categories             # [row, cell]; the agent is the last cell, if the policy tells agents apart
+    float* outputs              # [output, BLOCK], the value last. `backward` finds their derivatives here.
+    float* choices              # [component, BLOCK]: the actions, in the units of the outputs
+    float* noise                # [component, 2, BLOCK], uniform in [0, 1)
+    float* weights              # [output, BLOCK], for the distribution's own use
+    float* totals               # [component, 2, BLOCK], likewise
+    float* deltas[2]            # [row, padded width]
+
+
+@cython.final
+cdef class Network:
+    cdef Encoder encoder
+    cdef Layer layers[MAX_LAYERS]
+    cdef int num_layers
+    cdef bint uses_tanh, has_agents
+    cdef Py_ssize_t num_outputs, num_cells  # with the value, and with the agent
+    cdef Py_ssize_t num_embeddings, first_agent
+    cdef Py_ssize_t num_deviations          # of a Gaussian
+    cdef float* weights                     # every parameter, in padded rows
+    cdef Py_ssize_t embedding, log_deviation, size  # two offsets into those, and their length
+    cdef double value_mean, value_deviation
+    cdef const double* action_statistics    # those that follow the value's
+    cdef Block** blocks                     # [thread]
+    cdef list memory                        # keeps those pointers valid
+
+    cdef void* allocate(self, Py_ssize_t size) except NULL
+    cdef bint load(self, const float* parameters, const double* statistics) noexcept nogil
+    cdef void unpad(self, const float* padded_vector, float* vector) noexcept nogil
+    cdef bint forward(self, Block* block, const char* observations, const int* agents, int agent) noexcept nogil
+    cdef void embed(self, Block* block) noexcept nogil
+    cdef void backward(self, Block* block, float* gradient) noexcept nogil

@@ -1,0 +1,204 @@
+"""The forward and backward passes of a policy's layers, on blocks of rows that stay in the first-level cache."""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport INFINITY, NAN
+from libc.string cimport memcpy
+
+from operant._utils.arrays cimport address
+from operant.engine.maths32 cimport tanh
+from operant.learning._matrix cimport Product, add_rows, copy_rows, multiply, padded, product_of, transpose
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef inline bint all_finite(const float* values, Py_ssize_t count) noexcept nogil:
+    cdef int bad = 0
+    for k in range(count):
+        bad |= values[k] - values[k] != 0
+    return not bad
+
+
+cdef inline bint all_above(const double* values, Py_ssize_t count, double low) noexcept nogil:
+    cdef int good = 1
+    for k in range(count):
+        good &= (values[k] > low) & (values[k] < INFINITY)
+    return good
+
+
+cdef inline void add_row(float* total, const float* row, Py_ssize_t pitch) noexcept nogil:
+    for k in range(pitch & ~15):  # operant: independent
+        total[k] += row[k]
+
+
+@cython.final
+cdef class Network:
+    """A copy of a policy's weights, laid out for the matrix product, with a ``Block`` for each thread."""
+
+    def __init__(self, architecture, int threads):
+        widths, head = architecture.widths, architecture.head
+        self.encoder, self.memory = Encoder(architecture.inputs), []
+        self.num_layers, self.num_outputs = len(widths) - 1, widths[len(widths) - 1]
+        self.uses_tanh, self.has_agents = architecture.activation == "tanh", len(architecture.agents) > 0
+        self.num_cells = self.encoder.num_cells + self.has_agents
+        self.num_embeddings, self.first_agent = architecture.num_embeddings, architecture.inputs.num_categories
+        self.num_deviations = head.size if head.kind == "gaussian" else 0
+
+        cdef Layer* layer
+        cdef Py_ssize_t k, widest = 0, transposed = 0, activations = self.encoder.pitch
+        for k in range(self.num_layers):
+            layer = &self.layers[k]
+            layer.inputs, layer.outputs = widths[k], widths[k + 1]
+            layer.weight, layer.bias = self.size, self.size + layer.outputs * padded(layer.inputs)
+            self.size = layer.bias + padded(layer.outputs)
+            widest, activations = max(widest, padded(layer.outputs)), activations + padded(layer.outputs)
+            transposed += layer.inputs * padded(layer.outputs)
+        self.embedding = self.size
+        self.log_deviation = self.embedding + self.num_embeddings * padded(self.layers[0].outputs)
+        self.size = self.log_deviation + padded(self.num_deviations)
+        self.weights = <float*>self.allocate(4 * (self.size + transposed))
+        cdef float* free = self.weights + self.size
+        for k in range(self.num_layers):
+            self.layers[k].transposed = free
+            free += self.layers[k].inputs * padded(self.layers[k].outputs)
+
+        cdef Py_ssize_t components = head.size
+        cdef Py_ssize_t floats = activations + 2 * self.num_outputs + 5 * components + 2 * widest + self.num_cells
+        cdef Block* block
+        self.blocks = <Block**>self.allocate(threads * sizeof(Block*))
+        for thread in range(threads):
+            free = <float*>self.allocate(4 * BLOCK * floats + sizeof(Block))
+            block = self.blocks[thread] = <Block*>(free + BLOCK * floats)
+            for k in range(self.num_layers + 1):
+                block.activations[k] = free
+                free += BLOCK * padded(widths[k])
+            block.outputs, block.weights = free, free + BLOCK * self.num_outputs
+            block.choices = block.weights + BLOCK * self.num_outputs
+            block.noise, block.totals = block.choices + BLOCK * components, block.choices + 3 * BLOCK * components
+            block.deltas[0] = block.choices + 5 * BLOCK * components
+            block.deltas[1] = block.deltas[0] + BLOCK * widest
+            block.categories = <int*>(block.deltas[1] + BLOCK * widest)
+
+    cdef void* allocate(self, Py_ssize_t size) except NULL:
+        """Zeroed bytes that start a cache line, and live as long as this does."""
+        memory = np.zeros(size + 128, np.uint8)
+        self.memory.append(memory)
+        return <void*>((<size_t>address(memory) + 63) & ~<size_t>63)
+
+    cdef bint load(self, const float* parameters, const double* statistics) noexcept nogil:
+        """Take a policy's two vectors, and say whether all is finite and each scale is above 0."""
+        cdef const Layer* layer
+        cdef const float* source = parameters
+        for k in range(self.num_layers):
+            layer = &self.layers[k]
+            copy_rows(source, layer.inputs, self.weights + layer.weight, padded(layer.inputs), layer.outputs,
+                      layer.inputs)
+            transpose(source, layer.inputs, layer.transposed, padded(layer.outputs), layer.outputs, layer.inputs)
+            source += layer.outputs * layer.inputs
+            memcpy(self.weights + layer.bias, source, 4 * layer.outputs)
+            source += layer.outputs
+        cdef Py_ssize_t width = self.layers[0].outputs, numbers = self.encoder.num_numbers
+        copy_rows(source, width, self.weights + self.embedding, padded(width), self.num_embeddings, width)
+        source += self.num_embeddings * width
+        memcpy(self.weights + self.log_deviation, source, 4 * self.num_deviations)
+
+        self.encoder.load(statistics, statistics + numbers, statistics[2 * numbers])
+        self.value_mean, self.value_deviation = statistics[2 * numbers + 1], statistics[2 * numbers + 2]
+        self.action_statistics = statistics + 2 * numbers + 3
+        cdef bint valid = all_finite(parameters, source + self.num_deviations - parameters)
+        valid &= all_above(statistics, 2 * numbers + 3 + 2 * self.num_deviations, -INFINITY)
+        valid &= all_above(statistics + numbers, numbers + 1, 0) and self.value_deviation > 0
+        return valid and all_above(self.action_statistics + self.num_deviations, self.num_deviations, 0)
+
+    cdef void unpad(self, const float* padded_vector, float* vector) noexcept nogil:
+        """From the layout of ``weights`` to that of a policy's parameters."""
+        cdef const Layer* layer
+        for k in range(self.num_layers):
+            layer = &self.layers[k]
+            copy_rows(padded_vector + layer.weight, padded(layer.inputs), vector, layer.inputs, layer.outputs,
+                      layer.inputs)
+            vector += layer.outputs * layer.inputs
+            memcpy(vector, padded_vector + layer.bias, 4 * layer.outputs)
+            vector += layer.outputs
+        cdef Py_ssize_t width = self.layers[0].outputs
+        copy_rows(padded_vector + self.embedding, padded(width), vector, width, self.num_embeddings, width)
+        memcpy(vector + self.num_embeddings * width, padded_vector + self.log_deviation, 4 * self.num_deviations)
+
+    cdef bint forward(self, Block* block, const char* observations, const int* agents, int agent) noexcept nogil:
+        """Write ``block.outputs``, and say whether all are finite. An invalid observation makes its row NaN.
+
+        ``agents`` has each row's index. If it is null, all have ``agent``.
+        """
+        cdef const Layer* layer
+        cdef Product p
+        cdef float* result = NULL
+        cdef Py_ssize_t k, n, count = block.count, cells = self.num_cells
+        self.encoder.encode(observations, block.rows, count, block.activations[0], block.categories, cells)
+        if self.has_agents:
+            for n in range(count):
+                block.categories[(n + 1) * cells - 1] = self.first_agent + (agents[block.rows[n]] if agents else agent)
+        for k in range(self.num_layers):
+            layer, result = &self.layers[k], block.activations[k + 1]
+            p = product_of(count, layer.outputs, layer.inputs, block.activations[k], padded(layer.inputs), 1,
+                           layer.transposed, result)
+            p.start, p.rectify = self.weights + layer.bias, k + 1 < self.num_layers and not self.uses_tanh
+            if k == 0 and cells:
+                self.embed(block)
+                p.start, p.start_pitch = result, p.c_pitch
+            multiply(&p)
+            if k + 1 < self.num_layers and self.uses_tanh:
+                for n in range(count * p.c_pitch):
+                    result[n] = tanh(result[n])
+        transpose(result, padded(self.num_outputs), block.outputs, BLOCK, count, self.num_outputs)
+        cdef bint finite = True
+        for k in range(self.num_outputs):
+            finite &= all_finite(block.outputs + k * BLOCK, count)
+            for n in range(count, BLOCK):  # the distributions work on whole blocks
+                block.outputs[k * BLOCK + n] = 0
+        return finite
+
+    cdef void embed(self, Block* block) noexcept nogil:
+        """Start the first layer's sums from its bias and each cell's embedding."""
+        cdef Py_ssize_t n, k, category, pitch = padded(self.layers[0].outputs)
+        cdef float* row
+        for n in range(block.count):
+            row = block.activations[1] + n * pitch
+            memcpy(row, self.weights + self.layers[0].bias, 4 * pitch)
+            for k in range(self.num_cells):
+                category = block.categories[n * self.num_cells + k]
+                if category < 0:
+                    row[0] = NAN
+                else:
+                    add_row(row, self.weights + self.embedding + category * pitch, pitch)
+
+    cdef void backward(self, Block* block, float* gradient) noexcept nogil:
+        """After ``forward``, add to ``gradient`` what follows from the derivatives in ``block.outputs``."""
+        cdef const Layer* layer
+        cdef float* inputs
+        cdef Product p
+        cdef float* delta = block.deltas[0]  # [row, output]: the derivatives of this layer's sums
+        cdef float* spare = block.deltas[1]
+        cdef Py_ssize_t k, n, category, pitch = padded(self.num_outputs), count = block.count
+        transpose(block.outputs, BLOCK, delta, pitch, self.num_outputs, count)
+        for k in range(self.num_layers - 1, -1, -1):
+            layer, inputs, pitch = &self.layers[k], block.activations[k], padded(self.layers[k].outputs)
+            p = product_of(layer.outputs, layer.inputs, count, delta, 1, pitch, inputs, gradient + layer.weight)
+            p.start, p.start_pitch = p.c, p.c_pitch
+            multiply(&p)
+            add_rows(gradient + layer.bias, delta, count, layer.outputs, pitch)
+            if k == 0:
+                break
+            p = product_of(count, layer.inputs, layer.outputs, delta, pitch, 1, self.weights + layer.weight, spare)
+            p.gate = NULL if self.uses_tanh else inputs
+            multiply(&p)
+            if self.uses_tanh:
+                for n in range(count * p.c_pitch):  # operant: independent
+                    spare[n] *= 1 - inputs[n] * inputs[n]
+            delta, spare = spare, delta
+        for n in range(count):
+            for k in range(self.num_cells):
+                category = block.categories[n * self.num_cells + k]
+                if category >= 0:
+                    add_row(gradient + self.embedding + category * pitch, delta + n * pitch, pitch)

@@ -1,0 +1,133 @@
+"""What is common to playing native and emulated worlds with policies."""
+
+from __future__ import annotations
+
+import abc
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant._utils.spaces import SOLE_AGENT
+from operant._utils.validation import Instance, unknown
+from operant.adapters import EmulatedVectorEnv
+from operant.adapters.internal import Batch
+from operant.engine import ArgumentError, ConfigError
+from operant.learning._actor import Actor
+from operant.learning._errors import NotFiniteError
+from operant.learning._inputs import InputLayout
+from operant.learning._policy import Policy
+from operant.learning._rollout import Arrays, Rollout
+from operant.vector import MultiAgentVectorEnv
+
+Agent = Any  # a name, which for a PettingZoo game may be of any type
+_POLICY = Instance(Policy, wanted="an operant.Policy")
+
+
+def is_by_agent(envs: Batch) -> bool:
+    """Whether its actions and results are dicts by agent."""
+    return envs.multi_agent if isinstance(envs, EmulatedVectorEnv) else isinstance(envs, MultiAgentVectorEnv)
+
+
+def agents_of(envs: Batch) -> list[Agent]:
+    return envs.agents if isinstance(envs, EmulatedVectorEnv | MultiAgentVectorEnv) else [SOLE_AGENT]
+
+
+def spaces_of(envs: Batch, agent: Agent, *, packed: bool = False) -> tuple[Any, Any]:
+    """One agent's observation and action spaces. For an emulated batch, its own or those of its rows."""
+    both: tuple[Any, Any] = envs.single_observation_space, envs.single_action_space
+    if isinstance(envs, EmulatedVectorEnv) and not packed:
+        both = envs.unpacked_observation_space, envs.unpacked_action_space
+    return (both[0][agent], both[1][agent]) if is_by_agent(envs) else both
+
+
+def policies_for(envs: Batch, policy: Policy | Mapping[Agent, Policy]) -> dict[Agent, Policy]:
+    """Each agent's policy, once it is known to suit that agent."""
+    agents = agents_of(envs)
+    if not isinstance(policy, Mapping):
+        policies = dict.fromkeys(agents, _POLICY.check(policy, "policy", ConfigError))
+    elif set(policy) != set(agents):
+        raise ConfigError(f"policy must have the keys {agents}, but has {list(policy)!r:.200}")
+    else:
+        policies = {agent: _POLICY.check(policy[agent], f"policy[{agent!r}]", ConfigError) for agent in agents}
+    for agent, own in policies.items():
+        whose = f"{agent!r} of {envs!r}" if is_by_agent(envs) else repr(envs)
+        (seen, played), (rows, flat) = spaces_of(envs, agent), spaces_of(envs, agent, packed=True)
+        if not any(own._architecture.inputs.reads_alike(InputLayout(space)) for space in (seen, rows)):
+            raise ConfigError(
+                f"the policy's observation space is {own.observation_space!s:.300}, but {whose} has {seen!s:.300}"
+            )
+        if own.action_space not in (played, flat):
+            raise ConfigError(
+                f"the policy's action space is {own.action_space!s:.300}, but {whose} has {played!s:.300}"
+            )
+        if own.agents and agent not in own.agents:
+            raise ConfigError(f"the policy is not for {whose}: {unknown('agent', agent, map(str, own.agents))}")
+    return policies
+
+
+class Player(abc.ABC):
+    """Plays a batch with a checked policy for each agent. It follows changes to their weights."""
+
+    def __init__(self, policies: Mapping[Agent, Policy], by_agent: bool, threads: int) -> None:
+        self.policies, self._by_agent = dict(policies), by_agent
+        self._architectures = [policy._architecture for policy in policies.values()]
+        self._actors = [
+            Actor(policy._architecture, threads, policy.agents.index(agent) if policy.agents else 0)
+            for agent, policy in policies.items()
+        ]
+
+    @abc.abstractmethod
+    def collect(self, steps: int) -> dict[Agent, Rollout]:
+        """Restart any world that has ended, and take these steps with same-step restarts."""
+
+    @abc.abstractmethod
+    def play(self, steps: int, *, greedy: bool = False) -> None:
+        """Take these steps, and keep nothing. A world that ends waits."""
+
+    @abc.abstractmethod
+    def ended(self) -> NDArray[np.bool_]:
+        """Which worlds are waiting for a reset."""
+
+    def _load(self) -> None:
+        for policy, actor in zip(self.policies.values(), self._actors, strict=True):
+            policy._load_into(actor)
+
+    @contextmanager
+    def _acting(self, arrays: Sequence[Arrays], streams: NDArray[np.uint64] | None) -> Iterator[None]:
+        """Bind the actors to each agent's arrays."""
+        try:
+            for actor, own in zip(self._actors, arrays, strict=True):
+                actor.bind(own, streams)
+            yield
+        finally:
+            for actor in self._actors:
+                actor.release()
+
+    def _raise_failures(self) -> None:
+        """Name the observation, if there is one, for which an actor's outputs were not finite."""
+        for agent, architecture, actor in zip(self.policies, self._architectures, self._actors, strict=True):
+            if (failure := actor.failure()) is None:
+                continue
+            _, world, row = failure
+            flat = architecture.inputs.packing.flat
+            place = f"world {world}" + (f" and agent {agent!r}" if self._by_agent else "")
+            observation = np.frombuffer(row, flat.dtype).reshape(flat.shape)
+            try:
+                architecture.inputs.check_values(observation, "observation", ArgumentError)
+            except ArgumentError as error:
+                raise NotFiniteError(f"in {place}, {error}") from None
+            raise NotFiniteError(
+                f"in {place}, the network's outputs must be finite, but its weights make them overflow"
+            )
+
+    def _takes_masks(self, k: int) -> bool:
+        """Whether agent ``k``, whose environment gives it a mask, can be masked."""
+        head = self._architectures[k].head
+        if not head.mask_size:
+            message = f"the environment gives an action_mask, but a policy cannot mask {head.packing.space}"
+            warnings.warn(message, stacklevel=2)
+        return head.mask_size > 0

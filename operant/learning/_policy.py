@@ -1,0 +1,198 @@
+"""``operant.Policy``."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from numpy.typing import NDArray
+
+from operant._utils.hashing import action_streams
+from operant._utils.trees import tree_map
+from operant._utils.validation import Integer, Real, check_elements, must_be, real_array, unknown
+from operant.engine import ArgumentError, ConfigError
+from operant.engine.arguments import Seeds, world_seeds
+from operant.learning._actor import Actor
+from operant.learning._architecture import Architecture
+from operant.learning._arithmetic import normal_draws
+from operant.learning._errors import NotFiniteError
+from operant.learning._named_arrays import NamedArrays
+
+_POSITIVE_STATISTICS = ("input_deviation", "input_limit", "value_deviation", "action_scale")
+_FIRST_LOG_DEVIATION = -0.5
+_ACTION_GAIN = 0.01  # so that a new policy plays almost at random
+_ROWS_BETWEEN_SIGNALS = 2**30  # divided by the number of weights: a few hundredths of a second
+
+
+class Policy:
+    """A float32 network with an action head and a value head, evaluated in compiled code.
+
+    Parameters
+    ----------
+    observation_space, action_space : Space
+        Box, Discrete, MultiDiscrete or MultiBinary, or any Dict or Tuple of them.
+    hidden : tuple of int
+        The width of each hidden layer. With ``()`` the policy is linear.
+    seed : int
+        Sets the initial weights, and nothing else.
+    activation : "relu" or "tanh"
+    agents : list of names
+        The agents that share the policy, if it is to tell them apart.
+
+    Attributes
+    ----------
+    parameters : dict of float32 arrays
+        The weights. Writing to one, or assigning to its name, changes the policy.
+    statistics : dict of float64 arrays
+        The means and scales of the inputs, the value and continuous actions. Only training changes them.
+    trained_on : dict
+        What ``train`` recorded about the environment and the settings.
+    """
+
+    def __init__(
+        self,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        hidden: Sequence[int] = (64, 64),
+        seed: int = 0,
+        *,
+        activation: str = "relu",
+        agents: Sequence[str | int] = (),
+    ) -> None:
+        seed = Integer(0, 2**64 - 1).check(seed, "seed", ConfigError)
+        architecture = self._architecture = Architecture(observation_space, action_space, hidden, activation, agents)
+        self._parameters = NamedArrays("parameters", architecture.parameter_shapes, np.float32)
+        self._statistics = NamedArrays("statistics", architecture.statistic_shapes, np.float64)
+        self.trained_on: dict[str, Any] = {}
+        self._initialize(seed)
+
+    def _initialize(self, seed: int) -> None:
+        architecture = self._architecture
+        num_inputs = architecture.inputs.num_numbers + len(architecture.inputs.category_counts) + bool(self.agents)
+        for index, (name, array) in enumerate(self.parameters.items()):
+            if array.ndim < 2:
+                continue
+            is_first = name in ("layers.0.weight", "embedding") or not self.hidden
+            variance = 1 / num_inputs if is_first else (2 if self.activation == "relu" else 1) / array.shape[1]
+            gain = _ACTION_GAIN if name == "action.weight" or (name == "embedding" and not self.hidden) else 1
+            array[...] = gain * math.sqrt(variance) * normal_draws(seed, index, array.size).reshape(array.shape)
+        self.statistics.update(input_deviation=1, input_limit=np.finfo(np.float32).max, value_deviation=1)
+        if architecture.head.kind == "gaussian":
+            self.parameters["log_deviation"] = _FIRST_LOG_DEVIATION
+            self.statistics["action_centre"], self.statistics["action_scale"] = architecture.head.centre_and_scale()
+
+    @property
+    def observation_space(self) -> Space[Any]:
+        return self._architecture.observation_space
+
+    @property
+    def action_space(self) -> Space[Any]:
+        return self._architecture.action_space
+
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        return self._architecture.hidden
+
+    @property
+    def activation(self) -> str:
+        return self._architecture.activation
+
+    @property
+    def agents(self) -> tuple[str | int, ...]:
+        return self._architecture.agents
+
+    @property
+    def parameters(self) -> NamedArrays:
+        return self._parameters
+
+    @property
+    def statistics(self) -> NamedArrays:
+        return self._statistics
+
+    def __call__(self, observations: Any, mask: Any = None, *, agent: Any = None, state: Any = None) -> Any:
+        """The most likely actions, ready for ``step``. A row's result does not depend on the other rows.
+
+        Parameters
+        ----------
+        observations : array, or a dict or tuple of them
+            A batch, or one observation.
+        mask : array, shape (batch, actions), optional
+            Nonzero where an action is allowed. By default it is the observations' ``action_mask`` key, if they
+            have one. A row that allows nothing counts as no mask.
+        agent : name, index, or an index for each row
+            Who is acting. A policy with ``agents`` needs it, and any other acts alike for all.
+        state : None
+            This policy has no memory.
+        """
+        return self._act(observations, mask, agent, state, None, drawn=False)
+
+    def sample(self, observations: Any, seed: Seeds, mask: Any = None, *, agent: Any = None, state: Any = None) -> Any:
+        """As calling the policy, with actions drawn from its distribution.
+
+        ``seed`` is one integer or one for each row. Rows get their seeds as worlds do from ``reset``.
+        """
+        return self._act(observations, mask, agent, state, seed, drawn=True)
+
+    def _act(self, observations: Any, mask: Any, agent: Any, state: Any, seed: Seeds, drawn: bool) -> Any:
+        if state is not None:
+            raise ArgumentError(must_be("state", "None, since this policy has no memory", state))
+        inputs, head = self._architecture.inputs, self._architecture.head
+        rows, batched = inputs.rows(observations)
+        count = len(rows)
+        actions = np.empty((1, count, *head.shape), head.dtype)
+        arrays = {"observations": rows[None], "actions": actions, "active": np.ones((1, count), bool)}
+        if mask is not None:
+            arrays["action_masks"] = head.masks(mask, (count,) if batched else (), "mask").reshape(
+                1, count, head.mask_size
+            )
+        elif inputs.mask_leaf is not None and head.mask_size:
+            observed = inputs.packing.split(rows)[inputs.mask_leaf]
+            arrays["action_masks"] = head.masks(observed, (count,), "observations['action_mask']")[None]
+        if self.agents:
+            arrays["agents"] = self._agent_indices(agent, count)[None]
+        if count:
+            actor = self._load_into(Actor(self._architecture))
+            actor.bind(arrays, action_streams(world_seeds(seed, count)[0]) if drawn else None)
+            stride = 64 + _ROWS_BETWEEN_SIGNALS // self._architecture.num_parameters
+            for start in range(0, count, stride):
+                actor.act(start, min(start + stride, count), 0)
+            if failure := actor.failure():
+                inputs.check_values(rows, "observations", ArgumentError)
+                raise NotFiniteError(f"the network's outputs must be finite, but overflow for row {failure[1]}")
+        nested = head.as_nested(actions[0])
+        return nested if batched else tree_map(lambda batch: batch[0], nested)
+
+    def _agent_indices(self, agent: Any, count: int) -> NDArray[np.int32]:
+        if agent is None:
+            raise ArgumentError(f"this policy tells {list(self.agents)} apart, so it needs agent= to say who is acting")
+        if isinstance(agent, str):
+            if agent not in self.agents:
+                raise ArgumentError(unknown("agent", agent, map(str, self.agents)))
+            agent = self.agents.index(agent)
+        indices = real_array(agent, "agent", ArgumentError)
+        if indices.dtype.kind not in "iu" or indices.shape not in ((), (count,)):
+            raise ArgumentError(must_be("agent", f"a name, an index, or an index for each of {count} rows", agent))
+        known = np.asarray((indices >= 0) & (indices < len(self.agents)))
+        check_elements(known, indices, "agent", f"from 0 to {len(self.agents) - 1}", ArgumentError)
+        return np.full(count, indices, np.int32)
+
+    def _load_into(self, actor: Actor) -> Actor:
+        if not actor.load(self.parameters.vector, self.statistics.vector):
+            self._check()
+        return actor
+
+    def _check(self) -> None:
+        """Refuse a weight or a statistic that is not finite, and a scale that is not above 0."""
+        self.parameters.check_finite(NotFiniteError)
+        self.statistics.check_finite(NotFiniteError)
+        for name in _POSITIVE_STATISTICS:
+            if name in self.statistics:
+                Real(positive=True).check_array(self.statistics[name], f"statistics[{name!r}]", ConfigError)
+
+    def __repr__(self) -> str:
+        agents = f", agents={self.agents}" if self.agents else ""
+        shown = f"hidden={self.hidden}, activation={self.activation!r}{agents}"
+        return f"Policy({self.observation_space}, {self.action_space}, {shown})"

@@ -1,0 +1,110 @@
+"""What ``collect`` returns, and the memory that it is written to."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from operant._utils.machine import usable_memory
+from operant.engine import TooLargeError
+from operant.engine.internal import ArrayPool
+from operant.learning._architecture import Architecture
+
+Forms = dict[str, tuple[tuple[int, ...], DTypeLike]]  # the shape and dtype of each array, by name
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Rollout:
+    """One agent's steps in a batch of worlds. Every array has the shape [time, world, ...], and is yours to keep.
+
+    Attributes
+    ----------
+    observations
+        What the agent saw before each action.
+    actions, raw_actions
+        As the environment got them, and before they were clipped to a Box's bounds.
+    log_probs : float32
+        Of the raw actions.
+    values : float32
+    rewards, terminated, truncated
+        As ``step`` gives them.
+    next_values : float32
+        The value of the true successor: of the final observation at a time limit, and 0 after a termination.
+    action_masks : bool, or None
+    active : bool
+        False where the agent has left. Its action there was padding, and its log-probability and values are 0.
+    """
+
+    observations: NDArray[Any]
+    actions: NDArray[Any]
+    raw_actions: NDArray[Any]
+    log_probs: NDArray[np.float32]
+    values: NDArray[np.float32]
+    rewards: NDArray[np.floating[Any]]
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    next_values: NDArray[np.float32]
+    action_masks: NDArray[np.bool_] | None
+    active: NDArray[np.bool_]
+
+
+def playing_forms(architecture: Architecture, worlds: int, masked: bool) -> Forms:
+    """The arrays that an ``Actor`` needs for one step."""
+    seen, head = architecture.inputs.packing.flat, architecture.head
+    forms: Forms = {"observations": ((1, worlds, *seen.shape), seen.dtype), "active": ((1, worlds), bool)}
+    forms["actions"] = (1, worlds, *head.shape), head.dtype
+    if masked:
+        forms["action_masks"] = (1, worlds, head.mask_size), bool
+    return forms
+
+
+def rollout_forms(architecture: Architecture, worlds: int, masked: bool, steps: int) -> Forms:
+    """The arrays that an ``Actor`` needs for a rollout. Observations and masks have room for one step more."""
+    one_step = playing_forms(architecture, worlds, masked)
+    forms: Forms = {
+        name: ((steps + (name in ("observations", "action_masks")), *shape[1:]), dtype)
+        for name, (shape, dtype) in one_step.items()
+    }
+    forms["raw_actions"] = forms["actions"]
+    forms |= dict.fromkeys(["log_probs", "values", "next_values"], ((steps, worlds), np.float32))
+    forms |= dict.fromkeys(["terminated", "truncated"], ((steps, worlds), bool))
+    return forms
+
+
+class RolloutMemory:
+    """Arrays by agent, which are used again once nothing else refers to them."""
+
+    def __init__(self, forms: list[Forms], description: str) -> None:
+        sizes = [math.prod(shape) * np.dtype(dtype).itemsize for each in forms for shape, dtype in each.values()]
+        if sum(sizes) > 2**26 and sum(sizes) > (usable := usable_memory()):
+            raise TooLargeError(
+                f"{description} need {sum(sizes) / 2**30:,.1f} GiB of memory, but this process may use "
+                f"{usable / 2**30:,.1f} GiB. Use fewer steps or fewer worlds."
+            )
+        self._pools = [{name: ArrayPool(*form, False) for name, form in each.items()} for each in forms]
+
+    def take(self) -> list[Arrays]:
+        return [{name: pool.take() for name, pool in pools.items()} for pools in self._pools]
+
+
+def rollout_of(architecture: Architecture, arrays: Mapping[str, NDArray[Any]]) -> Rollout:
+    masks, head = arrays.get("action_masks"), architecture.head
+    return Rollout(
+        observations=arrays["observations"][:-1],
+        actions=head.as_flat(arrays["actions"]),
+        raw_actions=arrays["raw_actions"] if head.kind == "gaussian" else head.as_flat(arrays["raw_actions"]),
+        log_probs=arrays["log_probs"],
+        values=arrays["values"],
+        rewards=arrays["rewards"],
+        terminated=arrays["terminated"],
+        truncated=arrays["truncated"],
+        next_values=arrays["next_values"],
+        action_masks=None if masks is None else masks[:-1],
+        active=arrays["active"],
+    )

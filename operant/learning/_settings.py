@@ -1,0 +1,78 @@
+"""The settings of training: their defaults, their limits, and the presets of registered tasks."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from operant._utils.validation import Choice, Constraint, Integer, Real, check_fields, must_be, unknown
+from operant.engine import ConfigError
+from operant.learning._architecture import ACTIVATION, Widths
+
+
+def _setting(default: Any, constraint: Constraint[Any], text: str) -> Any:
+    return dataclasses.field(default=default, metadata={"constraint": constraint, "help": text})
+
+
+@dataclass(frozen=True)
+class Settings(Mapping[str, Any]):
+    """How ``train`` trains. It can be read as a dict too, so ``train(env, **result.settings)`` repeats a run."""
+
+    steps: int = _setting(4_000_000, Integer(1, 2**53), "of all agents together, rounded up to whole rollouts")
+    seed: int = _setting(0, Integer(0), "of the worlds, the initial weights and the minibatches")
+    num_envs: int = _setting(1024, Integer(1, 2**31 - 1), "worlds that are played at once")
+    horizon: int = _setting(16, Integer(1, 2**31 - 1), "steps of each world between updates")
+    minibatch: int = _setting(2048, Integer(1, 2**31 - 1), "the most rows in one step of the optimizer")
+    epochs: int = _setting(1, Integer(1, 10_000), "passes over each rollout")
+    hidden: tuple[int, ...] = _setting((64, 64), Widths(), "the width of each hidden layer")
+    activation: str = _setting("relu", ACTIVATION, "relu or tanh")
+    optimizer: str = _setting("adam", Choice(("adam", "muon"), exact=True), "adam or muon")
+    learning_rate: float = _setting(0.006, Real(0, 1e30), "at the start; it falls linearly to zero")
+    gamma: float = _setting(0.99, Real(0, 1), "the discount, below 1")
+    gae_lambda: float = _setting(0.95, Real(0, 1), "how far an advantage looks ahead, from 0 to 1")
+    clip: float = _setting(0.2, Real(0, 1e30), "how far from 1 a ratio of probabilities is rewarded for moving")
+    entropy: float = _setting(0.01, Real(0, 1e30), "the weight of the entropy bonus")
+    value_weight: float = _setting(1.0, Real(0, 1e30), "the weight of the value loss")
+
+    def __post_init__(self) -> None:
+        check_fields(
+            self, {field.name: field.metadata["constraint"] for field in dataclasses.fields(self)}, ConfigError
+        )
+        if self.gamma == 1:
+            raise ConfigError(must_be("gamma", "at least 0 and below 1", self.gamma))
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(vars(self))
+
+    def __len__(self) -> int:
+        return len(vars(self))
+
+    __eq__ = Mapping.__eq__
+
+
+# A Python environment's steps cost far more than learning from them, so it gets fewer and uses each more.
+_EMULATED = {"steps": 200_000, "num_envs": 32, "horizon": 32, "minibatch": 256, "epochs": 6, "learning_rate": 0.002}
+
+
+@functools.cache
+def _presets() -> dict[str, dict[str, Any]]:
+    import tomllib
+
+    return tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
+
+
+def choose_settings(given: Mapping[str, Any], env_id: str | None, *, emulated: bool) -> Settings:
+    """The defaults, then the preset for this full id if there is one, and then what was given."""
+    names = [field.name for field in dataclasses.fields(Settings)]
+    for name in given:
+        if name not in names:
+            raise ConfigError(unknown("setting", name, names))
+    preset = {} if env_id is None else _presets().get(env_id, {})
+    return Settings(**{**(_EMULATED if emulated else {}), **preset, **given})
