@@ -42,6 +42,7 @@ PRIVATE = {
     "restore_class": "operant.kit._compiling.loader:restore_class",
     "Loop": "operant.kit._compiling.remarks:Loop",
     "Sources": "operant.kit._compiling.sources:Sources",
+    "TorchPolicy": "operant.learning._torch:TorchPolicy",
     "Mixture": "operant.lattice._descriptions.lattice:LatticeBatch",
     "Variants": "operant.lattice._descriptions.task:TaskBatch",
     "TaskBatch": "operant.lattice._descriptions.task:TaskBatch",

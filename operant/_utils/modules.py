@@ -1,7 +1,8 @@
-"""Gives classes and functions a ``__module__`` that stays the same when their files move."""
+"""Finds optional libraries, and gives classes and functions a ``__module__`` that stays when their files move."""
 
 from __future__ import annotations
 
+import importlib.util
 import inspect
 from collections.abc import Mapping
 from typing import ForwardRef, TypeVar
@@ -9,6 +10,12 @@ from typing import ForwardRef, TypeVar
 T = TypeVar("T")
 
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a compiled class, whose module cannot be changed
+
+
+def require(module: str, function: str, remedy: str) -> None:
+    """Refuse a call to ``operant.FUNCTION`` if the library that it needs is missing."""
+    if importlib.util.find_spec(module) is None:
+        raise ModuleNotFoundError(f"operant.{function} needs {module}, which is not installed. {remedy}", name=module)
 
 
 def set_module(thing: object, module: str) -> None:

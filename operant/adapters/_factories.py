@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import importlib.util
 from typing import TYPE_CHECKING, Any
 
+from operant._utils.modules import require
 from operant.adapters._batches import AnyEnv, batch_of, is_env_fn
 from operant.adapters._emulation.env import EmulatedVectorEnv
 from operant.adapters._pettingzoo import EmulatedParallelEnv, PettingZooEnv
@@ -23,11 +23,6 @@ def parallel_env(env: Any, **arguments: Any) -> PettingZooEnv | EmulatedParallel
     if is_env_fn(env) or isinstance(env, EmulatedVectorEnv):
         return EmulatedParallelEnv(batch_of(env, 1, **arguments))  # type: ignore[arg-type]
     return PettingZooEnv(env, **arguments)
-
-
-def _require(module: str, function: str, remedy: str) -> None:
-    if importlib.util.find_spec(module) is None:
-        raise ModuleNotFoundError(f"operant.{function} needs {module}, which is not installed. {remedy}", name=module)
 
 
 def puffer_env(
@@ -54,7 +49,7 @@ def puffer_env(
     log_interval : int
         Steps between reports of episode statistics in the infos.
     """
-    _require("pufferlib", "puffer_env", "In Operant's repository, run: sh scripts/install-pufferlib.sh")
+    require("pufferlib", "puffer_env", "In Operant's repository, run: sh scripts/install-pufferlib.sh")
     from operant.adapters._pufferlib import OperantPufferEnv
 
     return OperantPufferEnv(env, num_envs, buf, seed, log_interval, **arguments)
@@ -70,7 +65,7 @@ def sb3_env(env: AnyEnv, num_envs: int | None = None, *, action_bound: float = 1
     action_bound : float
         Stands in for an infinite bound of a Box of actions, which the algorithms refuse.
     """
-    _require("stable_baselines3", "sb3_env", "Run: pip install stable-baselines3")
+    require("stable_baselines3", "sb3_env", "Run: pip install stable-baselines3")
     from operant.adapters._sb3 import OperantVecEnv
 
     return OperantVecEnv(env, num_envs, action_bound, **arguments)

@@ -91,3 +91,19 @@ class Architecture:
                 f"a policy has at most {MAX_PARAMETERS:,} weights, but this one would have {self.num_parameters:,}. "
                 "Use narrower hidden layers or smaller spaces."
             )
+
+    def arguments(self) -> dict[str, Any]:
+        """What builds an equal one. Pickles hold these, so that the layouts can change."""
+        names = "observation_space", "action_space", "hidden", "activation", "agents"
+        return {name: getattr(self, name) for name in names}
+
+    def difference(self, observation_space: Space[Any] | None, action_space: Space[Any] | None) -> str | None:
+        """Why the network does not suit these spaces, if it does not. The bounds of observed numbers do not matter."""
+        if observation_space is not None and not self.inputs.reads_alike(InputLayout(observation_space)):
+            return f"the policy's observation space is {self.observation_space!s:.300}, not {observation_space!s:.300}"
+        if action_space is not None:
+            packings = self.head.packing, HeadLayout(action_space).packing
+            ours, theirs = ([(leaf.path, leaf.space) for leaf in packing.leaves] for packing in packings)
+            if ours != theirs:  # Dicts are equal in any order, but a network's outputs have one
+                return f"the policy's action space is {self.action_space!s:.300}, not {action_space!s:.300}"
+        return None

@@ -2,28 +2,37 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from gymnasium import Space
 from numpy.typing import NDArray
 
 from operant._utils.hashing import action_streams
+from operant._utils.modules import require
 from operant._utils.trees import tree_map
-from operant._utils.validation import Integer, Real, check_elements, must_be, real_array, unknown
+from operant._utils.validation import Boolean, Integer, Real, check_elements, must_be, real_array, unknown
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.arguments import Seeds, world_seeds
 from operant.learning._actor import Actor
 from operant.learning._architecture import Architecture
 from operant.learning._arithmetic import normal_draws
 from operant.learning._errors import NotFiniteError
+from operant.learning._file import StoredPolicy, read_policy, write_policy
 from operant.learning._named_arrays import NamedArrays
+from operant.learning._tensor_file import FilePath, unreadable, write_file
+
+if TYPE_CHECKING:
+    from operant.learning._torch import TorchPolicy
 
 _POSITIVE_STATISTICS = ("input_deviation", "input_limit", "value_deviation", "action_scale")
 _FIRST_LOG_DEVIATION = -0.5
 _ACTION_GAIN = 0.01  # so that a new policy plays almost at random
+_PICKLE_VERSION = 1
+_INSTALL_TORCH = "Run: pip install torch"
 _ROWS_BETWEEN_SIGNALS = 2**30  # divided by the number of weights: a few hundredths of a second
 
 
@@ -63,11 +72,14 @@ class Policy:
         agents: Sequence[str | int] = (),
     ) -> None:
         seed = Integer(0, 2**64 - 1).check(seed, "seed", ConfigError)
-        architecture = self._architecture = Architecture(observation_space, action_space, hidden, activation, agents)
+        self._allocate(Architecture(observation_space, action_space, hidden, activation, agents))
+        self._initialize(seed)
+
+    def _allocate(self, architecture: Architecture) -> None:
+        self._architecture = architecture
         self._parameters = NamedArrays("parameters", architecture.parameter_shapes, np.float32)
         self._statistics = NamedArrays("statistics", architecture.statistic_shapes, np.float64)
         self.trained_on: dict[str, Any] = {}
-        self._initialize(seed)
 
     def _initialize(self, seed: int) -> None:
         architecture = self._architecture
@@ -191,6 +203,126 @@ class Policy:
         for name in _POSITIVE_STATISTICS:
             if name in self.statistics:
                 Real(positive=True).check_array(self.statistics[name], f"statistics[{name!r}]", ConfigError)
+
+    def save(self, path: FilePath) -> None:
+        """Write one safetensors file, atomically. Weights that are not finite are refused, and nothing is written."""
+        self._check()
+        write_policy(path, StoredPolicy(self._architecture, self._arrays(), self.trained_on))
+
+    @classmethod
+    def load(
+        cls, path: FilePath, observation_space: Space[Any] | None = None, action_space: Space[Any] | None = None
+    ) -> Self:
+        """Read what ``save`` wrote. It runs no code from the file.
+
+        Parameters
+        ----------
+        path : str or Path
+        observation_space, action_space : Space, optional
+            A policy that does not suit them is refused.
+
+        Raises
+        ------
+        ConfigError
+            If the file is refused. It names the file and the cause.
+        OSError
+            If the file cannot be opened.
+        """
+        stored, policy = read_policy(path), cls.__new__(cls)
+        if difference := stored.architecture.difference(observation_space, action_space):
+            raise unreadable(path, "policy", difference)
+        policy._restore(stored)
+        try:
+            policy._check()
+        except (NotFiniteError, ConfigError) as cause:
+            raise unreadable(path, "policy", cause) from None
+        return policy
+
+    def to_torch(self) -> TorchPolicy:
+        """A ``torch.nn.Module`` with a copy of the weights and the statistics.
+
+        Calling it is like calling the policy. Its ``evaluate`` method gives log-probabilities, entropy and values
+        for a loss, and ``update_from_torch`` takes the result of learning back.
+        """
+        require("torch", "Policy.to_torch", _INSTALL_TORCH)
+        from operant.learning._torch import TorchPolicy
+
+        self._check()
+        return TorchPolicy(self._architecture, self._arrays())
+
+    def update_from_torch(self, module: TorchPolicy) -> None:
+        """Copy the weights and the statistics of what ``to_torch`` gave. If it is refused, nothing has changed."""
+        require("torch", "Policy.update_from_torch", _INSTALL_TORCH)
+        from operant.learning._torch import module_arrays
+
+        candidate = Policy.__new__(Policy)
+        candidate._restore(StoredPolicy(self._architecture, module_arrays(module, self._architecture), {}))
+        try:
+            candidate._check()
+        except (NotFiniteError, ConfigError) as cause:
+            raise type(cause)(f"the module's {cause}") from None
+        self.parameters.vector[:], self.statistics.vector[:] = candidate.parameters.vector, candidate.statistics.vector
+
+    @classmethod
+    def from_torch(cls, module: Any, observation_space: Space[Any], action_space: Space[Any]) -> Self:
+        """A policy that acts as a plain PyTorch network does. Its value is 0.
+
+        Parameters
+        ----------
+        module : torch.nn.Module
+            ``Linear`` layers with ``ReLU``, or else ``Tanh``, between them, in any nesting of ``Sequential``.
+            It takes observations as ``gymnasium.spaces.flatten`` gives them, and gives logits, or the means of
+            continuous actions in the environment's units.
+        observation_space, action_space : Space
+        """
+        require("torch", "Policy.from_torch", _INSTALL_TORCH)
+        from operant.learning._torch_stack import read_stack
+
+        architecture, parameters = read_stack(module, observation_space, action_space)
+        policy = cls(**architecture.arguments())
+        policy.parameters.update(parameters)
+        if architecture.head.kind == "gaussian":
+            policy.statistics.update(action_centre=0, action_scale=1)
+        policy._check()
+        return policy
+
+    def to_onnx(self, path: FilePath, *, mask: bool = False) -> None:
+        """Write an ONNX model that takes a batch of raw ``observations`` and gives the most likely ``actions``.
+
+        It also takes a boolean ``mask`` if that is true, and int64 indices as ``agent`` if the policy has agents.
+        Each part of a nested space has an input or an output of its own, such as ``observations.image``.
+        """
+        require("onnx", "Policy.to_onnx", 'Run: pip install "operant-engine[onnx]"')
+        from operant.learning._onnx import onnx_model
+
+        self._check()
+        write_file(path, onnx_model(self._architecture, self._arrays(), Boolean().check(mask, "mask", ConfigError)))
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        return {**self.parameters, **self.statistics}
+
+    def _restore(self, stored: StoredPolicy) -> None:
+        self._allocate(stored.architecture)
+        for own in self.parameters, self.statistics:
+            own.update({name: stored.arrays[name] for name in own})
+        self.trained_on = stored.trained_on
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Even a shallow copy has its own weights."""
+        own = "_architecture", "_parameters", "_statistics", "trained_on"
+        return {
+            "version": _PICKLE_VERSION,
+            "arguments": self._architecture.arguments(),
+            "arrays": self._arrays(),
+            "trained_on": copy.deepcopy(self.trained_on),
+            "attributes": {name: value for name, value in vars(self).items() if name not in own},  # a subclass's
+        }
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        if state["version"] > _PICKLE_VERSION:
+            raise ConfigError(f"this policy was pickled in format {state['version']}, which needs a newer Operant")
+        self._restore(StoredPolicy(Architecture(**state["arguments"]), state["arrays"], state["trained_on"]))
+        vars(self).update(state["attributes"])
 
     def __repr__(self) -> str:
         agents = f", agents={self.agents}" if self.agents else ""

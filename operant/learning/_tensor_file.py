@@ -25,7 +25,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 Tensors: TypeAlias = dict[str, NDArray[Any]]
 
 MAX_HEADER_BYTES = 2**22
-_ENTRY = "operant"
+_METADATA, _ENTRY = "__metadata__", "operant"
 _LENGTH_BYTES = 8  # a file starts with the length of its header
 
 
@@ -35,9 +35,11 @@ def write_tensors(
     """Write the file atomically. ``header`` must be strict JSON, which has no NaN or infinity."""
     from safetensors.numpy import save
 
+    contents = {"kind": kind, "version": version, "header": header}
+    check_nesting(contents, f"the header of a {kind} file", ConfigError)
     try:
-        entry = json.dumps({"kind": kind, "version": version, "header": header}, allow_nan=False, separators=(",", ":"))
-    except (TypeError, ValueError, RecursionError) as cause:
+        entry = json.dumps(contents, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError) as cause:
         raise ConfigError(f"the header of a {kind} file must be plain JSON data: {cause}") from None
     # The library copies an array's memory as it lies, whatever its strides.
     data = save({name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}, {_ENTRY: entry})
@@ -69,9 +71,11 @@ def read_tensors(
             raise ConfigError("it is not a regular file")
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
-            header = _own_header(_read_index(file, size), kind, version)
+            index = _read_index(file, size)
+            header = _own_header(index, kind, version)
             if size > (limit := min(limit, max_bytes or limit)):
                 raise ConfigError(f"it has {size:,} bytes, and the limit is {limit:,}")
+            _check_size(index, size - file.tell())
             file.seek(0)
             return _arrays(file.read(size)), header
     except ConfigError as cause:
@@ -106,7 +110,7 @@ def _read_index(file: BinaryIO, size: int) -> dict[str, Any]:
 
 
 def _own_header(index: dict[str, Any], kind: str, version: int) -> dict[str, Any]:
-    metadata = index.get("__metadata__")
+    metadata = index.get(_METADATA)
     if not isinstance(metadata, dict) or not isinstance(metadata.get(_ENTRY), str):
         raise ConfigError("it is a safetensors file that Operant did not write")
     entry = _json_object(metadata[_ENTRY])
@@ -116,6 +120,16 @@ def _own_header(index: dict[str, Any], kind: str, version: int) -> dict[str, Any
     if found > version:
         raise ConfigError(f"it has format version {found}, and this Operant reads up to {version}. Upgrade Operant.")
     return Instance(dict).check(entry.get("header"), "its header", ConfigError)
+
+
+def _check_size(index: dict[str, Any], data_bytes: int) -> None:
+    try:
+        wanted = max((int(entry["data_offsets"][1]) for name, entry in index.items() if name != _METADATA), default=0)
+    except (LookupError, TypeError, ValueError):
+        raise ConfigError("its header is damaged: a tensor has no place in the file") from None
+    if data_bytes != wanted:
+        fault = "cut off" if data_bytes < wanted else "too long"
+        raise ConfigError(f"it is {fault}: its tensors take {wanted:,} bytes, but it has {data_bytes:,} for them")
 
 
 def _json_object(text: str | bytes) -> dict[str, Any]:
@@ -140,7 +154,7 @@ def _arrays(data: bytes) -> Tensors:
     try:
         tensors = load(data)
     except (SafetensorError, ValueError) as cause:
-        raise ConfigError(f"it is cut off or damaged: {cause}") from None
+        raise ConfigError(f"it is damaged: {cause}") from None
     except KeyError as cause:
         raise ConfigError(f"it holds a tensor of type {cause}, which NumPy lacks") from None
-    return {name: np.require(tensors[name], requirements="AW") for name in sorted(tensors)}
+    return {name: np.require(tensors[name], requirements=["A", "W"]) for name in sorted(tensors)}

@@ -1,0 +1,89 @@
+"""The policy file. docs/policies.md describes its format."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import DTypeLike, NDArray
+
+from operant._utils.spaces import space_tree
+from operant._utils.trees import leaves
+from operant._utils.validation import Instance
+from operant.engine import ConfigError
+from operant.learning._architecture import Architecture
+from operant.learning._stored_spaces import check_keys, plain_names, restore_space, store_space
+from operant.learning._tensor_file import MAX_HEADER_BYTES, FilePath, Tensors, read_tensors, unreadable, write_tensors
+
+KIND, VERSION = "policy", 1
+MAX_FILE_BYTES = 2**31
+_SPACES = ("observation_space", "action_space")
+_STATISTICS = "statistics."  # the prefix of their tensors' names
+
+
+class StoredPolicy(NamedTuple):
+    architecture: Architecture
+    arrays: Mapping[str, NDArray[Any]]  # the parameters and the statistics
+    trained_on: dict[str, Any]
+
+
+def write_policy(path: FilePath, policy: StoredPolicy) -> None:
+    architecture = policy.architecture
+    tensors = {name: policy.arrays[name] for name in architecture.parameter_shapes}
+    tensors |= {_STATISTICS + name: policy.arrays[name] for name in architecture.statistic_shapes}
+    header = {
+        **{name: store_space(getattr(architecture, name), name, tensors) for name in _SPACES},
+        "hidden": architecture.hidden,
+        "activation": architecture.activation,
+        "agents": architecture.agents,
+        "trained_on": Instance(dict).check(policy.trained_on, "trained_on", ConfigError),
+    }
+    if (size := sum(tensor.nbytes for tensor in tensors.values())) + MAX_HEADER_BYTES >= MAX_FILE_BYTES:
+        raise ConfigError(f"a policy file may have {MAX_FILE_BYTES:,} bytes, but these tensors alone take {size:,}")
+    write_tensors(path, KIND, VERSION, tensors, header)
+
+
+def read_policy(path: FilePath) -> StoredPolicy:
+    """The arrays have the architecture's names, shapes and dtypes. The caller checks their values."""
+    tensors, header = read_tensors(path, KIND, VERSION, max_bytes=MAX_FILE_BYTES)
+    try:
+        check_keys(header, (*_SPACES, "hidden", "activation", "agents", "trained_on"), "its header")
+        trained_on = Instance(dict).check(header["trained_on"], "trained_on", ConfigError)
+        architecture = _architecture(header, tensors)
+        parameters = _take(tensors, "", architecture.parameter_shapes, np.float32)
+        statistics = _take(tensors, _STATISTICS, architecture.statistic_shapes, np.float64)
+        if tensors:
+            raise ConfigError(f"it has the unknown tensor {next(iter(tensors))!r:.80}")
+    except ConfigError as cause:
+        raise unreadable(path, KIND, cause) from None
+    return StoredPolicy(architecture, parameters | statistics, trained_on)
+
+
+def _architecture(header: dict[str, Any], tensors: Tensors) -> Architecture:
+    stored = sum(tensor.size for tensor in tensors.values())
+    observation_space, action_space = (restore_space(header[name], name, tensors) for name in _SPACES)
+    # Each cell has a weight at least, so a small file cannot make us lay out a huge space.
+    if (cells := _count_cells(observation_space) + _count_cells(action_space)) > stored:
+        raise ConfigError(f"its spaces have {min(cells, 2**63):,} values or more, but its tensors only {stored:,}")
+    agents = plain_names(header["agents"], "agents")
+    return Architecture(observation_space, action_space, header["hidden"], header["activation"], agents)
+
+
+def _count_cells(space: Space[Any]) -> int:
+    parts = leaves(space_tree(space))
+    return sum(part.max_length if isinstance(part, spaces.Text) else math.prod(part.shape) for part in parts)
+
+
+def _take(tensors: Tensors, prefix: str, shapes: Mapping[str, tuple[int, ...]], dtype: DTypeLike) -> Tensors:
+    taken = {}
+    for name, shape in shapes.items():
+        if prefix + name not in tensors:
+            raise ConfigError(f"the tensor {prefix}{name} is missing")
+        tensor = taken[name] = tensors.pop(prefix + name)
+        if tensor.dtype != dtype or tensor.shape != shape:
+            wanted, found = f"{np.dtype(dtype)} of shape {shape}", f"{tensor.dtype} of shape {tensor.shape}"
+            raise ConfigError(f"the tensor {prefix}{name} must be {wanted}, but is {found}")
+    return taken
