@@ -1,0 +1,173 @@
+"""The compiled gradient of PPO's loss, against PyTorch's autograd in float64. The reference shares no code with it."""
+
+import numpy as np
+import pytest
+
+from operant.learning._gradient import Gradient
+from operant.learning._heads import LOG_DEVIATION_RANGE
+from operant.learning._named_arrays import NamedArrays
+
+from policy_cases import CASES, inputs_for, random_policy
+
+torch = pytest.importorskip("torch")
+distributions = torch.distributions
+torch.set_num_threads(1)
+
+CLIP = 0.2
+# What each term of the loss is multiplied by: the advantages, the value's error and the entropy.
+TERMS = {"policy": (1, 0, 0), "value": (0, 1, 0), "entropy": (0, 0, 1), "all": (1, 0.7, 0.3)}
+
+
+def network(policy, weights, rows, agents):
+    """The action outputs and the standardized value, with categories and agents as one-hot columns."""
+    inputs, statistics = policy._architecture.inputs, policy.statistics
+    cells = np.hstack([part.reshape(len(rows), -1).astype(float) for part in inputs.packing.split(rows)])
+    counts, low = (np.concatenate(column) for column in zip(*inputs.cells, strict=True))
+    numbers = (cells[:, counts == 0] - statistics["input_mean"]) / statistics["input_deviation"]
+    features = torch.tensor(numbers.clip(-statistics["input_limit"], statistics["input_limit"]))
+    one_hot = [np.eye(counts[k])[cells[:, k].astype(int) - low[k]] for k in np.flatnonzero(counts)]
+    if policy.agents:
+        one_hot.append(np.eye(len(policy.agents))[agents])
+    added = torch.tensor(np.hstack(one_hot)) @ weights["embedding"] if one_hot else 0
+    for k in range(len(policy.hidden)):
+        features = features @ weights[f"layers.{k}.weight"].T + weights[f"layers.{k}.bias"] + added
+        features, added = getattr(torch, policy.activation)(features), 0
+    heads = [features @ weights[f"{name}.weight"].T + weights[f"{name}.bias"] for name in ("action", "value")]
+    outputs = torch.cat(heads, 1) + added
+    return outputs[:, :-1], outputs[:, -1]
+
+
+def components(policy, weights, outputs, masks):
+    """A distribution for each component of the action, and the action for which its 0 stands."""
+    head = policy._architecture.head
+    if head.kind == "bernoulli":
+        return [(distributions.Bernoulli(logits=logits), 0) for logits in outputs.T]
+    if head.kind == "gaussian":
+        centre, scale = (torch.tensor(policy.statistics[name]) for name in ("action_centre", "action_scale"))
+        deviations = scale * weights["log_deviation"].clamp(*LOG_DEVIATION_RANGE).exp()
+        means = (centre + scale * outputs).T
+        return [(distributions.Normal(mean, deviation), 0) for mean, deviation in zip(means, deviations, strict=True)]
+    result, masks = [], torch.ones_like(outputs, dtype=bool) if masks is None else torch.tensor(masks)
+    counts = head.counts.tolist()
+    for logits, allowed, low in zip(outputs.split(counts, 1), masks.split(counts, 1), head.low, strict=True):
+        allowed = allowed | ~allowed.any(1, keepdim=True)
+        result.append((distributions.Categorical(logits=torch.where(allowed, logits, -torch.inf)), int(low)))
+    return result
+
+
+class Batch:
+    """Random rows, and the reference's terms for them. The ratios fall below, within and above the clip."""
+
+    def __init__(self, policy, count, masked):
+        rng, head = np.random.default_rng(3), policy._architecture.head
+        torch.manual_seed(0)
+        observations, self.masks, agents = inputs_for(policy, count, masked=masked)
+        self.policy, self.rows = policy, policy._architecture.inputs.rows(observations)[0]
+        self.agents = None if agents is None else agents.astype(np.int32)
+        self.weights = {
+            name: torch.tensor(array).double().requires_grad_() for name, array in policy.parameters.items()
+        }
+        outputs, self.values = network(policy, self.weights, self.rows, agents)
+        parts = components(policy, self.weights, outputs, self.masks)
+        self.actions = np.stack([part.sample().numpy() + low for part, low in parts], 1).astype(head.dtype)
+        taken, self.actions = torch.tensor(self.actions).double().T, self.actions.reshape(count, *head.shape)
+        self.log_probs = sum(part.log_prob(own - low) for (part, low), own in zip(parts, taken, strict=True))
+        self.entropy = sum(part.entropy() for part, _ in parts)
+        ratios = rng.choice([0.5, 0.75, 0.85, 1, 1.15, 1.25, 2], count)
+        self.old_log_probs = np.float32(self.log_probs.detach().numpy() - np.log(ratios))
+        self.advantages, self.returns = np.float32(rng.normal(size=count)), np.float32(rng.normal(-40, 7, count))
+
+    def reference(self, chosen, factors):
+        """The gradient by name, and the mean of each term."""
+        statistics = self.policy.statistics
+        advantages = torch.tensor(factors[0] * self.advantages).double()
+        log_ratio = self.log_probs - torch.tensor(self.old_log_probs)
+        ratio = log_ratio.exp()
+        target = (self.returns.astype(float) - statistics["value_mean"]) / statistics["value_deviation"]
+        terms = {
+            "policy_loss": -torch.minimum(ratio * advantages, ratio.clamp(1 - CLIP, 1 + CLIP) * advantages),
+            "value_loss": (self.values - torch.tensor(target)).square(),
+            "entropy": self.entropy,
+            "approx_kl": ratio - 1 - log_ratio,
+        }
+        means = {name: term[chosen].mean() for name, term in terms.items()}
+        loss = means["policy_loss"] + factors[1] * means["value_loss"] - factors[2] * means["entropy"]
+        slopes = torch.autograd.grad(loss, list(self.weights.values()), retain_graph=True)
+        return dict(zip(self.weights, slopes, strict=True)), {name: mean.item() for name, mean in means.items()}
+
+    def compiled(self, chosen, factors, threads):
+        policy = self.policy
+        gradient = Gradient(policy._architecture, len(self.rows), threads, False)
+        gradient.clip, gradient.value_weight, gradient.entropy_weight = CLIP, *factors[1:]
+        advantages = factors[0] * self.advantages
+        gradient.bind(self.rows, self.masks, self.agents, self.actions, self.old_log_probs, advantages, self.returns)
+        # A full minibatch comes first, so that anything that it left behind would show.
+        for rows in np.arange(len(self.rows)), chosen:
+            gradient.take_means()
+            gradient.compute(policy.parameters.vector, policy.statistics.vector, rows)
+        slopes = NamedArrays("gradient", policy._architecture.parameter_shapes, np.float32)
+        slopes.vector[:] = gradient.vector
+        return slopes, gradient.take_means()
+
+    def check(self, size, factors, threads=1):
+        chosen = np.random.default_rng(size).permutation(len(self.rows))[:size]
+        (slopes, means), (wanted, wanted_means) = (
+            self.compiled(chosen, factors, threads),
+            self.reference(chosen, factors),
+        )
+        assert any(slope.any() for slope in wanted.values())
+        for name, slope in wanted.items():
+            np.testing.assert_allclose(slopes[name], slope, rtol=1e-4, atol=5e-6, err_msg=name)
+        assert means == pytest.approx(wanted_means, rel=1e-4, abs=5e-6)
+        return slopes
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_term_has_autograds_gradient(case):
+    policy = random_policy(case)
+    for masked in {False, policy._architecture.head.mask_size > 0}:
+        batch = Batch(policy, 150, masked)
+        for factors in TERMS.values():
+            batch.check(131, factors)
+
+
+@pytest.mark.parametrize("case", ["tanh", "agents and categories", "linear"])
+def test_any_size_of_minibatch_on_any_threads(case):
+    batch = Batch(random_policy(case), 1100, masked=True)
+    for size in 1, 2, 63, 64, 65, 257, 1027:
+        one, two = (batch.check(size, TERMS["all"], threads).vector for threads in (1, 2))
+        assert one.tobytes() == two.tobytes()
+
+
+@pytest.mark.parametrize("hidden", [(1,), (64, 64), (65, 33), (130, 5, 16)])
+def test_any_widths(hidden):
+    Batch(random_policy("agents and categories", hidden=hidden), 100, masked=False).check(99, TERMS["all"])
+
+
+@pytest.mark.parametrize(
+    ("ratio", "advantage", "learns"), [(0.7, 1, True), (0.7, -1, False), (1.3, 1, False), (1.3, -1, True)]
+)
+def test_the_clip_stops_only_a_step_that_has_gone_far_enough(ratio, advantage, learns):
+    batch = Batch(random_policy("plays discrete"), 10, masked=False)
+    batch.old_log_probs[:], batch.advantages[:] = batch.log_probs.detach().numpy() - np.log(ratio), advantage
+    assert batch.check(10, (1, 1, 0))["action.weight"].any() == learns
+
+
+def test_a_deviation_beyond_its_range_has_no_gradient():
+    policy = random_policy("plays box")
+    policy.parameters["log_deviation"] = LOG_DEVIATION_RANGE[1] + np.array([0.5, 0, -0.5])
+    assert (Batch(policy, 50, masked=False).check(50, TERMS["all"])["log_deviation"] != 0).tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("case", ["tanh", "agents and categories", "linear", "linear with embeddings"])
+def test_the_exported_module_has_the_references_terms_and_gradients(case):
+    policy = random_policy(case)
+    batch, module = Batch(policy, 50, masked=True), policy.to_torch().double()
+    log_probs, entropy, values = module.evaluate(torch.tensor(batch.rows), batch.actions, batch.masks, batch.agents)
+    ours = torch.stack([log_probs, entropy, (values + 40) / 7])
+    wanted = torch.stack([batch.log_probs, batch.entropy, batch.values])
+    torch.testing.assert_close(ours, wanted)
+    ours.square().mean().backward()
+    wanted.square().mean().backward()
+    for name, weight in module.named_parameters():
+        torch.testing.assert_close(weight.grad, batch.weights[name].grad)
