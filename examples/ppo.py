@@ -1,30 +1,32 @@
-"""PPO in PyTorch, on any registered id or .pyx file.
+"""PPO with a loss of your own in PyTorch, on any registered id or .pyx file.
 
     pip install -e ".[train]"
     python examples/ppo.py CartPole-v1
     python examples/ppo.py examples/quadrotor.pyx --steps 10_000_000
 
-The engine writes each observation straight into the rollout tensor. At a time limit the learner
-bootstraps from the true last observation. In a game, all the agents share one policy.
+operant.collect plays each rollout in compiled code. PyTorch learns from it on a copy of the policy, and the
+policy then takes the new weights back. In a game, agents with equal spaces share a policy.
 """
 
 import argparse
 import math
 import re
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 from matplotlib.figure import Figure
-from torch import Tensor, nn
+from torch import Tensor
 from tqdm import tqdm
 
 import operant
+
+EVALUATION_BUDGET = 200_000_000  # steps of all worlds together, for episodes that have no time limit
 
 
 @dataclass
@@ -43,216 +45,172 @@ class Settings:
     seed: int = 0
 
 
-class Scale(nn.Module):
-    """Standardizes by the mean and variance of the batches that it has been shown, or of about the last ``memory``."""
-
-    def __init__(self, size: int, memory: float = math.inf) -> None:
-        super().__init__()
-        self.memory = memory
-        for name, value in ("count", 0.0), ("mean", 0.0), ("variance", 1.0), ("deviation", 1.0):
-            self.register_buffer(name, torch.full((size,), value))
-
-    def show(self, batch: Tensor) -> None:
-        rows = batch.reshape(-1, len(self.mean)).float()
-        self.count.add_(1).clamp_(max=self.memory)
-        mean, share = rows.mean(0), 1 / self.count
-        variance = (rows - mean).square().mean(0)
-        self.variance.lerp_(variance + (1 - share) * (mean - self.mean).square(), share)
-        self.mean.lerp_(mean, share)
-        self.deviation = (self.variance + 1e-8).sqrt()
-
-    def forward(self, batch: Tensor) -> Tensor:
-        return (batch - self.mean) / self.deviation
-
-    def undo(self, batch: Tensor) -> Tensor:
-        return batch * self.deviation + self.mean
+def advantages_of(rollout: operant.Rollout, settings: Settings) -> np.ndarray:
+    """Generalized advantage estimates. ``next_values`` is already right at a time limit and after a termination."""
+    advantages = (rollout.rewards + settings.gamma * rollout.next_values - rollout.values).astype(np.float32)
+    carried = np.float32(settings.gamma * settings.gae_lambda) * ~(rollout.terminated | rollout.truncated)
+    for t in reversed(range(len(advantages) - 1)):
+        advantages[t] += carried[t] * advantages[t + 1]
+    return advantages
 
 
-class Categorical(nn.Module):
-    """Discrete and MultiDiscrete actions. In both heads the batch axis is last, where PyTorch vectorizes."""
-
-    def __init__(self, space: Any) -> None:
-        super().__init__()
-        self.shape, self.choices = space.shape, space.nvec.tolist() if space.shape else [int(space.n)]
-        self.width = sum(self.choices)
-
-    def sample(self, logits: Tensor) -> Tensor:
-        ladders = [part.softmax(0).cumsum(0)[:-1] for part in logits.split(self.choices)]
-        return torch.stack([(ladder < torch.rand(logits.shape[1])).sum(0) for ladder in ladders])
-
-    def judge(self, logits: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """Each action's log-probability, and the mean entropy."""
-        logs = [part.log_softmax(0) for part in logits.split(self.choices)]
-        chosen = sum(log.gather(0, action[None])[0] for log, action in zip(logs, actions, strict=True))
-        return chosen, -sum((log.exp() * log).sum() for log in logs) / logits.shape[1]
-
-    def command(self, actions: Tensor) -> np.ndarray:
-        """The actions as the environment takes them."""
-        return actions.numpy().T.reshape(-1, *self.shape)
+def track(mean: Tensor, deviation: Tensor, batch: Tensor, share: float) -> None:
+    """Give ``batch`` this share in a running mean and standard deviation."""
+    batch_mean = batch.double().mean(0)
+    variance = (batch - batch_mean).square().mean(0) + (1 - share) * (batch_mean - mean).square()
+    deviation.copy_(deviation.square().lerp(variance, share).sqrt().clamp(min=1e-4))
+    mean.lerp_(batch_mean, share)
 
 
-class Gaussian(nn.Module):
-    """Box actions, in units that put the bounds at ±1. Log-probabilities and entropy omit their constants."""
+class Learner:
+    """Trains the policy of some agents."""
 
-    def __init__(self, space: spaces.Box) -> None:
-        super().__init__()
-        self.width, self.low, self.high = space.shape[0], space.low[:, None], space.high[:, None]
-        bounded = (space.bounded_below & space.bounded_above)[:, None]
-        low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
-        self.centre, self.reach = (high + low) / 2, (high - low) / 2
-        self.log_deviation = nn.Parameter(torch.full((self.width, 1), -0.5))
+    def __init__(self, spaces: tuple[Any, Any], agents: list[str], settings: Settings) -> None:
+        self.agents, self.settings, self.updates = agents, settings, 0
+        hidden = settings.hidden, settings.hidden
+        self.policy = operant.Policy(*spaces, hidden, settings.seed, agents=agents if len(agents) > 1 else ())
+        self.policy.parameters["value.weight"], self.policy.statistics["input_limit"] = 0, 10
+        self.module = self.policy.to_torch()
+        self.optimizer = torch.optim.Adam(self.module.parameters(), betas=(0.7, 0.99), eps=1e-5, fused=True)
 
-    def sample(self, means: Tensor) -> Tensor:
-        return means + self.log_deviation.exp() * torch.randn_like(means)
+    def table(self, rollouts: dict[str, operant.Rollout]) -> dict[str, Tensor]:
+        """A row for each step that one of these agents took. An agent that has left teaches nothing."""
+        parts = []
+        for index, agent in enumerate(self.agents):
+            rollout = rollouts[agent]
+            advantages = advantages_of(rollout, self.settings)
+            columns = {
+                "observations": rollout.observations,
+                "actions": rollout.raw_actions,
+                "masks": rollout.action_masks,
+                "agents": np.full(advantages.shape, index),
+                "log_probs": rollout.log_probs,
+                "rewards": rollout.rewards,
+                "advantages": advantages,
+                "returns": advantages + rollout.values,
+            }
+            parts.append({name: column[rollout.active] for name, column in columns.items() if column is not None})
+        return {name: torch.from_numpy(np.concatenate([part[name] for part in parts])) for name in parts[0]}
 
-    def judge(self, means: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        entropy = self.log_deviation.sum()
-        return -0.5 * ((actions - means) / self.log_deviation.exp()).square().sum(0) - entropy, entropy
+    def start(self, table: dict[str, Tensor]) -> None:
+        """Take the first statistics from random play."""
+        module = self.module
+        track(module.input_mean, module.input_deviation, module.numbers(table["observations"]), 1)
+        # The value starts at that of random play. From zero, its long drift would drown a rare reward.
+        module.value_mean.copy_(table["rewards"].mean() / (1 - self.settings.gamma))
+        self.policy.update_from_torch(module)
 
-    def command(self, actions: Tensor) -> np.ndarray:
-        return (self.centre + self.reach * actions.numpy()).clip(self.low, self.high).T
+    def loss(self, batch: dict[str, Tensor]) -> Tensor:
+        module, clip = self.module, self.settings.clip
+        log_probs, entropy, values = module.evaluate(
+            batch["observations"], batch["actions"], batch.get("masks"), batch["agents"]
+        )
+        ratio, advantages = (log_probs - batch["log_probs"]).exp(), batch["advantages"]
+        gain = torch.min(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
+        error = (values - batch["returns"]) / module.value_deviation
+        return (2 * error.square() - gain - self.settings.entropy * entropy).mean()
+
+    def update(self, table: dict[str, Tensor], learning_rate: float) -> None:
+        module, settings, count = self.module, self.settings, len(table["returns"])
+        if not count:
+            return
+        self.updates += 1
+        self.optimizer.param_groups[0]["lr"] = learning_rate
+        deviation, mean = torch.std_mean(table["advantages"], correction=0)
+        table["advantages"] = (table["advantages"] - mean) / (deviation + 1e-8)
+        # Returns change as the policy does, so their statistics forget.
+        track(module.value_mean, module.value_deviation, table["returns"], 1 / min(self.updates, 5))
+        for _ in range(settings.epochs):
+            for rows in torch.randperm(count).chunk(math.ceil(count / settings.minibatch)):
+                batch = {name: column.index_select(0, rows) for name, column in table.items()}
+                self.optimizer.zero_grad()
+                self.loss(batch).backward()
+                self.optimizer.step()
+        track(module.input_mean, module.input_deviation, module.numbers(batch["observations"]), 1 / (self.updates + 1))
+        self.policy.update_from_torch(module)  # which refuses weights that are not finite
 
 
-class Agent(nn.Module):
-    """One network for the policy and the value."""
-
-    def __init__(self, envs: operant.AgentRows, hidden: int) -> None:
-        super().__init__()
-        space, inputs = envs.single_action_space, math.prod(envs.single_observation_space.shape)
-        self.head = Gaussian(space) if isinstance(space, spaces.Box) else Categorical(space)
-        self.inputs, self.returns = Scale(inputs), Scale(1, memory=5)  # returns change as the policy does
-        layers = nn.Linear(inputs, hidden), nn.Linear(hidden, hidden), nn.Linear(hidden, self.head.width + 1)
-        for layer, gain in zip(layers, (1, 2**0.5, 0.01), strict=True):
-            nn.init.orthogonal_(layer.weight, gain)
-            nn.init.zeros_(layer.bias)
-        self.network = nn.Sequential(layers[0], nn.ReLU(inplace=True), layers[1], nn.ReLU(inplace=True), layers[2])
-
-    def features(self, observations: Any) -> Tensor:
-        return self.inputs(torch.as_tensor(observations).reshape(-1, len(self.inputs.mean)).float()).clamp_(-10, 10)
-
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The head's logits or means, and the standardized value."""
-        outputs = self.network(features).T.contiguous()
-        return outputs[:-1], outputs[-1]
-
-    @torch.no_grad()
-    def value(self, observations: Any) -> np.ndarray:
-        return self.returns.undo(self(self.features(observations))[1]).numpy()
-
-    @torch.no_grad()
-    def act(self, observations: Any) -> np.ndarray:
-        return self.head.command(self.head.sample(self(self.features(observations))[0]))
+def collect(envs: operant.AgentRows, policies: dict[str, operant.Policy], steps: int) -> dict[str, operant.Rollout]:
+    """A rollout for each agent, even if there is only one."""
+    rollouts = operant.collect(envs.envs, policies, steps)
+    return rollouts if isinstance(rollouts, dict) else {envs.agents[0]: rollouts}
 
 
 class PPO:
     def __init__(self, envs: operant.AgentRows, settings: Settings) -> None:
-        torch.manual_seed(settings.seed)
         self.envs, self.settings, self.steps = envs, settings, 0
-        self.agent = Agent(envs, settings.hidden)
-        self.optimizer = torch.optim.Adam(self.agent.parameters(), betas=(0.7, 0.99), eps=1e-5, fused=True)
-        first, rewards = self.stagger()
-        self.observations = torch.from_numpy(np.stack([first] * (settings.horizon + 1)))
-        self.agent.inputs.show(self.observations[0])
-        # The value starts at that of random play. From zero, its long drift would drown a rare reward.
-        self.agent.returns.mean += float(rewards.mean()) / (1 - settings.gamma)
+        seen, played = envs.envs.single_observation_space, envs.envs.single_action_space
+        is_game = isinstance(envs.envs, operant.MultiAgentVectorEnv)
+        spaces = {agent: (seen[agent], played[agent]) if is_game else (seen, played) for agent in envs.agents}
+        self.learners, self.policies = [], {}
+        for agent, own in spaces.items():
+            if agent not in self.policies:
+                self.learners.append(Learner(own, [other for other in spaces if spaces[other] == own], settings))
+                self.policies |= dict.fromkeys(self.learners[-1].agents, self.learners[-1].policy)
+        torch.manual_seed(settings.seed)
 
-    @torch.no_grad()
-    def stagger(self) -> tuple[np.ndarray, np.ndarray]:
-        """Play at random while the worlds restart in turn. In lockstep, a rollout would show one moment only."""
-        envs, head = self.envs, self.agent.head
+    def stagger(self) -> None:
+        """Play while the worlds restart in turn. In lockstep, a rollout would show one moment only."""
+        envs = self.envs
         envs.reset(seed=self.settings.seed)
-        choices = [head.command(head.sample(torch.zeros(head.width, envs.num_rows))) for _ in range(32)]
         pause = math.ceil(min(envs.max_episode_steps or 100, 1000) / 50)
         for worlds in np.array_split(np.arange(envs.num_worlds), 50):
             envs.reset_envs(worlds)
-            for choice in torch.randint(len(choices), (pause,)).tolist():
-                observations, rewards, *_ = envs.step(choices[choice])
+            rollouts = collect(envs, self.policies, pause)
         envs.episode_stats()  # forget those episodes
-        return observations, rewards
-
-    @torch.no_grad()
-    def collect(self) -> dict[str, Tensor]:
-        """Play ``horizon`` steps. Each tensor that is returned has a row for each step of each agent."""
-        agent, envs, settings = self.agent, self.envs, self.settings
-        self.observations[0] = self.observations[-1]
-        slots = self.observations.numpy()  # the same memory
-        thoughts, results, cut_short = [], [], []
-        for t in range(settings.horizon):
-            features, acting = agent.features(self.observations[t]), envs.acting
-            outputs, values = agent(features)
-            actions = agent.head.sample(outputs)
-            _, rewards, terminated, truncated, info = envs.step(agent.head.command(actions), out=slots[t + 1])
-            thoughts.append((features, outputs, actions))
-            results.append((values.numpy(), rewards, terminated, truncated, acting))
-            cut_short.append(info["final_obs"][truncated])
-        self.steps += settings.horizon * envs.num_rows
-        values, rewards, terminated, truncated, acting = map(np.stack, zip(*results, strict=True))
-        values = agent.returns.undo(torch.from_numpy(values)).numpy()
-
-        # A step leads to the next row of the rollout. But at a time limit that row is already another
-        # episode's, and after a termination there is nothing more to earn.
-        following = np.vstack([values[1:], agent.value(self.observations[-1])])
-        following[truncated] = agent.value(np.concatenate(cut_short))
-        following[terminated] = 0
-        advantages = rewards + settings.gamma * following - values
-        carried = np.float32(settings.gamma * settings.gae_lambda) * ~(terminated | truncated)
-        for t in reversed(range(settings.horizon - 1)):
-            advantages[t] += carried[t] * advantages[t + 1]
-
-        features, outputs, actions = zip(*thoughts, strict=True)
-        actions = torch.cat(actions, 1)
-        return {
-            "features": torch.cat(features),
-            "actions": actions.T.contiguous(),
-            "logs": agent.head.judge(torch.cat(outputs, 1), actions)[0],
-            "advantages": torch.from_numpy(advantages.ravel()),
-            "returns": torch.from_numpy((advantages + values).ravel()),
-            "acting": torch.from_numpy(acting.ravel()),
-        }
-
-    def update(self, rollout: dict[str, Tensor]) -> None:
-        agent, settings = self.agent, self.settings
-        if not (acting := rollout.pop("acting")).all():  # an agent that has left teaches nothing
-            rollout = {name: column[acting] for name, column in rollout.items()}
-        deviation, mean = torch.std_mean(rollout["advantages"], correction=0)
-        rollout["advantages"] = (rollout["advantages"] - mean) / (deviation + 1e-8)
-        agent.returns.show(rollout["returns"])
-        rollout["returns"] = agent.returns(rollout["returns"])
-        count = len(rollout["returns"])
-        for _ in range(settings.epochs):
-            for rows in torch.randperm(count).chunk(math.ceil(count / settings.minibatch)):
-                batch = {name: column.index_select(0, rows) for name, column in rollout.items()}
-                outputs, values = agent(batch["features"])
-                logs, entropy = agent.head.judge(outputs, batch["actions"].T)
-                ratio, advantages = (logs - batch["logs"]).exp(), batch["advantages"]
-                gain = torch.min(ratio * advantages, ratio.clamp(1 - settings.clip, 1 + settings.clip) * advantages)
-                loss = 2 * nn.functional.mse_loss(values, batch["returns"]) - gain.mean() - settings.entropy * entropy
-                self.optimizer.zero_grad()
-                loss.backward()
-                self.optimizer.step()
-        agent.inputs.show(self.observations[-1])
+        for learner in self.learners:
+            if len((table := learner.table(rollouts))["rewards"]):
+                learner.start(table)
 
     def train(self) -> Iterator[int]:
         """Yield the number of steps so far after each update."""
-        while self.steps < self.settings.steps:
-            self.optimizer.param_groups[0]["lr"] = self.settings.learning_rate * (1 - self.steps / self.settings.steps)
-            self.update(self.collect())
+        settings = self.settings
+        self.stagger()
+        while self.steps < settings.steps:
+            rollouts = collect(self.envs, self.policies, settings.horizon)
+            for learner in self.learners:
+                learner.update(learner.table(rollouts), settings.learning_rate * (1 - self.steps / settings.steps))
+            self.steps += settings.horizon * self.envs.num_rows
             yield self.steps
 
 
-def evaluate(envs: operant.AgentRows, policy: Callable[[np.ndarray], Any] | None = None) -> np.ndarray:
-    """Each agent's mean return in the first episode of every world, under ``policy`` or at random."""
-    observations, _ = envs.reset(seed=1_000_000)
-    returns, playing = np.zeros(envs.num_rows), envs.acting.copy()
+def play(envs: operant.AgentRows, policies: dict[str, operant.Policy] | None) -> Iterator[tuple[Any, Any]]:
+    """Each step's rewards, and who has ended, with a row for each agent of each world."""
     space = batch_space(envs.single_action_space, envs.num_rows)
     space.seed(0)
-    for _ in range(envs.max_episode_steps or 10_000):
-        observations, rewards, terminated, truncated, _ = envs.step(policy(observations) if policy else space.sample())
+    while True:
+        if policies is None:
+            _, rewards, terminated, truncated, _ = envs.step(space.sample())
+            yield rewards, terminated | truncated
+        else:
+            rollouts = collect(envs, policies, 16).values()
+            ended = np.hstack([rollout.terminated | rollout.truncated for rollout in rollouts])
+            yield from zip(np.hstack([rollout.rewards for rollout in rollouts]), ended, strict=True)
+
+
+def evaluate(envs: operant.AgentRows, policies: dict[str, operant.Policy] | None = None) -> np.ndarray:
+    """Each agent's mean return in the first episode of every world, under ``policies`` or at random."""
+    envs.reset(seed=1_000_000)
+    returns, playing = np.zeros(envs.num_rows), envs.acting.copy()
+    limit = envs.max_episode_steps or EVALUATION_BUDGET // max(envs.num_worlds, 200)
+    for _, (rewards, ended) in zip(range(limit), play(envs, policies), strict=False):
         returns += playing * rewards
-        playing &= ~(terminated | truncated)
+        playing &= ~ended
         if not playing.any():
             break
+    else:
+        print(f"{playing.mean():.0%} of the episodes had not ended after {limit:,} steps, so their returns are partial")
     return returns.reshape(len(envs.agents), -1).mean(axis=1)
+
+
+def save(learners: list[Learner], stem: Path) -> None:
+    """If there are several policies, each goes by the name of its first agent."""
+    for learner in learners:
+        suffix = "" if len(learners) == 1 else "-" + re.sub(r"\W+", "-", learner.agents[0])
+        learner.policy.save(f"{stem}{suffix}.safetensors")
+        print(f"The policy of {', '.join(learner.agents)} is in {stem}{suffix}.safetensors")
+    weights = {learner.agents[0]: learner.module.state_dict() for learner in learners}
+    torch.save(weights if len(learners) > 1 else weights.popitem()[1], f"{stem}.pt")
 
 
 def main() -> None:
@@ -271,19 +229,23 @@ def main() -> None:
     try:
         env = operant.load_kernel(name) if ".pyx" in name else name
         envs = operant.AgentRows(env, settings.num_envs)
+        ppo, curve = PPO(envs, settings), {}
         output.mkdir(parents=True, exist_ok=True)
     except (operant.BatchError, operant.CompileError, OSError) as error:
         parser.error(str(error))
 
     torch.set_num_threads(1)  # a network this small gains little from more
-    learner, curve = PPO(envs, settings), {}
-    with tqdm(total=settings.steps, unit="step", unit_scale=True) as bar:
-        for steps in learner.train():
-            count, returns, _ = envs.episode_stats()
-            if count:
-                curve[steps] = list(returns.values()) if isinstance(returns, dict) else [returns]
-                bar.set_postfix_str("return " + " ".join(f"{value:.4g}" for value in curve[steps]), refresh=False)
-            bar.update(min(steps, settings.steps) - bar.n)
+    try:
+        with tqdm(total=settings.steps, unit="step", unit_scale=True) as bar:
+            for steps in ppo.train():
+                count, returns, _ = envs.episode_stats()
+                if count:
+                    curve[steps] = list(returns.values()) if isinstance(returns, dict) else [returns]
+                    bar.set_postfix_str("return " + " ".join(f"{value:.4g}" for value in curve[steps]), refresh=False)
+                bar.update(min(steps, settings.steps) - bar.n)
+        scores = evaluate(envs, ppo.policies)
+    except FloatingPointError as error:
+        sys.exit(f"Training failed after {ppo.steps:,} steps, and nothing was saved: {error}")
 
     stem = output / ("ppo-" + re.sub(r"\W+", "-", Path(name).name))
     axes = Figure(layout="constrained").add_subplot(title=f"PPO on {name}", xlabel="steps", ylabel="mean return")
@@ -291,8 +253,8 @@ def main() -> None:
         axes.plot(list(curve), [returns[a] for returns in curve.values()], label=agent)
     axes.legend()
     axes.figure.savefig(f"{stem}.png")
-    torch.save(learner.agent.state_dict(), f"{stem}.pt")
-    for agent, trained, untrained in zip(envs.agents, evaluate(envs, learner.agent.act), evaluate(envs), strict=True):
+    save(ppo.learners, stem)
+    for agent, trained, untrained in zip(envs.agents, scores, evaluate(envs), strict=True):
         print(f"Mean return of {agent}: {trained:.4g} trained, {untrained:.4g} at random")
     print(f"Saved {stem}.png and {stem}.pt")
 
