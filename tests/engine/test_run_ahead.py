@@ -181,3 +181,18 @@ def test_what_cannot_run_ahead_is_refused():
     with pytest.raises(operant.ArgumentError, match="unknown output 'rewards'"):
         Outputs(scheduler.layout, {}, steps=5, recorded=["rewards"])
     assert scheduler.tick(0) == 0
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "PursuitEvasion-v0", "HexPursuit-v0"])
+def test_smaller_tiles_change_no_trajectory(name):
+    whole, split = (make_any(name, 200, seed=3, threads=4, max_episode_steps=7) for _ in range(2))
+    for envs in whole, split:
+        envs.reset()
+        run_ahead(envs, 9)
+    scheduler = scheduler_of(split.engine)
+    with scheduler:
+        scheduler.shrink_tiles(8)
+    assert scheduler.layout.num_tiles == 25
+    assert_same(*({key: value for key, value in run_ahead(envs, 20).items() if key != "failed"} for envs in (whole, split)))
+    stats = whole.episode_stats(), split.episode_stats()
+    assert stats[0].episodes == stats[1].episodes >= 800 and stats[0].mean_return == pytest.approx(stats[1].mean_return)

@@ -21,6 +21,7 @@ cdef class Scheduler:
     cdef bint populated                     # its worlds have been reset, so hooks may read their state
     cdef _TileContext context
     cdef Tiles tiles
+    cdef object wanted_threads              # the user's number, or None
     cdef ThreadTuner step_tuner, ahead_tuner
     cdef tuple loaders                      # an ActionLoader for each agent,
     cdef object loader_table                # and their addresses
@@ -35,6 +36,7 @@ cdef class Scheduler:
     cdef int team                           # threads
     cdef dict earlier_failures              # of the steps that it has run ahead
 
+    cdef int make_tiles(self) except -1
     cpdef int check_idle(self) except -1
     cdef int acquire(self) except -1
     cdef int prepare(self) except -1

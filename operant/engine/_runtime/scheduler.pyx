@@ -71,14 +71,9 @@ cdef class Scheduler:
         self.editor = Editor(kernel, self.table, self.totals)
         self.seconds = np.zeros(layout.num_worlds) if profile else None
 
-        cdef int most = min(layout.num_tiles, threads or 2**16)
-        if layout.calls_python or member_of(kernel, "single_threaded"):
-            most = 1
-        elif most > 1 and (threads is None or not HAS_OPENMP):
-            most = min(most, default_threads())
-        self.step_tuner, self.ahead_tuner = ThreadTuner(most, threads is None), ThreadTuner(most, threads is None)
-        self.tiles, self.max_threads = Tiles(kernel, self.table, self.totals, limit, most), most
-        self.job, self.team = &self.tiles.job, 1
+        self.wanted_threads = threads
+        self.make_tiles()
+        self.team = 1
         self.loaders = tuple([
             ActionLoader(field, layout.action_spaces[agent], f"[{agent!r}]" if self.multi_agent else "", layout.name)
             for agent, field in layout.actions.items()])
@@ -91,6 +86,32 @@ cdef class Scheduler:
             layout.watched.watch_always(layout.of_kind("parameter", "derived"))
         layout.watched.keep(True)
         self.watched_settings, self.watched_stepped = layout.watched.settings, layout.watched.stepped
+
+    cdef int make_tiles(self) except -1:
+        layout, threads = self.layout, self.wanted_threads
+        cdef int most = min(layout.num_tiles, threads or 2**16)
+        if layout.calls_python or member_of(self.kernel, "single_threaded"):
+            most = 1
+        elif most > 1 and (threads is None or not HAS_OPENMP):
+            most = min(most, default_threads())
+        self.step_tuner, self.ahead_tuner = ThreadTuner(most, threads is None), ThreadTuner(most, threads is None)
+        self.tiles, self.max_threads = Tiles(self.kernel, self.table, self.totals, self.limit, most), most
+        self.job = &self.tiles.job
+        return 0
+
+    def shrink_tiles(self, Py_ssize_t size):
+        """Put at most ``size`` worlds in a tile, so that more threads can share a costly action source.
+
+        No trajectory changes. Call it before making a source, which sizes its memory by ``max_threads``.
+        """
+        if not 0 < size < self.layout.tile_size or self.rollback is not None:  # Python callbacks gain nothing
+            return
+        cdef bint derives_at_reset = self.tiles.derives_at_reset
+        self.layout.tile_size = self.context.tile_size = size
+        self.totals.resize(self.layout.num_tiles)
+        self.make_tiles()
+        self.tiles.derives_at_reset = derives_at_reset
+        self.tiles.forget_history()
 
     @property
     def threads(self):

@@ -37,6 +37,11 @@ class EpisodeTotals:
         self.rows.fill(0)
         self.rows[0] = [(sums.episodes, sums.steps), *sums.returns]
 
+    def resize(self, tiles: int) -> None:
+        sums = self.read()
+        self.rows = np.zeros((tiles, *self.rows.shape[1:]))
+        self.write(sums)
+
     def take(self, agents: Sequence[str] | None) -> EpisodeStats:
         """The statistics so far. The sums start again from zero."""
         episodes, steps, returns = self.read()
