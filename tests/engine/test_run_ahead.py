@@ -193,6 +193,8 @@ def test_smaller_tiles_change_no_trajectory(name):
     with scheduler:
         scheduler.shrink_tiles(8)
     assert scheduler.layout.num_tiles == 25
-    assert_same(*({key: value for key, value in run_ahead(envs, 20).items() if key != "failed"} for envs in (whole, split)))
+    assert_same(
+        *({key: value for key, value in run_ahead(envs, 20).items() if key != "failed"} for envs in (whole, split))
+    )
     stats = whole.episode_stats(), split.episode_stats()
-    assert stats[0].episodes == stats[1].episodes >= 800 and stats[0].mean_return == pytest.approx(stats[1].mean_return)
+    assert stats[0].count == stats[1].count >= 800 and stats[0].mean_return == pytest.approx(stats[1].mean_return)
