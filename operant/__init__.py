@@ -32,7 +32,7 @@ from operant.engine import (
 )
 from operant.evaluation import CancelToken, Model, RandomModel, RunCancelled, RunHooks, RunOptions, RunResult, View, run
 from operant.kit import CheckError, CheckReport, CompileError, check, extension, load, load_kernel
-from operant.learning import Policy, Rollout, collect
+from operant.learning import Policy, Rollout, TrainResult, collect, train
 from operant.vector import MultiAgentVectorEnv, VectorEnv, list_envs, make, make_multi, register
 
 __all__ = [
@@ -69,6 +69,7 @@ __all__ = [
     "RunResult",
     "StepError",
     "TooLargeError",
+    "TrainResult",
     "VectorEnv",
     "View",
     "WorkerError",
@@ -89,4 +90,5 @@ __all__ = [
     "register",
     "run",
     "sb3_env",
+    "train",
 ]

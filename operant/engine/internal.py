@@ -12,6 +12,8 @@ from operant.engine._runtime.sources import ActionSource, RandomActions
 from operant.engine._runtime.threads import default_threads
 from operant.engine._state.field import Field, differing_rows, find_field
 from operant.engine._state.layout import Layout
+from operant.engine._state.plain import decode as decode_plain
+from operant.engine._state.plain import encode as encode_plain
 from operant.engine._state.totals import episode_stats
 from operant.engine.kernel import has_hook, layout_of, member_of
 
@@ -32,8 +34,10 @@ __all__ = [
     "Source",
     "actions_by_agent",
     "attribute_bytes",
+    "decode_plain",
     "default_threads",
     "differing_rows",
+    "encode_plain",
     "episode_stats",
     "field_plan",
     "find_field",

@@ -1,10 +1,29 @@
 """What Operant's other packages may use of learning. It is not public."""
 
 from operant.learning._collect import make_player
-from operant.learning._player import Player, policies_for
+from operant.learning._environments import is_batch, open_batch
+from operant.learning._history import return_columns
+from operant.learning._player import Player, agents_of, is_by_agent, policies_for, spaces_of
+from operant.learning._preparation import TrainRequest, prepared
+from operant.learning._run_folder import created, load_policies, run_files
+from operant.learning._train_result import Policies
+from operant.learning._trainer import Trainer
 
 __all__ = [
     "Player",
+    "Policies",
+    "TrainRequest",
+    "Trainer",
+    "agents_of",
+    "created",
+    "is_batch",
+    "is_by_agent",
+    "load_policies",
     "make_player",
+    "open_batch",
     "policies_for",
+    "prepared",
+    "return_columns",
+    "run_files",
+    "spaces_of",
 ]

@@ -1,0 +1,198 @@
+"""Checks what ``train`` is given, and builds a new run or restores an earlier one."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gymnasium import Space
+
+from operant._utils.fingerprint import fingerprint
+from operant._utils.spaces import flat_bounds, space_tree
+from operant._utils.trees import tree_map
+from operant._utils.validation import Boolean, Instance, Integer, OrNone, must_be
+from operant.adapters import EmulatedVectorEnv
+from operant.adapters.internal import Batch, registered_name
+from operant.engine import ArgumentError, ConfigError
+from operant.learning._checkpoint import Experiment
+from operant.learning._environments import fixed_size, is_batch, is_emulated, open_batch
+from operant.learning._params import StoredParam, resumed_params
+from operant.learning._player import agents_of, spaces_of
+from operant.learning._ppo import PPO
+from operant.learning._run_folder import TENSORBOARD, check_resumable, check_unused, created, locked, read_run
+from operant.learning._settings import choose_settings
+from operant.learning._tensor_file import FilePath
+from operant.learning._tensorboard import TensorBoardLog, require_tensorboard
+from operant.learning._trainer import Trainer
+from operant.vector.internal import backend_of
+
+_MAX_THREADS = max(256, os.cpu_count() or 1)
+
+
+@dataclass(frozen=True)
+class TrainRequest:
+    """The arguments of ``train``. ``settings`` holds those that were given."""
+
+    env: Any
+    settings: Mapping[str, Any]
+    params: Mapping[str, Any] | None
+    threads: int | None
+    output: FilePath | None
+    resume: FilePath | None
+    preset: bool | None
+    tensorboard: bool
+
+    def __post_init__(self) -> None:
+        wanted = "a dict of the environment's arguments"
+        OrNone(Instance(Mapping, wanted=wanted)).check(self.params, "params", ConfigError)
+        for name in self.params or ():
+            Instance(str, wanted="a string").check(name, "a name in params", ConfigError)
+        OrNone(Integer(1, _MAX_THREADS)).check(self.threads, "threads", ConfigError)
+        OrNone(Boolean()).check(self.preset, "preset", ConfigError)
+        for name, path in ("output", self.output), ("resume", self.resume):
+            if path is not None and not (isinstance(path, str | os.PathLike) and _is_text(os.fspath(path))):
+                raise ConfigError(must_be(name, "the path of a folder", path))
+        if Boolean().check(self.tensorboard, "tensorboard", ConfigError):
+            if self.output is None and self.resume is None:
+                raise ConfigError("tensorboard is True, but there is no output folder for its log")
+            require_tensorboard()
+
+    def given_settings(self) -> dict[str, Any]:
+        """With the number of worlds, where the environment fixes it."""
+        size = fixed_size(self.env)
+        return dict(self.settings) if size is None else {"num_envs": size, **self.settings}
+
+
+def _is_text(path: str | bytes) -> bool:
+    return isinstance(path, str) and path != "" and "\0" not in path
+
+
+@contextlib.contextmanager
+def prepared(request: TrainRequest) -> Iterator[Trainer]:
+    """A trainer that is ready to run. Its folder, and any worlds that were built for it, are held until the end."""
+    source = None if request.resume is None else Path(request.resume)
+    folder = source if request.output is None else Path(request.output)
+    with contextlib.ExitStack() as stack:
+        if source is not None:
+            check_resumable(source)
+        in_place = _claim(folder, source, stack)
+        trainer = _begin(request, folder, stack) if source is None else _resume(request, source, folder, stack)
+        if trainer.has_work or not in_place:
+            trainer.save()  # so that a folder that cannot take the files is found out now
+        if request.tensorboard and folder is not None:
+            log = TensorBoardLog(folder / TENSORBOARD, trainer.history, trainer.ppo.steps)
+            stack.callback(log.close)
+            trainer.listeners.append(log.add)
+        yield trainer
+
+
+def _claim(folder: Path | None, source: Path | None, stack: contextlib.ExitStack) -> bool:
+    """Hold the folder that is to be written. Returns whether it is the one that is resumed."""
+    if folder is None:
+        return False
+    stack.enter_context(created(folder))
+    stack.enter_context(locked(folder))
+    if source is not None and folder.samefile(source):
+        return True
+    check_unused(folder)
+    return False
+
+
+def _open(request: TrainRequest, num_envs: int, params: Mapping[str, Any], stack: contextlib.ExitStack) -> Batch:
+    envs = open_batch(request.env, num_envs, params, request.threads)
+    if envs is not request.env:
+        stack.callback(envs.close)
+    backend_of(envs).check_open()
+    return envs
+
+
+def _name(env: object, envs: Batch) -> str:
+    return (registered_name(env) or backend_of(envs).name).removeprefix("operant/")
+
+
+def _spaces_digest(envs: Batch) -> str:
+    def outline(space: Space[Any]) -> object:
+        return space.shape, str(space.dtype), flat_bounds(space)
+
+    trees = [(str(agent), [space_tree(space) for space in spaces_of(envs, agent)]) for agent in agents_of(envs)]
+    return fingerprint([(agent, [tree_map(outline, tree) for tree in both]) for agent, both in trees])
+
+
+def _begin(request: TrainRequest, folder: Path | None, stack: contextlib.ExitStack) -> Trainer:
+    emulated, env_id, params = is_emulated(request.env), registered_name(request.env), request.params or {}
+    preset = request.preset is None or bool(request.preset)
+    settings = choose_settings(request.given_settings(), env_id if preset else None, emulated=emulated)
+    stored = {name: StoredParam.of(value) for name, value in params.items()}
+    envs = _open(request, settings.num_envs, params, stack)
+    ppo = PPO(envs, settings, request.threads)
+    ppo.start()
+    experiment = Experiment(_name(request.env, envs), env_id, emulated, _spaces_digest(envs), stored, preset, settings)
+    return Trainer(ppo, experiment, params, folder, None)
+
+
+@contextlib.contextmanager
+def _refusing(source: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ConfigError, ArgumentError) as cause:
+        raise ConfigError(f"cannot resume {str(source)!r}: {cause}") from None
+
+
+def _resume(request: TrainRequest, source: Path, folder: Path | None, stack: contextlib.ExitStack) -> Trainer:
+    earlier = read_run(source)
+    experiment, progress = earlier.experiment, earlier.progress
+    with _refusing(source):
+        _check_kind(request.env, experiment)
+        _check_settings(request, experiment)
+        params = request.params or {}
+        if not is_batch(request.env):  # which has had its arguments
+            params = resumed_params(experiment.params, params)
+        envs = _open(request, experiment.settings.num_envs, params, stack)
+        ppo = PPO(envs, experiment.settings, request.threads)
+        name = _name(request.env, envs)
+        if experiment.emulated and name != experiment.environment:
+            raise _other_environment(experiment, name)
+        if _spaces_digest(envs) != experiment.spaces:
+            raise _other_environment(experiment, f"{name}, whose agents or spaces differ")
+        if not isinstance(envs, EmulatedVectorEnv):
+            envs.engine.set_state(progress.worlds)
+        ppo.set_state(progress.learner)
+        if ppo.steps != progress.steps:
+            raise ConfigError(f"the checkpoint is of step {progress.steps:,}, but its learner of step {ppo.steps:,}")
+    if isinstance(envs, EmulatedVectorEnv) and not earlier.finished:
+        warnings.warn(
+            f"{name} is a Python environment, which cannot be saved, so its episodes restart and the result will "
+            "differ from that of an unbroken run",
+            stacklevel=5,
+        )
+        ppo.restart_worlds()
+    return Trainer(ppo, experiment, params, folder, earlier)
+
+
+def _other_environment(experiment: Experiment, given: str) -> ConfigError:
+    return ConfigError(f"it was trained on {experiment.environment!r:.200}, but the environment is {given}")
+
+
+def _check_kind(env: object, experiment: Experiment) -> None:
+    """What can be told before anything is built. The engine compares kernels and their rules later."""
+    env_id, emulated = registered_name(env), is_emulated(env)
+    if env_id and experiment.id and env_id != experiment.id:
+        raise _other_environment(experiment, env_id.removeprefix("operant/"))
+    if emulated != experiment.emulated:
+        kinds = "a Python one, which that was not" if emulated else "a native one, and that was a Python one"
+        raise _other_environment(experiment, kinds)
+
+
+def _check_settings(request: TrainRequest, experiment: Experiment) -> None:
+    given, stored = request.given_settings(), experiment.settings
+    asked = choose_settings({**stored, **given}, None, emulated=experiment.emulated)
+    for name in given:
+        if asked[name] != stored[name]:
+            raise ConfigError(f"{name} is {asked[name]!r}, which conflicts with the run's {stored[name]!r}")
+    if request.preset is not None and request.preset != experiment.preset:
+        raise ConfigError(f"preset is {request.preset}, which conflicts with the run's {experiment.preset}")
