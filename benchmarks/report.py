@@ -70,6 +70,11 @@ def ratio_row(case: str, ours: float, peer: float | None, peer_name: str, target
         row(case, readable(ours), f"{readable(peer)} ({peer_name})", *_ratio_cells(ours / peer, target))
 
 
+def time_row(case: str, ours: float, peer: float, peer_name: str, target: float) -> None:
+    """A row for two times in seconds, of which the peer's should be ``target`` times ours."""
+    row(case, f"{ours:.3g} s", f"{peer:.3g} s ({peer_name})", *_ratio_cells(peer / ours, target))
+
+
 def relative_row(case: str, ratio: float, other: str, target: float) -> None:
     """A ratio alone, where another row gives the rate. The machine drifts, so a second figure would differ."""
     row(case, "", other, *_ratio_cells(ratio, target))

@@ -1,4 +1,4 @@
-"""Adapters, emulation and the PPO example beside Gymnasium, PufferLib and Stable-Baselines3.
+"""Adapters, emulation and time to a score beside Gymnasium, PufferLib and Stable-Baselines3.
 
 A row whose library is not installed is marked as not measured. Run it on a quiet machine.
 """
@@ -12,28 +12,20 @@ import importlib.util
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from classic import batch
-from report import main, ratio_row, readable, relative_row, row, unmeasured_row
-from timing import Runner, looped, one_core, rates, stepping
-from workload import Workload, random_actions, random_play
+from report import main, ratio_row, readable, relative_row, row, time_row, unmeasured_row
+from scoring import SEEDS, Goal, Referee, time_to
+from timing import Runner, one_core, rates, stepping
+from workload import Workload, cost, random_actions, random_play
 
 import operant
-from operant.orbital import OrbitalGymEnv, make_get_off_my_lawn
-from operant.orbital.policies import LQRFeedback
-
-# The example of the checkout that is being timed or, for an installed Operant, of this one.
-sys.path += [str(Path(file).resolve().parent.parent / "examples") for file in (operant.__file__, __file__)]
 
 N = 64  # Python environments
-SEEDS = range(5)
-SOLVED = 475
 
 python_cartpole = functools.partial(gym.make, "CartPole-v1")
 
@@ -172,35 +164,7 @@ def workers(seconds: float) -> None:
         ratio_row(case, ours, rate[best], f"PufferLib's Multiprocessing: {best}", 1)
 
 
-class Referee:
-    """A clock that stands still while the policy is scored, on 100 episodes with its actions sampled."""
-
-    def __init__(self, ppo: Any) -> None:
-        self.score = functools.partial(ppo.evaluate, operant.AgentRows("CartPole-v1", 100))
-        self.seconds, self.solved, self.since = 0.0, False, time.perf_counter()
-
-    def passes(self, policy: Callable[[Any], Any]) -> bool:
-        self.seconds += time.perf_counter() - self.since
-        self.solved = self.score(policy).item() >= SOLVED
-        self.since = time.perf_counter()
-        return self.solved
-
-    @property
-    def result(self) -> float:
-        return self.seconds if self.solved else np.inf
-
-
-def learner_of(ppo: Any, env: str, **changes: Any) -> Any:
-    settings = ppo.Settings(**changes)
-    return ppo.PPO(operant.AgentRows(env, settings.num_envs), settings)
-
-
-def our_time(ppo: Any, seed: int) -> float:
-    referee = Referee(ppo)
-    learner = learner_of(ppo, "CartPole-v1", seed=seed)
-    any(referee.passes(learner.agent.act) for _ in learner.train())
-    return referee.result
-
+BALANCE = Goal("CartPole-v1", 475, hopeless=400)
 
 # Environments and settings: a usual small batch, and the fastest of four wider ones that were tried.
 SB3_SETUPS = {
@@ -209,122 +173,46 @@ SB3_SETUPS = {
 }
 
 
-def sb3_time(ppo: Any, seed: int, num_envs: int) -> float:
+def sb3_time(seed: int, num_envs: int) -> float:
     from stable_baselines3 import PPO
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.vec_env import DummyVecEnv
 
     class Stop(BaseCallback):
         def _on_rollout_start(self) -> None:
-            referee.passes(lambda observations: self.model.predict(observations)[0])
+            referee.passes(lambda observations: self.model.predict(observations, deterministic=True)[0])
 
         def _on_step(self) -> bool:
             return not referee.solved
 
-    referee = Referee(ppo)
+    referee = Referee(BALANCE)
     envs = DummyVecEnv([python_cartpole] * num_envs)
     PPO("MlpPolicy", envs, seed=seed, device="cpu", **SB3_SETUPS[num_envs]).learn(300_000, Stop())
-    return referee.result
+    return referee.seconds
 
 
-def solving() -> Runner:
-    ppo = load("ppo")
-    our_time(ppo, len(SEEDS))  # PyTorch imports much on first use
-    return lambda seconds: (1, statistics.median(our_time(ppo, seed) for seed in SEEDS))
+def our_time() -> float:
+    time_to(BALANCE, 0)  # imports what training needs
+    return statistics.median(time_to(BALANCE, seed) for seed in SEEDS[:5])
 
 
-SOLVE = Workload(
-    f"PPO to a mean return of {SOLVED} on CartPole, median of {len(SEEDS)} seeds",
-    solving,
-    one_core=False,
-    needs="torch",
-    unit="seconds",
-)
+SOLVE = cost("PPO to a mean return of 475 on CartPole, median of 5 seeds, one thread", our_time, "seconds")
 
 
+@one_core()
 def solve(seconds: float) -> None:
     """From building the environments to the first policy that passes. Imports are left out for both."""
-    if lacks("torch", SOLVE.name, "5×"):
-        return
-    _, ours = SOLVE.build()(0)
+    ours = our_time()
     if not installed("stable_baselines3"):
-        unmeasured_row(SOLVE.name, "Stable-Baselines3 is not installed", "5×", f"{ours:.2f} s")
+        unmeasured_row(SOLVE.name, "Stable-Baselines3 is not installed", "5×", f"{ours:.3g} s")
         return
-    times = {n: statistics.median(sb3_time(load("ppo"), seed, n) for seed in SEEDS) for n in SB3_SETUPS}
+    load("stable_baselines3")
+    times = {n: statistics.median(sb3_time(seed, n) for seed in SEEDS[:5]) for n in SB3_SETUPS}
     best = min(times, key=times.__getitem__)
-    peer, ratio = f"{times[best]:.2f} s (Stable-Baselines3, {best} environments)", times[best] / ours
-    row(SOLVE.name, f"{ours:.2f} s", peer, f"{ratio:.3g}×", "5×", ratio >= 5)
+    time_row(SOLVE.name, ours, times[best], f"Stable-Baselines3, {best} environments", 5)
 
 
-def training_loop() -> Runner:
-    learner = learner_of(load("ppo"), "CartPole-v1", steps=10**12)
-    return looped(learner.train().__next__, learner.settings.horizon * learner.envs.num_rows)
-
-
-LOOP = Workload("The PPO example's whole training loop on CartPole", training_loop, one_core=False, needs="torch")
-
-
-def loop(seconds: float) -> None:
-    if not lacks("torch", LOOP.name, "1 M"):
-        rate = rates({0: LOOP.build()}, 2 * seconds)[0]
-        row(LOOP.name, readable(rate), target="1 M", met=rate >= 1e6)
-
-
-def transfer(seconds: float) -> None:
-    case = "The CartPole policy's mean return, 200 episodes"
-    if lacks("torch", case, "0.99×"):
-        return
-    ppo = load("ppo")
-    learner = learner_of(ppo, "CartPole-v1")
-    list(learner.train())
-    ours, theirs = (
-        ppo.evaluate(operant.AgentRows(env, 200), learner.agent.act).item() for env in ("CartPole-v1", python_cartpole)
-    )
-    row(case, f"{ours:.1f}", f"{theirs:.1f} (in Gymnasium's)", f"{theirs / ours:.3f}×", "0.99×", theirs >= 0.99 * ours)
-
-
-def swing_up(observations: Any) -> Any:
-    """Pump the pendulum's energy to that of standing upright, and near the top hold it there."""
-    cosine, sine, speed = observations.T
-    shortfall = 15 * (1 - cosine) - speed**2 / 2
-    return np.where(cosine > 0.85, -10 * sine - 2 * speed, shortfall * np.copysign(1, speed)).clip(-2, 2)[:, None]
-
-
-def regulator() -> Callable[[Any], Any]:
-    commands = OrbitalGymEnv(make_get_off_my_lawn()).guard_command_cls
-    policy = LQRFeedback(n_vehicles=1, command_cls=commands, n_opponents=1, max_dv_mps=0.5, dt=10, mean_motion=0.00108)
-    return lambda observations: policy(None, observations)[0].dv[:, 0]
-
-
-def shortest_path(observations: Any) -> Any:
-    """To the source of heat, at (14, 14)."""
-    rows, columns = divmod(observations[:, 256:].argmax(axis=1), 16)
-    return np.select([rows > 14, rows < 14, columns > 14, columns < 14], [1, 2, 3, 4])
-
-
-def returns(seconds: float) -> None:
-    """Mean returns of 1,024 episodes. The policy's is the median of three seeds."""
-    orbital = {"steps": 8_000_000, "num_envs": 512, "horizon": 32}
-    for env, settings, name, script in (
-        ("Pendulum-v1", {}, "energy pumping", swing_up),
-        ("GetOffMyLawn-v0", orbital, "`LQRFeedback`", regulator()),
-        ("HeatSeeker-v0", {}, "shortest path", shortest_path),
-    ):
-        case = f"PPO's mean return on {env}"
-        if lacks("torch", case):
-            continue
-        ppo = load("ppo")
-        score, scores = functools.partial(ppo.evaluate, operant.AgentRows(env, 1024)), []
-        for seed in range(3):
-            learner = learner_of(ppo, env, seed=seed, **settings)
-            list(learner.train())
-            scores.append(score(learner.agent.act).item())
-        low, middle, high = sorted(scores)
-        beside = f"{score().item():,.1f} (random), {score(script).item():,.1f} ({name})"
-        row(case, f"{middle:,.1f}", beside, f"seeds: {low:,.1f} to {high:,.1f}")
-
-
-WORKLOADS = [PUFFER, *EMULATING.values(), WORKERS, HALVES, SOLVE, LOOP]
+WORKLOADS = [PUFFER, *EMULATING.values(), WORKERS, HALVES, SOLVE]
 
 if __name__ == "__main__":
-    main(__doc__, puffer, emulation, workers, solve, loop, transfer, returns)
+    main(__doc__, puffer, emulation, workers, solve)
