@@ -27,8 +27,8 @@ def run(
     Parameters
     ----------
     model
-        A function from a batch of observations to a batch of actions, a ``Model``, a class that makes one,
-        or for several agents a dict of these by agent.
+        A ``Policy``, a function from a batch of observations to a batch of actions, a ``Model``, a class that
+        makes one, or for several agents a dict of these by agent. One ``Policy`` may play every agent.
     env
         An id (Operant's, else Gymnasium's), a ``Kernel`` class, a description, a vector environment from
         ``make``, ``make_multi`` or ``emulate``, a Gymnasium environment, or a function that makes one.

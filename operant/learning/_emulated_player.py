@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import emulated_backend_of
 from operant.engine.internal import Mode
+from operant.learning._masks import EmulatedMasks
 from operant.learning._player import Agent, Player
 from operant.learning._policy import Policy
 from operant.learning._rollout import Arrays, Rollout, RolloutMemory, playing_forms, rollout_forms, rollout_of
@@ -20,10 +21,7 @@ class EmulatedPlayer(Player):
         super().__init__(policies, envs.multi_agent, 1)
         self._backend, self._count = emulated_backend_of(envs), envs.num_envs
         self._masked: set[int] = set()  # the agents that have been given a mask
-        self._mask_leaves = [
-            next((place for place, leaf in enumerate(packing.leaves) if leaf.path == ("action_mask",)), None)
-            for packing in self._backend.buffers.observation_packings
-        ]
+        self._masks = [EmulatedMasks(envs, k, each.head) for k, each in enumerate(self._architectures)]
 
     def ended(self) -> NDArray[np.bool_]:
         return self._backend.buffers.ended.copy()
@@ -68,29 +66,11 @@ class EmulatedPlayer(Player):
         acting, actions = self._backend.acting(), {}
         for k, (agent, own, actor) in enumerate(zip(self.policies, arrays, self._actors, strict=True)):
             own["observations"][step], own["active"][step] = self._backend.buffers.observations[k], acting[k]
-            masks = self._masks(k, agent)
+            if (masks := self._masks[k].read()) is not None:
+                self._masked.add(k)
             if "action_masks" in own:
                 own["action_masks"][step] = True if masks is None else masks
             actor.act(0, self._count, step)
             actions[agent] = self._architectures[k].head.as_flat(own["actions"][step])
         self._raise_failures()
         self._backend.step(actions if self._by_agent else actions.popitem()[1], mode, None)
-
-    def _masks(self, k: int, agent: Agent) -> NDArray[np.bool_] | None:
-        """An agent's masks, from its observations or else from its infos. One that is missing allows all."""
-        buffers, head = self._backend.buffers, self._architectures[k].head
-        infos = self._backend.collector.latest_infos
-        if self._by_agent:
-            infos = {row: info[agent] for row, info in infos.items() if isinstance(info.get(agent), Mapping)}
-        given = {row: info["action_mask"] for row, info in infos.items() if info.get("action_mask") is not None}
-        leaf = self._mask_leaves[k]
-        if (leaf is None and not given) or not self._takes_masks(k):
-            return None
-        self._masked.add(k)
-        if leaf is not None:
-            observed = buffers.observation_packings[k].split(buffers.observations[k])[leaf]
-            return head.masks(observed, (self._count,), "observations['action_mask']")
-        masks = np.ones((self._count, head.mask_size), bool)
-        for row, mask in given.items():
-            masks[row] = head.masks(mask, (), f"info['action_mask'] of environment {row}")
-        return masks

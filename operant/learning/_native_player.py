@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine import ConfigError
-from operant.engine.internal import Field, Mode, Outputs, flag_plan, scheduler_of
+from operant.engine.internal import Mode, Outputs, flag_plan, scheduler_of
+from operant.learning._masks import mask_field
 from operant.learning._player import Agent, Player, is_by_agent
 from operant.learning._policy import Policy
 from operant.learning._rollout import Arrays, Rollout, RolloutMemory, playing_forms, rollout_forms, rollout_of
@@ -31,20 +31,11 @@ class NativePlayer(Player):
         self._plans, self._one_step = {}, []
         for k, (agent, architecture) in enumerate(zip(self._layout.agents, self._architectures, strict=True)):
             self._plans[f"{k}/observations"] = self._layout.observations[agent].plan(self._layout.fields)
-            if (mask := self._mask_field(k)) is not None:
+            if (mask := mask_field(self._layout, k, architecture.head)) is not None:
                 self._plans[f"{k}/action_masks"] = flag_plan(mask)
             forms = playing_forms(architecture, self._layout.num_worlds, mask is not None)
             self._one_step.append({name: np.zeros(*form) for name, form in forms.items()})
         self._recording: tuple[Outputs, RolloutMemory] | None = None  # for the latest length of a rollout
-
-    def _mask_field(self, k: int) -> Field | None:
-        field, size = self._layout.fields.get("action_mask"), self._architectures[k].head.mask_size
-        if field is None or field.kind != "info" or not self._takes_masks(k):
-            return None
-        field = field.row(k) if field.by_agent else field
-        if field.size != size:
-            raise ConfigError(f"the action_mask of {self._layout.name} must have {size} values, but has {field.size}")
-        return field
 
     def _planned(self, arrays: list[Arrays]) -> Arrays:
         """Those of each agent's arrays that the tiles write, by the names of their outputs."""
@@ -119,5 +110,5 @@ class NativePlayer(Player):
             scheduler.observe(outputs)
             with self._acting(self._one_step, None if greedy else self._streams):
                 scheduler.run_ahead(self._source, outputs, Mode.HOLD)
+            self._raise_failures()  # first, so that a StepError means that the other worlds were played soundly
             scheduler.raise_failures(None)
-            self._raise_failures()

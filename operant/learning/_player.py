@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -54,19 +53,22 @@ def policies_for(envs: Batch, policy: Policy | Mapping[Agent, Policy]) -> dict[A
     else:
         policies = {agent: _POLICY.check(policy[agent], f"policy[{agent!r}]", ConfigError) for agent in agents}
     for agent, own in policies.items():
-        whose = f"{agent!r} of {envs!r}" if is_by_agent(envs) else repr(envs)
-        (seen, played), (rows, flat) = spaces_of(envs, agent), spaces_of(envs, agent, packed=True)
-        if not any(own._architecture.inputs.reads_alike(InputLayout(space)) for space in (seen, rows)):
-            raise ConfigError(
-                f"the policy's observation space is {own.observation_space!s:.300}, but {whose} has {seen!s:.300}"
-            )
-        if own.action_space not in (played, flat):
-            raise ConfigError(
-                f"the policy's action space is {own.action_space!s:.300}, but {whose} has {played!s:.300}"
-            )
-        if own.agents and agent not in own.agents:
-            raise ConfigError(f"the policy is not for {whose}: {unknown('agent', agent, map(str, own.agents))}")
+        check_policy(envs, agent, own)
     return policies
+
+
+def check_policy(envs: Batch, agent: Agent, policy: Policy) -> None:
+    """Refuse a policy for other spaces or other agents."""
+    whose = f"{agent!r} of {envs!r}" if is_by_agent(envs) else repr(envs)
+    (seen, played), (rows, flat) = spaces_of(envs, agent), spaces_of(envs, agent, packed=True)
+    if not any(policy._architecture.inputs.reads_alike(InputLayout(space)) for space in (seen, rows)):
+        raise ConfigError(
+            f"the policy's observation space is {policy.observation_space!s:.300}, but {whose} has {seen!s:.300}"
+        )
+    if policy.action_space not in (played, flat):
+        raise ConfigError(f"the policy's action space is {policy.action_space!s:.300}, but {whose} has {played!s:.300}")
+    if policy.agents and agent not in policy.agents:
+        raise ConfigError(f"the policy is not for {whose}: {unknown('agent', agent, map(str, policy.agents))}")
 
 
 class Player(abc.ABC):
@@ -123,11 +125,3 @@ class Player(abc.ABC):
             raise NotFiniteError(
                 f"in {place}, the network's outputs must be finite, but its weights make them overflow"
             )
-
-    def _takes_masks(self, k: int) -> bool:
-        """Whether agent ``k``, whose environment gives it a mask, can be masked."""
-        head = self._architectures[k].head
-        if not head.mask_size:
-            message = f"the environment gives an action_mask, but a policy cannot mask {head.packing.space}"
-            warnings.warn(message, stacklevel=2)
-        return head.mask_size > 0

@@ -1,5 +1,6 @@
 """What Operant's other packages may use of learning. It is not public."""
 
+from operant.learning._bound_policy import BoundPolicy
 from operant.learning._collect import make_player
 from operant.learning._environments import is_batch, open_batch
 from operant.learning._history import return_columns
@@ -10,6 +11,7 @@ from operant.learning._train_result import Policies
 from operant.learning._trainer import Trainer
 
 __all__ = [
+    "BoundPolicy",
     "Player",
     "Policies",
     "TrainRequest",

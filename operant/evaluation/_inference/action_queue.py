@@ -13,11 +13,12 @@ from gymnasium import Space
 from numpy.typing import NDArray
 
 from operant._utils.spaces import idle_action, space_tree
-from operant._utils.trees import unflatten
+from operant._utils.trees import leaves, tree_map, unflatten
 from operant.evaluation._inference.batches import Rows, take
 from operant.evaluation._inference.context import ContextSource, PredictContexts
 from operant.evaluation._inference.predictor import Chunks, Predictor
 from operant.evaluation._result.telemetry import LatencyHistogram
+from operant.learning.internal import BoundPolicy
 
 Index = slice | Rows
 
@@ -73,6 +74,22 @@ class ActionQueue:
         own = observations if len(rows) == self._count else take(observations, rows)
         chunks = self._predictor(own, self._contexts.next(rows), len(rows))
         self._actions.put(self._where(rows), [array[0] for array in chunks.actions])
+
+
+class PolicyQueue(ActionQueue):
+    """Asks an ``operant.Policy`` on every step, with the worlds' action masks."""
+
+    def __init__(
+        self, predictor: Predictor, contexts: ContextSource, policy: BoundPolicy, latency: LatencyHistogram
+    ) -> None:
+        super().__init__(predictor, contexts)
+        self._policy, self._latency = policy, latency
+
+    def _choose(self, observations: Any, rows: Rows) -> None:
+        began = time.perf_counter()
+        actions = self._policy.act(observations if len(rows) == self._count else take(observations, rows), rows)
+        self._actions.put(self._where(rows), leaves(tree_map(lambda _, leaf: leaf, self._tree, actions)))
+        self._latency.add(time.perf_counter() - began)
 
 
 class ChunkQueue(ActionQueue):

@@ -12,6 +12,8 @@ from operant._utils.trees import tree_map
 from operant.evaluation._hooks import overridden
 from operant.evaluation._inference.batches import count_rows, row_of, stack
 from operant.evaluation._inference.context import PredictContext
+from operant.evaluation.spec import NO_ADAPTER
+from operant.learning import Policy
 
 # Each kind is in order of preference.
 STEPWISE = "predict_batch", "predict"
@@ -71,6 +73,14 @@ def best_method(model: BaseModel, chunked: bool) -> PredictMethod:
     methods = predict_methods(model)
     order = (*CHUNKED, *STEPWISE) if chunked else (*STEPWISE, *CHUNKED)
     return next(methods[name] for name in order if name in methods)
+
+
+def bare_policy(model: BaseModel) -> Policy | None:
+    """The ``Policy`` that a model is, unless a spec or a predict method of its own stands in between."""
+    if model.spec is not None and model.spec is not NO_ADAPTER:
+        return None
+    function = best_method(model, chunked=True).function
+    return function if isinstance(function, Policy) else None
 
 
 def end_callback(model: BaseModel) -> EndCallback | None:

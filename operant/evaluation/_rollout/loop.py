@@ -181,7 +181,7 @@ class EpisodeLoop:
         if before is not None:
             self._emit_steps(before, actions, present, step, truncated)
         if len(done):
-            self._record(done, step, truncated, cuts, now)
+            self._record(done, self._clock - self._start_step[done], self.returns, step, truncated, cuts, now)
             self._finish(done, ended)
 
     def _cuts(self, ended: Mask, now: float) -> NDArray[np.int8]:
@@ -228,10 +228,20 @@ class EpisodeLoop:
             )
             self.hooks.on_step(event)
 
-    def _record(self, rows: Rows, step: Step, truncated: Mask, cuts: NDArray[np.int8] | None, now: float) -> None:
+    def _record(
+        self,
+        rows: Rows,
+        lengths: NDArray[np.int64],
+        returns: list[NDArray[np.float64]],
+        step: Step,
+        truncated: Mask,
+        cuts: NDArray[np.int8] | None,
+        now: float,
+    ) -> None:
+        """``lengths`` has a value for each of ``rows``, and the other arrays one for each world."""
         at, columns = self.episode[rows] - self._first, self._columns
-        columns["steps"][at] = steps = self._clock - self._start_step[rows]
-        returns = [of_agent[rows] for of_agent in self.returns]
+        columns["steps"][at], steps = lengths, self._clock - self._start_step[rows]
+        returns = [of_agent[rows] for of_agent in returns]
         columns["reward"][at] = np.transpose(returns) if self.worlds.agents else returns[0]
         columns["terminated"][at] = terminated = step.terminated[rows]
         columns["truncated"][at] = truncated[rows]

@@ -56,6 +56,7 @@ class BatchRequest:
     threads: int | None
     params: Mapping[str, Any]
     frames: bool
+    plays_all: bool  # whether its one model may play every agent of a game
 
     def batch_size(self, limit: int) -> int:
         return max(1, min(self.num_envs, self.episodes)) if self.num_envs else _even_batch_size(self.episodes, limit)
@@ -131,10 +132,10 @@ def _make_native(env: Any, request: BatchRequest) -> VectorEnv:
     params = {name: value for name, value in request.params.items() if name != "render_mode"}
     probe = BatchedEngine.from_env(whole_game(env) if request.by_agent else env, 1, seed=0, **params)
     layout = layout_of(probe.kernel)
-    if layout.multi_agent and not request.by_agent:
+    if layout.multi_agent and not (request.by_agent or request.plays_all):
         raise AgentsError(layout.agents)
     limit = max(1, min(_MAX_NATIVE, _MAX_BYTES // (1 + layout.bytes_per_world + 16 * probe.obs_output_len)))
-    build = make_multi if request.by_agent else make
+    build = make_multi if request.by_agent or layout.multi_agent else make
     return build(env, request.batch_size(limit), seed=0, threads=request.threads, **params)
 
 

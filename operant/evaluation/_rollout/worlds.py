@@ -17,7 +17,7 @@ from operant.engine import StepError
 from operant.engine.internal import find_field, has_hook, layout_of, member_of
 from operant.evaluation._inference.batches import Rows
 from operant.evaluation._inference.slices import NamedSlices, RoleReader
-from operant.evaluation._options import checked
+from operant.evaluation._options import INT64_MAX, checked
 from operant.evaluation.spec import Tags
 from operant.vector import MultiAgentVectorEnv, VectorEnv
 from operant.vector.internal import backend_of
@@ -76,7 +76,7 @@ class Worlds:
     def __init__(
         self, envs: VectorEnv | EmulatedVectorEnv, agents: Iterable[str], own_spaces: SpacePair, tags: object
     ) -> None:
-        self._envs, self._backend = envs, backend_of(envs)
+        self.envs, self._backend = envs, backend_of(envs)
         self.name, self.count = self._backend.name, envs.num_envs
         self.agents: tuple[str, ...] = tuple(agents)
         self.present = np.ones((len(self.agents), self.count), bool)
@@ -122,7 +122,8 @@ class Worlds:
         """By agent and world, who has an observation."""
         return True
 
-    def _call(self, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    def call(self, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        """Call something that moves the worlds. If one fails, the error names its episode."""
         try:
             return method(*arguments, **keywords)
         except StepError as error:
@@ -138,13 +139,13 @@ class Worlds:
         chosen[rows], self._seeds[rows] = True, seeds.astype(np.uint64)
         options = self._trial_options(rows, trials) if self.takes_trial else None
         if self._started:
-            observations, info = self._call(self._envs.reset_envs, chosen, seed=self._seeds, options=options)
+            observations, info = self.call(self.envs.reset_envs, chosen, seed=self._seeds, options=options)
         else:
             self._seeds[~chosen] = self._seeds[0]  # the first reset must cover all, and this seed is known to be wanted
-            observations, info = self._call(self._envs.reset, seed=self._seeds, options=options)
+            observations, info = self.call(self.envs.reset, seed=self._seeds, options=options)
             self._started = True
             if len(rows) < self.count:
-                self._envs.halt_envs(~chosen)
+                self.envs.halt_envs(~chosen)
         if self.agents:
             self.present = np.where(chosen, self._observed(info), self.present)
         return self._observations(observations)
@@ -152,10 +153,10 @@ class Worlds:
     def halt(self, rows: Rows) -> None:
         chosen = np.zeros(self.count, bool)
         chosen[rows] = True
-        self._envs.halt_envs(chosen)
+        self.envs.halt_envs(chosen)
 
     def step(self, actions: list[Any]) -> Step:
-        outputs = self._call(self._envs.step_no_reset, self.join_agents(actions))
+        outputs = self.call(self.envs.step_no_reset, self.join_agents(actions))
         observations, rewards, terminated, truncated, info = outputs
         if self.agents:
             terminated, truncated = np.array(self._split_agents(terminated)), np.array(self._split_agents(truncated))
@@ -174,7 +175,8 @@ class NativeWorlds(Worlds):
     def __init__(self, envs: VectorEnv) -> None:
         backend_of(envs).check_open()
         kernel = envs.engine.kernel
-        self._layout = layout = layout_of(kernel)
+        self._kernel, self._layout = kernel, (layout := layout_of(kernel))
+        self.limit: int = envs.engine.max_episode_steps or INT64_MAX // 2
         for field in layout.of_kind("parameter"):
             if (field.view != field.view[:1]).any():
                 raise ValueError(
@@ -186,6 +188,15 @@ class NativeWorlds(Worlds):
         super().__init__(envs, agents, own_spaces, member_of(kernel, "tags"))
         self.can_render = has_hook(kernel, "render")
         self.takes_trial = any(field.name == "trial_index" for field in layout.of_kind("option"))
+
+    def episodes_so_far(self) -> tuple[Step, NDArray[np.int64]]:
+        """Each world's episode as one step, whose reward is the return, and its length. Some arrays are views."""
+        internals, lengths = self._layout.internals, self._kernel.ticks()
+        info: dict[str, Any] = {}
+        for field in self._layout.of_kind("info"):
+            info[field.name], info[f"_{field.name}"] = field.view, np.ones(self.count, bool)
+        returns = list(internals["episode_return"].view.T)
+        return Step([], returns, internals["terminated"].view != 0, lengths >= self.limit, info), lengths
 
     def _field_cells(self, index: int, space: Space[Any]) -> dict[str, NDArray[np.intp]]:
         """Where each observed field lies, as long as the observation is just those fields, joined."""

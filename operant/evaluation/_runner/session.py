@@ -13,15 +13,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from operant.adapters.internal import registered_name
-from operant.evaluation._hooks import RunCancelled, RunContext
-from operant.evaluation._inference.action_queue import ActionQueue, ChunkQueue, Prefetcher, PrefetchQueue
+from operant.evaluation._hooks import RunCancelled, RunContext, RunHooks, overridden
+from operant.evaluation._inference.action_queue import ActionQueue, ChunkQueue, PolicyQueue, Prefetcher, PrefetchQueue
 from operant.evaluation._inference.adapter import SpecAdapter, check_inputs
 from operant.evaluation._inference.context import AgentSlot, ContextSource
-from operant.evaluation._inference.model import BaseModel, end_callback, predict_methods
+from operant.evaluation._inference.model import BaseModel, bare_policy, end_callback, predict_methods
 from operant.evaluation._inference.predictor import Predictor
 from operant.evaluation._options import RunOptions, as_view
 from operant.evaluation._result.result import RunResult
 from operant.evaluation._result.telemetry import Telemetry
+from operant.evaluation._rollout.ahead import AheadLoop
 from operant.evaluation._rollout.loop import Cancelled, EpisodeLoop
 from operant.evaluation._rollout.sources import (
     AgentsError,
@@ -30,8 +31,11 @@ from operant.evaluation._rollout.sources import (
     is_built,
     open_worlds,
 )
+from operant.evaluation._rollout.worlds import NativeWorlds, Worlds
 from operant.evaluation._viewer.progress import ProgressBar
 from operant.evaluation._workflow import choose_rules
+from operant.learning import Policy
+from operant.learning.internal import BoundPolicy, make_player
 
 
 @dataclass(frozen=True)
@@ -138,12 +142,13 @@ class Session:
         check_inputs(list(models.values()), options)
         self._view = as_view(options.view)
         frames = self._view is not None and self._view.source == "render"
+        plays_all = not by_agent and bare_policy(models[id(arguments.model)]) is not None
         request = BatchRequest(
-            options._count, by_agent, arguments.num_envs, arguments.threads, arguments.params, frames
+            options._count, by_agent, arguments.num_envs, arguments.threads, arguments.params, frames, plays_all
         )
         worlds = open_worlds(arguments.env, request, self._built)
         worlds.name = registered_name(arguments.env) or worlds.name
-        if worlds.agents and not by_agent:
+        if worlds.agents and not (by_agent or plays_all):
             raise AgentsError(worlds.agents)
         if by_agent and (not worlds.agents or set(arguments.model) != set(worlds.agents)):
             needed = f"a dict with the agents {list(worlds.agents)}" if worlds.agents else "one model"
@@ -151,26 +156,53 @@ class Session:
         if self._view and not frames and self._view.source not in worlds.frame_sources():
             raise ValueError(f"view.source must be one of {worlds.frame_sources()}, but is {self._view.source!r:.80}")
 
-        self._loop = loop = EpisodeLoop(worlds, options, self._rules, self.telemetry, arguments.first)
+        agents: tuple[Any, ...] = worlds.agents or (None,)
+        playing = [models[id(arguments.model[agent] if by_agent else arguments.model)] for agent in agents]
+        self._loop = loop = self._new_loop(worlds, playing)
         loop.end_callbacks = [callback for model in models.values() if (callback := end_callback(model))]
         loop.prefetcher = Prefetcher(self.telemetry["wait"]) if options.prefetch_lead else None
         self._horizon = 1
-        for index, agent in enumerate(worlds.agents or [None]):
-            model = models[id(arguments.model[agent] if by_agent else arguments.model)]
+        for index, (agent, model) in enumerate(zip(agents, playing, strict=True)):
             slot = AgentSlot(agent, index, worlds.action_spaces[index], self._rules)
             loop.queues.append(self._action_queue(model, slot))
         if options.trial_index_base and not worlds.takes_trial:
             self._warn("trial_index_base is not 0, but the environment has no reset option trial_index to learn it by")
 
+    def _new_loop(self, worlds: Worlds, models: list[BaseModel]) -> EpisodeLoop:
+        """``models`` has one for each agent."""
+        common = self._options, self._rules, self.telemetry, self._arguments.first
+        if not isinstance(worlds, NativeWorlds) or self._needs_each_step(models):
+            return EpisodeLoop(worlds, *common)
+        policies: list[Any] = [bare_policy(model) for model in models]
+        by_agent = dict(zip(worlds.agents, policies, strict=True)) if worlds.agents else policies[0]
+        return AheadLoop(worlds, *common, make_player(worlds.envs, by_agent))
+
+    def _needs_each_step(self, models: list[BaseModel]) -> bool:
+        """Whether any Python has to run between one step and the next."""
+        options = self._options
+        if self._view is not None or options.max_episode is not None:
+            return True
+        events = "on_episode_start", "on_step", "on_episode_end"
+        if options.hooks is not None and any(overridden(options.hooks, RunHooks, event) for event in events):
+            return True
+        policies = [bare_policy(model) for model in models]
+        is_compiled = all(policy is not None and not overridden(policy, Policy, "__call__") for policy in policies)
+        return not is_compiled or any(map(end_callback, models))
+
     def _action_queue(self, model: BaseModel, slot: AgentSlot) -> ActionQueue:
         loop, worlds, options = self._loop, self._loop.worlds, self._options
         slices = worlds.observation_slices[slot.index], worlds.action_slices[slot.index]
-        adapter = SpecAdapter(model, *slices, worlds.tagged, options.instruction)
+        policy = bare_policy(model)  # it is checked against the spaces, so it needs no spec
+        adapter = SpecAdapter(model, *slices, worlds.tagged and policy is None, options.instruction)
         latency, lead = self.telemetry["predict"], options.prefetch_lead
         predictor = Predictor(model, adapter, slot.action_space, options.execution_horizon, latency, self._warn)
         horizon = predictor.horizon
         self._horizon = max(self._horizon, horizon)
         contexts = ContextSource(slot, loop.episode, loop.seed, predictor.method.takes_context)
+        if policy is not None:
+            if lead:
+                raise ValueError(f"prefetch_lead is {lead}, but must be 0 for a Policy, which never plans ahead")
+            return PolicyQueue(predictor, contexts, BoundPolicy(worlds.envs, slot.index, policy), latency)
         if loop.prefetcher is None:
             return (ChunkQueue if horizon > 1 else ActionQueue)(predictor, contexts)
         if lead >= horizon:

@@ -1,0 +1,53 @@
+"""One agent's policy in a batch that someone else steps."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.adapters import EmulatedVectorEnv
+from operant.adapters.internal import Batch, emulated_backend_of
+from operant.engine.internal import layout_of
+from operant.learning._heads import HeadLayout
+from operant.learning._inputs import InputLayout
+from operant.learning._masks import EmulatedMasks, mask_field
+from operant.learning._player import agents_of, check_policy, spaces_of
+from operant.learning._policy import Policy
+
+
+class BoundPolicy:
+    """Calls a policy for agent ``k``, with its index and its present masks. Making one checks that it suits."""
+
+    def __init__(self, envs: Batch, k: int, policy: Policy) -> None:
+        agent = agents_of(envs)[k]
+        check_policy(envs, agent, policy)
+        policy._check()
+        self._policy, self._k = policy, k
+        self._agent = policy.agents.index(agent) if policy.agents else None
+        self._field = self._emulated_masks = self._packed_buffers = self._nesting = None
+        head = policy._architecture.head
+        if not isinstance(envs, EmulatedVectorEnv):
+            self._field = mask_field(layout_of(envs.engine.kernel), k, head)
+            return
+        self._emulated_masks = EmulatedMasks(envs, k, head)
+        # A policy may have been made for the packed rows, in place of the environment's own spaces.
+        seen, played = spaces_of(envs, agent)
+        if not policy._architecture.inputs.reads_alike(InputLayout(seen)):
+            self._packed_buffers = emulated_backend_of(envs).buffers
+        if policy.action_space != played:
+            self._nesting = HeadLayout(played)
+
+    def act(self, observations: Any, rows: NDArray[np.intp]) -> Any:
+        """The most likely actions in these worlds, whose present observations are given."""
+        if self._packed_buffers is not None:
+            observations = self._packed_buffers.observations[self._k][rows]
+        actions = self._policy(observations, self._masks(rows), agent=self._agent)
+        return actions if self._nesting is None else self._nesting.as_nested(actions)
+
+    def _masks(self, rows: NDArray[np.intp]) -> NDArray[np.bool_] | None:
+        if self._field is not None:
+            return self._field.view[rows].reshape(len(rows), -1) != 0
+        masks = None if self._emulated_masks is None else self._emulated_masks.read()
+        return None if masks is None else masks[rows]
