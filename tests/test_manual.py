@@ -17,7 +17,7 @@ from operant._guard import TOOLCHAIN
 from support import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-OPTIONAL = ["pufferlib", "ray", "stable_baselines3", "torch"]
+OPTIONAL = ["onnxruntime", "pufferlib", "ray", "stable_baselines3", "torch"]
 VECTORS = "FMA" in TOOLCHAIN["instruction_sets"] and not TOOLCHAIN["bounds_checks"]
 
 
