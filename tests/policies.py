@@ -53,11 +53,11 @@ def log_probs_of(policy, outputs, raw_actions, masks=None):
     return sum(np.take_along_axis(log, chosen[..., c, None], -1)[..., 0] for c, log in enumerate(logs))
 
 
-# Between them they use every head, both activations and optimizers, embeddings, odd widths and several tiles.
+# Between them they use discrete and continuous actions, both activations, embeddings, odd widths and several tiles.
 PINNED_RUNS = {
-    "CartPole-v1": {"hidden": (64, 64), "optimizer": "adam", "num_envs": 600, "minibatch": 1000},
-    "Pendulum-v1": {"hidden": (20, 50), "optimizer": "muon", "num_envs": 130, "minibatch": 512, "activation": "tanh"},
-    "HexPursuit-v0": {"hidden": (9,), "optimizer": "muon", "num_envs": 70, "minibatch": 300},
+    "CartPole-v1": {"hidden": (64, 64), "num_envs": 600, "minibatch": 1000},
+    "Pendulum-v1": {"hidden": (20, 50), "num_envs": 130, "minibatch": 512, "activation": "tanh"},
+    "HexPursuit-v0": {"hidden": (9,), "num_envs": 70, "minibatch": 300},
 }
 
 

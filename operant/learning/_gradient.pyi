@@ -5,8 +5,6 @@ from numpy.typing import NDArray
 
 from operant.learning._architecture import Architecture
 
-def count_parts(rows: int) -> int: ...
-
 @final
 class Gradient:
     vector: NDArray[np.float32]
@@ -26,6 +24,6 @@ class Gradient:
     ) -> None: ...
     def release(self) -> None: ...
     def compute(
-        self, parameters: NDArray[np.float32], statistics: NDArray[np.float64], rows: NDArray[np.intp]
+        self, parameters: NDArray[np.float32], statistics: NDArray[np.float64], minibatch: NDArray[np.intp]
     ) -> None: ...
     def take_means(self) -> dict[str, float]: ...

@@ -41,7 +41,7 @@ cdef inline void* address_or_null(array) except? NULL:
     return NULL if array is None else address(array)
 
 
-cpdef int count_parts(Py_ssize_t rows) noexcept nogil:
+cdef int count_parts(Py_ssize_t rows) noexcept nogil:
     """A power of two, so that the usual thread counts share them evenly."""
     cdef int parts = 1
     while parts < MAX_PARTS and 2 * parts * BLOCKS_IN_PART * BLOCK <= rows:
@@ -112,9 +112,10 @@ cdef class Gradient:
         """Let go of the batch."""
         self.arrays = None
 
-    def compute(self, parameters, statistics, const Py_ssize_t[::1] rows not None):
-        """Write ``vector`` for the policy with these two vectors, on these rows of the batch."""
-        cdef Py_ssize_t count = rows.shape[0], size = self.network.size
+    def compute(self, parameters, statistics, cnp.ndarray minibatch not None):
+        """Write ``vector`` for the policy with these two vectors, on the rows with these intp indices."""
+        cdef Py_ssize_t count = minibatch.shape[0], size = self.network.size
+        cdef const Py_ssize_t* rows = <const Py_ssize_t*>address(minibatch)
         if self.arrays is None or not 0 < count <= self.max_rows:
             raise ValueError(f"a minibatch must have 1 to {self.max_rows} rows of a bound batch, but has {count}")
         cdef const float* weights = <const float*>address(parameters)
@@ -130,10 +131,10 @@ cdef class Gradient:
             self.distribution.load(self.network)
             if team == 1:
                 for part in range(parts):
-                    self.compute_part(&rows[0], count, part, parts, 0)
+                    self.compute_part(rows, count, part, parts, 0)
             else:
                 for part in prange(parts, num_threads=team, schedule="static"):
-                    self.compute_part(&rows[0], count, part, parts, threadid())
+                    self.compute_part(rows, count, part, parts, threadid())
             add_rows(self.parts, self.parts + size, parts - 1, size, size)
             self.network.unpad(self.parts, result)
             for part in range(parts):

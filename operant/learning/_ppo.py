@@ -55,7 +55,6 @@ class PPO:
                 activation=settings.activation,
                 agents=group if len(group) > 1 else (),
             )
-            policy.parameters["value.weight"] = 0  # the scale of the returns is not known yet
             policies |= dict.fromkeys(group, policy)
             self._learners.append(Learner(policy, settings, threads))
         self.policies: dict[Agent, Policy] = {agent: policies[agent] for agent in agents_of(envs)}
@@ -68,7 +67,7 @@ class PPO:
         if not isinstance(envs, EmulatedVectorEnv):
             longest = min(envs.engine.max_episode_steps or longest, _MAX_STAGGER)
         envs.episode_stats()  # forget what a caller's batch has played
-        stagger(envs, settings.seed + self.steps, settings.horizon, longest)
+        stagger(envs, self._player, settings.seed + self.steps, settings.horizon, longest)
         envs.episode_stats()
 
     def start(self) -> None:
@@ -80,18 +79,11 @@ class PPO:
 
     def update(self) -> dict[str, float]:
         """Collect a rollout, learn from it, and return a row of the history."""
-        rollouts, remaining = self._collect(), max(0, 1 - self.steps / self.settings.steps)
-        losses = []
+        rollouts, losses = self._collect(), []
+        learning_rate = self.settings.learning_rate * max(0, 1 - self.steps / self.settings.steps)
         for group, learner in zip(self._groups, self._learners, strict=True):
-            losses.append(learner.update([rollouts[agent] for agent in group], remaining))
-            if not (
-                np.isfinite(learner.policy.parameters.vector).all()
-                and np.isfinite(learner.policy.statistics.vector).all()
-            ):
-                try:
-                    learner.policy._check()
-                except NotFiniteError as error:
-                    raise NotFiniteError(f"training diverged after {self.steps:,} steps: a weight in {error}") from None
+            losses.append(learner.update([rollouts[agent] for agent in group], learning_rate))
+            self._check_finite(learner.policy)
         self.steps += self.settings.horizon * self.envs.num_envs * len(self.policies)
 
         episodes, returns, length = self.envs.episode_stats()
@@ -102,6 +94,16 @@ class PPO:
         if len(by_agent) > 1:
             row |= {f"mean_return/{agent}": value for agent, value in by_agent.items()}
         return row
+
+    def _check_finite(self, policy: Policy) -> None:
+        for arrays in policy.statistics, policy.parameters:
+            if not np.isfinite(arrays.vector).all():
+                name = next(name for name, array in arrays.items() if not np.isfinite(array).all())
+                what = f"weight in {name}" if arrays is policy.parameters else f"statistic in {name}"
+                raise NotFiniteError(
+                    f"after {self.steps:,} steps, a {what} is no longer finite. "
+                    "Lower the learning_rate, or look for huge observations."
+                )
 
     def _collect(self) -> dict[Agent, Rollout]:
         rollouts = self._player.collect(self.settings.horizon)

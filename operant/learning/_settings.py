@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from operant._utils.validation import Choice, Constraint, Integer, Real, check_fields, must_be, unknown
+from operant._utils.validation import Constraint, Integer, Real, check_fields, must_be, unknown
 from operant.engine import ConfigError
 from operant.learning._architecture import ACTIVATION, Widths
 
@@ -30,7 +30,6 @@ class Settings(Mapping[str, Any]):
     epochs: int = _setting(1, Integer(1, 10_000), "passes over each rollout")
     hidden: tuple[int, ...] = _setting((64, 64), Widths(), "the width of each hidden layer")
     activation: str = _setting("relu", ACTIVATION, "relu or tanh")
-    optimizer: str = _setting("adam", Choice(("adam", "muon"), exact=True), "adam or muon")
     learning_rate: float = _setting(0.006, Real(0, 1e30), "at the start; it falls linearly to zero")
     gamma: float = _setting(0.99, Real(0, 1), "the discount, below 1")
     gae_lambda: float = _setting(0.95, Real(0, 1), "how far an advantage looks ahead, from 0 to 1")

@@ -7,21 +7,15 @@ import math
 import numpy as np
 
 from operant.adapters.internal import Batch
-from operant.learning._collect import make_player
-from operant.learning._player import agents_of, spaces_of
-from operant.learning._policy import Policy
+from operant.learning._player import Player
 
 _PROBES = 4  # worlds whose episodes are timed
 _MIN_GROUPS = 16
 
 
-def stagger(envs: Batch, seed: int, horizon: int, longest: int) -> None:
-    """Seed the worlds, and start them in turn under random play, over one episode or ``longest`` steps."""
-    untrained = {agent: Policy(*spaces_of(envs, agent), hidden=()) for agent in agents_of(envs)}
-    for policy in untrained.values():
-        policy.parameters.vector.fill(0)  # so that the scale of the observations does not matter
-    player, worlds = make_player(envs, untrained), np.arange(envs.num_envs)
-
+def stagger(envs: Batch, player: Player, seed: int, horizon: int, longest: int) -> None:
+    """Seed the worlds, and start them in turn while playing, over one episode or at most ``longest`` steps."""
+    worlds = np.arange(envs.num_envs)
     envs.reset(seed=seed)
     envs.halt_envs(worlds[_PROBES:])
     player.play(longest)

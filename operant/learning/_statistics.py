@@ -1,0 +1,66 @@
+"""Keeps a policy's statistics in line with what it sees and earns, so that the scale of neither matters."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.learning._arithmetic import moments
+from operant.learning._encoder import Encoder
+from operant.learning._policy import Policy
+
+INPUT_LIMIT = 5  # deviations from the mean
+RETURN_MEMORY = 5  # rollouts, since the returns change as the policy does
+
+
+def _blend(old: tuple[Any, Any], new: tuple[Any, Any], share: float) -> tuple[Any, Any]:
+    """The mean and variance of a mixture of two distributions, with this share of the new one."""
+    (mean, variance), (new_mean, new_variance) = old, new
+    gap = new_mean - mean
+    return mean + share * gap, (1 - share) * variance + share * new_variance + share * (1 - share) * gap * gap
+
+
+class RunningStatistics:
+    """The variances and counts behind a policy's ``statistics``. ``state`` has them as arrays."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._encoder = policy, Encoder(policy._architecture.inputs)
+        policy.statistics["input_limit"] = INPUT_LIMIT
+        self.state = {
+            "input_variance": np.zeros_like(policy.statistics["input_mean"]),
+            "return_variance": np.zeros(()),
+            "input_batches": np.zeros((), np.int64),
+            "return_batches": np.zeros((), np.int64),
+        }
+
+    def _count(self, name: str) -> int:
+        self.state[name][()] = count = int(self.state[name]) + 1
+        return count
+
+    def add_observations(self, observations: NDArray[Any], rows: NDArray[np.intp]) -> None:
+        """Every batch counts alike. A number that has never varied is not scaled."""
+        statistics, share = self._policy.statistics, 1 / self._count("input_batches")
+        mean, variance = statistics["input_mean"], self.state["input_variance"]
+        with np.errstate(all="ignore"):  # an overflow is reported with the weights
+            mean[...], variance[...] = _blend((mean, variance), self._encoder.moments(observations, rows), share)
+            statistics["input_deviation"][...] = np.where(variance < 1e-60, 1, np.sqrt(variance))
+
+    def add_returns(self, returns: NDArray[np.float32]) -> None:
+        """The value head changes with them, so that its values stay the same (van Hasselt and others, 2016)."""
+        statistics, parameters = self._policy.statistics, self._policy.parameters
+        old_mean, old_deviation = float(statistics["value_mean"]), float(statistics["value_deviation"])
+        share = 1 / min(self._count("return_batches"), RETURN_MEMORY)
+        mean, variance = _blend((old_mean, float(self.state["return_variance"])), moments(returns), share)
+        deviation = max(math.sqrt(variance), 1e-3 * abs(mean), 1e-20)  # or it would magnify rounding errors
+        statistics["value_mean"][()], statistics["value_deviation"][()] = mean, deviation
+        self.state["return_variance"][()] = variance
+
+        factor, bias = np.float32(old_deviation / deviation), parameters["value.bias"]
+        with np.errstate(all="ignore"):
+            bias[0] = (old_mean + old_deviation * float(bias[0]) - mean) / deviation
+            parameters["value.weight"][...] *= factor
+            if "embedding" in parameters and not self._policy.hidden:
+                parameters["embedding"][:, -1] *= factor
