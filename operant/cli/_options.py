@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import ast
 import contextlib
-from collections.abc import Callable, Sequence
+import re
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import operant
+from operant.engine.internal import Entry, EnvLike, look_up
+from operant.evaluation.internal import printable
 from operant.kit import load_kernel
 from operant.kit.internal import names_a_file
 from operant.vector.internal import make_either
 
 ENV_HELP = "an id, FILE.pyx or FILE.pyx:Class"
+INTERRUPTED, TERMINATED = 130, 143  # exit statuses
 
 
 def count(limit: int) -> Callable[[str], int]:
@@ -28,6 +37,12 @@ def count(limit: int) -> Callable[[str], int]:
     return parse
 
 
+def integer(text: str) -> int:
+    if not re.fullmatch(r"-?(\d{1,30}|\d{1,3}([,_]\d{3}){1,9})", text):
+        raise argparse.ArgumentTypeError(f"must be a whole number, but is {text!r:.80}")
+    return int(text.replace(",", ""))
+
+
 def seconds(limit: int) -> Callable[[str], float]:
     """A parser of a time above 0 and up to ``limit``."""
 
@@ -38,6 +53,64 @@ def seconds(limit: int) -> Callable[[str], float]:
         raise argparse.ArgumentTypeError(f"must be above 0 and at most {limit} seconds, but is {text!r:.80}")
 
     return parse
+
+
+def _parameter(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.isidentifier():
+        raise argparse.ArgumentTypeError(f"must look like NAME=VALUE, but is {text!r:.80}")
+    try:
+        return name, ast.literal_eval(value)
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return name, {"true": True, "false": False}.get(value, value)
+
+
+def add_params(add_argument: Callable[..., object]) -> None:
+    """Add ``-p``, which gives the pairs of names and values as ``param``."""
+    text = "an argument of the environment; may be repeated"
+    add_argument("-p", "--param", type=_parameter, action="append", default=[], metavar="NAME=VALUE", help=text)
+
+
+def with_params(env: EnvLike, params: Mapping[str, Any]) -> Entry:
+    """The environment with these arguments, which then cannot clash with those of the command itself."""
+    entry, own = look_up(env), dict(params)
+    limit = own.pop("max_episode_steps", entry.max_episode_steps)
+    return replace(entry, params={**entry.params, **own}, max_episode_steps=limit)
+
+
+@contextlib.contextmanager
+def refusing() -> Iterator[None]:
+    """Whatever users' own code raises while their environment is built is bad input too."""
+    try:
+        yield
+    except (operant.BatchError, OSError):
+        raise
+    except Exception as error:
+        raise operant.ConfigError(describe(error)) from error
+
+
+@contextlib.contextmanager
+def on_sigterm(handler: Callable[[], None]) -> Iterator[None]:
+    """Only the main thread can handle a signal."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: handler()))
+        yield
+
+
+def describe(error: BaseException) -> str:
+    """Its message, after its type unless that is one of the usual ones for bad input."""
+    is_usual = isinstance(error, operant.BatchError | OSError | TypeError | ValueError | ImportError)
+    if is_usual and str(error):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def print_error(error: BaseException | str) -> None:
+    """Only a compiler's message, which quotes the source, takes several lines."""
+    lines = (error if isinstance(error, str) else describe(error)).split("\n")
+    separator = "\n" if isinstance(error, operant.CompileError) else " "
+    print("operant: error:", separator.join(map(printable, lines)), file=sys.stderr)
 
 
 def check_folder(path: Path) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 import operant
-from operant.cli._options import ENV_HELP, count, seconds
+from operant.cli._options import ENV_HELP, add_params, count, refusing, seconds, with_params
 from operant.kit.internal import kernels_in, names_a_file
 
 
@@ -15,16 +15,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--timeout", type=seconds(3600), default=300, help="seconds until it counts as hung (default: 300)"
     )
+    add_params(parser.add_argument)
 
 
 def run(arguments: argparse.Namespace) -> int:
     envs = [env for text in arguments.env for env in (kernels_in(text) if names_a_file(text) else [text])]
+    entries = [with_params(env, dict(arguments.param)) for env in envs]
+    if arguments.param:
+        with refusing():
+            for entry in entries:
+                operant.BatchedEngine.from_env(entry, 1, seed=0)
     status = 0
-    for k, env in enumerate(envs):
+    for k, (env, entry) in enumerate(zip(envs, entries, strict=True)):
         try:
-            report = operant.check(env, steps=arguments.steps, timeout=arguments.timeout)
+            report = operant.check(entry, steps=arguments.steps, timeout=arguments.timeout)
         except operant.CheckError as error:
             report, status = error.report, 1
+        if isinstance(env, str):
+            report.name = env
         if k:
             print()
         print(report, flush=True)

@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import ast
 import contextlib
 import dataclasses
 import functools
 import os
-import pkgutil
-import re
-import runpy
-import signal
 import sys
 import threading
 import traceback
@@ -20,18 +15,13 @@ from pathlib import Path
 from typing import Any
 
 import operant
-from operant.cli._options import count, environment, seconds
+from operant.cli._loading import ANY_ENV_HELP, OBJECT, Files, load_env, load_object, names_an_object
+from operant.cli._options import INTERRUPTED, TERMINATED, add_params, count, integer, on_sigterm, print_error, seconds
 from operant.evaluation import CancelToken, RandomModel, RunCancelled, RunOptions, RunResult
-from operant.evaluation.internal import AgentsError, as_view, printable, result_suffix
+from operant.evaluation.internal import AgentsError, as_view, result_suffix
 
-_OBJECT = "MODULE:NAME or FILE.py:NAME"
-_TIMED_OUT, _INTERRUPTED, _TERMINATED = 124, 130, 143
-
-
-def _integer(text: str) -> int:
-    if not re.fullmatch(r"-?(\d{1,30}|\d{1,3}([,_]\d{3}){1,9})", text):
-        raise argparse.ArgumentTypeError(f"must be a whole number, but is {text!r:.80}")
-    return int(text.replace(",", ""))
+_MODELS = f"random, {OBJECT}, or a policy's file or a run's folder"
+_TIMED_OUT = 124
 
 
 def _seeds(text: str) -> range | list[int]:
@@ -41,16 +31,6 @@ def _seeds(text: str) -> range | list[int]:
         return [int(seed) for seed in text.replace(",", " ").split()]
     except (TypeError, ValueError):
         raise argparse.ArgumentTypeError(f"must look like 3,1,4 or 100:200, but is {text!r:.80}") from None
-
-
-def _parameter(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals or not name.isidentifier():
-        raise argparse.ArgumentTypeError(f"must look like NAME=VALUE, but is {text!r:.80}")
-    try:
-        return name, ast.literal_eval(value)
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-        return name, {"true": True, "false": False}.get(value, value)
 
 
 def _output(text: str) -> Path:
@@ -68,27 +48,27 @@ def _output(text: str) -> Path:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Exit status: 0 done, 1 the model, environment or a hook failed, 2 bad input, "
-        f"{_TIMED_OUT} --cancel-after, {_INTERRUPTED} Ctrl-C, {_TERMINATED} SIGTERM."
+        f"{_TIMED_OUT} --cancel-after, {INTERRUPTED} Ctrl-C, {TERMINATED} SIGTERM."
     )
-    parser.add_argument("model", metavar="MODEL", help=f"random, {_OBJECT}")
-    parser.add_argument("env", metavar="ENV", help=f"an id, FILE.pyx, FILE.pyx:Class, {_OBJECT}")
+    parser.add_argument("model", metavar="MODEL", help=_MODELS)
+    parser.add_argument("env", metavar="ENV", help=ANY_ENV_HELP)
     either = argparse.BooleanOptionalAction
 
     add = parser.add_argument_group("what to play").add_argument
-    add("-e", "--episodes", type=_integer, metavar="N", help="default: the number of seeds, else 1")
+    add("-e", "--episodes", type=integer, metavar="N", help="default: the number of seeds, else 1")
     add("--seeds", type=_seeds, help="one for each episode, as 3,1,4 or 100:200 (default: the trial numbers)")
-    add("--trial-index-base", type=_integer, metavar="N", help="the first trial number (default: 0)")
-    add("--max-episode-steps", type=_integer, metavar="N", help="default: 100,000")
+    add("--trial-index-base", type=integer, metavar="N", help="the first trial number (default: 0)")
+    add("--max-episode-steps", type=integer, metavar="N", help="default: 100,000")
     add("--max-episode", type=float, metavar="SECONDS", help="wall time for each episode")
     add("--cancel-after", type=seconds(10**9), metavar="SECONDS", help="wall time for the whole run")
     add("--workflow-edition", metavar="NAME", help="default: the newest")
-    add("-p", "--param", type=_parameter, action="append", default=[], metavar="NAME=VALUE", help="for the environment")
+    add_params(add)
     add("--close-env", action=either, help="close ENV at the end, if it names one that is already built")
 
     add = parser.add_argument_group("the model").add_argument
     add("--instruction", metavar="TEXT", help="replaces every text input of the model's spec")
-    add("--execution-horizon", type=_integer, metavar="N", help="actions to play from each chunk (default: 1)")
-    add("--prefetch-lead", type=_integer, metavar="N", help="plan ahead once N actions remain (default: 0, off)")
+    add("--execution-horizon", type=integer, metavar="N", help="actions to play from each chunk (default: 1)")
+    add("--prefetch-lead", type=integer, metavar="N", help="plan ahead once N actions remain (default: 0, off)")
     add("--trust-entrypoints", action=either, help="import what the spec names (default: the model's setting)")
 
     add = parser.add_argument_group("where to play").add_argument
@@ -100,40 +80,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what to show").add_argument
     add("--json", action="store_true", help="print the whole result as JSON")
     add("-o", "--output", type=_output, metavar="FILE", help="also save it, as .json or .csv")
-    add("--hooks", metavar="HOOKS", help=f"a RunHooks, as {_OBJECT}")
+    add("--hooks", metavar="HOOKS", help=f"a RunHooks, as {OBJECT}")
     add("--progress", action=either, help="default: on a terminal")
     add("--view", nargs="?", const="terminal", metavar="BACKEND", help="terminal (the default), http[:PORT] or both")
     add("--view-source", metavar="ROLE", help="an image in the observation (default: the rendered frame)")
     add("--view-fps", type=float, metavar="N", help="frames a second (default: 30)")
     add("--view-pace", type=float, metavar="N", help="slow the run to N steps a second")
-
-
-def _names_an_object(text: str) -> bool:
-    return bool(re.fullmatch(r"(.+\.py|\w+(\.\w+)*):\w+(\.\w+)*", text, re.DOTALL))
-
-
-def _load(text: str, what: str, files: dict[Path, dict[str, Any]]) -> Any:
-    """A file runs once, and under a name that cannot be imported, so that Ray's workers are sent its code."""
-    if not _names_an_object(text):
-        forms = f"random, {_OBJECT}" if what == "MODEL" else _OBJECT
-        raise ValueError(f"{what} must be {forms}, but is {text!r:.200}")
-    source, _, name = text.rpartition(":")
-    path = Path(source).resolve() if source.endswith(".py") else None
-    if (folder := str(path.parent if path else Path.cwd())) not in sys.path:
-        sys.path.insert(0, folder)
-    try:
-        if path is None:
-            return pkgutil.resolve_name(text)
-        if path not in files:
-            files[path] = runpy.run_path(str(path), run_name=f"operant_run_{len(files)}")
-        first, *rest = name.split(".")
-        if first not in files[path]:
-            raise AttributeError(f"the file defines no {first}")
-        return functools.reduce(getattr, rest, files[path][first])
-    except Exception as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
-        place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-        raise ValueError(f"{what} {text} cannot be loaded: {type(error).__name__}: {error}{place}") from error
 
 
 def _options(arguments: argparse.Namespace, token: CancelToken) -> RunOptions:
@@ -145,14 +97,24 @@ def _options(arguments: argparse.Namespace, token: CancelToken) -> RunOptions:
     return RunOptions(**{name: value for name, value in given.items() if value is not None})
 
 
+def _model(text: str, files: Files) -> Any:
+    if text == "random":
+        return RandomModel()
+    if os.path.exists(text) and not text.endswith(".py"):
+        from operant.learning.internal import load_policies
+
+        return load_policies(text)
+    if not names_an_object(text):
+        raise ValueError(f"MODEL must be {_MODELS} that exists, but is {text!r:.200}")
+    return load_object(text, "MODEL", files)
+
+
 def _evaluate(arguments: argparse.Namespace, token: CancelToken) -> RunResult:
     options = _options(arguments, token)
-    files: dict[Path, dict[str, Any]] = {}
-    model = RandomModel() if arguments.model == "random" else _load(arguments.model, "MODEL", files)
-    is_object = _names_an_object(arguments.env) and ".pyx:" not in arguments.env.lower()
-    env = _load(arguments.env, "ENV", files) if is_object else environment(arguments.env)
+    files: Files = {}
+    model, env = _model(arguments.model, files), load_env(arguments.env, files)
     if arguments.hooks is not None:
-        hooks = _load(arguments.hooks, "--hooks", files)
+        hooks = load_object(arguments.hooks, "--hooks", files)
         options = dataclasses.replace(options, hooks=hooks() if isinstance(hooks, type) else hooks)
     settings = {name: getattr(arguments, name) for name in ("num_envs", "threads", "progress", "ray", "shards")}
     play = functools.partial(operant.run, env=env, options=options, params=dict(arguments.param), **settings)
@@ -172,10 +134,7 @@ def _cancelling(token: CancelToken, after: float | None) -> Iterator[list[int]]:
         statuses.append(status)
         token.cancel()
 
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            previous = signal.signal(signal.SIGTERM, lambda *_: stop(_TERMINATED))
-            stack.callback(signal.signal, signal.SIGTERM, previous)
+    with on_sigterm(lambda: stop(TERMINATED)), contextlib.ExitStack() as stack:
         if after is not None:
             timer = threading.Timer(after, stop, [_TIMED_OUT])
             timer.start()
@@ -197,9 +156,9 @@ def run(arguments: argparse.Namespace) -> int:
         if not hasattr(error, "partial_result"):  # it never began
             if not isinstance(error, TypeError | ValueError | ImportError):
                 raise
-            print("operant: error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+            print_error(error)
             return 2
-        result, status = error.partial_result, _INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+        result, status = error.partial_result, INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
         if status == 1:
             traceback.print_exception(error)
     try:

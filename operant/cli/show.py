@@ -1,12 +1,16 @@
-"""Save an animation of an environment under random actions."""
+"""Save an animation of an environment under a policy or random actions."""
 
 from __future__ import annotations
 
 import argparse
-import io
+import contextlib
 from pathlib import Path
 
-from operant.cli._options import ENV_HELP, check_folder, count, make_any
+from operant.cli._loading import ANY_ENV_HELP, load_env
+from operant.cli._options import add_params, check_folder, count, print_error, refusing
+from operant.engine import ConfigError
+from operant.engine.arguments import seed_bits
+from operant.evaluation.internal import printable
 
 
 def _gif_path(text: str) -> Path:
@@ -14,31 +18,39 @@ def _gif_path(text: str) -> Path:
     if path.suffix.lower() != ".gif":
         raise argparse.ArgumentTypeError(f"must end in .gif, but is {text!r}")
     check_folder(path)
+    if path.exists() and not path.is_file():
+        raise argparse.ArgumentTypeError(f"must be a file, but {text!r} is not")
     return path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ENV", help=ENV_HELP)
+    parser.add_argument("id", metavar="ENV", help=ANY_ENV_HELP)
     parser.add_argument("-o", "--output", type=_gif_path, required=True, metavar="FILE.gif")
     parser.add_argument("--steps", type=count(2000), default=150, help="default: 150")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
+    parser.add_argument("--policy", metavar="FILE", help="a policy's file or a run's folder (default: random actions)")
+    add_params(parser.add_argument)
 
 
-def run(arguments: argparse.Namespace) -> None:
-    from PIL import Image
+def run(arguments: argparse.Namespace) -> int:
+    from operant.cli._animation import can_render, one_world, save_steps
+    from operant.learning.internal import load_policies, policies_for
 
-    # Next-step autoreset, so that each episode's last state gets a frame.
-    envs = make_any(arguments.id, seed=arguments.seed, render_mode="rgb_array", autoreset_mode="NextStep")
-    envs.action_space.seed(arguments.seed % 2**64)
-    envs.reset()
-    frames = []
-    for step in range(arguments.steps + 1):
-        if step:
-            envs.step(envs.action_space.sample())
-        (frame,) = envs.render() or ()
-        frames.append(Image.fromarray(frame).quantize(64, Image.Quantize.FASTOCTREE))
-    encoded = io.BytesIO()  # whole, before an existing file is touched
-    duration = max(20, round(1000 / envs.metadata["render_fps"]))
-    frames[0].save(encoded, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0)
-    arguments.output.write_bytes(encoded.getvalue())
-    print(f"Wrote {arguments.steps} steps of {arguments.id} to {arguments.output}")
+    with contextlib.ExitStack() as stack:
+        with refusing():
+            seed_bits(arguments.seed)
+            policy = None if arguments.policy is None else load_policies(arguments.policy)
+            envs = stack.enter_context(one_world(load_env(arguments.id, {}), dict(arguments.param), policy))
+        if policy is not None:
+            policies_for(envs, policy)
+        if not can_render(envs):
+            raise ConfigError(f"{arguments.id} cannot be shown, since it has no render method that gives pictures")
+        try:
+            save_steps(arguments.output, envs, policy, arguments.seed, arguments.steps)
+        except OSError:
+            raise
+        except Exception as error:
+            print_error(error)
+            return 1
+    print(printable(f"Wrote {arguments.steps} steps of {arguments.id} to {arguments.output}"))
+    return 0

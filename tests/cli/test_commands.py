@@ -8,6 +8,9 @@ from PIL import Image
 
 import operant
 from operant.cli import main
+from operant.cli._gif import write_gif
+
+from support import ROOT
 
 
 def test_list(capsys):
@@ -39,6 +42,42 @@ def test_show(tmp_path):
         assert (np.array(gif.convert("RGB")) != first).any()
 
 
+def test_a_gif_holds_each_frame_though_it_stores_only_what_changed(tmp_path):
+    frames = np.zeros((5, 9, 12, 3), np.uint8)
+    frames[1:4, 2:4, 5:11, 0] = frames[3:, 8, 0, 2] = 255
+    write_gif(tmp_path / "a.gif", frames, fps=25)
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert (gif.info["duration"], gif.info["loop"]) == (40, 0)
+        np.testing.assert_array_equal([gif.seek(k) or gif.convert("RGB") for k in range(gif.n_frames)], frames)
+
+
+def test_a_failure_to_render_keeps_the_old_gif(tmp_path, monkeypatch, capsys):
+    frames = iter([np.zeros((4, 4, 3), np.uint8), np.zeros((4, 4))])
+    monkeypatch.setattr(operant.Canvas, "frame", lambda canvas: next(frames))
+    (tmp_path / "kept.gif").write_text("precious")
+    assert main(["show", "Pendulum-v1", "-o", str(tmp_path / "kept.gif")]) == 1
+    assert "render must give uint8" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+
+
+def test_show_takes_the_environments_arguments(tmp_path):
+    def shown(*arguments):
+        assert main(["show", "Pendulum-v1", "-o", str(tmp_path / "a.gif"), "--steps", "2", *arguments]) == 0
+        return (tmp_path / "a.gif").read_bytes()
+
+    assert shown() == shown("-p", "g=10") != shown("-p", "g=50")
+
+
+def test_bench_takes_the_environments_arguments_and_then_has_no_peer(capsys):
+    assert main(["bench", "CartPole-v1", "-n", "8", "-s", "0.01", "-p", "gravity=3", "-p", "max_episode_steps=5"]) == 0
+    assert capsys.readouterr().out.split()[-2:] == ["-", "-"]
+
+
+def test_check_takes_the_environments_arguments(capsys):
+    assert main(["check", f"{ROOT}/tests/kernels/faulty.pyx:Sound", "--steps", "20", "-p", "gain=1.0"]) == 1
+    assert "within its space" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -48,12 +87,20 @@ def test_show(tmp_path):
         ("bench CartPole-v1 -n 1000000000000", "GiB"),
         ("show CartPole-v1 -o out.png", "must end in .gif"),
         ("show CartPole-v1 -o nowhere/out.gif", "does not exist"),
+        ("show CartPole-v1 -o kept.gif -p gravty=1", "Did you mean 'gravity'"),
+        ("show CartPole-v1 -o kept.gif --seed 99999999999999999999", "fits 64 bits"),
+        ("show python_envs:Trouble -o kept.gif", "no render method"),
+        ("bench CartPole-v1 -p gravty=1", "Did you mean 'gravity'"),
+        ("bench -p gravity=1", "so name it"),
+        ("check CartPole-v1 -p steps=1", "unknown CartPole parameter 'steps'"),
+        ("check CartPole-v1 -p gravity", "NAME=VALUE"),
         ("show Nothing -o kept.gif", "unknown environment"),
         ("", "required"),
     ],
 )
 def test_bad_input_exits_2_and_keeps_files(capsys, tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path[:])
     (tmp_path / "kept.gif").write_text("precious")
     with pytest.raises(SystemExit) as exit_:
         sys.exit(main(arguments.split()))

@@ -1,0 +1,117 @@
+"""Plays one world, with a policy or at random, and saves its frames."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import math
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from operant._utils.trees import leaves
+from operant.adapters import EmulatedVectorEnv
+from operant.adapters.internal import Batch, is_env_fn, is_native, resolve
+from operant.cli._gif import Frame, write_gif
+from operant.engine.internal import has_hook, whole_game
+from operant.learning.internal import Policies, is_batch, make_player, open_batch
+from operant.vector.internal import backend_of
+
+_DEFAULT_FPS = 30
+# Rendering takes milliseconds a frame, which beside a second of training is a lot.
+_EPISODE_FRAMES, _EPISODE_STEPS, _MIN_FPS = 60, 2000, 12
+
+
+@contextlib.contextmanager
+def one_world(env: Any, params: Mapping[str, Any], policy: Policies | None) -> Iterator[Batch]:
+    """A batch that renders if the environment can, and that has every agent if the policy is for several."""
+    env = resolve(env)
+    if is_batch(env):
+        yield open_batch(env, None, params)
+        return
+    if is_native(env) and policy is not None and (isinstance(policy, dict) or policy.agents):
+        env = whole_game(env)
+    if not is_env_fn(env) or _takes_render_mode(env):
+        params = {"render_mode": "rgb_array", **params}
+    with contextlib.closing(open_batch(env[:1] if isinstance(env, list | tuple) else env, 1, params)) as envs:
+        yield envs
+
+
+def _takes_render_mode(env_fn: Any) -> bool:
+    with contextlib.suppress(TypeError, ValueError):
+        return "render_mode" in inspect.signature(env_fn).parameters
+    return False
+
+
+def can_render(envs: Batch) -> bool:
+    if isinstance(envs, EmulatedVectorEnv):
+        return envs.render_mode == "rgb_array"
+    return has_hook(envs.engine.kernel, "render")
+
+
+def could_render(envs: Batch) -> bool:
+    """Whether it renders, or says that it would if it were made with a ``render_mode``."""
+    if isinstance(envs, EmulatedVectorEnv) and "rgb_array" in envs.metadata.get("render_modes", ()):
+        return True
+    return can_render(envs)
+
+
+def _fps(envs: Batch) -> float:
+    return envs.metadata.get("render_fps") or _DEFAULT_FPS
+
+
+def _frame(envs: Batch) -> Frame:
+    return backend_of(envs).render([0])[0]
+
+
+def _stepper(envs: Batch, policy: Policies | None, seed: int) -> Callable[[], bool]:
+    """A function that takes one step, and says whether the first world has ended."""
+    if policy is not None:
+        player = make_player(envs, policy)
+
+        def play() -> bool:
+            player.play(1, greedy=True)
+            return bool(player.ended()[0])
+
+        return play
+
+    def play_at_random() -> bool:
+        _, _, terminated, truncated, _ = envs.step_no_reset(envs.action_space.sample())
+        return all(end[0] or cut[0] for end, cut in zip(leaves(terminated), leaves(truncated), strict=True))
+
+    envs.action_space.seed(seed % 2**64)
+    return play_at_random
+
+
+def save_steps(path: Path, envs: Batch, policy: Policies | None, seed: int, steps: int) -> None:
+    """A frame for each step. A restart counts as one, so that each episode's last state is seen."""
+    step = _stepper(envs, policy, seed)
+
+    def frames() -> Iterator[Frame]:
+        envs.reset(seed=seed)
+        ended = False
+        yield _frame(envs)
+        for _ in range(steps):
+            if ended:
+                envs.reset()
+            ended = not ended and step()
+            yield _frame(envs)
+
+    write_gif(path, frames(), _fps(envs))
+
+
+def save_episode(path: Path, envs: Batch, policy: Policies, seed: int, length: int) -> None:
+    """One episode of about this length, with steps left out if it is long."""
+    length = min(length, _EPISODE_STEPS)
+    player, stride = make_player(envs, policy), math.ceil(length / _EPISODE_FRAMES)
+
+    def frames() -> Iterator[Frame]:
+        envs.reset(seed=seed)
+        yield _frame(envs)
+        for _ in range(0, length, stride):
+            player.play(stride, greedy=True)
+            yield _frame(envs)
+            if player.ended()[0]:
+                return
+
+    write_gif(path, frames(), max(_fps(envs) / stride, min(_fps(envs), _MIN_FPS)))

@@ -1,0 +1,52 @@
+"""Finds the environments and other objects that a command line names."""
+
+from __future__ import annotations
+
+import functools
+import pkgutil
+import re
+import runpy
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from operant.cli._options import environment
+
+OBJECT = "MODULE:NAME or FILE.py:NAME"
+ANY_ENV_HELP = f"an id, FILE.pyx, FILE.pyx:Class, {OBJECT}"
+
+Files = dict[Path, dict[str, Any]]  # the globals of each file that has been run
+
+
+def names_an_object(text: str) -> bool:
+    return bool(re.fullmatch(r"(.+\.py|\w+(\.\w+)*):\w+(\.\w+)*", text, re.DOTALL))
+
+
+def load_object(text: str, what: str, files: Files) -> Any:
+    """A file runs once, and under a name that cannot be imported, so that Ray's workers are sent its code."""
+    if not names_an_object(text):
+        raise ValueError(f"{what} must be {OBJECT}, but is {text!r:.200}")
+    source, _, name = text.rpartition(":")
+    path = Path(source).resolve() if source.endswith(".py") else None
+    if (folder := str(path.parent if path else Path.cwd())) not in sys.path:
+        sys.path.insert(0, folder)
+    try:
+        if path is None:
+            return pkgutil.resolve_name(text)
+        if path not in files:
+            files[path] = runpy.run_path(str(path), run_name=f"operant_run_{len(files)}")
+        first, *rest = name.split(".")
+        if first not in files[path]:
+            raise AttributeError(f"the file defines no {first}")
+        return functools.reduce(getattr, rest, files[path][first])
+    except Exception as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+        raise ValueError(f"{what} {text} cannot be loaded: {type(error).__name__}: {error}{place}") from error
+
+
+def load_env(text: str, files: Files) -> Any:
+    """The id itself, a kernel, or whatever a module or a Python file has under this name."""
+    is_object = names_an_object(text) and ".pyx:" not in text.lower()
+    return load_object(text, "ENV", files) if is_object else environment(text)

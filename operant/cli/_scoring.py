@@ -1,0 +1,118 @@
+"""Scores a policy that has just been trained, beside random play."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import operant
+from operant.adapters import EmulatedVectorEnv
+from operant.adapters.internal import Batch
+from operant.evaluation.internal import printable
+from operant.learning import Settings
+from operant.learning.internal import Player, Trainer, agents_of, is_by_agent, make_player, spaces_of
+
+NATIVE_EPISODES, EMULATED_EPISODES = 1000, 32
+STEP_CAP = 10_000  # for an episode without a time limit
+_MAX_STEP_CAP = 100_000
+_FIRST_SEED = 1_000_000
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The returns have a row for each episode and a column for each agent."""
+
+    seeds: range
+    agents: list[Any]
+    trained: NDArray[np.float64]
+    random: NDArray[np.float64]
+    first_length: int
+    note: str
+
+    def __str__(self) -> str:
+        names = [printable(str(agent)) for agent in self.agents] or [""]
+        rows = [("", "Trained", "Random play")]
+        rows += [(name, _mean(self.trained[:, k]), _mean(self.random[:, k])) for k, name in enumerate(names)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [f"Mean return ± standard error over {len(self.seeds):,} fresh seeds, from {self.seeds.start}"]
+        lines += ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([*lines, self.note] if self.note else lines)
+
+
+def _mean(returns: NDArray[np.float64]) -> str:
+    mean, error = returns.mean(), returns.std(ddof=1) / math.sqrt(len(returns))
+    return f"{mean:,.1f} ± {error:,.1f}" if 10 <= abs(mean) < 1e12 else f"{mean:.3g} ± {error:.2g}"
+
+
+def fresh_seeds(settings: Settings, count: int) -> range:
+    """Worlds are trained on 64-bit hashes, or on ``seed + i``, plus the steps so far if they had to restart."""
+    trained = range(settings.seed, settings.seed + settings.steps + settings.num_envs)
+    overlaps = trained.start < _FIRST_SEED + count and trained.stop > _FIRST_SEED
+    first = (trained.stop // _FIRST_SEED + 1) * _FIRST_SEED if overlaps else _FIRST_SEED
+    return range(first, first + count)
+
+
+def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
+    envs, settings = trainer.ppo.envs, trainer.experiment.settings
+    agents = agents_of(envs) if is_by_agent(envs) else []
+    limit = None if isinstance(envs, EmulatedVectorEnv) else envs.engine.max_episode_steps
+    cap = min(limit or STEP_CAP, _MAX_STEP_CAP)
+    emulated = trainer.experiment.emulated
+    seeds = fresh_seeds(settings, EMULATED_EPISODES if emulated else NATIVE_EPISODES)
+    options = operant.RunOptions(seeds=seeds, max_episode_steps=cap)
+
+    def play(models: Mapping[Any, Any]) -> operant.RunResult:
+        model = models if agents else next(iter(models.values()))
+        if emulated or env is envs:
+            return operant.run(model, envs, options)
+        return operant.run(model, env, options, params=trainer.params, threads=threads)
+
+    result = play(trainer.ppo.policies)
+    uniform = _uniform_player(envs)
+    if any(rollout.action_masks is not None for rollout in uniform.collect(settings.horizon).values()):
+        random = _sampled_returns(envs, uniform, seeds, cap, settings.horizon)
+    else:
+        random = _returns(play(dict.fromkeys(agents_of(envs), operant.RandomModel())))
+
+    cut = np.count_nonzero(result.columns["end_reason"] == result.END_REASONS.index("step_cap"))
+    note = ""
+    if cut or (limit is None and not emulated):
+        cause = "There is no time limit, so episodes" if limit is None else "Episodes"
+        note = f"{cause} are cut after {cap:,} steps, as {cut:,} of the policy's were."
+    return Scores(seeds, agents, _returns(result), random, int(result.columns["steps"][0]), note)
+
+
+def _returns(result: operant.RunResult) -> NDArray[np.float64]:
+    return result.columns["reward"].reshape(result.num_episodes, -1)
+
+
+def _uniform_player(envs: Batch) -> Player:
+    """Without weights, a policy draws evenly from the actions that a mask allows."""
+    policies = {agent: operant.Policy(*spaces_of(envs, agent), hidden=()) for agent in agents_of(envs)}
+    for policy in policies.values():
+        policy.parameters.vector.fill(0)
+    return make_player(envs, policies)
+
+
+def _sampled_returns(envs: Batch, player: Player, seeds: range, cap: int, horizon: int) -> NDArray[np.float64]:
+    """Each agent's return in the first episode from each seed."""
+    rounds = []
+    for start in range(0, len(seeds), envs.num_envs):
+        envs.reset(seed=np.arange(envs.num_envs) + seeds[start])
+        returns = np.zeros((envs.num_envs, len(player.policies)))
+        playing = np.arange(envs.num_envs) < len(seeds) - start
+        for taken in range(0, cap, horizon):
+            rollouts = list(player.collect(min(horizon, cap - taken)).values())
+            ended = np.all([own.terminated | own.truncated | ~own.active for own in rollouts], axis=0)
+            counted = playing & (ended.cumsum(axis=0) == ended)  # up to and including the first end
+            returns += np.transpose([own.rewards.sum(axis=0, dtype=float, where=counted) for own in rollouts])
+            playing &= ~ended.any(axis=0)
+            if not playing.any():
+                break
+        rounds.append(returns)
+    return np.concatenate(rounds)[: len(seeds)]

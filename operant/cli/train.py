@@ -1,0 +1,245 @@
+"""Train a policy with PPO, score it, and save it with its learning curve and an animation."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import dataclasses
+import itertools
+import re
+import shlex
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import operant
+from operant.cli._loading import ANY_ENV_HELP, load_env, names_an_object
+from operant.cli._options import (
+    INTERRUPTED,
+    TERMINATED,
+    add_params,
+    count,
+    describe,
+    integer,
+    on_sigterm,
+    print_error,
+    refusing,
+)
+from operant.evaluation.internal import printable
+from operant.kit.internal import names_a_file
+from operant.learning import Settings, TrainResult
+
+if TYPE_CHECKING:
+    from operant.learning.internal import Trainer
+
+_RUNS, _GIF = Path("runs"), "policy.gif"
+_SHORT_FLAGS = {"num_envs": ["-n"]}
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which stops a run as Ctrl-C does."""
+
+
+def _whole(text: str) -> int:
+    """Also as 2e6."""
+    if found := re.fullmatch(r"(\d{1,20})(?:\.(\d{1,20}))?[eE]\+?(\d{1,2})", text):
+        decimals = found[2] or ""
+        if len(decimals) <= int(found[3]):
+            return int(found[1] + decimals) * 10 ** (int(found[3]) - len(decimals))
+    return integer(text)
+
+
+def _real(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be a number, but is {text!r:.80}") from None
+
+
+def _widths(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"(\d{1,9}( *[, ] *\d{1,9})*)?", text.strip()):
+        raise argparse.ArgumentTypeError(f"must look like 64,64, or be '' for no layer, but is {text!r:.80}")
+    return tuple(map(int, re.findall(r"\d+", text)))
+
+
+def _folder(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("must be the path of a folder, but is empty")
+    return Path(text)
+
+
+_PARSERS: dict[type, tuple[Callable[[str], Any], str]] = {
+    int: (_whole, "N"),
+    float: (_real, "X"),
+    tuple: (_widths, "N,N"),
+    str: (str, "NAME"),
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = f"Exit status: 0 done, 1 training failed, 2 bad input, {INTERRUPTED} Ctrl-C, {TERMINATED} SIGTERM."
+    add = parser.add_argument
+    add("env", metavar="ENV", help=ANY_ENV_HELP)
+    add_params(add)
+    add("-t", "--threads", type=count(4096), metavar="N", help="default: chosen while it runs")
+    add("-o", "--output", type=_folder, metavar="FOLDER", help="default: runs/NAME, then runs/NAME-2")
+    add("--resume", type=_folder, metavar="FOLDER", help="continue that run, with its settings and arguments")
+    add("--tensorboard", action="store_true", help="also log for TensorBoard")
+    add("--no-preset", dest="preset", action="store_const", const=False, help="ignore the settings tuned for this id")
+
+    add = parser.add_argument_group(
+        "settings", "A preset or a Python environment may have other defaults."
+    ).add_argument
+    defaults = Settings()
+    for field in dataclasses.fields(Settings):
+        default = defaults[field.name]
+        flags = *_SHORT_FLAGS.get(field.name, ()), "--" + field.name.replace("_", "-")
+        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+        text = f"{field.metadata['help']} (default: {shown})".replace("%", "%%")
+        if isinstance(default, bool):
+            add(*flags, action=argparse.BooleanOptionalAction, help=text)
+        else:
+            parse, metavar = _PARSERS[type(default)]
+            add(*flags, type=parse, metavar=metavar, help=text)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with on_sigterm(_terminate), _plain_warnings():
+        try:
+            return _train(arguments)
+        except _Terminated:
+            return TERMINATED
+
+
+def _terminate() -> None:
+    raise _Terminated
+
+
+@contextlib.contextmanager
+def _plain_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _warn(str(message))
+        yield
+
+
+def _warn(text: str) -> None:
+    print(f"operant: warning: {printable(text)}", file=sys.stderr)
+
+
+def _train(arguments: argparse.Namespace) -> int:
+    from operant.learning.internal import TrainRequest, prepared
+
+    given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Settings)}
+    with contextlib.ExitStack() as stack:
+        with refusing():
+            env = load_env(arguments.env, {})
+            output = arguments.output
+            if output is None and arguments.resume is None:
+                output = stack.enter_context(_new_folder(_run_name(arguments.env)))
+            request = TrainRequest(
+                env=env,
+                settings={name: value for name, value in given.items() if value is not None},
+                params=dict(arguments.param),
+                threads=arguments.threads,
+                output=output,
+                resume=arguments.resume,
+                preset=arguments.preset,
+                tensorboard=arguments.tensorboard,
+            )
+        trainer = None
+        try:
+            with refusing():
+                trainer = stack.enter_context(prepared(request))
+            result = _run_with_bar(trainer)
+        except KeyboardInterrupt:
+            if trainer is not None:
+                print(f"Stopped. {_how_to_resume(trainer, arguments)}", file=sys.stderr)
+            raise
+        except Exception as error:
+            if trainer is None and not isinstance(error, operant.learning.NotFiniteError | operant.StepError):
+                raise
+            print_error(" ".join([describe(error).rstrip(".") + ".", *getattr(error, "__notes__", ())]))
+            return 1
+        _report(trainer, result, env, arguments.threads)
+    return 0
+
+
+def _run_with_bar(trainer: Trainer) -> TrainResult:
+    from operant.cli._progress import TrainingBar
+
+    with contextlib.closing(TrainingBar(trainer.ppo.steps, trainer.experiment.settings.steps)) as bar:
+        trainer.listeners.append(bar.add)
+        return trainer.run(None)
+
+
+def _run_name(env: str) -> str:
+    """The id without its namespace, or the file's stem."""
+    if names_a_file(env) or (names_an_object(env) and ".py:" in env):
+        name = Path(re.sub(r":[\w.]+$", "", env)).stem
+    else:
+        name = re.split("[:/]", env)[-1]
+    return re.sub(r"[^\w.-]", "_", name).lstrip(".")[:60] or "run"
+
+
+@contextlib.contextmanager
+def _new_folder(name: str) -> Iterator[Path]:
+    """runs/NAME, or the first of NAME-2, NAME-3 and so on that is free. It is removed again if it stays empty."""
+    from operant.learning.internal import created
+
+    with created(_RUNS):
+        for number in itertools.count(1):
+            folder = _RUNS / (name if number == 1 else f"{name}-{number}")
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir()  # of two commands at once, only one succeeds
+                break
+        try:
+            yield folder
+        finally:
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+
+
+def _shell_word(text: str) -> str:
+    """Quoted for a shell. Control codes are escaped, so that the terminal does not act on them."""
+    if text.isprintable():
+        return shlex.quote(text)
+    data = text.encode(errors="surrogateescape")
+    return "$'" + "".join(chr(byte) if chr(byte).encode().isalnum() else f"\\x{byte:02x}" for byte in data) + "'"
+
+
+def _how_to_resume(trainer: Trainer, arguments: argparse.Namespace) -> str:
+    env, folder = (f"./{text}" if text.startswith("-") else text for text in (arguments.env, str(trainer.folder)))
+    words = ["operant", "train", env, "--resume", folder]
+    words += ["--threads", str(arguments.threads)] if arguments.threads else []
+    words += ["--tensorboard"] if arguments.tensorboard else []
+    return f"To continue from step {trainer.saved_steps:,}:\n\n  {' '.join(map(_shell_word, words))}"
+
+
+def _report(trainer: Trainer, result: TrainResult, env: Any, threads: int | None) -> None:
+    """The run is saved by now, so a failure to score or to draw it is only a warning."""
+    from operant.cli._animation import can_render, could_render, one_world, save_episode
+    from operant.cli._scoring import score
+    from operant.learning.internal import run_files
+
+    assert trainer.folder is not None
+    name, gif = printable(trainer.experiment.environment), trainer.folder / _GIF
+    print(f"Trained on {name} for {result.steps:,} steps in {result.seconds:,.2f} s.\n", flush=True)
+    failure = "the policy could not be scored"
+    try:
+        scores = score(trainer, env, threads)
+        print(scores, end="\n\n", flush=True)
+        failure = "there is no animation, since rendering failed"
+        if could_render(trainer.ppo.envs):
+            with one_world(env, trainer.params, result.policy) as envs:
+                if can_render(envs):
+                    save_episode(gif, envs, result.policy, scores.seeds[0], scores.first_length)
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        _warn(f"{failure}: {describe(error)}")
+    finally:
+        print("Wrote")
+        for path in [*run_files(trainer.folder), *([gif] if gif.is_file() else [])]:
+            print(f"   {printable(str(path))}")
