@@ -132,12 +132,12 @@ def whole_runs(policy: Any, episodes: int) -> Runner:
 ACTING = [
     Workload("`collect`, CartPole, 2 × 64, 1,024 worlds, 64 steps, one thread", collecting),
     Workload(
-        "`run`, CartPole, 2 × 64, 1,000 long episodes of a trained policy, one thread",
-        lambda: whole_runs(operant.train("CartPole-v1", hidden=HIDDEN).policy, 1000),
+        "`run`, CartPole, 2 × 64, 4,096 long episodes of a trained policy, one thread",
+        lambda: whole_runs(operant.train("CartPole-v1", hidden=HIDDEN).policy, 4096),
     ),
     Workload(
-        "`run`, CartPole, 2 × 64, 100,000 short episodes of a new policy, one thread",
-        lambda: whole_runs(new_policy("CartPole-v1"), 100_000),
+        "`run`, CartPole, 2 × 64, 300,000 short episodes of a new policy, one thread",
+        lambda: whole_runs(new_policy("CartPole-v1"), 300_000),
     ),
 ]
 

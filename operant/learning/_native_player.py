@@ -109,6 +109,8 @@ class NativePlayer(Player):
                 outputs[name].write_to(array)
             scheduler.observe(outputs)
             with self._acting(self._one_step, None if greedy else self._streams):
-                scheduler.run_ahead(self._source, outputs, Mode.HOLD)
-            self._raise_failures()  # first, so that a StepError means that the other worlds were played soundly
-            scheduler.raise_failures(None)
+                try:
+                    scheduler.run_ahead(self._source, outputs, Mode.HOLD)
+                finally:  # a later exception must not hide that a world was played wrongly
+                    self._raise_failures()
+                    scheduler.raise_failures(None)

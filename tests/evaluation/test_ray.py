@@ -75,6 +75,12 @@ def test_shards_merge_into_the_identical_result(cluster, env, arguments):
     assert found == expected and found.complete and found.telemetry.keys() == expected.telemetry.keys()
 
 
+def test_a_policy_travels(cluster):
+    envs = operant.make("CartPole-v1")
+    policy = operant.Policy(envs.single_observation_space, envs.single_action_space, (8,))
+    assert run(policy, "CartPole-v1", episodes=99, ray=True) == run(policy, "CartPole-v1", episodes=99)
+
+
 def test_chunks_context_and_warnings_travel(cluster):
     class Chunks(operant.Model):
         def predict_chunk(self, observation, context):

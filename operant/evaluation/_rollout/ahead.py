@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 
 import numpy as np
@@ -14,13 +15,12 @@ from operant.evaluation._result.telemetry import Telemetry
 from operant.evaluation._rollout.loop import EpisodeLoop
 from operant.evaluation._rollout.worlds import Mask, NativeWorlds
 from operant.evaluation._workflow import WorkflowRules
+from operant.learning import NotFiniteError
 from operant.learning.internal import Player
 
-_FIRST_STRETCH = 4  # steps
 _STRETCH_SECONDS = 0.05  # at most, so that a cancelled run stops soon
-_BUSY_SHARE = 0.85  # of a stretch, that the worlds should spend playing and not waiting for its end
-_ALL_BUSY = 0.97
-_MIN_WORLD_STEPS = 4096  # fewer cost less than the Python around a stretch, so waiting does not matter
+# What the Python around one stretch costs, for each world and for the batch, in steps of a world that waits.
+_COST_PER_WORLD, _COST_PER_BATCH = 8, 2048
 
 
 class AheadLoop(EpisodeLoop):
@@ -41,7 +41,8 @@ class AheadLoop(EpisodeLoop):
         player: Player,
     ) -> None:
         super().__init__(worlds, options, rules, telemetry, first)
-        self._player, self._stretch = player, _FIRST_STRETCH
+        self._player, self._stretch = player, 1
+        self._finished_steps = 0
 
     def _step(self) -> None:
         # A live world has taken every step since its start. None may pass the cap, and all stop at the time limit.
@@ -49,22 +50,24 @@ class AheadLoop(EpisodeLoop):
         to_cap = self.step_cap - self._clock + int(starts.min())
         to_limit = self.worlds.limit - self._clock + int(starts.max())
         steps = min(self._stretch, to_cap, to_limit)
-        began = time.perf_counter()
+        capped, began = steps == to_cap, time.perf_counter()
         try:
             self.worlds.call(self._player.play, steps, greedy=True)
-        except StepError as error:
-            self._live[list(error.worlds)] = False  # the others have played on, and some may have finished
-            self._record_stretch(steps, began, capped=False)
+        except NotFiniteError:  # there is no telling which worlds took senseless actions
             raise
-        done, ended, waited = self._record_stretch(steps, began, capped=steps == to_cap)
-        if steps == self._stretch or waited:
-            self._choose_stretch(steps, busy=1 - waited / (steps * len(self._rows)))
+        except BaseException as error:
+            if isinstance(error, StepError):
+                self._live[list(error.worlds)] = False
+            self._record_stretch(steps, began, capped)  # the other worlds have taken whole steps
+            raise
+        done, ended = self._record_stretch(steps, began, capped)
+        self._choose_stretch()
         self._watch()
         if len(done):
             self._finish(done, ended)
 
-    def _record_stretch(self, steps: int, began: float, capped: bool) -> tuple[Rows, Mask, int]:
-        """The worlds whose episodes are over, those that ended by themselves, and the steps that they waited."""
+    def _record_stretch(self, steps: int, began: float, capped: bool) -> tuple[Rows, Mask]:
+        """The worlds whose episodes are over, and which worlds ended by themselves."""
         now = time.perf_counter()
         self._clock += steps
         self._step_total += now - began
@@ -80,10 +83,11 @@ class AheadLoop(EpisodeLoop):
         done = ((ended | truncated) & self._live).nonzero()[0]
         lengths = lengths[done]
         self._record(done, lengths, so_far.rewards, so_far, truncated, cuts, now)
-        return done, ended, int((self._clock - self._start_step[done] - lengths).sum())
+        self._finished_steps += int(lengths.sum())
+        return done, ended
 
-    def _choose_stretch(self, steps: int, busy: float) -> None:
-        """Long stretches spread the cost of the Python around them, and short ones keep the worlds busy."""
-        wanted = 2 * steps if busy > _ALL_BUSY else steps * busy / _BUSY_SHARE
-        wanted = max(wanted, min(2 * steps, _MIN_WORLD_STEPS / self.worlds.count))
-        self._stretch = max(1, round(min(wanted, _STRETCH_SECONDS / (self.step_s + 1e-9))))
+    def _choose_stretch(self) -> None:
+        """An episode of L steps pays for L / K stretches of K, and waits K / 2 steps. This K has the least sum."""
+        length = self._finished_steps / self.finished if self.finished else math.inf
+        best = math.sqrt(2 * length * (_COST_PER_WORLD + _COST_PER_BATCH / self.worlds.count))
+        self._stretch = max(1, int(min(best, 2 * self._stretch, _STRETCH_SECONDS / (self.step_s + 1e-9))))
