@@ -202,7 +202,8 @@ def pendulum(seconds: float) -> None:
     for setup, runs in theirs.items():
         taken, met = zip(*runs, strict=True)
         peer = f"RLtools, {setup} settings; {sum(met)} seeds get there"
-        time_row(f"{PENDULUM.name}, beside {setup} settings", statistics.median(ours), statistics.median(taken), peer, 5)
+        case = f"{PENDULUM.name}, beside {setup} settings"
+        time_row(case, statistics.median(ours), statistics.median(taken), peer, 5)
 
 
 def process_time(*arguments: str, source: str = "") -> float:
