@@ -26,8 +26,8 @@ cdef class Actor:
     cdef Py_ssize_t steps           # of the rollout
     cdef word* streams[2]           # [world], a row for each word; null for the most likely actions
     cdef Failure* failures          # [thread]
-    cdef Series observations, masks, agents, active, finals, terminated, truncated  # read
-    cdef Series actions, raw_actions, log_probs, values, next_values                # written
+    cdef Series observations, masks, agents, active, finals, terminated, truncated, departed  # read
+    cdef Series actions, raw_actions, log_probs, values, next_values                          # written
     cdef object arrays              # keeps those pointers valid
 
     cdef void act_on(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int thread) noexcept nogil

@@ -93,6 +93,7 @@ cdef class Actor:
 
         ``observations``, ``active`` and ``actions`` are always needed. With ``streams`` the actions are drawn.
         A rollout also has ``finals``, the observations that the latest step gave before any restart.
+        Where ``terminated`` is the whole world's, ``departed`` says that this agent has left.
         """
         self.arrays = arrays.copy(), streams
         self.observations, self.masks = series_of(arrays["observations"]), series_of(arrays.get("action_masks"))
@@ -101,6 +102,7 @@ cdef class Actor:
         self.actions, self.raw_actions = series_of(arrays["actions"]), series_of(arrays.get("raw_actions"))
         self.log_probs, self.values = series_of(arrays.get("log_probs")), series_of(arrays.get("values"))
         self.next_values, self.finals = series_of(arrays.get("next_values")), series_of(arrays.get("finals"))
+        self.departed = series_of(arrays.get("departed", arrays.get("terminated")))
         self.steps = len(arrays["actions"])
         for k in range(2):
             self.streams[k] = NULL if streams is None else <word*>address(streams[k])
@@ -197,6 +199,7 @@ cdef class Actor:
         cdef const unsigned char* active = <const unsigned char*>at(self.active, step)
         cdef const unsigned char* terminated = <const unsigned char*>at(self.terminated, step)
         cdef const unsigned char* truncated = <const unsigned char*>at(self.truncated, step)
+        cdef const unsigned char* departed = <const unsigned char*>at(self.departed, step)
         cdef float* next_values = <float*>at(self.next_values, step)
         cdef unsigned char chosen[CHUNK]
         cdef unsigned char found, is_last = step + 1 == self.steps
@@ -207,7 +210,7 @@ cdef class Actor:
             last, found = min(first + CHUNK, stop), False
             for i in range(first, last):  # operant: independent
                 next_values[i] = 0
-                chosen[i - first] = (active[i] > terminated[i]) & (truncated[i] | is_last)
+                chosen[i - first] = (active[i] > (terminated[i] | departed[i])) & (truncated[i] | is_last)
                 found |= chosen[i - first]
             if found:
                 self.evaluate(chosen, first, last, step, thread)

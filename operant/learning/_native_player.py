@@ -73,6 +73,10 @@ class NativePlayer(Player):
                 own | shared | {"finals": one_step["observations"]}
                 for own, one_step in zip(arrays, self._one_step, strict=True)
             ]
+            if outputs.departed is not None:
+                shared["departed"] = departed = np.empty((steps, len(arrays), self._layout.num_worlds), bool)
+                for k, own in enumerate(bound):
+                    own["departed"] = departed[:, k]
             if (ended := self.ended()).any():
                 scheduler.reset(ended, None, None)
                 scheduler.raise_failures(None)
@@ -92,8 +96,7 @@ class NativePlayer(Player):
                 if k:
                     own["terminated"][...], own["truncated"][...] = terminated, truncated
                 if outputs.departed is not None:
-                    own["terminated"] |= outputs.departed.array[:, k]
-                    own["next_values"][own["terminated"]] = 0
+                    own["terminated"] |= departed[:, k]
             rollouts = dict(zip(self.policies, map(rollout_of, self._architectures, arrays), strict=True))
             scheduler.raise_failures(rollouts if self._by_agent else next(iter(rollouts.values())))
             self._raise_failures()

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from operant._utils.validation import Boolean, Instance, Integer, OrNone, must_b
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch, registered_name
 from operant.engine import ArgumentError, ConfigError
+from operant.engine.internal import scheduler_of
 from operant.learning._checkpoint import Experiment
 from operant.learning._environments import fixed_size, is_batch, is_emulated, open_batch
 from operant.learning._params import StoredParam, resumed_params
@@ -29,9 +32,11 @@ from operant.learning._settings import choose_settings
 from operant.learning._tensor_file import FilePath
 from operant.learning._tensorboard import TensorBoardLog, require_tensorboard
 from operant.learning._trainer import Trainer
+from operant.vector import VectorEnv
 from operant.vector.internal import backend_of
 
 _MAX_THREADS = max(256, os.cpu_count() or 1)
+_TILE_UNIT, _TILES = 64, 16  # the worlds that a network takes at once, and the tiles to aim for
 
 
 @dataclass(frozen=True)
@@ -107,8 +112,17 @@ def _open(request: TrainRequest, num_envs: int, params: Mapping[str, Any], stack
     envs = open_batch(request.env, num_envs, params, request.threads)
     if envs is not request.env:
         stack.callback(envs.close)
+        if not isinstance(envs, EmulatedVectorEnv):
+            _share_out(envs)
     backend_of(envs).check_open()
     return envs
+
+
+def _share_out(envs: VectorEnv) -> None:
+    """A network costs far more than a step, so small tiles lose nothing, and let several threads play a small batch."""
+    scheduler = scheduler_of(envs.engine)
+    with scheduler:
+        scheduler.shrink_tiles(_TILE_UNIT * max(1, envs.num_envs // (_TILE_UNIT * _TILES)))
 
 
 def _name(env: object, envs: Batch) -> str:
@@ -126,9 +140,10 @@ def _spaces_digest(envs: Batch) -> str:
 def _begin(request: TrainRequest, folder: Path | None, stack: contextlib.ExitStack) -> Trainer:
     emulated, env_id, params = is_emulated(request.env), registered_name(request.env), request.params or {}
     preset = request.preset is None or bool(request.preset)
-    settings = choose_settings(request.given_settings(), env_id if preset else None, emulated=emulated)
+    choose = partial(choose_settings, request.given_settings(), env_id if preset else None, emulated=emulated)
     stored = {name: StoredParam.of(value) for name, value in params.items()}
-    envs = _open(request, settings.num_envs, params, stack)
+    envs = _open(request, choose().num_envs, params, stack)
+    settings = choose(inputs=max(math.prod(spaces_of(envs, agent, packed=True)[0].shape) for agent in agents_of(envs)))
     ppo = PPO(envs, settings, request.threads)
     ppo.start()
     experiment = Experiment(_name(request.env, envs), env_id, emulated, _spaces_digest(envs), stored, preset, settings)

@@ -22,7 +22,11 @@ def _setting(default: Any, constraint: Constraint[Any], text: str) -> Any:
 class Settings(Mapping[str, Any]):
     """How ``train`` trains. It can be read as a dict too, so ``train(env, **result.settings)`` repeats a run."""
 
-    steps: int = _setting(4_000_000, Integer(1, 2**53), "of all agents together, rounded up to whole rollouts")
+    steps: int = _setting(
+        4_000_000,
+        Integer(1, 2**53),
+        "of all agents together, rounded up to whole rollouts; the default is less for large observations",
+    )
     seed: int = _setting(0, Integer(0), "of the worlds, the initial weights and the minibatches")
     num_envs: int = _setting(1024, Integer(1, 2**31 - 1), "worlds that are played at once")
     horizon: int = _setting(16, Integer(1, 2**31 - 1), "steps of each world between updates")
@@ -67,11 +71,19 @@ def _presets() -> dict[str, dict[str, Any]]:
     return tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
 
 
-def choose_settings(given: Mapping[str, Any], env_id: str | None, *, emulated: bool) -> Settings:
-    """The defaults, then the preset for this full id if there is one, and then what was given."""
+def default_steps(inputs: int) -> int:
+    """Fewer for large observations, so that a first run takes seconds. The rest of a network costs as much as 70 inputs."""
+    return max(500_000, min(Settings.steps, round(600_000_000 // (inputs + 70), -5)))
+
+
+def choose_settings(given: Mapping[str, Any], env_id: str | None, *, emulated: bool, inputs: int = 0) -> Settings:
+    """The defaults, then the preset for this full id if there is one, and then what was given.
+
+    ``inputs`` is the number of values in an observation, once that is known.
+    """
     names = [field.name for field in dataclasses.fields(Settings)]
     for name in given:
         if name not in names:
             raise ConfigError(unknown("setting", name, names))
     preset = {} if env_id is None else _presets().get(env_id, {})
-    return Settings(**{**(_EMULATED if emulated else {}), **preset, **given})
+    return Settings(**{**(_EMULATED if emulated else {"steps": default_steps(inputs)}), **preset, **given})

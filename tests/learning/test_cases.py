@@ -63,7 +63,9 @@ def test_advantages_are_the_sums_that_define_them(probes):
     np.testing.assert_allclose(estimate_advantages(r, 0.9, 0.8), wanted, atol=1e-5)
 
 
-@pytest.mark.parametrize("space", [Box(-0.1, 0.1, (3,)), Box(1e4, 1e4 + 1, (2,)), Box(-1, 1, (2,), np.float64)], ids=str)
+@pytest.mark.parametrize(
+    "space", [Box(-0.1, 0.1, (3,)), Box(1e4, 1e4 + 1, (2,)), Box(-1, 1, (2,), np.float64)], ids=str
+)
 def test_every_ratio_is_exactly_one_before_an_update(lessons, space):
     policy = operant.Policy(Box(-np.inf, np.inf, (1,)), space)
     policy.parameters["action.weight"] *= 100
@@ -104,7 +106,7 @@ def test_a_cue_is_learned_at_any_offset_and_scale(lessons, offset, size):
 
 @pytest.mark.parametrize(("unit", "price"), [(1, 1), (1e4, 5000), (1e-4, 1e-6)])
 def test_the_units_of_a_task_do_not_matter(lessons, unit, price):
-    """The best play costs 51.0 in an episode, and random play about 200."""
+    """The best play costs 53 in an episode, and doing nothing 175."""
     params = {"unit": unit, "price": price}
     policy = trained(lessons.Tank, params, steps=200_000).policy
     assert operant.run(policy, lessons.Tank, operant.RunOptions(episodes=200), params=params).mean_reward > -62 * price
@@ -134,7 +136,9 @@ class Counter(gym.Env):
         return np.float32([self.age]), 0, False, self.age == 200, {}
 
 
-@pytest.mark.parametrize("params", [{"max_episode_steps": 200}, {"length": 200}, {"length": 200, "max_episode_steps": 900}, None])
+@pytest.mark.parametrize(
+    "params", [{"max_episode_steps": 200}, {"length": 200}, {"length": 200, "max_episode_steps": 900}, None]
+)
 def test_a_rollout_covers_every_part_of_a_fixed_episode(lessons, params):
     seen = []
 
