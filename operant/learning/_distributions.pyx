@@ -187,7 +187,7 @@ cdef class Categorical(Distribution):
 
 @cython.final
 cdef class Bernoulli(Distribution):
-    """After ``normalize``, the weights are the probabilities of 1, and the totals minus the logarithms of those of 0."""
+    """After ``normalize``, the weights are the probabilities of 1, and the totals are -log(probability of 0)."""
 
     cdef void mode(self, Block* block) noexcept nogil:
         for k in range(self.size * BLOCK):  # operant: independent

@@ -31,8 +31,8 @@ class EmulatedPlayer(Player):
         self._load()
         buffers, count = self._backend.buffers, self._count
         forms = [rollout_forms(each, count, each.head.mask_size > 0, steps) for each in self._architectures]
-        for own, observations in zip(forms, buffers.observations, strict=True):
-            own["rewards"], own["finals"] = ((steps, count), np.float64), ((1, *observations.shape), observations.dtype)
+        for form, rows in zip(forms, buffers.observations, strict=True):
+            form |= {"rewards": ((steps, count), np.float64), "finals": ((1, *rows.shape), rows.dtype)}
         arrays = RolloutMemory(forms, f"{steps:,} steps of {count:,} environments").take()
         if (ended := self.ended()).any():
             self._backend.reset(ended, None, None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ class InputLayout:
             if leaf.dtype.itemsize > 8 or not leaf.dtype.isnative:
                 raise ConfigError(f"observation_space{leaf.subscripts} must be a native dtype of 64 bits or fewer")
             edges = [0, *(np.flatnonzero(np.diff(cells.counts > 0)) + 1).tolist(), leaf.size]
-            for start, stop in zip(edges, edges[1:], strict=False):
+            for start, stop in pairwise(edges):
                 offset = leaf.start + start * leaf.dtype.itemsize
                 if stop > start:
                     self.segments.append((leaf.dtype.char, offset, stop - start, bool(cells.counts[start])))
@@ -88,12 +89,12 @@ class InputLayout:
         else:
             parts = [leaf.find(observations, "observations") for leaf in packing.leaves]
         arrays = [_checked(leaf, part) for leaf, part in zip(packing.leaves, parts, strict=True)]
-        batches = [array.shape[: array.ndim - len(leaf.shape)] for leaf, array in zip(packing.leaves, arrays)]  # noqa: B905
+        batches = [array.shape[: array.ndim - len(packing.leaves[k].shape)] for k, array in enumerate(arrays)]
         if len(set(batches)) > 1:
             raise ArgumentError(f"the parts of observations must have one batch size, but have the axes {batches}")
         count = batches[0][0] if batches[0] else 1
         if len(arrays) == 1 and not packing.as_bytes:
-            return np.require(arrays[0].reshape(count, *packing.flat.shape), requirements="CA"), bool(batches[0])
+            return np.require(arrays[0].reshape(count, *packing.flat.shape), requirements=["C", "A"]), bool(batches[0])
         rows = np.zeros((count, *packing.flat.shape), packing.flat.dtype)
         for target, array in zip(packing.split(rows), arrays, strict=True):
             target[...] = array

@@ -46,7 +46,8 @@ class PPO:
 
     def __init__(self, envs: Batch, settings: Settings, threads: int | None) -> None:
         self.envs, self.settings, self.steps = envs, settings, 0
-        self._groups, self._learners, policies = _groups(envs), [], {}
+        self._groups, self._learners = _groups(envs), []
+        policies: dict[Agent, Policy] = {}
         for k, group in enumerate(self._groups):
             policy = Policy(
                 *spaces_of(envs, group[0]),

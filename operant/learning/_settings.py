@@ -72,7 +72,7 @@ def _presets() -> dict[str, dict[str, Any]]:
 
 
 def default_steps(inputs: int) -> int:
-    """Fewer for large observations, so that a first run takes seconds. The rest of a network costs as much as 70 inputs."""
+    """Fewer for large observations, so that a first run takes seconds. The other layers cost as much as 70 inputs."""
     return max(500_000, min(Settings.steps, round(600_000_000 // (inputs + 70), -5)))
 
 
