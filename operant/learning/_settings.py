@@ -28,18 +28,18 @@ class Settings(Mapping[str, Any]):
         "of all agents together, rounded up to whole rollouts; the default is less for large observations",
     )
     seed: int = _setting(0, Integer(0), "of the worlds, the initial weights and the minibatches")
-    num_envs: int = _setting(1024, Integer(1, 2**31 - 1), "worlds that are played at once")
-    horizon: int = _setting(16, Integer(1, 2**31 - 1), "steps of each world between updates")
-    minibatch: int = _setting(2048, Integer(1, 2**31 - 1), "the most rows in one step of the optimizer")
+    num_envs: int = _setting(256, Integer(1, 2**31 - 1), "worlds that are played at once")
+    horizon: int = _setting(64, Integer(1, 2**31 - 1), "steps of each world between updates")
+    minibatch: int = _setting(1024, Integer(1, 2**31 - 1), "the most rows in one step of the optimizer")
     epochs: int = _setting(1, Integer(1, 10_000), "passes over each rollout")
     hidden: tuple[int, ...] = _setting((64, 64), Widths(), "the width of each hidden layer")
     activation: str = _setting("relu", ACTIVATION, "relu or tanh")
-    learning_rate: float = _setting(0.006, Real(0, 1e30), "at the start; it falls linearly to zero")
+    learning_rate: float = _setting(0.005, Real(0, 1e30), "at the start; it falls linearly to zero")
     gamma: float = _setting(0.99, Real(0, 1), "the discount, below 1")
     gae_lambda: float = _setting(0.95, Real(0, 1), "how far an advantage looks ahead, from 0 to 1")
-    clip: float = _setting(0.2, Real(0, 1e30), "how far from 1 a ratio of probabilities is rewarded for moving")
-    entropy: float = _setting(0.01, Real(0, 1e30), "the weight of the entropy bonus")
-    value_weight: float = _setting(1.0, Real(0, 1e30), "the weight of the value loss")
+    clip: float = _setting(0.25, Real(0, 1e30), "how far from 1 a ratio of probabilities is rewarded for moving")
+    entropy: float = _setting(0.02, Real(0, 1e30), "the weight of the entropy bonus")
+    value_weight: float = _setting(1.5, Real(0, 1e30), "the weight of the value loss")
 
     def __post_init__(self) -> None:
         check_fields(
