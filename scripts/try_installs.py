@@ -61,6 +61,7 @@ def try_case(case: Case, folder: Path) -> None:
     run(operant, "bench", "CartPole-v1")
     run(operant, "new", "maze")
     run(operant, "check", "maze.pyx")
+    run(operant, "train", "maze.pyx", "--steps", "100000")
     run(
         python,
         "-m",
@@ -69,6 +70,7 @@ def try_case(case: Case, folder: Path) -> None:
         "-o",
         "pythonpath=tests",
         "tests/released",
+        "tests/learning/test_weights.py",
         "tests/vector/test_autoreset.py",
     )
 

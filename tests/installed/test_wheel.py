@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -16,6 +17,12 @@ def test_the_baseline_instruction_set_gives_the_same_bits(installed):
     names = operant.list_envs()
     theirs = dict(zip(names, installed.python(code, *names).stdout.split(), strict=True))
     assert theirs == {name: trajectory_hash(name, threads=2) for name in names}
+
+
+def test_the_baseline_instruction_set_trains_the_same_weights(installed):
+    pinned = json.loads((ROOT / "tests/data/weights.json").read_text())
+    code = "import policies, sys; print(*(policies.weights_hash(name, 1) for name in sys.argv[1:]))"
+    assert installed.python(code, *pinned).stdout.split() == list(pinned.values())
 
 
 def test_that_build_is_serial_and_found_the_new_file(installed):
