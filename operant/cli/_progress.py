@@ -20,7 +20,13 @@ class TrainingBar:
     def __init__(self, steps: int, total: int) -> None:
         self._period = _PERIOD_ON_TERMINAL_S if on_terminal() else _PERIOD_IN_LOG_S
         self._bar = tqdm(
-            initial=min(steps, total), total=total, unit=" steps", unit_scale=True, dynamic_ncols=True, mininterval=0
+            initial=min(steps, total),
+            total=total,
+            unit=" steps",
+            unit_scale=True,
+            dynamic_ncols=True,
+            mininterval=0,
+            miniters=0,
         )
         self._steps, self._due = steps, monotonic() + self._period
         self._episodes = 0.0

@@ -20,7 +20,7 @@ from operant.learning.internal import Player, Trainer, agents_of, is_by_agent, m
 NATIVE_EPISODES, EMULATED_EPISODES = 1000, 32
 STEP_CAP = 10_000  # for an episode without a time limit
 _MAX_STEP_CAP = 100_000
-_FIRST_SEED = 1_000_000
+_FIRST_SEED = 10**9
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ from operant.learning import Settings, TrainResult
 if TYPE_CHECKING:
     from operant.learning.internal import Trainer
 
-_RUNS, _GIF = Path("runs"), "policy.gif"
+_RUNS = Path("runs")
 _SHORT_FLAGS = {"num_envs": ["-n"]}
 
 
@@ -81,7 +81,7 @@ _PARSERS: dict[type, tuple[Callable[[str], Any], str]] = {
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"Exit status: 0 done, 1 training failed, 2 bad input, {INTERRUPTED} Ctrl-C, {TERMINATED} SIGTERM."
     add = parser.add_argument
-    add("env", metavar="ENV", help=ANY_ENV_HELP)
+    add("env", nargs="?", metavar="ENV", help=f"{ANY_ENV_HELP}; with --resume, an id may be left out")
     add_params(add)
     add("-t", "--threads", type=count(4096), metavar="N", help="default: chosen while it runs")
     add("-o", "--output", type=_folder, metavar="FOLDER", help="default: runs/NAME, then runs/NAME-2")
@@ -131,6 +131,8 @@ def _warn(text: str) -> None:
 def _train(arguments: argparse.Namespace) -> int:
     from operant.learning.internal import TrainRequest, prepared
 
+    if arguments.env is None:
+        arguments.env = _stored_id(arguments.resume)
     given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Settings)}
     with contextlib.ExitStack() as stack:
         with refusing():
@@ -164,6 +166,18 @@ def _train(arguments: argparse.Namespace) -> int:
             return 1
         _report(trainer, result, env, arguments.threads)
     return 0
+
+
+def _stored_id(folder: Path | None) -> str:
+    """Only a registered id is taken from a run, since anything else would mean running code that a file names."""
+    from operant.learning.internal import read_run
+
+    if folder is None:
+        raise operant.ConfigError("name the environment to train on, as in: operant train CartPole-v1")
+    experiment = read_run(folder).experiment
+    if experiment.id is None or experiment.id not in operant.list_envs():
+        raise operant.ConfigError(f"name the environment again, since {experiment.environment!r:.80} is not an id here")
+    return experiment.id
 
 
 def _run_with_bar(trainer: Trainer) -> TrainResult:
@@ -221,10 +235,10 @@ def _report(trainer: Trainer, result: TrainResult, env: Any, threads: int | None
     """The run is saved by now, so a failure to score or to draw it is only a warning."""
     from operant.cli._animation import can_render, could_render, one_world, save_episode
     from operant.cli._scoring import score
-    from operant.learning.internal import run_files
+    from operant.learning.internal import ANIMATION, run_files
 
     assert trainer.folder is not None
-    name, gif = printable(trainer.experiment.environment), trainer.folder / _GIF
+    name = printable(trainer.experiment.environment)
     print(f"Trained on {name} for {result.steps:,} steps in {result.seconds:,.2f} s.\n", flush=True)
     failure = "the policy could not be scored"
     try:
@@ -234,12 +248,12 @@ def _report(trainer: Trainer, result: TrainResult, env: Any, threads: int | None
         if could_render(trainer.ppo.envs):
             with one_world(env, trainer.params, result.policy) as envs:
                 if can_render(envs):
-                    save_episode(gif, envs, result.policy, scores.seeds[0], scores.first_length)
+                    save_episode(trainer.folder / ANIMATION, envs, result.policy, scores.seeds[0], scores.first_length)
     except BrokenPipeError:
         raise
     except Exception as error:
         _warn(f"{failure}: {describe(error)}")
     finally:
         print("Wrote")
-        for path in [*run_files(trainer.folder), *([gif] if gif.is_file() else [])]:
+        for path in run_files(trainer.folder):
             print(f"   {printable(str(path))}")

@@ -25,14 +25,15 @@ _MAX_POINTS, _MAX_LEGEND_ROWS = 300, 14
 
 @dataclass(frozen=True)
 class _Axis:
-    """Maps values to pixels. The first and the last tick are its ends."""
+    """Maps the values from the first tick up to ``high`` to the pixels from ``start`` to ``stop``."""
 
     ticks: list[float]
+    high: float
     start: float
     stop: float
 
     def pixel(self, value: float) -> float:
-        return self.start + (self.stop - self.start) * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+        return self.start + (self.stop - self.start) * (value - self.ticks[0]) / (self.high - self.ticks[0])
 
 
 def round_ticks(low: float, high: float) -> list[float]:
@@ -103,14 +104,15 @@ def draw_curve(columns: Columns, title: str) -> Image.Image:
     steps = columns["steps"]
     lines = {agent: binned(steps, values, columns["episodes"]) for agent, values in return_columns(columns).items()}
     returns = np.concatenate([y for _, y in lines.values()])
-    x_ticks = round_ticks(0, max(7, int(steps[-1])))
+    last = max(7, int(steps[-1]))  # so that the ticks are whole
+    x_ticks = [tick for tick in round_ticks(0, last) if tick <= last]
     y_ticks = round_ticks(float(returns.min()), float(returns.max())) if len(returns) else round_ticks(0, 1)
     legend = [_label(agent, 20) for agent in lines][:_MAX_LEGEND_ROWS] if "" not in lines else []
 
     sheet = _Sheet()
     left = 44 + max(map(sheet.width, tick_labels(y_ticks)))
     right = _WIDTH - _RIGHT - (max(60, 36 + max(map(sheet.width, legend))) if legend else 0)
-    x_axis, y_axis = _Axis(x_ticks, left, right), _Axis(y_ticks, _HEIGHT - _BOTTOM, _TOP)
+    x_axis, y_axis = _Axis(x_ticks, last, left, right), _Axis(y_ticks, y_ticks[-1], _HEIGHT - _BOTTOM, _TOP)
     _draw_axes(sheet, x_axis, y_axis)
     sheet.text(left, _TOP / 2, _label(title, 60), "lm")
     if not len(returns):

@@ -179,14 +179,17 @@ def _resume(request: TrainRequest, source: Path, folder: Path | None, stack: con
         ppo.set_state(progress.learner)
         if ppo.steps != progress.steps:
             raise ConfigError(f"the checkpoint is of step {progress.steps:,}, but its learner of step {ppo.steps:,}")
-    if isinstance(envs, EmulatedVectorEnv) and not earlier.finished:
-        warnings.warn(
-            f"{name} is a Python environment, which cannot be saved, so its episodes restart and the result will "
-            "differ from that of an unbroken run",
-            stacklevel=5,
-        )
-        ppo.restart_worlds()
+    if progress.steps < experiment.settings.steps:
+        if isinstance(envs, EmulatedVectorEnv):
+            _warn(f"{name} is a Python environment, which cannot be saved, so its episodes restart")
+            ppo.restart_worlds()
+        elif envs.engine.get_state()["code"] != progress.worlds["code"]:
+            _warn(f"the code of {name} has changed since the checkpoint")
     return Trainer(ppo, experiment, params, folder, earlier)
+
+
+def _warn(cause: str) -> None:
+    warnings.warn(f"{cause}. The result may differ from that of an unbroken run.", stacklevel=6)  # train's caller
 
 
 def _other_environment(experiment: Experiment, given: str) -> ConfigError:

@@ -22,12 +22,12 @@ from operant.learning._train_result import Policies, distinct
 
 POLICY, AGENTS_POLICIES = "policy.safetensors", "policy-*.safetensors"
 HISTORY, CURVE, SETTINGS, CHECKPOINT = "history.csv", "curve.png", "settings.json", "checkpoint.safetensors"
-TENSORBOARD = "tensorboard"
+TENSORBOARD, ANIMATION = "tensorboard", "policy.gif"  # only the command line makes the animation
 
 
 def run_files(folder: Path) -> list[Path]:
     """Those of a run's files that are there."""
-    patterns = POLICY, AGENTS_POLICIES, HISTORY, CURVE, SETTINGS, CHECKPOINT, TENSORBOARD
+    patterns = POLICY, AGENTS_POLICIES, HISTORY, CURVE, SETTINGS, CHECKPOINT, TENSORBOARD, ANIMATION
     return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
 
 

@@ -6,11 +6,12 @@ from operant.learning._environments import is_batch, open_batch
 from operant.learning._history import return_columns
 from operant.learning._player import Player, agents_of, is_by_agent, policies_for, spaces_of
 from operant.learning._preparation import TrainRequest, prepared
-from operant.learning._run_folder import created, load_policies, run_files
+from operant.learning._run_folder import ANIMATION, created, load_policies, read_run, run_files
 from operant.learning._train_result import Policies
 from operant.learning._trainer import Trainer
 
 __all__ = [
+    "ANIMATION",
     "BoundPolicy",
     "Player",
     "Policies",
@@ -25,6 +26,7 @@ __all__ = [
     "open_batch",
     "policies_for",
     "prepared",
+    "read_run",
     "return_columns",
     "run_files",
     "spaces_of",

@@ -22,6 +22,7 @@ from support import ROOT, python
 
 SMALL = "--num-envs 8 --horizon 8 --minibatch 32 --epochs 1 --hidden 8 --steps 384"
 SHORT = "-p max_episode_steps=6"
+FRESH = "1000000000:1000001000"
 DOORS = "learning.small_runs:Doors"
 
 
@@ -102,7 +103,7 @@ def test_flags_are_the_functions_arguments_and_runs_are_numbered(capsys):
         ("runs/Pendulum-v1-2/policy.safetensors", trained),
         ("random", random),
     ):
-        assert command(f"run {model} Pendulum-v1 {SHORT} -p g=3 --seeds 1000000:1001000 --json") == 0
+        assert command(f"run {model} Pendulum-v1 {SHORT} -p g=3 --seeds {FRESH} --json") == 0
         assert json.loads(capsys.readouterr().out)["summary"]["mean_reward"] == pytest.approx(printed, abs=0.05)
 
 
@@ -157,10 +158,10 @@ def test_random_play_of_a_native_task_with_masks_counts_each_first_episode():
 
 def test_no_training_seed_is_scored():
     SEEN.clear()
-    assert command(f"train these:Watched {SMALL} --seed 999,999") == 0
+    assert command(f"train these:Watched {SMALL} --seed 999,999,999") == 0
     seeds = [seed for seed in SEEN if seed is not None]
-    assert seeds[:8] == list(range(999_999, 1_000_007))
-    assert set(seeds[8:]) == set(range(2_000_000, 2_000_032))
+    assert seeds[:8] == list(range(10**9 - 1, 10**9 + 7))
+    assert set(seeds[8:]) == set(range(2 * 10**9, 2 * 10**9 + 32))
 
 
 def test_a_task_without_a_time_limit_is_cut_and_says_so(capsys, monkeypatch):
@@ -176,7 +177,7 @@ def test_a_game_is_scored_by_agent_and_its_folder_can_be_run(capsys, env, agent)
     assert command(f"train {env} {SMALL} -o game") == 0
     trained, _ = scores(capsys.readouterr().out, agent)
     assert Path("game/policy.gif").exists() == (agent == "prey")
-    assert command(f"run game {env} --seeds 1000000:1001000") == 0
+    assert command(f"run game {env} --seeds {FRESH}") == 0
     mean = re.search(rf"Reward of {agent} +(\S+)", capsys.readouterr().out)[1]
     assert float(mean) == pytest.approx(trained, rel=0.01)
 
@@ -210,12 +211,20 @@ def test_a_signal_saves_and_prints_the_command_that_resumes(capsys, monkeypatch,
     assert_same_policy(operant.Policy.load("-it's $HOME/policy.safetensors"), unbroken.policy)
 
 
+def test_a_run_on_an_id_resumes_without_it(capsys):
+    train(output="run", params={"max_episode_steps": 6}, callback=lambda state: True)
+    assert command("train --resume run") == 0
+    assert "Trained on CartPole-v1 for 384 steps" in capsys.readouterr().out
+
+
 def test_control_codes_in_a_command_are_escaped():
     assert _shell_word("a\x1b'é") == r"$'a\x1b\x27\xc3\xa9'"
 
 
 def test_resuming_a_python_environment_warns_in_one_line(capsys):
     train(Doors, output="run", callback=lambda state: True)
+    assert command("train --resume run") == 2
+    assert "name the environment again" in capsys.readouterr().err
     assert command(f"train {DOORS} --resume run") == 0
     assert capsys.readouterr().err.startswith("operant: warning: Doors is a Python environment")
 
@@ -230,6 +239,7 @@ def test_a_failure_in_training_exits_1_with_one_line(capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        ("train", "name the environment"),
         ("train CartPol-v1", "Did you mean 'CartPole-v1'"),
         ("train missing.pyx", "missing.pyx"),
         ("train missing.py:make", "cannot be loaded"),

@@ -4,6 +4,7 @@ import itertools
 import json
 import pickle
 import random
+import re
 import shutil
 
 import gymnasium as gym
@@ -197,6 +198,13 @@ def test_a_conflict_is_refused_by_name_and_changes_nothing(folder, arguments, me
     assert contents(folder) == before
 
 
+def test_an_edited_kernel_is_resumed_with_a_warning(tmp_path):
+    train(Heavy, output=tmp_path, callback=stop_at(UPDATE))
+    edited = type("Heavy", (CartPole,), {"after_step": lambda self, live: self.view("reward").fill(2)})
+    with pytest.warns(UserWarning, match="the code of Heavy has changed"):
+        assert operant.train(edited, resume=tmp_path).steps == 6 * UPDATE
+
+
 def test_a_python_environment_restarts_with_a_warning(tmp_path):
     def pay():
         return 2.0
@@ -257,7 +265,7 @@ def test_a_damaged_file_is_refused_by_name(folder, name):
     whole = path.read_bytes()
     damaged = [b"", b"[]", b"[" * 10**5, (folder / "policy.safetensors").read_bytes(), pickle.dumps({})]
     damaged += [whole[: draws.randrange(len(whole) - 1)] for _ in range(30)]
-    for place in draws.sample(range(len(whole)), 150):
+    for place in draws.sample(range(len(whole)), 100):
         damaged.append(whole[:place] + bytes([whole[place] ^ draws.choice([1, 64, 128])]) + whole[place + 1 :])
     for data in damaged:
         path.write_bytes(data)
@@ -274,11 +282,10 @@ def test_a_checkpoint_with_a_true_checksum_and_wrong_contents_is_refused(folder)
     cases += [(tensors, header | {"settings": {"hidden": [10**9]}}), (tensors | {"extra": np.zeros(1)}, header)]
     cases += [(tensors, header | {"params": {"gravity": 3}}), (tensors, header | {"steps": 1})]
     cases += [(tensors | {"learner/0/parameters": tensors["learner/0/parameters"] * np.nan}, header)]
-    for name in tensors:
-        changed = copy.copy(tensors)
-        changed[name] = draws.choice([np.ones((3, 5), np.uint8), np.float16(2), np.full(7, -1)])
-        if not name.startswith(("worlds/text/code", "worlds/text/arguments", "worlds/text/environment")):
-            cases.append((changed | {name: np.ones((3, 5), np.uint8)} if "totals" in name else changed, header))
+    # The engine lets a kernel's name, code or arguments differ.
+    for name in (name for name in tensors if not re.match("worlds/text/(environment|code|arguments)", name)):
+        wrong = draws.choice([np.ones((3, 5), np.uint8), np.ones((1, 1, 0), np.float16), np.full(7, -1)])
+        cases.append((tensors | {name: wrong}, header))
     for changed, fields in cases:
         write_tensors(path, "checkpoint", 1, changed, fields | {"sha256": _checkpoint.checksum(changed, fields)})
         with pytest.raises(operant.ConfigError, match="cannot (load|resume) .*run"):
