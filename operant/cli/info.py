@@ -6,7 +6,6 @@ import argparse
 import contextlib
 import platform
 import re
-from importlib.metadata import version
 from pathlib import Path
 
 import operant
@@ -27,6 +26,8 @@ def cpu_name() -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from importlib.metadata import version  # slow, and every command imports this module
+
     vectors = [name for name in ("AVX512F", "AVX2", "ARM_FEATURE_SVE") if name in TOOLCHAIN["instruction_sets"]]
     threads = f"up to {default_threads()} (OpenMP)" if TOOLCHAIN["openmp_flags"] else "1 (built without OpenMP)"
     for row in (

@@ -228,7 +228,7 @@ def _how_to_resume(trainer: Trainer, arguments: argparse.Namespace) -> str:
     words = ["operant", "train", env, "--resume", folder]
     words += ["--threads", str(arguments.threads)] if arguments.threads else []
     words += ["--tensorboard"] if arguments.tensorboard else []
-    return f"To continue from step {trainer.saved_steps:,}:\n\n  {' '.join(map(_shell_word, words))}"
+    return f"To continue:\n\n  {' '.join(map(_shell_word, words))}"
 
 
 def _report(trainer: Trainer, result: TrainResult, env: Any, threads: int | None) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 from operant._utils.files import atomic_path
 from operant.engine import ConfigError
 from operant.learning._checkpoint import Checkpoint
-from operant.learning._history import write_csv
+from operant.learning._history import Columns, write_csv
 from operant.learning._policy import Policy
 from operant.learning._settings_file import check_settings, write_settings
 from operant.learning._tensor_file import FilePath
@@ -97,18 +97,22 @@ def write_run(folder: Path, checkpoint: Checkpoint, policies: Mapping[Any, Polic
     for name, policy in _policy_files(policies).items():
         policy.save(folder / name)
     if len(checkpoint.history):
-        from operant.learning._curve import draw_curve
-
         columns = checkpoint.history.columns()
         with (
             atomic_path(folder / HISTORY) as draft,
             draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
         ):
             write_csv(columns, file)
-        with atomic_path(folder / CURVE) as draft:
-            draw_curve(columns, checkpoint.experiment.environment).save(draft, compress_level=3)
+        _write_curve(folder / CURVE, columns, checkpoint.experiment.environment)
     if checkpoint.finished:
         checkpoint.write(folder / CHECKPOINT)
+
+
+def _write_curve(path: Path, columns: Columns, title: str) -> None:
+    from operant.learning._curve import draw_curve  # which imports Pillow
+
+    with atomic_path(path) as draft:
+        draw_curve(columns, title).save(draft, compress_level=3)
 
 
 def _policy_files(policies: Mapping[Any, Policy]) -> dict[str, Policy]:

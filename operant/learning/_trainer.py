@@ -45,8 +45,6 @@ class Trainer:
     folder : Path or None
     listeners : list of functions
         Each is given every new row of the history.
-    saved_steps : int
-        Those of the folder's checkpoint.
     """
 
     def __init__(
@@ -60,7 +58,6 @@ class Trainer:
         self.ppo, self.experiment, self.params, self.folder = ppo, experiment, params, folder
         self.history = earlier.history if earlier else History()
         self.listeners: list[Callable[[Mapping[str, float]], None]] = []
-        self.saved_steps = ppo.steps
         self._seconds = earlier.progress.seconds if earlier else 0.0
         self._callback_due = earlier.progress.callback_due if earlier else False
         self._between_updates = True
@@ -133,7 +130,6 @@ class Trainer:
             policy._check()
         self._label_policies()
         write_run(self.folder, Checkpoint(self.experiment, progress, self.history), self.ppo.policies)
-        self.saved_steps = progress.steps
         self._save_due = began + max(SAVE_PERIOD_S, WORK_PER_COPY * (time.perf_counter() - began))
 
     def _save_after(self, error: BaseException) -> None:
@@ -150,7 +146,7 @@ class Trainer:
         except Exception as failure:  # the first error is the one to raise
             error.add_note(f"The run could not be saved in {str(self.folder)!r}: {failure}")
         else:
-            error.add_note(f"The run is saved in {str(self.folder)!r}, at step {self.saved_steps:,}.")
+            error.add_note(f"The run is saved in {str(self.folder)!r}, at step {self.ppo.steps:,}.")
 
     def _label_policies(self) -> None:
         policies = self.ppo.policies

@@ -73,12 +73,12 @@ def test_the_whole_command_trains_scores_and_draws_with_the_base_install(tmp_pat
         import sys
         sys.modules.update(dict.fromkeys(["torch", "matplotlib", "pygame", "tensorboard", "scipy"]))
         from operant.cli import main
-        sys.exit(main(["train", "CartPole-v1", "--steps", "300,000"]))
+        sys.exit(main(["train", "CartPole-v1"]))
     """
     done = python(code, cwd=tmp_path)
-    assert re.search(r"100%.*300k/300k.*return \d", done.stderr)
+    assert re.search(r"100%.*steps/s, return \d", done.stderr)
     trained, random = scores(done.stdout)
-    assert 21 < random < 24 < 100 < trained
+    assert 21 < random < 24 < 400 < trained
     assert "over 1,000 fresh seeds" in done.stdout
     written = sorted(done.stdout.partition("Wrote\n")[2].split())
     assert written == sorted(f"runs/CartPole-v1/{name}" for name in [*FILES, "policy.gif"])
@@ -180,6 +180,13 @@ def test_a_game_is_scored_by_agent_and_its_folder_can_be_run(capsys, env, agent)
     assert command(f"run game {env} --seeds {FRESH}") == 0
     mean = re.search(rf"Reward of {agent} +(\S+)", capsys.readouterr().out)[1]
     assert float(mean) == pytest.approx(trained, rel=0.01)
+
+
+def test_a_policy_for_both_sides_plays_the_whole_of_a_one_sided_id(capsys):
+    train(operant.make_multi("LadyBanditGuard-v0", 8), output="game")
+    assert command("show LadyBanditGuard-v0 --policy game -o game.gif --steps 1") == 0
+    assert command("run game LadyBanditGuard-v0") == 0
+    assert "Reward of bandit_0" in capsys.readouterr().out
 
 
 def test_a_failure_to_render_does_not_lose_the_run(capsys):
