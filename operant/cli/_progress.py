@@ -7,11 +7,12 @@ from time import monotonic
 
 from tqdm import tqdm
 
-from operant.evaluation.internal import on_terminal, printable
+from operant.evaluation.internal import on_terminal, printable, terminal_size
 from operant.learning.internal import return_columns
 
 _PERIOD_ON_TERMINAL_S, _PERIOD_IN_LOG_S = 0.1, 10.0
 _MAX_AGENTS = 3
+_FORMAT = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}{postfix} [{elapsed}<{remaining}, {rate_fmt}]"
 
 
 class TrainingBar:
@@ -19,12 +20,15 @@ class TrainingBar:
 
     def __init__(self, steps: int, total: int) -> None:
         self._period = _PERIOD_ON_TERMINAL_S if on_terminal() else _PERIOD_IN_LOG_S
+        columns, lines = terminal_size()  # tqdm would draw nothing on a terminal that reports a size of 0
         self._bar = tqdm(
             initial=min(steps, total),
             total=total,
             unit=" steps",
             unit_scale=True,
-            dynamic_ncols=True,
+            bar_format=_FORMAT,
+            ncols=columns - 1,
+            nrows=lines,
             mininterval=0,
             miniters=0,
         )

@@ -76,7 +76,7 @@ def test_the_whole_command_trains_scores_and_draws_with_the_base_install(tmp_pat
         sys.exit(main(["train", "CartPole-v1"]))
     """
     done = python(code, cwd=tmp_path)
-    assert re.search(r"100%.*steps/s, return \d", done.stderr)
+    assert re.search(r"100%.*, return \d.*steps/s", done.stderr)
     trained, random = scores(done.stdout)
     assert 21 < random < 24 < 400 < trained
     assert "over 1,000 fresh seeds" in done.stdout
@@ -285,6 +285,14 @@ def test_a_policy_for_other_spaces_is_bad_input(capsys, arguments):
     train(output="run")
     assert command(arguments) == 2
     assert "the policy's observation space is" in capsys.readouterr().err
+
+
+def test_the_bar_is_drawn_on_a_terminal_without_a_size(monkeypatch):
+    screen, terminal = os.openpty()
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "w") as stderr:
+        monkeypatch.setattr(sys, "stderr", stderr)
+        _progress.TrainingBar(250, 1000).close()
+        assert b"250/1.00k" in shown.read(1000)
 
 
 def test_the_bar_shows_the_mean_over_the_episodes_since_it_was_drawn(capsys, monkeypatch):
