@@ -69,9 +69,12 @@ class Learner:
         self.agents, self.settings, self.updates = agents, settings, 0
         hidden = settings.hidden, settings.hidden
         self.policy = operant.Policy(*spaces, hidden, settings.seed, agents=agents if len(agents) > 1 else ())
-        self.policy.parameters["value.weight"], self.policy.statistics["input_limit"] = 0, 10
-        self.module = self.policy.to_torch()
-        self.optimizer = torch.optim.Adam(self.module.parameters(), betas=(0.7, 0.99), eps=1e-5, fused=True)
+        self.policy.statistics["input_limit"] = 10
+        self.module = module = self.policy.to_torch()
+        for layer, gain in zip([*module.layers, module.action, module.value], (1, 2**0.5, 0.01, 0.01), strict=True):
+            torch.nn.init.orthogonal_(layer.weight, gain)
+        self.policy.update_from_torch(module)
+        self.optimizer = torch.optim.Adam(module.parameters(), betas=(0.7, 0.99), eps=1e-5, fused=True)
 
     def table(self, rollouts: dict[str, operant.Rollout]) -> dict[str, Tensor]:
         """A row for each step that one of these agents took. An agent that has left teaches nothing."""
@@ -138,6 +141,7 @@ def collect(envs: operant.AgentRows, policies: dict[str, operant.Policy], steps:
 
 class PPO:
     def __init__(self, envs: operant.AgentRows, settings: Settings) -> None:
+        torch.manual_seed(settings.seed)
         self.envs, self.settings, self.steps = envs, settings, 0
         seen, played = envs.envs.single_observation_space, envs.envs.single_action_space
         is_game = isinstance(envs.envs, operant.MultiAgentVectorEnv)
@@ -147,7 +151,6 @@ class PPO:
             if agent not in self.policies:
                 self.learners.append(Learner(own, [other for other in spaces if spaces[other] == own], settings))
                 self.policies |= dict.fromkeys(self.learners[-1].agents, self.learners[-1].policy)
-        torch.manual_seed(settings.seed)
 
     def stagger(self) -> None:
         """Play while the worlds restart in turn. In lockstep, a rollout would show one moment only."""
