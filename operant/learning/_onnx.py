@@ -43,6 +43,8 @@ def onnx_model(architecture: Architecture, arrays: Arrays, takes_mask: bool) -> 
     else:
         actions = _means(graph, head, arrays, outputs)
     for leaf in head.packing.leaves:
+        if not leaf.size:
+            raise ConfigError(f"action_space{leaf.subscripts} is empty, so an ONNX model cannot give it")
         part = graph.columns(actions, slice(leaf.start, leaf.start + leaf.size))
         if head.kind == "gaussian" and leaf.dtype.kind != "f":
             part = graph.apply("Round", part)

@@ -102,10 +102,9 @@ class TorchPolicy(nn.Module):
         rows = (values.shape[0],) if is_batch else ()
         actions = self._shaped(raw_actions, "raw_actions", (*rows, *head.shape)).reshape(-1, head.size).T
         if head.kind == "categorical":
-            choices = actions.long() - self._tensor(head.low).long()[:, None]
-            log_probs, entropy = categorical_terms(outputs, allowed, self._runs, choices)
+            log_probs, entropy = categorical_terms(outputs, allowed, self._runs, self._choices(actions))
         elif head.kind == "bernoulli":
-            log_probs, entropy = bernoulli_terms(outputs, actions.to(dtype))
+            log_probs, entropy = bernoulli_terms(outputs, self._choices(actions).to(dtype))
         else:
             choices = (actions.double() - self.action_centre[:, None]) / self.action_scale[:, None]
             log_deviation, log_scale = self.log_deviation.clamp(*LOG_DEVIATION_RANGE), self.action_scale.log()
@@ -128,6 +127,16 @@ class TorchPolicy(nn.Module):
             raise ArgumentError(f"{name} must have shape {shape}, but has {tuple(tensor.shape)}")
         return tensor
 
+    def _choices(self, actions: Tensor) -> Tensor:
+        """Discrete actions, ``[component, row]``, counted from 0."""
+        head = self._architecture.head
+        low, high = (self._tensor(bound).long()[:, None] for bound in (head.low, head.high))
+        whole = actions.long()
+        if (bad := (whole.clamp(low, high) != actions.double())).any():
+            row = int(bad.any(0).nonzero()[0])
+            raise ArgumentError(must_be(f"raw_actions[{row}]", f"in {head.packing.flat}", actions[:, row].tolist()))
+        return whole - low
+
     def _select(self, part: Tensor, cells: NDArray[np.intp]) -> Tensor:
         return part if len(cells) == part.shape[1] else part[:, self._tensor(cells)]
 
@@ -139,6 +148,8 @@ class TorchPolicy(nn.Module):
             rows, is_batch = inputs.rows(observations)
             return self._flatten(packing.split(self._tensor(rows)))[0], is_batch
         is_nested = isinstance(packing.space, spaces.Dict | spaces.Tuple)
+        if not is_nested and not isinstance(observations, Tensor):
+            raise ArgumentError(must_be("observations", f"one tensor for {packing.space}", observations))
         if isinstance(observations, Tensor) and (is_nested or observations.shape[1:] == packing.flat.shape):
             return self._flatten(packing.split(self._tensor(observations)))
         return self._flatten([self._tensor(leaf.find(observations, "observations")) for leaf in packing.leaves])
@@ -175,7 +186,11 @@ class TorchPolicy(nn.Module):
             weights = known.to(self.embedding.dtype)
             total = functional.embedding_bag(rows, self.embedding, mode="sum", per_sample_weights=weights)
         if (indices := self._agent_indices(agent, parts[0].shape[0])) is not None:
-            own = functional.embedding(indices, self.embedding[inputs.num_categories :])
+            table = self.embedding[inputs.num_categories :]
+            try:
+                own = functional.embedding(indices, table)
+            except IndexError:
+                raise ArgumentError(must_be("agent", f"from 0 to {len(table) - 1}", agent)) from None
             total = own if total is None else total + own
         return total
 

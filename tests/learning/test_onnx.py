@@ -82,6 +82,8 @@ def test_a_refused_export_writes_nothing(path):
         policy.to_onnx(path, mask=True)
     with pytest.raises(ConfigError, match="both be called 'observations.a.b'"):
         Policy(Dict({"a.b": VECTOR, "a": Dict(b=VECTOR)}), Discrete(2)).to_onnx(path)
+    with pytest.raises(ConfigError, match=r"action_space\['a'\] is empty"):
+        Policy(VECTOR, Dict(a=Box(0, 1, (0,)), b=VECTOR)).to_onnx(path)
     policy.parameters["action.bias"] = np.nan
     with pytest.raises(NotFiniteError, match="action.bias"):
         policy.to_onnx(path)

@@ -45,6 +45,7 @@ def test_the_module_gives_our_actions(case):
             assert_same_actions(module(observations, mask, agent), wanted)
             assert_same_actions(module(nested, *others), wanted)
             assert_same_actions(module(packed, *others), wanted)
+            assert_same_actions(module(packed.numpy(), mask, agent), wanted)
             for rows in 3, slice(0):
                 some = [None if other is None else other[rows] for other in others]
                 actions = module(tree_map(lambda part, rows=rows: part[rows], nested), *some)
@@ -129,6 +130,10 @@ def test_numbers_are_what_the_statistics_apply_to():
         ({"observations": torch.zeros(2, 4)}, r"observations must have shape \(2, 5\), but has \(2, 4\)"),
         ({"observations": torch.zeros(2, 3, 5)}, "observations must have shape"),
         ({"raw_actions": torch.zeros(2, 1)}, r"raw_actions must have shape \(2,\)"),
+        ({"observations": {"a": torch.zeros(2, 5)}}, "observations must be one tensor"),
+        ({"raw_actions": [3, 4]}, r"raw_actions\[1\] must be in Discrete\(5, start=-1\), but is \[4\]"),
+        ({"raw_actions": [0.5, 1]}, r"raw_actions\[0\] must be in"),
+        ({"agent": [0, -1]}, "agent must be from 0 to 2"),
         ({"mask": torch.ones(1, 5)}, r"mask must have shape \(2, 5\)"),
         ({"agent": None}, "needs agent="),
         ({"agent": "mex"}, "Did you mean 'max'"),
