@@ -83,7 +83,8 @@ class InputLayout:
         """A caller's observations as contiguous rows, and whether they came with a batch axis."""
         packing = self.packing
         is_nested = isinstance(packing.space, spaces.Dict | spaces.Tuple)
-        if is_nested and not isinstance(observations, Mapping | tuple):
+        has_row_shape = getattr(observations, "shape", ())[1:] == packing.flat.shape != packing.space.shape
+        if has_row_shape or (is_nested and not isinstance(observations, Mapping | tuple)):
             packed = real_array(observations, "observations", ArgumentError)
             parts = packing.split(packed)
         else:
