@@ -73,7 +73,7 @@ def ceiling_row(case: str, rate: float, flops: float, per_weight: int, target: f
     weights = sum(array.size for name, array in parameters.items() if name.endswith(".weight"))
     ceiling = flops / (per_weight * weights)
     beside = f"{readable(ceiling)} (the ceiling: {flops / 1e9:.0f} GFLOP/s, {per_weight} FLOP a weight)"
-    row(case, readable(rate), beside, f"{rate / ceiling:.0%}", f"{target:.0%}", rate >= target * ceiling)
+    row(case, readable(rate), beside, f"{rate / ceiling:.1%}", f"{target:.0%}", rate >= target * ceiling)
 
 
 def training_runner(threads: int) -> Runner:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,15 +35,15 @@ class Goal:
 
 
 class Referee:
-    """A clock that starts when it is made, and stands still while a model is scored."""
+    """A clock that starts when it is made, and stands still while a model is fetched and scored."""
 
     def __init__(self, goal: Goal) -> None:
         self.goal, self.solved = goal, False
         self._seconds, self._since = 0.0, time.perf_counter()
 
-    def passes(self, model: Any) -> bool:
+    def passes(self, get_model: Callable[[], Any]) -> bool:
         self._seconds += time.perf_counter() - self._since
-        self.solved = bool(self.goal.is_met(model))
+        self.solved = bool(self.goal.is_met(get_model()))
         self._since = time.perf_counter()
         return self.solved
 
@@ -54,5 +55,5 @@ class Referee:
 def time_to(goal: Goal, seed: int) -> float:
     """Seconds from calling ``operant.train``, on one thread, to the end of the first update that meets the goal."""
     referee = Referee(goal)
-    operant.train(goal.env, seed=seed, threads=1, callback=lambda state: referee.passes(state.policy))
+    operant.train(goal.env, seed=seed, threads=1, callback=lambda state: referee.passes(lambda: state.policy))
     return referee.seconds

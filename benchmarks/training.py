@@ -180,7 +180,10 @@ def sb3_time(seed: int, num_envs: int) -> float:
 
     class Stop(BaseCallback):
         def _on_rollout_start(self) -> None:
-            referee.passes(lambda observations: self.model.predict(observations, deterministic=True)[0])
+            referee.passes(lambda: self.act)
+
+        def act(self, observations: Any) -> Any:
+            return self.model.predict(observations, deterministic=True)[0]
 
         def _on_step(self) -> bool:
             return not referee.solved

@@ -34,8 +34,8 @@ def run(
         ``make``, ``make_multi`` or ``emulate``, a Gymnasium environment, or a function that makes one.
     options : RunOptions, optional
     num_envs : int, optional
-        The most episodes to play at once. By default up to 4,096, or of a Python environment up to 64,
-        or 16 if its observations are large.
+        The most episodes to play at once. By default up to 4,096, or 16,384 for one ``Policy``.
+        Of a Python environment it is up to 64, or 16 if its observations are large.
     threads : int, optional
         As in ``make``.
     params : dict, optional

@@ -24,7 +24,7 @@ from operant.evaluation._rollout.worlds import EmulatedWorlds, NativeWorlds, Wor
 from operant.vector import VectorEnv, make, make_multi
 
 # Beyond these a larger batch is no faster, and the last round of episodes wastes more of it.
-_MAX_NATIVE, _MAX_EMULATED = 4096, 64
+_MAX_NATIVE, _MAX_NATIVE_FOR_POLICY, _MAX_EMULATED = 4096, 16_384, 64
 # An environment that observes more values than this is seldom cheap to build, so fewer are.
 _LARGE_OBSERVATION, _MAX_EMULATED_LARGE = 1024, 16
 _MAX_BYTES = 2**28
@@ -56,7 +56,7 @@ class BatchRequest:
     threads: int | None
     params: Mapping[str, Any]
     frames: bool
-    plays_all: bool  # whether its one model may play every agent of a game
+    one_policy: bool  # whether the model is one Policy, which may play every agent of a game
 
     def batch_size(self, limit: int) -> int:
         return max(1, min(self.num_envs, self.episodes)) if self.num_envs else _even_batch_size(self.episodes, limit)
@@ -132,9 +132,10 @@ def _make_native(env: Any, request: BatchRequest) -> VectorEnv:
     params = {name: value for name, value in request.params.items() if name != "render_mode"}
     probe = BatchedEngine.from_env(whole_game(env) if request.by_agent else env, 1, seed=0, **params)
     layout = layout_of(probe.kernel)
-    if layout.multi_agent and not (request.by_agent or request.plays_all):
+    if layout.multi_agent and not (request.by_agent or request.one_policy):
         raise AgentsError(layout.agents)
-    limit = max(1, min(_MAX_NATIVE, _MAX_BYTES // (1 + layout.bytes_per_world + 16 * probe.obs_output_len)))
+    most = _MAX_NATIVE_FOR_POLICY if request.one_policy else _MAX_NATIVE
+    limit = max(1, min(most, _MAX_BYTES // (1 + layout.bytes_per_world + 16 * probe.obs_output_len)))
     build = make_multi if request.by_agent or layout.multi_agent else make
     return build(env, request.batch_size(limit), seed=0, threads=request.threads, **params)
 

@@ -142,13 +142,13 @@ class Session:
         check_inputs(list(models.values()), options)
         self._view = as_view(options.view)
         frames = self._view is not None and self._view.source == "render"
-        plays_all = not by_agent and bare_policy(models[id(arguments.model)]) is not None
+        one_policy = not by_agent and bare_policy(models[id(arguments.model)]) is not None
         request = BatchRequest(
-            options._count, by_agent, arguments.num_envs, arguments.threads, arguments.params, frames, plays_all
+            options._count, by_agent, arguments.num_envs, arguments.threads, arguments.params, frames, one_policy
         )
         worlds = open_worlds(arguments.env, request, self._built)
         worlds.name = registered_name(arguments.env) or worlds.name
-        if worlds.agents and not (by_agent or plays_all):
+        if worlds.agents and not (by_agent or one_policy):
             raise AgentsError(worlds.agents)
         if by_agent and (not worlds.agents or set(arguments.model) != set(worlds.agents)):
             needed = f"a dict with the agents {list(worlds.agents)}" if worlds.agents else "one model"
