@@ -319,7 +319,7 @@ def billion(seconds: float) -> None:
         if state.steps >= steps:
             growth_row("Training for a billion CartPole steps, one layer of 8", before[0])
 
-    shape = {"num_envs": 4096, "horizon": 32, "minibatch": 16_384, "epochs": 1}
+    shape = {"num_envs": 1024, "horizon": 64, "minibatch": 8192, "epochs": 1}
     operant.train("CartPole-v1", steps=steps, threads=2, callback=watch, hidden=(8,), **shape)
 
 

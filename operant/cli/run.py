@@ -72,7 +72,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--trust-entrypoints", action=either, help="import what the spec names (default: the model's setting)")
 
     add = parser.add_argument_group("where to play").add_argument
-    add("-n", "--num-envs", type=count(10**12), metavar="N", help="episodes at once (default: up to 4,096)")
+    add("-n", "--num-envs", type=count(10**12), metavar="N", help="episodes at once (default: up to 16,384)")
     add("-t", "--threads", type=count(4096), metavar="N", help="default: chosen while it runs")
     add("--ray", nargs="?", const=True, default=False, metavar="ADDRESS", help="default: a local Ray of its own")
     add("--shards", type=count(10**12), metavar="N", help="Ray tasks (default: two for each CPU)")
