@@ -9,7 +9,8 @@
 #include "operant_maths.h"
 
 /* A patch of the result stays in registers: 6 rows by OPERANT_VECTORS vectors. */
-#if defined(__AVX512F__)
+#if defined(OPERANT_LANES) /* a test of another CPU's shape */
+#elif defined(__AVX512F__)
 #include <immintrin.h>
 #define OPERANT_LANES 16
 #define OPERANT_VECTORS 4
@@ -27,13 +28,20 @@
 #else
 #define OPERANT_LANES 4
 #define OPERANT_VECTORS 2
-#define OPERANT_VECTOR_FMA(x, y, z) \
-    ((operant_vector){operant_fma32(x, y[0], z[0]), operant_fma32(x, y[1], z[1]), \
-                      operant_fma32(x, y[2], z[2]), operant_fma32(x, y[3], z[3])})
 #endif
 
-typedef float operant_vector __attribute__((vector_size(4 * OPERANT_LANES), aligned(4), may_alias));
+typedef float operant_vector __attribute__((vector_size(4 * OPERANT_LANES)));
+typedef float operant_stored __attribute__((vector_size(4 * OPERANT_LANES), aligned(4))); /* in an array of floats */
 typedef int operant_bits __attribute__((vector_size(4 * OPERANT_LANES)));
+
+#ifndef OPERANT_VECTOR_FMA
+#define OPERANT_VECTOR_FMA(x, y, z) \
+    ({ \
+        operant_vector sum; \
+        for (int lane = 0; lane < OPERANT_LANES; lane++) sum[lane] = operant_fma32(x, (y)[lane], (z)[lane]); \
+        sum; \
+    })
+#endif
 
 /* c = start + a b. Rows of b, c, start and gate are read and written in whole vectors, so their pitches
  * must leave room for that. */
@@ -53,7 +61,7 @@ typedef struct {
 
 #define OPERANT_EACH(r, v) \
     _Pragma("GCC unroll 8") for (int r = 0; r < rows; r++) _Pragma("GCC unroll 4") for (int v = 0; v < vectors; v++)
-#define OPERANT_AT(matrix, pitch, r, v) (*(operant_vector *)((matrix) + (r) * (pitch) + (v) * OPERANT_LANES))
+#define OPERANT_AT(matrix, pitch, r, v) (*(operant_stored *)((matrix) + (r) * (pitch) + (v) * OPERANT_LANES))
 
 /* The patch whose corner is (i, j). Its size is known to the compiler. */
 OPERANT_INLINE void operant_patch(const operant_product *p, Py_ssize_t i, Py_ssize_t j, int rows, int vectors) {
