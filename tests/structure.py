@@ -22,8 +22,19 @@ MAY_IMPORT = {
     "kit": ["_utils", "_version", "engine", "vector", "adapters", *BUILD],
     "learning": ["_utils", "_version", "engine", "vector", "adapters"],
     "evaluation": ["_utils", "_version", "engine", "vector", "adapters", "kit", "learning"],
-    "cli": ["", "_utils", "_version", "engine", "vector", "adapters", "kit", "learning", "evaluation"]
-    + [*FAMILIES, *BUILD],
+    "cli": [
+        "",
+        "_utils",
+        "_version",
+        "engine",
+        "vector",
+        "adapters",
+        "kit",
+        "learning",
+        "evaluation",
+        *FAMILIES,
+        *BUILD,
+    ],
 }
 
 PRIVATE = r"_(?!_\w+__\b)\w+"
