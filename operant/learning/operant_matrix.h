@@ -20,6 +20,7 @@
 #define OPERANT_LANES 8
 #define OPERANT_VECTORS 2
 #define OPERANT_VECTOR_FMA(x, y, z) _mm256_fmadd_ps(_mm256_set1_ps(x), y, z)
+#define OPERANT_IN_REGISTER(x) __asm__("" : "+x"(x)) /* or GCC loads it again for each row */
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #define OPERANT_LANES 4
@@ -34,6 +35,9 @@ typedef float operant_vector __attribute__((vector_size(4 * OPERANT_LANES)));
 typedef float operant_stored __attribute__((vector_size(4 * OPERANT_LANES), aligned(4))); /* in an array of floats */
 typedef int operant_bits __attribute__((vector_size(4 * OPERANT_LANES)));
 
+#ifndef OPERANT_IN_REGISTER
+#define OPERANT_IN_REGISTER(x)
+#endif
 #ifndef OPERANT_VECTOR_FMA
 #define OPERANT_VECTOR_FMA(x, y, z) \
     ({ \
@@ -77,7 +81,12 @@ OPERANT_INLINE void operant_patch(const operant_product *p, Py_ssize_t i, Py_ssi
         OPERANT_EACH(r, v) sums[r][v] = zero;
     }
     for (Py_ssize_t k = p->depth; k > 0; k--, a += a_step, b += b_pitch) {
-        OPERANT_EACH(r, v) sums[r][v] = OPERANT_VECTOR_FMA(a[r * a_row], OPERANT_AT(b, 0, 0, v), sums[r][v]);
+        operant_vector row[OPERANT_VECTORS];
+        _Pragma("GCC unroll 4") for (int v = 0; v < vectors; v++) {
+            row[v] = OPERANT_AT(b, 0, 0, v);
+            OPERANT_IN_REGISTER(row[v]);
+        }
+        OPERANT_EACH(r, v) sums[r][v] = OPERANT_VECTOR_FMA(a[r * a_row], row[v], sums[r][v]);
     }
     if (p->rectify) {
         OPERANT_EACH(r, v) sums[r][v] = (operant_vector)((operant_bits)sums[r][v] & ~(sums[r][v] < zero));
