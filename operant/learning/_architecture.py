@@ -9,13 +9,16 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space
+from gymnasium.spaces import Text
 
-from operant._utils.validation import Choice, Constraint, ErrorType, Integer, is_integer, must_be
+from operant._utils.spaces import space_tree
+from operant._utils.trees import leaves
+from operant._utils.validation import Choice, Constraint, ErrorType, Instance, Integer, is_integer, must_be
 from operant.engine import ConfigError, TooLargeError
 from operant.learning._heads import HeadLayout
 from operant.learning._inputs import InputLayout
 
-MAX_LAYERS, MAX_WIDTH, MAX_PARAMETERS = 32, 2**16, 2**28
+MAX_LAYERS, MAX_WIDTH, MAX_OBSERVED, MAX_PARAMETERS = 32, 2**16, 2**24, 2**28
 ACTIVATION = Choice(("relu", "tanh"), exact=True)
 
 
@@ -34,6 +37,16 @@ def _agent_names(agents: Any) -> tuple[str | int, ...]:
     if not is_list or not all(isinstance(a, str) or is_integer(a) for a in agents) or len(set(agents)) < len(agents):
         raise ConfigError(must_be("agents", "a list of distinct names, each a string or an integer", agents))
     return tuple(str(agent) if isinstance(agent, str) else int(agent) for agent in agents)
+
+
+def _check_space(space: Any, name: str, limit: int) -> None:
+    """Before anything is allocated for its values."""
+    Instance(Space, wanted="a Gymnasium space").check(space, name, ConfigError)
+    size = sum(
+        part.max_length if isinstance(part, Text) else math.prod(part.shape or ()) for part in leaves(space_tree(space))
+    )
+    if size > limit:
+        raise TooLargeError(f"a policy's {name} may have {limit:,} values, but this one has {size:,}")
 
 
 class Architecture:
@@ -62,6 +75,8 @@ class Architecture:
         self.hidden = Widths().check(hidden, "hidden", ConfigError)
         self.activation = ACTIVATION.check(activation, "activation", ConfigError)
         self.agents = _agent_names(agents)
+        _check_space(observation_space, "observation_space", MAX_OBSERVED)
+        _check_space(action_space, "action_space", MAX_WIDTH)
         self.observation_space, self.action_space = copy.deepcopy((observation_space, action_space))
         self.inputs, self.head = InputLayout(self.observation_space), HeadLayout(self.action_space)
         numbers, outputs = self.inputs.num_numbers, self.head.num_outputs

@@ -1,8 +1,10 @@
 """The loops of training outside the network. Each has a fixed order, so that every machine gives the same bits."""
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 
 from operant._utils.arrays cimport address
+from operant.engine.maths64 cimport sqrt
 from operant.engine.random cimport draw_bits, draw_normal, hash_bits, seed_stream, to_below, word
 
 import numpy as np
@@ -11,17 +13,41 @@ cnp.import_array()
 
 cdef enum:
     LANES = 16  # separate sums, which any vector width can work on
+    GROUP = 64  # vectors that are made orthogonal to each other, which bounds the cost for each weight
 
 
-def normal_draws(word seed, word index, Py_ssize_t count):
-    """Standard normal numbers, from the stream with this index under ``seed``."""
+cdef double dot(const double* a, const double* b, Py_ssize_t length) noexcept:
+    cdef double total = 0
+    for k in range(length):
+        total += a[k] * b[k]
+    return total
+
+
+def orthogonal_matrix(word seed, word index, Py_ssize_t rows, Py_ssize_t columns):
+    """Random, from the stream with this index under ``seed``, and with a mean square of 1.
+
+    Its rows or its columns, whichever are fewer, are orthogonal in groups: Gram and Schmidt's method on normal draws.
+    """
     cdef word stream[2]
+    cdef Py_ssize_t i, j, k, count = min(rows, columns), length = max(rows, columns)
+    result = np.empty((count, length))
+    cdef double* vectors = <double*>address(result)
+    cdef double* vector
+    cdef double factor
     seed_stream(hash_bits(seed, index), stream)
-    result = np.empty(count)
-    cdef double* draws = <double*>address(result)
-    for k in range(count):
-        draws[k] = draw_normal(stream)
-    return result
+    for i in range(count):
+        PyErr_CheckSignals()
+        vector = vectors + i * length
+        for k in range(length):
+            vector[k] = draw_normal(stream)
+        for j in range(i - i % GROUP, i):
+            factor = dot(vector, vectors + j * length, length) / length
+            for k in range(length):
+                vector[k] -= factor * vectors[j * length + k]
+        factor = sqrt(length / dot(vector, vector, length))
+        for k in range(length):
+            vector[k] *= factor
+    return result if rows <= columns else result.T
 
 
 def shuffle(Py_ssize_t[::1] rows not None, word seed, word index):

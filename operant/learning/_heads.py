@@ -9,9 +9,9 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from operant._utils.spaces import flat_bounds, nest, sampling_bounds
-from operant._utils.validation import Instance, check_elements, real_array
+from operant._utils.validation import check_elements, real_array
 from operant.adapters.internal import ActionPacking
-from operant.engine import ArgumentError, ConfigError
+from operant.engine import ArgumentError
 
 # Of a Gaussian's deviation, in units that put the action's bounds at -1 and 1.
 LOG_DEVIATION_RANGE = (-5.0, 0.0)
@@ -39,7 +39,6 @@ class HeadLayout:
     """
 
     def __init__(self, space: Space[Any]) -> None:
-        Instance(Space, wanted="a Gymnasium space").check(space, "action_space", ConfigError)
         self.packing = ActionPacking(space, "action_space")
         flat = self.packing.flat
         self.low, self.high = (bound.astype(np.float64) for bound in flat_bounds(flat))

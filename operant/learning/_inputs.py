@@ -11,7 +11,7 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from operant._utils.spaces import flat_bounds
-from operant._utils.validation import Instance, check_elements, real_array
+from operant._utils.validation import check_elements, real_array
 from operant.adapters.internal import Leaf, ObservationPacking
 from operant.engine import ArgumentError, ConfigError
 
@@ -53,7 +53,6 @@ class InputLayout:
     """
 
     def __init__(self, space: Space[Any]) -> None:
-        Instance(Space, wanted="a Gymnasium space").check(space, "observation_space", ConfigError)
         self.packing = ObservationPacking(space, "observation_space")
         leaves = self.packing.leaves
         self.cells = [_cells(leaf) for leaf in leaves]

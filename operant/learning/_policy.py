@@ -19,7 +19,7 @@ from operant.engine import ArgumentError, ConfigError
 from operant.engine.arguments import Seeds, world_seeds
 from operant.learning._actor import Actor
 from operant.learning._architecture import Architecture
-from operant.learning._arithmetic import normal_draws
+from operant.learning._arithmetic import orthogonal_matrix
 from operant.learning._errors import NotFiniteError
 from operant.learning._file import StoredPolicy, read_policy, write_policy
 from operant.learning._named_arrays import NamedArrays
@@ -90,7 +90,7 @@ class Policy:
             is_first = name in ("layers.0.weight", "embedding") or not self.hidden
             variance = 1 / num_inputs if is_first else (2 if self.activation == "relu" else 1) / array.shape[1]
             gain = _ACTION_GAIN if name == "action.weight" or (name == "embedding" and not self.hidden) else 1
-            array[...] = gain * math.sqrt(variance) * normal_draws(seed, index, array.size).reshape(array.shape)
+            array[...] = gain * math.sqrt(variance) * orthogonal_matrix(seed, index, *array.shape)
         self.statistics.update(input_deviation=1, input_limit=np.finfo(np.float32).max, value_deviation=1)
         if architecture.head.kind == "gaussian":
             self.parameters["log_deviation"] = _FIRST_LOG_DEVIATION

@@ -143,6 +143,12 @@ def test_the_seed_sets_the_weights_and_nothing_else():
     assert not np.array_equal(first.sample(ROWS, None), first.sample(ROWS, None))
 
 
+def test_the_first_weights_are_orthogonal():
+    first, second = (Policy(SEEN, FREE, (40, 24)).parameters[f"layers.{k}.weight"] for k in (0, 1))
+    np.testing.assert_allclose(first.T @ first, 40 / 3 * np.eye(3), atol=1e-5)
+    np.testing.assert_allclose(second @ second.T, 2 * np.eye(24), atol=1e-5)
+
+
 def test_changes_to_the_weights_take_effect_or_are_refused():
     policy = constant(Discrete(3), [0, 1, 0])
     policy.parameters["action.bias"][2] = 2
@@ -195,6 +201,8 @@ def test_a_broken_policy_is_refused(name, value, message):
         ({"observation_space": (3,)}, "observation_space must be a Gymnasium space"),
         ({"observation_space": Graph(SEEN, None)}, "observation_space is Graph"),
         ({"observation_space": Discrete(2**60)}, "at most 268,435,456 weights"),
+        ({"observation_space": MultiBinary(10**12)}, "may have 16,777,216 values"),
+        ({"action_space": MultiBinary(10**9)}, "may have 65,536 values"),
         ({"action_space": Discrete(2**30)}, "at most 65,536 outputs"),
     ],
 )
