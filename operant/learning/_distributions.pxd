@@ -9,6 +9,7 @@ cdef class Distribution:
     cdef const double* low          # [component]
     cdef const double* high
     cdef char code                  # of the actions' dtype, as in the struct module
+    cdef float bound_factor         # of a Gaussian's penalty: the squared distance of each mean from its bounds
     cdef object layout              # keeps those pointers valid
 
     # Follow a change to the network's weights.
@@ -23,8 +24,8 @@ cdef class Distribution:
     cdef void sample(self, Block* block) noexcept nogil
     # Write the log-probability of each row's choices.
     cdef void log_probs(self, Block* block, float* result) noexcept nogil
-    # Replace the outputs by the derivatives of `factors * log_probs + bonus * entropy`, and write each row's entropy.
-    # Add the derivatives of any parameters of its own to `gradient`.
+    # Replace the outputs by the derivatives of `factors * log_probs + bonus * entropy + bound_factor * penalty`,
+    # and write each row's entropy. Add the derivatives of any parameters of its own to `gradient`.
     cdef void differentiate(self, Block* block, const float* factors, float bonus, float* entropy,
                             float* gradient) noexcept nogil
     # The choices as the environment's actions, and if `raw` is not null as they were before clipping.

@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cython cimport floating
+from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY
 from libc.string cimport memchr, memset
 
@@ -233,6 +234,7 @@ cdef struct Normal:
     double centre, scale
     float deviation, log_deviation  # of the choice
     float log_scale
+    float low, high                 # the action's bounds, as choices
     bint within_range               # false if the parameter was clipped, and so has no derivative
 
 
@@ -240,13 +242,13 @@ cdef inline void store_reals(floating* actions, floating* raw, const Normal* nor
                              Block* block) noexcept nogil:
     """The choices are rounded as the raw actions are, so that ``fetch`` finds the same ones."""
     cdef Py_ssize_t c, n, size = self.size
-    cdef double centre, scale, low, high
+    cdef double centre, scale, low, high, widest = FLT_MAX if floating is float else DBL_MAX
     cdef floating value
     for c in range(size):
         centre, scale, low, high = normals[c].centre, normals[c].scale, self.low[c], self.high[c]
         for n in range(block.count):
-            value = <floating>(centre + scale * block.choices[c * BLOCK + n])
-            value = value if value - value == 0 else 0  # the caller reports it, but an action must be valid
+            value = <floating>maths64.clip(centre + scale * block.choices[c * BLOCK + n], -widest, widest)
+            value = value if value == value else 0  # the caller reports a NaN output, but an action must be valid
             actions[block.rows[n] * size + c] = <floating>maths64.clip(value, low, high)
             if raw != NULL:
                 raw[block.rows[n] * size + c] = value
@@ -284,6 +286,8 @@ cdef class Gaussian(Distribution):
             normal.log_deviation = clip(given, self.least, self.most)
             normal.deviation, normal.within_range = exp(normal.log_deviation), normal.log_deviation == given
             normal.log_scale = <float>maths64.log(normal.scale)
+            normal.low = <float>((self.low[c] - normal.centre) / normal.scale)
+            normal.high = <float>((self.high[c] - normal.centre) / normal.scale)
 
     cdef void mode(self, Block* block) noexcept nogil:
         for k in range(self.size * BLOCK):  # operant: independent
@@ -312,13 +316,16 @@ cdef class Gaussian(Distribution):
     cdef void differentiate(self, Block* block, const float* factors, float bonus, float* entropy,
                             float* gradient) noexcept nogil:
         cdef float* slopes = block.totals  # by the log-deviation
-        cdef float factor, z, slope, total = 0
+        cdef float factor, mean, z, slope, low, high, pull = 2 * self.bound_factor, total = 0
         for c in range(self.size):
             factor, slope = <float>1 / self.normals[c].deviation, 0
             total += self.normals[c].log_deviation + self.normals[c].log_scale + HALF_LOG_TWO_PI + HALF
+            low, high = self.normals[c].low, self.normals[c].high
             for n in range(BLOCK):  # operant: independent
-                z = (block.choices[c * BLOCK + n] - block.outputs[c * BLOCK + n]) * factor
-                block.outputs[c * BLOCK + n], slopes[n] = factors[n] * z * factor, factors[n] * (z * z - 1) + bonus
+                mean = block.outputs[c * BLOCK + n]
+                z = (block.choices[c * BLOCK + n] - mean) * factor
+                block.outputs[c * BLOCK + n] = factors[n] * z * factor + pull * (mean - clip(mean, low, high))
+                slopes[n] = factors[n] * (z * z - 1) + bonus
             for n in range(block.count):
                 slope += slopes[n]
             if self.normals[c].within_range:

@@ -27,7 +27,10 @@ class EmulatedPlayer(Player):
         return self._backend.buffers.ended.copy()
 
     def collect(self, steps: int) -> dict[Agent, Rollout]:
-        self._backend.check_open(True)
+        with self._backend.reserved():
+            return self._collect(steps)
+
+    def _collect(self, steps: int) -> dict[Agent, Rollout]:
         self._load()
         buffers, count = self._backend.buffers, self._count
         forms = [rollout_forms(each, count, each.head.mask_size > 0, steps) for each in self._architectures]
@@ -52,11 +55,11 @@ class EmulatedPlayer(Player):
         return dict(zip(self.policies, map(rollout_of, self._architectures, arrays), strict=True))
 
     def play(self, steps: int, *, greedy: bool = False) -> None:
-        self._backend.check_open(True)
-        self._load()
         forms = [playing_forms(each, self._count, each.head.mask_size > 0) for each in self._architectures]
         arrays = RolloutMemory(forms, f"{self._count:,} environments").take()
-        with self._acting(arrays, None if greedy else self._backend.action_streams()):
+        streams = None if greedy else self._backend.action_streams()
+        with self._backend.reserved(), self._acting(arrays, streams):
+            self._load()
             for _ in range(steps):
                 if self._backend.buffers.ended.all():
                     break

@@ -11,6 +11,7 @@ class Gradient:
     clip: float
     value_weight: float
     entropy_weight: float
+    bound_weight: float
     def __init__(self, architecture: Architecture, max_rows: int, threads: int, adaptive: bool) -> None: ...
     def bind(
         self,

@@ -1,10 +1,13 @@
 """PPO's loss on a minibatch, and its gradient.
 
-    loss = mean(-min(r A, clip(r, 1 - c, 1 + c) A) + value_weight (v - R)^2 - entropy_weight H)
+    loss = mean(-min(r A, clip(r, 1 - c, 1 + c) A) + value_weight (v - R)^2 - entropy_weight H + bound_weight B)
 
 Here r is the ratio of an action's probability now to what it was, A its advantage, H the entropy, and v and R the
-value and the return, both standardized by the policy's statistics. The rows are summed in parts whose number
-depends on the minibatch alone, and the parts are added in order. So threads never change the result.
+value and the return, both standardized by the policy's statistics. B is the squared distance of a Gaussian's mean
+from the action's bounds. Far beyond them every draw is clipped alike, and nothing else would bring it back.
+
+The rows are summed in parts whose number depends on the minibatch alone, and the parts are added in order.
+So threads never change the result.
 """
 
 cimport cython
@@ -67,11 +70,11 @@ cdef class Gradient:
     ----------
     vector : float32 array
         The latest gradient, laid out as the policy's parameters are.
-    clip, value_weight, entropy_weight : float
+    clip, value_weight, entropy_weight, bound_weight : float
     """
 
     cdef readonly object vector
-    cdef public float clip, value_weight, entropy_weight
+    cdef public float clip, value_weight, entropy_weight, bound_weight
     cdef Network network
     cdef Distribution distribution
     cdef ThreadTuner tuner
@@ -124,6 +127,7 @@ cdef class Gradient:
         cdef int part, parts = count_parts(count), team = self.tuner.threads
         if team > 1:
             team = start_team(team)
+        self.distribution.bound_factor = self.bound_weight / count
         cdef double began = now()
         cdef uint64_t mode = enter_float_mode(False)
         with nogil:

@@ -18,7 +18,11 @@ from operant.learning._rollout import Rollout
 from operant.learning._settings import Settings
 from operant.learning._statistics import RunningStatistics
 
+BOUND_WEIGHT = 0.5
 ADAM = {"beta1": 0.85, "beta2": 0.99, "max_norm": 1.0}
+# In deviations of the returns. Until some reward differs from the rest, the advantages are rounding errors, and
+# scaling those up would drive the policy away from the random play that is to find one.
+_LEAST_ADVANTAGE = 0.03
 _SAMPLED_ROWS = 1024  # of each rollout, for the statistics of the observations
 _SHUFFLE_STREAMS = 2**32  # those below this index give the initial weights
 
@@ -46,7 +50,7 @@ class Learner:
         rows = min(settings.minibatch, settings.horizon * settings.num_envs * max(1, len(policy.agents)))
         self._gradient = Gradient(policy._architecture, rows, threads or default_threads(), threads is None)
         self._gradient.clip, self._gradient.entropy_weight = settings.clip, settings.entropy
-        self._gradient.value_weight = settings.value_weight
+        self._gradient.value_weight, self._gradient.bound_weight = settings.value_weight, BOUND_WEIGHT
         self.state: dict[str, NDArray[Any]] = {
             "parameters": policy.parameters.vector,
             "statistics": policy.statistics.vector,
@@ -80,8 +84,9 @@ class Learner:
         returns = advantages + _rows([each.values for each in rollouts])
         self._statistics.add_returns(returns[counted])
         mean, variance = moments(advantages[counted])
+        least = _LEAST_ADVANTAGE * float(self.policy.statistics["value_deviation"])
         advantages -= np.float32(mean)
-        advantages *= np.float32(1 / (math.sqrt(variance) + 1e-6 * float(self.policy.statistics["value_deviation"])))
+        advantages *= np.float32(1 / (math.sqrt(variance) + least))
 
         observations = _rows([each.observations for each in rollouts])
         self._bind(rollouts, observations, advantages, returns)

@@ -17,11 +17,19 @@ class NamedArrays(dict[str, NDArray[Any]]):
     """A dict of views of ``vector``. Assignment copies into a view, and the names are fixed."""
 
     def __init__(self, label: str, shapes: Mapping[str, tuple[int, ...]], dtype: DTypeLike) -> None:
-        self.label, self.vector = label, np.zeros(sum(map(math.prod, shapes.values())), dtype)
+        self.label, self._vector = label, np.zeros(sum(map(math.prod, shapes.values())), dtype)
         start = 0
         for name, shape in shapes.items():
             super().__setitem__(name, self.vector[start : start + math.prod(shape)].reshape(shape))
             start += math.prod(shape)
+
+    @property
+    def vector(self) -> NDArray[Any]:
+        return self._vector
+
+    @vector.setter
+    def vector(self, values: Any) -> None:
+        self._vector[...] = self._like(self._vector, values, f"{self.label}.vector")
 
     def __setitem__(self, name: str, values: Any) -> None:
         self.update({name: values})
@@ -38,12 +46,15 @@ class NamedArrays(dict[str, NDArray[Any]]):
     def _checked(self, name: str, values: Any) -> NDArray[Any]:
         if name not in self:
             raise ArgumentError(unknown(f"name among the {self.label}", name, self))
-        label = f"{self.label}[{name!r}]"
+        return self._like(self[name], values, f"{self.label}[{name!r}]")
+
+    @staticmethod
+    def _like(target: NDArray[Any], values: Any, label: str) -> NDArray[Any]:
         array = real_array(values, label, ArgumentError)
-        if array.shape not in ((), self[name].shape):
-            raise ArgumentError(f"{label} must have shape {self[name].shape}, but has {array.shape}")
+        if array.shape not in ((), target.shape):
+            raise ArgumentError(f"{label} must have shape {target.shape}, but has {array.shape}")
         with np.errstate(over="ignore"):
-            return array.astype(self.vector.dtype)
+            return array.astype(target.dtype)
 
     def check_finite(self, error: type[Exception]) -> None:
         for name, array in self.items():

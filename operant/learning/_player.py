@@ -65,7 +65,7 @@ def check_policy(envs: Batch, agent: Agent, policy: Policy) -> None:
         raise ConfigError(
             f"the policy's observation space is {policy.observation_space!s:.300}, but {whose} has {seen!s:.300}"
         )
-    if policy.action_space not in (played, flat):
+    if all(policy._architecture.difference(None, space) for space in (played, flat)):
         raise ConfigError(f"the policy's action space is {policy.action_space!s:.300}, but {whose} has {played!s:.300}")
     if policy.agents and agent not in policy.agents:
         raise ConfigError(f"the policy is not for {whose}: {unknown('agent', agent, map(str, policy.agents))}")

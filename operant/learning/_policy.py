@@ -36,6 +36,13 @@ _INSTALL_TORCH = "Run: pip install torch"
 _ROWS_BETWEEN_SIGNALS = 2**30  # divided by the number of weights: a few hundredths of a second
 
 
+def _agent_array(agent: Any, count: int) -> NDArray[Any]:
+    indices = real_array(agent, "agent", ArgumentError)
+    if indices.dtype.kind not in "iu" or indices.shape not in ((), (count,)):
+        raise ArgumentError(must_be("agent", f"a name, an index, or an index for each of {count} rows", agent))
+    return indices
+
+
 class Policy:
     """A float32 network with an action head and a value head, evaluated in compiled code.
 
@@ -165,6 +172,8 @@ class Policy:
             arrays["action_masks"] = head.masks(observed, (count,), "observations['action_mask']")[None]
         if self.agents:
             arrays["agents"] = self._agent_indices(agent, count)[None]
+        elif agent is not None and not isinstance(agent, str):
+            _agent_array(agent, count)
         if count:
             actor = self._load_into(Actor(self._architecture))
             actor.bind(arrays, action_streams(world_seeds(seed, count)[0]) if drawn else None)
@@ -184,9 +193,7 @@ class Policy:
             if agent not in self.agents:
                 raise ArgumentError(unknown("agent", agent, map(str, self.agents)))
             agent = self.agents.index(agent)
-        indices = real_array(agent, "agent", ArgumentError)
-        if indices.dtype.kind not in "iu" or indices.shape not in ((), (count,)):
-            raise ArgumentError(must_be("agent", f"a name, an index, or an index for each of {count} rows", agent))
+        indices = _agent_array(agent, count)
         known = np.asarray((indices >= 0) & (indices < len(self.agents)))
         check_elements(known, indices, "agent", f"from 0 to {len(self.agents) - 1}", ArgumentError)
         return np.full(count, indices, np.int32)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.spaces import space_tree
+from operant._utils.trees import paths
 from operant._utils.validation import Real, first
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch
@@ -28,7 +30,8 @@ _LARGEST_REWARD = 1e30  # its sums must fit float32
 def _groups(envs: Batch) -> list[list[Agent]]:
     """The agents, with those whose spaces are equal together."""
     agents = agents_of(envs)
-    spaces = [spaces_of(envs, agent) for agent in agents]
+    # By their leaves, since Dicts are equal in any order.
+    spaces = [[list(paths(space_tree(space))) for space in spaces_of(envs, agent)] for agent in agents]
     firsts = [spaces.index(own) for own in spaces]
     return [[agent for agent, like in zip(agents, firsts, strict=True) if like == k] for k in sorted(set(firsts))]
 

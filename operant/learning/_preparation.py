@@ -211,6 +211,9 @@ def _check_settings(request: TrainRequest, experiment: Experiment) -> None:
     asked = choose_settings({**stored, **given}, None, emulated=experiment.emulated)
     for name in given:
         if asked[name] != stored[name]:
-            raise ConfigError(f"{name} is {asked[name]!r}, which conflicts with the run's {stored[name]!r}")
+            raise ConfigError(
+                f"{name} is {asked[name]!r}, which conflicts with the run's {stored[name]!r}. "
+                "Leave it out, or start a new run."
+            )
     if request.preset is not None and request.preset != experiment.preset:
         raise ConfigError(f"preset is {request.preset}, which conflicts with the run's {experiment.preset}")

@@ -68,7 +68,8 @@ def read_tensors(
     limit = usable_memory() // 2  # the bytes are in memory beside the arrays
     try:
         if is_special:  # opening a pipe would wait for a writer
-            raise ConfigError("it is not a regular file")
+            hint = f". In a run's folder, name {kind}.safetensors" if os.path.isdir(path) else ""
+            raise ConfigError(f"it is not a regular file{hint}")
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
             index = _read_index(file, size)

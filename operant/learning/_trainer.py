@@ -106,7 +106,8 @@ class Trainer:
         copies = PolicyCopies(ppo.policies, ppo.steps)
         answer = callback(TrainState(ppo.envs, ppo.steps, self.experiment.settings, self.history.last(), copies))
         copies.write_back()
-        return answer is True or answer is np.True_
+        is_scalar = isinstance(answer, int) or getattr(answer, "shape", None) == ()  # NumPy's and PyTorch's too
+        return is_scalar and bool(answer)
 
     def _progress(self) -> Progress:
         envs = self.ppo.envs

@@ -98,6 +98,11 @@ def test_a_batch_with_nothing_to_learn_from_leaves_all_finite(lessons, params, s
     assert rollout.raw_actions.std() < 2.1
 
 
+def test_play_stays_random_while_every_reward_is_the_same():
+    history = trained("MountainCar-v0", steps=300_000).history
+    assert np.nanmax(history["mean_return"]) == -200 and history["entropy"].min() > 0.97 * np.log(3)
+
+
 @pytest.mark.parametrize(("offset", "size"), [(1e9, 1), (0, 1e-12), (-1e15, 1e12)])
 def test_a_cue_is_learned_at_any_offset_and_scale(lessons, offset, size):
     policy = trained(lessons.Cue, {"offset": offset, "size": size}, steps=30_000).policy
@@ -148,6 +153,11 @@ def test_a_rollout_covers_every_part_of_a_fixed_episode(lessons, params):
     env = lessons.Cycle if params else lambda: Counter()
     trained(env, params and params | {"period": 200}, num_envs=32, steps=1500, callback=look)
     assert [len(np.unique(each)) for each in seen] == [200, 200, 200]
+
+
+@pytest.mark.parametrize("answer", [True, 1, np.True_, np.array(True)])
+def test_a_true_answer_of_any_type_stops_training(lessons, answer):
+    assert trained(lessons.Cycle, callback=lambda state: answer).steps == 64 * 16
 
 
 def test_masks_are_kept_while_learning():

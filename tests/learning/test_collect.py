@@ -281,6 +281,35 @@ def test_refusals_change_nothing(probes):
         collect(envs, policy, 1)
 
 
+def test_another_thread_is_refused_between_an_emulated_rollouts_steps(monkeypatch):
+    envs, _ = started(cartpole, 2)
+    policy, refused, step = policy_for(envs), [], envs._batch.step
+
+    def intrude():
+        for call in lambda: collect(envs, policy, 1), envs.reset:
+            with pytest.raises(operant.BusyError):
+                call()
+            refused.append(call)
+
+    def step_and_pause(*arguments):
+        step(*arguments)
+        if threading.current_thread() is threading.main_thread():
+            (other := threading.Thread(target=intrude)).start()
+            other.join()
+
+    monkeypatch.setattr(envs._batch, "step", step_and_pause)
+    assert collect(envs, policy, 3).rewards.shape == (3, 2) and len(refused) == 6
+
+
+def test_dict_actions_in_another_order_are_refused():
+    class Levers(Keyed):
+        action_space = Dict([("b", Discrete(3)), ("a", Discrete(3))])
+
+    envs, _ = started(lambda: Levers(), 1)
+    with pytest.raises(operant.ConfigError, match="the policy's action space"):
+        collect(envs, Policy(Keyed.observation_space, Dict([("a", Discrete(3)), ("b", Discrete(3))])), 1)
+
+
 def test_ctrl_c_stops_a_long_rollout_and_leaves_the_batch_usable():
     envs, _ = started("Pendulum-v1", 64)
     policy = policy_for(envs, (1024, 1024))

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
+from policies import scrambled
 
 from operant.learning._gradient import Gradient
 from operant.learning._heads import LOG_DEVIATION_RANGE
@@ -137,6 +139,23 @@ def test_any_size_of_minibatch_on_any_threads(case):
     for size in 1, 2, 63, 64, 65, 257, 1027:
         one, two = (batch.check(size, TERMS["all"], threads).vector for threads in (1, 2))
         assert one.tobytes() == two.tobytes()
+
+
+def test_the_penalty_on_means_beyond_the_bounds():
+    space = Box(np.float32([-3, 0, -np.inf]), np.float32([5, np.inf, np.inf]))
+    policy = scrambled(Box(-9, 9, (3,)), space, (10,))
+    policy.parameters["action.weight"] *= 8
+    batch, rows = Batch(policy, 150, masked=False), np.arange(150)
+    outputs, _ = network(policy, batch.weights, batch.rows, None)
+    excess = outputs - outputs.clamp(torch.tensor([-1, -1, -np.inf]), torch.tensor([1, np.inf, np.inf]))
+    assert (excess[:, 0] > 0).any() and (excess[:, 1] < 0).any()
+    wanted = torch.autograd.grad(0.3 * excess.square().sum(1).mean(), batch.weights["layers.0.weight"])[0]
+
+    gradient = Gradient(policy._architecture, 150, 1, False)
+    gradient.bound_weight = 0.3
+    gradient.bind(batch.rows, None, None, batch.actions, batch.old_log_probs, 0 * batch.advantages, batch.returns)
+    gradient.compute(policy.parameters.vector, policy.statistics.vector, rows)
+    np.testing.assert_allclose(gradient.vector[:30].reshape(10, 3), wanted, rtol=1e-4, atol=5e-6)
 
 
 @pytest.mark.parametrize("hidden", [(1,), (64, 64), (65, 33), (130, 5, 16)])

@@ -240,6 +240,27 @@ def test_bad_calls(change, message):
         policy({key: given.pop(key) for key in "kx"}, **given)
 
 
+def test_the_whole_vector_is_assigned_in_place():
+    policy = constant(Discrete(3), [0, 1, 0])
+    policy.parameters.vector = -policy.parameters.vector
+    assert policy.parameters["action.bias"].tolist() == [0, -1, 0] and policy(ROWS[0]) == 0
+    with pytest.raises(operant.ArgumentError, match=r"parameters.vector must have shape \(16,\)"):
+        policy.parameters.vector = np.zeros(3)
+
+
+def test_an_action_too_large_for_its_dtype_is_the_largest():
+    policy = constant(FREE, [1, -1, 0, 0, 0])
+    policy.statistics["action_scale"] = 1e300
+    assert_same(policy(ROWS[0]), np.finfo(np.float32).max * np.float32([1, -1, 0, 0, 0]))
+
+
+def test_a_policy_without_agents_acts_alike_for_any():
+    policy = scrambled(SEEN, FREE)
+    assert_same([policy(ROWS, agent="red"), policy(ROWS, agent=2)], [policy(ROWS)] * 2)
+    with pytest.raises(operant.ArgumentError, match="agent must be a name"):
+        policy(ROWS, agent=0.5)
+
+
 def test_only_discrete_choices_take_a_mask():
     with pytest.raises(operant.ArgumentError, match="only discrete choices can be masked"):
         Policy(SEEN, FREE)(ROWS, np.ones((203, 5)))

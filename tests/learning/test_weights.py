@@ -3,8 +3,8 @@
 import json
 
 import pytest
-
 from policies import PINNED_RUNS, weights_hash
+
 from support import ROOT
 
 

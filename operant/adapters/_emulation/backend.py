@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -24,6 +25,9 @@ T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+_BUSY = "another call is still running on this environment. Give each thread its own."
+
+
 def gymnasium_seeds(seed: Seeds, count: int) -> list[int | None]:
     """Gymnasium's rule: from one integer, environment ``i`` gets ``seed + i``."""
     if seed is None:
@@ -39,8 +43,9 @@ def _exclusive(method: Method) -> Method:
     def guarded(self: EmulatedBackend, *args: Any, **kwargs: Any) -> Any:
         if self._pool.closed:
             raise ClosedError("this environment has been closed; make a new one")
-        if not self._lock.acquire(blocking=False):
-            raise BusyError("another call is still running on this environment. Give each thread its own.")
+        is_reserved = self._owner is not None and self._owner != threading.get_ident()
+        if is_reserved or not self._lock.acquire(blocking=False):
+            raise BusyError(_BUSY)
         try:
             return method(self, *args, **kwargs)
         finally:
@@ -56,6 +61,8 @@ class EmulatedBackend:
         self.collector = ResultCollector(pool.buffers, pool.rows, copy)
         self._first_seeds, self._started, self._lock = first_seeds, False, threading.Lock()
         self._groups = range(len(pool.rows))
+        self._reservation = threading.Lock()
+        self._owner: int | None = None  # the thread that has reserved it
         self._action_streams = np.zeros((2, self.num_envs), np.uint64)  # zero until it is seeded
 
     @property
@@ -65,6 +72,19 @@ class EmulatedBackend:
     @_exclusive
     def check_open(self, needs_reset: bool = False) -> None:
         self._check_idle(self._groups, needs_reset)
+
+    @contextlib.contextmanager
+    def reserved(self) -> Iterator[None]:
+        """Keep a batch that has been reset from other threads, for many steps in a row."""
+        self.check_open(True)
+        if not self._reservation.acquire(blocking=False):
+            raise BusyError(_BUSY)
+        try:
+            self._owner = threading.get_ident()
+            yield
+        finally:
+            self._owner = None
+            self._reservation.release()
 
     def _check_idle(self, groups: Sequence[int], needs_reset: bool = True) -> None:
         if needs_reset and not self._started:

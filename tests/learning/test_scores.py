@@ -1,0 +1,47 @@
+"""What the presets and the defaults learn. benchmarks/learning.py has more tasks and seeds."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import operant
+from operant.learning import Settings
+from operant.learning._settings import _presets, choose_settings
+
+from support import ROOT
+
+
+@pytest.mark.parametrize(("name", "goal"), [("CartPole-v1", 475), ("Pendulum-v1", -165), ("Acrobot-v1", -90)])
+def test_a_policy_scores_as_well_in_gymnasium(name, goal):
+    policy = operant.train(name, threads=1).policy
+    ours = operant.run(policy, name, operant.RunOptions(episodes=1000))
+    theirs = operant.run(policy, lambda: gym.make(name), operant.RunOptions(episodes=64))
+    returns = np.array([episode.reward for episode in ours.episodes])
+    assert ours.mean_reward >= goal
+    assert theirs.mean_reward >= ours.mean_reward - 3 * returns.std() / np.sqrt(64)
+
+
+def test_the_defaults_learn_a_python_environment():
+    policy = operant.train(lambda: gym.make("CartPole-v1"), steps=60_000, threads=1).policy
+    assert operant.run(policy, "CartPole-v1", operant.RunOptions(episodes=200)).mean_reward > 400
+
+
+def test_each_preset_is_valid_and_for_a_registered_task():
+    assert set(_presets()) <= set(operant.list_envs())
+    for name, preset in _presets().items():
+        assert choose_settings({}, name, emulated=False) == Settings(**preset) != Settings()
+        assert choose_settings({"steps": 7}, name, emulated=False).steps == 7
+
+
+@pytest.mark.parametrize(("inputs", "steps"), [(4, 4_000_000), (80, 4_000_000), (512, 1_000_000), (10**5, 500_000)])
+def test_large_observations_get_fewer_steps(inputs, steps):
+    assert choose_settings({}, None, emulated=False, inputs=inputs).steps == steps
+
+
+def test_the_manual_gives_the_defaults():
+    rows = [line.split("|") for line in (ROOT / "docs/training.md").read_text().splitlines() if line.startswith("| `")]
+    table = {cells[1].strip("` "): [cell.strip('`" ') for cell in cells[2:4]] for cells in rows}
+    python = choose_settings({}, None, emulated=True)
+    for name, default in Settings().items():
+        shown = [f"{value:,}" if isinstance(value, int) else str(value) for value in (default, python[name])]
+        assert table[name] == [shown[0], "" if shown[1] == shown[0] else shown[1]]
