@@ -129,6 +129,8 @@ class Learner:
                 self.optimizer.zero_grad()
                 self.loss(batch).backward()
                 self.optimizer.step()
+                if hasattr(module, "log_deviation"):  # beyond its range it would get no gradient, and stay there
+                    module.log_deviation.data.clamp_(-5, 0)
         track(module.input_mean, module.input_deviation, module.numbers(batch["observations"]), 1 / (self.updates + 1))
         self.policy.update_from_torch(module)  # which refuses weights that are not finite
 

@@ -46,7 +46,9 @@ class Scores:
 
 def _mean(returns: NDArray[np.float64]) -> str:
     mean, error = returns.mean(), returns.std(ddof=1) / math.sqrt(len(returns))
-    return f"{mean:,.1f} ± {error:,.1f}" if 10 <= abs(mean) < 1e12 else f"{mean:.3g} ± {error:.2g}"
+    if not 10 <= abs(mean) < 1e12:
+        return f"{mean:.3g} ± {error:.2g}"
+    return f"{mean:,.2f} ± {error:.2g}" if 0 < error < 0.1 else f"{mean:,.1f} ± {error:,.1f}"
 
 
 def fresh_seeds(settings: Settings, count: int) -> range:

@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from operant.cli._animation import can_render, one_world, save_steps
+    from operant.cli._animation import can_render, could_render, one_world, save_steps
     from operant.learning.internal import load_policies, policies_for
 
     with contextlib.ExitStack() as stack:
@@ -43,6 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
             envs = stack.enter_context(one_world(load_env(arguments.id, {}), dict(arguments.param), policy))
         if policy is not None:
             policies_for(envs, policy)
+        if could_render(envs) and not can_render(envs):
+            raise ConfigError(f"{arguments.id} was made without pictures, so pass -p render_mode=rgb_array")
         if not can_render(envs):
             raise ConfigError(f"{arguments.id} cannot be shown, since it has no render method that gives pictures")
         try:

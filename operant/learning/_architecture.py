@@ -13,8 +13,8 @@ from gymnasium.spaces import Text
 
 from operant._utils.spaces import space_tree
 from operant._utils.trees import leaves
-from operant._utils.validation import Choice, Constraint, ErrorType, Instance, Integer, is_integer, must_be
-from operant.engine import ConfigError, TooLargeError
+from operant._utils.validation import Choice, Constraint, ErrorType, Instance, Integer, is_integer, must_be, unknown
+from operant.engine import ArgumentError, ConfigError, TooLargeError
 from operant.learning._heads import HeadLayout
 from operant.learning._inputs import InputLayout
 
@@ -111,6 +111,16 @@ class Architecture:
         """What builds an equal one. Pickles hold these, so that the layouts can change."""
         names = "observation_space", "action_space", "hidden", "activation", "agents"
         return {name: getattr(self, name) for name in names}
+
+    def agent_index(self, agent: Any) -> Any:
+        """A name as its index. Indices stay as they are, but where some name is an integer, so is a lone integer."""
+        if agent is None:
+            raise ArgumentError(f"this policy tells {list(self.agents)} apart, so it needs agent= to say who is acting")
+        if not (isinstance(agent, str) or (is_integer(agent) and any(map(is_integer, self.agents)))):
+            return agent
+        if agent not in self.agents:
+            raise ArgumentError(unknown("agent", agent, map(str, self.agents)))
+        return self.agents.index(agent)
 
     def difference(self, observation_space: Space[Any] | None, action_space: Space[Any] | None) -> str | None:
         """Why the network does not suit these spaces, if it does not. The bounds of observed numbers do not matter."""

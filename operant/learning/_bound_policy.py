@@ -25,7 +25,7 @@ class BoundPolicy:
         check_policy(envs, agent, policy)
         policy._check()
         self._policy, self._k = policy, k
-        self._agent = policy.agents.index(agent) if policy.agents else None
+        self._agent = agent if policy.agents else None
         self._field = self._emulated_masks = self._packed_buffers = self._nesting = None
         head = policy._architecture.head
         if not isinstance(envs, EmulatedVectorEnv):

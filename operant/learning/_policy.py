@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from operant._utils.hashing import action_streams
 from operant._utils.modules import require
 from operant._utils.trees import tree_map
-from operant._utils.validation import Boolean, Integer, Real, check_elements, must_be, real_array, unknown
+from operant._utils.validation import Boolean, Integer, Real, check_elements, must_be, real_array
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.arguments import Seeds, world_seeds
 from operant.learning._actor import Actor
@@ -187,13 +187,7 @@ class Policy:
         return nested if batched else tree_map(lambda batch: batch[0], nested)
 
     def _agent_indices(self, agent: Any, count: int) -> NDArray[np.int32]:
-        if agent is None:
-            raise ArgumentError(f"this policy tells {list(self.agents)} apart, so it needs agent= to say who is acting")
-        if isinstance(agent, str):
-            if agent not in self.agents:
-                raise ArgumentError(unknown("agent", agent, map(str, self.agents)))
-            agent = self.agents.index(agent)
-        indices = _agent_array(agent, count)
+        indices = _agent_array(self._architecture.agent_index(agent), count)
         known = np.asarray((indices >= 0) & (indices < len(self.agents)))
         check_elements(known, indices, "agent", f"from 0 to {len(self.agents) - 1}", ArgumentError)
         return np.full(count, indices, np.int32)

@@ -15,7 +15,7 @@ from torch.nn import functional
 from operant._utils.modules import picklable
 from operant._utils.spaces import nest
 from operant._utils.trees import leaves
-from operant._utils.validation import must_be, unknown
+from operant._utils.validation import must_be
 from operant.engine import ArgumentError, ConfigError
 from operant.learning._architecture import Architecture
 from operant.learning._export_plan import categorical_runs, first_embeddings, leaf_plans, observed_mask
@@ -146,6 +146,7 @@ class TorchPolicy(nn.Module):
         packing = inputs.packing
         if not any(isinstance(leaf, Tensor) for leaf in leaves(observations)):
             rows, is_batch = inputs.rows(observations)
+            inputs.check_values(rows, "observations", ArgumentError)
             return self._flatten(packing.split(self._tensor(rows)))[0], is_batch
         is_nested = isinstance(packing.space, spaces.Dict | spaces.Tuple)
         if not is_nested and not isinstance(observations, Tensor):
@@ -195,16 +196,9 @@ class TorchPolicy(nn.Module):
         return total
 
     def _agent_indices(self, agent: Any, rows: int) -> Tensor | None:
-        agents = self._architecture.agents
-        if not agents:
+        if not self._architecture.agents:
             return None
-        if agent is None:
-            raise ArgumentError(f"this policy tells {list(agents)} apart, so it needs agent= to say who is acting")
-        if isinstance(agent, str):
-            if agent not in agents:
-                raise ArgumentError(unknown("agent", agent, map(str, agents)))
-            agent = agents.index(agent)
-        indices = self._tensor(agent)
+        indices = self._tensor(self._architecture.agent_index(agent))
         if indices.is_floating_point() or indices.shape not in ((), (rows,)):
             raise ArgumentError(must_be("agent", f"a name, an index or {rows} indices", agent))
         return indices.long().expand(rows)
@@ -232,7 +226,7 @@ class TorchPolicy(nn.Module):
         if mask is None:
             own = observed_mask(self._architecture)
             return None if own is None else (parts[own] != 0).T
-        if isinstance(mask, Tensor) and head.mask_size:
+        if isinstance(mask, Tensor) and head.mask_size and not mask.is_floating_point():
             mask = self._shaped(mask, "mask", (*rows, head.mask_size))
         else:
             mask = self._tensor(head.masks(mask, rows, "mask"))

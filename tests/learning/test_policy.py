@@ -254,6 +254,13 @@ def test_an_action_too_large_for_its_dtype_is_the_largest():
     assert_same(policy(ROWS[0]), np.finfo(np.float32).max * np.float32([1, -1, 0, 0, 0]))
 
 
+def test_an_integer_name_is_not_taken_for_an_index():
+    policy = scrambled(SEEN, FREE, agents=[1, 2])
+    assert_same([policy(ROWS, agent=name) for name in (1, 2)], [policy(ROWS, agent=np.full(203, k)) for k in (0, 1)])
+    with pytest.raises(operant.ArgumentError, match="unknown agent 0"):
+        policy(ROWS, agent=0)
+
+
 def test_a_policy_without_agents_acts_alike_for_any():
     policy = scrambled(SEEN, FREE)
     assert_same([policy(ROWS, agent="red"), policy(ROWS, agent=2)], [policy(ROWS)] * 2)
