@@ -6,13 +6,13 @@ Here r is the ratio of an action's probability now to what it was, A its advanta
 value and the return, both standardized by the policy's statistics. B is the squared distance of a Gaussian's mean
 from the action's bounds. Far beyond them every draw is clipped alike, and nothing else would bring it back.
 
-The rows are summed in parts whose number depends on the minibatch alone, and the parts are added in order.
-So threads never change the result.
+The rows are summed in parts whose number depends on the minibatch alone, and the parts are added in pairs,
+then pairs of pairs. So threads never change the result.
 """
 
 cimport cython
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
@@ -117,14 +117,14 @@ cdef class Gradient:
 
     def compute(self, parameters, statistics, cnp.ndarray minibatch not None):
         """Write ``vector`` for the policy with these two vectors, on the rows with these intp indices."""
-        cdef Py_ssize_t count = minibatch.shape[0], size = self.network.size
+        cdef Py_ssize_t count = minibatch.shape[0]
         cdef const Py_ssize_t* rows = <const Py_ssize_t*>address(minibatch)
         if self.arrays is None or not 0 < count <= self.max_rows:
             raise ValueError(f"a minibatch must have 1 to {self.max_rows} rows of a bound batch, but has {count}")
         cdef const float* weights = <const float*>address(parameters)
         cdef const double* moments = <const double*>address(statistics)
         cdef float* result = <float*>address(self.vector)
-        cdef int part, parts = count_parts(count), team = self.tuner.threads
+        cdef int thread, span, pair, part, parts = count_parts(count), team = self.tuner.threads
         if team > 1:
             team = start_team(team)
         self.distribution.bound_factor = self.bound_weight / count
@@ -134,12 +134,17 @@ cdef class Gradient:
             self.network.load(weights, moments)
             self.distribution.load(self.network)
             if team == 1:
-                for part in range(parts):
-                    self.compute_part(rows, count, part, parts, 0)
+                self.compute_parts(rows, count, 0, 1)
             else:
-                for part in prange(parts, num_threads=team, schedule="static"):
-                    self.compute_part(rows, count, part, parts, threadid())
-            add_rows(self.parts, self.parts + size, parts - 1, size, size)
+                for thread in prange(team, num_threads=team, schedule="static"):
+                    self.compute_parts(rows, count, thread, team)
+            span = 1
+            while span < parts:  # the pairs that lie in more than one thread's share
+                for pair in range(parts // (2 * span)):
+                    part = 2 * span * pair
+                    if part * team // parts != (part + 2 * span - 1) * team // parts:
+                        self.add_pair(part, span)
+                span *= 2
             self.network.unpad(self.parts, result)
             for part in range(parts):
                 for term in range(TERMS):
@@ -161,20 +166,36 @@ cdef class Gradient:
         self.rows_seen = 0
         return means
 
+    cdef void compute_parts(self, const Py_ssize_t* rows, Py_ssize_t count, int thread, int team) noexcept nogil:
+        """A thread's share of the parts, and each pair that lies within it, while they are in its cache."""
+        cdef int part, span, parts = count_parts(count)
+        cdef int first = (thread * parts + team - 1) // team, last = ((thread + 1) * parts + team - 1) // team
+        cdef uint64_t mode = enter_float_mode(False)
+        for part in range(first, last):
+            self.compute_part(rows, count, part, parts, thread)
+            span = 1
+            while (part + 1) % (2 * span) == 0 and part + 1 - 2 * span >= first:
+                self.add_pair(part + 1 - 2 * span, span)
+                span *= 2
+        leave_float_mode(mode, False)
+
+    cdef void add_pair(self, int part, int span) noexcept nogil:
+        """Add the sum of the next ``span`` parts to that of these."""
+        cdef Py_ssize_t size = self.network.size
+        add_rows(self.parts + part * size, self.parts + (part + span) * size, 1, size, size)
+
     cdef void compute_part(self, const Py_ssize_t* rows, Py_ssize_t count, int part, int parts,
                            int thread) noexcept nogil:
         cdef Block* block = self.network.blocks[thread]
         cdef float* gradient = self.parts + part * self.network.size
         cdef double* terms = self.part_terms + part * TERMS
         cdef Py_ssize_t k, blocks = (count + BLOCK - 1) // BLOCK
-        cdef uint64_t mode = enter_float_mode(False)
         memset(gradient, 0, self.network.size * sizeof(float))
         memset(terms, 0, TERMS * sizeof(double))
         for k in range(blocks * part // parts, blocks * (part + 1) // parts):
             block.count = min(BLOCK, count - k * BLOCK)
             memcpy(block.rows, rows + k * BLOCK, block.count * sizeof(Py_ssize_t))
             self.compute_block(block, <float>1 / count, gradient, terms)
-        leave_float_mode(mode, False)
 
     cdef void compute_block(self, Block* block, float share, float* gradient, double* terms) noexcept nogil:
         """``share`` is each row's in the mean."""
