@@ -199,7 +199,7 @@ class TorchPolicy(nn.Module):
         if not self._architecture.agents:
             return None
         indices = self._tensor(self._architecture.agent_index(agent))
-        if indices.is_floating_point() or indices.shape not in ((), (rows,)):
+        if indices.is_floating_point() or indices.dtype == torch.bool or indices.shape not in ((), (rows,)):
             raise ArgumentError(must_be("agent", f"a name, an index or {rows} indices", agent))
         return indices.long().expand(rows)
 
@@ -226,11 +226,18 @@ class TorchPolicy(nn.Module):
         if mask is None:
             own = observed_mask(self._architecture)
             return None if own is None else (parts[own] != 0).T
-        if isinstance(mask, Tensor) and head.mask_size and not mask.is_floating_point():
+        if isinstance(mask, Tensor) and head.mask_size:
             mask = self._shaped(mask, "mask", (*rows, head.mask_size))
+            if mask.is_floating_point() and _can_read(mask):  # one that is added to the logits means the opposite
+                head.masks(mask.detach().cpu().double().numpy(), rows, "mask")
         else:
             mask = self._tensor(head.masks(mask, rows, "mask"))
         return (mask.reshape(-1, head.mask_size) != 0).T
+
+
+def _can_read(tensor: Tensor) -> bool:
+    """False while a graph is being recorded, and for a tensor without values."""
+    return not (torch.jit.is_tracing() or torch.compiler.is_compiling() or tensor.is_meta)
 
 
 def _torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:

@@ -16,3 +16,19 @@ def test_bad_arrays_and_additive_masks_are_refused():
     with pytest.raises(operant.ArgumentError, match="must be 0 or 1"):
         module(torch.zeros(1, 1), torch.tensor([[0, -torch.inf]]))
     assert module(torch.zeros(1, 1), torch.tensor([[0.0, 1.0]])).tolist() == [1]
+
+
+def test_flags_are_not_agents():
+    module = operant.Policy(Box(-1, 1, (1,)), Discrete(2), agents=["red", "blue"]).to_torch()
+    with pytest.raises(operant.ArgumentError, match="agent must be a name, an index or 2 indices"):
+        module(torch.zeros(2, 1), agent=torch.tensor([True, False]))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bool])
+def test_a_recorded_graph_takes_the_mask_as_an_input(dtype):
+    module, seen = operant.Policy(Box(-1, 1, (1,)), Discrete(2)).to_torch(), torch.zeros(1, 1)
+    first, second = torch.eye(2, dtype=dtype).split(1)
+    for graph in torch.jit.trace(module, (seen, first)), torch.export.export(module, (seen, first)).module():
+        assert (graph(seen, first).item(), graph(seen, second).item()) == (0, 1)
+    assert module.to("meta")(seen.to("meta"), first.to("meta")).shape == (1,)
