@@ -103,10 +103,7 @@ def _model(text: str, files: Files) -> Any:
     if os.path.exists(text) and not text.endswith(".py"):
         from operant.learning.internal import load_policies
 
-        policy = load_policies(text)
-        if isinstance(policy, operant.Policy) and policy.agents:  # so that a game with a one-sided form is played whole
-            return dict.fromkeys(policy.agents, policy)
-        return policy
+        return load_policies(text)
     if not names_an_object(text):
         raise ValueError(f"MODEL must be {_MODELS} that exists, but is {text!r:.200}")
     return load_object(text, "MODEL", files)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Text
 
+from operant._utils.agents import stored_name
 from operant._utils.spaces import space_tree
 from operant._utils.trees import leaves
 from operant._utils.validation import Choice, Constraint, ErrorType, Instance, Integer, is_integer, must_be, unknown
@@ -36,7 +38,7 @@ def _agent_names(agents: Any) -> tuple[str | int, ...]:
     is_list = isinstance(agents, tuple | list)
     if not is_list or not all(isinstance(a, str) or is_integer(a) for a in agents) or len(set(agents)) < len(agents):
         raise ConfigError(must_be("agents", "a list of distinct names, each a string or an integer", agents))
-    return tuple(str(agent) if isinstance(agent, str) else int(agent) for agent in agents)
+    return tuple(map(stored_name, agents))
 
 
 def _check_space(space: Any, name: str, limit: int) -> None:
@@ -116,6 +118,8 @@ class Architecture:
         """A name as its index. Indices stay as they are, but where some name is an integer, so is a lone integer."""
         if agent is None:
             raise ArgumentError(f"this policy tells {list(self.agents)} apart, so it needs agent= to say who is acting")
+        if isinstance(agent, Enum | tuple) and stored_name(agent) in self.agents:
+            agent = stored_name(agent)
         if not (isinstance(agent, str) or (is_integer(agent) and any(map(is_integer, self.agents)))):
             return agent
         if agent not in self.agents:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.agents import stored_name
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch, emulated_backend_of
 from operant.engine.internal import layout_of
@@ -25,7 +26,7 @@ class BoundPolicy:
         check_policy(envs, agent, policy)
         policy._check()
         self._policy, self._k = policy, k
-        self._agent = agent if policy.agents else None
+        self._agent = stored_name(agent) if policy.agents else None
         self._field = self._emulated_masks = self._packed_buffers = self._nesting = None
         head = policy._architecture.head
         if not isinstance(envs, EmulatedVectorEnv):

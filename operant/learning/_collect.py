@@ -12,7 +12,7 @@ from operant.adapters.internal import Batch
 from operant.engine import ArgumentError, ConfigError
 from operant.learning._emulated_player import EmulatedPlayer
 from operant.learning._native_player import NativePlayer
-from operant.learning._player import Agent, Player, agents_of, is_by_agent, policies_for
+from operant.learning._player import Agent, Player, is_by_agent, policies_for
 from operant.learning._policy import Policy
 from operant.vector import VectorEnv
 from operant.vector.internal import backend_of
@@ -58,8 +58,7 @@ def collect(envs: Batch, policy: Policy | Mapping[Agent, Policy], steps: int) ->
     steps = Integer(1, 2**31 - 1).check(steps, "steps", ArgumentError)
     backend_of(envs).check_open(True)
     player = _PLAYERS.get(envs)
-    wanted = dict(policy) if isinstance(policy, Mapping) else dict.fromkeys(agents_of(envs), policy)
-    if player is None or player.policies != wanted:
+    if player is None or not player.plays_with(policy):
         player = _PLAYERS[envs] = make_player(envs, policy)
     rollouts = player.collect(steps)
     return rollouts if is_by_agent(envs) else rollouts.popitem()[1]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.agents import for_agents, stored_name
 from operant._utils.spaces import SOLE_AGENT
 from operant._utils.validation import Instance, unknown
 from operant.adapters import EmulatedVectorEnv
@@ -48,10 +49,10 @@ def policies_for(envs: Batch, policy: Policy | Mapping[Agent, Policy]) -> dict[A
     agents = agents_of(envs)
     if not isinstance(policy, Mapping):
         policies = dict.fromkeys(agents, _POLICY.check(policy, "policy", ConfigError))
-    elif set(policy) != set(agents):
+    elif (given := for_agents(policy, agents)) is None:
         raise ConfigError(f"policy must have the keys {agents}, but has {list(policy)!r:.200}")
     else:
-        policies = {agent: _POLICY.check(policy[agent], f"policy[{agent!r}]", ConfigError) for agent in agents}
+        policies = {agent: _POLICY.check(given[agent], f"policy[{agent!r}]", ConfigError) for agent in agents}
     for agent, own in policies.items():
         check_policy(envs, agent, own)
     return policies
@@ -67,7 +68,7 @@ def check_policy(envs: Batch, agent: Agent, policy: Policy) -> None:
         )
     if all(policy._architecture.difference(None, space) for space in (played, flat)):
         raise ConfigError(f"the policy's action space is {policy.action_space!s:.300}, but {whose} has {played!s:.300}")
-    if policy.agents and agent not in policy.agents:
+    if policy.agents and stored_name(agent) not in policy.agents:
         raise ConfigError(f"the policy is not for {whose}: {unknown('agent', agent, map(str, policy.agents))}")
 
 
@@ -78,9 +79,16 @@ class Player(abc.ABC):
         self.policies, self._by_agent = dict(policies), by_agent
         self._architectures = [policy._architecture for policy in policies.values()]
         self._actors = [
-            Actor(policy._architecture, threads, policy.agents.index(agent) if policy.agents else 0)
+            Actor(policy._architecture, threads, policy.agents.index(stored_name(agent)) if policy.agents else 0)
             for agent, policy in policies.items()
         ]
+
+    def plays_with(self, policy: Policy | Mapping[Agent, Policy]) -> bool:
+        """Whether these are the very policies that it has."""
+        if not isinstance(policy, Mapping):
+            return all(own is policy for own in self.policies.values())
+        given = for_agents(policy, list(self.policies))
+        return given is not None and all(given[agent] is own for agent, own in self.policies.items())
 
     @abc.abstractmethod
     def collect(self, steps: int) -> dict[Agent, Rollout]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.agents import stored_name
 from operant._utils.spaces import space_tree
 from operant._utils.trees import paths
 from operant._utils.validation import Real, first
@@ -57,7 +58,7 @@ class PPO:
                 settings.hidden,
                 settings.seed + k,
                 activation=settings.activation,
-                agents=group if len(group) > 1 else (),
+                agents=[stored_name(agent) for agent in group] if len(group) > 1 else (),
             )
             policies |= dict.fromkeys(group, policy)
             self._learners.append(Learner(policy, settings, threads))
@@ -67,11 +68,13 @@ class PPO:
     def restart_worlds(self) -> None:
         """Seed the worlds, and spread them over an episode."""
         envs, settings = self.envs, self.settings
-        longest = min(max(_MIN_STAGGER, settings.steps // envs.num_envs), _MAX_STAGGER)
-        if not isinstance(envs, EmulatedVectorEnv):
-            longest = min(envs.engine.max_episode_steps or longest, _MAX_STAGGER)
+        run_length = settings.steps // envs.num_envs
+        if isinstance(envs, EmulatedVectorEnv):  # whose steps are most of the cost of training
+            longest = max(_MIN_STAGGER, run_length // 8)
+        else:
+            longest = envs.engine.max_episode_steps or max(_MIN_STAGGER, run_length)
         envs.episode_stats()  # forget what a caller's batch has played
-        stagger(envs, self._player, settings.seed + self.steps, settings.horizon, longest)
+        stagger(envs, self._player, settings.seed + self.steps, settings.horizon, min(longest, _MAX_STAGGER))
         envs.episode_stats()
 
     def start(self) -> None:

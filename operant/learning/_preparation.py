@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import time
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,7 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from gymnasium import Space
+from numpy.typing import NDArray
 
 from operant._utils.fingerprint import fingerprint
 from operant._utils.spaces import flat_bounds, space_tree
@@ -21,7 +24,7 @@ from operant._utils.validation import Boolean, Instance, Integer, OrNone, must_b
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch, registered_name
 from operant.engine import ArgumentError, ConfigError
-from operant.engine.internal import scheduler_of
+from operant.engine.internal import layout_of, scheduler_of
 from operant.learning._checkpoint import Experiment
 from operant.learning._environments import fixed_size, is_batch, is_emulated, open_batch
 from operant.learning._params import StoredParam, resumed_params
@@ -37,6 +40,7 @@ from operant.vector.internal import backend_of
 
 _MAX_THREADS = max(256, os.cpu_count() or 1)
 _TILE_UNIT, _TILES = 64, 16  # the worlds that a network takes at once, and the tiles to aim for
+_MAY_DIFFER = "The result may differ from that of an unbroken run."
 
 
 @dataclass(frozen=True)
@@ -145,9 +149,11 @@ def _begin(request: TrainRequest, folder: Path | None, stack: contextlib.ExitSta
     envs = _open(request, choose().num_envs, params, stack)
     settings = choose(inputs=max(math.prod(spaces_of(envs, agent, packed=True)[0].shape) for agent in agents_of(envs)))
     ppo = PPO(envs, settings, request.threads)
+    began = time.perf_counter()
     ppo.start()
+    seconds = time.perf_counter() - began
     experiment = Experiment(_name(request.env, envs), env_id, emulated, _spaces_digest(envs), stored, preset, settings)
-    return Trainer(ppo, experiment, params, folder, None)
+    return Trainer(ppo, experiment, params, folder, None, seconds)
 
 
 @contextlib.contextmanager
@@ -174,22 +180,30 @@ def _resume(request: TrainRequest, source: Path, folder: Path | None, stack: con
             raise _other_environment(experiment, name)
         if _spaces_digest(envs) != experiment.spaces:
             raise _other_environment(experiment, f"{name}, whose agents or spaces differ")
-        if not isinstance(envs, EmulatedVectorEnv):
-            envs.engine.set_state(progress.worlds)
         ppo.set_state(progress.learner)
         if ppo.steps != progress.steps:
             raise ConfigError(f"the checkpoint is of step {progress.steps:,}, but its learner of step {ppo.steps:,}")
+        if not isinstance(envs, EmulatedVectorEnv):
+            given = _parameters(envs) if envs is request.env else {}
+            envs.engine.set_state(progress.worlds)
+            if replaced := [key for key, value in given.items() if not np.array_equal(value, envs.engine.field(key))]:
+                _warn(f"the checkpoint has other values of {replaced} than the batch had, and they replace the batch's")
     if progress.steps < experiment.settings.steps:
         if isinstance(envs, EmulatedVectorEnv):
-            _warn(f"{name} is a Python environment, which cannot be saved, so its episodes restart")
+            _warn(f"{name} is a Python environment, which cannot be saved, so its episodes restart. {_MAY_DIFFER}")
             ppo.restart_worlds()
         elif envs.engine.get_state()["code"] != progress.worlds["code"]:
-            _warn(f"the code of {name} has changed since the checkpoint")
-    return Trainer(ppo, experiment, params, folder, earlier)
+            _warn(f"the code of {name} has changed since the checkpoint. {_MAY_DIFFER}")
+    return Trainer(ppo, experiment, params, folder, earlier, progress.seconds)
 
 
-def _warn(cause: str) -> None:
-    warnings.warn(f"{cause}. The result may differ from that of an unbroken run.", stacklevel=6)  # train's caller
+def _parameters(envs: VectorEnv) -> dict[str, NDArray[Any]]:
+    fields = layout_of(envs.engine.kernel).of_kind("parameter")
+    return {field.name: envs.engine.field(field.name).copy() for field in fields}
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=6)  # train's caller
 
 
 def _other_environment(experiment: Experiment, given: str) -> ConfigError:

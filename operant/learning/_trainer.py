@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from operant._utils.agents import stored_name
 from operant._version import __version__
 from operant.adapters import EmulatedVectorEnv
 from operant.learning._checkpoint import Checkpoint, Experiment, Progress
@@ -23,6 +22,13 @@ Callback = Callable[[TrainState], object]
 
 SAVE_PERIOD_S = 30.0
 WORK_PER_COPY = 50  # seconds of training for each second of copying or saving its state
+
+
+def _is_true(answer: Any) -> bool:
+    """NumPy's and PyTorch's ``True`` count too. A number does not, since a callback may end in ``file.write(...)``."""
+    if getattr(answer, "shape", None) == () and hasattr(answer, "item"):
+        answer = answer.item()
+    return answer is True
 
 
 @dataclass(frozen=True)
@@ -54,11 +60,13 @@ class Trainer:
         params: Mapping[str, Any],
         folder: Path | None,
         earlier: Checkpoint | None,
+        seconds: float,
     ) -> None:
+        """``seconds`` have been spent on the run so far."""
         self.ppo, self.experiment, self.params, self.folder = ppo, experiment, params, folder
         self.history = earlier.history if earlier else History()
         self.listeners: list[Callable[[Mapping[str, float]], None]] = []
-        self._seconds = earlier.progress.seconds if earlier else 0.0
+        self._seconds = seconds
         self._callback_due = earlier.progress.callback_due if earlier else False
         self._between_updates = True
         self._point: _RestorePoint | None = None
@@ -106,8 +114,7 @@ class Trainer:
         copies = PolicyCopies(ppo.policies, ppo.steps)
         answer = callback(TrainState(ppo.envs, ppo.steps, self.experiment.settings, self.history.last(), copies))
         copies.write_back()
-        is_scalar = isinstance(answer, int) or getattr(answer, "shape", None) == ()  # NumPy's and PyTorch's too
-        return is_scalar and bool(answer)
+        return _is_true(answer)
 
     def _progress(self) -> Progress:
         envs = self.ppo.envs
@@ -152,10 +159,9 @@ class Trainer:
     def _label_policies(self) -> None:
         policies = self.ppo.policies
         for policy in distinct(policies):
-            agents = [agent for agent, own in policies.items() if own is policy]
             policy.trained_on.update(
                 self.experiment.describe(),
-                agents=[int(agent) if isinstance(agent, int | np.integer) else str(agent) for agent in agents],
+                agents=[stored_name(agent) for agent, own in policies.items() if own is policy],
                 steps=self.ppo.steps,
                 operant_version=__version__,
             )

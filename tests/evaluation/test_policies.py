@@ -76,6 +76,14 @@ def test_every_agent_of_an_orbital_game():
     assert len(both_ways(policies, "LadyBanditGuard-v0", episodes=5, num_envs=2, max_episode_steps=20).agents) > 1
 
 
+def test_one_policy_for_both_sides_plays_the_whole_of_a_one_sided_id():
+    envs = operant.make_multi("LadyBanditGuard-v0", 1)
+    seen, played = (space[envs.agents[0]] for space in (envs.single_observation_space, envs.single_action_space))
+    policy, arguments = Policy(seen, played, agents=envs.agents), {"episodes": 3, "max_episode_steps": 20}
+    alone = both_ways(policy, "LadyBanditGuard-v0", **arguments)
+    assert alone == run(dict.fromkeys(envs.agents, policy), "LadyBanditGuard-v0", **arguments)
+
+
 @pytest.mark.parametrize(("num_envs", "threads"), [(1, 1), (7, 1), (600, 2), (None, None)])
 def test_worlds_and_threads_never_change_a_result(num_envs, threads):
     episodes = 1300 if num_envs != 1 else 40

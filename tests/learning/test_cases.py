@@ -155,11 +155,6 @@ def test_a_rollout_covers_every_part_of_a_fixed_episode(lessons, params):
     assert [len(np.unique(each)) for each in seen] == [200, 200, 200]
 
 
-@pytest.mark.parametrize("answer", [True, 1, np.True_, np.array(True)])
-def test_a_true_answer_of_any_type_stops_training(lessons, answer):
-    assert trained(lessons.Cycle, callback=lambda state: answer).steps == 64 * 16
-
-
 def test_masks_are_kept_while_learning():
     treasure = operant.load_kernel(ROOT / "examples/treasure.pyx")
     layout = "####### #.....# #.###.# #.....# #######"

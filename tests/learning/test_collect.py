@@ -318,3 +318,11 @@ def test_ctrl_c_stops_a_long_rollout_and_leaves_the_batch_usable():
         collect(envs, policy, 100_000)
     assert len({envs.engine.world_tick(i) for i in range(64)}) == 1
     assert collect(envs, policy, 1).values.shape == (1, 64)
+
+
+def test_a_bad_policy_is_refused_after_a_good_one():
+    envs = operant.make("CartPole-v1", 2)
+    envs.reset()
+    collect(envs, Policy(envs.single_observation_space, envs.single_action_space), 1)
+    with pytest.raises(operant.ConfigError, match=r"policy must be an operant\.Policy"):
+        collect(envs, np.zeros(3), 1)

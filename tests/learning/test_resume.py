@@ -78,6 +78,15 @@ def test_a_batch_of_the_callers_can_be_resumed(tmp_path):
     assert_same_run(operant.train(game(), resume=tmp_path), train(game()))
 
 
+def test_a_batch_with_other_parameters_gets_the_checkpoints_with_a_warning(tmp_path):
+    train("Pendulum-v1", params={"g": 3.0}, output=tmp_path, callback=stop_at(UPDATE))
+    envs = operant.make("Pendulum-v1", 8, g=20.0)
+    with pytest.warns(UserWarning, match=r"other values of \['g'\]") as caught:
+        operant.train(envs, resume=tmp_path)
+    assert caught[0].filename == __file__
+    assert (envs.engine.field("g") == 3).all()
+
+
 def test_python_objects_in_a_snapshot_pass_through_the_file(tmp_path):
     snapshot = {"version": 2, "code": "", "name": "é", "total": np.nan, "memory": np.array([b"[1]", b"", b'["a",2]'])}
     write_tensors(tmp_path / "file", "test", 1, _checkpoint._snapshot_tensors(snapshot), {})

@@ -1,11 +1,13 @@
 import copy
 import dataclasses
+import enum
 import functools
 import pickle
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 from learning.small_runs import (
     SAMPLE,
     SAMPLES,
@@ -23,6 +25,7 @@ from python_envs import Musical, cartpole
 import operant
 from operant.classic.cartpole import CartPole
 from operant.learning import NotFiniteError, Settings, _settings
+from operant.learning.internal import load_policies
 
 from support import assert_same, named_in
 
@@ -89,6 +92,46 @@ def test_agents_share_a_policy_where_their_spaces_are_equal():
     assert (first.action_space.n, third.action_space.n) == (3, 2)
 
 
+@pytest.mark.parametrize("game", [Musical, Unequal])
+@pytest.mark.parametrize(
+    ("names", "stored"),
+    [
+        ([("red", 0), ("red", 1), ("blue", 0)], ["('red', 0)", "('red', 1)", "('blue', 0)"]),
+        (list(enum.Enum("Seat", "A B C")), ["Seat.A", "Seat.B", "Seat.C"]),
+        (list(enum.Enum("Seat", {"A": "a", "B": "b", "C": "c"}, type=str)), ["a", "b", "c"]),
+    ],
+)
+def test_agents_may_have_names_of_any_type(game, names, stored, tmp_path):
+    class Renamed(game):
+        possible_agents = names
+
+        def action_space(self, agent):
+            return Discrete(2 if game is Musical or agent == names[2] else 3)
+
+    policy = train(Renamed, output=tmp_path).policy
+    first = policy if game is Musical else policy[names[0]]
+    assert list(first.agents) == stored[: len(first.agents)] and len(first.agents) > 1
+    rows = np.float32(np.arange(99)[:, None])
+    assert_same(first.sample(rows, 0, agent=names[1]), first.sample(rows, 0, agent=1))
+    loaded, envs = load_policies(tmp_path), operant.emulate(Renamed, 2)
+    assert operant.run(loaded, Renamed).mean_reward == operant.run(policy, Renamed).mean_reward
+    envs.reset()
+    assert list(operant.collect(envs, loaded, 2)) == names
+
+
+def test_spreading_endless_python_episodes_costs_a_small_part_of_the_run():
+    class Counted(Doors):
+        calls = 0
+
+        def step(self, action):
+            Counted.calls += 1
+            return super().step(action)
+
+    steps = 32 * 10_000
+    train(functools.partial(Counted, length=None), num_envs=32, steps=steps, callback=lambda state: True)
+    assert 0.05 * steps < Counted.calls < 0.1 * steps
+
+
 def test_a_preset_is_for_its_id_and_can_be_ignored(monkeypatch):
     monkeypatch.setattr(_settings, "_presets", lambda: {"operant/CartPole-v1": {"clip": 0.123, "epochs": 7}})
     assert (train().settings.clip, train().settings.epochs) == (0.123, 1)
@@ -104,9 +147,17 @@ def test_the_callback_sees_each_update_and_may_keep_it():
     stopped = train(callback=stop_at(np.int64(2 * UPDATE)))
     assert (stopped.steps, states[1].policy.trained_on["steps"]) == (2 * UPDATE, 2 * UPDATE)
     assert_same_policy(states[1].policy, stopped.policy)
-    assert_same_run(result, train(callback=lambda state: state.policy))  # only True stops it, and looking is free
+    assert_same_run(result, train(callback=lambda state: state.policy))  # looking is free
     with pytest.raises(dataclasses.FrozenInstanceError):
         states[0].steps = 0
+
+
+@pytest.mark.parametrize(
+    "answer", [True, np.True_, np.array(True), 1, 12, 0.7, np.float64(1), "stop", [True], np.False_]
+)
+def test_only_true_stops_a_run(answer):
+    stops = np.asarray(answer).dtype == bool and np.ndim(answer) == 0 and answer
+    assert train(callback=lambda state: answer).steps == (UPDATE if stops else SMALL["steps"])
 
 
 def test_training_goes_on_from_weights_that_the_callback_writes():

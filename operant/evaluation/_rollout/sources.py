@@ -21,6 +21,7 @@ from operant.adapters.internal import is_native, resolve
 from operant.engine import BatchedEngine
 from operant.engine.internal import layout_of, whole_game
 from operant.evaluation._rollout.worlds import EmulatedWorlds, NativeWorlds, Worlds
+from operant.learning import Policy
 from operant.vector import VectorEnv, make, make_multi
 
 # Beyond these a larger batch is no faster, and the last round of episodes wastes more of it.
@@ -56,7 +57,7 @@ class BatchRequest:
     threads: int | None
     params: Mapping[str, Any]
     frames: bool
-    one_policy: bool  # whether the model is one Policy, which may play every agent of a game
+    policy: Policy | None  # the model, if it is one Policy, which may play every agent of a game
 
     def batch_size(self, limit: int) -> int:
         return max(1, min(self.num_envs, self.episodes)) if self.num_envs else _even_batch_size(self.episodes, limit)
@@ -130,11 +131,13 @@ def _make_native(env: Any, request: BatchRequest) -> VectorEnv:
     if reserved := {"seed", "num_envs", "threads", "copy", "autoreset_mode"} & set(request.params):
         raise ValueError(f"params holds {reserved.pop()!r}, which is for the run itself to set")
     params = {name: value for name, value in request.params.items() if name != "render_mode"}
-    probe = BatchedEngine.from_env(whole_game(env) if request.by_agent else env, 1, seed=0, **params)
+    one_policy = request.policy is not None
+    is_for_several = request.by_agent or (request.policy is not None and request.policy.agents)
+    probe = BatchedEngine.from_env(whole_game(env) if is_for_several else env, 1, seed=0, **params)
     layout = layout_of(probe.kernel)
-    if layout.multi_agent and not (request.by_agent or request.one_policy):
+    if layout.multi_agent and not (request.by_agent or one_policy):
         raise AgentsError(layout.agents)
-    most = _MAX_NATIVE_FOR_POLICY if request.one_policy else _MAX_NATIVE
+    most = _MAX_NATIVE_FOR_POLICY if one_policy else _MAX_NATIVE
     limit = max(1, min(most, _MAX_BYTES // (1 + layout.bytes_per_world + 16 * probe.obs_output_len)))
     build = make_multi if request.by_agent or layout.multi_agent else make
     return build(env, request.batch_size(limit), seed=0, threads=request.threads, **params)

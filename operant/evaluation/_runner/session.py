@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from operant._utils.agents import for_agents
 from operant.adapters.internal import registered_name
 from operant.evaluation._hooks import RunCancelled, RunContext, RunHooks, overridden
 from operant.evaluation._inference.action_queue import ActionQueue, ChunkQueue, PolicyQueue, Prefetcher, PrefetchQueue
@@ -142,22 +143,23 @@ class Session:
         check_inputs(list(models.values()), options)
         self._view = as_view(options.view)
         frames = self._view is not None and self._view.source == "render"
-        one_policy = not by_agent and bare_policy(models[id(arguments.model)]) is not None
+        policy = None if by_agent else bare_policy(models[id(arguments.model)])
         request = BatchRequest(
-            options._count, by_agent, arguments.num_envs, arguments.threads, arguments.params, frames, one_policy
+            options._count, by_agent, arguments.num_envs, arguments.threads, arguments.params, frames, policy
         )
         worlds = open_worlds(arguments.env, request, self._built)
         worlds.name = registered_name(arguments.env) or worlds.name
-        if worlds.agents and not (by_agent or one_policy):
+        if worlds.agents and not by_agent and policy is None:
             raise AgentsError(worlds.agents)
-        if by_agent and (not worlds.agents or set(arguments.model) != set(worlds.agents)):
+        agents: tuple[Any, ...] = worlds.agents or (None,)
+        given = for_agents(arguments.model, worlds.agents) if by_agent else dict.fromkeys(agents, arguments.model)
+        if not given:
             needed = f"a dict with the agents {list(worlds.agents)}" if worlds.agents else "one model"
             raise ValueError(f"model must be {needed}, but is a dict with the keys {list(arguments.model)!r:.200}")
         if self._view and not frames and self._view.source not in worlds.frame_sources():
             raise ValueError(f"view.source must be one of {worlds.frame_sources()}, but is {self._view.source!r:.80}")
 
-        agents: tuple[Any, ...] = worlds.agents or (None,)
-        playing = [models[id(arguments.model[agent] if by_agent else arguments.model)] for agent in agents]
+        playing = [models[id(given[agent])] for agent in agents]
         self._loop = loop = self._new_loop(worlds, playing)
         loop.end_callbacks = [callback for model in models.values() if (callback := end_callback(model))]
         loop.prefetcher = Prefetcher(self.telemetry["wait"]) if options.prefetch_lead else None
