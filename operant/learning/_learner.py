@@ -82,7 +82,7 @@ class Learner:
 
         advantages = _rows([estimate_advantages(each, settings.gamma, settings.gae_lambda) for each in rollouts])
         returns = advantages + _rows([each.values for each in rollouts])
-        self._statistics.add_returns(returns[counted])
+        self._statistics.add_returns(returns[counted], _rows([each.rewards for each in rollouts])[counted])
         mean, variance = moments(advantages[counted])
         least = _LEAST_ADVANTAGE * float(self.policy.statistics["value_deviation"])
         advantages -= np.float32(mean)

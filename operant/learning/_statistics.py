@@ -14,6 +14,9 @@ from operant.learning._policy import Policy
 
 INPUT_LIMIT = 5  # deviations from the mean
 RETURN_MEMORY = 5  # rollouts, since the returns change as the policy does
+# The least deviation of the returns, as a share of their mean. Less would magnify float32's rounding errors, and while
+# all rewards are equal those errors may be all that there is.
+_LEAST_DEVIATION, _LEAST_FOR_EQUAL_REWARDS = 1e-5, 1e-3
 
 
 def _blend(old: tuple[Any, Any], new: tuple[Any, Any], share: float) -> tuple[Any, Any]:
@@ -48,13 +51,14 @@ class RunningStatistics:
             mean[...], variance[...] = _blend((mean, variance), self._encoder.moments(observations, rows), share)
             statistics["input_deviation"][...] = np.where(variance < 1e-60, 1, np.sqrt(variance))
 
-    def add_returns(self, returns: NDArray[np.float32]) -> None:
+    def add_returns(self, returns: NDArray[np.float32], rewards: NDArray[np.floating]) -> None:
         """The value head changes with them, so that its values stay the same (van Hasselt and others, 2016)."""
         statistics, parameters = self._policy.statistics, self._policy.parameters
         old_mean, old_deviation = float(statistics["value_mean"]), float(statistics["value_deviation"])
         share = 1 / min(self._count("return_batches"), RETURN_MEMORY)
         mean, variance = _blend((old_mean, float(self.state["return_variance"])), moments(returns), share)
-        deviation = max(math.sqrt(variance), 1e-3 * abs(mean), 1e-20)  # or it would magnify rounding errors
+        least = _LEAST_FOR_EQUAL_REWARDS if rewards.min() == rewards.max() else _LEAST_DEVIATION
+        deviation = max(math.sqrt(variance), least * abs(mean), 1e-20)
         statistics["value_mean"][()], statistics["value_deviation"][()] = mean, deviation
         self.state["return_variance"][()] = variance
 

@@ -80,16 +80,16 @@ cdef class Trio(Kernel):
 
 
 cdef class Tank(Kernel):
-    """Keep a level at its target, in units of any size. Each step costs ``price`` for each unit between them."""
+    """Keep a level at its target, in units of any size. A step costs ``price * (rent + the distance)``."""
 
     cdef float[::1] level, target
     cdef float[:, ::1] flow
-    cdef float unit, price
+    cdef float unit, price, rent
 
-    def __init__(self, num_worlds, unit=1.0, price=1.0):
+    def __init__(self, num_worlds, unit=1.0, price=1.0, rent=1.0):
         super().__init__(num_worlds, Box(0, 2 * unit, (1,)), max_episode_steps=50)
         self.level, self.target, self.flow = self.state("level"), self.state("target"), self.actions()
-        self.unit, self.price = unit, price
+        self.unit, self.price, self.rent = unit, price, rent
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         self.level[i], self.target[i] = 100 * self.unit, self.uniform(i, 95, 105) * self.unit
@@ -97,4 +97,4 @@ cdef class Tank(Kernel):
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         for i in range(start, stop):
             self.level[i] += self.flow[0, i] - self.unit
-            self.reward[i] = -self.price * (1 + fabs(self.level[i] - self.target[i]) / self.unit)
+            self.reward[i] = -self.price * (self.rent + fabs(self.level[i] - self.target[i]) / self.unit)

@@ -99,8 +99,9 @@ def test_a_batch_with_nothing_to_learn_from_leaves_all_finite(lessons, params, s
 
 
 def test_play_stays_random_while_every_reward_is_the_same():
-    history = trained("MountainCar-v0", steps=300_000).history
-    assert np.nanmax(history["mean_return"]) == -200 and history["entropy"].min() > 0.97 * np.log(3)
+    histories = [trained("MountainCar-v0", steps=300_000, seed=seed).history for seed in range(9)]
+    assert all(np.nanmax(history["mean_return"]) == -200 for history in histories)
+    assert np.median([history["entropy"].min() for history in histories]) > 0.97 * np.log(3)
 
 
 @pytest.mark.parametrize(("offset", "size"), [(1e9, 1), (0, 1e-12), (-1e15, 1e12)])
@@ -115,6 +116,13 @@ def test_the_units_of_a_task_do_not_matter(lessons, unit, price):
     params = {"unit": unit, "price": price}
     policy = trained(lessons.Tank, params, steps=200_000).policy
     assert operant.run(policy, lessons.Tank, operant.RunOptions(episodes=200), params=params).mean_reward > -62 * price
+
+
+def test_a_reward_that_varies_little_beside_its_size_is_learned(lessons):
+    params = {"rent": 5000}
+    result = operant.train(lessons.Tank, params=params, steps=2_000_000, threads=1)
+    score = operant.run(result.policy, lessons.Tank, operant.RunOptions(episodes=200), params=params).mean_reward
+    assert score > -(50 * 5000 + 5) and result.history["entropy"][-1] < 0
 
 
 def test_padding_enters_neither_the_loss_nor_the_statistics(lessons):
