@@ -22,6 +22,8 @@ def resolve(env: Any) -> Any:
     if full_id(env) in ENTRIES:
         return look_up(env)
     if env not in gymnasium.registry:
+        if env.endswith(".pyx"):
+            raise ConfigError(f"unknown environment {env!r:.200}. For a kernel's file, pass operant.load_kernel(path).")
         names = dict.fromkeys(name.removeprefix("operant/") for name in (*ENTRIES, *gymnasium.registry))
         raise ConfigError(unknown("environment", env, names).partition(" The choices")[0])
     return gymnasium.registry[env]

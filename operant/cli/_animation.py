@@ -31,7 +31,7 @@ def one_world(env: Any, params: Mapping[str, Any], policy: Policies | None) -> I
         return
     if is_native(env) and policy is not None and (isinstance(policy, dict) or policy.agents):
         env = whole_game(env)
-    if not is_env_fn(env) or _takes_render_mode(env):
+    if not is_native(env) and (not is_env_fn(env) or _takes_render_mode(env)):  # a kernel draws without being told
         params = {"render_mode": "rgb_array", **params}
     with contextlib.closing(open_batch(env[:1] if isinstance(env, list | tuple) else env, 1, params)) as envs:
         yield envs

@@ -240,13 +240,16 @@ def _report(trainer: Trainer, result: TrainResult, env: Any, threads: int | None
     assert trainer.folder is not None
     name = printable(trainer.experiment.environment)
     print(f"Trained on {name} for {result.steps:,} steps in {result.seconds:,.2f} s.\n", flush=True)
+    if trainer.has_other_parameters:
+        env = trainer.ppo.envs
+    params = {} if env is trainer.ppo.envs else trainer.params
     failure = "the policy could not be scored"
     try:
         scores = score(trainer, env, threads)
         print(scores, end="\n\n", flush=True)
         failure = "there is no animation, since rendering failed"
         if could_render(trainer.ppo.envs):
-            with one_world(env, trainer.params, result.policy) as envs:
+            with one_world(env, params, result.policy) as envs:
                 if can_render(envs):
                     save_episode(trainer.folder / ANIMATION, envs, result.policy, scores.seeds[0], scores.first_length)
     except BrokenPipeError:

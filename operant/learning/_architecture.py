@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Sequence
-from enum import Enum
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -118,7 +117,8 @@ class Architecture:
         """A name as its index. Indices stay as they are, but where some name is an integer, so is a lone integer."""
         if agent is None:
             raise ArgumentError(f"this policy tells {list(self.agents)} apart, so it needs agent= to say who is acting")
-        if isinstance(agent, Enum | tuple) and stored_name(agent) in self.agents:
+        is_other_name = isinstance(agent, Hashable) and not isinstance(agent, int) and not hasattr(agent, "shape")
+        if is_other_name and stored_name(agent) in self.agents:
             agent = stored_name(agent)
         if not (isinstance(agent, str) or (is_integer(agent) and any(map(is_integer, self.agents)))):
             return agent

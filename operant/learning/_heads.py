@@ -85,6 +85,9 @@ class HeadLayout:
         array = real_array(mask, name, ArgumentError)
         if array.shape != (*batch, self.mask_size):
             raise ArgumentError(f"{name} must have shape {(*batch, self.mask_size)}, but has {array.shape}")
+        # A mask that is meant to be added to the logits would mean the opposite.
         if array.dtype.kind == "f":
             check_elements((array == 0) | (array == 1), array, name, "0 or 1", ArgumentError)
+        elif array.dtype.kind == "i":
+            check_elements(array >= 0, array, name, "0 or 1", ArgumentError)
         return np.ascontiguousarray(array != 0)

@@ -31,6 +31,9 @@ _LARGEST_REWARD = 1e30  # its sums must fit float32
 def _groups(envs: Batch) -> list[list[Agent]]:
     """The agents, with those whose spaces are equal together."""
     agents = agents_of(envs)
+    names = [str(stored_name(agent)) for agent in agents]
+    if len(set(names)) < len(names):
+        raise ConfigError(f"the agents' names must differ as text, since files store them so, but are {names!r:.200}")
     # By their leaves, since Dicts are equal in any order.
     spaces = [[list(paths(space_tree(space))) for space in spaces_of(envs, agent)] for agent in agents]
     firsts = [spaces.index(own) for own in spaces]
@@ -68,9 +71,10 @@ class PPO:
     def restart_worlds(self) -> None:
         """Seed the worlds, and spread them over an episode."""
         envs, settings = self.envs, self.settings
-        run_length = settings.steps // envs.num_envs
+        agents = len(self.policies)
+        run_length = settings.steps // (envs.num_envs * agents)
         if isinstance(envs, EmulatedVectorEnv):  # whose steps are most of the cost of training
-            longest = max(_MIN_STAGGER, run_length // 8)
+            longest = max(_MIN_STAGGER // agents, run_length // 8, 1)
         else:
             longest = envs.engine.max_episode_steps or max(_MIN_STAGGER, run_length)
         envs.episode_stats()  # forget what a caller's batch has played
@@ -99,7 +103,7 @@ class PPO:
         row["mean_length"] = length
         row |= {name: sum(each[name] for each in losses) / len(losses) for name in losses[0]}
         if len(by_agent) > 1:
-            row |= {f"mean_return/{agent}": value for agent, value in by_agent.items()}
+            row |= {f"mean_return/{stored_name(agent)}": value for agent, value in by_agent.items()}
         return row
 
     def _check_finite(self, policy: Policy) -> None:

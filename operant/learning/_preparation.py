@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space
-from numpy.typing import NDArray
 
 from operant._utils.fingerprint import fingerprint
 from operant._utils.spaces import flat_bounds, space_tree
@@ -183,23 +182,26 @@ def _resume(request: TrainRequest, source: Path, folder: Path | None, stack: con
         ppo.set_state(progress.learner)
         if ppo.steps != progress.steps:
             raise ConfigError(f"the checkpoint is of step {progress.steps:,}, but its learner of step {ppo.steps:,}")
-        if not isinstance(envs, EmulatedVectorEnv):
-            given = _parameters(envs) if envs is request.env else {}
-            envs.engine.set_state(progress.worlds)
-            if replaced := [key for key, value in given.items() if not np.array_equal(value, envs.engine.field(key))]:
-                _warn(f"the checkpoint has other values of {replaced} than the batch had, and they replace the batch's")
+        replaced = [] if isinstance(envs, EmulatedVectorEnv) else _restore_worlds(envs, progress.worlds)
+    if replaced and envs is request.env:
+        _warn(f"the checkpoint has other values of {replaced} than the batch had, and they replace the batch's")
     if progress.steps < experiment.settings.steps:
         if isinstance(envs, EmulatedVectorEnv):
             _warn(f"{name} is a Python environment, which cannot be saved, so its episodes restart. {_MAY_DIFFER}")
             ppo.restart_worlds()
         elif envs.engine.get_state()["code"] != progress.worlds["code"]:
             _warn(f"the code of {name} has changed since the checkpoint. {_MAY_DIFFER}")
-    return Trainer(ppo, experiment, params, folder, earlier, progress.seconds)
+    trainer = Trainer(ppo, experiment, params, folder, earlier, progress.seconds)
+    trainer.has_other_parameters = bool(replaced)
+    return trainer
 
 
-def _parameters(envs: VectorEnv) -> dict[str, NDArray[Any]]:
-    fields = layout_of(envs.engine.kernel).of_kind("parameter")
-    return {field.name: envs.engine.field(field.name).copy() for field in fields}
+def _restore_worlds(envs: VectorEnv, snapshot: dict[str, Any]) -> list[str]:
+    """Returns the parameters whose values it changed."""
+    engine = envs.engine
+    before = {field.name: engine.field(field.name).copy() for field in layout_of(engine.kernel).of_kind("parameter")}
+    engine.set_state(snapshot)
+    return [name for name, values in before.items() if not np.array_equal(values, engine.field(name))]
 
 
 def _warn(message: str) -> None:

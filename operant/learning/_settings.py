@@ -84,6 +84,6 @@ def choose_settings(given: Mapping[str, Any], env_id: str | None, *, emulated: b
     names = [field.name for field in dataclasses.fields(Settings)]
     for name in given:
         if name not in names:
-            raise ConfigError(unknown("setting", name, names))
+            raise ConfigError(f"{unknown('setting', name, names)} The environment's arguments go in params.")
     preset = {} if env_id is None else _presets().get(env_id, {})
     return Settings(**{**(_EMULATED if emulated else {"steps": default_steps(inputs)}), **preset, **given})

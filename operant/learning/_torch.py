@@ -228,16 +228,21 @@ class TorchPolicy(nn.Module):
             return None if own is None else (parts[own] != 0).T
         if isinstance(mask, Tensor) and head.mask_size:
             mask = self._shaped(mask, "mask", (*rows, head.mask_size))
-            if mask.is_floating_point() and _can_read(mask):  # one that is added to the logits means the opposite
-                head.masks(mask.detach().cpu().double().numpy(), rows, "mask")
+            if mask.dtype != torch.bool and (values := _values(mask)) is not None:
+                head.masks(values, rows, "mask")
         else:
             mask = self._tensor(head.masks(mask, rows, "mask"))
         return (mask.reshape(-1, head.mask_size) != 0).T
 
 
-def _can_read(tensor: Tensor) -> bool:
-    """False while a graph is being recorded, and for a tensor without values."""
-    return not (torch.jit.is_tracing() or torch.compiler.is_compiling() or tensor.is_meta)
+def _values(tensor: Tensor) -> NDArray[Any] | None:
+    """``None`` while a graph is being recorded, and for a tensor without values."""
+    if torch.jit.is_tracing() or torch.compiler.is_compiling():
+        return None
+    try:
+        return (tensor.double() if tensor.is_floating_point() else tensor).detach().cpu().numpy()
+    except RuntimeError:  # on the meta device, or under torch.func
+        return None
 
 
 def _torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:

@@ -48,6 +48,8 @@ class Trainer:
     experiment : Experiment
     params : dict
         The arguments that the worlds were built with.
+    has_other_parameters : bool
+        Whether a checkpoint has given the worlds other parameters than those arguments do.
     folder : Path or None
     listeners : list of functions
         Each is given every new row of the history.
@@ -66,6 +68,7 @@ class Trainer:
         self.ppo, self.experiment, self.params, self.folder = ppo, experiment, params, folder
         self.history = earlier.history if earlier else History()
         self.listeners: list[Callable[[Mapping[str, float]], None]] = []
+        self.has_other_parameters = False
         self._seconds = seconds
         self._callback_due = earlier.progress.callback_due if earlier else False
         self._between_updates = True

@@ -303,3 +303,18 @@ def test_the_bar_shows_the_mean_over_the_episodes_since_it_was_drawn(capsys, mon
         bar.add({"steps": steps, "episodes": episodes, "mean_return/red": mean, "mean_return/blue": -mean})
     assert re.search(r"30%.*return red 2, blue -2", capsys.readouterr().err)
     bar.close()
+
+
+def test_a_resumed_run_is_scored_with_its_checkpoints_parameters(capsys):
+    train(operant.make("Pendulum-v1", 8, g=2.0), output="light", callback=lambda state: True)
+    assert command("train Pendulum-v1 --resume light") == 0
+    policy = operant.Policy.load("light/policy.safetensors")
+    options = operant.RunOptions(seeds=range(10**9, 10**9 + 1000))
+    light, usual = (operant.run(policy, "Pendulum-v1", options, params={"g": g}).mean_reward for g in (2.0, 10.0))
+    assert scores(capsys.readouterr().out)[0] == pytest.approx(light, abs=0.06) != usual
+    assert Path("light/policy.gif").exists()
+
+
+def test_show_says_that_a_kernel_cannot_draw(capsys):
+    assert command(f"show {ROOT}/tests/kernels/lessons.pyx:Cycle -o a.gif") == 2
+    assert "has no render method" in capsys.readouterr().err

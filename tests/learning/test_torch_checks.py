@@ -15,6 +15,9 @@ def test_bad_arrays_and_additive_masks_are_refused():
         module(np.float32([[np.nan]]))
     with pytest.raises(operant.ArgumentError, match="must be 0 or 1"):
         module(torch.zeros(1, 1), torch.tensor([[0, -torch.inf]]))
+    for mask in torch.tensor([[0, -(10**9)]]), [[0, -(10**9)]]:
+        with pytest.raises(operant.ArgumentError, match="must be 0 or 1"):
+            module(torch.zeros(1, 1), mask)
     assert module(torch.zeros(1, 1), torch.tensor([[0.0, 1.0]])).tolist() == [1]
 
 
@@ -31,4 +34,5 @@ def test_a_recorded_graph_takes_the_mask_as_an_input(dtype):
     first, second = torch.eye(2, dtype=dtype).split(1)
     for graph in torch.jit.trace(module, (seen, first)), torch.export.export(module, (seen, first)).module():
         assert (graph(seen, first).item(), graph(seen, second).item()) == (0, 1)
+    assert torch.vmap(module)(torch.zeros(2, 1), torch.eye(2, dtype=dtype)).tolist() == [0, 1]
     assert module.to("meta")(seen.to("meta"), first.to("meta")).shape == (1,)

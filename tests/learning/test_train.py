@@ -99,6 +99,7 @@ def test_agents_share_a_policy_where_their_spaces_are_equal():
         ([("red", 0), ("red", 1), ("blue", 0)], ["('red', 0)", "('red', 1)", "('blue', 0)"]),
         (list(enum.Enum("Seat", "A B C")), ["Seat.A", "Seat.B", "Seat.C"]),
         (list(enum.Enum("Seat", {"A": "a", "B": "b", "C": "c"}, type=str)), ["a", "b", "c"]),
+        ([b"a", b"b", 0.5], ["b'a'", "b'b'", "0.5"]),
     ],
 )
 def test_agents_may_have_names_of_any_type(game, names, stored, tmp_path):
@@ -108,13 +109,18 @@ def test_agents_may_have_names_of_any_type(game, names, stored, tmp_path):
         def action_space(self, agent):
             return Discrete(2 if game is Musical or agent == names[2] else 3)
 
-    policy = train(Renamed, output=tmp_path).policy
+    result = train(Renamed, output=tmp_path)
+    assert list(result.history)[-3:] == [f"mean_return/{name}" for name in stored]
+    policy = result.policy
     first = policy if game is Musical else policy[names[0]]
     assert list(first.agents) == stored[: len(first.agents)] and len(first.agents) > 1
     rows = np.float32(np.arange(99)[:, None])
     assert_same(first.sample(rows, 0, agent=names[1]), first.sample(rows, 0, agent=1))
     loaded, envs = load_policies(tmp_path), operant.emulate(Renamed, 2)
-    assert operant.run(loaded, Renamed).mean_reward == operant.run(policy, Renamed).mean_reward
+    score = operant.run(policy, Renamed)
+    assert operant.run(loaded, Renamed).mean_reward == score.mean_reward
+    for text in score.to_json(), score.to_csv():
+        assert operant.RunResult.loads(text).mean_reward == dict(zip(stored, score.mean_reward.values(), strict=True))
     envs.reset()
     assert list(operant.collect(envs, loaded, 2)) == names
 
@@ -130,6 +136,32 @@ def test_spreading_endless_python_episodes_costs_a_small_part_of_the_run():
     steps = 32 * 10_000
     train(functools.partial(Counted, length=None), num_envs=32, steps=steps, callback=lambda state: True)
     assert 0.05 * steps < Counted.calls < 0.1 * steps
+
+
+def test_spreading_a_python_game_counts_every_agent():
+    class Counted(Musical):
+        steps = 0
+
+        def step(self, actions):
+            Counted.steps += len(actions)
+            return super().step(actions)
+
+    steps = 32 * 10_000
+    train(functools.partial(Counted, stays=(0, 0, 0)), num_envs=32, steps=steps, callback=lambda state: True)
+    assert 0.05 * steps < Counted.steps < 0.1 * steps
+
+
+def test_names_that_are_stored_alike_are_refused():
+    class Renamed(Musical):
+        possible_agents = [1, "x", "1"]
+
+    with pytest.raises(operant.ConfigError, match="names must differ as text"):
+        train(Renamed)
+
+
+def test_a_kernels_path_is_refused_with_advice():
+    with pytest.raises(operant.ConfigError, match="load_kernel"):
+        train("maze.pyx")
 
 
 def test_a_preset_is_for_its_id_and_can_be_ignored(monkeypatch):

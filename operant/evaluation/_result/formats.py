@@ -24,6 +24,7 @@ from urllib.parse import quote, unquote
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.agents import stored_name
 from operant.evaluation._result.episodes import COLUMNS, END_REASONS, Columns
 from operant.evaluation._result.telemetry import Timing
 
@@ -74,19 +75,21 @@ _CODES = {
 
 def _spell_not_finite(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _spell_not_finite(item) for key, item in value.items()}
+        return {stored_name(key): _spell_not_finite(item) for key, item in value.items()}
     return _NOT_FINITE[str(value)] if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _header(fields: Fields, **extra: object) -> dict[str, object]:
     header = {"format": FORMAT, "version": VERSION, **{name: fields[name] for name in _FIELDS}}
+    header["agents"] = [stored_name(agent) for agent in fields["agents"]]
     header["telemetry"] = {name: timing._asdict() for name, timing in fields["telemetry"].items()}
     return header | extra | {"rows": len(fields["columns"]["index"])}
 
 
 def _stored_names(agents: Sequence[object]) -> dict[str, str]:
     """Each stored column's name, with the column of the result that it belongs to."""
-    rewards = [f"reward:{quote(str(agent), safe='', errors='surrogatepass')}" for agent in agents] or ["reward"]
+    names = [quote(str(stored_name(agent)), safe="", errors="surrogatepass") for agent in agents]
+    rewards = [f"reward:{name}" for name in names] or ["reward"]
     return {stored: name for name in COLUMNS for stored in (rewards if name == "reward" else [name])}
 
 
