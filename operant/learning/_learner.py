@@ -49,7 +49,7 @@ class Learner:
         self._statistics, self._optimizer = RunningStatistics(policy), Adam(policy.parameters, **ADAM)
         rows = min(settings.minibatch, settings.horizon * settings.num_envs * max(1, len(policy.agents)))
         self._gradient = Gradient(policy._architecture, rows, threads or default_threads(), threads is None)
-        self._gradient.clip, self._gradient.entropy_weight = settings.clip, settings.entropy
+        self._gradient.clip = settings.clip
         self._gradient.value_weight, self._gradient.bound_weight = settings.value_weight, BOUND_WEIGHT
         self.state: dict[str, NDArray[Any]] = {
             "parameters": policy.parameters.vector,
@@ -71,9 +71,13 @@ class Learner:
         ending = np.count_nonzero(_rows([each.terminated for each in rollouts])[rows]) / len(rows)
         self.policy.statistics["value_mean"] = reward / (1 - self.settings.gamma * (1 - ending))
 
-    def update(self, rollouts: Sequence[Rollout], learning_rate: float) -> dict[str, float]:
-        """Learn from one rollout of each agent, and return the mean of each term of the loss."""
+    def update(self, rollouts: Sequence[Rollout], remaining: float) -> dict[str, float]:
+        """Learn from one rollout of each agent, and return the mean of each term of the loss.
+
+        ``remaining`` is the share of the run that is left, which scales the learning rate and the entropy bonus.
+        """
         settings, gradient = self.settings, self._gradient
+        learning_rate, gradient.entropy_weight = remaining * settings.learning_rate, remaining * settings.entropy
         active = _rows([each.active for each in rollouts])
         (rows,) = active.nonzero()  # an agent that has left teaches nothing
         if not len(rows):

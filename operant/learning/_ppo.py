@@ -91,9 +91,9 @@ class PPO:
     def update(self) -> dict[str, float]:
         """Collect a rollout, learn from it, and return a row of the history."""
         rollouts, losses = self._collect(), []
-        learning_rate = self.settings.learning_rate * max(0, 1 - self.steps / self.settings.steps)
+        remaining = max(0, 1 - self.steps / self.settings.steps)
         for group, learner in zip(self._groups, self._learners, strict=True):
-            losses.append(learner.update([rollouts[agent] for agent in group], learning_rate))
+            losses.append(learner.update([rollouts[agent] for agent in group], remaining))
             self._check_finite(learner.policy)
         self.steps += self.settings.horizon * self.envs.num_envs * len(self.policies)
 

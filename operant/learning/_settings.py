@@ -38,7 +38,7 @@ class Settings(Mapping[str, Any]):
     gamma: float = _setting(0.99, Real(0, 1), "the discount, below 1")
     gae_lambda: float = _setting(0.95, Real(0, 1), "how far an advantage looks ahead, from 0 to 1")
     clip: float = _setting(0.25, Real(0, 1e30), "how far from 1 a ratio of probabilities is rewarded for moving")
-    entropy: float = _setting(0.02, Real(0, 1e30), "the weight of the entropy bonus")
+    entropy: float = _setting(0.02, Real(0, 1e30), "the entropy bonus's weight at the start; it falls to zero too")
     value_weight: float = _setting(1.5, Real(0, 1e30), "the weight of the value loss")
 
     def __post_init__(self) -> None:

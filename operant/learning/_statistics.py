@@ -13,13 +13,17 @@ from operant.learning._encoder import Encoder
 from operant.learning._policy import Policy
 
 INPUT_LIMIT = 5  # deviations from the mean
-RETURN_MEMORY = 5  # rollouts, since the returns change as the policy does
+MEMORY = 5  # rollouts, for what changes as the policy does
+# An input's deviation is stale if it is this many times that of a new rollout. Forgetting smaller changes would clip
+# the states that a good policy seldom meets, and it could no longer recover from them.
+_STALE_RATIO = 4
 # The least deviation of the returns, as a share of their mean. Less would magnify float32's rounding errors, and while
 # all rewards are equal those errors may be all that there is.
 _LEAST_DEVIATION, _LEAST_FOR_EQUAL_REWARDS = 1e-5, 1e-3
+_LEAST_VARIANCE = 1e-60  # of an input that varies
 
 
-def _blend(old: tuple[Any, Any], new: tuple[Any, Any], share: float) -> tuple[Any, Any]:
+def _blend(old: tuple[Any, Any], new: tuple[Any, Any], share: float | NDArray[np.float64]) -> tuple[Any, Any]:
     """The mean and variance of a mixture of two distributions, with this share of the new one."""
     (mean, variance), (new_mean, new_variance) = old, new
     gap = new_mean - mean
@@ -44,18 +48,38 @@ class RunningStatistics:
         return count
 
     def add_observations(self, observations: NDArray[Any], rows: NDArray[np.intp]) -> None:
-        """Every batch counts alike. A number that has never varied is not scaled."""
-        statistics, share = self._policy.statistics, 1 / self._count("input_batches")
-        mean, variance = statistics["input_mean"], self.state["input_variance"]
+        """Every batch counts alike, and a number that has never varied is not scaled.
+
+        But where early play let a number run away, as a stock can, its stale deviation would hide the differences that
+        matter now. Its past is forgotten as that of the returns is.
+        """
+        statistics, count = self._policy.statistics, self._count("input_batches")
+        mean, deviation = statistics["input_mean"], statistics["input_deviation"]
+        variance = self.state["input_variance"]
         with np.errstate(all="ignore"):  # an overflow is reported with the weights
-            mean[...], variance[...] = _blend((mean, variance), self._encoder.moments(observations, rows), share)
-            statistics["input_deviation"][...] = np.where(variance < 1e-60, 1, np.sqrt(variance))
+            new_mean, new_variance = self._encoder.moments(observations, rows)
+            is_stale = (new_variance > _LEAST_VARIANCE) & (_STALE_RATIO**2 * new_variance < variance)
+            (stale,) = is_stale.nonzero()
+            old_mean, old_deviation = mean[stale], deviation[stale]
+            share = np.where(is_stale, 1 / min(count, MEMORY), 1 / count)
+            mean[...], variance[...] = _blend((mean, variance), (new_mean, new_variance), share)
+            deviation[...] = np.where(variance < _LEAST_VARIANCE, 1, np.sqrt(variance))
+            if len(stale):
+                self._keep_outputs(stale, (mean[stale] - old_mean) / old_deviation, deviation[stale] / old_deviation)
+
+    def _keep_outputs(self, inputs: NDArray[np.intp], shift: NDArray[np.float64], scale: NDArray[np.float64]) -> None:
+        """Change the first layer to suit inputs whose old values are ``shift`` plus ``scale`` times the new ones."""
+        parameters = self._policy.parameters
+        for layer in ["layers.0"] if self._policy.hidden else ["action", "value"]:
+            weight, bias = parameters[f"{layer}.weight"], parameters[f"{layer}.bias"]
+            bias += np.cumsum(weight[:, inputs] * shift, axis=1)[:, -1]  # unlike a product or a sum, in a fixed order
+            weight[:, inputs] *= scale
 
     def add_returns(self, returns: NDArray[np.float32], rewards: NDArray[np.floating]) -> None:
         """The value head changes with them, so that its values stay the same (van Hasselt and others, 2016)."""
         statistics, parameters = self._policy.statistics, self._policy.parameters
         old_mean, old_deviation = float(statistics["value_mean"]), float(statistics["value_deviation"])
-        share = 1 / min(self._count("return_batches"), RETURN_MEMORY)
+        share = 1 / min(self._count("return_batches"), MEMORY)
         mean, variance = _blend((old_mean, float(self.state["return_variance"])), moments(returns), share)
         least = _LEAST_FOR_EQUAL_REWARDS if rewards.min() == rewards.max() else _LEAST_DEVIATION
         deviation = max(math.sqrt(variance), least * abs(mean), 1e-20)

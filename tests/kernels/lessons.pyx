@@ -98,3 +98,26 @@ cdef class Tank(Kernel):
         for i in range(start, stop):
             self.level[i] += self.flow[0, i] - self.unit
             self.reward[i] = -self.price * (self.rent + fabs(self.level[i] - self.target[i]) / self.unit)
+
+
+cdef class Store(Kernel):
+    """Order goods, of which 100 a day are wanted. Random orders pile up a stock a thousand times the best one."""
+
+    cdef float[::1] stock, order
+
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds, Box(0, 1000, (1,)), max_episode_steps=365)
+        self.stock = self.state("stock")
+        self.order = self.actions()[0]
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        self.stock[i] = self.uniform(i, 0, 300)
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef float wanted, sold
+        for i in range(start, stop):
+            self.stock[i] += self.order[i]
+            wanted = self.uniform(i, 50, 150)
+            sold = min(wanted, self.stock[i])
+            self.stock[i] -= sold
+            self.reward[i] = -self.stock[i] - 10 * (wanted - sold)

@@ -11,6 +11,7 @@ import operant
 from operant.learning import NotFiniteError, Settings
 from operant.learning._arithmetic import estimate_advantages
 from operant.learning._learner import Learner
+from operant.learning._statistics import RunningStatistics
 
 from support import ROOT, assert_same
 
@@ -73,10 +74,10 @@ def test_every_ratio_is_exactly_one_before_an_update(lessons, space):
     learner = Learner(policy, Settings(num_envs=64, horizon=9, minibatch=100), 1)
     rollout = rollout_of(lessons.Cycle, policy, 9, space=space)
     assert (rollout.actions != rollout.raw_actions).mean() > 0.25
-    assert learner.update([rollout], learning_rate=0)["approx_kl"] == 0
+    assert learner.update([rollout], remaining=0)["approx_kl"] == 0
     rollout.log_probs[0, 0] -= 1e-3  # which shows that it would notice
     policy.statistics.update(input_mean=0, input_deviation=1)
-    assert learner.update([rollout], learning_rate=0)["approx_kl"] > 0
+    assert learner.update([rollout], remaining=0)["approx_kl"] > 0
 
 
 @pytest.mark.parametrize(
@@ -123,6 +124,28 @@ def test_a_reward_that_varies_little_beside_its_size_is_learned(lessons):
     result = operant.train(lessons.Tank, params=params, steps=2_000_000, threads=1)
     score = operant.run(result.policy, lessons.Tank, operant.RunOptions(episodes=200), params=params).mean_reward
     assert score > -(50 * 5000 + 5) and result.history["entropy"][-1] < 0
+
+
+def test_an_observation_that_runs_away_in_early_play_is_learned_from(lessons):
+    """Ordering up to 140 costs 17,000, and the best constant order 44,000."""
+    policies = [operant.train(lessons.Store, hidden=(16, 16), seed=seed, threads=1).policy for seed in range(3)]
+    scores = [operant.run(policy, lessons.Store, operant.RunOptions(episodes=200)).mean_reward for policy in policies]
+    assert np.median(scores) > -36_000
+
+
+@pytest.mark.parametrize("hidden", [(), (8,)])
+def test_only_a_stale_deviation_is_forgotten_and_that_changes_no_output(hidden):
+    policy = operant.Policy(Box(-np.inf, np.inf, (3,)), Box(-np.inf, np.inf, (2,)), hidden)
+    statistics, rows = RunningStatistics(policy), np.arange(1000)
+    signs = np.float32(rows % 2 * 2 - 1)[:, None]
+    for _ in range(9):
+        statistics.add_observations(signs * np.float32([100, 3, 1]) + np.float32([20, 0, 0]), rows)
+    probes = np.float32([[-7, 0, 0], [90, 0, 0]])
+    actions = policy(probes)
+    statistics.add_observations(signs * np.float32([1, 1, 0]), rows)  # far less varied, somewhat less, and constant
+    np.testing.assert_allclose(policy.statistics["input_mean"], [16, 0, 0], atol=1e-9)
+    np.testing.assert_allclose(policy.statistics["input_deviation"] ** 2, [8064.2, 8.2, 0.9])
+    np.testing.assert_allclose(policy(probes), actions, rtol=1e-5)
 
 
 def test_padding_enters_neither_the_loss_nor_the_statistics(lessons):
