@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from report import EXIT_MISSED, EXIT_NOT_MEASURED, build_info, summarize
+from report import EXIT_MISSED, EXIT_NOT_MEASURED, build_info, summarize, vector_instructions
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs/performance.md"
@@ -26,6 +26,12 @@ def output_of(*arguments: str) -> tuple[list[str], int]:
             print(line, end="", flush=True)
             lines.append(line)
     return lines, process.returncode
+
+
+def machine() -> str:
+    """Each table names its own, since they can be written apart."""
+    info = dict(re.findall(r"^(\w+)  +(.+)", build_info(), re.MULTILINE))
+    return f"Measured on {info['CPU']} with {vector_instructions()}; {info['Compiler']}; Python {info['Python']}."
 
 
 def replace_section(name: str, text: str) -> None:
@@ -50,9 +56,7 @@ def main() -> None:
         table = [line for line in lines if line.startswith("|")]
         rows += table
         if arguments.write:
-            # The first line of `operant info` has the path of this checkout.
-            replace_section("machine", "```text\n" + build_info().partition("\n")[2] + "```\n")
-            replace_section(suite, "".join(table))
+            replace_section(suite, f"{''.join(table)}\n{machine()}\n")
         print()
     print("Over all suites:")
     status = summarize(rows)
