@@ -14,9 +14,9 @@ from operant.learning._policy import Policy
 
 INPUT_LIMIT = 5  # deviations from the mean
 MEMORY = 5  # rollouts, for what changes as the policy does
-# An input's deviation is stale if it is this many times that of a new rollout. Forgetting smaller changes would clip
-# the states that a good policy seldom meets, and it could no longer recover from them.
-_STALE_RATIO = 4
+# An input's deviation is stale if it has been this many times that of each new rollout, for this many in a row.
+# Forgetting more readily would lose rare spikes, and the states that a good policy seldom meets but must recover from.
+_STALE_RATIO, _STALE_ROLLOUTS = 4, 10
 # The least deviation of the returns, as a share of their mean. Less would magnify float32's rounding errors, and while
 # all rewards are equal those errors may be all that there is.
 _LEAST_DEVIATION, _LEAST_FOR_EQUAL_REWARDS = 1e-5, 1e-3
@@ -38,6 +38,7 @@ class RunningStatistics:
         policy.statistics["input_limit"] = INPUT_LIMIT
         self.state = {
             "input_variance": np.zeros_like(policy.statistics["input_mean"]),
+            "narrow_batches": np.zeros(policy.statistics["input_mean"].shape, np.int64),
             "return_variance": np.zeros(()),
             "input_batches": np.zeros((), np.int64),
             "return_batches": np.zeros((), np.int64),
@@ -55,13 +56,16 @@ class RunningStatistics:
         """
         statistics, count = self._policy.statistics, self._count("input_batches")
         mean, deviation = statistics["input_mean"], statistics["input_deviation"]
-        variance = self.state["input_variance"]
+        variance, narrow_batches = self.state["input_variance"], self.state["narrow_batches"]
         with np.errstate(all="ignore"):  # an overflow is reported with the weights
             new_mean, new_variance = self._encoder.moments(observations, rows)
-            is_stale = (new_variance > _LEAST_VARIANCE) & (_STALE_RATIO**2 * new_variance < variance)
+            is_narrow = (new_variance > _LEAST_VARIANCE) & (_STALE_RATIO**2 * new_variance < variance)
+            is_narrow &= np.abs(new_mean - mean) < INPUT_LIMIT * deviation  # or else it has moved, and is clipped
+            narrow_batches[...] = np.where(is_narrow, narrow_batches + 1, 0)
+            is_stale = narrow_batches >= _STALE_ROLLOUTS
             (stale,) = is_stale.nonzero()
             old_mean, old_deviation = mean[stale], deviation[stale]
-            share = np.where(is_stale, 1 / min(count, MEMORY), 1 / count)
+            share = np.where(is_stale, 1 / MEMORY, 1 / count)
             mean[...], variance[...] = _blend((mean, variance), (new_mean, new_variance), share)
             deviation[...] = np.where(variance < _LEAST_VARIANCE, 1, np.sqrt(variance))
             if len(stale):

@@ -133,19 +133,37 @@ def test_an_observation_that_runs_away_in_early_play_is_learned_from(lessons):
     assert np.median(scores) > -36_000
 
 
+def after_batches(batches, hidden=(8,)):
+    """A policy of one input that has seen batches with these means and deviations."""
+    policy = operant.Policy(Box(-np.inf, np.inf, (1,)), Box(-np.inf, np.inf, (2,)), hidden)
+    statistics = RunningStatistics(policy)
+    for mean, deviation in batches:
+        statistics.add_observations(np.float32([[mean - deviation], [mean + deviation]]), np.arange(2))
+    return policy
+
+
 @pytest.mark.parametrize("hidden", [(), (8,)])
-def test_only_a_stale_deviation_is_forgotten_and_that_changes_no_output(hidden):
-    policy = operant.Policy(Box(-np.inf, np.inf, (3,)), Box(-np.inf, np.inf, (2,)), hidden)
-    statistics, rows = RunningStatistics(policy), np.arange(1000)
-    signs = np.float32(rows % 2 * 2 - 1)[:, None]
-    for _ in range(9):
-        statistics.add_observations(signs * np.float32([100, 3, 1]) + np.float32([20, 0, 0]), rows)
-    probes = np.float32([[-7, 0, 0], [90, 0, 0]])
-    actions = policy(probes)
-    statistics.add_observations(signs * np.float32([1, 1, 0]), rows)  # far less varied, somewhat less, and constant
-    np.testing.assert_allclose(policy.statistics["input_mean"], [16, 0, 0], atol=1e-9)
-    np.testing.assert_allclose(policy.statistics["input_deviation"] ** 2, [8064.2, 8.2, 0.9])
-    np.testing.assert_allclose(policy(probes), actions, rtol=1e-5)
+def test_forgetting_a_stale_deviation_changes_no_output(hidden):
+    before, after = (after_batches([(20, 100)] * 9 + [(0, 1)] * count, hidden) for count in (9, 10))
+    assert before.statistics["input_mean"] == pytest.approx(10) and after.statistics["input_mean"] == pytest.approx(8)
+    assert after.statistics["input_deviation"] ** 2 == pytest.approx(0.8 * 5100.5 + 0.2 * 1 + 0.16 * 10**2)
+    probes = np.float32([[-7], [90]])
+    np.testing.assert_allclose(after(probes), before(probes), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "batches",
+    [
+        pytest.param([(0, 3)] * 9 + [(0, 1)] * 30, id="somewhat narrower"),
+        pytest.param([(0, 1)] * 9 + [(0, 0)] * 30, id="constant"),
+        pytest.param(([(0, 1)] + [(0, 0.001)] * 9) * 20, id="rare spikes"),
+        pytest.param([(0, 1)] * 30 + [(0, 0.1)] * 9 + [(1000, 0.1)], id="moved"),
+    ],
+)
+def test_other_batches_count_alike_and_leave_the_weights(batches):
+    policy, (means, deviations) = after_batches(batches), np.transpose(batches)
+    assert policy.statistics["input_deviation"] ** 2 == pytest.approx(means.var() + np.mean(deviations**2), rel=1e-4)
+    assert_same(dict(policy.parameters), dict(after_batches([]).parameters))
 
 
 def test_padding_enters_neither_the_loss_nor_the_statistics(lessons):
