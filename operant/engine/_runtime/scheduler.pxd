@@ -52,6 +52,8 @@ cdef class Scheduler:
     cdef int steps_ahead(self, Py_ssize_t first, Py_ssize_t last, first_failures) except -1
     cpdef int reset(self, chosen, seeds, reseed, Outputs outputs=*, options=*) except -1
     cdef int staged_reset(self) except -1
+    cdef int call_on_live(self, callback) except -1
+    cdef int call_after_reset(self, restarted) except -1
     cdef int after_python(self) except -1
     cdef int undo(self) except -1
     cpdef int take_in(self, set kinds) except -1

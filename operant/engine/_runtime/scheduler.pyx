@@ -15,6 +15,7 @@ from operant.engine._runtime.threads cimport start_team
 from operant.engine._runtime.tiles cimport (
     ACT,
     ADVANCE,
+    ADVANCE_AND_OBSERVE,
     AFTER_STEP,
     DERIVE,
     FINISH,
@@ -25,6 +26,7 @@ from operant.engine._runtime.tiles cimport (
     STEP,
     WRITE,
 )
+from operant.engine._runtime.timer cimport IN_CALLBACKS
 from operant.engine.random cimport word
 
 import warnings
@@ -123,6 +125,17 @@ cdef class Scheduler:
 
     def tick(self, Py_ssize_t i):
         return self.kernel.tick(i)
+
+    def time_hooks(self, bint on):
+        """Start timing the hooks, from zero, or stop."""
+        if on:
+            self.tiles.timer.start(self.layout)
+        else:
+            self.tiles.timer.stop()
+
+    def hook_seconds(self):
+        """The seconds in each hook while they were last timed, summed over the threads."""
+        return self.tiles.timer.totals()
 
     # The lock.
 
@@ -279,19 +292,16 @@ cdef class Scheduler:
             if self.job.source != NULL:
                 self.run(ACT)
             if callbacks.before_step is not None:
-                callbacks.call_on_live(callbacks.before_step, self.rollback, self.context.failed)
-                self.after_python()
-            self.run(ADVANCE)
+                self.call_on_live(callbacks.before_step)
+            self.run(ADVANCE if callbacks.after_step is None else ADVANCE_AND_OBSERVE)
             if callbacks.after_step is not None and self.layout.interrupt is None:
-                callbacks.call_on_live(callbacks.after_step, self.rollback, self.context.failed)
-                self.after_python()
+                self.call_on_live(callbacks.after_step)
             self.job.any_restarted = False
             self.run(FINISH)
             if self.job.any_restarted and callbacks.after_reset is not None and self.layout.interrupt is None:
                 restarted = <unsigned char*>self.job.buffers[<int>RESTARTED].data
                 restarted += self.job.step * self.job.buffers[<int>RESTARTED].step_bytes
-                callbacks.after_reset(np.array(<unsigned char[:self.tiles.num_worlds]>restarted, bool))
-                self.after_python()
+                self.call_after_reset(np.array(<unsigned char[:self.tiles.num_worlds]>restarted, bool))
                 self.run(WRITE)
             if self.layout.interrupt is not None:
                 raise self.layout.interrupt
@@ -417,8 +427,7 @@ cdef class Scheduler:
                 restarted = np.ones(count, bool)
                 if self.job.chosen != NULL:
                     restarted[...] = <unsigned char[:count]><unsigned char*>self.job.chosen
-                self.callbacks.after_reset(restarted)
-                self.after_python()
+                self.call_after_reset(restarted)
                 self.run(WRITE)
             if self.layout.interrupt is not None:
                 raise self.layout.interrupt
@@ -433,6 +442,18 @@ cdef class Scheduler:
         self.run(WRITE)
 
     # Changes that come from Python.
+
+    cdef int call_on_live(self, callback) except -1:
+        cdef double began = self.tiles.timer.begin()
+        self.callbacks.call_on_live(callback, self.rollback, self.context.failed)
+        self.tiles.timer.charge(IN_CALLBACKS, 0, began)
+        return self.after_python()
+
+    cdef int call_after_reset(self, restarted) except -1:
+        cdef double began = self.tiles.timer.begin()
+        self.callbacks.after_reset(restarted)
+        self.tiles.timer.charge(IN_CALLBACKS, 0, began)
+        return self.after_python()
 
     cdef int after_python(self) except -1:
         if self.layout.interrupt is not None:

@@ -3,6 +3,7 @@ from cpython.object cimport PyObject
 
 from operant.engine._observe.plan cimport Plan
 from operant.engine._runtime.outputs cimport Mode, OutputBuffer
+from operant.engine._runtime.timer cimport HookTimer
 from operant.engine.kernel cimport Kernel, _TileContext
 from operant.engine.random cimport word
 
@@ -11,6 +12,7 @@ cdef enum Phase:
     LOAD        # check and copy the caller's actions
     ACT         # take the source's actions
     ADVANCE     # the kernel's dynamics
+    ADVANCE_AND_OBSERVE
     FINISH      # bookkeeping, restarts and outputs
     STEP        # ADVANCE, then FINISH, while the tile is in cache
     AFTER_STEP  # show the source the step's outputs
@@ -53,6 +55,7 @@ cdef struct Tile:
 cdef class Tiles:
     cdef Kernel kernel
     cdef _TileContext context
+    cdef HookTimer timer
     cdef Job job
     cdef Py_ssize_t num_worlds, agents
     cdef Py_ssize_t size, count     # worlds in a tile, and tiles
@@ -60,6 +63,7 @@ cdef class Tiles:
     cdef long long limit            # of an episode's steps
     cdef bint any_ended             # false only if no world has ended
     cdef bint derives_at_reset      # because the kernel's `reset` writes parameters
+    cdef bint has_observe           # false if observing a world would write nothing
     cdef bint live_only, flush      # as the kernel asked
 
     # The layout's internal fields.
@@ -90,6 +94,7 @@ cdef class Tiles:
     cdef void run_ahead(self, Tile* tile, char* saved, int thread) noexcept nogil
     cdef int list_paused(self, const Tile* tile, Py_ssize_t* rows, int* num_ended) noexcept nogil
     cdef void advance(self, const Tile* tile, char* saved) noexcept nogil
+    cdef void step_kernel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void step_live(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void finish_step(self, const Tile* tile) noexcept nogil
     cdef void count_step(self, const Tile* tile, unsigned char* ended) noexcept nogil
@@ -98,5 +103,7 @@ cdef class Tiles:
     cdef void restart(self, const Py_ssize_t* rows, int count) noexcept nogil
     cdef void reset(self, const Tile* tile) noexcept nogil
     cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void observe_rows(self, const Py_ssize_t* rows, int count) noexcept nogil
+    cdef void write_outputs(self, const Tile* tile, bint final) noexcept nogil
     cdef void write_observations(self, const Tile* tile, bint final) noexcept nogil
     cdef void write_restarted(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil

@@ -24,6 +24,7 @@ from operant.engine._runtime.outputs cimport (
 )
 from operant.engine._runtime.sources cimport ActionSource
 from operant.engine._runtime.system cimport list_bits, now, pack_flags, prefetch, stay_scalar
+from operant.engine._runtime.timer cimport IN_DERIVE, IN_OBSERVE, IN_OUTPUTS, IN_RESET, IN_STEP
 from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
 from operant.engine.random cimport hash_bits, seed_stream
 
@@ -43,6 +44,14 @@ cdef inline int list_set(const unsigned char* flags, Py_ssize_t start, Py_ssize_
         count += list_bits(pack_flags(flags + start, min(64, stop - start)), start, rows + count)
         start += 64
     return count
+
+
+cdef inline int end_of_run(const Py_ssize_t* rows, int first, int count) noexcept nogil:
+    """The place after the consecutive worlds that start at ``rows[first]``."""
+    cdef int last = first + 1
+    while last < count and rows[last] == rows[last - 1] + 1:
+        last += 1
+    return last
 
 
 cdef inline void swap_column(char* data, Py_ssize_t size, const Py_ssize_t* rows, int count, char* scratch,
@@ -96,6 +105,11 @@ cdef inline char* final_rows(const OutputBuffer* buffer, const Tile* tile) noexc
     return buffer.final + tile.step * buffer.final_step_bytes
 
 
+cdef bint overrides_observe(Kernel kernel) noexcept:
+    cdef Kernel plain = Kernel.__new__(Kernel)
+    return <void*>kernel.observe != <void*>plain.observe
+
+
 @cython.final
 cdef class Tiles:
     def __init__(self, Kernel kernel not None, table, totals, limit, int threads):
@@ -104,7 +118,8 @@ cdef class Tiles:
         self.kernel, self.context, self.memory = kernel, kernel._tiles, [layout]
         self.num_worlds, self.size, self.count = layout.num_worlds, layout.tile_size, layout.num_tiles
         self.limit = LLONG_MAX if limit is None else limit
-        self.live_only, self.flush = layout.live_only, layout.flush_subnormals
+        self.live_only, self.flush, self.timer = layout.live_only, layout.flush_subnormals, HookTimer()
+        self.has_observe = overrides_observe(kernel) or layout.mask_plan is not None
 
         internals = {name: field.storage for name, field in layout.internals.items()}
         self.agents, self.pitch = internals["reward"].shape
@@ -152,6 +167,7 @@ cdef class Tiles:
         cdef char* saved = self.saved + thread * self.saved_bytes
         cdef uint64_t mode = enter_float_mode(self.flush)
         cdef Tile tile
+        cdef double began
         for index in range(first, last):
             tile.index, tile.step = index, self.job.step
             tile.start, tile.stop = index * self.size, min((index + 1) * self.size, self.num_worlds)
@@ -172,6 +188,8 @@ cdef class Tiles:
                 (<ActionSource>self.job.source).after_step(tile.start, tile.stop, tile.step, thread)
             elif phase == ADVANCE:
                 self.advance(&tile, saved)
+            elif phase == ADVANCE_AND_OBSERVE:
+                self.advance(&tile, saved)
                 self.observe(tile.start, tile.stop)
             elif phase == FINISH:
                 self.finish_step(&tile)
@@ -182,7 +200,9 @@ cdef class Tiles:
             elif phase == OBSERVE:
                 self.observe(tile.start, tile.stop)
             else:
+                began = self.timer.begin()
                 self.kernel.derive(tile.start, tile.stop)
+                self.timer.charge(IN_DERIVE, tile.start, began)
         leave_float_mode(mode, self.flush)
 
     cdef void run_ahead(self, Tile* tile, char* saved, int thread) noexcept nogil:
@@ -229,11 +249,16 @@ cdef class Tiles:
             return
         # Stepping the paused worlds too and undoing it is faster than splitting the tile around them.
         swap_rows(self.changing, self.num_changing, paused, count, saved, True)
-        self.kernel.step(tile.start, tile.stop)
+        self.step_kernel(tile.start, tile.stop)
         swap_rows(self.changing, self.num_changing, paused, count, saved, False)
         if self.context.failed:
             for k in range(num_ended):
                 self.context.failures[paused[k]] = NULL
+
+    cdef inline void step_kernel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef double began = self.timer.begin()
+        self.kernel.step(start, stop)
+        self.timer.charge(IN_STEP, start, began)
 
     cdef void step_live(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Step each run of worlds that are not paused, or when profiling each such world."""
@@ -248,10 +273,10 @@ cdef class Tiles:
             if end == start:
                 end += 1
             elif seconds == NULL:
-                self.kernel.step(start, end)
+                self.step_kernel(start, end)
             else:
                 began = now()
-                self.kernel.step(start, end)
+                self.step_kernel(start, end)
                 seconds[start] = now() - began
             start = end
 
@@ -391,11 +416,14 @@ cdef class Tiles:
         for c in range(self.num_infos):
             for k in range(count):
                 memset(self.infos[c].data + rows[k] * self.infos[c].size, 0, self.infos[c].size)
+        cdef double began = self.timer.begin()
         for k in range(count):
             self.kernel.reset(rows[k])
+        began = self.timer.charge(IN_RESET, rows[0], began)
         if self.derives_at_reset:
             for k in range(count):
                 self.kernel.derive(rows[k], rows[k] + 1)
+            self.timer.charge(IN_DERIVE, rows[0], began)
         if not self.job.any_restarted:  # threads share this cache line, so write it rarely
             self.job.any_restarted = True
 
@@ -420,31 +448,50 @@ cdef class Tiles:
             self.write_observations(tile, False)
 
     cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef double began = self.timer.begin()
         self.kernel.observe(start, stop)
         if self.masks != NULL:
             self.mask_plan.write_validity(start, stop, self.masks)
+        self.timer.charge(IN_OBSERVE, start, began)
 
-    cdef void write_observations(self, const Tile* tile, bint final) noexcept nogil:
+    cdef void observe_rows(self, const Py_ssize_t* rows, int count) noexcept nogil:
+        cdef double began = self.timer.begin()
+        cdef int first = 0, last
+        while first < count:
+            last = end_of_run(rows, first, count)
+            self.kernel.observe(rows[first], rows[last - 1] + 1)
+            if self.masks != NULL:
+                self.mask_plan.write_validity(rows[first], rows[last - 1] + 1, self.masks)
+            first = last
+        self.timer.charge(IN_OBSERVE, rows[0], began)
+
+    cdef void write_outputs(self, const Tile* tile, bint final) noexcept nogil:
         cdef const OutputBuffer* buffer
         cdef char* data
-        self.observe(tile.start, tile.stop)
+        cdef double began = self.timer.begin()
         for k in range(<int>FIRST_PLANNED, self.job.num_buffers):
             buffer = &self.job.buffers[k]
             data = final_rows(buffer, tile) if final else buffer.data + tile.step * buffer.step_bytes
             (<Plan>buffer.plan).write(tile.start, tile.stop, data)
             if buffer.valid != NULL:
                 (<Plan>buffer.plan).write_validity(tile.start, tile.stop, buffer.valid)
+        self.timer.charge(IN_OUTPUTS, tile.start, began)
+
+    cdef void write_observations(self, const Tile* tile, bint final) noexcept nogil:
+        self.observe(tile.start, tile.stop)
+        self.write_outputs(tile, final)
 
     cdef void write_restarted(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil:
         """Write the observations, which differ from the final ones only in ``rows``."""
         cdef const OutputBuffer* buffer
         cdef Py_ssize_t size, offset
         cdef int row
+        if count and self.has_observe:
+            self.observe_rows(rows, count)
         if 40 * count > tile.stop - tile.start:  # a row on its own costs about as much as 40 in a vector loop
-            self.write_observations(tile, False)
+            self.write_outputs(tile, False)
             return
-        for row in range(count):
-            self.observe(rows[row], rows[row] + 1)
+        cdef double began = self.timer.begin()
         for k in range(<int>FIRST_PLANNED, self.job.num_buffers):
             buffer = &self.job.buffers[k]
             size, offset = (<Plan>buffer.plan).row_bytes, tile.step * buffer.step_bytes
@@ -452,3 +499,4 @@ cdef class Tiles:
                    (tile.stop - tile.start) * size)
             for row in range(count):
                 (<Plan>buffer.plan).write(rows[row], rows[row] + 1, buffer.data + offset)
+        self.timer.charge(IN_OUTPUTS, tile.start, began)
