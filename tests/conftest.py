@@ -17,3 +17,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(scope="session")
 def probes():
     return operant.load(ROOT / "tests/kernels/probes.pyx")
+
+
+@pytest.fixture(scope="session")
+def games():
+    return operant.load(ROOT / "tests/kernels/games.pyx")

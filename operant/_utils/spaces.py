@@ -28,6 +28,26 @@ def space_tree(space: Space[Any]) -> Any:
     return space
 
 
+def space_of_tree(tree: Any) -> Space[Any]:
+    """The inverse of ``space_tree``."""
+    if isinstance(tree, dict):
+        return spaces.Dict([(key, space_of_tree(branch)) for key, branch in tree.items()])  # a list keeps the order
+    if isinstance(tree, tuple):
+        return spaces.Tuple([space_of_tree(branch) for branch in tree])
+    return tree
+
+
+def record_layout(tree: Any) -> tuple[np.dtype[Any], list[int]]:
+    """A tree of dtypes as a C struct, and each leaf's offset in it, in bytes."""
+    if not isinstance(tree, dict | tuple):
+        return tree, [0]
+    branches = tree.items() if isinstance(tree, dict) else [(f"f{k}", part) for k, part in enumerate(tree)]
+    inner = [(str(key), *record_layout(branch)) for key, branch in branches]
+    record: Any = np.dtype([(name, dtype) for name, dtype, _ in inner], align=True)
+    starts = [record.fields[name][1] for name in record.names]
+    return record, [start + offset for start, (_, _, own) in zip(starts, inner, strict=True) for offset in own]
+
+
 def nest(space: Space[Any], values: Iterator[Any]) -> Any:
     """A value shaped like ``space``, from its leaves in order."""
     if isinstance(space, spaces.Dict):

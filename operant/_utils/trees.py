@@ -26,6 +26,11 @@ def paths(tree: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
         yield path, tree
 
 
+def subscripts(path: KeyPath) -> str:
+    """The keys as they would be written after a name."""
+    return "".join(f"[{key!r}]" for key in path)
+
+
 def leaves(tree: Any) -> list[Any]:
     return [leaf for _, leaf in paths(tree)]
 

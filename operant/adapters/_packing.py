@@ -12,14 +12,10 @@ from gymnasium import Space, spaces
 from numpy.typing import DTypeLike, NDArray
 
 from operant._utils.actions import invalid_action, wrong_shape
-from operant._utils.spaces import ARRAY_SPACES, Bounds, action_bounds, flat_bounds, nest, space_tree
-from operant._utils.trees import KeyPath, leaves, paths
+from operant._utils.spaces import ARRAY_SPACES, Bounds, action_bounds, flat_bounds, nest, record_layout, space_tree
+from operant._utils.trees import KeyPath, paths, subscripts
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.arguments import real_array
-
-
-def _subscripts(path: KeyPath) -> str:
-    return "".join(f"[{key!r}]" for key in path)
 
 
 class Leaf:
@@ -31,7 +27,7 @@ class Leaf:
             space = spaces.Box(0, sys.maxunicode, (max(1, space.max_length),), np.int32)
         self.space, self.shape, self.dtype = space, space.shape or (), np.dtype(space.dtype)
         self.size = math.prod(self.shape)
-        self.path, self.subscripts = path, _subscripts(path)
+        self.path, self.subscripts = path, subscripts(path)
         self.start = 0  # in bytes for observations, in columns for actions
 
     def find(self, nested: Any, name: str) -> Any:
@@ -41,18 +37,6 @@ class Leaf:
         except (LookupError, TypeError):
             raise ArgumentError(f"{name}{self.subscripts} is missing") from None
         return nested
-
-
-def _lay_out(tree: Leaf | dict[str, Any] | tuple[Any, ...]) -> np.dtype[Any]:
-    """A tree of leaves as a C struct. Each leaf's ``start`` becomes its offset in it."""
-    if isinstance(tree, Leaf):
-        return np.dtype((tree.dtype, tree.shape))
-    branches = list(tree.items()) if isinstance(tree, dict) else [(f"f{k}", part) for k, part in enumerate(tree)]
-    record: Any = np.dtype([(str(key), _lay_out(branch)) for key, branch in branches], align=True)
-    for (_, branch), field in zip(branches, record.names, strict=True):
-        for leaf in leaves(branch):
-            leaf.start += record.fields[field][1]
-    return record
 
 
 class Packing:
@@ -66,12 +50,14 @@ class Packing:
         for path, part in paths(space_tree(space)):
             if not isinstance(part, leaf_types):
                 raise ConfigError(
-                    f"{name}{_subscripts(path)} is {part!r:.200}, and a {type(part).__name__} does not fit a row of "
+                    f"{name}{subscripts(path)} is {part!r:.200}, and a {type(part).__name__} does not fit a row of "
                     "fixed size. The spaces that do are Box, Discrete, MultiDiscrete, MultiBinary, observed Text, "
                     "and any Dict or Tuple of them."
                 )
             self.leaves.append(Leaf(part, path))
-        self.record = _lay_out(nest(space, iter(self.leaves)))
+        self.record, offsets = record_layout(nest(space, (np.dtype((leaf.dtype, leaf.shape)) for leaf in self.leaves)))
+        for leaf, offset in zip(self.leaves, offsets, strict=True):
+            leaf.start = offset
         if not self.record.itemsize:
             raise ConfigError(f"{name} must hold some value, but is {space}")
 

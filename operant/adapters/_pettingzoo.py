@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import pettingzoo
 from gymnasium import Space
-from numpy.typing import NDArray
 
 from operant._utils.spaces import SOLE_AGENT, idle_action
 from operant.adapters._emulation.env import EmulatedVectorEnv
 from operant.adapters._infos import Info, python_scalar, split_agents, split_infos
-from operant.engine import ArgumentError, BatchedEngine, ObsSpec, ResetNeededError
+from operant.engine import ArgumentError, BatchedEngine, ResetNeededError
 from operant.engine.arguments import Seed, seed_bits
-from operant.engine.internal import EnvLike, Observation, layout_of, whole_game
+from operant.engine.internal import EnvLike, whole_game
 from operant.vector.internal import EngineBackend, EngineEnv, Step, engine_backend_of
 
 
@@ -91,16 +90,12 @@ class PettingZooEnv(EngineEnv, ParallelBase):
         return observations, rewards, terminated, truncated, self._infos(info, live)
 
     @cached_property
-    def _state_fields(self) -> list[str]:
-        return [field.name for field in layout_of(self.engine.kernel).of_kind("state")]
-
-    @cached_property
     def state_space(self) -> Space[Any]:
-        return Observation(ObsSpec(self._state_fields)).space(layout_of(self.engine.kernel).fields)
+        return engine_backend_of(self).state_space()
 
-    def state(self) -> NDArray[np.float32]:
-        """Every state field, flattened and joined."""
-        return np.concatenate([self.engine.field(name) for name in self._state_fields], axis=None, dtype=np.float32)
+    def state(self) -> Any:
+        """What the kernel's ``global_state`` names, or else every state field, flattened and joined."""
+        return engine_backend_of(self).state()
 
     def render(self) -> Any:
         return None if self.render_mode is None else engine_backend_of(self).render([0])[0]

@@ -21,7 +21,7 @@ from operant.engine.errors import (
     TooLargeError,
 )
 from operant.engine.kernel import Kernel
-from operant.engine.observation import ObsEntry, ObsSpec, Pool
+from operant.engine.observation import ObsEntry, ObsLeaf, ObsSpec, Pool
 from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, Reason, Receipt, WorldMetrics
 
 __all__ = [
@@ -37,6 +37,7 @@ __all__ = [
     "EpisodeStats",
     "Kernel",
     "ObsEntry",
+    "ObsLeaf",
     "ObsMetadata",
     "ObsSpec",
     "ObserveError",

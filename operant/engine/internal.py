@@ -4,6 +4,7 @@ from operant.engine._attributes import attribute_bytes, is_compiled
 from operant.engine._batched import scheduler_of
 from operant.engine._catalog import ENTRIES, Entry, EnvLike, OneSide, Source, full_id, look_up, whole_game
 from operant.engine._observe.compile import Observation, field_plan, flag_plan
+from operant.engine._observe.tree import ObservationTree
 from operant.engine._runtime.actions import actions_by_agent
 from operant.engine._runtime.outputs import Mode, Outputs
 from operant.engine._runtime.pool import ArrayPool, substitutes
@@ -27,6 +28,7 @@ __all__ = [
     "Layout",
     "Mode",
     "Observation",
+    "ObservationTree",
     "OneSide",
     "Outputs",
     "RandomActions",

@@ -8,6 +8,7 @@ from types import MethodType
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from operant.engine._observe.tree import declare_tree
 from operant.engine._state.layout import Layout
 from operant.engine.errors import ConfigError
 
@@ -195,16 +196,36 @@ cdef class Kernel:
         """
         return layout_of(self).departures()
 
-    def observes(self, *entries, agent=None, low=None, high=None, shape=None, dtype=np.float32):
-        """Say what is observed: field names or ``ObsEntry`` objects, flattened and joined.
+    def turns(self):
+        """Declare that the agents take turns, and return whose move it is: C ints, ``[world]``.
 
-        Without this call it is every state field. ``low`` and ``high`` replace the fields' bounds in
-        the observation space. Without ``agent`` it holds for every agent.
+        It is the state field ``to_play``, an agent's place in the dict of action spaces, which ``reset`` and
+        ``step`` write. Only that agent's action is checked and passed on. The others' read as their lowest
+        discrete action, or as zero. It is reported as ``info["to_play"]``.
         """
-        layout_of(self).set_observation(entries, agent, low, high, shape, dtype)
+        return layout_of(self).add_turns()
+
+    def observes(self, *entries, agent=None, low=None, high=None, shape=None, dtype=np.float32):
+        """Say what is observed. Without this call it is every state field. Without ``agent`` it holds for all.
+
+        Field names or ``ObsEntry`` objects are flattened and joined in one Box, with this ``shape`` and ``dtype``.
+        ``low`` and ``high`` replace the fields' bounds in the observation space.
+
+        One dict gives a Dict space and one tuple a Tuple, and they nest. Each leaf is a name, an ``ObsEntry``
+        or an ``ObsLeaf``, which has those four arguments itself. A leaf keeps its field's shape and dtype, and a
+        bounded integer scalar is Discrete. So ``observes(ObsLeaf("cell"))`` gives a bare Discrete space.
+        """
+        layout_of(self).set_observation(declare_tree(entries, low, high, shape, dtype), agent)
+
+    def global_state(self, *entries):
+        """Say what ``state()`` gives a centralized critic. Without this call it is every state field.
+
+        The entries are as in ``observes``, except that a ``by_agent`` field gives every agent's row.
+        """
+        layout_of(self).set_global_state(declare_tree(entries))
 
     def report_obs_mask(self):
-        """Report which values of each agent's observation are valid, as uint8 in ``info["obs_mask"]``."""
+        """Report which values of each agent's observation are valid, as flat uint8 in ``info["obs_mask"]``."""
         layout_of(self).reports_mask = True
 
     def view(self, name):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from operant.engine.arguments import is_integer, whole_number
 from operant.engine.errors import ObserveError, unknown
@@ -110,3 +111,47 @@ class ObsSpec:
 
     def __iter__(self) -> Iterator[ObsEntry]:
         return iter(self.entries)
+
+
+def checked_shape(shape: Any) -> tuple[int, ...] | None:
+    if shape is None:
+        return None
+    return tuple(whole_number(size, "each size of a shape", 1, 2**40, ObserveError) for size in np.ravel(shape))
+
+
+class ObsLeaf:
+    """One array of a kernel's observation: a part of a dict or a tuple, or all of it.
+
+    One field keeps its own shape, dtype and bounds, and an integer scalar with both bounds, or a ``bool``
+    scalar, is ``Discrete``. Several entries are flattened and joined, as float32 if their dtypes differ.
+
+    Parameters
+    ----------
+    *entries : field names or ObsEntry
+    low, high : number or array, optional
+        Replace the fields' bounds in the space.
+    shape : tuple, optional
+    dtype : optional
+        Makes it a Box of floats, or of integers that can hold all that the bounds allow.
+    discrete : bool, optional
+        ``False`` makes an integer scalar a Box. ``True`` makes bounded integers with a shape ``MultiDiscrete``.
+    """
+
+    def __init__(
+        self,
+        *entries: ObsEntry | str | int,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+        shape: int | tuple[int, ...] | None = None,
+        dtype: DTypeLike | None = None,
+        discrete: bool | None = None,
+    ) -> None:
+        if discrete is not None and not isinstance(discrete, bool | np.bool_):
+            raise ObserveError(f"discrete must be True, False or None, but is {discrete!r:.80}")
+        if discrete and dtype is not None:
+            raise ObserveError(f"a discrete leaf is always int64, so it takes no dtype, but has {np.dtype(dtype)}")
+        self.spec, self.low, self.high, self.shape = ObsSpec(entries), low, high, checked_shape(shape)
+        self.dtype, self.discrete = None if dtype is None else np.dtype(dtype), discrete
+
+    def __repr__(self) -> str:
+        return f"ObsLeaf({', '.join(repr(entry.field) for entry in self.spec)})"

@@ -1,6 +1,7 @@
 cimport cython
 
 from operant.engine.internal cimport Mode, Output, Outputs, Scheduler
+from operant.vector._nested cimport Node
 
 
 @cython.final
@@ -11,13 +12,18 @@ cdef class EngineBackend:
     cdef readonly object first_seeds    # for the first reset: None, an array, or a list with gaps
     cdef Scheduler scheduler
     cdef Outputs outputs
-    cdef tuple observations             # an Output for each agent
+    cdef Node observations
+    cdef Output sole                    # the observations, if they are just one array
     cdef tuple infos                    # a field and its Output for each info value
+    cdef bint takes_turns
+    cdef EngineBackend twin             # made by `packed`
+    cdef Outputs state_outputs          # made by `state`
+    cdef Node states
 
     cpdef int check_open(self, bint needs_reset=*) except -1
     cdef int begin(self, bint needs_reset) except -1
-    cdef int write_to(self, out) except -1
     cdef object own_actions(self, actions)
+    cdef object movers_actions(self, actions)
     cdef object observed(self, bint final)
     cdef dict batch_info(self, bint final, shown, restarted)
     cdef dict single_info(self, bint at_reset)

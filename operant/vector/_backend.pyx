@@ -4,12 +4,17 @@ cimport cython
 cimport numpy as cnp
 
 from operant.engine.internal cimport HOLD, NEXT_STEP, SAME_STEP, actions_by_agent
+from operant.vector._nested cimport ArrayNode, DictNode
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from operant.engine.arguments import world_seeds
-from operant.engine.errors import ClosedError, ConfigError, ResetNeededError
-from operant.engine.internal import field_plan, scheduler_of, substitutes
+from operant._utils.spaces import idle_action
+from operant.engine.arguments import real_array, world_seeds
+from operant.engine.errors import ArgumentError, ClosedError, ConfigError, ResetNeededError
+from operant.engine.internal import field_plan, scheduler_of
+from operant.vector._nested import node_of
 from operant.vector._options import checked_options
 
 cnp.import_array()
@@ -34,9 +39,11 @@ cdef class EngineBackend:
         If false, the engine has one world, and actions and results have no batch axis.
     by_agent : bool
         Whether actions and results are dicts by agent.
+    packed : bool
+        Whether each agent's observation is one array of packed rows, whatever its space.
     """
 
-    def __init__(self, engine, seed, *, bint copy, bint batched, bint by_agent):
+    def __init__(self, engine, seed, *, bint copy, bint batched, bint by_agent, bint packed=False):
         self.engine, self.scheduler = engine, scheduler_of(engine)
         layout = self.scheduler.layout
         if not layout.action_spaces or set(layout.observations) != set(layout.agents):
@@ -50,11 +57,24 @@ cdef class EngineBackend:
             seeds, given = world_seeds(seed, layout.num_worlds)
             self.first_seeds = seeds if given.all() else np.where(given, seeds.astype(object), None).tolist()
 
-        infos = layout.of_kind("info")
-        plans = {f"observation/{agent}": layout.observations[agent].plan(layout.fields) for agent in self.agents}
+        self.takes_turns, infos, plans, names = layout.turns is not None, layout.reported(), {}, {}
+        for agent in self.agents:
+            tree = layout.observations[agent]
+            own = [tree.plan(layout.fields)] if packed else tree.plans(layout.fields)
+            names[agent] = [f"observation/{agent}/{k}" for k in range(len(own))]
+            plans.update(zip(names[agent], own))
         plans |= {f"info/{field.name}": field_plan(field) for field in infos}
         self.outputs = Outputs(layout, plans, copy=copy, batched=batched, by_agent=by_agent)
-        self.observations = tuple([self.outputs[f"observation/{agent}"] for agent in self.agents])
+        nodes = {}
+        for agent in self.agents:
+            own, label = [self.outputs[name] for name in names[agent]], f"out[{agent!r}]" if by_agent else "out"
+            if packed:
+                nodes[agent] = ArrayNode(label, own[0])
+            else:
+                nodes[agent] = node_of(layout.observations[agent], own, label, batched=batched, by_agent=by_agent)
+        self.observations = DictNode("out", nodes) if by_agent else nodes[self.agents[0]]
+        if type(self.observations) is ArrayNode:
+            self.sole = (<ArrayNode>self.observations).output
         self.infos = tuple([(field, self.outputs[f"info/{field.name}"]) for field in infos])
         # Two sets of results are alive at once: the caller's, and the one being written.
         layout.check_memory(2 * (2 * sum([plan.row_bytes for plan in plans.values()]) + 4 * len(self.agents) + 3))
@@ -71,6 +91,32 @@ cdef class EngineBackend:
         """One agent's observation and action spaces."""
         layout = self.scheduler.layout
         return layout.observations[agent].space(layout.fields), layout.action_spaces[agent]
+
+    def packed(self):
+        """A backend for stepping the same worlds, whose tiles write each agent's observation as packed rows."""
+        self.check_open()
+        if all([tree.is_box for tree in self.layout.observations.values()]):
+            return self
+        if self.twin is None:
+            self.twin = EngineBackend(self.engine, None, copy=self.copy, batched=self.batched, by_agent=self.by_agent,
+                                      packed=True)
+        return self.twin
+
+    def state_space(self):
+        """The space of one world's global state."""
+        return global_state_of(self.layout).space(self.layout.fields)
+
+    def state(self):
+        """The global state, in new arrays."""
+        if self.states is None:
+            tree = global_state_of(self.layout)
+            plans = {str(k): plan for k, plan in enumerate(tree.plans(self.layout.fields))}
+            self.state_outputs = Outputs(self.layout, plans, batched=self.batched)
+            own = [self.state_outputs[name] for name in plans]
+            self.states = node_of(tree, own, "state", batched=self.batched, by_agent=self.by_agent)
+        with self.scheduler:
+            self.scheduler.observe(self.state_outputs)
+            return self.states.value(False)
 
     cpdef int check_open(self, bint needs_reset=False) except -1:
         if self.closed:
@@ -90,7 +136,10 @@ cdef class EngineBackend:
     def close(self):
         if not self.closed:
             self.scheduler.check_idle()
-            self.closed, self.outputs, self.observations, self.infos = True, None, (), ()
+            self.closed, self.infos = True, ()
+            self.outputs = self.observations = self.sole = self.state_outputs = self.states = None
+            if self.twin is not None:
+                self.twin.close()
 
     def halt(self, chosen):
         self.check_open(True)
@@ -134,7 +183,7 @@ cdef class EngineBackend:
         self.begin(True)
         try:
             if out is not None:
-                self.write_to(out)
+                self.observations.write_to(out)
             self.scheduler.step(self.own_actions(actions), self.outputs, mode, True)
             result = self.batch_result(mode)
             self.scheduler.raise_failures(result)
@@ -142,13 +191,16 @@ cdef class EngineBackend:
         finally:
             self.scheduler.release()
 
+    def step_auto_reset(self, actions, out):
+        return self.step(actions, SAME_STEP, out)
+
     def step_into(self, actions, observations, rewards, ended, truncated):
         """Step with same-step restarts into the caller's memory, and return the info. ``ended`` gets either flag."""
         cdef Outputs outputs = self.outputs
         cdef tuple result
         self.begin(True)
         try:
-            self.write_to(observations)
+            self.observations.write_to(observations)
             outputs.reward.write_to(outputs.reward.pool.substitute(rewards, "rewards"))
             outputs.terminated.write_to(outputs.terminated.pool.substitute(ended, "terminated"))
             outputs.truncated.write_to(outputs.truncated.pool.substitute(truncated, "truncated"))
@@ -188,27 +240,35 @@ cdef class EngineBackend:
         finally:
             self.scheduler.release()
 
-    cdef int write_to(self, out) except -1:
-        """Have the observations written to the caller's array, or dict of them."""
-        cdef Output output
-        if not self.by_agent:
-            output = <Output>self.observations[0]
-            return output.write_to(output.pool.substitute(out, "out"))
-        arrays = substitutes([output.pool for output in self.observations], out, self.agents)
-        for output, array in zip(self.observations, arrays):
-            output.write_to(array)
-        return 0
-
     cdef inline object own_actions(self, actions):
         """A kernel with one unnamed agent takes its actions bare, even where callers give them by agent."""
         if self.by_agent and not self.scheduler.multi_agent:
             return actions_by_agent(actions, self.agents, self.batched)[0]
-        return actions
+        return self.movers_actions(actions) if self.takes_turns else actions
+
+    cdef object movers_actions(self, actions):
+        """Where agents take turns, one array may hold each mover's action, and a dict may omit who does not move."""
+        layout = self.scheduler.layout
+        spaces = layout.action_spaces
+        if not isinstance(actions, Mapping):
+            actions = real_array(actions, "actions")
+            if all([actions.ndim == len(space.shape) + self.batched for space in spaces.values()]):
+                return dict.fromkeys(self.agents, actions)
+            return actions
+        filled = dict(actions)
+        for number, agent in enumerate(self.agents):
+            if filled.get(agent) is not None:
+                continue
+            moving = np.flatnonzero(layout.turns.view == number)
+            if moving.size:
+                where = f" in world {moving[0]}" if self.batched else ""
+                raise ArgumentError(f"it is the turn of {agent!r}{where}, but actions has nothing for that agent")
+            idle = idle_action(spaces[agent])
+            filled[agent] = np.broadcast_to(idle, (layout.num_worlds, *idle.shape)) if self.batched else idle
+        return filled
 
     cdef inline object observed(self, bint final):
-        if not self.by_agent:
-            return (<Output>self.observations[0]).value(final)
-        return {agent: (<Output>output).value(final) for agent, output in zip(self.agents, self.observations)}
+        return self.observations.value(final) if self.sole is None else self.sole.value(final)
 
     cdef tuple batch_result(self, Mode mode):
         cdef Outputs outputs = self.outputs
@@ -252,6 +312,12 @@ cdef class EngineBackend:
                 array = (<Output>output).value(False)
                 info[field.name] = array if field.shape else array.item()
         return info
+
+
+cdef object global_state_of(layout):
+    if layout.global_state is None:
+        raise ConfigError(f"{layout.name} has no state fields, so it must call global_state() to have a state")
+    return layout.global_state
 
 
 cdef inline void merge_flags(unsigned char* into, const unsigned char* flags, Py_ssize_t count) noexcept:

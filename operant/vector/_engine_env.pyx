@@ -59,11 +59,13 @@ cdef class BatchEnv(EngineEnv):
         ----------
         actions : array, list or CPU tensor, shape (num_envs, *single_action_space.shape)
         out : C-contiguous array or CPU tensor, optional
-            Where to write the observations. It must have their shape and dtype.
+            Where to write the observations. It must have their shape and dtype. For nested observations it
+            is a dict or a tuple of them.
 
         Returns
         -------
         observations : array, shape (num_envs, *single_observation_space.shape)
+            For a Dict or a Tuple space, a dict or a tuple of arrays.
         rewards : float32 array, shape (num_envs,)
         terminated, truncated : bool arrays, shape (num_envs,)
         info : dict

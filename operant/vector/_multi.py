@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
-from gymnasium import spaces
+from gymnasium import Space, spaces
 from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
 
 from operant.engine import BatchedEngine, EpisodeStats
 from operant.engine.arguments import Seeds
@@ -19,6 +21,9 @@ class MultiAgentVectorEnv(VectorEnv):
 
     A world restarts when all its agents have ended. Until then, one that has left stays terminated
     with zero reward, and its actions must still be valid. ``info`` is by world, as in ``VectorEnv``.
+
+    Where the agents take turns, ``info["to_play"]`` has each world's mover, as its place in ``agents``. Only
+    that agent's action counts, so ``step`` also takes one array with the mover's action for each world.
     """
 
     _by_agent = True
@@ -32,6 +37,19 @@ class MultiAgentVectorEnv(VectorEnv):
         pairs = [(agent, self._backend.spaces(agent)) for agent in self._backend.agents]
         observations, actions = (spaces.Dict([(agent, both[k]) for agent, both in pairs]) for k in (0, 1))
         return observations, actions
+
+    @cached_property
+    def single_state_space(self) -> Space[Any]:
+        return self._backend.state_space()
+
+    @cached_property
+    def state_space(self) -> Space[Any]:
+        return batch_space(self.single_state_space, self.num_envs)
+
+    def state(self) -> Any:
+        """Each world's present global state: what the kernel's ``global_state`` names, or else every state field."""
+        self._backend.check_open(needs_reset=True)
+        return self._backend.state()
 
     def episode_stats(self) -> EpisodeStats:
         stats = super().episode_stats()

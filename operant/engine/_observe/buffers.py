@@ -28,7 +28,7 @@ class BufferObserver:
         # One agent's observation follows another's, except where all would be the same.
         for number, agent in enumerate(layout.agents):
             if spec is None and agent in layout.observations:
-                self._parts += compile_parts(layout.observations[agent].spec, layout.fields, number)
+                self._parts += layout.observations[agent].parts(layout.fields)
             elif spec is not None and (number == 0 or any(part.centred or part.own_row for part in self._parts)):
                 self._parts += compile_parts(spec, layout.fields, number)
         self.length = sum(part.length for part in self._parts)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from numpy.typing import DTypeLike, NDArray
 
 from operant.engine._observe.plan import Gather, Plan
@@ -28,6 +28,18 @@ class Part:
     table: IndexTable | None = None
     centres: NDArray[np.int32] | None = None  # where the kernel keeps each world's
     own_row: bool = False  # the field is one agent's part of another
+    is_flag: bool = False  # whatever is not zero counts as 1
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """That of its values."""
+        if self.entry.normalize:
+            return np.dtype(np.float32)
+        return np.dtype(bool) if self.is_flag else self.field.dtype
+
+    @property
+    def declared_bounds(self) -> tuple[Any, Any]:
+        return (0, 1) if self.entry.normalize or self.is_flag else (self.field.low, self.field.high)
 
     @property
     def components(self) -> int:
@@ -47,7 +59,7 @@ class Part:
 
     def bound(self, side: int, widest: float, dtype: DTypeLike) -> NDArray[Any]:
         """The least (side 0) or greatest (side 1) of each value."""
-        declared = side if self.entry.normalize else (self.field.low, self.field.high)[side]
+        declared = self.declared_bounds[side]
         if self.table is None:
             return np.full(self.field.shape, widest if declared is None else declared, dtype)
         summed = self.entry.pool and self.entry.pool.kernel == "Sum" and not self.entry.normalize
@@ -55,7 +67,7 @@ class Part:
         return np.full(self.length, extreme, dtype)
 
 
-def _compile(entry: ObsEntry, fields: Mapping[str, Field], agent: int) -> Part:
+def _compile(entry: ObsEntry, fields: Mapping[str, Field], agent: int, own_rows: Sequence[str], flags: bool) -> Part:
     try:
         source = find_field(fields, entry.field)
     except KeyError as error:
@@ -63,9 +75,9 @@ def _compile(entry: ObsEntry, fields: Mapping[str, Field], agent: int) -> Part:
     if source.geometry is None:
         if entry.region or entry.pool:
             raise ObserveError(f"{source.name} does not lie on cells, so it takes no region or pool")
-        if source.by_agent and source.kind == "output":
-            return Part(entry, source.row(agent), own_row=True)
-        return Part(entry, source)
+        own_row = source.by_agent and source.kind in own_rows
+        is_flag = flags and source.is_flag and not entry.normalize
+        return Part(entry, source.row(agent) if own_row else source, own_row=own_row, is_flag=is_flag)
     table = entry.region.compile(source.geometry.space) if entry.region else None
     grouped = entry.pool.group(table) if entry.pool else None
     if table is None:
@@ -88,24 +100,29 @@ def _compile(entry: ObsEntry, fields: Mapping[str, Field], agent: int) -> Part:
 
 def compile_parts(spec: ObsSpec, fields: Mapping[str, Field], agent: int) -> list[Part]:
     """The entries as the agent with this number sees them."""
-    return [_compile(entry, fields, agent) for entry in spec]
+    return Observation(spec, agent=agent).parts(fields)
 
 
 def make_plan(
-    parts: Sequence[Part], dtype: DTypeLike, shape: tuple[int, ...], centres: NDArray[np.int32] | None = None
+    parts: Sequence[Part],
+    dtype: DTypeLike,
+    shape: tuple[int, ...],
+    centres: NDArray[np.int32] | None = None,
+    start: int = 0,
 ) -> Plan:
-    """The parts joined: once around their own centres, or once for each column of ``centres``."""
-    sources, places, windows, place = [], [], [], 0
+    """The parts joined from item ``start``: around their own centres, or once for each column of ``centres``."""
+    sources, places, flags, windows, place = [], [], [], [], start
     for column in [None] if centres is None else centres.T:
         for part in parts:
             if part.table is None:
                 sources.append((part.field, part.entry.normalize))
                 places.append(place)
+                flags.append(part.is_flag)
             else:
                 around = part.centres if column is None else column
                 windows.append((place, part, around if part.centred else None))
             place += part.length
-    whole = Gather(sources, dtype, shape, places)
+    whole = Gather(sources, dtype, shape, places, flags)
     return Sampler(whole, windows) if windows else whole
 
 
@@ -121,7 +138,7 @@ def flag_plan(source: Field) -> Plan:
 
 @dataclass(frozen=True)
 class Observation:
-    """A spec, with how it is presented to an agent."""
+    """A spec, with how it is presented to an agent: as one array, which is flat unless it has a ``shape``."""
 
     spec: ObsSpec
     dtype: np.dtype[Any] = field(default_factory=lambda: np.dtype(np.float32))
@@ -129,28 +146,103 @@ class Observation:
     high: Any = None
     shape: tuple[int, ...] | None = None
     agent: int = 0  # whose cell agent regions are centred on
+    discrete: bool = False  # its space is Discrete for the shape (), and else MultiDiscrete; the dtype is int64
+    own_rows: tuple[str, ...] = ("output",)  # the kinds of by_agent field of which it has only the agent's row
+    flags: bool = False  # a bool field gives 0 or 1, in place of the C int that is stored
 
-    def plan(self, fields: Mapping[str, Field]) -> Plan:
-        parts = compile_parts(self.spec, fields, self.agent)
-        for part in parts:
-            source, changed = part.field, part.entry.normalize or part.table
-            if self.dtype != np.float32 and (source.dtype != self.dtype or changed):
+    def parts(self, fields: Mapping[str, Field]) -> list[Part]:
+        return [_compile(entry, fields, self.agent, self.own_rows, self.flags) for entry in self.spec]
+
+    def is_bounded(self, part: Part) -> bool:
+        low, high = part.declared_bounds
+        return (self.low is not None or low is not None) and (self.high is not None or high is not None)
+
+    def plan(self, fields: Mapping[str, Field], start: int = 0, row_length: int | None = None) -> Plan:
+        """With a ``row_length``, it writes from item ``start`` of flat rows that long, and leaves the rest alone."""
+        parts = self._checked_parts(fields)
+        shape = self._shape(parts)
+        if row_length is not None and not 0 <= start <= row_length - math.prod(shape):
+            raise ObserveError(f"{_names(parts)} does not fit a row of {row_length} values from place {start}")
+        if row_length is None:
+            return make_plan(parts, self.dtype, shape)
+        return make_plan(parts, self.dtype, (row_length,), start=start)
+
+    def space(self, fields: Mapping[str, Field]) -> Box | Discrete | MultiDiscrete:
+        low, high = self.bounds(fields)
+        if not self.discrete:
+            return Box(low, high, dtype=self.dtype.type)
+        sizes = high.astype(object) - low.astype(object) + 1
+        if np.min(sizes) < 1 or np.max(sizes) >= 2**63:
+            raise ObserveError(f"{_names(self.parts(fields))} cannot be discrete with the bounds {low} and {high}")
+        return MultiDiscrete(high - low + 1, start=low) if low.shape else Discrete(int(sizes), start=int(low))
+
+    def bounds(self, fields: Mapping[str, Field]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The least and the greatest of each value, in its shape and dtype."""
+        parts, bounds = self.parts(fields), []
+        shape = self._shape(parts)
+        for side, (given, widest) in enumerate(zip((self.low, self.high), _range(self.dtype), strict=True)):
+            if given is None:
+                each = [part.bound(side, widest, self.dtype) for part in parts]
+                bounds.append(np.concatenate(each, axis=None).reshape(shape))
+                continue
+            try:
+                bounds.append(np.full(shape, given, self.dtype))
+            except (TypeError, ValueError, OverflowError):
                 raise ObserveError(
-                    f"a {self.dtype} observation takes only {self.dtype} fields as they are, but "
-                    f"{source.name} is {'normalized' if part.entry.normalize else source.dtype}. Use float32."
+                    f"{('low', 'high')[side]} for {_names(parts)} must be a {self.dtype} or an array of them with "
+                    f"shape {shape}, but is {given!r:.80}"
+                ) from None
+        return bounds[0], bounds[1]
+
+    def _shape(self, parts: Sequence[Part]) -> tuple[int, ...]:
+        length = sum(part.length for part in parts)
+        if self.shape is not None and math.prod(self.shape) != length:
+            raise ObserveError(
+                f"the observation of {_names(parts)} has {length} values, which cannot take the shape {self.shape}"
+            )
+        return (length,) if self.shape is None else tuple(self.shape)
+
+    def _checked_parts(self, fields: Mapping[str, Field]) -> list[Part]:
+        parts = self.parts(fields)
+        for part in parts:
+            found = "normalized" if part.entry.normalize else "a region" if part.table else part.dtype
+            if self.discrete and (part.dtype.kind == "f" or not self.is_bounded(part)):
+                raise ObserveError(
+                    f"a discrete observation takes integers with a low and a high, but {part.field.name} is "
+                    f"{found if part.dtype.kind == 'f' else 'not bounded'}"
+                )
+            if not self._holds(part):
+                raise ObserveError(
+                    f"a {self.dtype} observation takes only {self.dtype} fields as they are, or others whose bounds "
+                    f"fit that, but {part.field.name} is {found}. Use float32."
                 )
             if part.lacks_centre:
                 raise ObserveError(f"{part.entry.region!r} needs an agent's cell, but this environment keeps none")
-        length = sum(part.length for part in parts)
-        if self.shape is not None and math.prod(self.shape) != length:
-            raise ObserveError(f"the observation has {length} values, which cannot take the shape {self.shape}")
-        return make_plan(parts, self.dtype, (length,) if self.shape is None else tuple(self.shape))
+        return parts
 
-    def space(self, fields: Mapping[str, Field]) -> Box:
-        widest = (-np.inf, np.inf) if self.dtype.kind == "f" else (np.iinfo(self.dtype).min, np.iinfo(self.dtype).max)
-        parts, bounds = compile_parts(self.spec, fields, self.agent), []
-        for side, given in enumerate((self.low, self.high)):
-            each = [part.bound(side, widest[side], self.dtype) for part in parts]
-            joined = np.concatenate(each, axis=None).reshape(self.shape or -1)
-            bounds.append(joined if given is None else np.full(joined.shape, given, self.dtype))
-        return Box(bounds[0], bounds[1], dtype=self.dtype.type)
+    def _holds(self, part: Part) -> bool:
+        """Whether a plan can give the part's values in this dtype."""
+        if self.dtype == np.float32:
+            return True
+        if part.entry.normalize or part.table or not self.dtype.isnative:
+            return False
+        if self.dtype in (part.dtype, np.float64):
+            return True
+        if self.dtype.kind not in "iu" or part.dtype.kind == "f":
+            return False
+        low, high = (
+            next(bound for bound in candidates if bound is not None)
+            for candidates in zip(part.declared_bounds, (self.low, self.high), _range(part.dtype), strict=True)
+        )
+        least, greatest = _range(self.dtype)
+        return least <= int(np.min(low)) and int(np.max(high)) <= greatest
+
+
+def _range(dtype: np.dtype[Any]) -> tuple[float, float]:
+    if dtype.kind == "b":
+        return 0, 1
+    return (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def _names(parts: Sequence[Part]) -> str:
+    return ", ".join(part.field.name for part in parts)

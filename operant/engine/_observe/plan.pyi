@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -22,4 +22,9 @@ class Gather(Plan):
         dtype: DTypeLike,
         shape: tuple[int, ...],
         places: Sequence[int] | None = None,
+        flags: Sequence[bool] | None = None,
     ) -> None: ...
+
+@final
+class Packed(Plan):
+    def __init__(self, plans: Sequence[Plan], dtype: DTypeLike, length: int, has_gaps: bool) -> None: ...

@@ -1,6 +1,8 @@
 """Copies fields into arrays with one row for each world."""
 
+cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject
 from cython cimport floating
 from libc.string cimport memcpy, memset
 
@@ -16,6 +18,9 @@ cdef extern from "operant_transpose.h":
     const bint TRANSPOSES "OPERANT_TRANSPOSES"
     void transpose32 "operant_transpose32"(const float**, Py_ssize_t, float*, Py_ssize_t) noexcept nogil
     void transpose64 "operant_transpose64"(const double**, Py_ssize_t, float*, Py_ssize_t) noexcept nogil
+    const bint TRANSPOSES_BYTES "OPERANT_TRANSPOSES_BYTES"
+    void transpose_bytes "operant_transpose_bytes"(
+        const char*, Py_ssize_t, Py_ssize_t, char*, Py_ssize_t) noexcept nogil
 
 MAX_TILE_SIZE = MAX_TILE
 
@@ -31,18 +36,29 @@ ctypedef fused number:
     long long
     unsigned long long
 
+# An integer is written as the unsigned one of its size, which has the same bits.
+ctypedef fused result:
+    float
+    double
+    unsigned char
+    unsigned short
+    unsigned int
+    unsigned long long
+
 cdef enum Method:
-    INTERLEAVE  # float arrays indexed by world, to float32
-    CONVERT     # any number to float32
+    INTERLEAVE  # arrays indexed by world, to four bytes each: floats to float32, or integers as they are
+    CONVERT     # any number to another
     NORMALIZE
     COPY        # keep the dtype
-    FLAG        # C int to bool
+    FLAG        # whatever is not zero to 1
 
 # A stretch of the output row that is made in one way.
 cdef struct Segment:
     Method method
     char code                   # of the source dtype, as in the struct module
     Py_ssize_t item_size
+    bint to_float               # the output's dtype is a float's,
+    Py_ssize_t result_size      # of this size
     Py_ssize_t offset, count    # in the row
     const char* data
     Py_ssize_t world_step, component_step  # in items
@@ -119,57 +135,158 @@ cdef void interleave(const floating** columns, Py_ssize_t count, Py_ssize_t star
                 memcpy(out + (start + i) * length + first, strip + 4 * i, 16)
 
 
-cdef void transfer(const number* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, char* out,
-                   Py_ssize_t length) noexcept nogil:
-    cdef const number* source
-    cdef Py_ssize_t i, k, at, count = s.count, step = s.component_step
+cdef void convert(const number* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, result* out,
+                  Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t i, k, count = s.count, step = s.component_step, world_step = s.world_step
+    if count == length == world_step:  # both are one run
+        for i in range(start * length, stop * length):  # operant: independent
+            out[i] = <result>data[i]
+    elif count < 8:
+        for k in range(count):
+            for i in range(start, stop):  # operant: independent
+                out[i * length + k] = <result>data[i * world_step + k * step]
+    else:
+        for i in range(start, stop):  # operant: independent
+            for k in range(count):
+                out[i * length + k] = <result>data[i * world_step + k * step]
+
+
+cdef void mark(const number* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, result* out,
+               Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t i, k, count = s.count, step = s.component_step, world_step = s.world_step
+    if count == length == world_step:
+        for i in range(start * length, stop * length):  # operant: independent
+            out[i] = data[i] != 0
+    else:
+        for i in range(start, stop):  # operant: independent
+            for k in range(count):
+                out[i * length + k] = data[i * world_step + k * step] != 0
+
+
+cdef void normalize(const number* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, float* out,
+                    Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t i, k, count = s.count, step = s.component_step, world_step = s.world_step
     cdef double low = s.low, span = s.span
-    if s.method == COPY and s.world_step == length and count == length:
-        memcpy(<number*>out + start * length, data + start * length, (stop - start) * length * sizeof(number))
-        return
     for i in range(start, stop):  # operant: independent
-        source, at = data + i * s.world_step, i * length + s.offset
-        if s.method == COPY and step == 1:
-            memcpy(<number*>out + at, source, count * sizeof(number))
-        elif s.method == COPY:
-            for k in range(count):
-                (<number*>out)[at + k] = source[k * step]
-        elif s.method == FLAG:
-            for k in range(count):
-                out[at + k] = source[k * step] != 0
-        elif s.method == CONVERT:
-            for k in range(count):
-                (<float*>out)[at + k] = <float>source[k * step]
-        elif span == 0:
-            memset(<float*>out + at, 0, count * sizeof(float))
+        if span == 0:
+            memset(out + i * length, 0, count * sizeof(float))
         else:
             for k in range(count):
-                (<float*>out)[at + k] = <float>clip((source[k * step] - low) / span, 0, 1)
+                out[i * length + k] = <float>clip((data[i * world_step + k * step] - low) / span, 0, 1)
 
 
-cdef Method choose_method(field, normalize, dtype):
-    if normalize:
+cdef void transfer(const number* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, char* out,
+                   Py_ssize_t length) noexcept nogil:
+    """``out`` addresses the segment's place in the row of world 0."""
+    if s.method == NORMALIZE:
+        normalize(data, s, start, stop, <float*>out, length)
+    elif s.method == FLAG and s.result_size == 1:
+        mark(data, s, start, stop, <unsigned char*>out, length)
+    elif s.to_float and s.result_size == 4:
+        convert(data, s, start, stop, <float*>out, length)
+    elif s.to_float:
+        convert(data, s, start, stop, <double*>out, length)
+    elif number is float or number is double:
+        pass  # a float never becomes an integer
+    elif s.result_size == 1:
+        convert(data, s, start, stop, <unsigned char*>out, length)
+    elif s.result_size == 2:
+        convert(data, s, start, stop, <unsigned short*>out, length)
+    elif s.result_size == 4:
+        convert(data, s, start, stop, <unsigned int*>out, length)
+    else:
+        convert(data, s, start, stop, <unsigned long long*>out, length)
+
+
+cdef void mark_wide(const int* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, char* out,
+                    Py_ssize_t length) noexcept nogil:
+    """A bool field, which is stored as C ints, as 0 or 1 in a dtype of more than one byte."""
+    if s.to_float and s.result_size == 4:
+        mark(data, s, start, stop, <float*>out, length)
+    elif s.to_float:
+        mark(data, s, start, stop, <double*>out, length)
+    elif s.result_size == 2:
+        mark(data, s, start, stop, <unsigned short*>out, length)
+    elif s.result_size == 4:
+        mark(data, s, start, stop, <unsigned int*>out, length)
+    else:
+        mark(data, s, start, stop, <unsigned long long*>out, length)
+
+
+cdef Py_ssize_t copy_in_bulk(const Segment* s, Py_ssize_t start, Py_ssize_t stop, char* out,
+                             Py_ssize_t length) noexcept nogil:
+    """Copy those worlds for which something beats a loop over items, and return the first that is left."""
+    cdef Py_ssize_t i, size = s.item_size
+    if s.count == length == s.world_step:
+        memcpy(out + start * length * size, s.data + start * length * size, (stop - start) * length * size)
+        return stop
+    if s.component_step == 1 and s.count >= 8:
+        for i in range(start, stop):
+            memcpy(out + i * length * size, s.data + i * s.world_step * size, s.count * size)
+        return stop
+    if TRANSPOSES_BYTES and size == 1 and s.world_step == 1 and s.count > 1:
+        while stop - start >= 16:
+            transpose_bytes(s.data + start, s.component_step, s.count, out + start * length, length)
+            start += 16
+    return start
+
+
+cdef void write_segment(const Segment* s, Py_ssize_t start, Py_ssize_t stop, char* out, Py_ssize_t n) noexcept nogil:
+    """``out`` addresses the segment's place in the row of world 0, and a row has ``n`` items."""
+    if s.method == COPY:
+        start = copy_in_bulk(s, start, stop, out, n)
+        if start == stop:
+            return
+    if s.method == FLAG and s.result_size > 1:
+        mark_wide(<const int*>s.data, s, start, stop, out, n)
+    elif s.code == c"f":
+        transfer(<const float*>s.data, s, start, stop, out, n)
+    elif s.code == c"d":
+        transfer(<const double*>s.data, s, start, stop, out, n)
+    elif s.code == c"b":
+        transfer(<const signed char*>s.data, s, start, stop, out, n)
+    elif s.code == c"B":
+        transfer(<const unsigned char*>s.data, s, start, stop, out, n)
+    elif s.code == c"h":
+        transfer(<const short*>s.data, s, start, stop, out, n)
+    elif s.code == c"H":
+        transfer(<const unsigned short*>s.data, s, start, stop, out, n)
+    elif s.item_size == 4 and s.code >= c"a":  # signed integers have lower-case codes
+        transfer(<const int*>s.data, s, start, stop, out, n)
+    elif s.item_size == 4:
+        transfer(<const unsigned int*>s.data, s, start, stop, out, n)
+    elif s.code >= c"a":
+        transfer(<const long long*>s.data, s, start, stop, out, n)
+    else:
+        transfer(<const unsigned long long*>s.data, s, start, stop, out, n)
+
+
+cdef Method choose_method(field, limits, bint is_flag, dtype):
+    if limits:
         return NORMALIZE
-    if dtype == bool:
+    if is_flag or dtype == bool:
         return FLAG
-    if dtype == np.float32 and field.dtype.kind == "f" and not field.world_major:
-        return INTERLEAVE
+    if not field.world_major and dtype.itemsize == 4:
+        if field.dtype == dtype or field.dtype.kind == dtype.kind == "f":
+            return INTERLEAVE
     return COPY if field.dtype == dtype else CONVERT
 
 
 cdef class Gather(Plan):
     """Whole fields, flattened and joined. ``sources`` pairs each field with its normalization.
 
-    ``places`` says where in the row each starts, if there are gaps.
+    ``places`` says where in the row each starts, if there are gaps. ``flags`` marks the bool fields that are to
+    give 0 or 1 in any dtype.
     """
 
     cdef Segment* segments
     cdef Py_ssize_t num_segments
     cdef tuple memory
 
-    def __init__(self, sources, dtype, shape, places=None):
+    def __init__(self, sources, dtype, shape, places=None, flags=None):
         Plan.__init__(self, dtype, shape)
-        methods = [choose_method(field, normalize, self.dtype) for field, normalize in sources]
+        methods = [choose_method(field, limits, flags is not None and flags[k], self.dtype)
+                   for k, (field, limits) in enumerate(sources)]
         cdef cnp.ndarray segments = np.zeros(len(sources) * sizeof(Segment), np.uint8)
         cdef cnp.ndarray columns = np.array(
             [address for (field, _), method in zip(sources, methods) if method == INTERLEAVE
@@ -180,19 +297,20 @@ cdef class Gather(Plan):
         cdef char code
         self.memory = (segments, columns, [field.storage for field, _ in sources])
         self.segments = <Segment*>cnp.PyArray_DATA(segments)
-        for k, ((field, normalize), method) in enumerate(zip(sources, methods)):
+        for k, ((field, limits), method) in enumerate(zip(sources, methods)):
             code, size = ord(field.dtype.char), field.size
             offset = offset if places is None else places[k]
             if not (s != NULL and method == s.method == INTERLEAVE and s.code == code and s.offset + s.count == offset):
                 s = &self.segments[self.num_segments]
                 self.num_segments += 1
                 s.method, s.code, s.item_size = method, code, field.dtype.itemsize
+                s.to_float, s.result_size = self.dtype.kind == "f", self.dtype.itemsize
                 s.offset, s.columns = offset, column
                 s.data = <const char*>cnp.PyArray_DATA(field.storage)
                 s.world_step = field.storage.strides[0] // s.item_size if field.world_major else 1
                 s.component_step = 1 if field.world_major else field.storage.shape[field.storage.ndim - 1]
-                if normalize:
-                    s.low, s.span = normalize[0], normalize[1] - normalize[0]
+                if limits:
+                    s.low, s.span = limits[0], limits[1] - limits[0]
             s.count += size
             offset += size
             if method == INTERLEAVE:
@@ -203,27 +321,33 @@ cdef class Gather(Plan):
         cdef Py_ssize_t k, n = self.length
         for k in range(self.num_segments):
             s = &self.segments[k]
-            if s.method == INTERLEAVE and s.code == c"f":
-                interleave(<const float**>s.columns, s.count, start, stop, <float*>out + s.offset, n)
-            elif s.method == INTERLEAVE:
-                interleave(<const double**>s.columns, s.count, start, stop, <float*>out + s.offset, n)
-            elif s.code == c"f":
-                transfer(<const float*>s.data, s, start, stop, out, n)
-            elif s.code == c"d":
-                transfer(<const double*>s.data, s, start, stop, out, n)
-            elif s.code == c"b":
-                transfer(<const signed char*>s.data, s, start, stop, out, n)
-            elif s.code == c"B":
-                transfer(<const unsigned char*>s.data, s, start, stop, out, n)
-            elif s.code == c"h":
-                transfer(<const short*>s.data, s, start, stop, out, n)
-            elif s.code == c"H":
-                transfer(<const unsigned short*>s.data, s, start, stop, out, n)
-            elif s.item_size == 4 and s.code >= c"a":  # signed integers have lower-case codes
-                transfer(<const int*>s.data, s, start, stop, out, n)
+            if s.method != INTERLEAVE:
+                write_segment(s, start, stop, out + s.offset * s.result_size, n)
             elif s.item_size == 4:
-                transfer(<const unsigned int*>s.data, s, start, stop, out, n)
-            elif s.code >= c"a":
-                transfer(<const long long*>s.data, s, start, stop, out, n)
+                interleave(<const float**>s.columns, s.count, start, stop, <float*>out + s.offset, n)
             else:
-                transfer(<const unsigned long long*>s.data, s, start, stop, out, n)
+                interleave(<const double**>s.columns, s.count, start, stop, <float*>out + s.offset, n)
+
+
+@cython.final
+cdef class Packed(Plan):
+    """Flat rows of ``length`` items, of which each plan writes its own stretch. Any gaps between those are zero."""
+
+    cdef PyObject** plans
+    cdef Py_ssize_t num_plans
+    cdef bint has_gaps
+    cdef tuple memory
+
+    def __init__(self, plans, dtype, length, bint has_gaps):
+        Plan.__init__(self, dtype, (length,))
+        if any([(<Plan?>plan).row_bytes != self.row_bytes for plan in plans]):
+            raise ValueError(f"every plan must be for rows of {self.row_bytes} bytes")
+        cdef cnp.ndarray addresses = np.array([id(plan) for plan in plans], np.uintp)
+        self.memory, self.has_gaps = (addresses, tuple(plans)), has_gaps
+        self.plans, self.num_plans = <PyObject**>cnp.PyArray_DATA(addresses), len(plans)
+
+    cdef void write(self, Py_ssize_t start, Py_ssize_t stop, char* out) noexcept nogil:
+        if self.has_gaps:
+            memset(out + start * self.row_bytes, 0, (stop - start) * self.row_bytes)
+        for k in range(self.num_plans):
+            (<Plan>self.plans[k]).write(start, stop, out)

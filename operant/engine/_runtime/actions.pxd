@@ -1,5 +1,7 @@
 cimport cython
 
+from operant.engine._runtime.turns cimport Turn
+
 
 @cython.final
 cdef class ActionLoader:
@@ -13,6 +15,7 @@ cdef class ActionLoader:
     cdef tuple shape                 # of one action
     cdef const long long* low        # [component], if discrete
     cdef const long long* high
+    cdef Turn turn                   # None unless the agents take turns
 
     # The caller's actions, from `bind` until they are loaded.
     cdef object given
@@ -23,6 +26,7 @@ cdef class ActionLoader:
     cdef int bind(self, actions, bint batched) except -1
     cdef bint fits(self, actions, bint batched) noexcept
     cdef bint load(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef bint load_all(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef int explain(self, actions, bint batched) except -1
 
 

@@ -80,7 +80,8 @@ cdef bint load_from(const number* source, ActionLoader self, Py_ssize_t start, P
 
 @cython.final
 cdef class ActionLoader:
-    def __init__(self, field, space, label, owner):
+    def __init__(self, field, space, label, owner, Turn turn=None):
+        self.turn = turn
         self.field, self.space, self.label, self.owner = field, space, label, owner
         self.target = <char*>cnp.PyArray_DATA(field.storage)
         self.target_code = ord(field.dtype.char)
@@ -145,7 +146,19 @@ cdef class ActionLoader:
         return True
 
     cdef bint load(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        """Copy these worlds' actions, and say whether any is invalid."""
+        """Copy these worlds' actions, and say whether any that counts is invalid."""
+        cdef bint bad = self.load_all(start, stop)
+        if self.turn is None:
+            return bad
+        if bad:
+            bad = False
+            for i in range(start, stop):
+                if self.turn.to_play[i] == self.turn.agent:
+                    bad |= self.load_all(i, i + 1)
+        self.turn.silence(start, stop)
+        return bad
+
+    cdef inline bint load_all(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         if self.source_code == c"q":
             return load_from(<const long long*>self.source, self, start, stop)
         if self.source_code == c"f":
@@ -160,6 +173,9 @@ cdef class ActionLoader:
         """Raise for the first invalid action, if there is one."""
         label = self.name(batched)
         values = real_array(actions, label)
+        if self.turn is not None:
+            moves = self.turn.to_play_field.view == self.turn.agent
+            values = np.where(moves.reshape((-1,) * batched + (1,) * len(self.shape)), values, self.turn.idle)
         message = invalid_action(values, label, self.shape, self.field.dtype, self.bounds, self.owner, list_two=True)
         if message:
             raise ArgumentError(message)

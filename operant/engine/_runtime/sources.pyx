@@ -5,6 +5,7 @@ cimport numpy as cnp
 from cython cimport floating
 
 from operant._utils.arrays cimport address
+from operant.engine._runtime.turns cimport Turn
 from operant.engine.maths64 cimport clip
 from operant.engine.random cimport draw_bits, to_below, to_unit, word
 
@@ -27,12 +28,20 @@ cdef struct Component:
 cdef class ActionSource:
     def __init__(self, layout):
         self.layout, self.pass_steps = layout, 1
+        if layout.turns is not None:
+            self.turns = tuple([Turn(layout, agent) for agent in layout.agents])
+            self.turn_memory = np.array([id(turn) for turn in self.turns], np.uintp)
+            self.turn_table, self.num_turns = <PyObject**>address(self.turn_memory), len(self.turns)
 
     cdef void act(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int thread) noexcept nogil:
         pass
 
     cdef void after_step(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int thread) noexcept nogil:
         pass
+
+    cdef void silence_waiting(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for k in range(self.num_turns):
+            (<Turn>self.turn_table[k]).silence(start, stop)
 
 
 cdef inline word draw(word* first, word* second, Py_ssize_t i) noexcept nogil:
@@ -123,3 +132,4 @@ cdef class RandomActions(ActionSource):
                 draw_reals(<float*>c.actions, c, self.first, self.second, start, stop)
             else:
                 draw_reals(<double*>c.actions, c, self.first, self.second, start, stop)
+        self.silence_waiting(start, stop)

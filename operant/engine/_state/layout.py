@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +14,9 @@ from numpy.typing import DTypeLike, NDArray
 from operant._utils.fingerprint import fingerprint
 from operant._utils.machine import usable_memory
 from operant._utils.spaces import SOLE_AGENT, action_bounds
-from operant.engine._observe.compile import Observation, compile_parts, make_plan
+from operant.engine._observe.compile import Observation, make_plan
 from operant.engine._observe.plan import MAX_TILE_SIZE, Plan
+from operant.engine._observe.tree import ObservationTree, resolve_tree, whole_state
 from operant.engine._state.field import Field
 from operant.engine._state.watch import WatchedFields
 from operant.engine.arguments import real_array, time_limit, whole_number
@@ -91,7 +92,9 @@ class Layout:
         self.watched = WatchedFields()
         self.causes: dict[int, BaseException] = {}  # of the present call's failures, by world
         self.interrupt: BaseException | None = None  # a cause that ends the whole call
-        self.observations: dict[str, Observation] = {}
+        self.observations: dict[str, ObservationTree] = {}  # once it is sealed
+        self.global_state: ObservationTree | None = None  # likewise, unless there is no state at all
+        self.turns: Field | None = None  # the number of the agent whose move it is
         self.geometry: Geometry | None = None
         self.reports_mask = False
         self.mask_plan: Plan | None = None
@@ -99,6 +102,8 @@ class Layout:
         self.workspaces: tuple[NDArray[Any], ...] = ()
         self.sealed = False
         self._allocations = 0
+        self._observed: dict[str, Any] = {}  # by agent, from declare_tree
+        self._state: Any = None  # likewise, for the global state
         self._all_actions: Field | None = None
         for internal in _INTERNALS:
             if internal not in _ADDED_LATER:
@@ -272,12 +277,24 @@ class Layout:
         self.add_internal("departed")
         return leaving.storage
 
-    def set_observation(
-        self, entries: Sequence[Any], agent: str | None, low: Any, high: Any, shape: Any, dtype: DTypeLike
-    ) -> None:
+    def add_turns(self) -> NDArray[Any]:
+        if not self.multi_agent:
+            raise ConfigError(f"turns need a dict of action spaces by agent, but {self.name} has none")
+        if self.turns is None:
+            self.turns = self.declare("state", "to_play", np.intc, (), low=0, high=len(self.agents) - 1)
+        return self.turns.storage
+
+    def set_observation(self, declared: Any, agent: str | None) -> None:
         self._check_open()
-        observation = Observation(ObsSpec(entries), np.dtype(dtype), low, high, shape)
-        self.observations |= dict.fromkeys(self._agents(agent), observation)
+        self._observed |= dict.fromkeys(self._agents(agent), declared)
+
+    def set_global_state(self, declared: Any) -> None:
+        self._check_open()
+        self._state = declared
+
+    def reported(self) -> list[Field]:
+        """The fields that ``info`` has."""
+        return [*self.of_kind("info"), *([self.turns] if self.turns else [])]
 
     def of_kind(self, *kinds: str) -> list[Field]:
         return [field for field in self.fields.values() if field.kind in kinds]
@@ -318,22 +335,25 @@ class Layout:
         self._check_open()
         if self.action_spaces and not self.actions:
             self._allocate_actions(None)
-        states = [field.name for field in self.of_kind("state")]
-        if states and self.action_spaces:
-            default = Observation(ObsSpec(states))
-            self.observations = {agent: self.observations.get(agent, default) for agent in self.agents}
-        self.observations = {
-            agent: replace(seen, agent=self.agents.index(agent)) for agent, seen in self.observations.items()
-        }
-        if self.reports_mask and len(self.observations) == len(self.agents):
-            self._declare_mask([spec or self.observations[agent].spec for agent in self.agents])
-        self.add_internal("action_stream")
+        state = whole_state(self.fields)
+        for number, agent in enumerate(self.agents):
+            declared = self._observed.get(agent, state if self.action_spaces else None)
+            if declared is not None:
+                self.observations[agent] = resolve_tree(declared, self.fields, number)
+        if self._state or state:
+            self.global_state = resolve_tree(self._state or state, self.fields, None)
+        if self._state and self.global_state:
+            self.global_state.plans(self.fields)  # to refuse it now, and not at the first state()
+        reports_mask = self.reports_mask and len(self.observations) == len(self.agents)
         if spec is not None:
-            self.observations = {agent: Observation(spec, agent=k) for k, agent in enumerate(self.agents)}
+            self.observations = {a: ObservationTree(Observation(spec, agent=k)) for k, a in enumerate(self.agents)}
+        if reports_mask:
+            self._declare_mask()
+        self.add_internal("action_stream")
         self.sealed = True
 
-    def _declare_mask(self, specs: Sequence[ObsSpec]) -> None:
-        by_agent = [compile_parts(spec, self.fields, agent) for agent, spec in enumerate(specs)]
+    def _declare_mask(self) -> None:
+        by_agent = [self.observations[agent].parts(self.fields) for agent in self.agents]
         lengths = [sum(part.length for part in parts) for parts in by_agent]
         parts = [part for parts in by_agent for part in parts]
         if len(set(lengths)) > 1:

@@ -201,7 +201,10 @@ class NativeWorlds(Worlds):
     def _field_cells(self, index: int, space: Space[Any]) -> dict[str, NDArray[np.intp]]:
         """Where each observed field lies, as long as the observation is just those fields, joined."""
         layout = self._layout
-        entries = layout.observations[layout.agents[index]].spec
+        tree = layout.observations[layout.agents[index]]
+        if not tree.is_box:
+            return {}
+        entries = tree.root.spec
         fields = [find_field(layout.fields, entry.field) for entry in entries]
         if not isinstance(space, spaces.Box) or sum(field.size for field in fields) != math.prod(space.shape):
             return {}
