@@ -1,7 +1,10 @@
-"""Tells GCC which loops have independent iterations. docs/vectorizing.md gives the rules.
+"""Tells the C compiler what the kernel contract promises about memory. docs/vectorizing.md gives the rules.
 
 Without ``#pragma GCC ivdep`` the compiler tests every pair of fields for overlap on each call, and gives up on
 large kernels. With it, a dependent loop computes wrong values. So a loop in doubt goes without.
+
+A byte store may alias anything, so after each one the compiler reloads the address and strides of every memoryview.
+``restrict`` on ``self`` says that no store to an array changes the kernel object itself.
 
 This reads the generated C, where includes, base classes and keyword arguments have been resolved.
 """
@@ -28,11 +31,14 @@ _RANGE_CHANGED = re.compile(r"\b__pyx_v_(start|stop) ?([-+*/%&|^]|<<|>>)?=(?!=)|
 _WORKSPACE = re.compile(r"(Kernel_|[>.])workspace\(")
 _LOCAL_ARRAY = re.compile(r"  [\w *]+\b__pyx_v_\w+(\[[^;=]+\])+;$")
 _INDEXED_STORE = re.compile(r" +(\(*__pyx_v_\w+\[.*?) \S?= ")
+_SELF = re.compile(r"\*(?:__restrict )?__pyx_v_self\b")
+_TAKES_GIL = re.compile(r"PyGILState_Ensure\(")
+_NEEDS_GIL = "  __Pyx_RefNannyDeclarations"
 _COPY = re.compile(r" +(__pyx_[tv]_\w+) = (.*);$")
 
 
 def add_hints(text: str, has_pxd: bool) -> str:
-    """The C with the pragma on exactly the loops that should have it, whatever it had before.
+    """The C with the hints exactly where they belong, whatever it had before.
 
     ``has_pxd`` says that the module has a .pxd file, through which other modules may call its methods.
     """
@@ -45,7 +51,18 @@ def add_hints(text: str, has_pxd: bool) -> str:
                 if _OVER_WORLDS.match(loops[number]) and " = __pyx_v_start; " in c_file.lines[number]:
                     chosen.add(number)
     lines = [PRAGMA + line if number in chosen else line for number, line in enumerate(c_file.lines)]
+    if _KERNEL in c_file.method_tables:
+        for method, body in c_file.functions.items():
+            if _KERNEL in c_file.lineage(c_file.owner(method)):
+                pointer = "*__pyx_v_self" if _may_run_python(c_file, body) else "*__restrict __pyx_v_self"
+                lines[body.start] = _SELF.sub(pointer, lines[body.start])
     return "\n".join(lines[1:])
+
+
+def _may_run_python(c_file: CFile, body: range) -> bool:
+    """Python can reach the kernel by other ways than ``self``, and assign its attributes."""
+    lines = (line for span in c_file.reached(body) for _, line in c_file.code(span))
+    return any(line.startswith(_NEEDS_GIL) or _TAKES_GIL.search(line) for line in lines)
 
 
 def _methods_given_the_range(c_file: CFile, has_pxd: bool) -> set[str]:

@@ -111,7 +111,7 @@ class CFile:
         while match := re.match(r"\d+", rest):
             end = match.end() + int(match[0])
             scope, rest = rest[match.end() : end], rest[end + 1 :]
-        return (scope if "*__pyx_v_self" in self.lines[self.functions[function].start] else ""), rest
+        return (scope if "__pyx_v_self" in self.lines[self.functions[function].start] else ""), rest
 
     def class_name(self, function: str) -> str:
         return self._qualified(function)[0]
