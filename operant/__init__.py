@@ -3,7 +3,7 @@
 from operant import _guard  # noqa: F401  (first: nothing compiled for another CPU may be loaded)
 
 # isort: split
-from operant import _compat, classic, lattice, orbital  # noqa: F401  (each family registers its environments)
+from operant import _compat, classic, lattice, orbital, wrappers  # noqa: F401  (each family registers its environments)
 from operant._version import __version__ as __version__
 from operant.adapters import AgentRows, WorkerError, emulate, parallel_env, puffer_env, sb3_env
 from operant.engine import (

@@ -17,6 +17,7 @@ MAY_IMPORT = {
     "_utils": [],
     "engine": ["_utils"],
     "vector": ["_utils", "engine"],
+    "wrappers": ["_utils", "engine", "vector"],
     "adapters": ["_utils", "engine", "vector"],
     **{family: ["_utils", "_version", "engine", "vector", "adapters"] for family in FAMILIES},
     "kit": ["_utils", "_version", "engine", "vector", "adapters", *BUILD],

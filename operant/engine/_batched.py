@@ -23,7 +23,6 @@ from operant.engine.arguments import (
     Seeds,
     is_integer,
     seed_bits,
-    time_limit,
     whole_number,
     world_mask,
     world_seeds,
@@ -102,9 +101,8 @@ class BatchedEngine:
         obs_spec = None if obs_spec is None else ObsSpec(obs_spec)
         layout.seal(obs_spec)
         seeds, _ = world_seeds(seed, layout.num_worlds)
-        observer = BufferObserver(layout, obs_spec)
-        limit = time_limit(blueprint.max_episode_steps or layout.max_episode_steps)
-        scheduler = Scheduler(kernel, limit, threads, profile)
+        observer = BufferObserver(layout, None if layout.wrapping.changes_observations else obs_spec)
+        scheduler = Scheduler(kernel, layout.choose_limit(blueprint.max_episode_steps), threads, profile)
         with scheduler:
             scheduler.populate(seeds)
             scheduler.raise_failures(None)
@@ -174,13 +172,13 @@ class BatchedEngine:
             outputs, values, valid = self._observer.checked(output, mask, centres)
             outputs["observation"].write_to(values, valid)
             self._scheduler.observe(outputs)
-            return self._observer.metadata(valid, self.kernel.ticks())
+            return self._observer.metadata(valid, self._scheduler.ticks())
 
     def _step(self, commands: Any, outputs: Outputs) -> BatchResult:
         scheduler = self._scheduler
         scheduler.step(commands, outputs, Mode.HOLD, True)
         micros = None if scheduler.seconds is None else scheduler.seconds * 1e6
-        size, ticks, queue = self._layout.bytes_per_world, scheduler.kernel.ticks(), scheduler.commands
+        size, ticks, queue = self._layout.bytes_per_world, scheduler.ticks(), scheduler.commands
         metrics: Sequence[WorldMetrics]
         if queue is None:
             metrics = PerWorld(len(ticks), lambda i: WorldMetrics(None if micros is None else float(micros[i]), size))
@@ -273,7 +271,7 @@ class BatchedEngine:
         """A copy of everything, random streams included. ``np.savez(file, **state)`` stores it."""
         with self._scheduler:
             self._scheduler.seeded = True  # so that a first reset goes on from these random streams
-            return self._get_snapshots().take()
+            return self._get_snapshots().take(self._scheduler.clock)
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Continue, bit for bit, from a snapshot of an engine with the same environment, rules and size."""
@@ -307,7 +305,7 @@ class BatchedEngine:
                 "settings": self._settings,
                 "started": self._scheduler.started,
                 "seeded": self._scheduler.seeded,
-                "state": self._get_snapshots().take(for_pickle=True),
+                "state": self._get_snapshots().take(self._scheduler.clock, for_pickle=True),
             }
 
     def __setstate__(self, stored: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ from operant.engine._attributes import attribute_bytes, is_compiled
 from operant.engine._batched import scheduler_of
 from operant.engine._catalog import ENTRIES, Entry, EnvLike, OneSide, Source, full_id, look_up, whole_game
 from operant.engine._observe.compile import Observation, field_plan, flag_plan
+from operant.engine._observe.plan import Plan
 from operant.engine._observe.tree import ObservationTree
 from operant.engine._runtime.actions import actions_by_agent
 from operant.engine._runtime.outputs import Mode, Outputs
@@ -11,17 +12,24 @@ from operant.engine._runtime.pool import ArrayPool, substitutes
 from operant.engine._runtime.scheduler import Scheduler
 from operant.engine._runtime.sources import ActionSource, RandomActions
 from operant.engine._runtime.threads import default_threads
+from operant.engine._runtime.wrappers import BatchWrapper, TileWrapper
 from operant.engine._state.field import Field, differing_rows, find_field
 from operant.engine._state.layout import Layout
 from operant.engine._state.plain import decode as decode_plain
 from operant.engine._state.plain import encode as encode_plain
 from operant.engine._state.totals import episode_stats
+from operant.engine._state.wrapping import WRAPPER_OUTPUT, WRAPPER_STATE
+from operant.engine.config import _common_source as common_source
+from operant.engine.config import _same as same_value
 from operant.engine.kernel import has_hook, layout_of, member_of
 
 __all__ = [
     "ENTRIES",
+    "WRAPPER_OUTPUT",
+    "WRAPPER_STATE",
     "ActionSource",
     "ArrayPool",
+    "BatchWrapper",
     "Entry",
     "EnvLike",
     "Field",
@@ -31,11 +39,14 @@ __all__ = [
     "ObservationTree",
     "OneSide",
     "Outputs",
+    "Plan",
     "RandomActions",
     "Scheduler",
     "Source",
+    "TileWrapper",
     "actions_by_agent",
     "attribute_bytes",
+    "common_source",
     "decode_plain",
     "default_threads",
     "differing_rows",
@@ -50,6 +61,7 @@ __all__ = [
     "layout_of",
     "look_up",
     "member_of",
+    "same_value",
     "scheduler_of",
     "substitutes",
     "whole_game",

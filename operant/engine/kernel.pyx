@@ -238,7 +238,7 @@ cdef class Kernel:
 
     def ticks(self):
         """A new array with each world's tick."""
-        starts = layout_of(self).internals["episode_start"].view
+        starts = layout_of(self).kernel_starts.view
         return np.subtract(self._tiles.clock, starts, dtype=np.int64)
 
     def fail_with(self, Py_ssize_t i, cause):

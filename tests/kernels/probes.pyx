@@ -55,6 +55,14 @@ cdef class SelfRandomized(Walk):
         self.scale[i] = 1 + self.x[i]
 
 
+cdef class ScaledStart(Walk):
+    """Starts at a derived value."""
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        Walk.reset(self, i)
+        self.x[i] = self.twice[self.parameter_row(i, i)]
+
+
 cdef class Dice(Kernel):
     cdef double[::1] flat, bell
     cdef int[::1] roll

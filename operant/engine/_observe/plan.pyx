@@ -107,6 +107,18 @@ cdef inline void interleave_narrow(const floating** columns, Py_ssize_t width, P
             out[i - start] = <float>a[i]
 
 
+cdef inline void spread(const float* strip, Py_ssize_t width, Py_ssize_t rows, float* out,
+                        Py_ssize_t length) noexcept nogil:
+    """Copy packed rows into longer ones. Four a round keep the loop's own work from slowing the stores."""
+    cdef Py_ssize_t k
+    while rows >= 4:
+        for k in range(4):
+            memcpy(out + k * length, strip + k * width, width * sizeof(float))
+        out, strip, rows = out + 4 * length, strip + 4 * width, rows - 4
+    for k in range(rows):
+        memcpy(out + k * length, strip + k * width, width * sizeof(float))
+
+
 cdef void interleave(const floating** columns, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
                      float* out, Py_ssize_t length) noexcept nogil:
     cdef float strip[4 * MAX_TILE]
@@ -122,6 +134,12 @@ cdef void interleave(const floating** columns, Py_ssize_t count, Py_ssize_t star
         start += 8
     if count == length and count <= 4:
         interleave_narrow(columns, count, start, stop, out + start * length)
+    elif count == 2 and stop - start >= 16:
+        interleave_narrow(columns, 2, start, stop, strip)
+        spread(strip, 2, stop - start, out + start * length, length)
+    elif count == 3 and stop - start >= 16:
+        interleave_narrow(columns, 3, start, stop, strip)
+        spread(strip, 3, stop - start, out + start * length, length)
     elif count < 4 or stop - start < 4:
         for k in range(count):
             for i in range(start, stop):  # operant: independent
@@ -131,8 +149,7 @@ cdef void interleave(const floating** columns, Py_ssize_t count, Py_ssize_t star
         for k in range(0, count, 4):
             first = min(k, count - 4)
             interleave_narrow(columns + first, 4, start, stop, strip)
-            for i in range(stop - start):
-                memcpy(out + (start + i) * length + first, strip + 4 * i, 16)
+            spread(strip, 4, stop - start, out + start * length + first, length)
 
 
 cdef void convert(const number* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, result* out,
@@ -237,7 +254,7 @@ cdef void write_segment(const Segment* s, Py_ssize_t start, Py_ssize_t stop, cha
         start = copy_in_bulk(s, start, stop, out, n)
         if start == stop:
             return
-    if s.method == FLAG and s.result_size > 1:
+    if s.method == FLAG and s.result_size > 1 and s.item_size > 1:  # a flag of one byte is 0 or 1 already
         mark_wide(<const int*>s.data, s, start, stop, out, n)
     elif s.code == c"f":
         transfer(<const float*>s.data, s, start, stop, out, n)

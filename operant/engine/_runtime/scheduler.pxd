@@ -27,16 +27,19 @@ cdef class Scheduler:
     cdef object loader_table                # and their addresses
     cdef bint multi_agent
     cdef object callbacks, rollback         # both None unless the kernel runs Python in its steps
+    cdef object repeat_rollback             # as `rollback`, for one repeat of an action
     cdef dict watched_settings, watched_stepped  # the layout's copies of what Python may write to
 
     # The present call's.
     cdef bint busy
+    cdef bint advancing                     # in a staged step, the wrappers have yet to hear of it
     cdef Job* job
     cdef Outputs outputs
     cdef int team                           # threads
     cdef dict earlier_failures              # of the steps that it has run ahead
 
     cdef int make_tiles(self) except -1
+    cdef bint is_learning(self) noexcept
     cpdef int check_idle(self) except -1
     cdef int acquire(self) except -1
     cdef int prepare(self) except -1
@@ -48,11 +51,17 @@ cdef class Scheduler:
     cdef int load_actions(self, actions, bint batched) except -1
     cdef int begin_step(self, Outputs outputs, Mode mode) except -1
     cpdef int step(self, actions, Outputs outputs, Mode mode, bint batched) except -1
+    cdef int measured_step(self) except -1
+    cdef int measure_restarted(self) except -1
     cdef int staged_step(self) except -1
+    cdef int staged_advance(self, rollback) except -1
+    cdef int staged_repeats(self) except -1
+    cdef int staged_finish(self) except -1
+    cdef int follow_restarts(self) except -1
     cdef int steps_ahead(self, Py_ssize_t first, Py_ssize_t last, first_failures) except -1
     cpdef int reset(self, chosen, seeds, reseed, Outputs outputs=*, options=*) except -1
     cdef int staged_reset(self) except -1
-    cdef int call_on_live(self, callback) except -1
+    cdef int call_on_live(self, callback, rollback) except -1
     cdef int call_after_reset(self, restarted) except -1
     cdef int after_python(self) except -1
     cdef int undo(self) except -1

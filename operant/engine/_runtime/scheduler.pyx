@@ -17,14 +17,23 @@ from operant.engine._runtime.tiles cimport (
     ADVANCE,
     ADVANCE_AND_OBSERVE,
     AFTER_STEP,
+    BEGIN_REPEAT,
+    COUNT,
     DERIVE,
+    END_REPEAT,
     FINISH,
     LOAD,
+    MEASURE,
+    MEASURE_RESET,
+    MEASURE_RESTARTED,
     OBSERVE,
+    OBSERVE_KERNEL,
     RESET,
     RUN_AHEAD,
     STEP,
+    STEP_AND_MEASURE,
     WRITE,
+    WRITE_MEASURED,
 )
 from operant.engine._runtime.timer cimport IN_CALLBACKS
 from operant.engine.random cimport word
@@ -36,6 +45,7 @@ import numpy as np
 from operant.engine._runtime.callbacks import Callbacks
 from operant.engine._runtime.failures import raise_step_error
 from operant.engine._runtime.threads import default_threads, is_forked
+from operant.engine._runtime.turns import turn_of
 from operant.engine._state.editor import Editor
 from operant.engine._state.rollback import Rollback
 from operant.engine._state.table import StateTable
@@ -77,13 +87,15 @@ cdef class Scheduler:
         self.make_tiles()
         self.team = 1
         self.loaders = tuple([
-            ActionLoader(field, layout.action_spaces[agent], f"[{agent!r}]" if self.multi_agent else "", layout.name)
+            ActionLoader(field, layout.action_spaces[agent], f"[{agent!r}]" if self.multi_agent else "", layout.name,
+                         turn_of(layout, agent))
             for agent, field in layout.actions.items()])
         self.loader_table = np.array([id(loader) for loader in self.loaders], np.uintp)
 
         callbacks = Callbacks(kernel)
         if callbacks or layout.calls_python:
             self.callbacks, self.rollback = callbacks, Rollback(self.table, self.totals)
+            self.repeat_rollback = Rollback(self.table, self.totals) if layout.wrapping.repeats > 1 else None
         if callbacks:  # they can reach these through the arrays that declared them, too
             layout.watched.watch_always(layout.of_kind("parameter", "derived"))
         layout.watched.keep(True)
@@ -108,11 +120,13 @@ cdef class Scheduler:
         """
         if not 0 < size < self.layout.tile_size or self.rollback is not None:  # Python callbacks gain nothing
             return
-        cdef bint derives_at_reset = self.tiles.derives_at_reset
+        if self.layout.wrapping.batch_wrapper is not None:  # it sums by tile
+            return
+        cdef Tiles old = self.tiles
         self.layout.tile_size = self.context.tile_size = size
         self.totals.resize(self.layout.num_tiles)
         self.make_tiles()
-        self.tiles.derives_at_reset = derives_at_reset
+        self.tiles.derives_at_reset, self.tiles.clock = old.derives_at_reset, old.clock
         self.tiles.forget_history()
 
     @property
@@ -121,10 +135,25 @@ cdef class Scheduler:
 
     @property
     def clock(self):
-        return self.context.clock
+        return self.tiles.clock
 
     def tick(self, Py_ssize_t i):
-        return self.kernel.tick(i)
+        return self.tiles.clock - self.tiles.episode_start[i]
+
+    def ticks(self):
+        """Each world's steps since its reset. Where actions are repeated, the kernel's own ticks are more."""
+        return np.subtract(self.tiles.clock, self.layout.internals["episode_start"].view, dtype=np.int64)
+
+    def truncated(self):
+        """Which worlds stand at their time limit."""
+        flags = self.ticks() >= self.tiles.limit
+        if self.tiles.repeater is not None:
+            self.tiles.repeater.correct_truncated(0, self.tiles.num_worlds, <unsigned char*>address(flags))
+        return flags
+
+    cdef inline bint is_learning(self) noexcept:
+        """Whether a wrapper is updating its statistics, so that all tiles must keep in step."""
+        return self.tiles.wrappers is not None and self.tiles.wrappers.is_updating()
 
     def time_hooks(self, bint on):
         """Start timing the hooks, from zero, or stop."""
@@ -217,7 +246,7 @@ cdef class Scheduler:
         else:
             with nogil:
                 self.parallel_for(phase)
-        cdef bint wrote_settings = phase == DERIVE or self.tiles.derives_at_reset
+        cdef bint wrote_settings = phase == DERIVE or self.tiles.resets_write_parameters()
         if self.watched_stepped or (wrote_settings and self.watched_settings):
             self.layout.watched.keep(wrote_settings)
         return 0
@@ -271,45 +300,107 @@ cdef class Scheduler:
                     f"world {ended - self.tiles.ended} has ended and autoreset is disabled. Restart it "
                     "with reset_envs(mask), or call step_no_reset, which lets it wait.")
         self.load_actions(actions, batched)
-        if self.rollback is None:
-            self.context.clock += 1
+        if self.rollback is not None:
+            self.staged_step()
+        elif self.is_learning():
+            self.measured_step()
+        else:
+            self.tiles.move_clock(1)
             self.tiles.any_ended |= mode != SAME_STEP
             self.run(STEP)
-        else:
-            self.staged_step()
         self.tiles.any_ended = mode != SAME_STEP
         if self.step_tuner.adaptive:
             self.step_tuner.record(now() - began, 1)
         return 0
 
+    cdef int measured_step(self) except -1:
+        """Step in two passes, between which the batch wrapper learns from all tiles."""
+        self.tiles.move_clock(1)
+        self.tiles.any_ended |= self.job.mode != SAME_STEP
+        self.job.any_restarted = False
+        self.run(STEP_AND_MEASURE)
+        self.tiles.wrappers.batch.update()
+        self.run(WRITE_MEASURED)
+        return self.measure_restarted()
+
+    cdef int measure_restarted(self) except -1:
+        """Same-step restarts come after the update, so their observations count in the next one."""
+        if self.job.mode == SAME_STEP and self.job.any_restarted:
+            self.run(MEASURE_RESTARTED)
+            self.tiles.wrappers.batch.defer()
+        return 0
+
     cdef int staged_step(self) except -1:
         """Take each phase over the whole batch in turn, with Python in between. If that raises, undo the step."""
-        callbacks = self.callbacks
-        cdef unsigned char* restarted
         self.save()
-        self.context.clock += 1
+        self.tiles.move_clock(1)
         try:
             if self.job.source != NULL:
                 self.run(ACT)
-            if callbacks.before_step is not None:
-                self.call_on_live(callbacks.before_step)
-            self.run(ADVANCE if callbacks.after_step is None else ADVANCE_AND_OBSERVE)
-            if callbacks.after_step is not None and self.layout.interrupt is None:
-                self.call_on_live(callbacks.after_step)
-            self.job.any_restarted = False
-            self.run(FINISH)
-            if self.job.any_restarted and callbacks.after_reset is not None and self.layout.interrupt is None:
-                restarted = <unsigned char*>self.job.buffers[<int>RESTARTED].data
-                restarted += self.job.step * self.job.buffers[<int>RESTARTED].step_bytes
-                self.call_after_reset(np.array(<unsigned char[:self.tiles.num_worlds]>restarted, bool))
-                self.run(WRITE)
+            self.advancing = True
+            if self.tiles.repeater is None:
+                self.staged_advance(self.rollback)
+            else:
+                self.staged_repeats()
+            self.advancing = False
+            self.staged_finish()
             if self.layout.interrupt is not None:
                 raise self.layout.interrupt
         except BaseException:
-            self.context.clock -= 1
+            self.advancing = False
+            self.tiles.move_clock(-1)
             self.undo()
             raise
         return 0
+
+    cdef int staged_advance(self, rollback) except -1:
+        callbacks = self.callbacks
+        if callbacks.before_step is not None:
+            self.call_on_live(callbacks.before_step, rollback)
+        self.run(ADVANCE if callbacks.after_step is None else ADVANCE_AND_OBSERVE)
+        if callbacks.after_step is not None and self.layout.interrupt is None:
+            self.call_on_live(callbacks.after_step, rollback)
+        return 0
+
+    cdef int staged_repeats(self) except -1:
+        actions = [(field.storage, field.storage.copy()) for field in self.layout.actions.values()]
+        for repeat in range(self.tiles.repeater.times):
+            for storage, given in actions:  # a callback may have changed them
+                storage[...] = given
+            self.job.repeat = repeat
+            self.run(BEGIN_REPEAT)
+            self.repeat_rollback.parameters_are_saved = False
+            self.repeat_rollback.save()
+            self.staged_advance(self.repeat_rollback)
+            if self.layout.interrupt is not None:
+                raise self.layout.interrupt
+            self.run(END_REPEAT)
+        return 0
+
+    cdef int staged_finish(self) except -1:
+        self.job.any_restarted = False
+        if not self.is_learning():
+            self.run(FINISH)
+            if self.follow_restarts():
+                self.run(WRITE)
+            return 0
+        self.run(COUNT)
+        self.follow_restarts()
+        self.run(MEASURE)
+        self.tiles.wrappers.batch.update()
+        self.run(WRITE_MEASURED)
+        if self.job.mode == SAME_STEP and self.follow_restarts():
+            self.run(WRITE)
+        return self.measure_restarted()
+
+    cdef int follow_restarts(self) except -1:
+        """Call ``after_reset``, if there is one and any world has restarted. Return whether it was called."""
+        if not self.job.any_restarted or self.callbacks.after_reset is None or self.layout.interrupt is not None:
+            return False
+        cdef unsigned char* restarted = <unsigned char*>self.job.buffers[<int>RESTARTED].data
+        restarted += self.job.step * self.job.buffers[<int>RESTARTED].step_bytes
+        self.call_after_reset(np.array(<unsigned char[:self.tiles.num_worlds]>restarted, bool))
+        return True
 
     def run_ahead(self, ActionSource source not None, Outputs outputs not None, Mode mode):
         """Take ``outputs.steps`` steps with the source's actions, each tile as many as it can while it is in cache.
@@ -326,6 +417,8 @@ cdef class Scheduler:
             self.load_actions(None, True)
         self.job.source, self.earlier_failures = <PyObject*>source, {}
         self.tiles.any_ended |= mode != SAME_STEP
+        if self.is_learning():
+            source.pass_steps = 1
         first_failures = np.zeros(self.tiles.num_worlds, np.uintp)
         cdef Py_ssize_t taken = 0, steps
         cdef double began, seconds, fitting
@@ -336,20 +429,24 @@ cdef class Scheduler:
             self.steps_ahead(taken, taken + steps, first_failures)
             taken, seconds = taken + steps, now() - began
             self.ahead_tuner.record(seconds, steps)
-            if self.rollback is None:
+            if self.rollback is None and not self.is_learning():
                 fitting = min(steps * PASS_SECONDS / (seconds + 1e-9), <double>source.pass_steps * PASS_GROWTH)
                 source.pass_steps = max(1, <Py_ssize_t>fitting)
 
     cdef int steps_ahead(self, Py_ssize_t first, Py_ssize_t last, first_failures) except -1:
         self.job.step, self.job.last_step = first, last
         self.job.first_failures = <const char**>address(first_failures)
-        if self.rollback is None:
+        if self.rollback is not None:
+            self.staged_step()
+            self.run(AFTER_STEP)
+        elif self.is_learning():
+            self.run(ACT)
+            self.measured_step()
+            self.run(AFTER_STEP)
+        else:
             self.run(RUN_AHEAD)
             if self.context.failed:
                 self.layout.internals["failure"].view[...] = first_failures
-        else:
-            self.staged_step()
-            self.run(AFTER_STEP)
         self.tiles.any_ended = self.job.mode != SAME_STEP
         if self.context.failed:
             self.earlier_failures = self.take_failures() | self.earlier_failures
@@ -375,7 +472,8 @@ cdef class Scheduler:
         """A hook that draws parameters, to randomize its worlds, gives itself away in the first reset."""
         if self.populated:
             return self.run(RESET)
-        parameters = [field.view[:self.tiles.size] for field in self.layout.of_kind("parameter")]
+        parameters = [field.view[:self.tiles.size] for field in self.layout.of_kind("parameter")
+                      if field.name not in self.layout.wrapping.drawn]
         before = [rows.tobytes() for rows in parameters]
         self.run(RESET)
         self.populated = True
@@ -396,6 +494,7 @@ cdef class Scheduler:
         self.job.seeds = <const word*>address_or_null(seeds)
         self.job.reseed = <const unsigned char*>address_or_null(reseed)
         cdef Py_ssize_t shared = self.context.shared_parameters
+        cdef bint was_populated = self.populated
         try:
             for field, values in options:
                 field.view[...] = values
@@ -406,6 +505,10 @@ cdef class Scheduler:
                 self.staged_reset()
             else:
                 self.run_reset()
+            if was_populated and self.is_learning():
+                self.run(MEASURE_RESET)
+                self.tiles.wrappers.batch.update()
+                self.run(WRITE)
         finally:
             for field, _ in options:
                 field.view[...] = field.default
@@ -443,9 +546,9 @@ cdef class Scheduler:
 
     # Changes that come from Python.
 
-    cdef int call_on_live(self, callback) except -1:
+    cdef int call_on_live(self, callback, rollback) except -1:
         cdef double began = self.tiles.timer.begin()
-        self.callbacks.call_on_live(callback, self.rollback, self.context.failed)
+        self.callbacks.call_on_live(callback, rollback, self.context.failed)
         self.tiles.timer.charge(IN_CALLBACKS, 0, began)
         return self.after_python()
 
@@ -472,12 +575,12 @@ cdef class Scheduler:
         return self.refresh("parameter" in kinds) if kinds else 0
 
     cdef int share_parameters(self) except -1:
-        shared = not self.tiles.derives_at_reset and self.editor.worlds_share_settings()
+        shared = not self.tiles.resets_write_parameters() and self.editor.worlds_share_settings()
         self.context.shared_parameters = -1 if shared else 0
         return 0
 
     cdef int save(self) except -1:
-        if self.tiles.derives_at_reset:
+        if self.tiles.resets_write_parameters():
             self.rollback.parameters_are_saved = False
         self.rollback.save()
         return 0
@@ -500,8 +603,10 @@ cdef class Scheduler:
             self.context.shared_parameters = 0
             self.run(DERIVE)
             self.share_parameters()
+        if self.tiles.wrappers is not None and self.tiles.wrappers.batch is not None:
+            self.tiles.wrappers.batch.refresh()
         if self.populated:
-            self.run(OBSERVE)
+            self.run(OBSERVE_KERNEL if self.advancing else OBSERVE)
         return 0
 
     def note_restored(self):

@@ -3,7 +3,10 @@ from cpython.object cimport PyObject
 
 from operant.engine._observe.plan cimport Plan
 from operant.engine._runtime.outputs cimport Mode, OutputBuffer
+from operant.engine._runtime.repeater cimport Repeater
+from operant.engine._runtime.rows cimport Column
 from operant.engine._runtime.timer cimport HookTimer
+from operant.engine._runtime.wrappers cimport WrapperChain
 from operant.engine.kernel cimport Kernel, _TileContext
 from operant.engine.random cimport word
 
@@ -20,12 +23,20 @@ cdef enum Phase:
     RESET
     WRITE       # observe, and write the outputs
     OBSERVE
+    OBSERVE_KERNEL      # within a step, when the wrappers must keep what they last observed
     DERIVE
 
-# An array indexed by world alone.
-cdef struct Column:
-    char* data
-    Py_ssize_t size
+    # Around each ADVANCE of a repeated action.
+    BEGIN_REPEAT
+    END_REPEAT
+
+    # FINISH in parts, for a wrapper that learns from the whole batch in between.
+    COUNT               # bookkeeping, and next-step restarts
+    MEASURE
+    STEP_AND_MEASURE    # ADVANCE, COUNT and MEASURE
+    WRITE_MEASURED      # outputs, and same-step restarts
+    MEASURE_RESTARTED   # what those restarts observed
+    MEASURE_RESET       # what RESET did
 
 # One call's inputs and outputs. Arrays have an entry for each world.
 cdef struct Job:
@@ -36,6 +47,7 @@ cdef struct Job:
     int num_loaders
     PyObject* source                # ACT, AFTER_STEP and RUN_AHEAD: an ActionSource
     Py_ssize_t step, last_step      # the steps of this pass, counted within the call; the last is for RUN_AHEAD
+    Py_ssize_t repeat               # BEGIN_REPEAT, ADVANCE and END_REPEAT: counted within the step
     const char** first_failures     # RUN_AHEAD: collects the failures of all its steps
     double* seconds                 # null unless profiling
     const unsigned char* chosen     # RESET: null for all
@@ -56,12 +68,16 @@ cdef class Tiles:
     cdef Kernel kernel
     cdef _TileContext context
     cdef HookTimer timer
+    cdef WrapperChain wrappers      # None unless any has a compiled part
+    cdef Repeater repeater          # None unless actions are repeated
     cdef Job job
     cdef Py_ssize_t num_worlds, agents
     cdef Py_ssize_t size, count     # worlds in a tile, and tiles
     cdef Py_ssize_t pitch           # from one agent's row to the next, in the arrays below
+    cdef long long clock            # a world's tick is the clock less its episode's start
     cdef long long limit            # of an episode's steps
     cdef bint any_ended             # false only if no world has ended
+    cdef bint draws_parameters      # a wrapper does, before each reset
     cdef bint derives_at_reset      # because the kernel's `reset` writes parameters
     cdef bint has_observe           # false if observing a world would write nothing
     cdef bint live_only, flush      # as the kernel asked
@@ -90,20 +106,33 @@ cdef class Tiles:
 
     cdef void* keep(self, array) except NULL
     cdef void forget_history(self) noexcept
+    cdef void move_clock(self, int steps) noexcept
     cdef void run(self, Phase phase, Py_ssize_t first, Py_ssize_t last, int thread) noexcept nogil
     cdef void run_ahead(self, Tile* tile, char* saved, int thread) noexcept nogil
     cdef int list_paused(self, const Tile* tile, Py_ssize_t* rows, int* num_ended) noexcept nogil
-    cdef void advance(self, const Tile* tile, char* saved) noexcept nogil
+    cdef void take_step(self, const Tile* tile, char* saved) noexcept nogil
+    cdef void advance(self, const Tile* tile, char* saved, Py_ssize_t repeat) noexcept nogil
+    cdef void end_repeat(self, const Tile* tile, Py_ssize_t repeat) noexcept nogil
+    cdef void tell_wrappers(self, const Tile* tile, const Py_ssize_t* paused, int count, int first,
+                            int last) noexcept nogil
     cdef void step_kernel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void step_live(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void finish_step(self, const Tile* tile) noexcept nogil
+    cdef int count_tile(self, const Tile* tile, Py_ssize_t* done) noexcept nogil
+    cdef void measure(self, const Tile* tile, bint stepped) noexcept nogil
+    cdef void write_measured(self, const Tile* tile) noexcept nogil
+    cdef void write_step(self, const Tile* tile, const Py_ssize_t* done, int count) noexcept nogil
     cdef void count_step(self, const Tile* tile, unsigned char* ended) noexcept nogil
     cdef void count_departures(self, const Tile* tile) noexcept nogil
     cdef void count_episodes(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil
     cdef void restart(self, const Py_ssize_t* rows, int count) noexcept nogil
     cdef void reset(self, const Tile* tile) noexcept nogil
+    cdef void derive_rows(self, const Py_ssize_t* rows, int count) noexcept nogil
+    cdef void observe_kernel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void observe_rows(self, const Py_ssize_t* rows, int count) noexcept nogil
     cdef void write_outputs(self, const Tile* tile, bint final) noexcept nogil
-    cdef void write_observations(self, const Tile* tile, bint final) noexcept nogil
     cdef void write_restarted(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil
+
+    cdef inline bint resets_write_parameters(self) noexcept:
+        return self.draws_parameters or self.derives_at_reset

@@ -22,71 +22,17 @@ from operant.engine._runtime.outputs cimport (
     TERMINATED,
     TRUNCATED,
 )
+from operant.engine._runtime.rows cimport MAX_ROWS, end_of_run, list_set, swap_rows
 from operant.engine._runtime.sources cimport ActionSource
-from operant.engine._runtime.system cimport list_bits, now, pack_flags, prefetch, stay_scalar
-from operant.engine._runtime.timer cimport IN_DERIVE, IN_OBSERVE, IN_OUTPUTS, IN_RESET, IN_STEP
+from operant.engine._runtime.system cimport now, prefetch, stay_scalar
+from operant.engine._runtime.timer cimport IN_DERIVE, IN_OBSERVE, IN_OUTPUTS, IN_RESET, IN_STEP, IN_WRAPPERS
+from operant.engine._runtime.wrappers cimport IDLE, STARTED, STEPPED
 from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
 from operant.engine.random cimport hash_bits, seed_stream
 
 import numpy as np
 
 cnp.import_array()
-
-cdef enum:
-    MAX_ROWS = MAX_TILE + 8  # room for list_set to overshoot
-
-
-cdef inline int list_set(const unsigned char* flags, Py_ssize_t start, Py_ssize_t stop,
-                         Py_ssize_t* rows) noexcept nogil:
-    """List the worlds whose flag is set, and return how many there are."""
-    cdef int count = 0
-    while start < stop:
-        count += list_bits(pack_flags(flags + start, min(64, stop - start)), start, rows + count)
-        start += 64
-    return count
-
-
-cdef inline int end_of_run(const Py_ssize_t* rows, int first, int count) noexcept nogil:
-    """The place after the consecutive worlds that start at ``rows[first]``."""
-    cdef int last = first + 1
-    while last < count and rows[last] == rows[last - 1] + 1:
-        last += 1
-    return last
-
-
-cdef inline void swap_column(char* data, Py_ssize_t size, const Py_ssize_t* rows, int count, char* scratch,
-                             bint save) noexcept nogil:
-    cdef int k
-    for k in range(count):
-        stay_scalar()
-        if save:
-            memcpy(scratch + k * size, data + rows[k] * size, size)
-        else:
-            memcpy(data + rows[k] * size, scratch + k * size, size)
-
-
-cdef inline void swap_rows(const Column* columns, int num_columns, const Py_ssize_t* rows, int count,
-                           char* scratch, bint save) noexcept nogil:
-    """Save these worlds to ``scratch``, or bring them back."""
-    cdef char* data
-    cdef Py_ssize_t size
-    cdef int c
-    if count == 0:
-        return
-    for c in range(num_columns):
-        data, size = columns[c].data, columns[c].size
-        # A size known to the compiler is one move, not a call.
-        if size == 2:
-            swap_column(data, 2, rows, count, scratch, save)
-        elif size == 4:
-            swap_column(data, 4, rows, count, scratch, save)
-        elif size == 8:
-            swap_column(data, 8, rows, count, scratch, save)
-        elif size == 16:
-            swap_column(data, 16, rows, count, scratch, save)
-        else:
-            swap_column(data, size, rows, count, scratch, save)
-        scratch += count * size
 
 
 cdef inline void add_exactly(double* total, double term) noexcept nogil:
@@ -119,7 +65,12 @@ cdef class Tiles:
         self.num_worlds, self.size, self.count = layout.num_worlds, layout.tile_size, layout.num_tiles
         self.limit = LLONG_MAX if limit is None else limit
         self.live_only, self.flush, self.timer = layout.live_only, layout.flush_subnormals, HookTimer()
-        self.has_observe = overrides_observe(kernel) or layout.mask_plan is not None
+        wrapping = layout.wrapping
+        self.has_observe = overrides_observe(kernel) or layout.mask_plan is not None or wrapping.changes_observations
+        self.wrappers = WrapperChain(layout) if wrapping.parts else None
+        self.repeater = Repeater(layout) if wrapping.repeats > 1 else None
+        self.context.episode_start = layout.kernel_starts.storage
+        self.draws_parameters = bool(wrapping.drawn)
 
         internals = {name: field.storage for name, field in layout.internals.items()}
         self.agents, self.pitch = internals["reward"].shape
@@ -162,11 +113,17 @@ cdef class Tiles:
         for tile in range(self.count):
             self.oldest[tile] = LLONG_MIN
 
+    cdef void move_clock(self, int steps) noexcept:
+        self.clock += steps
+        if self.repeater is None:
+            self.context.clock = self.clock
+
     cdef void run(self, Phase phase, Py_ssize_t first, Py_ssize_t last, int thread) noexcept nogil:
         """Do one phase for the tiles from ``first`` up to ``last``."""
         cdef char* saved = self.saved + thread * self.saved_bytes
         cdef uint64_t mode = enter_float_mode(self.flush)
         cdef Tile tile
+        cdef Py_ssize_t done[MAX_ROWS]
         cdef double began
         for index in range(first, last):
             tile.index, tile.step = index, self.job.step
@@ -178,7 +135,7 @@ cdef class Tiles:
                     if (<ActionLoader>self.job.loaders[k]).load(tile.start, tile.stop):
                         self.job.refused = True
             elif phase == STEP:
-                self.advance(&tile, saved)
+                self.take_step(&tile, saved)
                 self.finish_step(&tile)
             elif phase == RUN_AHEAD:
                 self.run_ahead(&tile, saved, thread)
@@ -187,22 +144,41 @@ cdef class Tiles:
             elif phase == AFTER_STEP:
                 (<ActionSource>self.job.source).after_step(tile.start, tile.stop, tile.step, thread)
             elif phase == ADVANCE:
-                self.advance(&tile, saved)
+                self.advance(&tile, saved, self.job.repeat)
             elif phase == ADVANCE_AND_OBSERVE:
-                self.advance(&tile, saved)
-                self.observe(tile.start, tile.stop)
+                self.advance(&tile, saved, self.job.repeat)
+                self.observe_kernel(tile.start, tile.stop)
             elif phase == FINISH:
                 self.finish_step(&tile)
             elif phase == RESET:
                 self.reset(&tile)
             elif phase == WRITE:
-                self.write_observations(&tile, False)
+                self.observe(tile.start, tile.stop)
+                self.write_outputs(&tile, False)
             elif phase == OBSERVE:
                 self.observe(tile.start, tile.stop)
-            else:
+            elif phase == OBSERVE_KERNEL:
+                self.observe_kernel(tile.start, tile.stop)
+            elif phase == DERIVE:
                 began = self.timer.begin()
                 self.kernel.derive(tile.start, tile.stop)
                 self.timer.charge(IN_DERIVE, tile.start, began)
+            elif phase == BEGIN_REPEAT:
+                self.repeater.begin(tile.start, tile.stop, self.job.repeat)
+            elif phase == END_REPEAT:
+                self.end_repeat(&tile, self.job.repeat)
+            elif phase == COUNT:
+                self.count_tile(&tile, done)
+            elif phase == MEASURE or phase == MEASURE_RESET:
+                self.measure(&tile, phase == MEASURE)
+            elif phase == STEP_AND_MEASURE:
+                self.take_step(&tile, saved)
+                self.count_tile(&tile, done)
+                self.measure(&tile, True)
+            elif phase == WRITE_MEASURED:
+                self.write_measured(&tile)
+            else:
+                self.wrappers.measure_started(index, tile.start, tile.stop, output(&self.job, RESTARTED, &tile))
         leave_float_mode(mode, self.flush)
 
     cdef void run_ahead(self, Tile* tile, char* saved, int thread) noexcept nogil:
@@ -216,7 +192,7 @@ cdef class Tiles:
                 episode_start[i] -= 1
             if self.oldest[tile.index] > LLONG_MIN:
                 self.oldest[tile.index] -= 1
-            self.advance(tile, saved)
+            self.take_step(tile, saved)
             self.finish_step(tile)
             (<ActionSource>self.job.source).after_step(tile.start, tile.stop, tile.step, thread)
             if self.context.failed:
@@ -228,7 +204,9 @@ cdef class Tiles:
 
     cdef inline int list_paused(self, const Tile* tile, Py_ssize_t* rows, int* num_ended) noexcept nogil:
         """List the worlds that sit this step out: those that had ended, then those that have failed."""
-        cdef int count = list_set(self.ended, tile.start, tile.stop, rows) if self.any_ended else 0
+        cdef int count = 0
+        if self.any_ended or self.repeater is not None:
+            count = list_set(self.ended, tile.start, tile.stop, rows)
         num_ended[0] = count
         if self.context.failed:
             for i in range(tile.start, tile.stop):
@@ -237,11 +215,21 @@ cdef class Tiles:
                     count += 1
         return count
 
-    cdef void advance(self, const Tile* tile, char* saved) noexcept nogil:
+    cdef inline void take_step(self, const Tile* tile, char* saved) noexcept nogil:
+        if self.repeater is None:
+            self.advance(tile, saved, 0)
+            return
+        for repeat in range(self.repeater.times):
+            self.repeater.begin(tile.start, tile.stop, repeat)
+            self.advance(tile, saved, repeat)
+            self.end_repeat(tile, repeat)
+
+    cdef void advance(self, const Tile* tile, char* saved, Py_ssize_t repeat) noexcept nogil:
         cdef Py_ssize_t paused[MAX_ROWS]
         cdef int k, num_ended, count = self.list_paused(tile, paused, &num_ended)
-        for k in range(num_ended):
-            self.episode_start[paused[k]] += 1
+        if repeat == 0:
+            for k in range(num_ended):
+                self.episode_start[paused[k]] += 1
         if count == tile.stop - tile.start:
             return
         if self.live_only or self.job.seconds != NULL:
@@ -254,6 +242,34 @@ cdef class Tiles:
         if self.context.failed:
             for k in range(num_ended):
                 self.context.failures[paused[k]] = NULL
+
+    cdef void end_repeat(self, const Tile* tile, Py_ssize_t repeat) noexcept nogil:
+        """Sum one of the kernel's steps, and show it to the wrappers inside whose own steps it begins or ends."""
+        cdef Py_ssize_t paused[MAX_ROWS]
+        cdef Py_ssize_t times = self.repeater.times
+        cdef int count, num_ended
+        if self.wrappers is not None:
+            count = self.list_paused(tile, paused, &num_ended)
+            self.tell_wrappers(tile, paused, count, 0, self.wrappers.count_with_period(repeat, times))
+        self.repeater.add(tile.start, tile.stop, self.context.failures if self.context.failed else NULL)
+        if repeat + 1 == times:
+            self.repeater.finish(tile.start, tile.stop)
+            return
+        self.observe_kernel(tile.start, tile.stop)  # its next step may read its outputs
+        if self.wrappers is not None:
+            self.wrappers.observe(tile.start, tile.stop, 0, self.wrappers.count_with_period(repeat + 1, times))
+
+    cdef void tell_wrappers(self, const Tile* tile, const Py_ssize_t* paused, int count, int first,
+                            int last) noexcept nogil:
+        """Tell the wrappers from ``first`` up to ``last`` that all but the ``paused`` worlds have stepped."""
+        cdef unsigned char skipped[MAX_TILE]
+        cdef double began = self.timer.begin()
+        if count:
+            memset(skipped, False, tile.stop - tile.start)
+            for k in range(count):
+                skipped[paused[k] - tile.start] = True
+        self.wrappers.after_step(tile.start, tile.stop, &skipped[0] if count else NULL, first, last)
+        self.timer.charge(IN_WRAPPERS, tile.start, began)
 
     cdef inline void step_kernel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef double began = self.timer.begin()
@@ -277,16 +293,61 @@ cdef class Tiles:
             else:
                 began = now()
                 self.step_kernel(start, end)
-                seconds[start] = now() - began
+                seconds[start] += now() - began
             start = end
 
     cdef void finish_step(self, const Tile* tile) noexcept nogil:
-        cdef Py_ssize_t paused[MAX_ROWS]
         cdef Py_ssize_t done[MAX_ROWS]
+        cdef int count = self.count_tile(tile, done)
+        self.observe(tile.start, tile.stop)
+        self.write_step(tile, done, count)
+
+    cdef void measure(self, const Tile* tile, bint stepped) noexcept nogil:
+        """Show the batch wrapper the worlds that have ``stepped``, or else those that were reset."""
+        cdef const unsigned char* chosen = self.job.chosen
+        if not stepped:
+            for i in range(tile.start, tile.stop):
+                self.wrappers.activity[i] = STARTED if chosen == NULL or chosen[i] else IDLE
+        self.observe_kernel(tile.start, tile.stop)
+        cdef double began = self.timer.begin()
+        cdef const float* rewards = <const float*>output(&self.job, REWARD, tile) if stepped else NULL
+        self.wrappers.measure(tile.index, tile.start, tile.stop, rewards)
+        self.timer.charge(IN_WRAPPERS, tile.start, began)
+
+    cdef void write_measured(self, const Tile* tile) noexcept nogil:
+        cdef Py_ssize_t done[MAX_ROWS]
+        cdef int count = 0
+        cdef double began = self.timer.begin()
+        self.wrappers.observe_measured(tile.start, tile.stop)
+        self.timer.charge(IN_WRAPPERS, tile.start, began)
+        if self.job.mode == SAME_STEP:
+            count = list_set(output(&self.job, RESTARTED, tile), tile.start, tile.stop, done)
+        self.write_step(tile, done, count)
+
+    cdef inline void write_step(self, const Tile* tile, const Py_ssize_t* done, int count) noexcept nogil:
+        """Write the outputs of a step that has been observed, and restart the worlds that are ``done``."""
+        if self.wrappers is not None and self.wrappers.batch is not None and not self.wrappers.batch.raw_rewards:
+            self.wrappers.batch.scale_rewards(tile.start, tile.stop, <float*>output(&self.job, REWARD, tile))
+        self.write_outputs(tile, self.job.mode == SAME_STEP)
+        if self.job.mode == SAME_STEP:
+            self.restart(done, count)
+            self.write_restarted(tile, done, count)
+
+    cdef int count_tile(self, const Tile* tile, Py_ssize_t* done) noexcept nogil:
+        """Do a step's bookkeeping and next-step restarts. List the worlds that restart in the same step."""
+        cdef Py_ssize_t paused[MAX_ROWS]
         cdef Mode mode = self.job.mode
-        cdef int k, num_done, num_ended, num_paused = self.list_paused(tile, paused, &num_ended)
+        cdef int k, first, num_done, num_ended, num_paused = self.list_paused(tile, paused, &num_ended)
         # A world that restarts at once never counts as ended, so its flag goes straight to the caller.
         cdef unsigned char* ended = output(&self.job, RESTARTED, tile) if mode == SAME_STEP else self.ended
+
+        if self.wrappers is not None:
+            first = 0 if self.repeater is None else self.wrappers.count_with_period(0, self.repeater.times)
+            self.tell_wrappers(tile, paused, num_paused, first, self.wrappers.count)
+            if self.wrappers.is_updating():
+                memset(self.wrappers.activity + tile.start, STEPPED, tile.stop - tile.start)
+                for k in range(num_paused):
+                    self.wrappers.activity[paused[k]] = STARTED if mode == NEXT_STEP and k < num_ended else IDLE
 
         # A paused world keeps its tick, and earns nothing.
         for k in range(num_ended, num_paused):
@@ -303,6 +364,8 @@ cdef class Tiles:
         if mode == NEXT_STEP:
             memcpy(output(&self.job, RESTARTED, tile) + tile.start, self.ended + tile.start, tile.stop - tile.start)
         self.count_step(tile, ended)
+        if self.repeater is not None:
+            self.repeater.correct_truncated(tile.start, tile.stop, output(&self.job, TRUNCATED, tile))
 
         for k in range(num_ended):
             ended[paused[k]] = False  # so that an episode is counted once
@@ -313,10 +376,7 @@ cdef class Tiles:
             for k in range(num_ended):
                 done[num_done + k] = paused[k]
                 ended[paused[k]], self.ended[paused[k]] = True, False
-            self.write_observations(tile, True)
-            self.restart(done, num_done + num_ended)
-            self.write_restarted(tile, done, num_done + num_ended)
-            return
+            return num_done + num_ended
         cdef unsigned char* terminated_out = output(&self.job, TERMINATED, tile)
         cdef unsigned char* truncated_out = output(&self.job, TRUNCATED, tile)
         if mode == NEXT_STEP:
@@ -326,7 +386,7 @@ cdef class Tiles:
         else:
             for k in range(num_ended):
                 ended[paused[k]] = True
-        self.write_observations(tile, False)
+        return 0
 
     cdef void count_step(self, const Tile* tile, unsigned char* ended) noexcept nogil:
         """Add the step to each episode, and write the rewards and flags."""
@@ -337,7 +397,7 @@ cdef class Tiles:
         cdef const short* terminated = self.terminated
         cdef unsigned char* terminated_out = output(&self.job, TERMINATED, tile)
         cdef unsigned char* truncated_out = output(&self.job, TRUNCATED, tile)
-        cdef long long oldest = LLONG_MAX, due = self.context.clock - self.limit
+        cdef long long oldest = LLONG_MAX, due = self.clock - self.limit
         cdef Py_ssize_t start = tile.start, stop = tile.stop
         for agent in range(self.agents):
             reward, episode_return = self.reward + agent * self.pitch, self.episode_return + agent * self.pitch
@@ -378,7 +438,7 @@ cdef class Tiles:
     cdef void count_episodes(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil:
         cdef double* totals = self.totals + tile.index * 2 * (1 + self.agents)
         cdef double total
-        cdef long long steps = 0, clock = self.context.clock
+        cdef long long steps = 0, clock = self.clock
         cdef int k
         if count == 0:
             return
@@ -397,7 +457,8 @@ cdef class Tiles:
         cdef short* terminated = self.terminated
         cdef double* episode_return = self.episode_return
         cdef const word* streams = self.kernel.stream(0)
-        cdef long long clock = self.context.clock
+        cdef long long clock = self.clock
+        cdef double began
         cdef int k
         if count == 0:
             return
@@ -416,14 +477,21 @@ cdef class Tiles:
         for c in range(self.num_infos):
             for k in range(count):
                 memset(self.infos[c].data + rows[k] * self.infos[c].size, 0, self.infos[c].size)
-        cdef double began = self.timer.begin()
+        if self.repeater is not None:
+            for k in range(count):
+                self.repeater.kernel_start[rows[k]] = 0
+        if self.wrappers is not None:
+            began = self.timer.begin()
+            self.wrappers.before_reset(rows, count)
+            self.timer.charge(IN_WRAPPERS, rows[0], began)
+            if self.draws_parameters:
+                self.derive_rows(rows, count)
+        began = self.timer.begin()
         for k in range(count):
             self.kernel.reset(rows[k])
-        began = self.timer.charge(IN_RESET, rows[0], began)
+        self.timer.charge(IN_RESET, rows[0], began)
         if self.derives_at_reset:
-            for k in range(count):
-                self.kernel.derive(rows[k], rows[k] + 1)
-            self.timer.charge(IN_DERIVE, rows[0], began)
+            self.derive_rows(rows, count)
         if not self.job.any_restarted:  # threads share this cache line, so write it rarely
             self.job.any_restarted = True
 
@@ -443,27 +511,40 @@ cdef class Tiles:
                 seed = self.job.seeds[i]
                 seed_stream(seed, self.kernel.stream(i))  # which takes the hashes 0 and 1
                 self.action_streams[0][i], self.action_streams[1][i] = hash_bits(seed, 2), hash_bits(seed, 3)
+                if self.wrappers is not None:
+                    self.wrappers.seed(i, hash_bits(seed, 4))
         self.restart(rows, count)
         if count or self.job.num_buffers > FIRST_PLANNED:
-            self.write_observations(tile, False)
+            self.observe(tile.start, tile.stop)
+            self.write_outputs(tile, False)
 
-    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef void derive_rows(self, const Py_ssize_t* rows, int count) noexcept nogil:
+        cdef double began = self.timer.begin()
+        for k in range(count):
+            self.kernel.derive(rows[k], rows[k] + 1)
+        self.timer.charge(IN_DERIVE, rows[0], began)
+
+    cdef inline void observe_kernel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef double began = self.timer.begin()
         self.kernel.observe(start, stop)
         if self.masks != NULL:
             self.mask_plan.write_validity(start, stop, self.masks)
         self.timer.charge(IN_OBSERVE, start, began)
 
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef double began
+        self.observe_kernel(start, stop)
+        if self.wrappers is not None:
+            began = self.timer.begin()
+            self.wrappers.observe(start, stop, 0, self.wrappers.count)
+            self.timer.charge(IN_WRAPPERS, start, began)
+
     cdef void observe_rows(self, const Py_ssize_t* rows, int count) noexcept nogil:
-        cdef double began = self.timer.begin()
         cdef int first = 0, last
         while first < count:
             last = end_of_run(rows, first, count)
-            self.kernel.observe(rows[first], rows[last - 1] + 1)
-            if self.masks != NULL:
-                self.mask_plan.write_validity(rows[first], rows[last - 1] + 1, self.masks)
+            self.observe(rows[first], rows[last - 1] + 1)
             first = last
-        self.timer.charge(IN_OBSERVE, rows[0], began)
 
     cdef void write_outputs(self, const Tile* tile, bint final) noexcept nogil:
         cdef const OutputBuffer* buffer
@@ -476,10 +557,6 @@ cdef class Tiles:
             if buffer.valid != NULL:
                 (<Plan>buffer.plan).write_validity(tile.start, tile.stop, buffer.valid)
         self.timer.charge(IN_OUTPUTS, tile.start, began)
-
-    cdef void write_observations(self, const Tile* tile, bint final) noexcept nogil:
-        self.observe(tile.start, tile.stop)
-        self.write_outputs(tile, final)
 
     cdef void write_restarted(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil:
         """Write the observations, which differ from the final ones only in ``rows``."""

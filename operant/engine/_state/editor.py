@@ -28,8 +28,12 @@ class Editor:
 
     def check_params(self, new: Mapping[str, NDArray[Any]]) -> None:
         """Ask the kernel whether its parameters would fit together with these among them."""
+        wrapping = self._layout.wrapping
+        values = {name: new.get(name, field.view) for name, field in self._parameters.items()}
+        if wrapping.check_parameters is not None:
+            wrapping.check_parameters(values)
         if has_hook(self._kernel, "check_params"):
-            copies = {name: np.array(new.get(name, field.view)) for name, field in self._parameters.items()}
+            copies = {name: np.array(value) for name, value in values.items() if name not in wrapping.parameters}
             for copy in copies.values():
                 copy.flags.writeable = False
             self._kernel.check_params(**copies)

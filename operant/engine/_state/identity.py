@@ -49,9 +49,12 @@ class Identity:
             if None not in members:
                 self.code = fingerprint([own for own in members if own])
         self.tables = _tables_digest(layout)
+        blueprint = layout.wrapping.kernel_blueprint or blueprint
         self.arguments = _arguments(blueprint, layout) if layout.rules is None else {}
         actions = [(agent, space.shape, action_bounds(space)) for agent, space in layout.action_spaces.items()]
         self.rules = {**(layout.rules or {}), "action spaces": fingerprint(actions)}
+        if layout.wrapping.rules:
+            self.rules["wrappers"] = fingerprint(layout.wrapping.rules)
 
 
 def _tables_digest(layout: Layout) -> str:

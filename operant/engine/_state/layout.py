@@ -19,6 +19,7 @@ from operant.engine._observe.plan import MAX_TILE_SIZE, Plan
 from operant.engine._observe.tree import ObservationTree, resolve_tree, whole_state
 from operant.engine._state.field import Field
 from operant.engine._state.watch import WatchedFields
+from operant.engine._state.wrapping import Wrapping
 from operant.engine.arguments import real_array, time_limit, whole_number
 from operant.engine.errors import ConfigError, ObserveError, TooLargeError, refuse_too_large, unknown
 from operant.engine.geometry import Geometry
@@ -43,8 +44,9 @@ _INTERNALS: dict[str, tuple[DTypeLike, tuple[int | str, ...]]] = {
     "leaving": (np.short, ("agents",)),  # the kernel's departures in this step
     "departed": (np.uint8, ("agents",)),
     "seed": (np.uint64, ()),
+    "kernel_start": (np.longlong, ()),  # minus the kernel's own tick, where actions are repeated
 }
-_ADDED_LATER = ("action_stream", "leaving", "departed", "seed")
+_ADDED_LATER = ("action_stream", "leaving", "departed", "seed", "kernel_start")
 
 
 class Layout:
@@ -96,6 +98,7 @@ class Layout:
         self.global_state: ObservationTree | None = None  # likewise, unless there is no state at all
         self.turns: Field | None = None  # the number of the agent whose move it is
         self.geometry: Geometry | None = None
+        self.wrapping = Wrapping()
         self.reports_mask = False
         self.mask_plan: Plan | None = None
         self.bytes_per_world = self.workspace_bytes = 0
@@ -117,6 +120,11 @@ class Layout:
     def batch_name(self) -> str:
         return f"{self.num_worlds:,} worlds of {self.name}"
 
+    @property
+    def kernel_starts(self) -> Field:
+        """What the kernel's ticks are counted from."""
+        return self.internals.get("kernel_start") or self.internals["episode_start"]
+
     def add_internal(self, name: str) -> Field:
         if name not in self.internals:
             dtype, sizes = _INTERNALS[name]
@@ -124,6 +132,13 @@ class Layout:
             field = Field("engine", name, np.dtype(dtype), shape, self.num_worlds, world_major=name == "stream")
             self.internals[name] = self._allocate(field)
         return self.internals[name]
+
+    def choose_limit(self, given: int | None) -> int | None:
+        """The time limit in the batch's steps: the one that was ``given``, or else the kernel's own."""
+        if given is not None:
+            self.max_episode_steps = None  # repeated actions no longer stop at it
+            return time_limit(given)
+        return None if self.max_episode_steps is None else -(-self.max_episode_steps // self.wrapping.repeats)
 
     def check_memory(self, result_bytes: int = _RESULT_BYTES, threads: int = 1) -> None:
         each = self.bytes_per_world + result_bytes
@@ -179,6 +194,15 @@ class Layout:
             field.view[...] = checked = field.checked(value, error=ConfigError)
             field.default = checked if kind == "option" else None
         self.fields[name] = field
+        return field
+
+    def add_wrapper_field(self, kind: str, name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Field:
+        """Rows in ``dtype``, as plans write them. So a bool is one byte."""
+        self._check_new(name)
+        is_flag = dtype.kind == "b"
+        stored = np.dtype(np.uint8) if is_flag else dtype
+        field = Field(kind, name, stored, shape, self.num_worlds, world_major=True, is_flag=is_flag)
+        self.fields[name] = self._allocate(field)
         return field
 
     def add_table(self, name: str, values: Any, dtype: DTypeLike | None) -> NDArray[Any]:
@@ -350,6 +374,9 @@ class Layout:
         if reports_mask:
             self._declare_mask()
         self.add_internal("action_stream")
+        if self.wrapping.repeats > 1:
+            self.add_internal("kernel_start")
+        self.wrapping.build()
         self.sealed = True
 
     def _declare_mask(self) -> None:

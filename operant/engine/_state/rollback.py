@@ -23,7 +23,7 @@ class Rollback:
             return [entry.rows for entry in table.written_by(*writers)]
 
         self._stepped = _with_copies(rows(Writer.KERNEL, Writer.CALLBACK))
-        self._changing = self._stepped + _with_copies([*rows(Writer.ENGINE), totals.rows])
+        self._changing = self._stepped + _with_copies([*rows(Writer.ENGINE, Writer.BATCH), totals.rows])
         self._parameters = _with_copies(rows(Writer.USER))
         self.parameters_are_saved = False  # they seldom change, so they are copied only when they have
 

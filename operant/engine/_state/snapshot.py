@@ -22,7 +22,8 @@ from operant.engine.kernel import Kernel, layout_of
 VERSION = 2
 
 # The engine keeps a tick as its distance from a clock. A snapshot has the tick itself.
-_START, _TICK = "engine/episode_start", "engine/tick"
+_TICK, _KERNEL_TICK = "engine/tick", "engine/kernel_tick"
+_STORED_AS = {"engine/episode_start": _TICK, "engine/kernel_start": _KERNEL_TICK}
 
 
 class Snapshots:
@@ -31,13 +32,13 @@ class Snapshots:
     def __init__(
         self, kernel: Kernel, table: StateTable, totals: EpisodeTotals, limit: int | None, identity: Identity
     ) -> None:
-        self._kernel, self._layout, self._totals = kernel, layout_of(kernel), totals
+        self._layout, self._totals = layout_of(kernel), totals
         self._limit, self._identity = limit, identity
         # An argument that is named after a parameter is restored with it.
         self._arguments = {name: own for name, own in identity.arguments.items() if name not in self._layout.fields}
-        self._entries = {_TICK if entry.key == _START else entry.key: entry for entry in table.entries}
+        self._entries = {_STORED_AS.get(entry.key, entry.key): entry for entry in table.entries}
 
-    def take(self, for_pickle: bool = False) -> dict[str, Any]:
+    def take(self, clock: int, for_pickle: bool = False) -> dict[str, Any]:
         """One ``for_pickle`` holds Python objects as they are."""
         identity, sums = self._identity, self._totals.read()
         state: dict[str, Any] = {
@@ -54,8 +55,8 @@ class Snapshots:
         for agent, (total, error) in enumerate(sums.returns):
             state[f"totals/return/{agent}"], state[f"totals/return_error/{agent}"] = total, error
         for key, entry in self._entries.items():
-            if key == _TICK:
-                state[key] = self._kernel.ticks()
+            if key in (_TICK, _KERNEL_TICK):
+                state[key] = np.subtract(clock if key == _TICK else 0, entry.rows, dtype=np.int64)
             elif entry.writer is Writer.CALLBACK and not for_pickle:
                 state[key] = np.array([plain.encode(item) for item in entry.rows], bytes)
             else:
@@ -85,10 +86,10 @@ class Snapshots:
             self._check_arguments(stored, arrays)
         stored.skip("rules/", "arguments/")
         stored.refuse_unread()
-        ticks, most = arrays[_TICK], self._limit or 2**62
-        if (outside := (ticks < 0) | (ticks > most)).any():
-            (row,) = first(outside)
-            raise ArgumentError(f"the snapshot's {_TICK}[{row}] is {ticks[row]}, but must be 0 to {most}")
+        ticks = arrays[_TICK]
+        _check_ticks(_TICK, ticks, self._limit)
+        if _KERNEL_TICK in arrays:
+            _check_ticks(_KERNEL_TICK, arrays[_KERNEL_TICK], self._layout.max_episode_steps)
         # Compiled code takes a flag to be 0 or 1, and never steps on from an end.
         ended = (arrays["engine/ended"] != 0) | (arrays["engine/terminated"] != 0) | (ticks == (self._limit or -1))
         arrays["engine/ended"] = ended
@@ -155,9 +156,18 @@ class Snapshots:
 
     def restore(self, arrays: Mapping[str, NDArray[Any]], sums: Sums, clock: int) -> None:
         for key, entry in self._entries.items():
-            if entry.writer is not Writer.NOBODY:
-                entry.rows[...] = clock - arrays[key] if key == _TICK else arrays[key]
+            if key in (_TICK, _KERNEL_TICK):
+                entry.rows[...] = (clock if key == _TICK else 0) - arrays[key]
+            elif entry.writer is not Writer.NOBODY:
+                entry.rows[...] = arrays[key]
         self._totals.write(sums)
+
+
+def _check_ticks(key: str, ticks: NDArray[Any], limit: int | None) -> None:
+    most = limit or 2**62
+    if (outside := (ticks < 0) | (ticks > most)).any():
+        (row,) = first(outside)
+        raise ArgumentError(f"the snapshot's {key}[{row}] is {ticks[row]}, but must be 0 to {most}")
 
 
 def _read_objects(stored: Stored, key: str, entry: StateEntry, from_pickle: bool) -> NDArray[np.object_]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from operant.engine._state.field import Field
 from operant.engine._state.layout import Layout
+from operant.engine._state.wrapping import WRAPPER_STATE
 
 
 class Writer(Enum):
@@ -21,6 +22,7 @@ class Writer(Enum):
     KERNEL = auto()  # its compiled hooks, and its callbacks
     CALLBACK = auto()  # callbacks alone: these are Python objects
     ENGINE = auto()
+    BATCH = auto()  # wrappers, in one row for all worlds
     USER = auto()  # parameters
     NOBODY = auto()
 
@@ -35,12 +37,13 @@ _INTERNAL_WRITERS = {
     "departed": Writer.ENGINE,
     "action_stream": Writer.ENGINE,
     "seed": Writer.ENGINE,
+    "kernel_start": Writer.ENGINE,
 }
 
 
 @dataclass(frozen=True, eq=False)
 class StateEntry:
-    """One part of the state. ``rows`` is its live memory, with a row for each world."""
+    """One part of the state. ``rows`` is its live memory, with a row for each world or for the batch."""
 
     key: str
     writer: Writer
@@ -61,6 +64,10 @@ class StateTable:
         for name, writer in _INTERNAL_WRITERS.items():
             if internal := layout.internals.get(name):
                 self.entries.append(StateEntry(f"engine/{name}", writer, internal.view, internal))
+        for field in layout.of_kind(WRAPPER_STATE):
+            self.entries.append(StateEntry(f"wrapper/{field.name.removeprefix('_')}", Writer.ENGINE, field.view, field))
+        for name, field in layout.wrapping.batch_state.items():
+            self.entries.append(StateEntry(f"batch/{name}", Writer.BATCH, field.view, field))
         for name, (objects, initial) in layout.objects.items():
             self.entries.append(StateEntry(f"objects/{name}", Writer.CALLBACK, objects, initial=initial))
         for name, rows in layout.constants.items():
