@@ -196,7 +196,7 @@ def play(envs: operant.AgentRows, policies: dict[str, operant.Policy] | None) ->
 def evaluate(envs: operant.AgentRows, policies: dict[str, operant.Policy] | None = None) -> np.ndarray:
     """Each agent's mean return in the first episode of every world, under ``policies`` or at random."""
     envs.reset(seed=1_000_000)
-    returns, playing = np.zeros(envs.num_rows), envs.acting.copy()
+    returns, playing = np.zeros(envs.num_rows), envs.playing.copy()
     limit = envs.max_episode_steps or EVALUATION_BUDGET // max(envs.num_worlds, 200)
     for _, (rewards, ended) in zip(range(limit), play(envs, policies), strict=False):
         returns += playing * rewards

@@ -103,6 +103,17 @@ def random_actions(space: Space[Any], seeds: NDArray[np.uint64]) -> Any:
     return nest(space, (_draw(part, splitmix(seeds, k)) for k, part in enumerate(parts)))
 
 
+def allowed_actions(space: Space[Any], seeds: NDArray[np.uint64], masks: NDArray[np.bool_]) -> NDArray[Any]:
+    """As ``random_actions`` for a discrete space, among what each row of ``masks`` allows, or all if it allows none.
+
+    A row has the flags of each component's choices, one component after another.
+    """
+    low, high = flat_bounds(space)
+    ranks = unit_floats(splitmix(seeds[:, None], np.arange(masks.shape[1]))) + masks
+    choices = [part.argmax(axis=1) for part in np.split(ranks, np.cumsum(high - low + 1)[:-1], axis=1)]
+    return (low + np.stack(choices, axis=1)).astype(space.dtype).reshape(len(seeds), *(space.shape or ()))
+
+
 def _draw(space: Space[Any], seeds: NDArray[np.uint64]) -> NDArray[Any]:
     shape = space.shape or ()
     bits = splitmix(seeds[:, None], np.arange(math.prod(shape)))

@@ -1,9 +1,10 @@
 """Other libraries' interfaces to any Operant environment."""
 
 from operant._utils.modules import publish
+from operant.adapters._aec import PettingZooAECEnv
 from operant.adapters._emulation.env import EmulatedVectorEnv, emulate
 from operant.adapters._emulation.pool import WorkerError
-from operant.adapters._factories import parallel_env, puffer_env, sb3_env
+from operant.adapters._factories import aec_env, parallel_env, puffer_env, sb3_env
 from operant.adapters._gymnasium import GymEnv
 from operant.adapters._pettingzoo import PettingZooEnv
 from operant.adapters._rows import AgentRows
@@ -12,8 +13,10 @@ __all__ = [
     "AgentRows",
     "EmulatedVectorEnv",
     "GymEnv",
+    "PettingZooAECEnv",
     "PettingZooEnv",
     "WorkerError",
+    "aec_env",
     "emulate",
     "parallel_env",
     "puffer_env",

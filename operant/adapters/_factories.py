@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from operant._utils.modules import require
+from operant.adapters._aec import PettingZooAECEnv
 from operant.adapters._batches import AnyEnv, batch_of, is_env_fn
 from operant.adapters._emulation.env import EmulatedVectorEnv
 from operant.adapters._pettingzoo import EmulatedParallelEnv, PettingZooEnv
@@ -23,6 +24,14 @@ def parallel_env(env: Any, **arguments: Any) -> PettingZooEnv | EmulatedParallel
     if is_env_fn(env) or isinstance(env, EmulatedVectorEnv):
         return EmulatedParallelEnv(batch_of(env, 1, **arguments))  # type: ignore[arg-type]
     return PettingZooEnv(env, **arguments)
+
+
+def aec_env(env: Any, **arguments: Any) -> PettingZooAECEnv:
+    """One world as a PettingZoo ``AECEnv``, with the arguments of ``parallel_env``.
+
+    A kernel that declares ``turns`` says whose move it is. Other agents are asked in order, and move together.
+    """
+    return PettingZooAECEnv(parallel_env(env, **arguments))
 
 
 def puffer_env(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -105,6 +105,13 @@ class ObservationPacking(Packing):
             parts.append(part.reshape(shape[:-1] + leaf.shape))
         return parts
 
+    def pack(self, parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        """New rows, from a batch of each leaf."""
+        rows = np.zeros((len(parts[0]), *self.flat.shape), self.flat.dtype)
+        for target, part in zip(self.split(rows), parts, strict=True):
+            target[...] = part
+        return rows
+
     def unpack(self, rows: Any) -> Any:
         parts = self.split(rows)
         for k, leaf in enumerate(self.leaves):
@@ -147,6 +154,10 @@ class ActionPacking(Packing):
         ]
         return np.concatenate(columns, axis=1, dtype=self.flat.dtype, casting="unsafe")
 
+    def checked_one(self, action: Any, name: str) -> NDArray[Any]:
+        """A copy of one valid row."""
+        return np.array(_checked(action, self._row, self._row_bounds, None, name))
+
     def split(self, rows: NDArray[Any]) -> list[NDArray[Any]]:
         """A fresh array for each leaf. A discrete leaf of a Box row takes its nearest value."""
         if self.flat is self.space:
@@ -170,11 +181,12 @@ class ActionPacking(Packing):
         return [nest(self.space, iter(values)) for values in zip(*columns, strict=True)]
 
 
-def _checked(actions: Any, leaf: Leaf, bounds: Bounds | None, count: int, name: str) -> NDArray[Any]:
+def _checked(actions: Any, leaf: Leaf, bounds: Bounds | None, count: int | None, name: str) -> NDArray[Any]:
     values = actions if type(actions) is np.ndarray and actions.dtype.kind in "biuf" else real_array(actions, name)
-    wanted = count, *leaf.shape
+    wanted = leaf.shape if count is None else (count, *leaf.shape)
     if values.shape != wanted:
-        raise ArgumentError(wrong_shape(name, values.shape, wanted, leaf.space, f"each of {count} environments"))
+        row = None if count is None else f"each of {count} environments"
+        raise ArgumentError(wrong_shape(name, values.shape, wanted, leaf.space, row))
     if message := invalid_action(values, name, leaf.shape, leaf.dtype, bounds, "the environment"):
         raise ArgumentError(message)
     return values

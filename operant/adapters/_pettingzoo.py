@@ -36,12 +36,12 @@ class ParallelBase(pettingzoo.ParallelEnv):
     def action_space(self, agent: Hashable) -> Space[Any]:
         return self.action_spaces[agent]
 
-    def _with_idle(self, actions: object) -> Mapping[Any, Any]:
+    def _with_idle(self, actions: object, takes_turns: bool = False) -> Mapping[Any, Any]:
         """An action for every possible agent, from those of the ones that are playing."""
         live = self.agents
         if not live:
             raise ResetNeededError("the episode has ended or not begun, so call reset() before step()")
-        if not isinstance(actions, Mapping) or not all(agent in actions for agent in live):
+        if not isinstance(actions, Mapping) or not (takes_turns or all(agent in actions for agent in live)):
             found = f"has {list(actions)}" if isinstance(actions, Mapping) else f"is {actions!r:.80}"
             raise ArgumentError(f"actions must be a dict with the keys {live}, but {found}")
         if len(live) == len(self._idle):
@@ -81,10 +81,13 @@ class PettingZooEnv(EngineEnv, ParallelBase):
         return observations, self._infos(info, self.agents)
 
     def step(self, actions: Mapping[str, Any]) -> Step:
-        """Take an action for each of ``agents``. Those that finish are reported once more, and removed."""
+        """Take an action for each of ``agents``. Those that finish are reported once more, and removed.
+
+        Where they take turns, only the action of ``possible_agents[info["to_play"]]`` is needed, and counts.
+        """
         live, backend = self.agents, engine_backend_of(self)
         backend.check_open(needs_reset=True)
-        *results, info = backend.step_single(self._with_idle(actions))
+        *results, info = backend.step_single(self._with_idle(actions, backend.layout.turns is not None))
         observations, rewards, terminated, truncated = ({agent: by[agent] for agent in live} for by in results)
         self.agents = [agent for agent in live if not (terminated[agent] or truncated[agent])]
         return observations, rewards, terminated, truncated, self._infos(info, live)

@@ -56,7 +56,7 @@ class OperantPufferEnv(pufferlib.PufferEnv):
         self._buffers = self._out, self.rewards, self.terminals, self.truncations
         self._direct = None  # the backend, if it can step straight into the buffers
         if isinstance(rows.envs, VectorEnv) and not rows._by_agent and rows._actions.unchanged:
-            self._direct = engine_backend_of(rows.envs)
+            self._direct = engine_backend_of(rows.envs).packed()
         self._started = False
         # The sum and the count of each number in the final infos.
         self._sums: defaultdict[str, NDArray[np.float64]] = defaultdict(lambda: np.zeros(2))
@@ -96,8 +96,8 @@ class OperantPufferEnv(pufferlib.PufferEnv):
         return {"observation_dtype": self.observations.dtype, "emulated_observation_dtype": self._packing.record}
 
     def unpack(self, observations: Any) -> Any:
-        """Rows, in an array or a tensor, as views nested like an emulated environment's own space."""
-        return self._packing.unpack(observations) if self._packing else observations
+        """Rows, in an array or a tensor, as views nested like the environment's own space."""
+        return self._rows.unpack(observations)
 
     def _root_seed(self, seed: Seed) -> int | None:
         """A backend can give two copies the same reset seed, but never the same constructor seed."""
@@ -113,13 +113,13 @@ class OperantPufferEnv(pufferlib.PufferEnv):
         """Start new episodes. After the first call, the random streams continue unless there is a seed."""
         self._out[...], _ = self._rows.reset(seed=self._root_seed(seed))
         self._started = True
-        self.rewards[:], self.terminals[:], self.truncations[:], self.masks[:] = 0, False, False, self._rows.acting
+        self.rewards[:], self.terminals[:], self.truncations[:], self.masks[:] = 0, False, False, self._rows.playing
         return self.observations, []
 
     def step(self, actions: Any) -> PufferStep:
         """Step every world into the buffers, and restart those that end."""
         if self._direct is None:
-            acted = self._rows.acting
+            acted = self._rows.playing
             return self._rows._step(actions, self._out, lambda result: self._store(result, acted))
         try:
             return self._finish(self._direct.step_into(actions, *self._buffers))
@@ -130,7 +130,7 @@ class OperantPufferEnv(pufferlib.PufferEnv):
     def _store(self, result: Step, acted: NDArray[np.bool_]) -> PufferStep:
         _, self.rewards[:], terminated, self.truncations[:], info = result
         np.logical_or(terminated, self.truncations, self.terminals)
-        np.logical_or(acted, self._rows.acting, self.masks)
+        np.logical_or(acted, self._rows.playing, self.masks)
         return self._finish(info)
 
     def _finish(self, info: Info) -> PufferStep:

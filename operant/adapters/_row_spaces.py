@@ -11,6 +11,7 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from operant._utils.actions import wrong_shape
+from operant._utils.trees import leaves
 from operant.adapters._packing import ActionPacking, ObservationPacking
 from operant.engine import ArgumentError
 from operant.engine.arguments import real_array
@@ -49,6 +50,10 @@ class ObservationRows:
             low[columns], high[columns] = np.minimum(low[columns], own_low), np.maximum(high[columns], own_high)
         self.space = spaces.Box(low, high, dtype=dtype.type)
 
+    def pack(self, by_agent: Sequence[Any]) -> list[NDArray[Any]]:
+        """Each agent's batch, which is nested like its space, as packed rows."""
+        return [packing.pack(leaves(batch)) for packing, batch in zip(self._packings, by_agent, strict=True)]
+
     def join(self, by_agent: Sequence[NDArray[Any]], rows: NDArray[Any]) -> None:
         """Write each agent's batch to its share of ``rows``."""
         shares = np.split(rows, len(by_agent))
@@ -57,8 +62,8 @@ class ObservationRows:
                 share[...] = batch
             else:
                 share.fill(0)
-                leaves = [leaf.reshape(len(share), -1) for leaf in self._packings[a].split(batch)]
-                np.concatenate(leaves, axis=1, out=share[:, self._columns[a]])
+                parts = [leaf.reshape(len(share), -1) for leaf in self._packings[a].split(batch)]
+                np.concatenate(parts, axis=1, out=share[:, self._columns[a]])
 
 
 def _is_plain(space: Space[Any]) -> bool:

@@ -28,6 +28,7 @@ class AgentRows:
 
     Agent ``a`` of world ``i`` has row ``a * num_worlds + i``. A world restarts in the step that ends it.
     An agent that has left is padding until then: zero observation and reward, terminated, and not ``acting``.
+    One that waits for its turn is not ``acting`` either, but has its true observation, reward and flags.
 
     Parameters
     ----------
@@ -45,12 +46,16 @@ class AgentRows:
     max_episode_steps : int or None
         A native environment's time limit.
     single_observation_space : Box
+        A space that is no Box is packed into rows, as ``emulate`` packs it, and ``unpack`` takes those apart.
         Where the agents' observations differ in layout, each layout has its own columns, and the rest are zero.
     single_action_space : Discrete or flat MultiDiscrete that starts at 0, or flat Box of floats
         Where the agents' spaces differ, each space has its own columns, and an agent ignores the rest.
     acting : bool array, shape (num_rows,)
         The rows whose next action counts. It is yours to keep.
     """
+
+    _packs = _takes_turns = False  # a native batch's observations are not Boxes; its agents take turns
+    _waiting: NDArray[np.bool_] | None = None  # the rows that are in the game, but not acting
 
     def __init__(self, env: AnyEnv, num_envs: int | None = None, **arguments: Any) -> None:
         envs = self.envs = batch_of(env, num_envs, **arguments)
@@ -63,6 +68,8 @@ class AgentRows:
             self._by_agent = isinstance(envs, MultiAgentVectorEnv)
             self.max_episode_steps = envs.engine.max_episode_steps
             packings = [ObservationPacking(own, "observation") for own in self._each(envs.single_observation_space)]
+            self._packs = any(packing.flat is not packing.space for packing in packings)
+            self._takes_turns = engine_backend_of(envs).layout.turns is not None
         self.num_worlds, self.num_rows = envs.num_envs, envs.num_envs * len(self.agents)
         self._observations = ObservationRows(packings)
         self._actions = ActionRows(self._each(envs.single_action_space), self.num_worlds)
@@ -78,6 +85,22 @@ class AgentRows:
         """A PettingZoo game may leave out agents that have not yet joined."""
         return info["agent_mask"].T.flatten() if self._emulated else np.ones(self.num_rows, bool)
 
+    @property
+    def playing(self) -> NDArray[np.bool_]:
+        """The rows that are not padding: those that are ``acting``, and those that wait for their turn."""
+        return self.acting if self._waiting is None else self.acting | self._waiting
+
+    def _set_playing(self, playing: NDArray[np.bool_], info: Info) -> None:
+        self.acting = playing
+        if self._takes_turns:
+            moves = (np.arange(len(self.agents))[:, None] == info["to_play"]).ravel()
+            self.acting, self._waiting = playing & moves, playing & ~moves
+
+    def unpack(self, observations: Any) -> Any:
+        """Rows, in an array or a tensor, as views nested like the environment's own space, if the agents share one."""
+        packing = self._observations.packing
+        return packing.unpack(observations) if packing else observations
+
     def reset(self, *, seed: Seeds = None, options: Any = None) -> tuple[NDArray[Any], Info]:
         """Start new episodes in all worlds. The seeds, the options and the info are by world."""
         if isinstance(options, Mapping) and "reset_mask" in options:
@@ -92,10 +115,12 @@ class AgentRows:
 
     def _after_reset(self, observations: Any, info: Info, restarted: ArrayLike) -> tuple[NDArray[Any], Info]:
         rows = self._pool.take()
-        self._observations.join(self._each(observations), rows)
+        by_agent = self._each(observations)
+        self._observations.join(self._observations.pack(by_agent) if self._packs else by_agent, rows)
         if self._by_agent:
-            self.acting = np.where(restarted, self._present(info), self.acting)
-            rows[~self.acting] = 0
+            playing = np.where(restarted, self._present(info), self.playing)
+            self._set_playing(playing, info)
+            rows[~playing] = 0
         return rows, info
 
     def step(self, actions: Any, out: Any = None) -> Step:
@@ -122,7 +147,8 @@ class AgentRows:
         else:
             actions, out = actions if self._actions.unchanged else self._actions.split(actions)[0], rows
         try:
-            result = self.envs.step_auto_reset(actions, out)
+            stepper: Any = self.envs
+            result = (engine_backend_of(stepper).packed() if self._packs else stepper).step_auto_reset(actions, out)
         except StepError as error:
             error.result = finish(self._joined(error.result, rows))
             raise
@@ -138,9 +164,10 @@ class AgentRows:
         self._observations.join(self._each(info["final_obs"]), finals)
         rewards = np.concatenate(self._each(rewards), dtype=np.float32)
         terminated, truncated = np.concatenate(self._each(terminated)), np.concatenate(self._each(truncated))
-        idle, restarted = ~self.acting, np.tile(info["_final_obs"], len(self.agents))
-        self.acting = (restarted | ~(terminated | truncated)) & self._present(info)
-        rows[~self.acting] = finals[idle] = 0
+        idle, restarted = ~self.playing, np.tile(info["_final_obs"], len(self.agents))
+        playing = (restarted | ~(terminated | truncated)) & self._present(info)
+        self._set_playing(playing, info)
+        rows[~playing] = finals[idle] = 0
         return rows, rewards, terminated | idle, truncated & ~idle, info | {"final_obs": finals}
 
     def _infos(self, info: Info) -> list[Info]:

@@ -109,13 +109,13 @@ class OperantVecEnv(VecEnv):
     def step_wait(self) -> VecStep:
         if self._actions is None:
             raise ArgumentError("there are no actions to take, so call step_async(actions) before step_wait()")
-        actions, self._actions, acted = self._actions, None, self._rows.acting
+        actions, self._actions, acted = self._actions, None, self._rows.playing
         return self._rows._step(actions, None, lambda result: self._report(result, acted))
 
     def _report(self, result: Step, acted: NDArray[np.bool_]) -> VecStep:
         observations, rewards, terminated, truncated, info = result
         # A stretch of padding counts as one episode, without statistics, that ends when the agent acts again.
-        dones = (terminated | truncated) & (acted | self._rows.acting)
+        dones = (terminated | truncated) & (acted | self._rows.playing)
         self._returns += rewards
         self._lengths += acted
         infos = self._rows._infos(info)

@@ -14,7 +14,7 @@ from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch, is_env_fn, is_native, resolve
 from operant.cli._gif import Frame, write_gif
 from operant.engine.internal import has_hook, whole_game
-from operant.learning.internal import Policies, is_batch, make_player, open_batch
+from operant.learning.internal import Policies, is_batch, make_player, open_batch, takes_turns, uniform_player
 from operant.vector.internal import backend_of
 
 _DEFAULT_FPS = 30
@@ -66,11 +66,11 @@ def _frame(envs: Batch) -> Frame:
 
 def _stepper(envs: Batch, policy: Policies | None, seed: int) -> Callable[[], bool]:
     """A function that takes one step, and says whether the first world has ended."""
-    if policy is not None:
-        player = make_player(envs, policy)
+    if policy is not None or takes_turns(envs):  # where an illegal move would end most games at once
+        player = uniform_player(envs) if policy is None else make_player(envs, policy)
 
         def play() -> bool:
-            player.play(1, greedy=True)
+            player.play(1, greedy=policy is not None)
             return bool(player.ended()[0])
 
         return play

@@ -15,7 +15,7 @@ from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch
 from operant.evaluation.internal import printable
 from operant.learning import Settings
-from operant.learning.internal import Player, Trainer, agents_of, is_by_agent, make_player, spaces_of
+from operant.learning.internal import Player, Trainer, agents_of, is_by_agent, takes_turns, uniform_player
 
 NATIVE_EPISODES, EMULATED_EPISODES = 1000, 32
 STEP_CAP = 10_000  # for an episode without a time limit
@@ -75,30 +75,29 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
         return operant.run(model, env, options, params=trainer.params, threads=threads)
 
     result = play(trainer.ppo.policies)
-    uniform = _uniform_player(envs)
-    if any(rollout.action_masks is not None for rollout in uniform.collect(settings.horizon).values()):
-        random = _sampled_returns(envs, uniform, seeds, cap, settings.horizon)
+    trained, notes = _returns(result), []
+    at_random = dict.fromkeys(agents_of(envs), operant.RandomModel())
+    if takes_turns(envs):  # a policy that plays itself would show only who has the better side
+        matches = [_returns(play(at_random | {agent: trainer.ppo.policies[agent]})) for agent in agents]
+        trained = np.transpose([returns[:, k] for k, returns in enumerate(matches)])
+        notes.append("Each trained agent plays against random moves by the others.")
+        random = _returns(play(at_random))
     else:
-        random = _returns(play(dict.fromkeys(agents_of(envs), operant.RandomModel())))
+        uniform = uniform_player(envs)
+        if any(rollout.action_masks is not None for rollout in uniform.collect(settings.horizon).values()):
+            random = _sampled_returns(envs, uniform, seeds, cap, settings.horizon)
+        else:
+            random = _returns(play(at_random))
 
     cut = np.count_nonzero(result.columns["end_reason"] == result.END_REASONS.index("step_cap"))
-    note = ""
     if cut or (limit is None and not emulated):
         cause = "There is no time limit, so episodes" if limit is None else "Episodes"
-        note = f"{cause} are cut after {cap:,} steps, as {cut:,} of the policy's were."
-    return Scores(seeds, agents, _returns(result), random, int(result.columns["steps"][0]), note)
+        notes.append(f"{cause} are cut after {cap:,} steps, as {cut:,} of the policy's were.")
+    return Scores(seeds, agents, trained, random, int(result.columns["steps"][0]), "\n".join(notes))
 
 
 def _returns(result: operant.RunResult) -> NDArray[np.float64]:
     return result.columns["reward"].reshape(result.num_episodes, -1)
-
-
-def _uniform_player(envs: Batch) -> Player:
-    """Without weights, a policy draws evenly from the actions that a mask allows."""
-    policies = {agent: operant.Policy(*spaces_of(envs, agent), hidden=()) for agent in agents_of(envs)}
-    for policy in policies.values():
-        policy.parameters.vector.fill(0)
-    return make_player(envs, policies)
 
 
 def _sampled_returns(envs: Batch, player: Player, seeds: range, cap: int, horizon: int) -> NDArray[np.float64]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from operant._utils.modules import picklable
-from operant._utils.spaces import random_actions
+from operant._utils.spaces import allowed_actions, random_actions
 from operant.evaluation._inference.context import PredictContexts
 from operant.evaluation._inference.model import BaseModel
 from operant.evaluation._options import RunOptions
@@ -58,7 +58,10 @@ class Model(BaseModel, metaclass=_Loading):
 
 
 class RandomModel(Model):
-    """Uniform actions, drawn from each row's ``predict_seed``. A ``Box`` without a bound is given a width of 2."""
+    """Uniform actions, drawn from each row's ``predict_seed``. A ``Box`` without a bound is given a width of 2.
+
+    In a game of turns, it plays only what the action mask allows.
+    """
 
     spec = NO_ADAPTER
 
@@ -67,6 +70,8 @@ class RandomModel(Model):
             raise TypeError("RandomModel learns the action space from its context, so use it through operant.run")
         if isinstance(context, PredictContexts):
             seeds = context.predict_seed.astype(np.uint64)
+            if context.action_mask is not None:
+                return allowed_actions(context.action_space, seeds, context.action_mask)
         else:
             seeds = np.array([row.predict_seed for row in context], np.uint64)
         return random_actions(context[0].action_space, seeds)

@@ -88,12 +88,13 @@ cdef class Actor:
         leave_float_mode(mode, False)
         return valid
 
-    def bind(self, dict arrays not None, streams):
+    def bind(self, dict arrays not None, streams, int turn=0):
         """Work on these arrays, each of shape [step, world, ...] and named as in a ``Rollout``.
 
         ``observations``, ``active`` and ``actions`` are always needed. With ``streams`` the actions are drawn.
         A rollout also has ``finals``, the observations that the latest step gave before any restart.
         Where ``terminated`` is the whole world's, ``departed`` says that this agent has left.
+        Where agents take turns, ``final_turns`` has whose move it is in ``finals``, and this agent is ``turn``.
         """
         self.arrays = arrays.copy(), streams
         self.observations, self.masks = series_of(arrays["observations"]), series_of(arrays.get("action_masks"))
@@ -103,6 +104,7 @@ cdef class Actor:
         self.log_probs, self.values = series_of(arrays.get("log_probs")), series_of(arrays.get("values"))
         self.next_values, self.finals = series_of(arrays.get("next_values")), series_of(arrays.get("finals"))
         self.departed = series_of(arrays.get("departed", arrays.get("terminated")))
+        self.final_turns, self.turn = series_of(arrays.get("final_turns")), turn
         self.steps = len(arrays["actions"])
         for k in range(2):
             self.streams[k] = NULL if streams is None else <word*>address(streams[k])
@@ -148,6 +150,9 @@ cdef class Actor:
         leave_float_mode(mode, False)
         if step == 0 or self.next_values.data == NULL:
             return
+        if self.final_turns.data != NULL:
+            self.hold_values(start, stop, step)
+            return
         cdef const unsigned char* terminated = <const unsigned char*>at(self.terminated, step - 1)
         cdef const unsigned char* truncated = <const unsigned char*>at(self.truncated, step - 1)
         cdef const unsigned char* was_active = <const unsigned char*>at(self.active, step - 1)
@@ -157,6 +162,19 @@ cdef class Actor:
         for i in range(start, stop):  # operant: independent
             value, known = values[i], next_values[i]
             next_values[i] = value if was_active[i] > (terminated[i] | truncated[i]) else known
+
+    cdef void hold_values(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step) noexcept nogil:
+        """The end of ``act_on`` where agents take turns. One that waits keeps the value of its latest move."""
+        cdef const unsigned char* terminated = <const unsigned char*>at(self.terminated, step - 1)
+        cdef const unsigned char* truncated = <const unsigned char*>at(self.truncated, step - 1)
+        cdef const unsigned char* departed = <const unsigned char*>at(self.departed, step - 1)
+        cdef const unsigned char* active = <const unsigned char*>at(self.active, step)
+        cdef const float* earlier = <const float*>at(self.values, step - 1)
+        cdef float* values = <float*>at(self.values, step)
+        cdef float* next_values = <float*>at(self.next_values, step - 1)
+        for i in range(start, stop):
+            if not (terminated[i] | truncated[i] | departed[i]):
+                next_values[i] = values[i] = values[i] if active[i] else earlier[i]
 
     cdef void act_on_block(self, Py_ssize_t step, int thread) noexcept nogil:
         cdef Block* block = self.network.blocks[thread]
@@ -201,17 +219,26 @@ cdef class Actor:
         cdef const unsigned char* truncated = <const unsigned char*>at(self.truncated, step)
         cdef const unsigned char* departed = <const unsigned char*>at(self.departed, step)
         cdef float* next_values = <float*>at(self.next_values, step)
+        cdef const float* values = <const float*>at(self.values, step)
+        cdef const int* turns = <const int*>self.final_turns.data
         cdef unsigned char chosen[CHUNK]
-        cdef unsigned char found, is_last = step + 1 == self.steps
+        cdef unsigned char found, goes_on, is_last = step + 1 == self.steps
         cdef Py_ssize_t i, first, last
         cdef uint64_t mode = enter_float_mode(False)
         first = start
         while first < stop:
             last, found = min(first + CHUNK, stop), False
-            for i in range(first, last):  # operant: independent
-                next_values[i] = 0
-                chosen[i - first] = (active[i] > (terminated[i] | departed[i])) & (truncated[i] | is_last)
-                found |= chosen[i - first]
+            if turns == NULL:
+                for i in range(first, last):  # operant: independent
+                    next_values[i] = 0
+                    chosen[i - first] = (active[i] > (terminated[i] | departed[i])) & (truncated[i] | is_last)
+                    found |= chosen[i - first]
+            else:  # the network has learned only the values of states in which this agent moves
+                for i in range(first, last):
+                    goes_on = not (terminated[i] | departed[i])
+                    next_values[i] = values[i] if goes_on else 0
+                    chosen[i - first] = goes_on & (turns[i] == self.turn) & (truncated[i] | is_last)
+                    found |= chosen[i - first]
             if found:
                 self.evaluate(chosen, first, last, step, thread)
             first = last

@@ -83,8 +83,11 @@ def moments(const float[::1] values not None):
     return origin + offset + (offset - offset), max(total_squares / count - offset * offset, 0) + (offset - offset)
 
 
-def estimate_advantages(rollout, float gamma, float gae_lambda):
-    """Generalized advantage estimates (Schulman and others, 2016), which are 0 where the agent is not active."""
+def estimate_advantages(rollout, float gamma, float gae_lambda, bint takes_turns=False):
+    """Generalized advantage estimates (Schulman and others, 2016), which are 0 where the agent has left.
+
+    If it ``takes_turns``, all that happens while it waits counts in full towards its latest move.
+    """
     result = np.empty_like(rollout.values)
     cdef Py_ssize_t steps = result.shape[0], worlds = result.shape[1], t, k
     narrow_rewards = rollout.rewards.astype(np.float32, copy=False)
@@ -96,6 +99,12 @@ def estimate_advantages(rollout, float gamma, float gae_lambda):
     cdef const unsigned char* active = <const unsigned char*>address(rollout.active)
     cdef float* advantages = <float*>address(result)
     cdef float surprise, carried, decay = gamma * gae_lambda
+    if takes_turns:
+        for k in range(steps * worlds - 1, -1, -1):
+            advantages[k] = rewards[k] + gamma * next_values[k] - values[k]
+            if k < (steps - 1) * worlds and not (terminated[k] | truncated[k]):
+                advantages[k] += (decay if active[k + worlds] else gamma) * advantages[k + worlds]
+        return result
     for k in range(steps * worlds):  # operant: independent
         surprise = rewards[k] + gamma * next_values[k] - values[k]
         advantages[k] = surprise if active[k] else 0

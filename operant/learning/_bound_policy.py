@@ -13,7 +13,7 @@ from operant.adapters.internal import Batch, emulated_backend_of
 from operant.engine.internal import layout_of
 from operant.learning._heads import HeadLayout
 from operant.learning._inputs import InputLayout
-from operant.learning._masks import EmulatedMasks, mask_field
+from operant.learning._masks import EmulatedMasks, mask_reader
 from operant.learning._player import agents_of, check_policy, spaces_of
 from operant.learning._policy import Policy
 
@@ -27,12 +27,11 @@ class BoundPolicy:
         policy._check()
         self._policy, self._k = policy, k
         self._agent = stored_name(agent) if policy.agents else None
-        self._field = self._emulated_masks = self._packed_buffers = self._nesting = None
-        head = policy._architecture.head
+        self._native_masks = self._emulated_masks = self._packed_buffers = self._nesting = None
         if not isinstance(envs, EmulatedVectorEnv):
-            self._field = mask_field(layout_of(envs.engine.kernel), k, head)
+            self._native_masks = mask_reader(layout_of(envs.engine.kernel), k)
             return
-        self._emulated_masks = EmulatedMasks(envs, k, head)
+        self._emulated_masks = EmulatedMasks(envs, k, policy._architecture.head)
         # A policy may have been made for the packed rows, in place of the environment's own spaces.
         seen, played = spaces_of(envs, agent)
         if not policy._architecture.inputs.reads_alike(InputLayout(seen)):
@@ -48,7 +47,7 @@ class BoundPolicy:
         return actions if self._nesting is None else self._nesting.as_nested(actions)
 
     def _masks(self, rows: NDArray[np.intp]) -> NDArray[np.bool_] | None:
-        if self._field is not None:
-            return self._field.view[rows].reshape(len(rows), -1) != 0
+        if self._native_masks is not None:
+            return self._native_masks(rows)
         masks = None if self._emulated_masks is None else self._emulated_masks.read()
         return None if masks is None else masks[rows]

@@ -12,7 +12,7 @@ from operant.adapters.internal import Batch
 from operant.engine import ArgumentError, ConfigError
 from operant.learning._emulated_player import EmulatedPlayer
 from operant.learning._native_player import NativePlayer
-from operant.learning._player import Agent, Player, is_by_agent, policies_for
+from operant.learning._player import Agent, Player, agents_of, is_by_agent, policies_for, spaces_of
 from operant.learning._policy import Policy
 from operant.vector import VectorEnv
 from operant.vector.internal import backend_of
@@ -25,6 +25,14 @@ def make_player(envs: Batch, policy: Policy | Mapping[Agent, Policy]) -> Player:
     """What plays this batch with one policy, or with one for each agent."""
     policies = policies_for(envs, policy)
     return EmulatedPlayer(envs, policies) if isinstance(envs, EmulatedVectorEnv) else NativePlayer(envs, policies)
+
+
+def uniform_player(envs: Batch) -> Player:
+    """Without weights, a policy draws evenly from the actions that a mask allows."""
+    policies = {agent: Policy(*spaces_of(envs, agent), hidden=()) for agent in agents_of(envs)}
+    for policy in policies.values():
+        policy.parameters.vector.fill(0)
+    return make_player(envs, policies)
 
 
 def collect(envs: Batch, policy: Policy | Mapping[Agent, Policy], steps: int) -> Any:

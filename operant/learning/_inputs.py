@@ -95,10 +95,7 @@ class InputLayout:
         count = batches[0][0] if batches[0] else 1
         if len(arrays) == 1 and not packing.as_bytes:
             return np.require(arrays[0].reshape(count, *packing.flat.shape), requirements=["C", "A"]), bool(batches[0])
-        rows = np.zeros((count, *packing.flat.shape), packing.flat.dtype)
-        for target, array in zip(packing.split(rows), arrays, strict=True):
-            target[...] = array
-        return rows, bool(batches[0])
+        return packing.pack(arrays if batches[0] else [array[None] for array in arrays]), bool(batches[0])
 
     def check_values(self, rows: NDArray[Any], name: str, error: type[Exception]) -> None:
         """Refuse the first number that is not finite, or category that does not exist."""

@@ -43,8 +43,8 @@ class Learner:
         Everything that an update changes.
     """
 
-    def __init__(self, policy: Policy, settings: Settings, threads: int | None) -> None:
-        self.policy, self.settings = policy, settings
+    def __init__(self, policy: Policy, settings: Settings, threads: int | None, takes_turns: bool = False) -> None:
+        self.policy, self.settings, self._takes_turns = policy, settings, takes_turns
         policy.parameters["value.weight"] = 0  # the scale of the returns is not known yet
         self._statistics, self._optimizer = RunningStatistics(policy), Adam(policy.parameters, **ADAM)
         rows = min(settings.minibatch, settings.horizon * settings.num_envs * max(1, len(policy.agents)))
@@ -66,6 +66,8 @@ class Learner:
         if not len(rows):
             return
         self._statistics.add_observations(_rows([each.observations for each in rollouts]), rows)
+        if self._takes_turns:  # rewards and ends also come on the others' moves
+            rows = np.arange(len(rollouts) * rollouts[0].active.size)
         # The value starts at that of random play. From zero, its long drift would drown a rare reward.
         reward, _ = moments(_rows([each.rewards for each in rollouts])[rows].astype(np.float32))
         ending = np.count_nonzero(_rows([each.terminated for each in rollouts])[rows]) / len(rows)
@@ -79,12 +81,14 @@ class Learner:
         settings, gradient = self.settings, self._gradient
         learning_rate, gradient.entropy_weight = remaining * settings.learning_rate, remaining * settings.entropy
         active = _rows([each.active for each in rollouts])
-        (rows,) = active.nonzero()  # an agent that has left teaches nothing
+        (rows,) = active.nonzero()  # an agent that has left, or waits for its turn, teaches nothing
         if not len(rows):
             return gradient.take_means()
         counted = slice(None) if len(rows) == len(active) else rows
 
-        advantages = _rows([estimate_advantages(each, settings.gamma, settings.gae_lambda) for each in rollouts])
+        advantages = _rows(
+            [estimate_advantages(each, settings.gamma, settings.gae_lambda, self._takes_turns) for each in rollouts]
+        )
         returns = advantages + _rows([each.values for each in rollouts])
         self._statistics.add_returns(returns[counted], _rows([each.rewards for each in rollouts])[counted])
         mean, variance = moments(advantages[counted])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,15 +24,33 @@ def _takes_masks(head: HeadLayout) -> bool:
     return head.mask_size > 0
 
 
-def mask_field(layout: Layout, k: int, head: HeadLayout) -> Field | None:
-    """The part of a kernel's ``action_mask`` that is agent ``k``'s."""
-    field = layout.fields.get("action_mask")
-    if field is None or field.kind != "info" or not _takes_masks(head):
+def _observed_mask(layout: Layout, k: int) -> Field | None:
+    """The field that agent ``k`` observes under the key ``action_mask``."""
+    leaf = dict(layout.observations[layout.agents[k]].leaves()).get(("action_mask",))
+    if leaf is None:
         return None
-    field = field.row(k) if field.by_agent else field
+    part, *others = leaf.parts(layout.fields)
+    if others or part.table or part.entry.normalize:
+        raise ConfigError(f"the action_mask that {layout.name} observes must be one field as it is")
+    return part.field
+
+
+def mask_field(layout: Layout, k: int, head: HeadLayout) -> Field | None:
+    """Agent ``k``'s masks: those that it observes, or else its part of the kernel's ``action_mask`` info."""
+    field = _observed_mask(layout, k)
+    if field is None and (info := layout.fields.get("action_mask")) is not None and info.kind == "info":
+        field = info.row(k) if info.by_agent else info
+    if field is None or not _takes_masks(head):
+        return None
     if field.size != head.mask_size:
         raise ConfigError(f"the action_mask of {layout.name} must have {head.mask_size} values, but has {field.size}")
     return field
+
+
+def mask_reader(layout: Layout, k: int) -> Callable[[NDArray[np.intp]], NDArray[np.bool_]] | None:
+    """A function that gives agent ``k``'s present masks in some worlds, if it has masks."""
+    field = mask_field(layout, k, HeadLayout(layout.action_spaces[layout.agents[k]]))
+    return None if field is None else lambda rows: field.view[rows].reshape(len(rows), -1) != 0
 
 
 class EmulatedMasks:

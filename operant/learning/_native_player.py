@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine.internal import Mode, Outputs, flag_plan, scheduler_of
+from operant.engine.internal import Mode, Outputs, field_plan, flag_plan, scheduler_of
 from operant.learning._masks import mask_field
 from operant.learning._player import Agent, Player, is_by_agent
 from operant.learning._policy import Policy
@@ -35,6 +35,7 @@ class NativePlayer(Player):
                 self._plans[f"{k}/action_masks"] = flag_plan(mask)
             forms = playing_forms(architecture, self._layout.num_worlds, mask is not None)
             self._one_step.append({name: np.zeros(*form) for name, form in forms.items()})
+        self._final_turns = np.zeros((1, self._layout.num_worlds), np.intc)  # if the agents take turns
         self._recording: tuple[Outputs, RolloutMemory] | None = None  # for the latest length of a rollout
 
     def _planned(self, arrays: list[Arrays]) -> Arrays:
@@ -51,7 +52,10 @@ class NativePlayer(Player):
             ]
             memory = RolloutMemory(forms, f"{steps:,} steps of {layout.batch_name}")
             recorded = [*self._plans, "reward", "terminated", "truncated", *({"departed"} & set(layout.internals))]
-            outputs = Outputs(layout, self._plans, by_agent=True, steps=steps, recorded=recorded)
+            turns = {} if layout.turns is None else {"to_play": field_plan(layout.turns)}
+            outputs = Outputs(layout, self._plans | turns, by_agent=True, steps=steps, recorded=recorded)
+            if turns:
+                outputs["to_play"].keep_last_finals(self._final_turns)
             for name, array in self._planned(self._one_step).items():
                 outputs[name].keep_last_finals(array)
             self._recording = outputs, memory
@@ -73,6 +77,9 @@ class NativePlayer(Player):
                 own | shared | {"finals": one_step["observations"]}
                 for own, one_step in zip(arrays, self._one_step, strict=True)
             ]
+            if self._layout.turns is not None:
+                for own in bound:
+                    own["final_turns"] = self._final_turns
             if outputs.departed is not None:
                 shared["departed"] = departed = np.empty((steps, len(arrays), self._layout.num_worlds), bool)
                 for k, own in enumerate(bound):

@@ -16,6 +16,7 @@ from operant._utils.validation import Instance, unknown
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch
 from operant.engine import ArgumentError, ConfigError
+from operant.engine.internal import layout_of
 from operant.learning._actor import Actor
 from operant.learning._errors import NotFiniteError
 from operant.learning._inputs import InputLayout
@@ -30,6 +31,10 @@ _POLICY = Instance(Policy, wanted="an operant.Policy")
 def is_by_agent(envs: Batch) -> bool:
     """Whether its actions and results are dicts by agent."""
     return envs.multi_agent if isinstance(envs, EmulatedVectorEnv) else isinstance(envs, MultiAgentVectorEnv)
+
+
+def takes_turns(envs: Batch) -> bool:
+    return not isinstance(envs, EmulatedVectorEnv) and layout_of(envs.engine.kernel).turns is not None
 
 
 def agents_of(envs: Batch) -> list[Agent]:
@@ -110,8 +115,8 @@ class Player(abc.ABC):
     def _acting(self, arrays: Sequence[Arrays], streams: NDArray[np.uint64] | None) -> Iterator[None]:
         """Bind the actors to each agent's arrays."""
         try:
-            for actor, own in zip(self._actors, arrays, strict=True):
-                actor.bind(own, streams)
+            for k, (actor, own) in enumerate(zip(self._actors, arrays, strict=True)):
+                actor.bind(own, streams, k)
             yield
         finally:
             for actor in self._actors:

@@ -155,6 +155,10 @@ class Policy:
         """
         return self._act(observations, mask, agent, state, seed, drawn=True)
 
+    def unpack(self, observations: Any) -> Any:
+        """Packed rows, such as a ``Rollout``'s observations, as views nested like the observation space."""
+        return self._architecture.inputs.packing.unpack(observations)
+
     def _act(self, observations: Any, mask: Any, agent: Any, state: Any, seed: Seeds, drawn: bool) -> Any:
         if state is not None:
             raise ArgumentError(must_be("state", "None, since this policy has no memory", state))

@@ -18,7 +18,7 @@ from operant.engine import ConfigError
 from operant.learning._collect import make_player
 from operant.learning._errors import NotFiniteError
 from operant.learning._learner import Learner
-from operant.learning._player import Agent, agents_of, spaces_of
+from operant.learning._player import Agent, agents_of, spaces_of, takes_turns
 from operant.learning._policy import Policy
 from operant.learning._rollout import Rollout
 from operant.learning._settings import Settings
@@ -52,6 +52,11 @@ class PPO:
     """
 
     def __init__(self, envs: Batch, settings: Settings, threads: int | None) -> None:
+        if takes_turns(envs) and settings.horizon < len(agents_of(envs)):
+            raise ConfigError(
+                f"horizon is {settings.horizon}, but must be at least {len(agents_of(envs))}, so that a rollout holds "
+                "both a move and the other agents' replies"
+            )
         self.envs, self.settings, self.steps = envs, settings, 0
         self._groups, self._learners = _groups(envs), []
         policies: dict[Agent, Policy] = {}
@@ -64,7 +69,7 @@ class PPO:
                 agents=[stored_name(agent) for agent in group] if len(group) > 1 else (),
             )
             policies |= dict.fromkeys(group, policy)
-            self._learners.append(Learner(policy, settings, threads))
+            self._learners.append(Learner(policy, settings, threads, takes_turns(envs)))
         self.policies: dict[Agent, Policy] = {agent: policies[agent] for agent in agents_of(envs)}
         self._player = make_player(envs, self.policies)
 

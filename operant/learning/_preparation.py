@@ -21,7 +21,7 @@ from operant._utils.spaces import flat_bounds, space_tree
 from operant._utils.trees import tree_map
 from operant._utils.validation import Boolean, Instance, Integer, OrNone, must_be
 from operant.adapters import EmulatedVectorEnv
-from operant.adapters.internal import Batch, registered_name
+from operant.adapters.internal import Batch, ObservationPacking, registered_name
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.internal import layout_of, scheduler_of
 from operant.learning._checkpoint import Experiment
@@ -146,7 +146,8 @@ def _begin(request: TrainRequest, folder: Path | None, stack: contextlib.ExitSta
     choose = partial(choose_settings, request.given_settings(), env_id if preset else None, emulated=emulated)
     stored = {name: StoredParam.of(value) for name, value in params.items()}
     envs = _open(request, choose().num_envs, params, stack)
-    settings = choose(inputs=max(math.prod(spaces_of(envs, agent, packed=True)[0].shape) for agent in agents_of(envs)))
+    rows = [ObservationPacking(spaces_of(envs, agent)[0], "observation_space").flat for agent in agents_of(envs)]
+    settings = choose(inputs=max(math.prod(row.shape) for row in rows))
     ppo = PPO(envs, settings, request.threads)
     began = time.perf_counter()
     ppo.start()

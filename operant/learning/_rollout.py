@@ -26,7 +26,8 @@ class Rollout:
     Attributes
     ----------
     observations
-        What the agent saw before each action.
+        What the agent saw before each action. Unless its space is a Box, these are packed rows, which a policy
+        takes as they are and ``Policy.unpack`` takes apart.
     actions, raw_actions
         As the environment got them, and before they were clipped to a Box's bounds.
     log_probs : float32
@@ -39,6 +40,8 @@ class Rollout:
     action_masks : bool, or None
     active : bool
         False where the agent has left. Its action there was padding, and its log-probability and values are 0.
+        It is false too where it is another's turn. Rewards and flags still arrive there, and the value is that of
+        the agent's latest move, so the usual advantage estimate credits them to that move.
     """
 
     observations: NDArray[Any]

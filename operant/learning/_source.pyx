@@ -62,6 +62,7 @@ cdef class PolicySource(ActionSource):
     cdef Agent* agents
     cdef Py_ssize_t count
     cdef const unsigned char* ended
+    cdef const int* to_play  # null unless the agents take turns
     cdef tuple memory
 
     def __init__(self, layout, actors):
@@ -69,6 +70,8 @@ cdef class PolicySource(ActionSource):
         self.count, self.ended = len(actors), <const unsigned char*>address(layout.internals["ended"].storage)
         self.memory = np.zeros(self.count * sizeof(Agent), np.uint8), tuple(actors)
         self.agents = <Agent*>address(self.memory[0])
+        if layout.turns is not None:
+            self.to_play = <const int*>address(layout.turns.storage)
         cdef Agent* agent = self.agents
         for k, field in enumerate(layout.actions.values()):
             agent.actor, agent.actions = <PyObject*><Actor?>actors[k], address(field.storage)
@@ -80,14 +83,19 @@ cdef class PolicySource(ActionSource):
     cdef void act(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int thread) noexcept nogil:
         cdef const unsigned char* ended = self.ended
         cdef const unsigned char* departed
+        cdef const int* to_play = self.to_play
         cdef unsigned char* active
         for k in range(self.count):
             active = <unsigned char*>at((<Actor>self.agents[k].actor).active, step)
             departed = ended if self.agents[k].departed == NULL else self.agents[k].departed
             for i in range(start, stop):  # operant: independent
                 active[i] = (ended[i] | departed[i]) == 0
+            if to_play != NULL:
+                for i in range(start, stop):  # operant: independent
+                    active[i] &= to_play[i] == k
             (<Actor>self.agents[k].actor).act_on(start, stop, step, thread)
             hand_over(&self.agents[k], start, stop, step)
+        self.silence_waiting(start, stop)
 
     cdef void after_step(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int thread) noexcept nogil:
         for k in range(self.count):

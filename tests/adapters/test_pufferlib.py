@@ -175,3 +175,26 @@ def test_bad_arguments():
         env.step([0, 0, 2])
     assert_same(env.observations, before)
     assert env.render().shape == (400, 600, 3)
+
+
+def test_a_native_dict_is_a_packed_record(games, pufferlib):
+    env, plain = operant.puffer_env(games.Corridor, 6), operant.make(games.Corridor, 6)
+    env.reset()
+    plain.engine.set_state(env.envs.engine.get_state())
+    for actions in np.random.default_rng(0).integers(0, 2, (12, 6)):
+        records = env.step(actions)[0].view(env.emulated["emulated_observation_dtype"])[:, 0]
+        wanted = plain.step(actions)[0]
+        assert_same({key: records[key] for key in records.dtype.names}, wanted)
+    tensors = pufferlib.pytorch.nativize_tensor(
+        importlib.import_module("torch").from_numpy(env.observations), pufferlib.pytorch.nativize_dtype(env.emulated)
+    )
+    assert_same(tensors["image"].numpy(), wanted["image"])
+
+
+def test_a_row_that_waits_for_its_turn_is_not_masked(games):
+    env = operant.puffer_env(games.TicTacToe, 1)
+    env.reset()
+    for move in 0, 3, 1, 4, 2:
+        _, rewards, terminals, *_ = env.step(np.array([move, move]))
+        assert env.masks.all()
+    assert (rewards.tolist(), terminals.tolist()) == ([1, -1], [True, True])

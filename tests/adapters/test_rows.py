@@ -133,3 +133,41 @@ def test_what_it_cannot_take():
     ]:
         with pytest.raises(operant.ConfigError, match=message):
             operant.AgentRows(**arguments)
+
+
+@pytest.mark.parametrize("form", ["dict", "tuple", "nested", "discrete"])
+def test_native_observations_are_packed_as_emulated_ones_are(games, form):
+    ours = operant.AgentRows(games.Corridor, 50, form=form)
+    theirs = operant.AgentRows(lambda: operant.adapters.GymEnv(games.Corridor, form=form), 50)
+    plain, seeds = operant.make(games.Corridor, 50, form=form), list(range(50))
+    assert ours.single_observation_space == theirs.single_observation_space
+    assert_same(ours.reset(seed=seeds)[0], theirs.reset(seed=seeds)[0])
+    plain.reset(seed=seeds)
+    out = np.empty((50, *ours.single_observation_space.shape), ours.single_observation_space.dtype)
+    for actions in np.random.default_rng(0).integers(0, 2, (12, 50)):
+        out.fill(99)  # which must not show through the gaps between leaves
+        found, wanted = ours.step(actions, out), theirs.step(actions)
+        assert_same([*found[:4], found[4]["final_obs"]], [*wanted[:4], wanted[4]["final_obs"]])
+        assert_same(ours.unpack(out), plain.step(actions)[0])
+    ours.close()
+    with pytest.raises(operant.ClosedError):
+        ours.step(actions)
+
+
+@pytest.mark.parametrize("name", ["TicTacToe", "Relay"])
+def test_a_row_that_waits_for_its_turn_still_sees_and_earns(games, name):
+    rows, plain = (make(getattr(games, name), 20, seed=1) for make in (operant.AgentRows, operant.make_multi))
+    rows.reset()
+    info = plain.reset()[1]
+    rows.single_action_space.seed(0)
+    for _ in range(16):
+        assert_same(rows.acting.reshape(-1, 20), np.arange(len(rows.agents))[:, None] == info["to_play"])
+        actions = np.array([rows.single_action_space.sample() for _ in range(rows.num_rows)])
+        observations, rewards, *_ = rows.step(actions)
+        seen, earned, _, _, info = plain.step(dict(zip(rows.agents, np.split(actions, len(rows.agents)), strict=True)))
+        assert_same(rewards, np.concatenate(list(earned.values())))
+        for share, agent in zip(np.split(observations, len(rows.agents)), rows.agents, strict=True):
+            if agent != "b":  # who leaves, and is padding from then on
+                assert_same(rows.unpack(share), seen[agent])
+        if name == "Relay":
+            assert_same(rows.playing[20:40], plain.engine.field("steps") < 4)

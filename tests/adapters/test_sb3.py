@@ -202,3 +202,15 @@ def test_pictures_reach_a_policy():
     envs = operant.sb3_env(operant.kit.load_kernel(ROOT / "examples/treasure.pyx"), 2, max_episode_steps=3)
     model = sb3.A2C("MlpPolicy", envs).learn(20)
     assert model.observation_space.shape == (3, 9, 9) and model.ep_info_buffer
+
+
+def test_a_native_dict_suits_the_multi_input_policy(games):
+    envs, plain = operant.sb3_env(games.Corridor, 4, seed=0), operant.make(games.Corridor, 4, seed=0)
+    assert_same(envs.reset()["image"], plain.reset()[0]["image"])
+    for _ in range(3):
+        *_, infos = envs.step(np.ones(4, int))
+        finals = plain.step(np.ones(4, int))[4]["final_obs"]
+    assert_same([info["terminal_observation"]["image"] for info in infos], list(finals["image"]))
+    for name in "Corridor", "TicTacToe":
+        model = sb3.PPO("MultiInputPolicy", operant.sb3_env(getattr(games, name), 4), n_steps=16, n_epochs=1, seed=0)
+        assert len(model.learn(128).ep_info_buffer) > 4

@@ -17,6 +17,7 @@ from operant.cli import _progress, _scoring, main
 from operant.cli.train import _run_name, _shell_word
 from operant.learning import Settings
 from operant.learning._ppo import PPO
+from operant.learning.internal import uniform_player
 
 from support import ROOT, python
 
@@ -147,7 +148,7 @@ def test_random_play_keeps_to_the_masks_and_so_do_run_and_show(capsys):
 
 def test_random_play_of_a_native_task_with_masks_counts_each_first_episode():
     envs = operant.make(operant.load_kernel(ROOT / "examples/treasure.pyx"), 7, max_episode_steps=30)
-    player = _scoring._uniform_player(envs)
+    player = uniform_player(envs)
     returns = _scoring._sampled_returns(envs, player, range(100, 117), cap=30, horizon=8)
     assert returns.shape == (17, 1)
     envs.reset(seed=np.arange(107, 114))
@@ -318,3 +319,18 @@ def test_a_resumed_run_is_scored_with_its_checkpoints_parameters(capsys):
 def test_show_says_that_a_kernel_cannot_draw(capsys):
     assert command(f"show {ROOT}/tests/kernels/lessons.pyx:Cycle -o a.gif") == 2
     assert "has no render method" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["Corridor", "TicTacToe"])
+def test_nested_observations_and_turns_work_in_every_command(name, capsys):
+    env = f"{ROOT / 'tests/kernels/games.pyx'}:{name}"
+    assert command(f"train {env} {SMALL} -o out") == 0
+    assert ("against random moves" in capsys.readouterr().out) == (name == "TicTacToe")
+    for text in f"show {env} --policy out -o a.gif", f"show {env} -o b.gif --steps 5", f"bench {env} -n 8 -s 0.01":
+        assert not command(text)
+    for model in "out", "random":
+        assert not command(f"run {model} {env} --episodes 4")
+    if name == "TicTacToe":  # five random moves are all legal
+        with Image.open("b.gif") as animation:
+            animation.seek(5)
+            assert np.count_nonzero(np.array(animation.convert("L"))) == 5

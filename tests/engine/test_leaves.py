@@ -9,7 +9,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 import operant
 from operant import ObsEntry, ObserveError
 from operant.engine import ObsLeaf
-from operant.lattice import Rect
+from operant.engine.internal import look_up
+from operant.lattice import AgentRect, Rect
 
 from support import assert_same
 
@@ -109,7 +110,7 @@ def test_a_bad_declaration_is_refused(entries, arguments, message):
 
 
 @pytest.mark.parametrize("world_major", [False, True])
-@pytest.mark.parametrize("size", [1, 2, 3, 4, 7, 8, 13, 16, 17, 50])
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 7, 8, 13, 16, 17, 50, 300])
 def test_every_dtype_is_copied_and_converted_as_numpy_does(size, world_major):
     rng, worlds = np.random.default_rng(size), 75
     values = {np.dtype(dtype).name: rng.integers(0, 256, (worlds, 8 * size), np.uint8) for dtype in INTEGERS}
@@ -134,3 +135,21 @@ def test_every_dtype_is_copied_and_converted_as_numpy_does(size, world_major):
     values["bool"] = values["bool"] != 0
     wanted = [values[source].astype(target) for source, target in pairs]
     assert_same(envs.reset()[0], (wanted, [np.hstack([each, each]) for each in wanted]))
+
+
+def test_a_region_is_the_same_as_a_leaf_and_in_a_packed_row():
+    class Framed:
+        def build_kernel(self, num_worlds):
+            kernel = look_up("HeatSeeker-v0").source.build_kernel(num_worlds)
+            kernel.state("level", np.uint8, low=0, high=3)
+            kernel.observes(("level", ObsEntry(0, AgentRect((1, 1))), "level"))
+            return kernel
+
+    flat = operant.make("HeatSeeker-v0", 9, seed=0, obs_spec=[ObsEntry(0, AgentRect((1, 1)))])
+    nested, rows = operant.make(Framed(), 9, seed=0), operant.AgentRows(Framed(), 9, seed=0)
+    for envs in flat, nested, rows:
+        envs.reset()
+    for actions in np.random.default_rng(0).integers(0, 4, (40, 9)):
+        wanted = np.zeros(9, np.int64), flat.step(actions)[0], np.zeros(9, np.int64)
+        assert_same([nested.step(actions)[0], rows.unpack(rows.step(actions)[0])], [wanted, wanted])
+    assert wanted[1].any()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
-from operant import ConfigError, Policy
+from operant import ConfigError, Policy, collect, make
 from operant._utils.spaces import nest
 from operant.learning import NotFiniteError
 
@@ -88,3 +88,16 @@ def test_a_refused_export_writes_nothing(path):
     with pytest.raises(NotFiniteError, match="action.bias"):
         policy.to_onnx(path)
     assert not path.exists()
+
+
+@pytest.mark.parametrize("form", ["dict", "tuple", "nested", "discrete"])
+def test_a_kernels_nested_observations_feed_both_exports(games, form, path):
+    envs = make(games.Corridor, 40, seed=0, form=form)
+    envs.reset()
+    policy = Policy(envs.single_observation_space, envs.single_action_space)
+    policy.parameters["action.weight"] *= 100
+    rows = collect(envs, policy, 5).observations[-1]
+    observations = policy.unpack(rows)
+    assert_same_actions(run(session_of(policy, path), policy, observations), policy(observations))
+    torch = pytest.importorskip("torch")
+    assert_same_actions(policy.to_torch()(torch.from_numpy(rows)).numpy(), policy(observations))

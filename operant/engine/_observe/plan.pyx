@@ -36,6 +36,10 @@ ctypedef fused number:
     long long
     unsigned long long
 
+ctypedef fused byte:
+    signed char
+    unsigned char
+
 # An integer is written as the unsigned one of its size, which has the same bits.
 ctypedef fused result:
     float
@@ -44,6 +48,9 @@ ctypedef fused result:
     unsigned short
     unsigned int
     unsigned long long
+
+cdef enum:
+    STRIP = 256  # components that are transposed at once
 
 cdef enum Method:
     INTERLEAVE  # arrays indexed by world, to four bytes each: floats to float32, or integers as they are
@@ -135,9 +142,28 @@ cdef void interleave(const floating** columns, Py_ssize_t count, Py_ssize_t star
                 memcpy(out + (start + i) * length + first, strip + 4 * i, 16)
 
 
+cdef void convert_bytes(const byte* data, const Segment* s, Py_ssize_t start, result* out,
+                        Py_ssize_t length) noexcept nogil:
+    """Sixteen worlds of a field that is indexed by world last. Once they are rows, converting them vectorizes."""
+    cdef byte rows[16 * STRIP]
+    cdef Py_ssize_t i, k, first, done = 0, width = min(s.count, <Py_ssize_t>STRIP)
+    while done < s.count:
+        first = min(done, s.count - width)  # the last strip may overlap
+        transpose_bytes(<const char*>data + first * s.component_step + start, s.component_step, width, <char*>rows,
+                        width)
+        for i in range(16):
+            for k in range(width):  # operant: independent
+                out[(start + i) * length + first + k] = <result>rows[i * width + k]
+        done += width
+
+
 cdef void convert(const number* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, result* out,
                   Py_ssize_t length) noexcept nogil:
     cdef Py_ssize_t i, k, count = s.count, step = s.component_step, world_step = s.world_step
+    if number in byte:
+        while TRANSPOSES_BYTES and world_step == 1 and count >= 8 and stop - start >= 16:
+            convert_bytes(data, s, start, out, length)
+            start += 16
     if count == length == world_step:  # both are one run
         for i in range(start * length, stop * length):  # operant: independent
             out[i] = <result>data[i]

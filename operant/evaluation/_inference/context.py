@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, overload
@@ -70,7 +70,10 @@ class PredictContexts(Sequence[PredictContext]):
 
     ``episode_id``, ``episode_seed``, ``predict_index`` and ``predict_seed`` are also here as int64 arrays,
     which is far faster than visiting the rows, beside the ``agent`` and ``action_space`` that all rows share.
+    In a game of turns that has masks, ``action_mask`` has a row of booleans for each.
     """
+
+    action_mask: NDArray[np.bool_] | None = None
 
     def __init__(
         self,
@@ -110,10 +113,17 @@ class PredictContexts(Sequence[PredictContext]):
 class ContextSource:
     """Keeps each world's count of predictions and its ``state``, unless the model takes no context."""
 
-    def __init__(self, slot: AgentSlot, episode: NDArray[np.int64], seed: NDArray[np.int64], enabled: bool) -> None:
+    def __init__(
+        self,
+        slot: AgentSlot,
+        episode: NDArray[np.int64],
+        seed: NDArray[np.int64],
+        enabled: bool,
+        masks: Callable[[Rows], NDArray[np.bool_]] | None = None,
+    ) -> None:
         """``episode`` and ``seed`` are the loop's own arrays of what each world is playing."""
         self.slot, self.num_worlds = slot, len(episode)
-        self._episode, self._seed, self._enabled = episode, seed, enabled
+        self._episode, self._seed, self._enabled, self._masks = episode, seed, enabled, masks
         self._predict_index = np.zeros(self.num_worlds, np.int64)
         self._states = np.empty(self.num_worlds, object)
 
@@ -131,4 +141,7 @@ class ContextSource:
             return None
         index = self._predict_index[rows]
         self._predict_index[rows] = index + 1
-        return PredictContexts(self.slot, self._episode[rows], self._seed[rows], index, self._states[rows])
+        contexts = PredictContexts(self.slot, self._episode[rows], self._seed[rows], index, self._states[rows])
+        if self._masks is not None:
+            contexts.action_mask = self._masks(rows)
+        return contexts

@@ -19,10 +19,12 @@ from operant.evaluation._inference.batches import Rows
 from operant.evaluation._inference.slices import NamedSlices, RoleReader
 from operant.evaluation._options import INT64_MAX, checked
 from operant.evaluation.spec import Tags
+from operant.learning.internal import mask_reader
 from operant.vector import MultiAgentVectorEnv, VectorEnv
 from operant.vector.internal import backend_of
 
 Mask = NDArray[np.bool_]
+MaskReader = Callable[[Rows], Mask]
 SpacePair = tuple[Space[Any], Space[Any]]  # one world's observation space and action space
 
 _TAGS = OrNone(Instance(Tags, wanted="Tags, or a dict of them by agent"))
@@ -72,6 +74,7 @@ class Worlds:
 
     can_render: bool
     takes_trial: bool
+    takes_turns = False
 
     def __init__(
         self, envs: VectorEnv | EmulatedVectorEnv, agents: Iterable[str], own_spaces: SpacePair, tags: object
@@ -119,8 +122,12 @@ class Worlds:
         return error
 
     def _observed(self, info: dict[str, Any]) -> Mask | bool:
-        """By agent and world, who has an observation."""
-        return True
+        """By agent and world, who has an observation to act on."""
+        return np.arange(len(self.agents))[:, None] == info["to_play"] if self.takes_turns else True
+
+    def mask_reader(self, index: int) -> MaskReader | None:
+        """In a game of turns, what gives an agent's action masks in some worlds."""
+        return None
 
     def call(self, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         """Call something that moves the worlds. If one fails, the error names its episode."""
@@ -186,8 +193,11 @@ class NativeWorlds(Worlds):
         agents = envs.agents if isinstance(envs, MultiAgentVectorEnv) else ()
         own_spaces = envs.single_observation_space, envs.single_action_space
         super().__init__(envs, agents, own_spaces, member_of(kernel, "tags"))
-        self.can_render = has_hook(kernel, "render")
+        self.can_render, self.takes_turns = has_hook(kernel, "render"), layout.turns is not None
         self.takes_trial = any(field.name == "trial_index" for field in layout.of_kind("option"))
+
+    def mask_reader(self, index: int) -> MaskReader | None:
+        return mask_reader(self._layout, index) if self.takes_turns else None
 
     def episodes_so_far(self) -> tuple[Step, NDArray[np.int64]]:
         """Each world's episode as one step, whose reward is the return, and its length. Some arrays are views."""

@@ -200,7 +200,13 @@ class Session:
         predictor = Predictor(model, adapter, slot.action_space, options.execution_horizon, latency, self._warn)
         horizon = predictor.horizon
         self._horizon = max(self._horizon, horizon)
-        contexts = ContextSource(slot, loop.episode, loop.seed, predictor.method.takes_context)
+        if worlds.takes_turns and (horizon > 1 or lead):
+            raise ValueError(
+                f"the agents of {worlds.name} take turns, so a model must see each reply before it moves again. "
+                "Leave execution_horizon at 1 and prefetch_lead at 0."
+            )
+        masks = worlds.mask_reader(slot.index)
+        contexts = ContextSource(slot, loop.episode, loop.seed, predictor.method.takes_context, masks)
         if policy is not None:
             if lead:
                 raise ValueError(f"prefetch_lead is {lead}, but must be 0 for a Policy, which never plans ahead")

@@ -1,0 +1,164 @@
+"""One world as a PettingZoo ``AECEnv``, in which agents act one at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import pettingzoo
+from gymnasium import Space
+
+from operant.adapters._packing import ActionPacking
+from operant.adapters._pettingzoo import EmulatedParallelEnv, PettingZooEnv
+from operant.engine import ArgumentError, BatchedEngine, ConfigError, ResetNeededError
+from operant.engine.arguments import Seed
+from operant.vector.internal import engine_backend_of
+
+_MAX_PASSES = 1000  # turns in a row that may go to agents that have left
+
+
+class PettingZooAECEnv(pettingzoo.AECEnv):
+    """What ``operant.aec_env`` builds.
+
+    Where the kernel declares ``turns``, each ``step`` is one move. Otherwise the agents are asked in order, and
+    the world moves once all have answered.
+
+    Attributes
+    ----------
+    engine : BatchedEngine
+        The one native world underneath, for fields and snapshots.
+    """
+
+    def __init__(self, world: PettingZooEnv | EmulatedParallelEnv) -> None:
+        self._world = world
+        self._takes_turns = isinstance(world, PettingZooEnv) and engine_backend_of(world).layout.turns is not None
+        self.metadata = world.metadata | {"is_parallelizable": not self._takes_turns}
+        self.render_mode, self.possible_agents = world.render_mode, list(world.possible_agents)
+        self.observation_spaces, self.action_spaces = world.observation_spaces, world.action_spaces
+        self._packings = {agent: ActionPacking(space, "action_space") for agent, space in self.action_spaces.items()}
+        self._observations: dict[Any, Any] = {}
+        self._clear()
+
+    def _clear(self) -> None:
+        self.agents: list[Any] = []
+        self.rewards: dict[Any, float] = {}
+        self._cumulative_rewards: dict[Any, float] = {}
+        self.terminations: dict[Any, bool] = {}
+        self.truncations: dict[Any, bool] = {}
+        self.infos: dict[Any, dict[str, Any]] = {}
+        self._actions: dict[Any, Any] = {}  # of those who have answered since the world last moved
+        self._mover: Hashable | None = None
+
+    @property
+    def engine(self) -> BatchedEngine:
+        return self._world.engine
+
+    @property
+    def state_space(self) -> Space[Any]:
+        return self._world.state_space
+
+    def observation_space(self, agent: Hashable) -> Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: Hashable) -> Space[Any]:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: Seed = None, options: dict[str, Any] | None = None) -> None:
+        """Start an episode. Without a seed, the random stream continues."""
+        observations, infos = self._world.reset(seed=seed, options=options)
+        self._clear()
+        self._observations = {}
+        self._take_in(observations, infos)
+        self._pass_for_absent()
+        self._select()
+
+    def step(self, action: Any) -> None:
+        """Take the action of ``agent_selection``. One that has ended must give ``None``, and then leaves."""
+        if not self.agents:
+            raise ResetNeededError("the episode has ended or not begun, so call reset() before step()")
+        agent = self.agent_selection
+        if self._has_ended(agent):
+            if action is not None:
+                raise ArgumentError(f"{agent!r} has ended, so its action must be None, but is {action!r:.80}")
+            self._was_dead_step(None)
+            self._select()
+            return
+        actions: dict[Any, Any] = self._actions | {agent: action}
+        moves = self._takes_turns or len(actions) == len(self._world.agents)
+        if moves:
+            result = self._world.step(actions)
+        else:
+            actions[agent] = self._packings[agent].checked_one(action, f"actions[{agent!r}]")
+        self._actions, self._cumulative_rewards[agent] = {} if moves else actions, 0.0
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        if moves:
+            self._take_in_step(*result)
+            self._pass_for_absent()
+        self._select()
+
+    def _take_in(self, observations: dict[Any, Any], infos: dict[Any, dict[str, Any]]) -> None:
+        for agent in observations:
+            if agent not in self.agents:
+                self.agents.append(agent)
+                self.rewards[agent] = self._cumulative_rewards[agent] = 0.0
+                self.terminations[agent] = self.truncations[agent] = False
+            if self._takes_turns:  # `agent_selection` stands in for this info
+                self._mover = dict(enumerate(self.possible_agents)).get(infos[agent].pop("to_play"))
+        self._observations |= observations
+        self.infos = self.infos | infos
+
+    def _take_in_step(
+        self,
+        observations: dict[Any, Any],
+        rewards: dict[Any, float],
+        terminated: dict[Any, bool],
+        truncated: dict[Any, bool],
+        infos: dict[Any, dict[str, Any]],
+    ) -> None:
+        self._take_in(observations, infos)
+        self.terminations, self.truncations = self.terminations | terminated, self.truncations | truncated
+        for agent, reward in rewards.items():
+            self.rewards[agent] += reward
+            self._cumulative_rewards[agent] += reward
+
+    def _pass_for_absent(self) -> None:
+        """Take idle steps for as long as the kernel gives the turn to agents that have left."""
+        for _ in range(_MAX_PASSES):
+            if not self._takes_turns or not self._world.agents or self._mover in self._world.agents:
+                return
+            self._take_in_step(*self._world.step({}))
+        raise ConfigError(f"for {_MAX_PASSES:,} steps, {self} has given the turn to none of {self._world.agents}")
+
+    def _has_ended(self, agent: Hashable) -> bool:
+        return self.terminations[agent] or self.truncations[agent]
+
+    def _select(self) -> None:
+        """Agents that have ended come first, so that they see their last reward and leave."""
+        ended = [agent for agent in self.agents if self._has_ended(agent)]
+        candidates = ended or [agent for agent in self.agents if agent not in self._actions]
+        if candidates:
+            self.agent_selection = self._mover if self._mover in candidates else candidates[0]
+
+    def observe(self, agent: Hashable) -> Any:
+        """An agent's latest observation."""
+        if not self._observations:
+            raise ResetNeededError("call reset() before anything else")
+        if agent not in self._observations:
+            raise ArgumentError(f"only {list(self._observations)} have an observation, but the agent is {agent!r:.80}")
+        return self._observations[agent]
+
+    def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """The selected agent's observation, its rewards since it last acted, its two flags and its info."""
+        if not self.agents:
+            raise ResetNeededError("the episode has ended or not begun, so call reset() before last()")
+        return super().last(observe)
+
+    def state(self) -> Any:
+        """What the kernel's ``global_state`` names, or else every state field, flattened and joined."""
+        return self._world.state()
+
+    def render(self) -> Any:
+        return self._world.render()
+
+    def close(self) -> None:
+        self._world.close()
