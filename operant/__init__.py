@@ -5,7 +5,7 @@ from operant import _guard  # noqa: F401  (first: nothing compiled for another C
 # isort: split
 from operant import _compat, classic, lattice, orbital, wrappers  # noqa: F401  (each family registers its environments)
 from operant._version import __version__ as __version__
-from operant.adapters import AgentRows, WorkerError, emulate, parallel_env, puffer_env, sb3_env
+from operant.adapters import AgentRows, WorkerError, aec_env, emulate, parallel_env, puffer_env, sb3_env
 from operant.engine import (
     ArgumentError,
     BatchedEngine,
@@ -20,6 +20,7 @@ from operant.engine import (
     Kernel,
     ObsEntry,
     ObserveError,
+    ObsLeaf,
     ObsMetadata,
     ObsSpec,
     ResetMask,
@@ -55,6 +56,7 @@ __all__ = [
     "Model",
     "MultiAgentVectorEnv",
     "ObsEntry",
+    "ObsLeaf",
     "ObsMetadata",
     "ObsSpec",
     "ObserveError",
@@ -75,6 +77,7 @@ __all__ = [
     "WorkerError",
     "WorldConfig",
     "WorldMetrics",
+    "aec_env",
     "batched",
     "check",
     "collect",

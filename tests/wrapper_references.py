@@ -40,7 +40,11 @@ class Stacked:
         return self.stack(), *rest
 
     def stack(self):
-        return tree_map(lambda *frames: np.stack(frames), *self.frames)
+        stacks = tree_map(lambda *frames: np.stack(frames), *self.frames)
+        for agent, newest in self.frames[-1].items():
+            if isinstance(newest, dict) and "action_mask" in newest:
+                stacks[agent]["action_mask"] = newest["action_mask"]
+        return stacks
 
 
 class Repeated:

@@ -14,7 +14,15 @@ from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch, is_env_fn, is_native, resolve
 from operant.cli._gif import Frame, write_gif
 from operant.engine.internal import has_hook, whole_game
-from operant.learning.internal import Policies, is_batch, make_player, open_batch, takes_turns, uniform_player
+from operant.learning.internal import (
+    Policies,
+    is_batch,
+    make_player,
+    open_batch,
+    takes_turns,
+    uniform_player,
+    wrapping_of,
+)
 from operant.vector.internal import backend_of
 
 _DEFAULT_FPS = 30
@@ -27,7 +35,9 @@ def one_world(env: Any, params: Mapping[str, Any], policy: Policies | None) -> I
     """A batch that renders if the environment can, and that has every agent if the policy is for several."""
     env = resolve(env)
     if is_batch(env):
-        yield open_batch(env, None, params)
+        with contextlib.ExitStack() as stack:
+            stack.callback(wrapping_of(env).start_scoring())
+            yield open_batch(env, None, params)
         return
     if is_native(env) and policy is not None and (isinstance(policy, dict) or policy.agents):
         env = whole_game(env)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch
 from operant.evaluation.internal import printable
 from operant.learning import Settings
-from operant.learning.internal import Player, Trainer, agents_of, is_by_agent, takes_turns, uniform_player
+from operant.learning.internal import Player, Trainer, agents_of, is_by_agent, takes_turns, uniform_player, wrapping_of
 
 NATIVE_EPISODES, EMULATED_EPISODES = 1000, 32
 STEP_CAP = 10_000  # for an episode without a time limit
@@ -83,11 +84,13 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
         notes.append("Each trained agent plays against random moves by the others.")
         random = _returns(play(at_random))
     else:
-        uniform = uniform_player(envs)
-        if any(rollout.action_masks is not None for rollout in uniform.collect(settings.horizon).values()):
-            random = _sampled_returns(envs, uniform, seeds, cap, settings.horizon)
-        else:
-            random = _returns(play(at_random))
+        with contextlib.ExitStack() as stack:
+            stack.callback(wrapping_of(envs).start_scoring())
+            uniform = uniform_player(envs)
+            if any(rollout.action_masks is not None for rollout in uniform.collect(settings.horizon).values()):
+                random = _sampled_returns(envs, uniform, seeds, cap, settings.horizon)
+            else:
+                random = _returns(play(at_random))
 
     cut = np.count_nonzero(result.columns["end_reason"] == result.END_REASONS.index("step_cap"))
     if cut or (limit is None and not emulated):

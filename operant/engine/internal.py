@@ -18,7 +18,7 @@ from operant.engine._state.layout import Layout
 from operant.engine._state.plain import decode as decode_plain
 from operant.engine._state.plain import encode as encode_plain
 from operant.engine._state.totals import episode_stats
-from operant.engine._state.wrapping import WRAPPER_OUTPUT, WRAPPER_STATE
+from operant.engine._state.wrapping import WRAPPER_OUTPUT, WRAPPER_STATE, Wrapping
 from operant.engine.config import _common_source as common_source
 from operant.engine.config import _same as same_value
 from operant.engine.kernel import has_hook, layout_of, member_of
@@ -44,6 +44,7 @@ __all__ = [
     "Scheduler",
     "Source",
     "TileWrapper",
+    "Wrapping",
     "actions_by_agent",
     "attribute_bytes",
     "common_source",

@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch, batch_of, is_env_fn, resolve
 from operant.engine import ConfigError
+from operant.engine.internal import Wrapping, layout_of
 from operant.vector import VectorEnv
 
 _RESERVED = ("env", "num_envs", "num_worlds", "seed", "threads", "copy", "autoreset_mode")
@@ -49,7 +50,13 @@ def open_batch(env: Any, num_envs: int | None, params: Mapping[str, Any], thread
             raise ConfigError(f"the environment's arguments hold {name!r}, which is not for the environment to set")
     if is_batch(env):
         return batch_of(env, num_envs, **params)
-    return batch_of(env, num_envs, threads=threads, **params)
+    envs = batch_of(env, num_envs, threads=threads, **params)
+    wrapping_of(envs).freeze()  # or a policy would depend on statistics that are gone when this batch is
+    return envs
+
+
+def wrapping_of(envs: Batch) -> Wrapping:
+    return Wrapping() if isinstance(envs, EmulatedVectorEnv) else layout_of(envs.engine.kernel).wrapping
 
 
 def _with_params(env_fn: Any, params: Mapping[str, Any]) -> Any:

@@ -25,7 +25,7 @@ from operant.adapters.internal import Batch, ObservationPacking, registered_name
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.internal import layout_of, scheduler_of
 from operant.learning._checkpoint import Experiment
-from operant.learning._environments import fixed_size, is_batch, is_emulated, open_batch
+from operant.learning._environments import fixed_size, is_batch, is_emulated, open_batch, wrapping_of
 from operant.learning._params import StoredParam, resumed_params
 from operant.learning._player import agents_of, spaces_of
 from operant.learning._ppo import PPO
@@ -146,6 +146,11 @@ def _begin(request: TrainRequest, folder: Path | None, stack: contextlib.ExitSta
     choose = partial(choose_settings, request.given_settings(), env_id if preset else None, emulated=emulated)
     stored = {name: StoredParam.of(value) for name, value in params.items()}
     envs = _open(request, choose().num_envs, params, stack)
+    if envs is not request.env and wrapping_of(envs).lacks_statistics:
+        _warn(
+            "train standardizes observations itself, inside the policy, so it freezes Normalize. "
+            "This one has no statistics, and changes nothing."
+        )
     rows = [ObservationPacking(spaces_of(envs, agent)[0], "observation_space").flat for agent in agents_of(envs)]
     settings = choose(inputs=max(math.prod(row.shape) for row in rows))
     ppo = PPO(envs, settings, request.threads)
@@ -200,7 +205,9 @@ def _resume(request: TrainRequest, source: Path, folder: Path | None, stack: con
 def _restore_worlds(envs: VectorEnv, snapshot: dict[str, Any]) -> list[str]:
     """Returns the parameters whose values it changed."""
     engine = envs.engine
-    before = {field.name: engine.field(field.name).copy() for field in layout_of(engine.kernel).of_kind("parameter")}
+    layout = layout_of(engine.kernel)
+    names = [field.name for field in layout.of_kind("parameter") if field.name not in layout.wrapping.drawn]
+    before = {name: engine.field(name).copy() for name in names}
     engine.set_state(snapshot)
     return [name for name, values in before.items() if not np.array_equal(values, engine.field(name))]
 

@@ -2,7 +2,7 @@
 
 from operant.learning._bound_policy import BoundPolicy
 from operant.learning._collect import make_player, uniform_player
-from operant.learning._environments import is_batch, open_batch
+from operant.learning._environments import is_batch, open_batch, wrapping_of
 from operant.learning._history import return_columns
 from operant.learning._masks import mask_reader
 from operant.learning._player import Player, agents_of, is_by_agent, policies_for, spaces_of, takes_turns
@@ -34,4 +34,5 @@ __all__ = [
     "spaces_of",
     "takes_turns",
     "uniform_player",
+    "wrapping_of",
 ]

@@ -21,7 +21,8 @@ from operant.wrappers._wrapper import Wrapper, leaf_name, replace_observations
 class FrameStack(Wrapper):
     """Observes the last ``size`` observations along a new first axis, oldest first.
 
-    An episode starts with its first observation in every place. Each leaf of a Dict or Tuple is stacked on its own.
+    An episode starts with its first observation in every place. Each leaf of a Dict or Tuple is stacked on its own,
+    except for the key ``action_mask``.
 
     Parameters
     ----------

@@ -91,7 +91,7 @@ class Normalize(Wrapper):
         bound = np.inf if self.clip is None else self.clip
 
         def standardized(agent: str, path: KeyPath, leaf: Observation) -> Observation:
-            if leaf.discrete or leaf.dtype.kind == "b" or path[-1:] == ("action_mask",):
+            if leaf.discrete or leaf.dtype.kind == "b":
                 return leaf
             plan = replace(leaf, dtype=_FLOAT32).plan(layout.fields)
             name = "/".join(["observation", *leaf_name(layout, agent, path)])

@@ -122,9 +122,7 @@ def test_collect_with_several_agents_and_dicts(probes, games):
         policy = operant.Policy(envs.single_observation_space[agent], envs.single_action_space[agent], seed=0)
         rollouts = operant.collect(envs, policy, 12)
         for t in range(12):
-            assert_same(
-                operant._utils.trees.tree_map(lambda array, t=t: array[t], rollouts[agent].observations), seen[agent]
-            )
+            assert_same(policy.unpack(rollouts[agent].observations[t]), seen[agent])
             seen, rewards, *_ = twin.step({name: rollout.actions[t] for name, rollout in rollouts.items()})
             assert_same({name: rollout.rewards[t] for name, rollout in rollouts.items()}, rewards)
 

@@ -68,3 +68,25 @@ class Wrapping:
     @property
     def batch_wrapper(self) -> BatchWrapper | None:
         return next((part for part in self.parts if isinstance(part, BatchWrapper)), None)
+
+    @property
+    def lacks_statistics(self) -> bool:
+        """Whether freezing it now would leave the observations as the kernel gives them."""
+        return self.batch_wrapper is not None and self.batch_wrapper.is_empty()
+
+    def freeze(self) -> None:
+        if self.batch_wrapper is not None:
+            self.batch_wrapper.frozen = True
+
+    def start_scoring(self) -> Callable[[], None]:
+        """Freeze any statistics and give the kernel's own rewards, until the function that it returns is called."""
+        wrapper = self.batch_wrapper
+        if wrapper is None:
+            return lambda: None
+        before = wrapper.frozen, wrapper.raw_rewards
+        wrapper.frozen = wrapper.raw_rewards = True
+
+        def stop() -> None:
+            wrapper.frozen, wrapper.raw_rewards = before
+
+        return stop

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from operant._utils.trees import tree_map
 from operant._utils.validation import Instance, OrNone
 from operant.adapters import EmulatedVectorEnv
 from operant.engine import StepError
-from operant.engine.internal import find_field, has_hook, layout_of, member_of
+from operant.engine.internal import find_field, has_hook, layout_of, member_of, scheduler_of
 from operant.evaluation._inference.batches import Rows
 from operant.evaluation._inference.slices import NamedSlices, RoleReader
 from operant.evaluation._options import INT64_MAX, checked
@@ -178,21 +179,30 @@ class Worlds:
         return tuple(dict.fromkeys(sources))
 
 
+def _without_observation(tags: object) -> object:
+    """A kernel's tags do not describe what its wrappers make of its observation."""
+    return replace(tags, observation={}) if isinstance(tags, Tags) else tags
+
+
 class NativeWorlds(Worlds):
     def __init__(self, envs: VectorEnv) -> None:
         backend_of(envs).check_open()
         kernel = envs.engine.kernel
-        self._kernel, self._layout = kernel, (layout := layout_of(kernel))
+        self._scheduler, self._layout = scheduler_of(envs.engine), (layout := layout_of(kernel))
+        self.wrapping = layout.wrapping
         self.limit: int = envs.engine.max_episode_steps or INT64_MAX // 2
         for field in layout.of_kind("parameter"):
-            if (field.view != field.view[:1]).any():
+            if field.name not in layout.wrapping.drawn and (field.view != field.view[:1]).any():
                 raise ValueError(
                     f"the worlds of env differ in {field.name}, so an episode's result would depend on which world "
-                    "was free. Evaluate each setting in a run of its own, or draw it in the kernel's reset."
+                    "was free. Evaluate each setting in a run of its own, or draw it with wrappers.Randomize."
                 )
         agents = envs.agents if isinstance(envs, MultiAgentVectorEnv) else ()
         own_spaces = envs.single_observation_space, envs.single_action_space
-        super().__init__(envs, agents, own_spaces, member_of(kernel, "tags"))
+        tags = member_of(kernel, "tags")
+        if layout.wrapping.changes_observations:
+            tags = tree_map(_without_observation, tags)
+        super().__init__(envs, agents, own_spaces, tags)
         self.can_render, self.takes_turns = has_hook(kernel, "render"), layout.turns is not None
         self.takes_trial = any(field.name == "trial_index" for field in layout.of_kind("option"))
 
@@ -201,18 +211,18 @@ class NativeWorlds(Worlds):
 
     def episodes_so_far(self) -> tuple[Step, NDArray[np.int64]]:
         """Each world's episode as one step, whose reward is the return, and its length. Some arrays are views."""
-        internals, lengths = self._layout.internals, self._kernel.ticks()
+        internals, lengths = self._layout.internals, self._scheduler.ticks()
         info: dict[str, Any] = {}
         for field in self._layout.of_kind("info"):
             info[field.name], info[f"_{field.name}"] = field.view, np.ones(self.count, bool)
         returns = list(internals["episode_return"].view.T)
-        return Step([], returns, internals["terminated"].view != 0, lengths >= self.limit, info), lengths
+        return Step([], returns, internals["terminated"].view != 0, self._scheduler.truncated(), info), lengths
 
     def _field_cells(self, index: int, space: Space[Any]) -> dict[str, NDArray[np.intp]]:
         """Where each observed field lies, as long as the observation is just those fields, joined."""
         layout = self._layout
         tree = layout.observations[layout.agents[index]]
-        if not tree.is_box:
+        if not tree.is_box or layout.wrapping.changes_observations:
             return {}
         entries = tree.root.spec
         fields = [find_field(layout.fields, entry.field) for entry in entries]

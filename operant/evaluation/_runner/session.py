@@ -149,6 +149,13 @@ class Session:
         )
         worlds = open_worlds(arguments.env, request, self._built)
         worlds.name = registered_name(arguments.env) or worlds.name
+        if isinstance(worlds, NativeWorlds):
+            self._built.append(worlds.wrapping.start_scoring())
+            if worlds.wrapping.lacks_statistics:
+                self._warn(
+                    "a run freezes Normalize, which has no statistics, so the model sees raw observations. If it "
+                    "learnt from others, pass Normalize(env, statistics=operant.wrappers.get_statistics(envs))."
+                )
         if worlds.agents and not by_agent and policy is None:
             raise AgentsError(worlds.agents)
         agents: tuple[Any, ...] = worlds.agents or (None,)
