@@ -15,7 +15,10 @@ from report import EXIT_MISSED, EXIT_NOT_MEASURED, build_info, summarize, vector
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs/performance.md"
-SUITES = ["classic", "scaling", "ahead", "orbital", "lattice", "kit", "learning", "training", "evaluation", "endurance"]
+SUITES = [
+    *("classic", "scaling", "ahead", "orbital", "lattice"),
+    *("kit", "contract", "learning", "training", "evaluation", "endurance"),
+]
 
 
 def output_of(*arguments: str) -> tuple[list[str], int]:

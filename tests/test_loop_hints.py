@@ -1,6 +1,7 @@
 """Which loops are declared independent to the compiler. Each ``for`` line below says whether it should be."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -217,3 +218,40 @@ cdef class Downstream(Propagator):
     engine = operant.BatchedEngine.from_env(river, 1)
     engine.step_all(None)
     assert engine.field("water")[0].tolist() == [1 + cell // 2 for cell in range(100)]
+
+
+def test_self_is_restricted_except_where_python_can_reach_the_kernel(tmp_path):
+    (tmp_path / "swapper.pyx").write_text("""
+from operant.engine.kernel cimport Kernel
+from gymnasium.spaces import Discrete
+
+cdef class Swapper(Kernel):
+    cdef public int gain
+    cdef public object callback
+    cdef int[::1] total
+
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds, Discrete(2), calls_python=True)
+        self.total = self.state("total", "int32")
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        self.total[i] = 0
+
+    cdef void call(self) noexcept with gil:
+        self.callback()
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            before = self.gain
+            self.call()
+            self.total[i] += self.gain - before
+""")
+    toolchain = _build.detect_toolchain()
+    source = _build.make_extension("swapper", [str(tmp_path / "swapper.pyx")], toolchain)
+    (extension,) = _build.translate([source], toolchain, tmp_path)
+    c_file = CFile(Path(extension.sources[0]).read_text())
+    methods = [name for name in c_file.functions if c_file.class_name(name) == "Swapper"]
+    restricted = {
+        c_file.method_name(name): "__restrict" in c_file.lines[c_file.functions[name].start] for name in methods
+    }
+    assert restricted == {"reset": True, "call": False, "step": False}

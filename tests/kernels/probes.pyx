@@ -63,6 +63,25 @@ cdef class ScaledStart(Walk):
         self.x[i] = self.twice[self.parameter_row(i, i)]
 
 
+cdef class Watched(Walk):
+    """Counts how often each world is observed, outside the declared fields."""
+
+    cdef float[::1] doubled
+    cdef int[::1] counts
+    cdef readonly object looks
+
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds)
+        self.doubled = self.output("doubled")
+        self.counts = self.looks = np.zeros(num_worlds, np.intc)
+        self.observes("doubled")
+
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            self.doubled[i] = 2 * self.x[i]
+            self.counts[i] += 1
+
+
 cdef class Dice(Kernel):
     cdef double[::1] flat, bell
     cdef int[::1] roll
