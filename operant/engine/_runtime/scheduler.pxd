@@ -1,8 +1,10 @@
 cimport cython
 
+from operant.engine._runtime.hooks cimport Hooks
+from operant.engine._runtime.job cimport Job
 from operant.engine._runtime.outputs cimport Mode, Outputs
 from operant.engine._runtime.sources cimport ActionSource
-from operant.engine._runtime.tiles cimport Job, Phase, Tiles
+from operant.engine._runtime.tiles cimport Phase, Tiles
 from operant.engine._runtime.tuner cimport ThreadTuner
 from operant.engine.commands cimport CommandQueue
 from operant.engine.kernel cimport Kernel, _TileContext
@@ -20,6 +22,7 @@ cdef class Scheduler:
     cdef public bint seeded                 # its engine has reset it, or given out its random streams
     cdef bint populated                     # its worlds have been reset, so hooks may read their state
     cdef _TileContext context
+    cdef Hooks hooks
     cdef Tiles tiles
     cdef object wanted_threads              # the user's number, or None
     cdef ThreadTuner step_tuner, ahead_tuner

@@ -83,7 +83,7 @@ cdef class Scheduler:
         self.editor = Editor(kernel, self.table, self.totals)
         self.seconds = np.zeros(layout.num_worlds) if profile else None
 
-        self.wanted_threads = threads
+        self.hooks, self.wanted_threads = Hooks(kernel), threads
         self.make_tiles()
         self.team = 1
         self.loaders = tuple([
@@ -109,7 +109,7 @@ cdef class Scheduler:
         elif most > 1 and (threads is None or not HAS_OPENMP):
             most = min(most, default_threads())
         self.step_tuner, self.ahead_tuner = ThreadTuner(most, threads is None), ThreadTuner(most, threads is None)
-        self.tiles, self.max_threads = Tiles(self.kernel, self.table, self.totals, self.limit, most), most
+        self.tiles, self.max_threads = Tiles(self.hooks, self.table, self.totals, self.limit, most), most
         self.job = &self.tiles.job
         return 0
 
@@ -122,11 +122,12 @@ cdef class Scheduler:
             return
         if self.layout.wrapping.batch_wrapper is not None:  # it sums by tile
             return
-        cdef Tiles old = self.tiles
+        cdef long long clock = self.tiles.clock
         self.layout.tile_size = self.context.tile_size = size
         self.totals.resize(self.layout.num_tiles)
         self.make_tiles()
-        self.tiles.derives_at_reset, self.tiles.clock = old.derives_at_reset, old.clock
+        self.tiles.clock = clock
+        self.hooks.timer.stop()  # it has a row for each tile
         self.tiles.forget_history()
 
     @property
@@ -153,18 +154,18 @@ cdef class Scheduler:
 
     cdef inline bint is_learning(self) noexcept:
         """Whether a wrapper is updating its statistics, so that all tiles must keep in step."""
-        return self.tiles.wrappers is not None and self.tiles.wrappers.is_updating()
+        return self.hooks.wrappers is not None and self.hooks.wrappers.is_updating()
 
     def time_hooks(self, bint on):
         """Start timing the hooks, from zero, or stop."""
         if on:
-            self.tiles.timer.start(self.layout)
+            self.hooks.timer.start(self.layout)
         else:
-            self.tiles.timer.stop()
+            self.hooks.timer.stop()
 
     def hook_seconds(self):
         """The seconds in each hook while they were last timed, summed over the threads."""
-        return self.tiles.timer.totals()
+        return self.hooks.timer.totals()
 
     # The lock.
 
@@ -246,7 +247,7 @@ cdef class Scheduler:
         else:
             with nogil:
                 self.parallel_for(phase)
-        cdef bint wrote_settings = phase == DERIVE or self.tiles.resets_write_parameters()
+        cdef bint wrote_settings = phase == DERIVE or self.hooks.resets_write_parameters()
         if self.watched_stepped or (wrote_settings and self.watched_settings):
             self.layout.watched.keep(wrote_settings)
         return 0
@@ -319,7 +320,7 @@ cdef class Scheduler:
         self.tiles.any_ended |= self.job.mode != SAME_STEP
         self.job.any_restarted = False
         self.run(STEP_AND_MEASURE)
-        self.tiles.wrappers.batch.update()
+        self.hooks.wrappers.batch.update()
         self.run(WRITE_MEASURED)
         return self.measure_restarted()
 
@@ -327,7 +328,7 @@ cdef class Scheduler:
         """Same-step restarts come after the update, so their observations count in the next one."""
         if self.job.mode == SAME_STEP and self.job.any_restarted:
             self.run(MEASURE_RESTARTED)
-            self.tiles.wrappers.batch.defer()
+            self.hooks.wrappers.batch.defer()
         return 0
 
     cdef int staged_step(self) except -1:
@@ -387,7 +388,7 @@ cdef class Scheduler:
         self.run(COUNT)
         self.follow_restarts()
         self.run(MEASURE)
-        self.tiles.wrappers.batch.update()
+        self.hooks.wrappers.batch.update()
         self.run(WRITE_MEASURED)
         if self.job.mode == SAME_STEP and self.follow_restarts():
             self.run(WRITE)
@@ -478,7 +479,7 @@ cdef class Scheduler:
         self.run(RESET)
         self.populated = True
         if before != [rows.tobytes() for rows in parameters]:
-            self.tiles.derives_at_reset = True
+            self.hooks.derives_at_reset = True
             self.refresh(True)
         return 0
 
@@ -507,7 +508,7 @@ cdef class Scheduler:
                 self.run_reset()
             if was_populated and self.is_learning():
                 self.run(MEASURE_RESET)
-                self.tiles.wrappers.batch.update()
+                self.hooks.wrappers.batch.update()
                 self.run(WRITE)
         finally:
             for field, _ in options:
@@ -547,15 +548,15 @@ cdef class Scheduler:
     # Changes that come from Python.
 
     cdef int call_on_live(self, callback, rollback) except -1:
-        cdef double began = self.tiles.timer.begin()
+        cdef double began = self.hooks.timer.begin()
         self.callbacks.call_on_live(callback, rollback, self.context.failed)
-        self.tiles.timer.charge(IN_CALLBACKS, 0, began)
+        self.hooks.timer.charge(IN_CALLBACKS, 0, began)
         return self.after_python()
 
     cdef int call_after_reset(self, restarted) except -1:
-        cdef double began = self.tiles.timer.begin()
+        cdef double began = self.hooks.timer.begin()
         self.callbacks.after_reset(restarted)
-        self.tiles.timer.charge(IN_CALLBACKS, 0, began)
+        self.hooks.timer.charge(IN_CALLBACKS, 0, began)
         return self.after_python()
 
     cdef int after_python(self) except -1:
@@ -575,12 +576,12 @@ cdef class Scheduler:
         return self.refresh("parameter" in kinds) if kinds else 0
 
     cdef int share_parameters(self) except -1:
-        shared = not self.tiles.resets_write_parameters() and self.editor.worlds_share_settings()
+        shared = not self.hooks.resets_write_parameters() and self.editor.worlds_share_settings()
         self.context.shared_parameters = -1 if shared else 0
         return 0
 
     cdef int save(self) except -1:
-        if self.tiles.resets_write_parameters():
+        if self.hooks.resets_write_parameters():
             self.rollback.parameters_are_saved = False
         self.rollback.save()
         return 0
@@ -603,8 +604,8 @@ cdef class Scheduler:
             self.context.shared_parameters = 0
             self.run(DERIVE)
             self.share_parameters()
-        if self.tiles.wrappers is not None and self.tiles.wrappers.batch is not None:
-            self.tiles.wrappers.batch.refresh()
+        if self.hooks.wrappers is not None and self.hooks.wrappers.batch is not None:
+            self.hooks.wrappers.batch.refresh()
         if self.populated:
             self.run(OBSERVE_KERNEL if self.advancing else OBSERVE)
         return 0

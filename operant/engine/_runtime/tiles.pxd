@@ -1,8 +1,7 @@
 cimport cython
-from cpython.object cimport PyObject
 
-from operant.engine._observe.plan cimport Plan
-from operant.engine._runtime.outputs cimport Mode, OutputBuffer
+from operant.engine._runtime.hooks cimport Hooks
+from operant.engine._runtime.job cimport Job, Tile
 from operant.engine._runtime.repeater cimport Repeater
 from operant.engine._runtime.rows cimport Column
 from operant.engine._runtime.timer cimport HookTimer
@@ -38,37 +37,14 @@ cdef enum Phase:
     MEASURE_RESTARTED   # what those restarts observed
     MEASURE_RESET       # what RESET did
 
-# One call's inputs and outputs. Arrays have an entry for each world.
-cdef struct Job:
-    Mode mode
-    OutputBuffer* buffers           # null if the call has no outputs
-    int num_buffers
-    PyObject** loaders              # LOAD: an ActionLoader for each agent
-    int num_loaders
-    PyObject* source                # ACT, AFTER_STEP and RUN_AHEAD: an ActionSource
-    Py_ssize_t step, last_step      # the steps of this pass, counted within the call; the last is for RUN_AHEAD
-    Py_ssize_t repeat               # BEGIN_REPEAT, ADVANCE and END_REPEAT: counted within the step
-    const char** first_failures     # RUN_AHEAD: collects the failures of all its steps
-    double* seconds                 # null unless profiling
-    const unsigned char* chosen     # RESET: null for all
-    const unsigned char* reseed     # RESET: null for none
-    const word* seeds
-    bint refused                    # set by LOAD
-    bint any_restarted
-
-# One tile at one step.
-cdef struct Tile:
-    Py_ssize_t index
-    Py_ssize_t start, stop          # its worlds
-    Py_ssize_t step                 # within the call
-
 
 @cython.final
 cdef class Tiles:
     cdef Kernel kernel
     cdef _TileContext context
-    cdef HookTimer timer
-    cdef WrapperChain wrappers      # None unless any has a compiled part
+    cdef Hooks hooks
+    cdef HookTimer timer            # these two are the hooks'
+    cdef WrapperChain wrappers
     cdef Repeater repeater          # None unless actions are repeated
     cdef Job job
     cdef Py_ssize_t num_worlds, agents
@@ -77,9 +53,6 @@ cdef class Tiles:
     cdef long long clock            # a world's tick is the clock less its episode's start
     cdef long long limit            # of an episode's steps
     cdef bint any_ended             # false only if no world has ended
-    cdef bint draws_parameters      # a wrapper does, before each reset
-    cdef bint derives_at_reset      # because the kernel's `reset` writes parameters
-    cdef bint has_observe           # false if observing a world would write nothing
     cdef bint live_only, flush      # as the kernel asked
 
     # The layout's internal fields.
@@ -100,8 +73,6 @@ cdef class Tiles:
     cdef char* saved                # [thread, saved_bytes]: the worlds whose step is to be undone
     cdef char* workspaces           # [thread, workspace_bytes]
     cdef Py_ssize_t saved_bytes, workspace_bytes
-    cdef Plan mask_plan             # writes `masks`, which is null unless the kernel reports them
-    cdef unsigned char* masks
     cdef list memory                # keeps those pointers valid
 
     cdef void* keep(self, array) except NULL
@@ -113,9 +84,6 @@ cdef class Tiles:
     cdef void take_step(self, const Tile* tile, char* saved) noexcept nogil
     cdef void advance(self, const Tile* tile, char* saved, Py_ssize_t repeat) noexcept nogil
     cdef void end_repeat(self, const Tile* tile, Py_ssize_t repeat) noexcept nogil
-    cdef void tell_wrappers(self, const Tile* tile, const Py_ssize_t* paused, int count, int first,
-                            int last) noexcept nogil
-    cdef void step_kernel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void step_live(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void finish_step(self, const Tile* tile) noexcept nogil
     cdef int count_tile(self, const Tile* tile, Py_ssize_t* done) noexcept nogil
@@ -127,12 +95,4 @@ cdef class Tiles:
     cdef void count_episodes(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil
     cdef void restart(self, const Py_ssize_t* rows, int count) noexcept nogil
     cdef void reset(self, const Tile* tile) noexcept nogil
-    cdef void derive_rows(self, const Py_ssize_t* rows, int count) noexcept nogil
-    cdef void observe_kernel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
-    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
-    cdef void observe_rows(self, const Py_ssize_t* rows, int count) noexcept nogil
-    cdef void write_outputs(self, const Tile* tile, bint final) noexcept nogil
-    cdef void write_restarted(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil
-
-    cdef inline bint resets_write_parameters(self) noexcept:
-        return self.draws_parameters or self.derives_at_reset
+    cdef void write_observations(self, const Tile* tile) noexcept nogil

@@ -10,8 +10,8 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from operant._utils.arrays cimport address
-from operant.engine._observe.plan cimport MAX_TILE
 from operant.engine._runtime.actions cimport ActionLoader
+from operant.engine._runtime.job cimport output, write_planned, write_restarted
 from operant.engine._runtime.outputs cimport (
     DEPARTED,
     FIRST_PLANNED,
@@ -21,11 +21,12 @@ from operant.engine._runtime.outputs cimport (
     SAME_STEP,
     TERMINATED,
     TRUNCATED,
+    Mode,
 )
-from operant.engine._runtime.rows cimport MAX_ROWS, end_of_run, list_set, swap_rows
+from operant.engine._runtime.rows cimport MAX_ROWS, list_set, swap_rows
 from operant.engine._runtime.sources cimport ActionSource
 from operant.engine._runtime.system cimport now, prefetch, stay_scalar
-from operant.engine._runtime.timer cimport IN_DERIVE, IN_OBSERVE, IN_OUTPUTS, IN_RESET, IN_STEP, IN_WRAPPERS
+from operant.engine._runtime.timer cimport IN_OUTPUTS, IN_WRAPPERS
 from operant.engine._runtime.wrappers cimport IDLE, STARTED, STEPPED
 from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
 from operant.engine.random cimport hash_bits, seed_stream
@@ -42,35 +43,19 @@ cdef inline void add_exactly(double* total, double term) noexcept nogil:
     total[1] += (old - (new - added)) + (term - added)
 
 
-cdef inline unsigned char* output(const Job* job, int place, const Tile* tile) noexcept nogil:
-    """Where world 0's value of an output goes in this step."""
-    return <unsigned char*>job.buffers[place].data + tile.step * job.buffers[place].step_bytes
-
-
-cdef inline char* final_rows(const OutputBuffer* buffer, const Tile* tile) noexcept nogil:
-    return buffer.final + tile.step * buffer.final_step_bytes
-
-
-cdef bint overrides_observe(Kernel kernel) noexcept:
-    cdef Kernel plain = Kernel.__new__(Kernel)
-    return <void*>kernel.observe != <void*>plain.observe
-
-
 @cython.final
 cdef class Tiles:
-    def __init__(self, Kernel kernel not None, table, totals, limit, int threads):
+    def __init__(self, Hooks hooks not None, table, totals, limit, int threads):
+        cdef Kernel kernel = hooks.kernel
         layout = kernel._tiles.layout
         layout.check_memory(threads=threads)
         self.kernel, self.context, self.memory = kernel, kernel._tiles, [layout]
         self.num_worlds, self.size, self.count = layout.num_worlds, layout.tile_size, layout.num_tiles
         self.limit = LLONG_MAX if limit is None else limit
-        self.live_only, self.flush, self.timer = layout.live_only, layout.flush_subnormals, HookTimer()
-        wrapping = layout.wrapping
-        self.has_observe = overrides_observe(kernel) or layout.mask_plan is not None or wrapping.changes_observations
-        self.wrappers = WrapperChain(layout) if wrapping.parts else None
-        self.repeater = Repeater(layout) if wrapping.repeats > 1 else None
+        self.live_only, self.flush = layout.live_only, layout.flush_subnormals
+        self.hooks, self.timer, self.wrappers = hooks, hooks.timer, hooks.wrappers
+        self.repeater = Repeater(layout) if layout.wrapping.repeats > 1 else None
         self.context.episode_start = layout.kernel_starts.storage
-        self.draws_parameters = bool(wrapping.drawn)
 
         internals = {name: field.storage for name, field in layout.internals.items()}
         self.agents, self.pitch = internals["reward"].shape
@@ -84,8 +69,6 @@ cdef class Tiles:
         if "leaving" in internals:
             self.leaving = <short*>address(internals["leaving"])
             self.departed = <unsigned char*>address(internals["departed"])
-        if layout.mask_plan is not None:
-            self.mask_plan, self.masks = layout.mask_plan, <unsigned char*>address(layout.fields["obs_mask"].storage)
         self.oldest = <long long*>self.keep(np.zeros(self.count, np.longlong))
         self.totals = <double*>self.keep(totals.rows)
 
@@ -124,7 +107,6 @@ cdef class Tiles:
         cdef uint64_t mode = enter_float_mode(self.flush)
         cdef Tile tile
         cdef Py_ssize_t done[MAX_ROWS]
-        cdef double began
         for index in range(first, last):
             tile.index, tile.step = index, self.job.step
             tile.start, tile.stop = index * self.size, min((index + 1) * self.size, self.num_worlds)
@@ -147,22 +129,19 @@ cdef class Tiles:
                 self.advance(&tile, saved, self.job.repeat)
             elif phase == ADVANCE_AND_OBSERVE:
                 self.advance(&tile, saved, self.job.repeat)
-                self.observe_kernel(tile.start, tile.stop)
+                self.hooks.observe_kernel(tile.start, tile.stop)
             elif phase == FINISH:
                 self.finish_step(&tile)
             elif phase == RESET:
                 self.reset(&tile)
             elif phase == WRITE:
-                self.observe(tile.start, tile.stop)
-                self.write_outputs(&tile, False)
+                self.write_observations(&tile)
             elif phase == OBSERVE:
-                self.observe(tile.start, tile.stop)
+                self.hooks.observe(tile.start, tile.stop)
             elif phase == OBSERVE_KERNEL:
-                self.observe_kernel(tile.start, tile.stop)
+                self.hooks.observe_kernel(tile.start, tile.stop)
             elif phase == DERIVE:
-                began = self.timer.begin()
-                self.kernel.derive(tile.start, tile.stop)
-                self.timer.charge(IN_DERIVE, tile.start, began)
+                self.hooks.derive(tile.start, tile.stop)
             elif phase == BEGIN_REPEAT:
                 self.repeater.begin(tile.start, tile.stop, self.job.repeat)
             elif phase == END_REPEAT:
@@ -237,7 +216,7 @@ cdef class Tiles:
             return
         # Stepping the paused worlds too and undoing it is faster than splitting the tile around them.
         swap_rows(self.changing, self.num_changing, paused, count, saved, True)
-        self.step_kernel(tile.start, tile.stop)
+        self.hooks.step(tile.start, tile.stop)
         swap_rows(self.changing, self.num_changing, paused, count, saved, False)
         if self.context.failed:
             for k in range(num_ended):
@@ -250,31 +229,15 @@ cdef class Tiles:
         cdef int count, num_ended
         if self.wrappers is not None:
             count = self.list_paused(tile, paused, &num_ended)
-            self.tell_wrappers(tile, paused, count, 0, self.wrappers.count_with_period(repeat, times))
+            beginning = self.wrappers.count_with_period(repeat, times)
+            self.hooks.after_step(tile.start, tile.stop, paused, count, 0, beginning)
         self.repeater.add(tile.start, tile.stop, self.context.failures if self.context.failed else NULL)
         if repeat + 1 == times:
             self.repeater.finish(tile.start, tile.stop)
             return
-        self.observe_kernel(tile.start, tile.stop)  # its next step may read its outputs
+        self.hooks.observe_kernel(tile.start, tile.stop)  # its next step may read its outputs
         if self.wrappers is not None:
             self.wrappers.observe(tile.start, tile.stop, 0, self.wrappers.count_with_period(repeat + 1, times))
-
-    cdef void tell_wrappers(self, const Tile* tile, const Py_ssize_t* paused, int count, int first,
-                            int last) noexcept nogil:
-        """Tell the wrappers from ``first`` up to ``last`` that all but the ``paused`` worlds have stepped."""
-        cdef unsigned char skipped[MAX_TILE]
-        cdef double began = self.timer.begin()
-        if count:
-            memset(skipped, False, tile.stop - tile.start)
-            for k in range(count):
-                skipped[paused[k] - tile.start] = True
-        self.wrappers.after_step(tile.start, tile.stop, &skipped[0] if count else NULL, first, last)
-        self.timer.charge(IN_WRAPPERS, tile.start, began)
-
-    cdef inline void step_kernel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef double began = self.timer.begin()
-        self.kernel.step(start, stop)
-        self.timer.charge(IN_STEP, start, began)
 
     cdef void step_live(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Step each run of worlds that are not paused, or when profiling each such world."""
@@ -289,17 +252,17 @@ cdef class Tiles:
             if end == start:
                 end += 1
             elif seconds == NULL:
-                self.step_kernel(start, end)
+                self.hooks.step(start, end)
             else:
                 began = now()
-                self.step_kernel(start, end)
+                self.hooks.step(start, end)
                 seconds[start] += now() - began
             start = end
 
     cdef void finish_step(self, const Tile* tile) noexcept nogil:
         cdef Py_ssize_t done[MAX_ROWS]
         cdef int count = self.count_tile(tile, done)
-        self.observe(tile.start, tile.stop)
+        self.hooks.observe(tile.start, tile.stop)
         self.write_step(tile, done, count)
 
     cdef void measure(self, const Tile* tile, bint stepped) noexcept nogil:
@@ -308,7 +271,7 @@ cdef class Tiles:
         if not stepped:
             for i in range(tile.start, tile.stop):
                 self.wrappers.activity[i] = STARTED if chosen == NULL or chosen[i] else IDLE
-        self.observe_kernel(tile.start, tile.stop)
+        self.hooks.observe_kernel(tile.start, tile.stop)
         cdef double began = self.timer.begin()
         cdef const float* rewards = <const float*>output(&self.job, REWARD, tile) if stepped else NULL
         self.wrappers.measure(tile.index, tile.start, tile.stop, rewards)
@@ -326,12 +289,19 @@ cdef class Tiles:
 
     cdef inline void write_step(self, const Tile* tile, const Py_ssize_t* done, int count) noexcept nogil:
         """Write the outputs of a step that has been observed, and restart the worlds that are ``done``."""
+        cdef double began = self.timer.begin()
         if self.wrappers is not None and self.wrappers.batch is not None and not self.wrappers.batch.raw_rewards:
             self.wrappers.batch.scale_rewards(tile.start, tile.stop, <float*>output(&self.job, REWARD, tile))
-        self.write_outputs(tile, self.job.mode == SAME_STEP)
-        if self.job.mode == SAME_STEP:
-            self.restart(done, count)
-            self.write_restarted(tile, done, count)
+        write_planned(&self.job, tile, self.job.mode == SAME_STEP)
+        self.timer.charge(IN_OUTPUTS, tile.start, began)
+        if self.job.mode != SAME_STEP:
+            return
+        self.restart(done, count)
+        if count and self.hooks.has_observe:
+            self.hooks.observe_rows(done, count)
+        began = self.timer.begin()
+        write_restarted(&self.job, tile, done, count)
+        self.timer.charge(IN_OUTPUTS, tile.start, began)
 
     cdef int count_tile(self, const Tile* tile, Py_ssize_t* done) noexcept nogil:
         """Do a step's bookkeeping and next-step restarts. List the worlds that restart in the same step."""
@@ -343,7 +313,7 @@ cdef class Tiles:
 
         if self.wrappers is not None:
             first = 0 if self.repeater is None else self.wrappers.count_with_period(0, self.repeater.times)
-            self.tell_wrappers(tile, paused, num_paused, first, self.wrappers.count)
+            self.hooks.after_step(tile.start, tile.stop, paused, num_paused, first, self.wrappers.count)
             if self.wrappers.is_updating():
                 memset(self.wrappers.activity + tile.start, STEPPED, tile.stop - tile.start)
                 for k in range(num_paused):
@@ -458,7 +428,6 @@ cdef class Tiles:
         cdef double* episode_return = self.episode_return
         cdef const word* streams = self.kernel.stream(0)
         cdef long long clock = self.clock
-        cdef double began
         cdef int k
         if count == 0:
             return
@@ -480,18 +449,7 @@ cdef class Tiles:
         if self.repeater is not None:
             for k in range(count):
                 self.repeater.kernel_start[rows[k]] = 0
-        if self.wrappers is not None:
-            began = self.timer.begin()
-            self.wrappers.before_reset(rows, count)
-            self.timer.charge(IN_WRAPPERS, rows[0], began)
-            if self.draws_parameters:
-                self.derive_rows(rows, count)
-        began = self.timer.begin()
-        for k in range(count):
-            self.kernel.reset(rows[k])
-        self.timer.charge(IN_RESET, rows[0], began)
-        if self.derives_at_reset:
-            self.derive_rows(rows, count)
+        self.hooks.reset(rows, count)
         if not self.job.any_restarted:  # threads share this cache line, so write it rarely
             self.job.any_restarted = True
 
@@ -515,65 +473,10 @@ cdef class Tiles:
                     self.wrappers.seed(i, hash_bits(seed, 4))
         self.restart(rows, count)
         if count or self.job.num_buffers > FIRST_PLANNED:
-            self.observe(tile.start, tile.stop)
-            self.write_outputs(tile, False)
+            self.write_observations(tile)
 
-    cdef void derive_rows(self, const Py_ssize_t* rows, int count) noexcept nogil:
+    cdef void write_observations(self, const Tile* tile) noexcept nogil:
+        self.hooks.observe(tile.start, tile.stop)
         cdef double began = self.timer.begin()
-        for k in range(count):
-            self.kernel.derive(rows[k], rows[k] + 1)
-        self.timer.charge(IN_DERIVE, rows[0], began)
-
-    cdef inline void observe_kernel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef double began = self.timer.begin()
-        self.kernel.observe(start, stop)
-        if self.masks != NULL:
-            self.mask_plan.write_validity(start, stop, self.masks)
-        self.timer.charge(IN_OBSERVE, start, began)
-
-    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef double began
-        self.observe_kernel(start, stop)
-        if self.wrappers is not None:
-            began = self.timer.begin()
-            self.wrappers.observe(start, stop, 0, self.wrappers.count)
-            self.timer.charge(IN_WRAPPERS, start, began)
-
-    cdef void observe_rows(self, const Py_ssize_t* rows, int count) noexcept nogil:
-        cdef int first = 0, last
-        while first < count:
-            last = end_of_run(rows, first, count)
-            self.observe(rows[first], rows[last - 1] + 1)
-            first = last
-
-    cdef void write_outputs(self, const Tile* tile, bint final) noexcept nogil:
-        cdef const OutputBuffer* buffer
-        cdef char* data
-        cdef double began = self.timer.begin()
-        for k in range(<int>FIRST_PLANNED, self.job.num_buffers):
-            buffer = &self.job.buffers[k]
-            data = final_rows(buffer, tile) if final else buffer.data + tile.step * buffer.step_bytes
-            (<Plan>buffer.plan).write(tile.start, tile.stop, data)
-            if buffer.valid != NULL:
-                (<Plan>buffer.plan).write_validity(tile.start, tile.stop, buffer.valid)
-        self.timer.charge(IN_OUTPUTS, tile.start, began)
-
-    cdef void write_restarted(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil:
-        """Write the observations, which differ from the final ones only in ``rows``."""
-        cdef const OutputBuffer* buffer
-        cdef Py_ssize_t size, offset
-        cdef int row
-        if count and self.has_observe:
-            self.observe_rows(rows, count)
-        if 40 * count > tile.stop - tile.start:  # a row on its own costs about as much as 40 in a vector loop
-            self.write_outputs(tile, False)
-            return
-        cdef double began = self.timer.begin()
-        for k in range(<int>FIRST_PLANNED, self.job.num_buffers):
-            buffer = &self.job.buffers[k]
-            size, offset = (<Plan>buffer.plan).row_bytes, tile.step * buffer.step_bytes
-            memcpy(buffer.data + offset + tile.start * size, final_rows(buffer, tile) + tile.start * size,
-                   (tile.stop - tile.start) * size)
-            for row in range(count):
-                (<Plan>buffer.plan).write(rows[row], rows[row] + 1, buffer.data + offset)
+        write_planned(&self.job, tile, False)
         self.timer.charge(IN_OUTPUTS, tile.start, began)

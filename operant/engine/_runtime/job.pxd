@@ -1,0 +1,69 @@
+"""One call's inputs and outputs, and how a tile writes to them. All of it is inline."""
+
+from cpython.object cimport PyObject
+from libc.string cimport memcpy
+
+from operant.engine._observe.plan cimport Plan
+from operant.engine._runtime.outputs cimport FIRST_PLANNED, Mode, OutputBuffer
+from operant.engine.random cimport word
+
+# Arrays have an entry for each world.
+cdef struct Job:
+    Mode mode
+    OutputBuffer* buffers           # null if the call has no outputs
+    int num_buffers
+    PyObject** loaders              # LOAD: an ActionLoader for each agent
+    int num_loaders
+    PyObject* source                # ACT, AFTER_STEP and RUN_AHEAD: an ActionSource
+    Py_ssize_t step, last_step      # the steps of this pass, counted within the call; the last is for RUN_AHEAD
+    Py_ssize_t repeat               # BEGIN_REPEAT, ADVANCE and END_REPEAT: counted within the step
+    const char** first_failures     # RUN_AHEAD: collects the failures of all its steps
+    double* seconds                 # null unless profiling
+    const unsigned char* chosen     # RESET: null for all
+    const unsigned char* reseed     # RESET: null for none
+    const word* seeds
+    bint refused                    # set by LOAD
+    bint any_restarted
+
+# One tile at one step.
+cdef struct Tile:
+    Py_ssize_t index
+    Py_ssize_t start, stop          # its worlds
+    Py_ssize_t step                 # within the call
+
+
+cdef inline unsigned char* output(const Job* job, int place, const Tile* tile) noexcept nogil:
+    """Where world 0's value of an output goes in this step."""
+    return <unsigned char*>job.buffers[place].data + tile.step * job.buffers[place].step_bytes
+
+
+cdef inline char* final_rows(const OutputBuffer* buffer, const Tile* tile) noexcept nogil:
+    return buffer.final + tile.step * buffer.final_step_bytes
+
+
+cdef inline void write_planned(const Job* job, const Tile* tile, bint final) noexcept nogil:
+    cdef const OutputBuffer* buffer
+    cdef char* data
+    for k in range(<int>FIRST_PLANNED, job.num_buffers):
+        buffer = &job.buffers[k]
+        data = final_rows(buffer, tile) if final else buffer.data + tile.step * buffer.step_bytes
+        (<Plan>buffer.plan).write(tile.start, tile.stop, data)
+        if buffer.valid != NULL:
+            (<Plan>buffer.plan).write_validity(tile.start, tile.stop, buffer.valid)
+
+
+cdef inline void write_restarted(const Job* job, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil:
+    """Write the planned outputs, which differ from the final ones only in ``rows``."""
+    cdef const OutputBuffer* buffer
+    cdef Py_ssize_t size, offset
+    cdef int row
+    if 40 * count > tile.stop - tile.start:  # a row on its own costs about as much as 40 in a vector loop
+        write_planned(job, tile, False)
+        return
+    for k in range(<int>FIRST_PLANNED, job.num_buffers):
+        buffer = &job.buffers[k]
+        size, offset = (<Plan>buffer.plan).row_bytes, tile.step * buffer.step_bytes
+        memcpy(buffer.data + offset + tile.start * size, final_rows(buffer, tile) + tile.start * size,
+               (tile.stop - tile.start) * size)
+        for row in range(count):
+            (<Plan>buffer.plan).write(rows[row], rows[row] + 1, buffer.data + offset)
