@@ -3,63 +3,73 @@
 cimport cython
 
 from operant._utils.arrays cimport address
-from operant.engine.internal cimport TileWrapper
+from operant.engine.internal cimport MAX_TILE, TileWrapper, stay_scalar
 from operant.engine.maths64 cimport clip, exp, floor, log
 from operant.engine.random cimport draw_bits, hash_bits, seed_stream, to_unit, word
 
 import numpy as np
 
+cdef enum:
+    VECTOR = 8  # doubles in the widest
+
+# An integer is stored as the unsigned one of its size, which has the same bits.
+ctypedef fused item:
+    float
+    double
+    unsigned char
+    unsigned short
+    unsigned int
+    unsigned long long
+
 # One component of one parameter.
 cdef struct Draw:
     char* values                # world 0's
-    Py_ssize_t stride           # from one world's value to the next, in bytes
+    Py_ssize_t stride           # from one world's value to the next, in items
     Py_ssize_t item_size
     bint whole, logarithmic
     const double* low           # world 0's
     const double* high
-    Py_ssize_t range_stride     # in items
+    Py_ssize_t range_stride
+    bint is_shared              # all worlds have the same range
 
 
-cdef inline void store(const Draw* draw, Py_ssize_t i, double value) noexcept nogil:
-    cdef char* place = draw.values + i * draw.stride
-    if not draw.whole and draw.item_size == 4:
-        (<float*>place)[0] = <float>value
-    elif not draw.whole:
-        (<double*>place)[0] = value
-    # The low bytes of a whole number are right for signed and unsigned types alike.
-    elif draw.item_size == 1:
-        (<unsigned char*>place)[0] = <unsigned char><long long>value
-    elif draw.item_size == 2:
-        (<unsigned short*>place)[0] = <unsigned short><long long>value
-    elif draw.item_size == 4:
-        (<unsigned int*>place)[0] = <unsigned int><long long>value
+cdef inline void spread(const Draw* draw, const double* lows, const double* highs, Py_ssize_t step, double* values,
+                        int count) noexcept nogil:
+    """Turn shares of the way from low to high into values. The ends of the next value are ``step`` further on."""
+    cdef double whole = draw.whole, value
+    count = (count + VECTOR - 1) // VECTOR * VECTOR  # what is left over would take longer on its own
+    if draw.logarithmic:
+        for k in range(count):  # operant: independent
+            value = exp(log(lows[k * step]) * (1 - values[k]) + log(highs[k * step] + whole) * values[k])
+            values[k] = clip(floor(value) if whole else value, lows[k * step], highs[k * step])
     else:
-        (<long long*>place)[0] = <long long>value
+        for k in range(count):  # operant: independent
+            value = lows[k * step] * (1 - values[k]) + (highs[k * step] + whole) * values[k]
+            values[k] = clip(floor(value) if whole else value, lows[k * step], highs[k * step])
 
 
-cdef enum:
-    GROUP = 8  # worlds whose draws are made together, in one vector of doubles
-
-
-cdef inline void draw_logarithmic(const Draw* draw, word* streams, const Py_ssize_t* rows, int count) noexcept nogil:
-    cdef double[GROUP] low, high, share, values
-    cdef double whole = draw.whole
-    for k in range(GROUP):
-        low[k] = high[k] = share[k] = 1
+cdef inline void scatter(item* first, Py_ssize_t stride, const double* values, const Py_ssize_t* rows,
+                         int count) noexcept nogil:
     for k in range(count):
-        low[k], high[k] = draw.low[rows[k] * draw.range_stride], draw.high[rows[k] * draw.range_stride]
-        share[k] = to_unit(draw_bits(streams + 2 * rows[k]))
-    for k in range(GROUP):
-        values[k] = exp(log(low[k]) * (1 - share[k]) + log(high[k] + whole) * share[k])
-    for k in range(count):
-        store(draw, rows[k], clip(floor(values[k]) if draw.whole else values[k], low[k], high[k]))
+        if item is float or item is double:
+            first[rows[k] * stride] = <item>values[k]
+        else:
+            first[rows[k] * stride] = <item><long long>values[k]
 
 
-cdef inline void draw_uniform(const Draw* draw, word* streams, Py_ssize_t i) noexcept nogil:
-    cdef double low = draw.low[i * draw.range_stride], high = draw.high[i * draw.range_stride]
-    cdef double share = to_unit(draw_bits(streams + 2 * i))
-    cdef double value = low * (1 - share) + (high + draw.whole) * share
-    store(draw, i, clip(floor(value) if draw.whole else value, low, high))
+cdef inline void store(const Draw* draw, const double* values, const Py_ssize_t* rows, int count) noexcept nogil:
+    if not draw.whole and draw.item_size == 4:
+        scatter(<float*>draw.values, draw.stride, values, rows, count)
+    elif not draw.whole:
+        scatter(<double*>draw.values, draw.stride, values, rows, count)
+    elif draw.item_size == 1:
+        scatter(<unsigned char*>draw.values, draw.stride, values, rows, count)
+    elif draw.item_size == 2:
+        scatter(<unsigned short*>draw.values, draw.stride, values, rows, count)
+    elif draw.item_size == 4:
+        scatter(<unsigned int*>draw.values, draw.stride, values, rows, count)
+    else:
+        scatter(<unsigned long long*>draw.values, draw.stride, values, rows, count)
 
 
 @cython.final
@@ -67,7 +77,7 @@ cdef class ParameterDraws(TileWrapper):
     """``draws`` has each parameter's field, the field of its range, and whether it is log-uniform."""
 
     cdef Draw* draws
-    cdef Py_ssize_t count
+    cdef Py_ssize_t count, num_worlds
     cdef word* streams          # [world, 2]
     cdef word depth             # keeps nested wrappers' streams apart
     cdef tuple memory
@@ -77,11 +87,13 @@ cdef class ParameterDraws(TileWrapper):
         self.count, self.depth = sum([field.size for field, _, _ in draws]), depth
         self.memory = np.zeros(self.count * sizeof(Draw), np.uint8), tuple(draws), streams
         self.draws, self.streams = <Draw*>address(self.memory[0]), <word*>address(streams.storage)
+        self.num_worlds = streams.num_worlds
         cdef Draw* draw = self.draws
         for field, ranges, logarithmic in draws:
             for component in np.ndindex(field.shape):
                 column = field.view[(slice(None), *component)]
-                draw.values, draw.stride, draw.item_size = <char*>address(column), column.strides[0], column.itemsize
+                draw.values, draw.item_size = <char*>address(column), column.itemsize
+                draw.stride = column.strides[0] // column.itemsize
                 draw.whole, draw.logarithmic = field.dtype.kind != "f", logarithmic
                 draw.low = <const double*>address(ranges.view[(slice(None), 0, *component)])
                 draw.high, draw.range_stride = draw.low + <Py_ssize_t>field.size, ranges.size
@@ -90,16 +102,33 @@ cdef class ParameterDraws(TileWrapper):
     cdef void seed(self, Py_ssize_t i, word seed) noexcept nogil:
         seed_stream(hash_bits(seed, self.depth), self.streams + 2 * i)
 
-    cdef void before_reset(self, const Py_ssize_t* rows, int count) noexcept nogil:
-        cdef Draw draw
-        cdef int first
+    cdef void refresh(self) noexcept nogil:
+        cdef Draw* draw
         for component in range(self.count):
-            draw = self.draws[component]
-            if draw.logarithmic:
-                first = 0
-                while first < count:
-                    draw_logarithmic(&draw, self.streams, rows + first, min(count - first, <int>GROUP))
-                    first += GROUP
+            draw = &self.draws[component]
+            draw.is_shared = True
+            for i in range(self.num_worlds):
+                at = i * draw.range_stride
+                draw.is_shared &= draw.low[at] == draw.low[0] and draw.high[at] == draw.high[0]
+
+    cdef void before_reset(self, const Py_ssize_t* rows, int count) noexcept nogil:
+        cdef double values[MAX_TILE + VECTOR]
+        cdef double lows[MAX_TILE + VECTOR]
+        cdef double highs[MAX_TILE + VECTOR]
+        cdef word* streams = self.streams
+        cdef const Draw* draw
+        for k in range(VECTOR):
+            values[count + k] = lows[count + k] = highs[count + k] = 1
+        for component in range(self.count):
+            draw = &self.draws[component]
+            for k in range(count):
+                stay_scalar()
+                values[k] = to_unit(draw_bits(streams + 2 * rows[k]))
+            if draw.is_shared:
+                lows[0], highs[0] = draw.low[0], draw.high[0]
+                spread(draw, lows, highs, 0, values, count)
             else:
                 for k in range(count):
-                    draw_uniform(&draw, self.streams, rows[k])
+                    lows[k], highs[k] = draw.low[rows[k] * draw.range_stride], draw.high[rows[k] * draw.range_stride]
+                spread(draw, lows, highs, 1, values, count)
+            store(draw, values, rows, count)

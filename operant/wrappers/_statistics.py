@@ -78,7 +78,7 @@ def set_statistics(envs: object, statistics: Mapping[str, Any]) -> None:
     scheduler, normalizer = _normalizer_of(envs)
     with scheduler:
         write_statistics(normalizer, copy_statistics(statistics, ArgumentError), ArgumentError)
-        scheduler.refresh()
+        scheduler.refresh(True)
 
 
 def freeze(envs: object, frozen: bool = True) -> None:

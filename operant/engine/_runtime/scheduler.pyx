@@ -601,11 +601,11 @@ cdef class Scheduler:
         if settings_changed:
             if self.rollback is not None:
                 self.rollback.parameters_are_saved = False
+            if self.hooks.wrappers is not None:
+                self.hooks.wrappers.refresh()
             self.context.shared_parameters = 0
             self.run(DERIVE)
             self.share_parameters()
-        if self.hooks.wrappers is not None and self.hooks.wrappers.batch is not None:
-            self.hooks.wrappers.batch.refresh()
         if self.populated:
             self.run(OBSERVE_KERNEL if self.advancing else OBSERVE)
         return 0

@@ -10,10 +10,12 @@ cdef enum Activity:
     STARTED         # it was reset, and has a first observation but no reward
 
 
-# A wrapper's compiled part. Each hook gets worlds of one tile, on any thread.
+# A wrapper's compiled part. A hook that gets worlds gets those of one tile, on any thread.
 cdef class TileWrapper:
     cdef readonly Py_ssize_t period     # the kernel's steps in one step of this wrapper
 
+    # Between passes over the tiles: parameters or batch state may have been written from outside.
+    cdef void refresh(self) noexcept nogil
     cdef void seed(self, Py_ssize_t i, word seed) noexcept nogil
     # These worlds are about to be reset.
     cdef void before_reset(self, const Py_ssize_t* rows, int count) noexcept nogil
@@ -42,7 +44,6 @@ cdef class BatchWrapper(TileWrapper):
     # These run between passes over the tiles.
     cdef void update(self) noexcept nogil   # learn from what all tiles have measured,
     cdef void defer(self) noexcept nogil    # or keep that for the next update
-    cdef void refresh(self) noexcept nogil  # its batch state may have been written from outside
 
 
 @cython.final
@@ -54,6 +55,7 @@ cdef class WrapperChain:
     cdef unsigned char* activity        # [world]; null without `batch`
     cdef tuple memory
 
+    cdef void refresh(self) noexcept nogil
     cdef void seed(self, Py_ssize_t i, word seed) noexcept nogil
     cdef void before_reset(self, const Py_ssize_t* rows, int count) noexcept nogil
     cdef void after_step(self, Py_ssize_t start, Py_ssize_t stop, const unsigned char* skipped, int first,

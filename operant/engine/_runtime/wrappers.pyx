@@ -12,6 +12,9 @@ cdef class TileWrapper:
     def __init__(self, Py_ssize_t period):
         self.period = period
 
+    cdef void refresh(self) noexcept nogil:
+        pass
+
     cdef void seed(self, Py_ssize_t i, word seed) noexcept nogil:
         pass
 
@@ -72,9 +75,6 @@ cdef class BatchWrapper(TileWrapper):
     cdef void defer(self) noexcept nogil:
         pass
 
-    cdef void refresh(self) noexcept nogil:
-        pass
-
 
 cdef inline Py_ssize_t next_set(const unsigned char* flags, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     """The first world whose flag is set, or ``stop``."""
@@ -98,6 +98,10 @@ cdef class WrapperChain:
         if self.batch is not None:
             self.memory += (np.zeros(layout.num_worlds, np.uint8),)
             self.activity = <unsigned char*>address(self.memory[2])
+
+    cdef void refresh(self) noexcept nogil:
+        for k in range(self.count):
+            (<TileWrapper>self.parts[k]).refresh()
 
     cdef void seed(self, Py_ssize_t i, word seed) noexcept nogil:
         for k in range(self.count):
