@@ -12,8 +12,8 @@ from pathlib import Path
 
 from operant.cli._options import check_folder
 
-# A class cannot take these names.
-_TEMPLATE_NAMES = {"Canvas", "DT", "Discrete", "Kernel", "NEAR"}
+_TEMPLATES = ("continuous", "grid", "multi-agent")
+_COMMENT_OR_STRING = re.compile(r'""".*?"""|"[^"\n]*"|#[^\n]*', re.DOTALL)
 _KEYWORDS = {"False", "None", "True", "NULL", "DEF", "IF", "ELIF", "ELSE"}
 
 
@@ -25,25 +25,33 @@ def _pyx_path(text: str) -> Path:
     return path
 
 
-def _class_name(stem: str) -> str:
+def _class_name(stem: str, template: str) -> str:
+    taken = _KEYWORDS | set(re.findall(r"\w+", _COMMENT_OR_STRING.sub("", template)))
     letters = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode()
     name = "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", letters))
-    return f"World{name}" if not name or name in _TEMPLATE_NAMES | _KEYWORDS or name[0].isdigit() else name
+    return f"World{name}" if not name or name in taken or name[0].isdigit() else name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", type=_pyx_path, metavar="NAME", help="maze writes maze.pyx, with the class Maze")
+    parser.add_argument(
+        "--template",
+        choices=_TEMPLATES,
+        help="a boat with Box actions, a maze with an action mask, or two robots (default: a puck with four actions)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    path, name = arguments.path, _class_name(arguments.path.stem)
-    template = string.Template(files("operant.kit").joinpath("_template.txt").read_text("utf-8"))
+    resource = f"_template_{arguments.template}.txt" if arguments.template else "_template.txt"
+    template = files("operant.kit").joinpath(resource).read_text("utf-8")
+    path, name = arguments.path, _class_name(arguments.path.stem, template)
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(template.substitute(name=name))
+            file.write(string.Template(template).substitute(name=name))
     except FileExistsError:
         raise FileExistsError(f"{path} already exists. Choose another name, or remove it first.") from None
     quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
     print(f"Wrote {path}, with the class {name}. Edit it, then:\n")
     print(f"  operant check {quoted}\n  operant bench {quoted}\n")
-    print(f"In Python: envs = operant.make(operant.load({str(path)!r}).{name}, num_envs=4096)")
+    make = "make_multi" if arguments.template == "multi-agent" else "make"
+    print(f"In Python: envs = operant.{make}(operant.load({str(path)!r}).{name}, num_envs=4096)")
