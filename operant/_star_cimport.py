@@ -27,8 +27,8 @@ def narrow_star_cimport() -> Iterator[None]:
             node.imported_names = [(node.pos, EncodedString(name), None) for name in _NAMES]
         original(node, scope)
 
-    FromCImportStatNode.analyse_declarations = analyse_declarations  # type: ignore[method-assign, assignment]
+    FromCImportStatNode.analyse_declarations = analyse_declarations
     try:
         yield
     finally:
-        FromCImportStatNode.analyse_declarations = original  # type: ignore[method-assign]
+        FromCImportStatNode.analyse_declarations = original

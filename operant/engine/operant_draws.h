@@ -61,7 +61,7 @@ OPERANT_INLINE int operant_bernoulli(operant_word *stream, double p) {
 
 OPERANT_INLINE double operant_exponential(operant_word *stream, double scale) {
     double draw = -operant_log64(operant_open_unit(stream)) * scale;
-    return (scale >= 0) & (scale <= DBL_MAX) ? draw : __builtin_nan("");
+    return ((scale >= 0) & (scale <= DBL_MAX)) ? draw : __builtin_nan("");
 }
 
 /* x log(x / mean) - gap, where gap is x - mean, without the cancellation of that formula (Loader). */

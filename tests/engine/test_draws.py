@@ -315,7 +315,8 @@ def test_categorical_of_each_type(draws, dtype):
     top = np.finfo(dtype).max if dtype in "fd" else np.iinfo(dtype).max
     for unit in 1, top // 4:
         weights = np.array(shares, dtype) * np.array(unit, dtype)
-        assert fit_shares(chosen := draws.choose(weights, 100_000, 6), shares) > UNLIKELY
+        chosen = draws.choose(weights, 100_000, 6)
+        assert fit_shares(chosen, shares) > UNLIKELY
         apart = np.stack([weights, weights[::-1], weights + 1], axis=1).ravel()
         np.testing.assert_array_equal(draws.choose(apart, 100_000, 6, 3), chosen)
 
