@@ -1,5 +1,8 @@
+import warnings
+
 import pytest
 
+import operant
 from operant.cli import main
 
 
@@ -13,6 +16,41 @@ def test_new_then_check_bench_and_show(tmp_path, monkeypatch, capsys):
     assert "maze.pyx" in capsys.readouterr().out
     assert main(["show", "maze.pyx", "-o", "maze.gif", "--steps", "3"]) == 0
     assert (tmp_path / "maze.gif").read_bytes().startswith(b"GIF89a")
+
+
+@pytest.mark.parametrize(
+    ("template", "make", "score"),
+    [("continuous", "make", 1.5), ("grid", "make", 0.6), ("multi-agent", "make_multi", 1.5)],
+)
+def test_each_template_passes_check_renders_and_is_learned(tmp_path, capsys, template, make, score):
+    """Random play scores about 0, 0.2 and 0."""
+    assert main(["new", str(tmp_path / "task"), "--template", template]) == 0
+    assert f"operant.{make}(" in capsys.readouterr().out
+    with warnings.catch_warnings(action="error"):
+        kernel = operant.load(tmp_path / "task.pyx").Task
+    operant.check(kernel, steps=50)
+    envs = getattr(operant, make)(kernel, 2, seed=0, render_mode="rgb_array")
+    envs.reset()
+    first, second = envs.render()
+    assert (first != second).any()
+    policy = operant.train(kernel, steps=500_000, seed=0).policy
+    assert operant.run(policy, kernel, operant.RunOptions(episodes=200)).columns["reward"].mean() > score
+
+
+def test_an_unknown_template_is_refused(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["new", str(tmp_path / "task"), "--template", "maze"])
+    assert "multi-agent" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("template", "name", "expected"),
+    [("continuous", "box", "WorldBox"), ("grid", "MAP", "WorldMAP"), ("grid", "box", "Box"), ("grid", "walk", "Walk")],
+)
+def test_a_class_avoids_the_names_in_its_templates_code(tmp_path, template, name, expected):
+    assert main(["new", str(tmp_path / name), "--template", template]) == 0
+    assert f"cdef class {expected}(Kernel):" in next(tmp_path.iterdir()).read_text()
 
 
 @pytest.mark.parametrize(
