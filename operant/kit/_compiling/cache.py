@@ -20,9 +20,11 @@ import numpy as np
 from operant._cpu import feature_words
 from operant._guard import TOOLCHAIN
 from operant._utils.files import atomic_path
-from operant.kit._compiling.compiler import compile_sources, compiler_path
+from operant.kit._compiling.arithmetic import Arithmetic
+from operant.kit._compiling.compiler import compile_sources, compiler_command
 from operant.kit._compiling.remarks import Analysis, analyse
 from operant.kit._compiling.sources import PACKAGE, Sources
+from operant.kit._compiling.variant import Variant
 
 _SETTINGS = ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS", "OPERANT_MARCH", "OPERANT_CFLAGS", "OPERANT_BOUNDS_CHECKS")
 
@@ -30,6 +32,8 @@ _SETTINGS = ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS", "OPERANT_MARCH", "OPERANT_CF
 class Build(NamedTuple):
     binary: Path
     classes: dict[str, Analysis]
+    arithmetic: list[Arithmetic]
+    unchecked: list[str]  # each "file:line" that indexes a pointer, which has no bounds to check
 
 
 def cache_folder() -> Path:
@@ -43,14 +47,14 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="operant-")
 
 
-def build_key(sources: Sources, bounds_checks: bool) -> str:
+def build_key(sources: Sources, variant: Variant) -> str:
     import Cython
 
-    compiler = os.stat(compiler_path())
+    compiler = os.stat(compiler_command()[0])
     tools = [PACKAGE / name for name in ("_build.py", "_loop_hints.py", "_utils/c_file.py")]
     tools += sorted((PACKAGE / "kit/_compiling").rglob("*.py"))
     inputs = (
-        (sources.digest, list(sources.installed_files().values()), bounds_checks),
+        (sources.digest, list(sources.installed_files().values()), variant),
         ([path.read_bytes() for path in tools], TOOLCHAIN, [os.environ.get(name) for name in _SETTINGS]),
         (
             Cython.__version__,
@@ -64,15 +68,18 @@ def build_key(sources: Sources, bounds_checks: bool) -> str:
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
 
 
-def cached_build(sources: Sources, bounds_checks: bool = False) -> Build:
+def cached_build(
+    sources: Sources, bounds_checks: bool = False, *, sanitize: bool = False, debug: bool = False
+) -> Build:
     """Compile the sources, unless that has been done."""
-    name = f"{sources.name}-{build_key(sources, bounds_checks)}"
+    variant = Variant(bounds_checks, sanitize, debug)
+    name = f"{sources.name}-{build_key(sources, variant)}"
     for folder in _folders(name):
         if found := _stored(folder):
             return found
         if _writable(folder):
             with _lock(folder):
-                return _stored(folder) or _build(folder, sources, bounds_checks)
+                return _stored(folder) or _build(folder, sources, variant)
     raise OSError(
         f"there is nowhere to put a compiled kernel: set OPERANT_CACHE_DIR, since {cache_folder()} is unusable"
     )
@@ -114,16 +121,16 @@ def _stored(folder: Path) -> Build | None:
         record = json.loads((folder / "build.json").read_bytes())
         module = folder / f"{record['digest']}.so"
         if hashlib.sha256(module.read_bytes()).hexdigest() == record["digest"]:
-            return Build(module, record["classes"])
+            return Build(module, record["classes"], [], [])
     return None
 
 
-def _build(folder: Path, sources: Sources, bounds_checks: bool) -> Build:
-    binary, c_file, remarks = compile_sources(sources, bounds_checks)
+def _build(folder: Path, sources: Sources, variant: Variant) -> Build:
+    binary, c_file, remarks = compile_sources(sources, variant)
     digest, classes = hashlib.sha256(binary).hexdigest(), analyse(c_file, remarks, sources)
     module = folder / f"{digest}.so"
     with atomic_path(module) as draft:
         draft.write_bytes(binary)
     with atomic_path(folder / "build.json") as draft:
         draft.write_text(json.dumps({"digest": digest, "classes": classes}), encoding="utf-8")
-    return Build(module, classes)
+    return Build(module, classes, [], [])

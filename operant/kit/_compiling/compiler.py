@@ -16,6 +16,7 @@ from pathlib import Path
 from operant._utils.c_file import CFile
 from operant.engine import BatchError
 from operant.kit._compiling.sources import PACKAGE, Sources
+from operant.kit._compiling.variant import Variant
 
 _HINTS = {
     "Signature not compatible": "Declare a hook as kernel.pxd does, down to `noexcept nogil`: "
@@ -33,10 +34,10 @@ class CompileError(BatchError, RuntimeError):
     """A .pyx file cannot be compiled."""
 
 
-def compiler_path() -> str:
-    name, *_ = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
+def compiler_command() -> list[str]:
+    name, *arguments = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
     if path := shutil.which(name):
-        return path
+        return [path, *arguments]
     raise CompileError(
         f"compiling a kernel needs a C compiler, and {name!r} was not found. Install GCC or Clang "
         "(`apt install build-essential`, `xcode-select --install`), or name one in CC."
@@ -48,13 +49,13 @@ def child_environment() -> dict[str, str]:
     return os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, [*sys.path, str(PACKAGE.parent)]))}
 
 
-def compile_sources(sources: Sources, bounds_checks: bool) -> tuple[bytes, CFile, str]:
+def compile_sources(sources: Sources, variant: Variant) -> tuple[bytes, CFile, str]:
     """The compiled module, the C that it was made from and what the compiler said about that."""
     with tempfile.TemporaryDirectory(prefix="operant-") as temporary:
         output = Path(temporary).resolve()
         done = subprocess.run(
             [sys.executable, "-P", "-m", "operant.kit._compiling.worker"],
-            input=pickle.dumps((sources, bounds_checks, output)),
+            input=pickle.dumps((sources, variant, output)),
             cwd=sources.stage(output / "sources"),
             env=child_environment() | {"LANGUAGE": "en", "PYTHONIOENCODING": "utf-8:replace"},
             stdout=subprocess.PIPE,

@@ -30,8 +30,9 @@ _opened: set[Path] = set()
 
 SOURCES: dict[type, Sources] = {}  # of each class that a loaded file defines
 
-# Set by the process that runs ``check``: pickled classes then arrive with bounds checks.
+# Set by the process that runs ``check``: pickled classes then arrive with bounds checks, or AddressSanitizer.
 bounds_checks = False
+sanitize = False
 
 
 def _reduce_class(cls: type) -> str | tuple[Callable[..., Any], tuple[Sources, str]]:
@@ -66,7 +67,7 @@ def load(path: str | os.PathLike[str]) -> ModuleType:
 
 
 def _import(sources: Sources) -> ModuleType:
-    binary = cached_build(sources, bounds_checks).binary
+    binary = cached_build(sources, bounds_checks, sanitize=sanitize).binary
     with _lock:
         module = _modules.get((sources.origin, binary))
         # After an edit is undone the file runs again, so that what it registers is its own.

@@ -14,8 +14,10 @@ from setuptools import Distribution
 
 from operant import _build
 from operant._guard import TOOLCHAIN
+from operant.kit._compiling import sanitizer
 from operant.kit._compiling.extension import guarded_extension
 from operant.kit._compiling.sources import Sources
+from operant.kit._compiling.variant import Variant
 
 _GCC_REMARKS = ["-fopt-info-vec-optimized-missed", "-Wdouble-promotion", "-fno-diagnostics-show-caret"]
 _CLANG_REMARKS = [
@@ -24,12 +26,14 @@ _CLANG_REMARKS = [
 ]
 
 
-def compile_module(sources: Sources, bounds_checks: bool, output: Path) -> None:
+def compile_module(sources: Sources, variant: Variant, output: Path) -> None:
     """Write ``module.c`` and ``module.so`` to ``output``, from the files staged in the working folder."""
     toolchain = _build.detect_toolchain()
     flags = _CLANG_REMARKS if "clang" in toolchain.compiler.lower() else _GCC_REMARKS
-    if bounds_checks:
+    if variant.bounds_checks:
         toolchain, flags = dataclasses.replace(toolchain, bounds_checks=True), ["-O1"]
+    if variant.sanitize:
+        flags = ["-O1", "-g", *sanitizer.FLAGS]
     # Most of a small module is memoryview support, which we have compiled if the same Cython wrote it.
     shared = (
         {"shared_utility_qualified_name": _build.SHARED_MODULE} if TOOLCHAIN["cython"] == Cython.__version__ else {}
