@@ -53,6 +53,9 @@ OPTIONAL_FLAGS = (
     "-Wno-unused-function",
 )
 
+# Undoes what CFLAGS may ask for. Every later vector extension goes with SSE3.
+_BASELINE_X86 = ("-march=x86-64", *(f"-mno-{name}" for name in ("sse3", "bmi", "bmi2", "lzcnt", "movbe", "tbm")))
+
 _PROBE = "int main(void) { return 0; }\n"
 _OPENMP_PROBE = """#include <omp.h>
 int main(void) {
@@ -97,11 +100,11 @@ def _compiler() -> list[str]:
     return shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
 
 
-def _run(arguments: Sequence[str], source: str = "") -> subprocess.CompletedProcess[str]:
+def _run(arguments: Sequence[str], source: str = "", compiler: Sequence[str] = ()) -> subprocess.CompletedProcess[str]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "probe.c").write_text(source)
         try:
-            return subprocess.run([*_compiler(), *arguments], cwd=folder, capture_output=True, text=True)
+            return subprocess.run([*(compiler or _compiler()), *arguments], cwd=folder, capture_output=True, text=True)
         except FileNotFoundError:
             raise RuntimeError(
                 f"Operant needs a C compiler, and {_compiler()[0]!r} was not found. Install GCC or Clang "
@@ -135,18 +138,26 @@ def _target_flags(march: str) -> list[str]:
     )
 
 
-def _enabled_macros(flags: Sequence[str]) -> set[str]:
-    return set(re.findall(r"#define __(\w+?)(?:__)? 1$", _run([*flags, "-dM", "-E", "probe.c"]).stdout, re.M))
+def instruction_sets(flags: Sequence[str]) -> list[str]:
+    """What a CPU needs for code with these flags, and with those that CC and CFLAGS bring."""
+    inherited = [os.environ.get("CFLAGS") or sysconfig.get_config_var("CFLAGS") or "", os.environ.get("CPPFLAGS", "")]
+    machine = [flag for flag in (*shlex.split(" ".join(inherited)), *flags) if flag.startswith("-m")]
+    plain_compiler = [word for word in _compiler() if not word.startswith("-m")]
+    enabled, baseline = (
+        set(re.findall(r"#define __(\w+?)(?:__)? 1$", _run([*given, "-dM", "-E", "probe.c"], "", cc).stdout, re.M))
+        for cc, given in ((_compiler(), machine), (plain_compiler, []))
+    )
+    return sorted(name for name in enabled - baseline if name.isupper())
 
 
 def detect_toolchain() -> Toolchain:
     """Ask the compiler which of our flags it takes."""
     march = os.environ.get("OPERANT_MARCH") or "native"
     target = _target_flags(march)
-    instruction_sets = sorted(m for m in _enabled_macros(target) - _enabled_macros([]) if m.isupper())
-    optional = [*OPTIONAL_FLAGS, *(["-mprefer-vector-width=512"] if "AVX512F" in instruction_sets else [])]
-    openmp = _switch("OPERANT_OPENMP", True) and _accepts(["-fopenmp"], _OPENMP_PROBE)
     extra = shlex.split(os.environ.get("OPERANT_CFLAGS", ""))
+    needed = instruction_sets([*target, *extra])
+    optional = [*OPTIONAL_FLAGS, *(["-mprefer-vector-width=512"] if "AVX512F" in needed else [])]
+    openmp = _switch("OPERANT_OPENMP", True) and _accepts(["-fopenmp"], _OPENMP_PROBE)
     return Toolchain(
         compiler=_run(["--version"]).stdout.partition("\n")[0],
         march=march,
@@ -154,7 +165,7 @@ def detect_toolchain() -> Toolchain:
         link_flags=extra,
         openmp_flags=["-fopenmp"] if openmp else [],
         bounds_checks=_switch("OPERANT_BOUNDS_CHECKS", False),
-        instruction_sets=instruction_sets,
+        instruction_sets=needed,
     )
 
 
@@ -249,4 +260,5 @@ def package_extensions(package: Path, build_dir: Path) -> list[Extension]:
     record = json.dumps(asdict(toolchain) | {"cython": Cython.__version__, "layouts": layout_digests()})
     header = write_if_changed(build_dir / "operant_toolchain.h", f"#define OPERANT_TOOLCHAIN {json.dumps(record)}\n")
     cpu = Extension(f"{package.name}._cpu", [str(package / "_cpu.c")], include_dirs=[str(build_dir)], depends=[header])
+    cpu.extra_compile_args = list(_BASELINE_X86) if _accepts(_BASELINE_X86) else []
     return [*extensions, cpu]

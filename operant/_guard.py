@@ -60,7 +60,8 @@ def check_extension(name: str, built: str) -> None:
         )
     if missing := missing_instruction_sets(record["instruction_sets"], feature_words()):
         raise ImportError(
-            f"{name} was built for another CPU: this one lacks {', '.join(missing)}. {remedy} in its checkout.",
+            f"{name} was built for another CPU: this one lacks {', '.join(missing)}. {remedy} in its checkout. "
+            "If it was built here, take what asks for that out of OPERANT_MARCH, OPERANT_CFLAGS, CFLAGS or its flags.",
             name=name,
         )
 
@@ -70,5 +71,5 @@ if _missing := missing_instruction_sets(TOOLCHAIN["instruction_sets"], feature_w
         f"This Operant was built for another CPU (OPERANT_MARCH={TOOLCHAIN['march']}): this one lacks "
         f"{', '.join(_missing)}. Rebuild it here with `pip install --force-reinstall --no-deps .` in its "
         "checkout. For a build that several machines share, set OPERANT_MARCH to the oldest of them, "
-        "such as x86-64-v3 or x86-64."
+        "such as x86-64-v3 or x86-64, and ask for no more in OPERANT_CFLAGS or CFLAGS."
     )

@@ -1,6 +1,7 @@
 """Build settings, and the guards that run on import."""
 
 import dataclasses
+import platform
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import operant
 from operant import _build, _guard
 
 from support import ROOT, SANITIZED, copy_source
@@ -78,3 +80,23 @@ def test_openmp_goes_to_the_modules_that_use_it_whatever_their_names(monkeypatch
     for flags in "extra_compile_args", "extra_link_args":
         threaded = {module.name for module in modules if "-fopenmp" in getattr(module, flags)}
         assert threaded == {"operant.direct", "operant.included"}
+
+
+# No CPU has both.
+ABSENT = "avx512f" if not _guard.missing_instruction_sets(["XOP"], _guard.feature_words()) else "xop"
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 instruction set")
+
+
+@on_x86
+@pytest.mark.parametrize("name", ["OPERANT_CFLAGS", "CFLAGS", "CPPFLAGS", "CC"])
+def test_every_source_of_flags_counts_towards_the_instruction_sets(monkeypatch, name):
+    assert ABSENT.upper() not in _build.detect_toolchain().instruction_sets
+    monkeypatch.setenv(name, f"cc -m{ABSENT}" if name == "CC" else f"-m{ABSENT}")
+    assert ABSENT.upper() in _build.detect_toolchain().instruction_sets
+
+
+@on_x86
+def test_a_module_whose_own_flags_ask_too_much_is_refused(tmp_path):
+    (tmp_path / "eager.pyx").write_text(f"# distutils: extra_compile_args = -m{ABSENT}\n")
+    with pytest.raises(ImportError, match=f"this one lacks .*{ABSENT.upper()}"):
+        operant.load(tmp_path / "eager.pyx")

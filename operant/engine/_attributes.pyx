@@ -18,6 +18,23 @@ def attribute_bytes(Kernel kernel not None):
     return PyBytes_FromStringAndSize(<char*><PyObject*>kernel + base, (<PyObject*>kernel).ob_type.tp_basicsize - base)
 
 
+def view_is_assigned(Kernel kernel not None, Py_ssize_t offset):
+    """Whether the memoryview at this offset in the object has data, which is its second pointer."""
+    return (<void**>(<char*><PyObject*>kernel + offset))[1] != NULL
+
+
+def compiled_hooks(Kernel kernel not None):
+    """The names of the hooks that the kernel's classes override."""
+    cdef Kernel base = Kernel.__new__(Kernel)
+    overridden = {
+        "reset": <void*>kernel.reset != <void*>base.reset,
+        "step": <void*>kernel.step != <void*>base.step,
+        "observe": <void*>kernel.observe != <void*>base.observe,
+        "derive": <void*>kernel.derive != <void*>base.derive,
+    }
+    return {name for name in overridden if overridden[name]}
+
+
 def check_initialised(Kernel kernel not None):
     """Refuse a Python subclass that went round a compiled ``__init__``: its hooks would follow null pointers."""
     kind = type(kernel)

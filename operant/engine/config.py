@@ -11,6 +11,7 @@ import numpy as np
 
 from operant.engine._attributes import check_initialised
 from operant.engine._catalog import EnvLike, Mergeable, Source, look_up
+from operant.engine._mistakes import check_hooks, check_views, explain
 from operant.engine._state.field import Field
 from operant.engine.arguments import Seed, real_array, seed_bits, time_limit
 from operant.engine.errors import ConfigError, unknown
@@ -61,6 +62,10 @@ class Blueprint:
         factory: Any = self.source if isinstance(self.source, type) else self.source.build_kernel
         try:
             kernel = factory(self.num_worlds, **self.params)
+        except (ValueError, AttributeError) as error:
+            if better := explain(error):
+                raise better.with_traceback(error.__traceback__) from None
+            raise
         except TypeError as error:
             unexpected = re.search(r"unexpected keyword argument '(.*?)'", str(error))
             if not unexpected or unexpected[1] not in self.params:
@@ -73,6 +78,8 @@ class Blueprint:
         if not isinstance(kernel, Kernel) or layout_of(kernel).num_worlds != self.num_worlds:
             raise ConfigError(f"{self.source!r} must build a Kernel of {self.num_worlds} worlds, but built {kernel!r}")
         check_initialised(kernel)
+        check_hooks(kernel)
+        check_views(kernel)
         return kernel
 
     def _probe(self, params: Mapping[str, Any]) -> Kernel:

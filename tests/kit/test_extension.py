@@ -2,7 +2,7 @@ import pytest
 
 import operant
 
-from support import ROOT
+from support import ROOT, python
 
 KERNEL = str(ROOT / "examples/package/slider/kernel.pyx")
 
@@ -30,3 +30,19 @@ def test_it_has_the_engines_flags_and_the_users_settings(tmp_path, monkeypatch):
 def test_bad_arguments(name, sources, settings, message):
     with pytest.raises(operant.ConfigError, match=message):
         operant.extension(name, sources, **settings)
+
+
+def test_a_packaged_kernel_without_its_source_still_names_an_unassigned_view(tmp_path):
+    (tmp_path / "kite.pyx").write_text(
+        "from operant.engine.kernel cimport Kernel\n"
+        "cdef class Kite(Kernel):\n"
+        "    cdef float[::1] lift\n"
+        "    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:\n"
+        "        self.lift[start] = 1\n"
+    )
+    path = {"PYTHONPATH": str(ROOT)}
+    build = "import operant, setuptools; setuptools.setup(ext_modules=[operant.extension('kite', 'kite.pyx')])"
+    python(build, "build_ext", "--inplace", cwd=tmp_path, **path)
+    (tmp_path / "kite.pyx").unlink()
+    done = python("import kite, operant; operant.make(kite.Kite)", cwd=tmp_path, check=False, **path)
+    assert "ConfigError: kite.pyx:5: Memoryview is not initialized: Kite uses self.lift" in done.stderr

@@ -12,6 +12,7 @@ import pytest
 import operant
 from operant.kit._compiling import cache
 from operant.kit._compiling.sources import Sources
+from operant.kit._compiling.variant import Variant
 
 from support import ROOT, python, trajectory_hash
 
@@ -74,6 +75,25 @@ def test_an_edit_to_a_header_behind_a_pxd_behind_an_include_is_seen(path):
     for value in 3, 4:
         (path.parent / "rates.h").write_text(f"#define PAY {value}\n")
         assert pay(operant.load(path).Payer) == value
+
+
+@pytest.mark.parametrize("flag", ["-I{}", "-isystem {}", "-Ideep"])
+def test_an_edit_to_a_header_that_a_flag_leads_to_is_seen(path, flag):
+    (folder := path.parent / "deep").mkdir()
+    header = f"# distutils: extra_compile_args = {flag.format(folder)}\n"
+    path.write_text(header + 'cdef extern from "rate.h":\n    int RATE\nrate = RATE\n')
+    for value in 3, 4:
+        (folder / "rate.h").write_text(f"#define RATE {value}\n")
+        assert operant.load(path).rate == value
+
+
+def test_a_rebuilt_object_file_is_seen(path):
+    source, built = path.with_name("rate.c"), path.with_name("rate.o")
+    path.write_text(f"# distutils: extra_objects = {built}\ncdef extern int rate()\nvalue = rate()\n")
+    for value in 3, 4:
+        source.write_text(f"int rate(void) {{ return {value}; }}\n")
+        subprocess.run(["cc", "-fPIC", "-c", source, "-o", built], check=True)
+        assert operant.load(path).value == value
 
 
 def test_flags_are_part_of_the_key(path, monkeypatch):
@@ -155,9 +175,9 @@ def test_a_change_to_the_build_tools_means_a_new_build(path, tmp_path, monkeypat
     shutil.copytree(cache.PACKAGE, package, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
     monkeypatch.setattr(cache, "PACKAGE", package)
     sources = Sources.read(path)
-    before = cache.build_key(sources, False)
+    before = cache.build_key(sources, Variant())
     (package / name).write_text("edited")
-    assert cache.build_key(sources, False) != before
+    assert cache.build_key(sources, Variant()) != before
 
 
 def test_a_read_only_cache_is_still_read(path, monkeypatch):

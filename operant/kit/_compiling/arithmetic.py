@@ -2,7 +2,57 @@
 
 from __future__ import annotations
 
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterable
 from typing import NamedTuple
+
+SILENCER = re.compile(r"#.*\boperant:\s*c-arithmetic\b")
+
+_FROM = "from operant.engine.arithmetic"
+ADVICE = {
+    "integer /": (
+        "/",
+        "`/` of two integers drops the fraction, so 1 / 2 is 0.",
+        f"Make one side a float, as in `<double>a / b`, or cimport `divide` {_FROM}. For a whole number, write `//`.",
+    ),
+    "integer //": (
+        "//",
+        "`//` of integers rounds towards zero, so with a = -7, a // 2 is -3 where Python gives -4.",
+        f"If a side can be negative, cimport `floor_divide` {_FROM}.",
+    ),
+    "float //": (
+        "//",
+        "`//` of floats rounds the quotient first, so 1.0 // 0.1 is 10 where Python gives 9.",
+        f"Write `floor(a / b)` if that is what you mean, or cimport `floor_divide` {_FROM}.",
+    ),
+    "float //=": (
+        "//",
+        "`//=` on an element of a float memoryview divides without rounding down.",
+        f"Write `x[i] = floor_divide(x[i], b)`, and cimport `floor_divide` {_FROM}.",
+    ),
+    "%": (
+        "%",
+        "`%` takes the sign of its left side, so with a = -1, a % 5 is -1 where Python gives 4.",
+        f"If a side can be negative, cimport `modulo` {_FROM}.",
+    ),
+    "integer **": (
+        "**",
+        "`**` of two integers is an integer, so with n = -1, 2 ** n is 0 where Python gives 0.5.",
+        f"If the exponent can be negative, make the base a float, or cimport `power` {_FROM}.",
+    ),
+    "negative index": (
+        "[]",
+        "A negative index does not count from the end: it reaches memory outside the array.",
+        "Count from the start, as in `a[a.shape[0] - 1]`.",
+    ),
+}
+
+
+class ArithmeticWarning(UserWarning):
+    """A line of a .pyx file may give another answer in C than it would in Python."""
 
 
 class Arithmetic(NamedTuple):
@@ -14,3 +64,18 @@ class Arithmetic(NamedTuple):
     operator: str
     problem: str
     remedy: str
+
+    @classmethod
+    def of(cls, kind: str, file: str, line: int, source: str) -> Arithmetic:
+        operator, problem, remedy = ADVICE[kind]
+        remedy += " If the line is right as it is, end it with `# operant: c-arithmetic`."
+        return cls(file, line, source, operator, problem, remedy)
+
+
+def warn(findings: Iterable[Arithmetic], origin: str) -> None:
+    """Each warning points at its own line of the file, and a process shows it once unless the filters say more."""
+    for found in findings:
+        path = os.path.normpath(os.path.join(os.path.dirname(origin), found.file))
+        message = f"{os.path.basename(path)}:{found.line}: {found.problem} {found.remedy}"
+        shown = vars(sys.modules[__name__]).setdefault("__warningregistry__", {})
+        warnings.warn_explicit(message, ArithmeticWarning, path, found.line, registry=shown)

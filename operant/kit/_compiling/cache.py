@@ -13,7 +13,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,11 +22,13 @@ from operant._guard import TOOLCHAIN
 from operant._utils.files import atomic_path
 from operant.kit._compiling.arithmetic import Arithmetic
 from operant.kit._compiling.compiler import compile_sources, compiler_command
+from operant.kit._compiling.dependencies import digests
 from operant.kit._compiling.remarks import Analysis, analyse
 from operant.kit._compiling.sources import PACKAGE, Sources
 from operant.kit._compiling.variant import Variant
 
 _SETTINGS = ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS", "OPERANT_MARCH", "OPERANT_CFLAGS", "OPERANT_BOUNDS_CHECKS")
+_SEARCH_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 
 
 class Build(NamedTuple):
@@ -47,15 +49,21 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="operant-")
 
 
+def tools_digest() -> str:
+    """Changes with the code that does the building."""
+    tools = [PACKAGE / name for name in ("_build.py", "_loop_hints.py", "_utils/c_file.py")]
+    tools += sorted((PACKAGE / "kit/_compiling").rglob("*.py"))
+    return hashlib.sha256(repr([path.read_bytes() for path in tools]).encode()).hexdigest()
+
+
 def build_key(sources: Sources, variant: Variant) -> str:
     import Cython
 
     compiler = os.stat(compiler_command()[0])
-    tools = [PACKAGE / name for name in ("_build.py", "_loop_hints.py", "_utils/c_file.py")]
-    tools += sorted((PACKAGE / "kit/_compiling").rglob("*.py"))
     inputs = (
         (sources.digest, list(sources.installed_files().values()), variant),
-        ([path.read_bytes() for path in tools], TOOLCHAIN, [os.environ.get(name) for name in _SETTINGS]),
+        sources.origin if variant.debug or variant.sanitize else None,  # these builds name their source
+        (tools_digest(), TOOLCHAIN, [os.environ.get(name) for name in _SETTINGS + _SEARCH_PATHS]),
         (
             Cython.__version__,
             np.__version__,
@@ -120,17 +128,22 @@ def _stored(folder: Path) -> Build | None:
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         record = json.loads((folder / "build.json").read_bytes())
         module = folder / f"{record['digest']}.so"
-        if hashlib.sha256(module.read_bytes()).hexdigest() == record["digest"]:
-            return Build(module, record["classes"], [], [])
+        intact = hashlib.sha256(module.read_bytes()).hexdigest() == record["digest"]
+        if intact and digests(record["dependencies"]) == record["dependencies"]:
+            return _described(module, record)
     return None
 
 
+def _described(module: Path, record: dict[str, Any]) -> Build:
+    return Build(module, record["classes"], [Arithmetic(*row) for row in record["arithmetic"]], record["unchecked"])
+
+
 def _build(folder: Path, sources: Sources, variant: Variant) -> Build:
-    binary, c_file, remarks = compile_sources(sources, variant)
-    digest, classes = hashlib.sha256(binary).hexdigest(), analyse(c_file, remarks, sources)
-    module = folder / f"{digest}.so"
+    binary, c_file, remarks, record = compile_sources(sources, variant)
+    record |= {"digest": hashlib.sha256(binary).hexdigest(), "classes": analyse(c_file, remarks, sources)}
+    module = folder / f"{record['digest']}.so"
     with atomic_path(module) as draft:
         draft.write_bytes(binary)
     with atomic_path(folder / "build.json") as draft:
-        draft.write_text(json.dumps({"digest": digest, "classes": classes}), encoding="utf-8")
-    return Build(module, classes, [], [])
+        draft.write_text(json.dumps(record), encoding="utf-8")
+    return _described(module, record)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from operant.engine import ConfigError
+from operant.kit._compiling.cache import tools_digest
 from operant.kit._compiling.sources import PACKAGE, Sources
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def extension(name: str, sources: str | os.PathLike[str] | Sequence[str], **sett
         Lists to add to those of ``setuptools.Extension``, such as ``libraries`` or ``include_dirs``.
     """
     from operant._build import detect_toolchain
+    from operant.kit._compiling.passes.pipeline import Passes
 
     if not isinstance(name, str) or not name.isascii() or not all(map(str.isidentifier, name.split("."))):
         raise ConfigError(f"an extension's name looks like 'maze' or 'maze.kernel', in ASCII, but this is {name!r}")
@@ -54,7 +56,10 @@ def extension(name: str, sources: str | os.PathLike[str] | Sequence[str], **sett
         raise ConfigError(f"an extension has one .pyx file, but the sources of {name} are {paths}")
     paths.sort(key=lambda path: not path.endswith(".pyx"))
     found = Sources.read(paths[0], name)
-    built = guarded_extension(found, paths, detect_toolchain(), Path("build"), settings)
+    toolchain = detect_toolchain()
+    folder = Path("build", f"operant-{tools_digest()[:8]}")  # or Cython would keep C from before an upgrade
+    with Passes(found, os.path.dirname(paths[0]) or ".", toolchain.bounds_checks, raising=True).installed():
+        built = guarded_extension(found, paths, toolchain, folder, settings)
     # Listed here, the files go into an sdist.
     built.depends += [os.path.normpath(Path(paths[0]).parent / file) for file in found.files]
     return built
@@ -77,7 +82,7 @@ def guarded_extension(
 
     used = sources.installed_files()
     layouts = {path: digest for path, digest in _build.layout_digests().items() if PACKAGE / path in used}
-    record = json.dumps({"layouts": layouts, "instruction_sets": toolchain.instruction_sets})
+    record = json.dumps({"layouts": layouts, "instruction_sets": _build.instruction_sets(module.extra_compile_args)})
     last = sources.name.rpartition(".")[2]
     entry = _ENTRY_POINT.format(name=last, label=json.dumps(sources.name), record=json.dumps(record))
     entry += f"/* {json.dumps(toolchain.compile_flags).replace('*/', '')} */\n"  # so that new flags mean a new build

@@ -19,7 +19,8 @@ from typing import Any
 from operant._utils.modules import picklable
 from operant._utils.validation import unknown
 from operant.engine import ConfigError, Kernel
-from operant.kit._compiling.cache import cached_build
+from operant.kit._compiling import arithmetic
+from operant.kit._compiling.cache import Build, cached_build, scratch_folder
 from operant.kit._compiling.sources import Sources
 from operant.kit._hooks import Loaded, mark_loaded
 
@@ -29,58 +30,85 @@ _latest: dict[str, ModuleType] = {}  # by source path
 _opened: set[Path] = set()
 
 SOURCES: dict[type, Sources] = {}  # of each class that a loaded file defines
+_DEBUG: set[type] = set()  # those of them that are in a debug build
 
 # Set by the process that runs ``check``: pickled classes then arrive with bounds checks, or AddressSanitizer.
 bounds_checks = False
 sanitize = False
 
 
-def _reduce_class(cls: type) -> str | tuple[Callable[..., Any], tuple[Sources, str]]:
-    return (restore_class, (SOURCES[cls], cls.__name__)) if cls in SOURCES else cls.__qualname__
+def _reduce_class(cls: type) -> str | tuple[Callable[..., Any], tuple[object, ...]]:
+    if cls not in SOURCES:
+        return cls.__qualname__
+    return restore_class, (SOURCES[cls], cls.__name__, *([True] if cls in _DEBUG else []))
 
 
 copyreg.pickle(Loaded, _reduce_class)
 
 
 @picklable
-def restore_class(sources: Sources, name: str) -> type:
+def restore_class(sources: Sources, name: str, debug: bool = False) -> type:
     """A pickled class of a loaded file, compiled here unless this process has it."""
     same = [cls for cls, known in list(SOURCES.items()) if known == sources and cls.__name__ == name]
-    return same[-1] if same else getattr(_import(sources), name)
+    same = [cls for cls in same if (cls in _DEBUG) == debug]
+    return same[-1] if same else getattr(_import(sources, _build(sources, debug).binary, debug), name)
 
 
-def load(path: str | os.PathLike[str]) -> ModuleType:
+def load(path: str | os.PathLike[str], *, debug: bool = False) -> ModuleType:
     """Compile a .pyx file for this CPU, with the engine's flags, and import it.
 
     The build is kept in ``OPERANT_CACHE_DIR`` (by default ``~/.cache/operant``) until the file,
     something it includes, the flags or a version changes. Loading an edited file gives a new
     module; environments already made keep their old code.
 
+    Parameters
+    ----------
+    path : str or path
+    debug : bool
+        Make a slow build that gives the same results. In it a bad index raises ``IndexError``,
+        and gdb can stop at a line of the file.
+
     Raises
     ------
     CompileError
         With the lines at fault.
+
+    Warns
+    -----
+    ArithmeticWarning
+        For each line on which C's arithmetic may give another answer than Python's.
     """
     if not isinstance(path, str | os.PathLike):
         raise ConfigError(f"load takes the path of a .pyx file, but got {path!r:.200}")
-    return _import(Sources.read(path))
+    if not isinstance(debug, bool):
+        raise ConfigError(f"debug must be True or False, but is {debug!r:.200}")
+    sources = Sources.read(path)
+    build = _build(sources, debug)
+    arithmetic.warn(build.arithmetic, sources.origin)
+    return _import(sources, build.binary, debug)
 
 
-def _import(sources: Sources) -> ModuleType:
-    binary = cached_build(sources, bounds_checks, sanitize=sanitize).binary
+def _build(sources: Sources, debug: bool) -> Build:
+    if bounds_checks or sanitize:
+        return cached_build(sources, bounds_checks, sanitize=sanitize)
+    return cached_build(sources, debug=debug)
+
+
+def _import(sources: Sources, binary: Path, debug: bool) -> ModuleType:
     with _lock:
         module = _modules.get((sources.origin, binary))
         # After an edit is undone the file runs again, so that what it registers is its own.
         if module is None or module is not _latest[sources.origin]:
-            module = _modules[sources.origin, binary] = _latest[sources.origin] = _execute(sources, binary)
+            module = _modules[sources.origin, binary] = _latest[sources.origin] = _execute(sources, binary, debug)
         sys.modules[sources.name] = module  # a copy of the file elsewhere has the same name, and may have taken it
         return module
 
 
-def _execute(sources: Sources, binary: Path) -> ModuleType:
+def _execute(sources: Sources, binary: Path, debug: bool) -> ModuleType:
     if binary in _opened:  # a library runs once in a process, so open a copy
         with tempfile.TemporaryDirectory(prefix="operant-") as folder:
-            return _execute(sources, Path(shutil.copy(binary, folder)))
+            lasting = debug and tempfile.mkdtemp(dir=scratch_folder().name)  # for a debugger to read
+            return _execute(sources, Path(shutil.copy(binary, lasting or folder)), debug)
     _opened.add(binary)
     loader = ExtensionFileLoader(sources.name, str(binary))
     module = importlib.util.module_from_spec(importlib.util.spec_from_loader(sources.name, loader))  # type: ignore[arg-type]
@@ -102,6 +130,8 @@ def _execute(sources: Sources, binary: Path) -> ModuleType:
     for cls in _own_classes(module):
         mark_loaded(cls)
         SOURCES[cls] = sources
+        if debug:
+            _DEBUG.add(cls)
     return module
 
 
@@ -115,7 +145,7 @@ def names_a_file(env: object) -> bool:
     return isinstance(env, os.PathLike) or (isinstance(env, str) and ".pyx" in env.lower())
 
 
-def kernels_in(target: str | os.PathLike[str] | ModuleType) -> list[type[Kernel]]:
+def kernels_in(target: str | os.PathLike[str] | ModuleType, *, debug: bool = False) -> list[type[Kernel]]:
     """The class that ``"file.pyx:Class"`` names, or else all the kernels of a file or module."""
     if isinstance(target, ModuleType):
         module, name = target, ""
@@ -123,7 +153,7 @@ def kernels_in(target: str | os.PathLike[str] | ModuleType) -> list[type[Kernel]
         path, colon, name = os.fspath(target).rpartition(":")
         if not colon or not path.lower().endswith(".pyx") or not name.isidentifier():
             path, name = os.fspath(target), ""
-        module = load(path)
+        module = load(path, debug=debug)
     kernels = {cls.__name__: cls for cls in _own_classes(module) if issubclass(cls, Kernel)}
     if name:
         if name not in kernels:
@@ -135,9 +165,9 @@ def kernels_in(target: str | os.PathLike[str] | ModuleType) -> list[type[Kernel]
     return public
 
 
-def load_kernel(target: str | os.PathLike[str]) -> type[Kernel]:
-    """The one kernel in ``"file.pyx"``, or the one that ``"file.pyx:Class"`` names."""
-    first, *others = kernels_in(target)
+def load_kernel(target: str | os.PathLike[str], *, debug: bool = False) -> type[Kernel]:
+    """The one kernel in ``"file.pyx"``, or the one that ``"file.pyx:Class"`` names. ``debug`` is as for ``load``."""
+    first, *others = kernels_in(target, debug=debug)
     if others:
         names = ", ".join(cls.__name__ for cls in (first, *others))
         raise ConfigError(f"{target} has the kernels {names}. Name one, as in {target}:{first.__name__}")

@@ -53,11 +53,7 @@ class Sources:
             file = waiting.pop(0)
             if (name := os.path.relpath(file, main.parent)) not in files:
                 files[name] = _contents(file)
-                folders = [
-                    file.parent,
-                    main.parent,
-                    *(main.parent / d for d in _listed(files[main.name], "include_dirs")),
-                ]
+                folders = [file.parent, main.parent, *(main.parent / d for d in _include_folders(files[main.name]))]
                 waiting += _found(_mentioned(files[name]), folders)
         return cls(str(main), files, module)
 
@@ -114,10 +110,13 @@ class Sources:
         alike = (name for name in self.files if os.path.basename(name) == os.path.basename(tidy))
         return tidy if tidy in self.files else next(alike, file)
 
-    def quote(self, file: str, line: int) -> str:
+    def line(self, file: str, number: int) -> str:
         """A line of one of the files, or nothing if there is no such line."""
         lines = self.files.get(file, b"").decode(errors="replace").split("\n")
-        return lines[line - 1].strip() if 0 < line <= len(lines) else ""
+        return lines[number - 1] if 0 < number <= len(lines) else ""
+
+    def quote(self, file: str, line: int) -> str:
+        return self.line(file, line).strip()
 
 
 def _contents(path: Path) -> bytes:
@@ -138,6 +137,13 @@ def _listed(data: bytes, *settings: str) -> Iterator[str]:
     for setting, values in _SETTING.findall(data.decode(errors="replace")):
         if setting in settings:
             yield from shlex.split(values.replace(",", " "))
+
+
+def _include_folders(data: bytes) -> list[str]:
+    """A flag's folder counts if it is relative, since the compiler works on a copy of the files."""
+    flags = "\n".join(_listed(data, "extra_compile_args"))
+    flagged = re.findall(r"^-(?:I|iquote|isystem|idirafter)\n?([^/\n].*)", flags, re.M)
+    return [*_listed(data, "include_dirs"), *flagged]
 
 
 def _mentioned(data: bytes) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import pickle
 import re
 import shutil
@@ -14,8 +15,10 @@ from setuptools import Distribution
 
 from operant import _build
 from operant._guard import TOOLCHAIN
-from operant.kit._compiling import sanitizer
+from operant.kit._compiling import dependencies, sanitizer
 from operant.kit._compiling.extension import guarded_extension
+from operant.kit._compiling.lines import with_source_lines
+from operant.kit._compiling.passes.pipeline import Passes
 from operant.kit._compiling.sources import Sources
 from operant.kit._compiling.variant import Variant
 
@@ -26,25 +29,36 @@ _CLANG_REMARKS = [
 ]
 
 
-def compile_module(sources: Sources, variant: Variant, output: Path) -> None:
-    """Write ``module.c`` and ``module.so`` to ``output``, from the files staged in the working folder."""
-    toolchain = _build.detect_toolchain()
-    flags = _CLANG_REMARKS if "clang" in toolchain.compiler.lower() else _GCC_REMARKS
-    if variant.bounds_checks:
-        toolchain, flags = dataclasses.replace(toolchain, bounds_checks=True), ["-O1"]
+def _flags(variant: Variant, compiler: str) -> list[str]:
     if variant.sanitize:
-        flags = ["-O1", "-g", *sanitizer.FLAGS]
+        return ["-O1", "-g", *sanitizer.FLAGS]
+    if variant.debug:
+        return ["-O0", "-g"]
+    if variant.bounds_checks:
+        return ["-O1"]
+    return _CLANG_REMARKS if "clang" in compiler.lower() else _GCC_REMARKS
+
+
+def compile_module(sources: Sources, variant: Variant, output: Path) -> None:
+    """Write ``module.c``, ``module.so`` and ``notes.json`` to ``output``, from the files in the working folder."""
+    toolchain = _build.detect_toolchain()
+    if variant.bounds_checks or variant.debug:
+        toolchain = dataclasses.replace(toolchain, bounds_checks=True)
     # Most of a small module is memoryview support, which we have compiled if the same Cython wrote it.
     shared = (
         {"shared_utility_qualified_name": _build.SHARED_MODULE} if TOOLCHAIN["cython"] == Cython.__version__ else {}
     )
     path = re.sub(r"([*?[])", r"[\1]", sources.file_name)  # Cython takes a pattern
-    module = guarded_extension(sources, [path], toolchain, output, {"extra_compile_args": flags}, quiet=True, **shared)
+    settings = {"extra_compile_args": [*_flags(variant, toolchain.compiler), *dependencies.FLAGS]}
+    passes = Passes(sources, ".", toolchain.bounds_checks, raising=not variant.bounds_checks)
+    with passes.installed():
+        module = guarded_extension(sources, [path], toolchain, output, settings, quiet=True, **shared)
 
-    c_file, *others = module.sources
-    c_file = shutil.move(c_file, output / f"module{Path(c_file).suffix}")
-    if toolchain.bounds_checks:
-        _keep_lines_of_ignored_errors(Path(c_file))
+    translated, *others = module.sources
+    c_file = Path(shutil.move(translated, output / f"module{Path(translated).suffix}"))
+    if variant.debug or variant.sanitize:
+        text = with_source_lines(c_file.read_text("utf-8"), c_file.name, sources)
+        (c_file := c_file.with_stem("mapped")).write_text(text, "utf-8")
     module.sources = [str(c_file), *others]
     command = Distribution({"ext_modules": [module]}).get_command_obj("build_ext")
     command.build_lib = command.build_temp = str(output / "objects")
@@ -52,11 +66,9 @@ def compile_module(sources: Sources, variant: Variant, output: Path) -> None:
     command.run()
     Path(command.get_ext_fullpath(module.name)).rename(output / "module.so")
 
-
-def _keep_lines_of_ignored_errors(c_file: Path) -> None:
-    """A hook cannot raise, so Cython reports a bad index as unraisable. Give that report a traceback."""
-    call = r'__Pyx_WriteUnraisable(\("[^"]*", __pyx_clineno, __pyx_lineno, __pyx_filename)'
-    c_file.write_text(re.sub(call, r"__Pyx_AddTraceback\1); \g<0>", c_file.read_text("utf-8")), "utf-8")
+    read = dependencies.digests(dependencies.outside_files(module, output))
+    notes = {"arithmetic": passes.arithmetic, "unchecked": passes.unchecked, "dependencies": read}
+    (output / "notes.json").write_text(json.dumps(notes), "utf-8")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,151 @@
+"""The cure for each slip that a Python programmer makes in a kernel, told from the compiler's words and the line."""
+
+from __future__ import annotations
+
+import re
+
+_MATHS = "sin|cos|sincos|asin|acos|atan2|tanh|exp|expm1|log|log1p|sqrt|fabs|floor|fma|minimum|maximum|clip|wrap_angle"
+_NO_GIL = r"without (the )?(gil|GIL)"
+_HELPER = "`cdef inline float name(float x) noexcept nogil:`"
+_LIST = (
+    "A list is a Python object, which a hook cannot make. Use a C array of fixed size, declared at the top of the "
+    "function: `cdef int[4] moves = [1, 0, -1, 0]`. If it grows, keep a count beside it."
+)
+
+# A pattern in the errors of a line, a pattern in that line, and the hint. The first that fits is given.
+_HINTS = [
+    (
+        "Signature not compatible",
+        "",
+        "Declare a hook as kernel.pxd does, down to `noexcept nogil`: "
+        "`cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:`.",
+    ),
+    (r"Python\.h", "", "Install Python's headers, as with `apt install python3-dev`."),
+    (
+        _NO_GIL,
+        r"\bprint\(",
+        "`print` needs Python, which a hook runs without. Add `from libc.stdio cimport printf`, and write "
+        '`printf("%g\\n", self.x[i])`. Or, while you debug, put the line in a `with gil:` block.',
+    ),
+    (
+        _NO_GIL,
+        r"\b(random|rng)\.\w+\(|\b(randint|randrange|choice|gauss)\(",
+        "Draw from the world's own stream, so that its seed repeats it: `self.uniform(i, 0, 1)`, "
+        "`self.normal(i, 0, 1)` or `self.integer(i, low, high)`.",
+    ),
+    (
+        _NO_GIL,
+        r"\bmath\.",
+        "Python's `math` cannot run in a hook. Write `from operant.engine.maths32 cimport sin`, and call `sin(x)`. "
+        "What that lacks is in `libc.math`. For a constant, write `cdef const float PI = 3.14159265`.",
+    ),
+    (
+        _NO_GIL,
+        r"\b(np|numpy)\.",
+        "NumPy cannot run in a hook. Work on one number at a time, in a loop, with functions such as `clip` and "
+        "`sqrt` from operant.engine.maths32. For a small array, write `cdef float a[4]` at the top of the function.",
+    ),
+    (
+        r"undeclared name|Python global",
+        rf"(?<![\w.])({_MATHS})\(",
+        "Take the function with `cimport`, not `import`: `from operant.engine.maths32 cimport {1}`.",
+    ),
+    (
+        r"Python return type cannot be declared nogil",
+        "",
+        f"Give the helper a C type for its result and for each argument: {_HELPER}. Write `void` for no result, "
+        "and `(float, float)` for two.",
+    ),
+    (
+        "Constructing Python tuple",
+        r"^return\b[^(]*,|^return \(.*,|^\w+, *[\w, ]+= *[\w.]+\(",
+        "To return several values, declare their types: `cdef inline (float, float) name(float x) noexcept nogil:`.",
+    ),
+    (
+        _NO_GIL,
+        r"^for .* in (?!range\()",
+        "A hook loops over `range` alone. Write `for k in range(n):` and index with `k`. Keep constant values in a "
+        "C array: `cdef int[4] DX = [1, 0, -1, 0]` at the top of the file.",
+    ),
+    ("Constructing Python list", "", _LIST),
+    (_NO_GIL, r"=\s*(\[|list\()|\.append\(", _LIST),
+    (
+        _NO_GIL,
+        r"=\s*(\{|dict\(|set\()",
+        "A dict or a set is a Python object, which a hook cannot make. Number its keys, and use a C array such as "
+        "`cdef float pay[4]`, or a `self.table` from `__init__`.",
+    ),
+    (
+        "gil-requiring",
+        r"(?<![\w.])(sum|any|all|sorted|round|divmod|min|max|zip|enumerate)\(",
+        "Python's `{1}` cannot run in a hook. Write it out with a loop or with operators. `min` and `max` of several "
+        "numbers do work, and `rint` from `libc.math` rounds as Python does.",
+    ),
+    ("cdef statement not allowed here", "", "Move the `cdef` line to the top of the function, outside loops and `if`."),
+    (
+        r"No C inplace power|invalid operands to binary (%|expression)",
+        r"(\*\*|%)=",
+        "`{1}=` does not work on this element of a memoryview. Write it out: `x[i] = x[i] {1} y`.",
+    ),
+    (
+        r"Cannot assign type '(float|double)' to|Invalid index for memoryview specified, type (float|double)",
+        "",
+        "C does not turn a float into an integer by itself. Write `<int>x`, which drops the fraction, or declare the "
+        "field with `dtype=np.int32` and keep it in an `int[::1]`.",
+    ),
+    (
+        r"'[\w ]+\[[:1, ]+\]' to '[\w ]+'|Invalid operand types.*\[[:1, ]+\]|to memoryviewslice",
+        "",
+        "A memoryview has no arithmetic of its own. Give it an index for each axis, with the world last: "
+        "`self.x[i]` or `self.position[k, i]`.",
+    ),
+    (
+        "wrong number of arguments",
+        r"self\.(uniform|normal|integer|tick|fail)\(",
+        "`self.{1}` takes the world first, and has no defaults: `self.uniform(i, low, high)`, "
+        "`self.normal(i, mean, deviation)`, `self.integer(i, low, high)`.",
+    ),
+    (
+        "Return with value in void function",
+        "",
+        "A hook returns nothing. It writes its fields, and `step` also `self.reward[i]` and `self.terminated[i]`.",
+    ),
+]
+_ANY_OBJECT = (
+    "A hook cannot use Python objects. Give each local a C type, as in `cdef float speed`, and move work that needs "
+    "Python to `__init__`, or to a `before_step` or `after_step` method."
+)
+
+
+def hint(errors: list[tuple[int, str]], line: str, module: str) -> str | None:
+    """``errors`` are the columns and messages for one ``line``, and ``module`` is the text of all the sources."""
+    messages = "\n".join(message for _, message in errors)
+    for in_messages, in_line, text in _HINTS:
+        if re.search(in_messages, messages) and (found := re.search(in_line, line.strip())):
+            return text.replace("{1}", found[1]) if "{1}" in text else text
+    for column, message in errors:
+        if text := _hint_for_name(message, line[:column], line[column:], module):
+            return text
+    return _ANY_OBJECT if re.search(_NO_GIL, messages) else None
+
+
+def _hint_for_name(message: str, before: str, after: str, module: str) -> str | None:
+    """Cython points at a call's bracket, an attribute's dot and a name's first letter."""
+    if "gil-requiring" in message and (called := re.search(r"\w+$", before)):
+        name = called[0]
+        if re.search(rf"^\s*def {name}\(", module, re.M):
+            return f"`{name}` is a Python function, which a hook cannot call. Declare it with C types: {_HELPER}."
+        if re.search(rf"^\s*cp?def [^=\n]*\b{name}\(", module, re.M):
+            return f"A hook can call only `nogil` helpers. End the declaration of `{name}` with `noexcept nogil:`."
+    if "Python attribute" in message and before.endswith("self") and (found := re.match(r"\.(\w+)\b(?!\()", after)):
+        return (
+            f"`{found[1]}` is misspelt, or missing from the class's `cdef` lines. Declare it there, as in "
+            f"`cdef float[::1] {found[1]}` for a field or `cdef int {found[1]}` for a number."
+        )
+    if "Python global" in message and (found := re.match(r"\w+\b(?![(.])", after)):
+        name = found[0]
+        if re.search(rf"^{name}\s*=\s*([\[({{]|np\.)", module, re.M):
+            return f"`{name}` is a Python object. Make it a `self.table`, or a C array: `cdef int[2] {name} = [1, -1]`."
+        if re.search(rf"^{name}\s*=", module, re.M):
+            return f"`{name}` is a Python object. Make it a C constant, as in `cdef const float {name} = 1.5`."
+    return None

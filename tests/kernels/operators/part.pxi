@@ -1,0 +1,2 @@
+cdef int wrapped(int n) noexcept nogil:
+    return n % 5  # differs: %
