@@ -3,7 +3,9 @@
 from operant import _guard  # noqa: F401  (first: nothing compiled for another CPU may be loaded)
 
 # isort: split
-from operant import _compat, classic, lattice, orbital, wrappers  # noqa: F401  (each family registers its environments)
+# Each family registers its environments.
+from operant import _compat, _notebook, classic, lattice, orbital, testing, wrappers  # noqa: F401
+from operant._notebook import load_ipython_extension as load_ipython_extension
 from operant._version import __version__ as __version__
 from operant.adapters import AgentRows, WorkerError, aec_env, emulate, parallel_env, puffer_env, sb3_env
 from operant.engine import (
@@ -95,3 +97,5 @@ __all__ = [
     "sb3_env",
     "train",
 ]
+
+_notebook.add_magic_if_in_ipython()

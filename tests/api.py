@@ -38,6 +38,7 @@ CONTRACT = {
         "Kernel": "num_worlds reward rewards terminated reset step observe derive tick stream uniform normal integer "
         "parameter_row workspace fail"
     },
+    "operant.engine.draws": {"": "bernoulli exponential poisson binomial gamma categorical shuffle"},
     "operant.engine.maths32": {"": MATHS},
     "operant.engine.maths64": {"": MATHS},
     "operant.engine.random": {"": "word hash_bits seed_stream draw_bits draw_normal to_unit to_normal to_below"},

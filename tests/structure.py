@@ -21,6 +21,7 @@ MAY_IMPORT = {
     "adapters": ["_utils", "engine", "vector"],
     **{family: ["_utils", "_version", "engine", "vector", "adapters"] for family in FAMILIES},
     "kit": ["_utils", "_version", "engine", "vector", "adapters", *BUILD],
+    "testing": ["_utils", "engine", "vector", "adapters", "kit"],
     "learning": ["_utils", "_version", "engine", "vector", "adapters"],
     "evaluation": ["_utils", "_version", "engine", "vector", "adapters", "kit", "learning"],
     "cli": [

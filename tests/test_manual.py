@@ -43,7 +43,8 @@ def test_the_snippets_run(page, tmp_path):
         if named := re.match(r"# (\w+\.pyx)\n", source):
             (tmp_path / named[1]).write_text(source)
             if "(Kernel)" in source:
-                assert all(loop.vectorized for loop in check(tmp_path / named[1]).loops) or not VECTORS
+                loops = check(tmp_path / named[1]).loops
+                assert all(loop.vectorized for loop in loops) or not VECTORS or page.stem == "random"  # as it says
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "page.py").write_text(program)
     python("import runpy; runpy.run_path('page.py', run_name='__main__')", cwd=tmp_path, timeout=600, MPLBACKEND="Agg")

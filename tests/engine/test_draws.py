@@ -421,7 +421,7 @@ def test_a_kernel_may_have_these_names_itself(tmp_path):
         """
 from operant.engine.kernel cimport *
 from operant.engine.random cimport *
-from operant.engine.random cimport exponential
+from operant.engine.draws cimport exponential
 from tools cimport *
 
 from random import shuffle
@@ -450,7 +450,7 @@ cdef class Own(Kernel):
 
 def test_a_table_cannot_be_shuffled(tmp_path):
     (tmp_path / "shared.pyx").write_text(
-        "from operant.engine.random cimport shuffle\ndef mix(const int[::1] table):\n    shuffle(NULL, &table[0], 4)\n"
+        "from operant.engine.draws cimport shuffle\ndef mix(const int[::1] table):\n    shuffle(NULL, &table[0], 4)\n"
     )
     with pytest.raises(operant.CompileError, match="read-only|const"):
         operant.load(tmp_path / "shared.pyx")

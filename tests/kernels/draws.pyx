@@ -1,9 +1,8 @@
-"""The draws of operant.engine.random, many at a time and in a kernel."""
+"""The draws of operant.engine.draws, many at a time and in a kernel."""
 
+from operant.engine.draws cimport bernoulli, binomial, categorical, exponential, gamma, poisson, shuffle
 from operant.engine.kernel cimport Kernel
-from operant.engine.random cimport (
-    bernoulli, binomial, categorical, exponential, gamma, poisson, seed_stream, shuffle, word
-)
+from operant.engine.random cimport seed_stream, word
 
 import numpy as np
 from gymnasium.spaces import Discrete
