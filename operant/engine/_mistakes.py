@@ -70,7 +70,7 @@ def refuse_unassigned(kernel: Kernel, name: str, place: str) -> NoReturn:
 
 def check_views(kernel: Kernel) -> None:
     """Refuse a kernel that lacks a memoryview which one of its hooks is sure to use."""
-    seen = set()
+    seen: set[str] = set()
     for cls in filter(is_compiled, _classes(kernel)):
         if (record := _record(cls)) is None:  # there is no telling which hooks it overrides
             return
@@ -93,7 +93,8 @@ def check_hooks(kernel: Kernel) -> None:
                 f"file, write `{_signature(hook)}`. Python code goes in before_step, after_step or after_reset."
             )
     has_other_means = any(has_hook(kernel, name) for name in _CALLBACKS) or member_of(kernel, "commands") is not None
-    if "step" not in compiled and not has_other_means and layout_of(kernel).action_spaces:
+    could_have_one = any(map(is_compiled, _classes(kernel)))  # a class in Python alone may just hold state
+    if "step" not in compiled and could_have_one and layout_of(kernel).action_spaces and not has_other_means:
         raise ConfigError(
             f"{kind} has no step hook, so its actions would do nothing. Add `{_signature('step')}`, or look for "
             "a misspelt name."

@@ -5,6 +5,7 @@ cimport cython
 
 from operant.engine.kernel cimport Kernel
 from operant.engine.maths32 cimport sin
+from operant.lattice.propagator cimport Propagator, Tick
 
 from gymnasium.spaces import Discrete
 
@@ -46,8 +47,8 @@ cdef class Stray(Kernel):
             with cython.boundscheck(False):
                 self.x[k, i] += sin(difference(self.uniform(i, 0, 1), self.normal(i, 0, 1)))  # step
             self.reward[i] = 7 // look_up(self.table_, self.at(i, 5))  # operant: c-arithmetic
-            self.reward[i] += pair[self.at(i, 6)]  # array
-            self.reward[i] += 9 // (9 - self.at(i, 7))  # divisor; operant: c-arithmetic
+            self.reward[i] += pair[min(self.at(i, 6), 20)]  # array
+            self.reward[i] += 9 // (0 if self.at(i, 7) else 9)  # divisor
             self.reward[i] += self.x[0, i] * self.table_[-self.at(i, 8)]  # negative
             while look_up(self.table_, self.at(i, 9)) == 0:
                 pass
@@ -67,3 +68,12 @@ def overrun(int k):
     cdef int[4] cells = [1, 2, 3, 4]
     cdef int* first = cells
     return first[k]  # pointer
+
+
+cdef class Smear(Propagator):
+    def __init__(self):
+        super().__init__(writes=["heat"])
+
+    cdef void apply(self, Tick* tick) noexcept nogil:
+        cdef float[2] levels = [1, 2]
+        tick.writes[0][0] = levels[tick.id]  # propagator

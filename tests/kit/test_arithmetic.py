@@ -89,3 +89,8 @@ def test_arguments_of_any_types_lose_nothing(module):
     n, x, u, i = -7, -2.5, 2, 9
     expected = (n - 1) % 4 + n // u + i % n, x % 2, n % 2.5, x // n, n // x, x % x
     assert module.of_mixed(n, x, u, i) == expected
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.pyx")), ids=lambda path: path.stem)
+def test_the_examples_load_quietly(path):
+    assert cached_build(Sources.read(path)).arithmetic == []

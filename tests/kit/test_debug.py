@@ -13,6 +13,7 @@ import operant
 from operant.kit._compiling.cache import cached_build
 from operant.kit._compiling.sanitizer import sanitizer_environment
 from operant.kit._compiling.sources import Sources
+from operant.lattice import Field, Lattice, Square4
 
 from support import ROOT, SANITIZED, line_of, python, trajectory_hash
 
@@ -94,6 +95,13 @@ def test_a_step_with_callbacks_is_undone(stray):
     with pytest.raises(IndexError, match=at("step")):
         envs.step(np.zeros(WORLDS, int))
     np.testing.assert_array_equal(envs.engine.field("x"), before)
+
+
+def test_a_propagator_raises(stray):
+    engine = operant.BatchedEngine.from_env(Lattice(Square4(2, 2), [Field("heat")], [stray.Smear()], dt=1), 3)
+    engine.step_all(None)
+    with pytest.raises(IndexError, match=at("propagator")):
+        engine.step_all(None)
 
 
 def test_it_is_a_build_apart_with_the_same_bits_and_pickles_as_itself(stray):

@@ -43,6 +43,11 @@ ADVICE = {
         "`**` of two integers is an integer, so with n = -1, 2 ** n is 0 where Python gives 0.5.",
         f"If the exponent can be negative, make the base a float, or cimport `power` {_FROM}.",
     ),
+    "unread": (
+        "",
+        "Operant could not follow this file's arithmetic, perhaps because this Cython is newer than it knows.",
+        "Look over each `/`, `//`, `%` and `**` yourself: they are C's.",
+    ),
     "negative index": (
         "[]",
         "A negative index does not count from the end: it reaches memory outside the array.",

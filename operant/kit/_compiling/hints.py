@@ -124,8 +124,8 @@ def hint(errors: list[tuple[int, str]], line: str, module: str) -> str | None:
         if re.search(in_messages, messages) and (found := re.search(in_line, line.strip())):
             return text.replace("{1}", found[1]) if "{1}" in text else text
     for column, message in errors:
-        if text := _hint_for_name(message, line[:column], line[column:], module):
-            return text
+        if cure := _hint_for_name(message, line[:column], line[column:], module):
+            return cure
     return _ANY_OBJECT if re.search(_NO_GIL, messages) else None
 
 

@@ -59,9 +59,9 @@ def add_checks(tree: Node, place: Callable[[Position], str], raising: bool) -> N
             _check_view_indices(node, place(node.pos))
         if _is_array_element(node) and not isinstance(above[node], ExprNodes.AmpersandNode):
             _check_array_index(node, place(node.pos))
-        if (divisor := _divisor(node)) is not None:
-            _check_divisor(divisor, c_string(f"{place(node.pos)}: integer division by zero") if raising else "NULL")
-        if isinstance(node, _STATEMENTS) and any(map(_may_fail, children(node))):
+        if _divisor(node) is not None:
+            _check_divisor(node, c_string(f"{place(node.pos)}: integer division by zero") if raising else "NULL")
+        if isinstance(node, _STATEMENTS) and (_divisor(node) or any(map(_may_fail, children(node)))):
             _test_after(node, "generate_execution_code")
         if attribute := _WHOLE_EXPRESSIONS.get(type(node)):
             whole = getattr(node, attribute)
@@ -90,7 +90,7 @@ def _divisor(node: Node) -> Node | None:
 
 
 def _may_fail(node: Node) -> bool:
-    if not isinstance(node, ExprNodes.ExprNode):
+    if not isinstance(node, ExprNodes.ExprNode | Nodes.AssignmentNode):
         return False
     return any(isinstance(n, ExprNodes.CallNode) or _is_array_element(n) or _divisor(n) for n in walk(node))
 
@@ -120,17 +120,29 @@ def _check_view_indices(node: Node, place: str) -> None:
     node.get_index_in_temp = copy_and_check
 
 
+class _Tested(ExprNodes.CoercionNode):  # type: ignore[misc]
+    """An integer that passes through a test, which ``call`` writes around its C."""
+
+    def __init__(self, operand: Node, call: Callable[[str], str]) -> None:
+        super().__init__(operand)
+        self.type, self.call = operand.type, call
+
+    def calculate_result_code(self) -> str:
+        return self.call(self.arg.result())
+
+    def generate_result_code(self, code: Writer) -> None:
+        runtime.write(code, "")
+
+
 def _check_array_index(node: Node, place: str) -> None:
-    result, message = node.index.result, _message(place, node.base, "")
-    node.index.result = lambda: f"operant_index({result()}, {node.base.type.size}, 0, {message})"
-    append_code(node.index, "generate_evaluation_code", lambda code: runtime.write(code, ""))
+    size, message = node.base.type.size, _message(place, node.base, "")
+    node.index = _Tested(node.index, lambda index: f"operant_index({index}, {size}, 0, {message})")
 
 
-def _check_divisor(divisor: Node, message: str) -> None:
+def _check_divisor(node: Node, message: str) -> None:
     """A function that has failed returns zero, and dividing by that must not crash."""
-    result = divisor.result
-    divisor.result = lambda: f"(__typeof__(+{result()}))operant_divisor({result()}, {message})"
-    append_code(divisor, "generate_evaluation_code", lambda code: runtime.write(code, ""))
+    tested = _Tested(_divisor(node), lambda value: f"((__typeof__(+({value})))operant_divisor({value}, {message}))")
+    setattr(node, "operand2" if isinstance(node, ExprNodes.DivNode) else "rhs", tested)
 
 
 def _report_if_called_from_outside(function: Node, raising: bool) -> None:

@@ -99,7 +99,7 @@ def _sign_of(a: Interval) -> Interval:
 
 NEVER_NEGATIVE = {
     *("abs", "labs", "llabs", "fabs", "fabsf", "sqrt", "sqrtf", "exp", "expf", "len", "rand"),
-    *("tick", "parameter_row", "to_unit", "bernoulli", "exponential", "poisson", "binomial", "gamma", "categorical"),
+    *("tick", "parameter_row", "to_unit", "exponential", "gamma"),
 }
 
 # With those, the functions and methods of Operant, the C library and Python whose results are known.

@@ -17,7 +17,7 @@ def differences(trees: list[Node], declared: Declarations) -> Iterator[tuple[Pos
     """Each place, with a key of ``arithmetic.ADVICE``."""
     ranges = operand_ranges(trees, declared)
     for tree in trees:
-        waiting = [(tree, tree.directives, ())]
+        waiting: list[tuple[Node, dict[str, object], tuple[Node, ...]]] = [(tree, tree.directives, ())]
         while waiting:
             node, directives, above = waiting.pop()
             if isinstance(node, Nodes.CompilerDirectivesNode):

@@ -68,12 +68,15 @@ class Passes:
             return tree
         self._trees.append(tree)
         own = [each for each in self._trees if self._file(each.pos)]
-        found = {self._finding(position, kind) for position, kind in differences(own, self._declared)}
-        self.arithmetic = sorted(filter(None, found))
+        try:
+            found = list(differences(own, self._declared))
+        except Exception:  # the tree is Cython's private affair, and advice must not stop a sound file from loading
+            found = [(tree.pos, "unread")]
+        self.arithmetic = sorted({finding for place in found if (finding := self._finding(*place))})
         pointers = (position for each in own for position in checks.pointer_indices(each))
         self.unchecked = list(dict.fromkeys(map(self._place, pointers)))
 
-        views = Views(tree, self._declared.bounds, self._place)
+        views = Views(tree, self._place)
         views.add_guards(self.checked)
         views.add_records()
         if self.checked:

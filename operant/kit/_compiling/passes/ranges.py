@@ -247,11 +247,11 @@ class _Run:
     def local(self, node: Node) -> Hashable | None:
         """The key of a variable that only this function's own statements change."""
         if isinstance(node, UtilNodes.ResultRefNode):
-            return node  # type: ignore[no-any-return]
+            return node
         entry = node.entry if node.is_name else None
         if entry is None or entry in self.module.open or entry.in_closure or not (entry.is_local or entry.is_arg):
             return None
-        return entry  # type: ignore[no-any-return]
+        return entry
 
     def store(self, target: Node, value: Interval, known: Locals) -> Locals:
         for child in children(target):
