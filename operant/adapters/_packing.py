@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,10 @@ from gymnasium import Space, spaces
 from numpy.typing import DTypeLike, NDArray
 
 from operant._utils.actions import invalid_action, wrong_shape
-from operant._utils.spaces import ARRAY_SPACES, Bounds, action_bounds, flat_bounds, nest, space_tree
-from operant._utils.trees import KeyPath, leaves, paths
+from operant._utils.spaces import ARRAY_SPACES, Bounds, action_bounds, flat_bounds, nest, record_layout, space_tree
+from operant._utils.trees import KeyPath, paths, subscripts
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.arguments import real_array
-
-
-def _subscripts(path: KeyPath) -> str:
-    return "".join(f"[{key!r}]" for key in path)
 
 
 class Leaf:
@@ -31,7 +27,7 @@ class Leaf:
             space = spaces.Box(0, sys.maxunicode, (max(1, space.max_length),), np.int32)
         self.space, self.shape, self.dtype = space, space.shape or (), np.dtype(space.dtype)
         self.size = math.prod(self.shape)
-        self.path, self.subscripts = path, _subscripts(path)
+        self.path, self.subscripts = path, subscripts(path)
         self.start = 0  # in bytes for observations, in columns for actions
 
     def find(self, nested: Any, name: str) -> Any:
@@ -41,18 +37,6 @@ class Leaf:
         except (LookupError, TypeError):
             raise ArgumentError(f"{name}{self.subscripts} is missing") from None
         return nested
-
-
-def _lay_out(tree: Leaf | dict[str, Any] | tuple[Any, ...]) -> np.dtype[Any]:
-    """A tree of leaves as a C struct. Each leaf's ``start`` becomes its offset in it."""
-    if isinstance(tree, Leaf):
-        return np.dtype((tree.dtype, tree.shape))
-    branches = list(tree.items()) if isinstance(tree, dict) else [(f"f{k}", part) for k, part in enumerate(tree)]
-    record: Any = np.dtype([(str(key), _lay_out(branch)) for key, branch in branches], align=True)
-    for (_, branch), field in zip(branches, record.names, strict=True):
-        for leaf in leaves(branch):
-            leaf.start += record.fields[field][1]
-    return record
 
 
 class Packing:
@@ -66,12 +50,14 @@ class Packing:
         for path, part in paths(space_tree(space)):
             if not isinstance(part, leaf_types):
                 raise ConfigError(
-                    f"{name}{_subscripts(path)} is {part!r:.200}, and a {type(part).__name__} does not fit a row of "
+                    f"{name}{subscripts(path)} is {part!r:.200}, and a {type(part).__name__} does not fit a row of "
                     "fixed size. The spaces that do are Box, Discrete, MultiDiscrete, MultiBinary, observed Text, "
                     "and any Dict or Tuple of them."
                 )
             self.leaves.append(Leaf(part, path))
-        self.record = _lay_out(nest(space, iter(self.leaves)))
+        self.record, offsets = record_layout(nest(space, (np.dtype((leaf.dtype, leaf.shape)) for leaf in self.leaves)))
+        for leaf, offset in zip(self.leaves, offsets, strict=True):
+            leaf.start = offset
         if not self.record.itemsize:
             raise ConfigError(f"{name} must hold some value, but is {space}")
 
@@ -119,6 +105,13 @@ class ObservationPacking(Packing):
             parts.append(part.reshape(shape[:-1] + leaf.shape))
         return parts
 
+    def pack(self, parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        """New rows, from a batch of each leaf."""
+        rows = np.zeros((len(parts[0]), *self.flat.shape), self.flat.dtype)
+        for target, part in zip(self.split(rows), parts, strict=True):
+            target[...] = part
+        return rows
+
     def unpack(self, rows: Any) -> Any:
         parts = self.split(rows)
         for k, leaf in enumerate(self.leaves):
@@ -161,6 +154,10 @@ class ActionPacking(Packing):
         ]
         return np.concatenate(columns, axis=1, dtype=self.flat.dtype, casting="unsafe")
 
+    def checked_one(self, action: Any, name: str) -> NDArray[Any]:
+        """A copy of one valid row."""
+        return np.array(_checked(action, self._row, self._row_bounds, None, name))
+
     def split(self, rows: NDArray[Any]) -> list[NDArray[Any]]:
         """A fresh array for each leaf. A discrete leaf of a Box row takes its nearest value."""
         if self.flat is self.space:
@@ -184,11 +181,12 @@ class ActionPacking(Packing):
         return [nest(self.space, iter(values)) for values in zip(*columns, strict=True)]
 
 
-def _checked(actions: Any, leaf: Leaf, bounds: Bounds | None, count: int, name: str) -> NDArray[Any]:
+def _checked(actions: Any, leaf: Leaf, bounds: Bounds | None, count: int | None, name: str) -> NDArray[Any]:
     values = actions if type(actions) is np.ndarray and actions.dtype.kind in "biuf" else real_array(actions, name)
-    wanted = count, *leaf.shape
+    wanted = leaf.shape if count is None else (count, *leaf.shape)
     if values.shape != wanted:
-        raise ArgumentError(wrong_shape(name, values.shape, wanted, leaf.space, f"each of {count} environments"))
+        row = None if count is None else f"each of {count} environments"
+        raise ArgumentError(wrong_shape(name, values.shape, wanted, leaf.space, row))
     if message := invalid_action(values, name, leaf.shape, leaf.dtype, bounds, "the environment"):
         raise ArgumentError(message)
     return values

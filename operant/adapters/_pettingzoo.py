@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import pettingzoo
 from gymnasium import Space
-from numpy.typing import NDArray
 
 from operant._utils.spaces import SOLE_AGENT, idle_action
 from operant.adapters._emulation.env import EmulatedVectorEnv
 from operant.adapters._infos import Info, python_scalar, split_agents, split_infos
-from operant.engine import ArgumentError, BatchedEngine, ObsSpec, ResetNeededError
+from operant.engine import ArgumentError, BatchedEngine, ResetNeededError
 from operant.engine.arguments import Seed, seed_bits
-from operant.engine.internal import EnvLike, Observation, layout_of, whole_game
+from operant.engine.internal import EnvLike, whole_game
 from operant.vector.internal import EngineBackend, EngineEnv, Step, engine_backend_of
 
 
@@ -37,12 +36,12 @@ class ParallelBase(pettingzoo.ParallelEnv):
     def action_space(self, agent: Hashable) -> Space[Any]:
         return self.action_spaces[agent]
 
-    def _with_idle(self, actions: object) -> Mapping[Any, Any]:
+    def _with_idle(self, actions: object, takes_turns: bool = False) -> Mapping[Any, Any]:
         """An action for every possible agent, from those of the ones that are playing."""
         live = self.agents
         if not live:
             raise ResetNeededError("the episode has ended or not begun, so call reset() before step()")
-        if not isinstance(actions, Mapping) or not all(agent in actions for agent in live):
+        if not isinstance(actions, Mapping) or not (takes_turns or all(agent in actions for agent in live)):
             found = f"has {list(actions)}" if isinstance(actions, Mapping) else f"is {actions!r:.80}"
             raise ArgumentError(f"actions must be a dict with the keys {live}, but {found}")
         if len(live) == len(self._idle):
@@ -82,25 +81,24 @@ class PettingZooEnv(EngineEnv, ParallelBase):
         return observations, self._infos(info, self.agents)
 
     def step(self, actions: Mapping[str, Any]) -> Step:
-        """Take an action for each of ``agents``. Those that finish are reported once more, and removed."""
+        """Take an action for each of ``agents``. Those that finish are reported once more, and removed.
+
+        Where they take turns, only the action of ``possible_agents[info["to_play"]]`` is needed, and counts.
+        """
         live, backend = self.agents, engine_backend_of(self)
         backend.check_open(needs_reset=True)
-        *results, info = backend.step_single(self._with_idle(actions))
+        *results, info = backend.step_single(self._with_idle(actions, backend.layout.turns is not None))
         observations, rewards, terminated, truncated = ({agent: by[agent] for agent in live} for by in results)
         self.agents = [agent for agent in live if not (terminated[agent] or truncated[agent])]
         return observations, rewards, terminated, truncated, self._infos(info, live)
 
     @cached_property
-    def _state_fields(self) -> list[str]:
-        return [field.name for field in layout_of(self.engine.kernel).of_kind("state")]
-
-    @cached_property
     def state_space(self) -> Space[Any]:
-        return Observation(ObsSpec(self._state_fields)).space(layout_of(self.engine.kernel).fields)
+        return engine_backend_of(self).state_space()
 
-    def state(self) -> NDArray[np.float32]:
-        """Every state field, flattened and joined."""
-        return np.concatenate([self.engine.field(name) for name in self._state_fields], axis=None, dtype=np.float32)
+    def state(self) -> Any:
+        """What the kernel's ``global_state`` names, or else every state field, flattened and joined."""
+        return engine_backend_of(self).state()
 
     def render(self) -> Any:
         return None if self.render_mode is None else engine_backend_of(self).render([0])[0]

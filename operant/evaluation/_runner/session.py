@@ -149,6 +149,13 @@ class Session:
         )
         worlds = open_worlds(arguments.env, request, self._built)
         worlds.name = registered_name(arguments.env) or worlds.name
+        if isinstance(worlds, NativeWorlds):
+            self._built.append(worlds.wrapping.start_scoring())
+            if worlds.wrapping.lacks_statistics:
+                self._warn(
+                    "a run freezes Normalize, which has no statistics, so the model sees raw observations. If it "
+                    "learnt from others, pass Normalize(env, statistics=operant.wrappers.get_statistics(envs))."
+                )
         if worlds.agents and not by_agent and policy is None:
             raise AgentsError(worlds.agents)
         agents: tuple[Any, ...] = worlds.agents or (None,)
@@ -200,7 +207,13 @@ class Session:
         predictor = Predictor(model, adapter, slot.action_space, options.execution_horizon, latency, self._warn)
         horizon = predictor.horizon
         self._horizon = max(self._horizon, horizon)
-        contexts = ContextSource(slot, loop.episode, loop.seed, predictor.method.takes_context)
+        if worlds.takes_turns and (horizon > 1 or lead):
+            raise ValueError(
+                f"the agents of {worlds.name} take turns, so a model must see each reply before it moves again. "
+                "Leave execution_horizon at 1 and prefetch_lead at 0."
+            )
+        masks = worlds.mask_reader(slot.index)
+        contexts = ContextSource(slot, loop.episode, loop.seed, predictor.method.takes_context, masks)
         if policy is not None:
             if lead:
                 raise ValueError(f"prefetch_lead is {lead}, but must be 0 for a Policy, which never plans ahead")
