@@ -120,7 +120,7 @@ def _check_view_indices(node: Node, place: str) -> None:
     node.get_index_in_temp = copy_and_check
 
 
-class _Tested(ExprNodes.CoercionNode):  # type: ignore[misc]
+class _Tested(ExprNodes.CoercionNode):
     """An integer that passes through a test, which ``call`` writes around its C."""
 
     def __init__(self, operand: Node, call: Callable[[str], str]) -> None:
