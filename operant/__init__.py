@@ -34,13 +34,14 @@ from operant.engine import (
     batched,
 )
 from operant.evaluation import CancelToken, Model, RandomModel, RunCancelled, RunHooks, RunOptions, RunResult, View, run
-from operant.kit import CheckError, CheckReport, CompileError, check, extension, load, load_kernel
+from operant.kit import ArithmeticWarning, CheckError, CheckReport, CompileError, check, extension, load, load_kernel
 from operant.learning import Policy, Rollout, TrainResult, collect, train
 from operant.vector import MultiAgentVectorEnv, VectorEnv, list_envs, make, make_multi, register
 
 __all__ = [
     "AgentRows",
     "ArgumentError",
+    "ArithmeticWarning",
     "BatchError",
     "BatchResult",
     "BatchedEngine",

@@ -250,6 +250,10 @@ cdef class Scheduler:
         cdef bint wrote_settings = phase == DERIVE or self.hooks.resets_write_parameters()
         if self.watched_stepped or (wrote_settings and self.watched_settings):
             self.layout.watched.keep(wrote_settings)
+        if self.context.failed and isinstance(self.layout.interrupt, Exception):  # a compiled hook raised it
+            error = self.layout.interrupt
+            self.take_failures()
+            raise error
         return 0
 
     # Steps.
