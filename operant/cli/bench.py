@@ -1,4 +1,4 @@
-"""Measure steps a second, beside Gymnasium's version of the same task."""
+"""Measure each hook's share of a step, and steps a second beside Gymnasium's version of the same task."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from operant.cli._options import (
 )
 from operant.cli._timing import rates, readable, vector_runner
 from operant.cli.info import cpu_name
-from operant.kit.internal import names_a_file
+from operant.kit.internal import PARTS, names_a_file, percent, time_shares
 
 # Gymnasium's Python loop gains nothing from a larger batch, and would take minutes over one.
 _MAX_LOOPED = 64
@@ -43,20 +43,36 @@ def _gymnasium_peer(name: str, num_envs: int) -> tuple[gymnasium.vector.VectorEn
     return gymnasium.make_vec(name, min(num_envs, _MAX_LOOPED), vectorization_mode="sync"), "SyncVectorEnv"
 
 
-def run(arguments: argparse.Namespace) -> None:
-    if arguments.param and not arguments.id:
-        raise operant.ConfigError("-p gives the arguments of one environment, so name it")
-    chosen = [arguments.id] if arguments.id else operant.list_envs()
-    names = [name if names_a_file(name) else name.removeprefix("operant/") for name in chosen]
-    widths = -max(11, *map(len, names)), 7, 9, 9, 8, 0
+def _make(name: str, arguments: argparse.Namespace, threads: int | None) -> operant.VectorEnv:
+    with refusing():
+        return make_any(with_params(environment(name), dict(arguments.param)), arguments.num_envs, threads=threads)
+
+
+def _shares(name: str, arguments: argparse.Namespace) -> dict[str, float]:
+    """On a batch of its own, so that no rate pays for the timers."""
+    envs = _make(name, arguments, threads=1)
+    runner = vector_runner(envs)
+    runner(arguments.seconds / 5)  # until caches are warm, and episodes no longer end together
+    return time_shares(envs.engine, lambda: runner(arguments.seconds / 2)[1])
+
+
+def _print_shares(names: list[str], width: int, arguments: argparse.Namespace) -> None:
+    widths = -width, *(max(5, len(part)) for part in PARTS)
     for name in names:
-        with refusing():
-            entry = with_params(environment(name), dict(arguments.param))
-            envs = make_any(entry, arguments.num_envs, threads=arguments.threads)
+        shares = _shares(name, arguments)
         if name == names[0]:
-            print(f"Steps a second for {arguments.num_envs:,} worlds, with random actions and resets")
-            print(f"{cpu_name()}\n")
-            print_row(("Environment", "Threads", "Operant", "Gymnasium", "Ratio", "Gymnasium's form"), widths)
+            print(f"Shares of the time for {arguments.num_envs:,} worlds, on one thread\n")
+            print_row(("Environment", *PARTS), widths)
+        print_row((name, *(percent(share) if share else "-" for share in shares.values())), widths)
+
+
+def _print_rates(names: list[str], width: int, arguments: argparse.Namespace) -> None:
+    widths = -width, 7, 9, 9, 8, 0
+    print(f"Steps a second for {arguments.num_envs:,} worlds, with random actions and resets")
+    print(f"{cpu_name()}\n")
+    print_row(("Environment", "Threads", "Operant", "Gymnasium", "Ratio", "Gymnasium's form"), widths)
+    for name in names:
+        envs = _make(name, arguments, arguments.threads)
         peer = None if arguments.param else _gymnasium_peer(name, arguments.num_envs)  # which would not have them
         runners = {"ours": vector_runner(envs)} | ({"theirs": vector_runner(peer[0])} if peer else {})
         rate = rates(runners, arguments.seconds)
@@ -64,3 +80,15 @@ def run(arguments: argparse.Namespace) -> None:
         if peer:
             beside = readable(rate["theirs"]), f"{rate['ours'] / rate['theirs']:,.0f}x", peer[1]
         print_row((name, envs.engine.threads, readable(rate["ours"]), *beside), widths)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.param and not arguments.id:
+        raise operant.ConfigError("-p gives the arguments of one environment, so name it")
+    chosen = [arguments.id] if arguments.id else operant.list_envs()
+    names = [name if names_a_file(name) else name.removeprefix("operant/") for name in chosen]
+    width = max(11, *map(len, names))
+    _make(names[0], arguments, arguments.threads)  # to refuse bad input before anything is printed
+    _print_shares(names, width, arguments)
+    print()
+    _print_rates(names, width, arguments)

@@ -32,6 +32,16 @@ def test_bench(capsys, name, form):
     assert re.search(rf"-v1 +1 +{rate} +{rate} +[\d,]+x +{form}\n", capsys.readouterr().out)
 
 
+def test_bench_gives_each_hooks_share(capsys):
+    assert main(["bench", f"{ROOT}/tests/kernels/faulty.pyx:SlowObserver", "-n", "512", "-s", "0.1"]) == 0
+    _, _, parts, row, *_ = (line.split() for line in capsys.readouterr().out.splitlines())
+    shares = dict(zip(parts[1:], row[-8:], strict=True))
+    assert list(shares) == ["step", "observe", "reset", "derive", "callbacks", "wrappers", "outputs", "other"]
+    assert shares["derive"] == shares["callbacks"] == shares["wrappers"] == "-"
+    numbers = {part: int(share.strip("<%")) for part, share in shares.items() if share != "-"}
+    assert max(numbers, key=numbers.get) == "observe" and 97 <= sum(numbers.values()) <= 105
+
+
 def test_show(tmp_path):
     path = tmp_path / "a pole.gif"
     assert main(["show", "Pendulum-v1", "-o", str(path), "--steps", "5"]) == 0

@@ -1,12 +1,14 @@
 """Kernels with one fault each."""
 
-from libc.stdlib cimport abort, rand
+from libc.stdlib cimport abort, exit, rand
 
 from operant.engine.kernel cimport Kernel
 from operant.engine.maths32 cimport log
 
 import numpy as np
 from gymnasium.spaces import Discrete
+
+from operant.engine import ObsLeaf
 
 cdef extern from *:
     """
@@ -76,19 +78,19 @@ cdef class Forgetful(Sound):
 
 cdef class Unseeded(Sound):
     cdef void extra(self, Py_ssize_t i) noexcept nogil:
-        self.reward[i] = rand() % 1000
+        self.reward[i] = rand() % 1000  # operant: c-arithmetic
 
 
 cdef class Global(Sound):
     cdef void extra(self, Py_ssize_t i) noexcept nogil:
         global calls
         calls += 1
-        self.reward[i] = calls % 1009
+        self.reward[i] = calls % 1009  # operant: c-arithmetic
 
 
 cdef class Positional(Sound):
     cdef void extra(self, Py_ssize_t i) noexcept nogil:
-        self.reward[i] = i % 3
+        self.reward[i] = i % 3  # operant: c-arithmetic
 
 
 cdef class Threaded(Sound):
@@ -121,7 +123,7 @@ cdef class SharedScratch(Sound):
 
 cdef class Neighbourly(Sound):
     cdef void extra(self, Py_ssize_t i) noexcept nogil:
-        self.reward[(i + 1) % self.num_worlds] = 1
+        self.reward[(i + 1) % self.num_worlds] = 1  # operant: c-arithmetic
 
 
 cdef class WritesAParameter(Sound):
@@ -146,6 +148,51 @@ cdef class OutOfBounds(Sound):
         self.reward[i] = self.prizes[self.count[i]]  # one too far
 
 
+cdef class PastALocalArray(Sound):
+    cdef void extra(self, Py_ssize_t i) noexcept nogil:
+        cdef float[2] fees = [0.5, 1.5]
+        self.reward[i] = fees[self.action[i] + 1]  # no third fee
+
+
+cdef float total_of(const float* items, int count) noexcept nogil:
+    cdef float total = 0
+    for k in range(count):
+        total += items[k]  # through a pointer
+    return total
+
+
+cdef class StrayPointer(Sound):
+    cdef void extra(self, Py_ssize_t i) noexcept nogil:
+        cdef float[2] fees = [0.5, 1.5]
+        self.reward[i] = total_of(fees, 2 + self.action[i])
+
+
+cdef class DrawsPastTheEnd(OutOfBounds):
+    cdef void extra(self, Py_ssize_t i) noexcept nogil:
+        pass
+
+    def render(self, i):
+        return np.full((4, 4, 3), self.prizes[20], np.uint8)  # in the picture
+
+
+cdef class Unmakeable(Sound):
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds)
+        self.observes("x", dtype=np.uint8)
+
+
+cdef class LeavesANestedSpace(Sound):
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds)
+        self.observes({"where": "x", "clock": (ObsLeaf("count", low=0, high=9),)})
+
+
+cdef class LeavesItsStateSpace(Sound):
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds)
+        self.global_state({"clock": ObsLeaf("count", low=0, high=9)})
+
+
 cdef class Unassigned(Sound):
     cdef float[::1] nothing
 
@@ -168,6 +215,11 @@ cdef class Fails(Sound):
 cdef class Crashes(Sound):
     cdef void extra(self, Py_ssize_t i) noexcept nogil:
         abort()
+
+
+cdef class Exits(Sound):
+    cdef void extra(self, Py_ssize_t i) noexcept nogil:
+        exit(0)
 
 
 cdef class Hangs(Sound):
@@ -209,3 +261,71 @@ cdef class WithoutNoexcept(Kernel):
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         for i in range(start, stop):
             pay(&self.reward[i])  # unmarked
+
+
+cdef class Nim(Kernel):
+    """A sound game of turns, unless it is given a flaw. Only the mover has a mask."""
+
+    cdef int[::1] heap, to_play
+    cdef int[:, ::1] action
+    cdef short[:, ::1] leaving
+    cdef signed char[:, :, ::1] allowed
+    cdef bint first_always_moves, turn_overflows, first_leaves
+
+    def __init__(self, num_worlds, flaw=None):
+        super().__init__(num_worlds, {"first": Discrete(3), "second": Discrete(3)})
+        self.heap, self.to_play = self.state("heap", np.intc, low=0, high=12), self.turns()
+        self.action, self.leaving, self.allowed = self.actions(), self.departures(), self.action_mask()
+        self.first_always_moves, self.turn_overflows, self.first_leaves = flaw == "mover", flaw == "range", flaw == "left"
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        self.heap[i], self.to_play[i] = 12, 0
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            mover = self.to_play[i] & 1
+            self.heap[i] = max(0, self.heap[i] - 1 - self.action[0 if self.first_always_moves else mover, i])
+            self.rewards[mover, i] = self.terminated[i] = self.heap[i] == 0
+            self.leaving[0, i] = self.first_leaves
+            self.to_play[i] = mover + 1 if self.turn_overflows else 1 - mover
+
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            for agent in range(2):
+                for taken in range(3):
+                    self.allowed[agent, taken, i] = agent == self.to_play[i] and taken < self.heap[i]
+
+
+cdef class Clockwork(Kernel):
+    """It is sound, but has no actions."""
+
+    cdef int[::1] hour
+
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds)
+        self.hour = self.state("hour", np.intc)
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        self.hour[i] = 0
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            self.hour[i] += 1
+
+
+cdef class SlowObserver(Sound):
+    """It is sound, and observes at hundreds of times the cost of its step."""
+
+    cdef float[::1] blurred
+
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds)
+        self.blurred = self.output("blurred")
+
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef float value
+        for i in range(start, stop):
+            value = self.x[i]
+            for _ in range(100):
+                value = log(2 + value * value)
+            self.blurred[i] = value

@@ -1,4 +1,6 @@
 import pickle
+import re
+import sys
 
 import pytest
 
@@ -6,10 +8,12 @@ import operant
 from operant.classic.cartpole import CartPole
 from operant.cli import main
 from operant.engine.internal import default_threads
+from operant.kit._checking import runner
 
 from support import ROOT, line_of
 
 FAULTY = ROOT / "tests/kernels/faulty.pyx"
+CARELESS = ROOT / "tests/kernels/careless.pyx"
 
 
 def report_on(name, **arguments):
@@ -25,7 +29,10 @@ def report_on(name, **arguments):
         ("NotFinite", "values", "the reward is nan"),
         ("BreaksItsBounds", "values", "count is 32 after 16 steps in the world seeded 100, but must be at most 30"),
         ("NoMoveLeft", "values", "the number of allowed actions is 0"),
-        ("Inert", "values", "changes no field"),
+        ("LeavesANestedSpace", "values", "observation['clock'][0] is 10 after 10 steps"),
+        ("LeavesItsStateSpace", "values", "state()['clock'] is 10 after 10 steps"),
+        ("Inert", "make", "step"),
+        ("Unmakeable", "make", "uint8"),
         ("Forgetful", "reset", "After `reset`, record still depends"),
         ("Unseeded", "seeds", "the reward differs after 1 step"),
         ("Global", "seeds", "the reward differs after 1 step"),
@@ -37,6 +44,10 @@ def report_on(name, **arguments):
         ("NoisyObserver", "hooks", "`observe` changes the random stream"),
         ("OutOfBounds", "memory", f"out of bounds at faulty.pyx:{line_of(FAULTY, '# one too far')}"),
         ("Unassigned", "memory", f"faulty.pyx:{line_of(FAULTY, 'self.nothing[i]')}: Memoryview is not initialized"),
+        ("PastALocalArray", "memory", f"at faulty.pyx:{line_of(FAULTY, '# no third fee')}"),
+        ("StrayPointer", "memory", f"outside a local C array at faulty.pyx:{line_of(FAULTY, '# through a pointer')}"),
+        ("DrawsPastTheEnd", "memory", f"out of bounds at faulty.pyx:{line_of(FAULTY, '# in the picture')}"),
+        ("Exits", "memory", "exits with status 0"),
         ("Fails", "values", "seven is too many"),
         ("Crashes", "memory", "It crashes the process: Abort"),
         ("BadPicture", "render", "float64 with shape (4, 4, 3)"),
@@ -69,6 +80,86 @@ def test_a_sound_kernel_passes_until_a_parameter_breaks_it():
     assert "within its space" in report_on("Sound", gain=1.0).findings[0].problem
 
 
+@pytest.mark.parametrize("way", ["by_header", "by_decorator", "by_block"])
+def test_turning_bounds_checks_off_hides_nothing(way):
+    with pytest.raises(operant.CheckError) as caught:
+        operant.check(CARELESS, steps=5, **{way: 2})  # in the next row, so still in the table's memory
+    (finding,) = caught.value.report.findings
+    assert f"out of bounds at careless.pyx:{line_of(CARELESS, f'# {way}')}" in finding.problem
+
+
+def test_integer_division_is_a_warning_with_its_line(capsys):
+    assert main(["check", str(CARELESS), "--steps", "20"]) == 0
+    out, err = capsys.readouterr()
+    assert re.search(rf"WARN +arithmetic.*\n +careless.pyx:{line_of(CARELESS, '# truncates')}: (?s:.*)Fix: ", out)
+    assert "No faults found, but 1 warning." in out and not err
+
+
+def test_without_the_sanitizer_pointers_are_not_vouched_for(monkeypatch):
+    monkeypatch.setattr(runner, "sanitizer_environment", lambda: None)
+    report = operant.check(f"{FAULTY}:Sound", steps=20)
+    (gap,) = report.untested["memory"]
+    assert f"faulty.pyx:{line_of(FAULTY, '# through a pointer')}" in gap and "AddressSanitizer is not available" in gap
+    assert "pointer" not in report.passed["memory"]
+    assert "part   memory" in str(report) and str(report).endswith("Tested in part: memory.")
+
+
+def test_a_kernel_without_its_source_is_not_vouched_for(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys.modules[CartPole.__module__], "__file__", str(tmp_path / "cartpole.so"))
+    report = operant.check(CartPole, steps=20)
+    for name in "arithmetic", "gil", "memory":
+        assert "without its .pyx file" in report.skipped[name] and name not in report.passed
+
+
+def test_what_play_never_reached_is_not_vouched_for():
+    report = operant.check(f"{FAULTY}:Sound", steps=19)
+    assert set(report.untested) == {"values", "reset"}
+    assert "0 episodes terminated and 0 reached the time limit" in str(report)
+    report = operant.check(f"{FAULTY}:Sound", steps=40)
+    assert not report.untested and "0 episodes terminated and 74 reached the time limit" in str(report)
+    assert "render" not in str(report) and "turns" not in report.passed
+
+
+class Serial(CartPole):
+    single_threaded = True
+
+
+def test_threads_are_not_vouched_for_if_only_one_ran():
+    report = operant.check(Serial, steps=20)
+    assert "one thread" in report.skipped["threads"] and "Not tested: threads" in str(report)
+
+
+def test_a_kernel_that_only_the_engine_can_step_is_checked_as_that():
+    report = operant.check(f"{FAULTY}:Clockwork", steps=5)
+    assert "no actions" in report.untested["make"][0] and {"memory", "seeds", "snapshots"} <= set(report.passed)
+
+
+def test_a_game_of_turns_needs_only_the_movers_mask():
+    report = operant.check(f"{FAULTY}:Nim", steps=20)
+    assert {"make", "values", "turns"} <= set(report.passed) and not report.untested
+
+
+@pytest.mark.parametrize(
+    ("flaw", "check", "words"),
+    [
+        ("mover", "turns", "The action of first changes heap on the turn of second, after 1 steps"),
+        ("range", "values", "to_play is 2 after 2 steps in the world seeded 100, but must be at most 1"),
+        ("left", "values", "to_play is 0 after 2 steps in the world seeded 100, but must be an agent that has not left"),
+    ],
+)
+def test_faults_in_taking_turns(flaw, check, words):
+    finding = report_on("Nim", flaw=flaw).findings[0]
+    assert finding.check == check and words in finding.problem
+
+
+def test_the_costlier_hooks_loops_come_first():
+    report = operant.check(f"{FAULTY}:SlowObserver", steps=20)
+    hooks = [loop.hook for loop in report.loops]
+    assert hooks == sorted(hooks) and set(hooks) == {"observe", "step"}
+    assert sum(report.shares.values()) == pytest.approx(1)
+    assert f"Loops of observe, which takes {report.shares['observe']:.0%} of the time" in str(report)
+
+
 class Leaky(CartPole):
     steps = 0
 
@@ -88,6 +179,8 @@ def test_every_built_in_environment_passes(env_id):
     report = operant.check(env_id)
     assert set(report.skipped) <= {"threads"}
     assert "No faults found." in str(report)
+    if "operant.lattice" in type(operant.BatchedEngine.from_env(env_id, 1).kernel).__module__:
+        assert "operant.lattice.propagator" in report.untested["memory"][-1]
 
 
 @pytest.mark.parametrize("name", ["quadrotor", "treasure", "sumo"])

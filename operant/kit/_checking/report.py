@@ -3,22 +3,39 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from operant._utils.modules import picklable
 from operant.engine import BatchError
+from operant.kit._checking.shares import percent
 from operant.kit._compiling.remarks import Loop
 
+# What each check looks for, in the order of the report. Keep each claim to what its check tests.
 CHECKS = {
+    "make": "it can be made, reset and stepped",
+    "arithmetic": "no `/`, `//`, `%` or `**` can differ from Python's",
+    "gil": "no compiled hook takes the GIL",
+    "memory": "no memoryview or C array is indexed out of bounds",
+    "values": "observations and rewards stay finite, and observations and state within bounds",
+    "turns": "only the action of the agent to play counts",
+    "hooks": "no hook writes another world's fields, a field that it may only read, or a C attribute",
+    "seeds": "the same seeds give the same bits",
+    "reset": "reset leaves nothing behind",
+    "snapshots": "a restored snapshot continues as the original",
+    "position": "a world's place in the batch changes nothing",
+    "threads": "the thread count changes nothing",
+    "render": "render returns a picture",
+}
+
+# Reports of Operant 0.2 and before did not store their claims.
+_FORMER_CLAIMS = {name: CHECKS[name] for name in ("seeds", "reset", "position", "threads")} | {
     "gil": "no hook takes the GIL",
     "memory": "every index is in bounds",
     "values": "observations, rewards and state are finite and within bounds",
     "hooks": "each hook writes only its own world's declared fields",
-    "seeds": "the same seeds give the same bits",
-    "reset": "reset leaves nothing behind",
     "snapshots": "all state is in declared fields",
-    "position": "a world's place in the batch changes nothing",
-    "threads": "the thread count changes nothing",
     "render": "render, if there is one, returns a picture",
 }
 
@@ -39,39 +56,83 @@ class CheckReport:
     ----------
     name : str
     findings : list
-        Each has the ``check`` that failed, the ``problem`` and a ``remedy``.
+        The faults. Each has the ``check`` that failed, the ``problem`` and a ``remedy``.
     skipped : dict
         Why, by name, a check could not run.
     loops : list
-        The loops of ``step`` and ``observe``, each with its ``file``, ``line``, whether it is
-        ``vectorized``, a ``verdict`` and ``advice``. A scalar loop is no fault.
+        The loops of ``step`` and ``observe``, those of the costlier hook first. Each has its ``file``, ``line``
+        and ``hook``, whether it is ``vectorized``, a ``verdict`` and ``advice``. A scalar loop is no fault.
+    warnings : list
+        Like ``findings``, for code that is legal but probably a mistake.
+    passed : dict
+        What, by name, each check that ran and found nothing has shown.
+    untested : dict
+        A list, by name, of what a check that passed could not cover.
+    shares : dict
+        The fraction of a step's time, on one thread, that each hook and each part of the engine takes.
+    play : str
+        How far random play got.
     """
 
     name: str
     findings: list[Finding] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     loops: list[Loop] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+    passed: dict[str, str] = field(default_factory=dict)
+    untested: dict[str, list[str]] = field(default_factory=dict)
+    shares: dict[str, float] = field(default_factory=dict)
+    play: str = ""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(CheckReport(state["name"])) | state)
+        if "passed" not in state:
+            others = {*self.skipped, *(finding.check for finding in self.findings)}
+            self.passed = {name: claim for name, claim in _FORMER_CLAIMS.items() if name not in others}
 
     def __str__(self) -> str:
-        lines = [self.name]
-        for name, claim in CHECKS.items():
-            found = [finding for finding in self.findings if finding.check == name]
-            if found:
-                lines.append(f"  FAULT  {name}: {claim}")
-            elif name in self.skipped:
-                lines.append(f"  skip   {name}: {claim} ({self.skipped[name]})")
-            else:
-                lines.append(f"  ok     {name}: {claim}")
-            for finding in found:
-                lines += [_indented(finding.problem, 11), _indented(f"Fix: {finding.remedy}", 11)]
-        if self.loops:
-            lines.append("Loops")
+        checks = (line for name in CHECKS for line in self._check_lines(name))
+        return "\n".join([self.name, *checks, *filter(None, [self.play]), *self._speed_lines(), self._summary()])
+
+    def _check_lines(self, name: str) -> Iterator[str]:
+        faults, warnings = ([f for f in found if f.check == name] for found in (self.findings, self.warnings))
+        if faults or warnings:
+            yield f"  {'FAULT' if faults else 'WARN':<6} {name}: {CHECKS[name]}"
+        elif name in self.skipped:
+            yield f"  skip   {name}: {CHECKS[name]} ({self.skipped[name]})"
+        elif name in self.passed:
+            yield f"  {'part' if name in self.untested else 'ok':<6} {name}: {self.passed[name]}"
+        for finding in faults + warnings:
+            yield _indented(finding.problem, 11)
+            yield _indented(f"Fix: {finding.remedy}", 11)
+        for gap in self.untested.get(name, ()):
+            yield _indented(f"Not tested: {gap}.", 11)
+
+    def _speed_lines(self) -> Iterator[str]:
+        if self.shares:
+            ranked = sorted(self.shares.items(), key=lambda item: -item[1])
+            yield "Time on one thread: " + ", ".join(f"{part} {percent(share)}" for part, share in ranked if share)
+        heading = None
         for loop in self.loops:
-            lines.append(f"  {loop.file}:{loop.line} in {loop.function}: {loop.source}".rstrip(": "))
-            lines += [_indented(text, 6) for text in (loop.verdict, loop.advice) if text]
-        count = len(self.findings)
-        lines.append("1 fault found." if count == 1 else f"{count or 'No'} faults found.")
-        return "\n".join(lines)
+            share = self.shares.get(loop.hook)
+            wanted = "Loops" if share is None else f"Loops of {loop.hook}, which takes {percent(share)} of the time"
+            if heading != wanted:
+                yield (heading := wanted)
+            yield f"  {loop.file}:{loop.line} in {loop.function}: {loop.source}".rstrip(": ")
+            yield from (_indented(text, 6) for text in (loop.verdict, loop.advice) if text)
+
+    def _summary(self) -> str:
+        text = f"{_counted(len(self.findings), 'fault')} found"
+        if self.warnings:
+            text += f", {'and' if self.findings else 'but'} {_counted(len(self.warnings), 'warning')}"
+        for label, names in ("Not tested", self.skipped), ("Tested in part", self.untested):
+            if names and not self.findings:
+                text += f". {label}: {', '.join(name for name in CHECKS if name in names)}"
+        return f"{text}."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count or 'No'} {noun}s"
 
 
 def _indented(text: str, spaces: int) -> str:

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
 from numpy.typing import ArrayLike, NDArray
 
 from operant._utils.hashing import splitmix
 from operant._utils.spaces import action_bounds, flat_bounds
+from operant._utils.trees import subscripts
 from operant.engine import BatchedEngine
-from operant.engine.internal import Entry, differing_rows, scheduler_of
+from operant.engine.internal import Entry, Layout, ObservationTree, Outputs, differing_rows, scheduler_of
+
+SEEDS = range(100, 137)  # more than two vectors' worth, and a multiple of no vector's length
 
 # Arrays by a name that a person can read, each with the batch axis first.
 Record = dict[str, NDArray[Any]]
@@ -27,6 +29,50 @@ def _hashed(*keys: ArrayLike) -> NDArray[np.float64]:
     return ((bits >> np.uint64(12)) + 0.5) / 2**52
 
 
+def random_actions(layout: Layout, seeds: NDArray[np.int64], step: int, rough: bool = False) -> Any:
+    """The actions of one step, as the engine takes them."""
+    chosen = {agent: _draw(layout, agent, seeds[:, None], step, rough) for agent in layout.action_spaces}
+    return chosen if layout.multi_agent else next(iter(chosen.values()), None)
+
+
+def _draw(layout: Layout, agent: str, seeds: NDArray[np.int64], step: int, rough: bool) -> NDArray[Any]:
+    space = layout.action_spaces[agent]
+    shape = space.shape or ()
+    # Worlds keep an action for 1, 4, 16 or 64 steps. Those that keep it long reach the edges.
+    unit = _hashed(seeds, layout.agents.index(agent), step >> 2 * (seeds % 4), np.arange(np.prod(shape, dtype=int)))
+    mask = None if rough else layout.action_mask(agent)
+    if mask is not None:
+        allowed = np.cumsum(mask != 0, axis=1)
+        drawn = (allowed > unit * allowed[:, -1:]).argmax(axis=1) + space.start  # type: ignore[attr-defined]
+    elif bounds := action_bounds(space):
+        drawn = bounds[0] + (unit * (bounds[1] - bounds[0] + 1)).astype(np.int64)
+    else:
+        low, high = (bound.astype(float) for bound in flat_bounds(space))
+        low = np.where(low > -1e30, low, np.minimum(high, 1) - 2)
+        high = np.where(high < 1e30, high, np.maximum(low, -1) + 2)
+        # Rough play goes two widths beyond each bound. Otherwise one draw in six lies on a bound.
+        share = 5 * unit - 2 if rough else np.clip(1.2 * unit - 0.1, 0, 1)
+        drawn = low + (high - low) * share
+    return drawn.reshape(len(seeds), *shape)
+
+
+def observed_trees(layout: Layout) -> dict[str, ObservationTree]:
+    """Each agent's observation by name, and the global state unless that is only the state fields again."""
+    trees = {
+        f"{agent}'s observation" if layout.multi_agent else "observation": tree
+        for agent, tree in layout.observations.items()
+    }
+    if (state := layout.global_state) is not None:
+        names = [part.field.name for part in state.parts(layout.fields)]
+        if not state.is_box or names != [field.name for field in layout.of_kind("state")]:
+            trees["state()"] = state
+    return trees
+
+
+def leaf_names(name: str, tree: ObservationTree) -> list[str]:
+    return [name + subscripts(path) for path, _ in tree.leaves()]
+
+
 class Trial:
     """One engine under random play. A ``rough`` one ignores action masks and overshoots each Box."""
 
@@ -35,39 +81,24 @@ class Trial:
         self.scheduler = scheduler_of(self.engine)
         self.layout = self.scheduler.layout
         self.seeds, self.rough, self.steps = np.array(seeds), rough, 0
-        self._output = np.empty((len(seeds), self.engine.obs_output_len), np.float32)
-        self._mask = np.empty((len(seeds), self.engine.obs_mask_len), np.uint8)
+        self.episodes = self.terminations = 0  # that have ended
+        self._plans = {
+            leaf: plan
+            for name, tree in observed_trees(self.layout).items()
+            for leaf, plan in zip(leaf_names(name, tree), tree.plans(self.layout.fields), strict=True)
+        }
+        self._outputs = Outputs(self.layout, self._plans, copy=False, by_agent=self.layout.multi_agent)
 
     def actions(self) -> Any:
-        chosen = {agent: self._draw(k, space) for k, (agent, space) in enumerate(self.layout.action_spaces.items())}
-        return chosen if self.layout.multi_agent else next(iter(chosen.values()), None)
-
-    def _draw(self, agent: int, space: Space[Any]) -> NDArray[Any]:
-        shape = space.shape or ()
-        seeds = self.seeds[:, None]
-        # Worlds keep an action for 1, 4, 16 or 64 steps. Those that keep it long reach the edges.
-        unit = _hashed(seeds, agent, self.steps >> 2 * (seeds % 4), np.arange(np.prod(shape, dtype=int)))
-        mask = None if self.rough else self.layout.action_mask(self.layout.agents[agent])
-        if mask is not None:
-            allowed = np.cumsum(mask != 0, axis=1)
-            drawn = (allowed > unit * allowed[:, -1:]).argmax(axis=1) + space.start  # type: ignore[attr-defined]
-        elif bounds := action_bounds(space):
-            drawn = bounds[0] + (unit * (bounds[1] - bounds[0] + 1)).astype(np.int64)
-        else:
-            low, high = (bound.astype(float) for bound in flat_bounds(space))
-            low = np.where(low > -1e30, low, np.minimum(high, 1) - 2)
-            high = np.where(high < 1e30, high, np.maximum(low, -1) + 2)
-            # Rough play goes two widths beyond each bound. Otherwise one draw in six lies on a bound.
-            share = 5 * unit - 2 if self.rough else np.clip(1.2 * unit - 0.1, 0, 1)
-            drawn = low + (high - low) * share
-        return drawn.reshape(len(seeds), *shape)
+        return random_actions(self.layout, self.seeds, self.steps, self.rough)
 
     def record(self) -> Record:
         """Everything that a caller can see now. It holds until the next call."""
         record = {field.name: field.view for field in self.layout.of_kind("state", "info")}
-        if self._output.size:
-            self.engine.observe_all(self._output, self._mask)
-            record["the observation"] = self._output
+        if self._plans:
+            with self.scheduler:
+                self.scheduler.observe(self._outputs)
+                record |= {name: self._outputs[name].array for name in self._plans}
         return record
 
     def step(self) -> Record:
@@ -77,13 +108,14 @@ class Trial:
         result = self.engine.step_all(actions)
         return self.record() | {"the reward": result.rewards, "terminated": result.terminated}
 
-    def restart_ended(self) -> bool:
-        """Reset the worlds that have ended, as autoreset does, and say whether there were any."""
+    def restart_ended(self) -> None:
+        """Reset the worlds that have ended, as autoreset does."""
         ended = self.layout.internals["ended"].view != 0
+        self.episodes += int(np.count_nonzero(ended))
+        self.terminations += int(np.count_nonzero(self.layout.internals["terminated"].view[ended]))
         with self.scheduler:
             self.scheduler.reset(ended, None, None)
             self.scheduler.raise_failures(None)
-        return bool(ended.any())
 
     def play(self, steps: int) -> Iterator[Record]:
         """The present record, then two for each step: before the restarts and after."""

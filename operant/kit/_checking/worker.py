@@ -11,16 +11,18 @@ import os
 import pickle
 import sys
 import traceback
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import TracebackType
 from typing import TypedDict
 
 
 class Task(TypedDict):
-    env: bytes  # pickled
+    envs: list[bytes]  # each form of the environment, pickled
     steps: int
     probes: list[str]
     bounds_checks: bool
+    sanitize: bool
     replacements: dict[str, str]  # the path of the bounds-checked build of each installed module
 
 
@@ -36,49 +38,66 @@ class Replacements:
 
 def _place(trace: TracebackType | None) -> str:
     """The innermost line of the kernel's own in a traceback."""
-    ours = ("operant/_utils/", "operant/engine/", "operant/kit/")
+    ours = ("operant/_utils/", "operant/engine/", "operant/kit/", "operant/vector/")
     frames = [frame for frame in traceback.extract_tb(trace) if not any(folder in frame.filename for folder in ours)]
     return f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
 
 
-def main(task: Task, log_path: str) -> None:
-    """Run the probes. The log gets a line of JSON as each starts, and for each fault."""
+def _bad_index(where: str, error: BaseException | None) -> list[str]:
+    remedy = "Clip the index, or test it first. A negative one does not count from the end."
+    return [f"An index is out of bounds{where}: {error}.", remedy]
 
-    def write(**message: object) -> None:
+
+def main(task: Task, log_path: str) -> None:
+    """Run the probes. The log gets a line of JSON as each starts and finishes, and for each outcome."""
+    name = task["probes"][0]
+
+    def write(check: str, kind: str, fields: Sequence[object] = ()) -> None:
         with open(log_path, "a", encoding="utf-8") as log:
-            print(json.dumps(message), file=log)
+            print(json.dumps([check, kind, fields]), file=log)
 
     def stop_at_ignored_error(error: sys.UnraisableHookArgs) -> None:
         if not isinstance(error.object, str):  # Cython gives the function's name
             return
         where = _place(error.exc_traceback) or f" in {error.object}"
         if isinstance(error.exc_value, IndexError):
-            remedy = "Clip the index, or test it first. A negative one does not count from the end."
-            write(fault=[f"An index is out of bounds{where}: {error.exc_value}.", remedy])
+            write(name, "Fault", _bad_index(where, error.exc_value))
         else:
             remedy = "Give each memoryview its array in `__init__`. To report an error from a hook, use `self.fail`."
-            write(fault=[f"A hook raises {error.exc_type.__name__}{where}: {error.exc_value}.", remedy])
+            write(name, "Fault", [f"A hook raises {error.exc_type.__name__}{where}: {error.exc_value}.", remedy])
+        write(name, "ended")
         os._exit(0)
 
     sys.meta_path.insert(0, Replacements(task["replacements"]))
+    from operant.engine import ConfigError, ObserveError
+    from operant.kit._checking.outcomes import REFUSED, Fault
     from operant.kit._checking.probes import PROBES
     from operant.kit._compiling import loader
 
-    loader.bounds_checks = task["bounds_checks"]
-    env = pickle.loads(task["env"])
+    loader.bounds_checks, loader.sanitize = task["bounds_checks"], task["sanitize"]
+    envs = [pickle.loads(env) for env in task["envs"]]
     sys.unraisablehook = stop_at_ignored_error
     for name in task["probes"]:
-        write(started=name)
+        write(name, "started")
         try:
-            faults = list(PROBES[name](env, task["steps"]))
+            outcomes = [outcome for env in envs for outcome in PROBES[name](env, task["steps"])]
         except Exception as error:
-            problem = f"It raises {type(error).__name__}{_place(error.__traceback__)}: {error}"
-            write(fault=[problem, "It must build, reset and step with any seed and any allowed action."])
-            return
-        for fault in faults:
-            write(fault=fault)
-        if faults and name == "seeds":  # every later comparison would fail for the same reason
-            return
+            where = _place(error.__traceback__)
+            if isinstance(error, ConfigError | ObserveError):
+                write("make", "Fault", [f"It is refused{where}: {error}", REFUSED])
+            elif isinstance(error, IndexError) and name == "memory":
+                write(name, "Fault", _bad_index(where, error))
+            else:
+                remedy = "It must build, reset and step with any seed and any allowed action."
+                write(name, "Fault", [f"It raises {type(error).__name__}{where}: {error}", remedy])
+            break
+        for outcome in outcomes:
+            write(name, type(outcome).__name__, outcome)
+        write(name, "finished")
+        # Every later comparison would fail for the same reason.
+        if name == "seeds" and any(isinstance(outcome, Fault) for outcome in outcomes):
+            break
+    write(name, "ended")
 
 
 if __name__ == "__main__":

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypedDict
 
 from operant._utils.c_file import VIRTUAL_CALL, CFile
@@ -24,6 +25,8 @@ _HARMLESS = r"[<>=] -?\d+\.0\)|\(-?\d+\.0 [<>=!]"
 _EXIT = r"goto __pyx_L(0|\d+_break);"
 # Not counting the error path that `_build` adds to a bounds-checked build.
 _GIL = r"(?<!gil = )PyGILState_Ensure\(\)|if \(unlikely\(__Pyx_ErrOccurredWithGIL\(\)\)\)"
+_CIMPORT = re.compile(r'__pyx_t_\d+ = PyImport_ImportModule\("([\w.]+)"\)')
+_NO_KERNEL_CODE = {"numpy", "operant._cyutility", *sys.stdlib_module_names}
 _ADVICE = {
     "control flow": "Make each `if` a choice between values, `a if c else b`, with a and b already in locals, and "
     "write `&` and `|` for `and` and `or`.",
@@ -48,6 +51,8 @@ class Loop:
         How wide the vectors are, or why there are none.
     advice : str
         What usually helps, or nothing.
+    hook : str
+        ``"step"`` or ``"observe"``, whichever reaches it.
     """
 
     file: str
@@ -57,6 +62,7 @@ class Loop:
     vectorized: bool
     verdict: str
     advice: str = ""
+    hook: str = ""
 
 
 class Analysis(TypedDict):
@@ -64,20 +70,29 @@ class Analysis(TypedDict):
 
     loops: list[dict[str, Any]]  # the fields of each Loop in `step` and `observe`
     gil: list[list[str]]  # a hook's name, and a "file:line" at which it takes the GIL
+    cimports: list[str]  # the compiled modules, Operant's engine aside, whose classes or functions its module uses
 
 
 def analyse(c_file: CFile, remarks: str, sources: Sources) -> dict[str, Analysis]:
-    """The analysis of each class that has hooks, by its name."""
+    """The analysis of each class that has `cdef` methods, by its name."""
     analyser = _Analyser(c_file, remarks, sources)
-    classes: dict[str, Analysis] = {}
+    cimports = _cimported_modules(c_file)
+    classes: dict[str, Analysis] = {
+        name: {"loops": [], "gil": [], "cimports": cimports} for name in map(c_file.class_name, c_file.functions) if name
+    }
     for hook in c_file.methods(*HOOKS):
-        record = classes.setdefault(c_file.class_name(hook), {"loops": [], "gil": []})
+        record = classes[c_file.class_name(hook)]
         spans = c_file.reached(c_file.functions[hook])
         name = c_file.method_name(hook)
         record["gil"] += [[name, where] for where in analyser.places(_GIL, spans)]
         if name in ("step", "observe"):
-            record["loops"] += [asdict(loop) for loop in analyser.loops(spans) if asdict(loop) not in record["loops"]]
+            record["loops"] += [asdict(replace(loop, hook=name)) for loop in analyser.loops(spans)]
     return classes
+
+
+def _cimported_modules(c_file: CFile) -> list[str]:
+    names = dict.fromkeys(_CIMPORT.findall(c_file.text))
+    return [name for name in names if not name.startswith("operant.engine.") and name not in _NO_KERNEL_CODE]
 
 
 class _Analyser:

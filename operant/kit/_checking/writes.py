@@ -1,0 +1,76 @@
+"""The check of what each hook writes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.engine.internal import Entry, attribute_bytes, differing_rows
+from operant.kit._checking.builds import compiled_classes
+from operant.kit._checking.outcomes import DECLARE_IT, Fault, Outcomes, Tested
+from operant.kit._checking.trial import SEEDS, Trial
+
+_WRITABLE = {
+    "reset": ("state", "info", "output"),
+    "step": ("state", "info", "output"),
+    "observe": ("output", "info"),
+    "derive": ("derived",),
+}
+_OBSERVE_WRITES = (
+    "It may run any number of times, so it writes only `output` and `info` fields and draws nothing. "
+    "Move that to `step` and `reset`."
+)
+_HOOKS_WRITE = (
+    "Only `derive` writes derived fields, and nothing else. No hook writes a parameter, option, action or table. "
+    "Use a local, or declare it with `self.state(...)`."
+)
+
+
+def writable_arrays(trial: Trial) -> dict[str, tuple[str, NDArray[Any]]]:
+    """The kind and the values of everything that a hook could write."""
+    layout = trial.layout
+    engine_fields = [field for name, field in layout.internals.items() if name in ("reward", "terminated", "leaving")]
+    return {
+        **{field.name: (field.kind, field.view) for field in layout.fields.values()},
+        **{field.name: ("info", field.view) for field in engine_fields},
+        **{f"the action of {agent}": ("action", field.view) for agent, field in layout.actions.items()},
+        **{name: ("table", table[None]) for name, table in layout.tables.items() if table.size},
+        "the random stream": ("state", layout.internals["stream"].view),
+    }
+
+
+def hooks(env: Entry, steps: int) -> Outcomes:
+    """Call each hook for one world at a time, and see what else it wrote."""
+    trial = Trial(env, SEEDS).skip(1)
+    kernel, arrays = trial.engine.kernel, writable_arrays(trial)
+    if not compiled_classes(type(kernel)):
+        return
+    found: dict[tuple[str, str], tuple[str, str]] = {}
+    for turn in range(min(steps, 40)):
+        world = (7 * turn + 1) % len(SEEDS)
+        for hook in "step", "observe", "reset", "derive":
+            before = {name: array.copy() for name, (_, array) in arrays.items()}
+            attributes = attribute_bytes(kernel)
+            trial.scheduler.call_hook(hook, world)
+            if attribute_bytes(kernel) != attributes:
+                found[hook, ""] = f"`{hook}` writes a C attribute of the class, which all worlds share.", DECLARE_IT
+            for name, (kind, array) in arrays.items():
+                rows = np.flatnonzero(differing_rows(before[name], array))
+                if rows.size and kind not in _WRITABLE[hook]:
+                    problem = f"`{hook}` changes {name}" + ("." if " " in name else f", which is declared by `{kind}`.")
+                    found[hook, name] = problem, (_OBSERVE_WRITES if hook == "observe" else _HOOKS_WRITE)
+                elif (others := rows[rows != world]).size:
+                    found[hook, name] = (
+                        f"`{hook}` for world {world} writes {name} of world {others[0]}.",
+                        "Index with the world's own number, in `for i in range(start, stop)`. It is the last index "
+                        "of a shaped field, or the first with `world_major=True`.",
+                    )
+            for name, (kind, array) in arrays.items():
+                if kind != "table":
+                    array[...] = before[name]
+            trial.scheduler.take_failures()
+        trial.skip(1 + steps // 100)
+    yield from (Fault(*fault) for fault in found.values())
+    yield Tested()
