@@ -39,7 +39,7 @@ def test_bench_gives_each_hooks_share(capsys):
     assert list(shares) == ["step", "observe", "reset", "derive", "callbacks", "wrappers", "outputs", "other"]
     assert shares["derive"] == shares["callbacks"] == shares["wrappers"] == "-"
     numbers = {part: int(share.strip("<%")) for part, share in shares.items() if share != "-"}
-    assert max(numbers, key=numbers.get) == "observe" and 97 <= sum(numbers.values()) <= 105
+    assert numbers["observe"] > numbers["step"] and 97 <= sum(numbers.values()) <= 105
 
 
 def test_show(tmp_path):

@@ -276,7 +276,8 @@ cdef class Nim(Kernel):
         super().__init__(num_worlds, {"first": Discrete(3), "second": Discrete(3)})
         self.heap, self.to_play = self.state("heap", np.intc, low=0, high=12), self.turns()
         self.action, self.leaving, self.allowed = self.actions(), self.departures(), self.action_mask()
-        self.first_always_moves, self.turn_overflows, self.first_leaves = flaw == "mover", flaw == "range", flaw == "left"
+        self.first_always_moves, self.turn_overflows = flaw == "mover", flaw == "range"
+        self.first_leaves = flaw == "left"
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         self.heap[i], self.to_play[i] = 12, 0

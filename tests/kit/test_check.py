@@ -144,7 +144,11 @@ def test_a_game_of_turns_needs_only_the_movers_mask():
     [
         ("mover", "turns", "The action of first changes heap on the turn of second, after 1 steps"),
         ("range", "values", "to_play is 2 after 2 steps in the world seeded 100, but must be at most 1"),
-        ("left", "values", "to_play is 0 after 2 steps in the world seeded 100, but must be an agent that has not left"),
+        (
+            "left",
+            "values",
+            "to_play is 0 after 2 steps in the world seeded 100, but must be an agent that has not left",
+        ),
     ],
 )
 def test_faults_in_taking_turns(flaw, check, words):

@@ -17,7 +17,7 @@ from operant.kit._compiling.sources import Sources
 
 _MAX_LISTED = 5
 _LINKS_A_LIBRARY = re.compile(rb"^#\s*distutils:\s*(libraries|extra_objects)\s*=(?![ \t]*m[ \t]*$)", re.M)
-_SANITIZED = "no memoryview or C array is indexed out of bounds, and no pointer leaves its allocation"
+_SANITIZED = "no memoryview or C array is indexed out of bounds, and AddressSanitizer saw no stray pointer"
 
 
 def compiled_classes(kind: type) -> list[type]:
@@ -75,6 +75,8 @@ class Builds:
         for analysis in self._analyses:
             for hook, where in analysis["gil"]:
                 yield Fault(f"`{hook}` takes the GIL at {where}, so threads wait in turn.", remedy)
+        if len(self.sources) > 1:  # calls are followed within a module
+            yield Untested("methods that only a hook in another module calls")
         yield from self._coverage()
 
     def memory(self, no_sanitizer: str | None) -> Outcomes:

@@ -104,7 +104,8 @@ def _check_kernel(entry: Entry, kind: type, steps: int, timeout: float, report: 
 
 def _check_memory(task: Task, builds: Builds, timeout: float, report: CheckReport) -> bool:
     """Play the rebuilt modules, and say whether that went well."""
-    run, no_sanitizer = None, "AddressSanitizer is not available here"
+    run: ChildRun | None = None
+    no_sanitizer: str | None = "AddressSanitizer is not available here"
     if builds.sources and (variables := sanitizer_environment()):
         run = run_child(task | {"sanitize": True, "replacements": builds.rebuild(True)}, timeout, variables)
         if fault := sanitizer_fault(run.stderr, builds.sources.values()):

@@ -19,7 +19,10 @@ _ERRORS = {
     "heap-buffer": ("A pointer goes outside its array's memory", _INDEX),
     "heap-use-after-free": ("Memory is used after it was freed", _FREED),
     "stack-use-after": ("A local is used after its function has returned", _LOCAL),
-    "stack-overflow": ("The stack overflows", "Move a large local array to `reserve_workspace`, and end any recursion."),
+    "stack-overflow": (
+        "The stack overflows",
+        "Move a large local array to `reserve_workspace`, and end any recursion.",
+    ),
     "memcpy-param-overlap": ("`memcpy` is given ranges that overlap", "Use `memmove`."),
     "FPE": ("An integer is divided by zero", "Test the divisor first. C has no ZeroDivisionError."),
     "SEGV": ("A null or stray pointer is followed", "Give each pointer its value before it is used. " + _INDEX),

@@ -43,7 +43,7 @@ def _draw(layout: Layout, agent: str, seeds: NDArray[np.int64], step: int, rough
     mask = None if rough else layout.action_mask(agent)
     if mask is not None:
         allowed = np.cumsum(mask != 0, axis=1)
-        drawn = (allowed > unit * allowed[:, -1:]).argmax(axis=1) + space.start  # type: ignore[attr-defined]
+        drawn = (allowed > unit * allowed[:, -1:]).argmax(axis=1) + space.start
     elif bounds := action_bounds(space):
         drawn = bounds[0] + (unit * (bounds[1] - bounds[0] + 1)).astype(np.int64)
     else:
@@ -59,7 +59,7 @@ def _draw(layout: Layout, agent: str, seeds: NDArray[np.int64], step: int, rough
 def observed_trees(layout: Layout) -> dict[str, ObservationTree]:
     """Each agent's observation by name, and the global state unless that is only the state fields again."""
     trees = {
-        f"{agent}'s observation" if layout.multi_agent else "observation": tree
+        f"{agent}'s observation" if layout.multi_agent else "the observation": tree
         for agent, tree in layout.observations.items()
     }
     if (state := layout.global_state) is not None:

@@ -33,7 +33,7 @@ def turns(env: Entry, steps: int) -> Outcomes:
                     yield Fault(
                         f"The action of {agent} changes {name} on the turn of {layout.agents[to_play[rows[0]]]}, "
                         f"after {trial.steps} steps in the world seeded {trial.seeds[rows[0]]}.",
-                        "Read only the mover's action, `self.action[self.to_play[i], i]`, and pass the turn after that.",
+                        "Read only the mover's action, `self.action[self.to_play[i], i]`, before passing the turn.",
                     )
                     return
         trial.skip(1)

@@ -41,7 +41,7 @@ def values(env: Entry, steps: int) -> Outcomes:
     moved = not trial.layout.action_spaces
     spaces = _leaf_bounds(trial.layout)
     for record in trial.play(steps):
-        for rule in *_observation_rules(record, spaces), *_state_rules(trial.layout), *_agent_rules(trial.layout):
+        for rule in *_state_rules(trial.layout), *_observation_rules(record, spaces), *_agent_rules(trial.layout):
             if rule.name not in found and np.any(rule.broken):
                 found[rule.name] = rule.fault(trial)
         if "the reward" in record and not moved:
@@ -49,7 +49,9 @@ def values(env: Entry, steps: int) -> Outcomes:
             moved = any([*changed, record["the reward"].any(), record["terminated"].any()])
     yield from found.values()
     if not moved:
-        yield Fault("Stepping changes no field, pays no reward and ends nothing.", "Is the hook spelt `cdef void step`?")
+        yield Fault(
+            "Stepping changes no field, pays no reward and ends nothing.", "Is the hook spelt `cdef void step`?"
+        )
     if not trial.episodes:
         yield Untested(f"an episode's last step and the restart after it, since none ended in {steps:,} steps")
     if trial.scheduler.commands is not None:

@@ -78,7 +78,9 @@ def analyse(c_file: CFile, remarks: str, sources: Sources) -> dict[str, Analysis
     analyser = _Analyser(c_file, remarks, sources)
     cimports = _cimported_modules(c_file)
     classes: dict[str, Analysis] = {
-        name: {"loops": [], "gil": [], "cimports": cimports} for name in map(c_file.class_name, c_file.functions) if name
+        name: {"loops": [], "gil": [], "cimports": cimports}
+        for name in map(c_file.class_name, c_file.functions)
+        if name
     }
     for hook in c_file.methods(*HOOKS):
         record = classes[c_file.class_name(hook)]
