@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import warnings
 
 import operant
 from operant.cli._options import ENV_HELP, add_params, count, refusing, seconds, with_params
+from operant.kit import ArithmeticWarning
 from operant.kit.internal import kernels_in, names_a_file
 
 
@@ -19,7 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    envs = [env for text in arguments.env for env in (kernels_in(text) if names_a_file(text) else [text])]
+    with warnings.catch_warnings(action="ignore", category=ArithmeticWarning):  # the report has them
+        envs = [env for text in arguments.env for env in (kernels_in(text) if names_a_file(text) else [text])]
     entries = [with_params(env, dict(arguments.param)) for env in envs]
     if arguments.param:
         with refusing():

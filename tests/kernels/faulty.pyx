@@ -217,6 +217,11 @@ cdef class Crashes(Sound):
         abort()
 
 
+cdef class DividesByZero(Sound):
+    cdef void extra(self, Py_ssize_t i) noexcept nogil:
+        self.reward[i] = self.count[i] // self.action[i]  # by the action
+
+
 cdef class Exits(Sound):
     cdef void extra(self, Py_ssize_t i) noexcept nogil:
         exit(0)
@@ -236,6 +241,14 @@ cdef class BadPicture(Sound):
 cdef class Inert(Kernel):
     def __init__(self, num_worlds):
         super().__init__(num_worlds, Discrete(2))
+
+
+cdef class Idle(Sound):
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        self.x[i], self.count[i] = 0, 0
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        pass
 
 
 cdef class WithGil(Kernel):

@@ -31,7 +31,8 @@ def report_on(name, **arguments):
         ("NoMoveLeft", "values", "the number of allowed actions is 0"),
         ("LeavesANestedSpace", "values", "observation['clock'][0] is 10 after 10 steps"),
         ("LeavesItsStateSpace", "values", "state()['clock'] is 10 after 10 steps"),
-        ("Inert", "make", "step"),
+        ("Inert", "make", "Inert has no step hook"),
+        ("Idle", "values", "changes no field"),
         ("Unmakeable", "make", "uint8"),
         ("Forgetful", "reset", "After `reset`, record still depends"),
         ("Unseeded", "seeds", "the reward differs after 1 step"),
@@ -47,6 +48,7 @@ def report_on(name, **arguments):
         ("PastALocalArray", "memory", f"at faulty.pyx:{line_of(FAULTY, '# no third fee')}"),
         ("StrayPointer", "memory", f"outside a local C array at faulty.pyx:{line_of(FAULTY, '# through a pointer')}"),
         ("DrawsPastTheEnd", "memory", f"out of bounds at faulty.pyx:{line_of(FAULTY, '# in the picture')}"),
+        ("DividesByZero", "memory", f"divided by zero at faulty.pyx:{line_of(FAULTY, '# by the action')}"),
         ("Exits", "memory", "exits with status 0"),
         ("Fails", "values", "seven is too many"),
         ("Crashes", "memory", "It crashes the process: Abort"),
@@ -88,6 +90,7 @@ def test_turning_bounds_checks_off_hides_nothing(way):
     assert f"out of bounds at careless.pyx:{line_of(CARELESS, f'# {way}')}" in finding.problem
 
 
+@pytest.mark.filterwarnings("error::operant.kit.ArithmeticWarning")
 def test_integer_division_is_a_warning_with_its_line(capsys):
     assert main(["check", str(CARELESS), "--steps", "20"]) == 0
     out, err = capsys.readouterr()

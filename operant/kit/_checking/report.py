@@ -15,7 +15,7 @@ from operant.kit._compiling.remarks import Loop
 # What each check looks for, in the order of the report. Keep each claim to what its check tests.
 CHECKS = {
     "make": "it can be made, reset and stepped",
-    "arithmetic": "no `/`, `//`, `%` or `**` can differ from Python's",
+    "arithmetic": "no unmarked `/`, `//`, `%` or `**` can differ from Python's",
     "gil": "no compiled hook takes the GIL",
     "memory": "no memoryview or C array is indexed out of bounds",
     "values": "observations and rewards stay finite, and observations and state within bounds",

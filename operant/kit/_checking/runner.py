@@ -19,6 +19,7 @@ from operant.kit._checking.probes import PROBES
 from operant.kit._checking.report import CHECKS, CheckError, CheckReport, Finding
 from operant.kit._checking.sanitizer_report import sanitizer_fault
 from operant.kit._checking.worker import Task
+from operant.kit._compiling.arithmetic import ArithmeticWarning
 from operant.kit._compiling.loader import load_kernel, names_a_file
 from operant.kit._compiling.remarks import Loop
 from operant.kit._compiling.sanitizer import sanitizer_environment
@@ -52,7 +53,7 @@ def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float =
     """
     steps = Integer(1, 10**9).check(steps, "steps", ConfigError)
     timeout = Real(high=1e6, positive=True).check(timeout, "timeout", ConfigError)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(action="ignore", category=ArithmeticWarning):  # the report has them
         entry = look_up(load_kernel(env) if names_a_file(env) else env)  # type: ignore[arg-type]
     kernel = _built(entry, params)
     if isinstance(kernel, Kernel):

@@ -9,6 +9,7 @@ import importlib.util
 import json
 import os
 import pickle
+import re
 import sys
 import traceback
 from collections.abc import Sequence
@@ -45,7 +46,10 @@ def _place(trace: TracebackType | None) -> str:
 
 def _bad_index(where: str, error: BaseException | None) -> list[str]:
     remedy = "Clip the index, or test it first. A negative one does not count from the end."
-    return [f"An index is out of bounds{where}: {error}.", remedy]
+    text = str(error)
+    if placed := re.match(r"(.+?:\d+): (.*)", text):
+        where, text = f" at {placed[1]}", placed[2]
+    return [f"An index is out of bounds{where}: {text}.", remedy]
 
 
 def main(task: Task, log_path: str) -> None:
@@ -64,7 +68,8 @@ def main(task: Task, log_path: str) -> None:
             write(name, "Fault", _bad_index(where, error.exc_value))
         else:
             remedy = "Give each memoryview its array in `__init__`. To report an error from a hook, use `self.fail`."
-            write(name, "Fault", [f"A hook raises {error.exc_type.__name__}{where}: {error.exc_value}.", remedy])
+            problem = f"A hook raises {error.exc_type.__name__}{where}: {error.exc_value}"
+            write(name, "Fault", [f"{problem.rstrip('.')}.", remedy])
         write(name, "ended")
         os._exit(0)
 
