@@ -1,5 +1,6 @@
 """Kernels whose loops do, or do not, vectorize for a known reason."""
 
+from elsewhere cimport Remote
 from libc.math cimport sinf
 
 from operant.engine.kernel cimport Kernel
@@ -68,3 +69,13 @@ cdef class Nested(Base):
         for i in range(start, stop):  # nested
             while self.x[i] > TENTH:
                 self.x[i] *= HALF
+
+
+cdef class Overriding(Remote):
+    cdef void pay(self, Py_ssize_t i) noexcept nogil:
+        with gil:  # overrides
+            print(i)
+
+    cdef void log(self, Py_ssize_t i) noexcept nogil:
+        with gil:  # nothing calls this
+            print(i)

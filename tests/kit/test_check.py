@@ -186,8 +186,10 @@ def test_every_built_in_environment_passes(env_id):
     report = operant.check(env_id)
     assert set(report.skipped) <= {"threads"}
     assert "No faults found." in str(report)
-    if "operant.lattice" in type(operant.BatchedEngine.from_env(env_id, 1).kernel).__module__:
-        assert "operant.lattice.propagator" in report.untested["memory"][-1]
+    # These two families keep their physics in other modules than their kernels', which are not rebuilt.
+    family = type(operant.BatchedEngine.from_env(env_id, 1).kernel).__module__.split(".")[1]
+    gaps = report.untested.get("memory", [])
+    assert any(f"operant.{family}." in gap for gap in gaps) == (family in ("lattice", "orbital"))
 
 
 @pytest.mark.parametrize("name", ["quadrotor", "treasure", "sumo"])

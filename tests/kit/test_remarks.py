@@ -43,6 +43,12 @@ def test_each_obstacle_is_named_with_its_remedy(loops):
     assert f"holds the loop at loops.pyx:{line_of(LOOPS, 'while')}" in loops["Nested"]["verdict"]
 
 
+def test_a_method_that_another_modules_hooks_may_call_is_read_too():
+    found = cached_build(Sources.read(LOOPS)).classes["Overriding"]
+    assert found["gil"] == [["pay", f"loops.pyx:{line_of(LOOPS, '# overrides')}"]]
+    assert found["cimports"] == ["elsewhere"]
+
+
 def test_bounds_checks_do_not_count_as_taking_the_gil():
     classes = cached_build(Sources.read(LOOPS), bounds_checks=True).classes
     assert classes["Clean"]["gil"] == []

@@ -33,6 +33,16 @@ def _sources_of(cls: type) -> Sources | None:
     return Sources.read(source, cls.__module__) if source.is_file() else None
 
 
+def _modules_extending(module: str) -> list[str]:
+    """Those with a compiled subclass of one of this module's helper classes, whose methods its hooks may call."""
+    members = vars(sys.modules[module]).values() if module in sys.modules else ()
+    classes = [cls for cls in members if isinstance(cls, type) and cls.__module__ == module]
+    helpers = [cls for cls in classes if is_compiled(cls) and not issubclass(cls, Kernel)]
+    for cls in helpers:
+        helpers += filter(is_compiled, type.__subclasses__(cls))
+    return sorted({cls.__module__ for cls in helpers})
+
+
 def _listed(items: Iterable[str]) -> str:
     unique = list(dict.fromkeys(items))
     more = f" and {len(unique) - _MAX_LISTED} more" if len(unique) > _MAX_LISTED else ""
@@ -50,8 +60,9 @@ class Builds:
         self._builds = {module: cached_build(sources) for module, sources in self.sources.items()}
         records = (self._builds[c.__module__].classes.get(c.__name__) for c in classes if c.__module__ in self._builds)
         self._analyses: list[Analysis] = list(filter(None, records))
-        cimported = (module for analysis in self._analyses for module in analysis["cimports"])
-        self._foreign = [module for module in cimported if module not in found]
+        reached = [module for analysis in self._analyses for module in analysis["cimports"]]
+        reached += [extending for module in self.sources for extending in _modules_extending(module)]
+        self._foreign = [module for module in reached if module not in found]
 
     def loops(self) -> list[Loop]:
         return [Loop(**fields) for analysis in self._analyses for fields in analysis["loops"]]
@@ -75,8 +86,6 @@ class Builds:
         for analysis in self._analyses:
             for hook, where in analysis["gil"]:
                 yield Fault(f"`{hook}` takes the GIL at {where}, so threads wait in turn.", remedy)
-        if len(self.sources) > 1:  # calls are followed within a module
-            yield Untested("methods that only a hook in another module calls")
         yield from self._coverage()
 
     def memory(self, no_sanitizer: str | None) -> Outcomes:
@@ -93,6 +102,6 @@ class Builds:
         if self._without_source:
             yield Untested(f"{_listed(self._without_source)}, which was installed without its .pyx file")
         if self._foreign:
-            yield Untested(f"compiled code that is reached through {_listed(self._foreign)}")
+            yield Untested(f"compiled code in, or reached through, {_listed(self._foreign)}")
         if self.sources:
             yield Tested(claim)

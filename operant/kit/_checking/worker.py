@@ -66,8 +66,10 @@ def main(task: Task, log_path: str) -> None:
         where = _place(error.exc_traceback) or f" in {error.object}"
         if isinstance(error.exc_value, IndexError):
             write(name, "Fault", _bad_index(where, error.exc_value))
+        elif isinstance(error.exc_value, ConfigError):
+            write(name, "Fault", [str(error.exc_value), "Give each memoryview its array in `__init__`."])
         else:
-            remedy = "Give each memoryview its array in `__init__`. To report an error from a hook, use `self.fail`."
+            remedy = "A hook cannot raise. To report an error from one, use `self.fail`."
             problem = f"A hook raises {error.exc_type.__name__}{where}: {error.exc_value}"
             write(name, "Fault", [f"{problem.rstrip('.')}.", remedy])
         write(name, "ended")

@@ -69,7 +69,7 @@ class Analysis(TypedDict):
     """What is known of one class, in a form that JSON can hold."""
 
     loops: list[dict[str, Any]]  # the fields of each Loop in `step` and `observe`
-    gil: list[list[str]]  # a hook's name, and a "file:line" at which it takes the GIL
+    gil: list[list[str]]  # the name of a hook or of a method that one calls, and a "file:line" at which it takes the GIL
     cimports: list[str]  # the compiled modules, Operant's engine aside, whose classes or functions its module uses
 
 
@@ -82,7 +82,7 @@ def analyse(c_file: CFile, remarks: str, sources: Sources) -> dict[str, Analysis
         for name in map(c_file.class_name, c_file.functions)
         if name
     }
-    for hook in c_file.methods(*HOOKS):
+    for hook in (name for name in c_file.functions if _is_called_from_outside(c_file, name)):
         record = classes[c_file.class_name(hook)]
         spans = c_file.reached(c_file.functions[hook])
         name = c_file.method_name(hook)
@@ -90,6 +90,16 @@ def analyse(c_file: CFile, remarks: str, sources: Sources) -> dict[str, Analysis
         if name in ("step", "observe"):
             record["loops"] += [asdict(replace(loop, hook=name)) for loop in analyser.loops(spans)]
     return classes
+
+
+def _is_called_from_outside(c_file: CFile, function: str) -> bool:
+    """Whether it is a hook, or overrides a method of a base in another module, which that base's hooks may call."""
+    if not (name := c_file.method_name(function)):
+        return False
+    owner = c_file.owner(function)
+    module = owner.removesuffix(c_file.class_name(function))
+    bases = (base for base in c_file.lineage(owner) if not base.startswith(module))
+    return name in HOOKS or any(f"(*{name})(" in c_file.method_tables[base] for base in bases)
 
 
 def _cimported_modules(c_file: CFile) -> list[str]:
