@@ -36,6 +36,10 @@ ctypedef fused number:
     long long
     unsigned long long
 
+ctypedef fused byte:
+    signed char
+    unsigned char
+
 # An integer is written as the unsigned one of its size, which has the same bits.
 ctypedef fused result:
     float
@@ -44,6 +48,9 @@ ctypedef fused result:
     unsigned short
     unsigned int
     unsigned long long
+
+cdef enum:
+    STRIP = 256  # components that are transposed at once
 
 cdef enum Method:
     INTERLEAVE  # arrays indexed by world, to four bytes each: floats to float32, or integers as they are
@@ -107,6 +114,18 @@ cdef inline void interleave_narrow(const floating** columns, Py_ssize_t width, P
             out[i - start] = <float>a[i]
 
 
+cdef inline void spread(const float* strip, Py_ssize_t width, Py_ssize_t rows, float* out,
+                        Py_ssize_t length) noexcept nogil:
+    """Copy packed rows into longer ones. Four a round keep the loop's own work from slowing the stores."""
+    cdef Py_ssize_t k
+    while rows >= 4:
+        for k in range(4):
+            memcpy(out + k * length, strip + k * width, width * sizeof(float))
+        out, strip, rows = out + 4 * length, strip + 4 * width, rows - 4
+    for k in range(rows):
+        memcpy(out + k * length, strip + k * width, width * sizeof(float))
+
+
 cdef void interleave(const floating** columns, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
                      float* out, Py_ssize_t length) noexcept nogil:
     cdef float strip[4 * MAX_TILE]
@@ -122,6 +141,12 @@ cdef void interleave(const floating** columns, Py_ssize_t count, Py_ssize_t star
         start += 8
     if count == length and count <= 4:
         interleave_narrow(columns, count, start, stop, out + start * length)
+    elif count == 2 and stop - start >= 16:
+        interleave_narrow(columns, 2, start, stop, strip)
+        spread(strip, 2, stop - start, out + start * length, length)
+    elif count == 3 and stop - start >= 16:
+        interleave_narrow(columns, 3, start, stop, strip)
+        spread(strip, 3, stop - start, out + start * length, length)
     elif count < 4 or stop - start < 4:
         for k in range(count):
             for i in range(start, stop):  # operant: independent
@@ -131,13 +156,31 @@ cdef void interleave(const floating** columns, Py_ssize_t count, Py_ssize_t star
         for k in range(0, count, 4):
             first = min(k, count - 4)
             interleave_narrow(columns + first, 4, start, stop, strip)
-            for i in range(stop - start):
-                memcpy(out + (start + i) * length + first, strip + 4 * i, 16)
+            spread(strip, 4, stop - start, out + start * length + first, length)
+
+
+cdef void convert_bytes(const byte* data, const Segment* s, Py_ssize_t start, result* out,
+                        Py_ssize_t length) noexcept nogil:
+    """Sixteen worlds of a field that is indexed by world last. Once they are rows, converting them vectorizes."""
+    cdef byte rows[16 * STRIP]
+    cdef Py_ssize_t i, k, first, done = 0, width = min(s.count, <Py_ssize_t>STRIP)
+    while done < s.count:
+        first = min(done, s.count - width)  # the last strip may overlap
+        transpose_bytes(<const char*>data + first * s.component_step + start, s.component_step, width, <char*>rows,
+                        width)
+        for i in range(16):
+            for k in range(width):  # operant: independent
+                out[(start + i) * length + first + k] = <result>rows[i * width + k]
+        done += width
 
 
 cdef void convert(const number* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, result* out,
                   Py_ssize_t length) noexcept nogil:
     cdef Py_ssize_t i, k, count = s.count, step = s.component_step, world_step = s.world_step
+    if number in byte:
+        while TRANSPOSES_BYTES and world_step == 1 and count >= 8 and stop - start >= 16:
+            convert_bytes(data, s, start, out, length)
+            start += 16
     if count == length == world_step:  # both are one run
         for i in range(start * length, stop * length):  # operant: independent
             out[i] = <result>data[i]
@@ -237,7 +280,7 @@ cdef void write_segment(const Segment* s, Py_ssize_t start, Py_ssize_t stop, cha
         start = copy_in_bulk(s, start, stop, out, n)
         if start == stop:
             return
-    if s.method == FLAG and s.result_size > 1:
+    if s.method == FLAG and s.result_size > 1 and s.item_size > 1:  # a flag of one byte is 0 or 1 already
         mark_wide(<const int*>s.data, s, start, stop, out, n)
     elif s.code == c"f":
         transfer(<const float*>s.data, s, start, stop, out, n)
