@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import operant
+from operant import wrappers
 from operant.classic.cartpole import CartPole
 from operant.cli import main
 from operant.engine.internal import default_threads
@@ -165,6 +166,12 @@ def test_the_costlier_hooks_loops_come_first():
     assert hooks == sorted(hooks) and set(hooks) == {"observe", "step"}
     assert sum(report.shares.values()) == pytest.approx(1)
     assert f"Loops of observe, which takes {report.shares['observe']:.0%} of the time" in str(report)
+
+
+def test_wrappers_are_no_fault():
+    inner = wrappers.ActionRepeat(wrappers.Randomize("CartPole-v1", gravity=(5, 15)), 2)
+    report = operant.check(wrappers.Normalize(wrappers.FrameStack(inner, 2)), steps=30)
+    assert {"memory", "reset", "position"} <= set(report.passed) and report.shares["wrappers"] > 0
 
 
 class Leaky(CartPole):

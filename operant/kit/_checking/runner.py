@@ -58,7 +58,7 @@ def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float =
     kernel = _built(entry, params)
     if isinstance(kernel, Kernel):
         report = CheckReport(layout_of(kernel).name)
-        _check_kernel(replace(entry, params={**entry.params, **params}), type(kernel), steps, timeout, report)
+        _check_kernel(replace(entry, params={**entry.params, **params}), kernel, steps, timeout, report)
     else:
         name = getattr(entry.source, "__name__", type(entry.source).__name__)
         report = CheckReport(name, [Finding("make", f"It is refused: {kernel}", REFUSED)])
@@ -85,10 +85,13 @@ def _built(entry: Entry, params: Mapping[str, Any]) -> Kernel | ConfigError:
         return error
 
 
-def _check_kernel(entry: Entry, kind: type, steps: int, timeout: float, report: CheckReport) -> None:
-    forms = [entry, whole_game(entry)] if isinstance(entry.source, OneSide) else [entry]
-    builds = Builds([kind, *(type(Blueprint.of(form, 1, {}, None).build()) for form in forms[1:])])
-    envs = [pickled(form, kind) for form in forms]
+def _check_kernel(entry: Entry, kernel: Kernel, steps: int, timeout: float, report: CheckReport) -> None:
+    forms = [(entry, type(kernel))]
+    if isinstance(entry.source, OneSide):
+        whole = Blueprint.of(whole_game(entry), 1, {}, None).build()
+        if layout_of(whole).agents != layout_of(kernel).agents:
+            forms.append((whole_game(entry), type(whole)))
+    builds, envs = Builds(kind for _, kind in forms), [pickled(*form) for form in forms]
     _record(report, "arithmetic", builds.arithmetic())
     _record(report, "gil", builds.gil())
 

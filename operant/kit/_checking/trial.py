@@ -80,6 +80,7 @@ class Trial:
         self.engine = BatchedEngine.from_env(env, len(seeds), seed=seeds, threads=threads)
         self.scheduler = scheduler_of(self.engine)
         self.layout = self.scheduler.layout
+        self.layout.wrapping.freeze()  # running statistics depend on the batch and its past, as they should
         self.seeds, self.rough, self.steps = np.array(seeds), rough, 0
         self.episodes = self.terminations = 0  # that have ended
         self._plans = {

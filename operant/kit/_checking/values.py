@@ -27,8 +27,9 @@ class _Rule(NamedTuple):
         wanted = self.wanted
         if not isinstance(wanted, str):
             wanted = "within its space, from {!s} to {!s}".format(*(bound[*place] for bound in wanted))
+        label = self.name.replace("the observation", "observation") + subscript(tuple(place))
         return Fault(
-            f"{self.name}{subscript(tuple(place))} is {self.values[row, *place]!s} after {trial.steps} steps "
+            f"{label} is {self.values[row, *place]!s} after {trial.steps} steps "
             f"in the world seeded {trial.seeds[row]}, but must be {wanted}.",
             self.remedy,
         )
