@@ -39,6 +39,7 @@ PRIVATE = {
     "RoleReader": "operant.evaluation._inference.slices:RoleReader",
     "OutOfRangeError": "operant.evaluation._options:OutOfRangeError",
     "Finding": "operant.kit._checking.report:Finding",
+    "KernelRefusedError": "operant.kit._checking.report:KernelRefusedError",
     "restore_class": "operant.kit._compiling.loader:restore_class",
     "Loop": "operant.kit._compiling.remarks:Loop",
     "Sources": "operant.kit._compiling.sources:Sources",

@@ -200,8 +200,7 @@ cdef class Kernel:
         """Declare that the agents take turns, and return whose move it is: C ints, ``[world]``.
 
         It is the state field ``to_play``, an agent's place in the dict of action spaces, which ``reset`` and
-        ``step`` write. Only that agent's action is checked and passed on. The others' read as their lowest
-        discrete action, or as zero. It is reported as ``info["to_play"]``.
+        ``step`` write. Only that agent's action is checked and passed on, so read no other. It is reported as ``info["to_play"]``.
         """
         return layout_of(self).add_turns()
 

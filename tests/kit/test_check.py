@@ -219,3 +219,15 @@ def test_the_command_exits_with_one_on_a_fault(capsys):
 def test_bad_arguments(arguments, message):
     with pytest.raises(operant.ConfigError, match=message):
         operant.check("CartPole-v1", **arguments)
+
+
+def test_a_kernel_that_cannot_be_built_is_a_fault_and_a_config_error():
+    class Twice(operant.Kernel):
+        def __init__(self, num_worlds):
+            super().__init__(num_worlds)
+            self.state("x"), self.state("x")
+
+    with pytest.raises(operant.ConfigError, match="already has something named 'x'") as caught:
+        operant.check(Twice)
+    assert isinstance(caught.value, operant.CheckError)
+    assert [finding.check for finding in caught.value.report.findings] == ["make"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from operant._utils.modules import picklable
-from operant.engine import BatchError
+from operant.engine import BatchError, ConfigError
 from operant.kit._checking.shares import percent
 from operant.kit._compiling.remarks import Loop
 
@@ -147,3 +147,8 @@ class CheckError(BatchError, AssertionError):
     def __init__(self, report: CheckReport) -> None:
         super().__init__(report)
         self.report = report
+
+
+@picklable
+class KernelRefusedError(CheckError, ConfigError):
+    """The kernel cannot even be built, which is a fault and also what ``make`` would raise."""

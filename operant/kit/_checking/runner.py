@@ -16,7 +16,7 @@ from operant.kit._checking.builds import Builds
 from operant.kit._checking.child import ChildRun, pickled, run_child
 from operant.kit._checking.outcomes import REFUSED, Fault, Outcome, Played, Tested, Timed, Untested
 from operant.kit._checking.probes import PROBES
-from operant.kit._checking.report import CHECKS, CheckError, CheckReport, Finding
+from operant.kit._checking.report import CHECKS, CheckError, CheckReport, Finding, KernelRefusedError
 from operant.kit._checking.sanitizer_report import sanitizer_fault
 from operant.kit._checking.worker import Task
 from operant.kit._compiling.arithmetic import ArithmeticWarning
@@ -66,7 +66,7 @@ def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float =
     if isinstance(env, str):
         report.name = env
     if report.findings:
-        raise CheckError(report)
+        raise (CheckError if isinstance(kernel, Kernel) else KernelRefusedError)(report)
     return report
 
 

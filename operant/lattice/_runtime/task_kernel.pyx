@@ -151,7 +151,7 @@ cdef class TaskKernel(LatticeKernel):
                 largest, total, signed_total = max(largest, abs(delta)), total + abs(delta), signed_total + delta
                 axis += 1
             twice += max(self.norms[n, 1] * largest, self.norms[n, 2] * total, self.norms[n, 3] * abs(signed_total))
-        return twice // 2
+        return twice // 2  # operant: c-arithmetic
 
     cdef int nearest(self, int cell, const int* others, int count, int itself) noexcept nogil:
         """The distance from a cell to the nearest of ``others``, leaving out the one numbered ``itself``."""
