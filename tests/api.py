@@ -38,6 +38,7 @@ CONTRACT = {
         "Kernel": "num_worlds reward rewards terminated reset step observe derive tick stream uniform normal integer "
         "parameter_row workspace fail"
     },
+    "operant.engine.arithmetic": {"": "divide floor_divide modulo power"},
     "operant.engine.draws": {"": "bernoulli exponential poisson binomial gamma categorical shuffle"},
     "operant.engine.maths32": {"": MATHS},
     "operant.engine.maths64": {"": MATHS},
