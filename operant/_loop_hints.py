@@ -34,6 +34,10 @@ _INDEXED_STORE = re.compile(r" +(\(*__pyx_v_\w+\[.*?) \S?= ")
 _SELF = re.compile(r"\*(?:__restrict )?__pyx_v_self\b")
 _TAKES_GIL = re.compile(r"PyGILState_Ensure\(")
 _NEEDS_GIL = "  __Pyx_RefNannyDeclarations"
+_STRUCT = re.compile(r"^struct __pyx_(?:obj|t)_(\w+) \{\n(.*?)^\};", re.M | re.S)
+_MEMBER = re.compile(r"^  (?!__Pyx_memviewslice ).*?(\w+)(\[.*\])?;$", re.M)
+_MEMBER_USE = re.compile(r"->(?:__pyx_base\.)*([\w.]+)( [-+*/%&|^]?= )?")
+_MEMBER_ADDRESS = re.compile(r"\(&[^&;]*?->(?:__pyx_base\.)*(\w+)[\w.]*\)")
 _COPY = re.compile(r" +(__pyx_[tv]_\w+) = (.*);$")
 
 
@@ -52,17 +56,34 @@ def add_hints(text: str, has_pxd: bool) -> str:
                     chosen.add(number)
     lines = [PRAGMA + line if number in chosen else line for number, line in enumerate(c_file.lines)]
     if _KERNEL in c_file.method_tables:
+        attributes, exposed = _attributes(c_file)
         for method, body in c_file.functions.items():
             if _KERNEL in c_file.lineage(c_file.owner(method)):
-                pointer = "*__pyx_v_self" if _may_run_python(c_file, body) else "*__restrict __pyx_v_self"
+                reached = (line for span in c_file.reached(body) for _, line in c_file.code(span))
+                changes = any(_may_change_kernel(line, attributes, exposed) for line in reached)
+                pointer = "*__pyx_v_self" if changes else "*__restrict __pyx_v_self"
                 lines[body.start] = _SELF.sub(pointer, lines[body.start])
     return "\n".join(lines[1:])
 
 
-def _may_run_python(c_file: CFile, body: range) -> bool:
-    """Python can reach the kernel by other ways than ``self``, and assign its attributes."""
-    lines = (line for span in c_file.reached(body) for _, line in c_file.code(span))
-    return any(line.startswith(_NEEDS_GIL) or _TAKES_GIL.search(line) for line in lines)
+def _attributes(c_file: CFile) -> tuple[set[str], set[str]]:
+    """The kernels' attributes, memoryviews aside, and the members of any struct that a pointer may lead into."""
+    attributes, exposed = set(), set(_MEMBER_ADDRESS.findall(c_file.text))
+    for struct, body in _STRUCT.findall(c_file.text):
+        for name, sizes in _MEMBER.findall(body):
+            if _KERNEL in c_file.lineage(struct):
+                attributes.add(name)
+            if sizes:
+                exposed.add(name)
+    return attributes, exposed
+
+
+def _may_change_kernel(line: str, attributes: set[str], exposed: set[str]) -> bool:
+    """Python, a pointer to an attribute and a second reference all reach the kernel by other ways than ``self``."""
+    if line.startswith(_NEEDS_GIL) or _TAKES_GIL.search(line):
+        return True
+    uses = ((path.split("."), assigned) for path, assigned in _MEMBER_USE.findall(line))
+    return any(names[0] in attributes and (assigned or not exposed.isdisjoint(names)) for names, assigned in uses)
 
 
 def _methods_given_the_range(c_file: CFile, has_pxd: bool) -> set[str]:

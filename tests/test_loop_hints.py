@@ -255,3 +255,54 @@ cdef class Swapper(Kernel):
         c_file.method_name(name): "__restrict" in c_file.lines[c_file.functions[name].start] for name in methods
     }
     assert restricted == {"reset": True, "call": False, "step": False}
+
+
+def test_a_kernel_may_reach_its_own_attributes_by_other_ways(tmp_path):
+    (tmp_path / "aliases.pyx").write_text("""
+from operant.engine.kernel cimport Kernel
+
+ctypedef struct Shelf:
+    int slots[2]
+
+cdef class Aliased(Kernel):
+    cdef int pair[2]
+    cdef int single, count
+    cdef Shelf shelf
+    cdef int* to_pair
+    cdef int* to_single
+    cdef int* to_shelf
+    cdef Aliased same
+    cdef int[:, ::1] seen
+
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds)
+        self.seen, self.same = self.state("seen", "int32", 4), self
+        self.to_pair, self.to_single, self.to_shelf = self.pair, &self.single, self.shelf.slots
+
+    cdef int through_array(self) noexcept nogil:
+        before = self.pair[0]
+        self.to_pair[0] += 1
+        return self.pair[0] - before
+
+    cdef int through_address(self) noexcept nogil:
+        before = self.single
+        self.to_single[0] += 1
+        return self.single - before
+
+    cdef int through_struct(self) noexcept nogil:
+        before = self.shelf.slots[0]
+        self.to_shelf[0] += 1
+        return self.shelf.slots[0] - before
+
+    cdef int through_reference(self) noexcept nogil:
+        before = self.count
+        self.same.count += 1
+        return self.count - before
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        self.seen[0, start], self.seen[1, start] = self.through_array(), self.through_address()
+        self.seen[2, start], self.seen[3, start] = self.through_struct(), self.through_reference()
+""")
+    engine = operant.BatchedEngine.from_env(operant.load(tmp_path / "aliases.pyx").Aliased, 1)
+    engine.step_all(None)
+    assert engine.field("seen").tolist() == [[1, 1, 1, 1]]
