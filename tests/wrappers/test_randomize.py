@@ -126,6 +126,18 @@ def test_a_curriculum_changes_a_range_from_the_next_episode():
     assert_same(other.engine.get_state(), envs.engine.get_state())
 
 
+def test_drawn_values_do_not_hide_a_snapshots_other_arguments():
+    class Levelled(CartPole):
+        def __init__(self, num_worlds, level):
+            super().__init__(num_worlds)
+
+    env = Randomize(Levelled, gravity=(5, 15))
+    state = operant.make(env, seed=0, level=1, gravity_range=(1, 2)).engine.get_state()
+    operant.make(env, seed=1, level=1).engine.set_state(state)
+    with pytest.raises(operant.ArgumentError, match="differs from this engine in level"):
+        operant.make(env, seed=1, level=2).engine.set_state(state)
+
+
 @pytest.mark.parametrize(
     ("name", "ends", "message"),
     [

@@ -113,8 +113,10 @@ class Snapshots:
 
     def _check_arguments(self, stored: Stored, arrays: Mapping[str, NDArray[Any]]) -> None:
         """An argument counts only if both sides know its value, and it cannot have gone into a parameter."""
+        wrapping = self._layout.wrapping
+        explained = {*self._identity.arguments, *wrapping.drawn, *wrapping.parameters}
         for field in self._layout.of_kind("parameter"):
-            if field.name not in self._identity.arguments and (arrays[f"field/{field.name}"] != field.view).any():
+            if field.name not in explained and (arrays[f"field/{field.name}"] != field.view).any():
                 return
         differing = [
             name
