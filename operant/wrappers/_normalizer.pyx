@@ -2,9 +2,11 @@
 
 cimport cython
 from cpython.object cimport PyObject
+from libc.float cimport FLT_MAX
 
 from operant._utils.arrays cimport address
 from operant.engine.internal cimport BatchWrapper, Plan
+from operant.engine.maths32 cimport fabs
 from operant.wrappers._moments cimport Moments
 
 import numpy as np
@@ -74,11 +76,12 @@ cdef class Normalizer(BatchWrapper):
                               const float* rewards) noexcept nogil:
         cdef float* returns
         cdef const float* own
-        cdef float gamma = self.gamma
+        cdef float earlier, gamma = self.gamma
         for agent in range(self.num_returns):
             returns, own = self.returns[agent].rows, rewards + agent * self.num_worlds
             for i in range(start, stop):  # operant: independent
-                returns[i] = gamma * returns[i] + own[i]
+                earlier = returns[i]  # one that is not finite would stop the updates until its episode ends
+                returns[i] = gamma * (earlier if fabs(earlier) <= FLT_MAX else <float>0) + own[i]
             (<Moments>self.returns[agent].moments).add(tile, returns + start, stop - start)
 
     cdef void scale_rewards(self, Py_ssize_t start, Py_ssize_t stop, float* rewards) noexcept nogil:

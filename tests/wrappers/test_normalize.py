@@ -187,17 +187,21 @@ def test_stored_statistics_of_version_1():
     assert stored["observation/count"] > 3000
 
 
-def test_a_value_that_is_not_finite_does_not_spoil_the_statistics():
+@pytest.mark.parametrize("wild", [np.inf, np.nan])
+def test_a_value_that_is_not_finite_does_not_spoil_the_statistics(wild):
     class Wild(CartPole):
         def after_step(self, live):
             if self.ticks()[0] == 2:
-                self.view("reward")[0] = np.inf
+                self.view("reward")[0] = wild
 
     envs = operant.make(Normalize(Wild), 50, seed=0)
     envs.reset()
     rewards = play(envs, np.zeros((4, 50), int))[1]
     assert np.argwhere(~np.isfinite(rewards)).tolist() == [[1, 0]]
     assert all(np.isfinite(value).all() for value in get_statistics(envs).values())
+    # The second step counts as the mean so far, and world 0's return starts again after it.
+    returns = [np.ones(100), np.append(1, np.full(49, 2.9701)), np.append(1.99, np.full(49, 3.940399))]
+    assert_close(get_statistics(envs)["return/mean"], moments(returns)[1])
 
 
 def test_a_callback_that_raises_leaves_the_statistics():
