@@ -8,7 +8,8 @@ from gymnasium.wrappers import FrameStackObservation
 import operant
 from operant.adapters import GymEnv
 from operant.classic.cartpole import CartPole
-from operant.wrappers import FrameStack
+from operant.lattice import AgentRect
+from operant.wrappers import FrameStack, Normalize
 
 from support import MODES, assert_same, random_actions
 from wrapper_references import Stacked, World, assert_equals_reference
@@ -134,3 +135,12 @@ def test_a_stack_of_flags_reaches_an_engines_float_buffer(probes):
     for _ in range(3):
         engine.step_and_observe([0] * 5, values, valid)
     assert values.tolist() == [[0, 1, 0, 1]] * 5
+
+
+@pytest.mark.parametrize("env", [FrameStack("HeatSeeker-v0", 2), Normalize("HeatSeeker-v0")], ids=repr)
+def test_centres_cannot_move_what_a_wrapper_has_observed(env):
+    engine = operant.BatchedEngine.from_env(env, 1, obs_spec=[operant.ObsEntry(0, AgentRect((1, 1)))])
+    values, valid = (np.zeros(engine.obs_output_len, dtype) for dtype in (np.float32, np.uint8))
+    with pytest.raises(operant.ArgumentError, match="take no centres"):
+        engine.step_and_observe([0], values, valid, centres=[[[0, 0]]])
+    assert engine.world_tick(0) == 0

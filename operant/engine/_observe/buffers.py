@@ -62,6 +62,10 @@ class BufferObserver:
     def _ranks(self, centres: Any) -> NDArray[np.int64]:
         if self._layout.geometry is None:
             raise ArgumentError(f"{self._layout.name} has no cells, so it takes no centres")
+        if self._layout.wrapping.changes_observations:
+            raise ArgumentError(
+                f"FrameStack and Normalize observe {self._layout.name} around its own agents, so they take no centres"
+            )
         space, given = self._layout.geometry.space, real_array(centres, "centres")
         worlds, width = self._layout.num_worlds, len(space.sizes)
         fits = given.ndim in (2, 3) and given.size and (given.shape[0], given.shape[-1]) == (worlds, width)
