@@ -44,7 +44,8 @@ class Wrapper(abc.ABC):
                 f"{name} wraps an id, a Kernel class or a description before it is made, as in "
                 f"operant.make({name}(env, ...)), but was given {self.env!r:.80}"
             )
-        object.__setattr__(self, "_entry", look_up(self.env))
+        # Gymnasium never limits what is inside a wrapper, and an id should equal the class that it stands for.
+        object.__setattr__(self, "_entry", replace(look_up(self.env), limited_by_gymnasium=False))
 
     def _settings(self) -> dict[str, Any]:
         """Its own arguments."""

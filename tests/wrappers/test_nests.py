@@ -172,6 +172,8 @@ def test_world_configs_merge():
     configs.append(operant.WorldConfig(Randomize("CartPole-v1", gravity=(1, 2)), 2, force=3, gravity_range=(7, 7)))
     engine = operant.BatchedEngine(configs)
     assert (engine.field("force").tolist(), engine.field("gravity")[2]) == ([1, 2, 3], 7)
+    named_twice = [operant.WorldConfig(FrameStack(env, 2)) for env in ("CartPole-v1", CartPole)]
+    assert operant.BatchedEngine(named_twice).num_worlds == 2
     with pytest.raises(operant.ConfigError, match="wrapped alike, but world 1 is FrameStack.'CartPole-v1', size=3"):
         operant.BatchedEngine([operant.WorldConfig(FrameStack("CartPole-v1", size)) for size in (2, 3)])
 
