@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from operant._utils.spaces import record_layout, space_of_tree
 from operant._utils.trees import KeyPath, paths, subscripts, unflatten
+from operant._utils.validation import check_elements, real_array
 from operant.engine._observe.compile import Observation, Part
 from operant.engine._observe.plan import Packed, Plan
 from operant.engine._state.field import Field
@@ -149,7 +150,28 @@ def _typed(leaf: ObsLeaf, untyped: Observation, fields: Mapping[str, Field]) -> 
         dtype = leaf.dtype
     elif others:
         dtype = np.dtype(np.float32)
-    return replace(typed, dtype=dtype, discrete=discrete)
+    typed = replace(typed, dtype=dtype, discrete=discrete)
+    _check_bounds(typed, fields)
+    return typed
+
+
+def _check_bounds(leaf: Observation, fields: Mapping[str, Field]) -> None:
+    """Refuse given bounds that the leaf's dtype would change, or that leave no value."""
+    if leaf.dtype.kind not in "biuf":  # its plan refuses that
+        return
+    for name, given in ("low", leaf.low), ("high", leaf.high):
+        if given is None:
+            continue
+        values = real_array(given, name, ObserveError)
+        if leaf.dtype.kind == "f":
+            check_elements(~np.isnan(values), values, name, "a number", ObserveError)
+        else:
+            with np.errstate(invalid="ignore"):
+                fits = values.astype(leaf.dtype) == values
+            check_elements(fits, values, name, f"a whole number that fits {leaf.dtype}", ObserveError)
+    if not leaf.discrete and (leaf.low is not None or leaf.high is not None):
+        low, high = leaf.bounds(fields)
+        check_elements(low <= high, low, "low", "at most high", ObserveError)
 
 
 def whole_state(fields: Mapping[str, Field]) -> Observation | None:
