@@ -26,7 +26,7 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
     Attributes
     ----------
     engine : BatchedEngine
-        The one native world underneath, for fields and snapshots.
+        The one native world underneath, for its fields. To go back to a position, copy this whole environment.
     """
 
     def __init__(self, world: PettingZooEnv | EmulatedParallelEnv) -> None:
