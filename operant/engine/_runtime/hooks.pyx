@@ -6,7 +6,7 @@ from libc.string cimport memset
 from operant._utils.arrays cimport address
 from operant.engine._observe.plan cimport MAX_TILE
 from operant.engine._runtime.rows cimport end_of_run
-from operant.engine._runtime.timer cimport IN_DERIVE, IN_OBSERVE, IN_RESET, IN_STEP, IN_WRAPPERS
+from operant.engine._runtime.timer cimport IN_DERIVE, IN_RESET, IN_WRAPPERS
 
 
 cdef bint overrides_observe(Kernel kernel) noexcept:
@@ -26,11 +26,6 @@ cdef class Hooks:
         self.has_observe = overrides_observe(kernel) or layout.mask_plan is not None or wrapping.changes_observations
         if layout.mask_plan is not None:
             self.mask_plan, self.masks = layout.mask_plan, <unsigned char*>address(layout.fields["obs_mask"].storage)
-
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef double began = self.timer.begin()
-        self.kernel.step(start, stop)
-        self.timer.charge(IN_STEP, start, began)
 
     cdef void after_step(self, Py_ssize_t start, Py_ssize_t stop, const Py_ssize_t* paused, int count, int first,
                          int last) noexcept nogil:
@@ -69,21 +64,6 @@ cdef class Hooks:
         for k in range(count):
             self.kernel.derive(rows[k], rows[k] + 1)
         self.timer.charge(IN_DERIVE, rows[0], began)
-
-    cdef void observe_kernel(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef double began = self.timer.begin()
-        self.kernel.observe(start, stop)
-        if self.masks != NULL:
-            self.mask_plan.write_validity(start, stop, self.masks)
-        self.timer.charge(IN_OBSERVE, start, began)
-
-    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef double began
-        self.observe_kernel(start, stop)
-        if self.wrappers is not None:
-            began = self.timer.begin()
-            self.wrappers.observe(start, stop, 0, self.wrappers.count)
-            self.timer.charge(IN_WRAPPERS, start, began)
 
     cdef void observe_rows(self, const Py_ssize_t* rows, int count) noexcept nogil:
         cdef int first = 0, last

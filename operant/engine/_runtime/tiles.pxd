@@ -87,6 +87,7 @@ cdef class Tiles:
     cdef void step_live(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void finish_step(self, const Tile* tile) noexcept nogil
     cdef int count_tile(self, const Tile* tile, Py_ssize_t* done) noexcept nogil
+    cdef void count_only(self, const Tile* tile) noexcept nogil
     cdef void measure(self, const Tile* tile, bint stepped) noexcept nogil
     cdef void write_measured(self, const Tile* tile) noexcept nogil
     cdef void write_step(self, const Tile* tile, const Py_ssize_t* done, int count) noexcept nogil

@@ -106,7 +106,6 @@ cdef class Tiles:
         cdef char* saved = self.saved + thread * self.saved_bytes
         cdef uint64_t mode = enter_float_mode(self.flush)
         cdef Tile tile
-        cdef Py_ssize_t done[MAX_ROWS]
         for index in range(first, last):
             tile.index, tile.step = index, self.job.step
             tile.start, tile.stop = index * self.size, min((index + 1) * self.size, self.num_worlds)
@@ -147,12 +146,12 @@ cdef class Tiles:
             elif phase == END_REPEAT:
                 self.end_repeat(&tile, self.job.repeat)
             elif phase == COUNT:
-                self.count_tile(&tile, done)
+                self.count_only(&tile)
             elif phase == MEASURE or phase == MEASURE_RESET:
                 self.measure(&tile, phase == MEASURE)
             elif phase == STEP_AND_MEASURE:
                 self.take_step(&tile, saved)
-                self.count_tile(&tile, done)
+                self.count_only(&tile)
                 self.measure(&tile, True)
             elif phase == WRITE_MEASURED:
                 self.write_measured(&tile)
@@ -264,6 +263,10 @@ cdef class Tiles:
         cdef int count = self.count_tile(tile, done)
         self.hooks.observe(tile.start, tile.stop)
         self.write_step(tile, done, count)
+
+    cdef void count_only(self, const Tile* tile) noexcept nogil:
+        cdef Py_ssize_t done[MAX_ROWS]
+        self.count_tile(tile, done)
 
     cdef void measure(self, const Tile* tile, bint stepped) noexcept nogil:
         """Show the batch wrapper the worlds that have ``stepped``, or else those that were reset."""
