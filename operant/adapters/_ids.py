@@ -19,11 +19,9 @@ def resolve(env: Any) -> Any:
     module, _, env = env.rpartition(":")
     if module:  # as in Gymnasium, the module that registers the id
         importlib.import_module(module)
-    if full_id(env) in ENTRIES:
+    if full_id(env) in ENTRIES or (env.endswith(".pyx") and env not in gymnasium.registry):  # its error says what to do
         return look_up(env)
     if env not in gymnasium.registry:
-        if env.endswith(".pyx"):
-            raise ConfigError(f"unknown environment {env!r:.200}. For a kernel's file, pass operant.load_kernel(path).")
         names = dict.fromkeys(name.removeprefix("operant/") for name in (*ENTRIES, *gymnasium.registry))
         raise ConfigError(unknown("environment", env, names).partition(" The choices")[0])
     return gymnasium.registry[env]

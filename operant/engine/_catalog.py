@@ -68,6 +68,10 @@ def look_up(env: Any) -> Entry:
         return env
     if isinstance(env, str):
         if full_id(env) not in ENTRIES:
+            if env.partition(":")[0].endswith(".pyx"):
+                raise ConfigError(
+                    f"unknown environment {env!r:.200}. For a kernel's file, pass operant.load_kernel(path)."
+                )
             names = sorted(name if "/" in env else name.removeprefix(NAMESPACE) for name in ENTRIES)
             raise ConfigError(unknown("environment", env, names))
         return ENTRIES[full_id(env)]

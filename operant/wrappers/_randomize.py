@@ -101,7 +101,8 @@ class Randomize(Wrapper):
         known = [field.name for field in layout.of_kind("parameter") if field.name not in wrapping.parameters]
         for name, ends in self._ranges.items():
             if name not in known:
-                raise ConfigError(unknown(f"{layout.name} parameter", name, known))
+                only = "Only what the kernel declares with self.parameter can be drawn."
+                raise ConfigError(f"{unknown(f'{layout.name} parameter', name, known)} {only}")
             if name in wrapping.drawn:
                 raise ConfigError(f"{name} can have one range, but an inner Randomize has given it another")
             field, logarithmic = layout.fields[name], name in self._logarithmic

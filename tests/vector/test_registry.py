@@ -62,3 +62,9 @@ def test_a_refused_registration_leaves_nothing(name, env, params):
     with pytest.raises(operant.ConfigError):
         operant.register(name, env, **params)
     assert (operant.list_envs(), set(gym.registry)) == before
+
+
+@pytest.mark.parametrize("path", ["maze.pyx", "games/maze.pyx:Maze"])
+def test_a_files_name_is_told_how_to_become_a_kernel(path):
+    with pytest.raises(operant.ConfigError, match=r"pass operant.load_kernel\(path\)"):
+        operant.make(path)

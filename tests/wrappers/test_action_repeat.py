@@ -5,6 +5,7 @@ import pytest
 
 import operant
 from operant.classic.cartpole import CartPole
+from operant.classic.pendulum import Pendulum
 from operant.wrappers import ActionRepeat, FrameStack
 
 from support import MODES, assert_same
@@ -99,6 +100,25 @@ def test_a_world_that_fails_earns_nothing_and_the_others_go_on(probes):
     assert_same(seen[1], before[1])
     assert envs.engine.kernel.ticks().tolist() == [3, 0, 0]
     assert envs.step([0, 0, 0])[1].tolist() == [15, 6, 6]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_repeats_kept_from_a_failed_step_count_towards_the_kernels_limit(mode):
+    class Stumbles(Pendulum):
+        latest = 0
+
+        def after_step(self, live):
+            if self.latest == 2 and self.ticks()[0] == 3:
+                self.fail_with(0, ValueError("once"))
+            self.latest = max(self.latest, self.ticks()[0])
+
+    envs, actions = operant.make(ActionRepeat(Stumbles, 3), 1, seed=0, autoreset_mode=mode), np.zeros((1, 1))
+    envs.reset()
+    with pytest.raises(operant.StepError):
+        envs.step(actions)
+    assert [envs.step(actions)[3][0] for _ in range(66)] == [False] * 65 + [True]
+    assert (envs.engine.kernel.latest, envs.episode_stats()[0]) == (200, 1)
+    envs.engine.set_state(envs.engine.get_state())
 
 
 def test_a_callback_that_raises_undoes_every_repeat():

@@ -8,10 +8,7 @@ from operant.engine._observe.plan cimport MAX_TILE
 from operant.engine._runtime.rows cimport end_of_run
 from operant.engine._runtime.timer cimport IN_DERIVE, IN_RESET, IN_WRAPPERS
 
-
-cdef bint overrides_observe(Kernel kernel) noexcept:
-    cdef Kernel plain = Kernel.__new__(Kernel)
-    return <void*>kernel.observe != <void*>plain.observe
+from operant.engine._attributes import compiled_hooks
 
 
 @cython.final
@@ -23,7 +20,8 @@ cdef class Hooks:
         wrapping = layout.wrapping
         self.kernel, self.timer, self.draws_parameters = kernel, HookTimer(), bool(wrapping.drawn)
         self.wrappers = WrapperChain(layout) if wrapping.parts else None
-        self.has_observe = overrides_observe(kernel) or layout.mask_plan is not None or wrapping.changes_observations
+        self.has_observe = (
+            "observe" in compiled_hooks(kernel) or layout.mask_plan is not None or wrapping.changes_observations)
         if layout.mask_plan is not None:
             self.mask_plan, self.masks = layout.mask_plan, <unsigned char*>address(layout.fields["obs_mask"].storage)
 

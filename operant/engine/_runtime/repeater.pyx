@@ -112,11 +112,11 @@ cdef class Repeater:
                     self.leaving[i] = self.left[i]
 
     cdef void correct_truncated(self, Py_ssize_t start, Py_ssize_t stop, unsigned char* truncated) noexcept nogil:
-        """A world that terminates early in its last step has not reached the kernel's time limit."""
+        """The kernel's own ticks decide. A world may terminate early in a step, or have failed between repeats."""
         cdef const long long* kernel_start = self.kernel_start
         cdef const short* terminated = self.terminated
         cdef long long due = -self.limit
         if self.limit == LLONG_MAX:  # any limit is the batch's own
             return
         for i in range(start, stop):  # operant: independent
-            truncated[i] &= (terminated[i] == 0) | (kernel_start[i] <= due)
+            truncated[i] = (truncated[i] & (terminated[i] == 0)) | (kernel_start[i] <= due)

@@ -313,6 +313,7 @@ cdef class Tiles:
         cdef int k, first, num_done, num_ended, num_paused = self.list_paused(tile, paused, &num_ended)
         # A world that restarts at once never counts as ended, so its flag goes straight to the caller.
         cdef unsigned char* ended = output(&self.job, RESTARTED, tile) if mode == SAME_STEP else self.ended
+        cdef unsigned char* truncated_out = output(&self.job, TRUNCATED, tile)
 
         if self.wrappers is not None:
             first = 0 if self.repeater is None else self.wrappers.count_with_period(0, self.repeater.times)
@@ -338,7 +339,9 @@ cdef class Tiles:
             memcpy(output(&self.job, RESTARTED, tile) + tile.start, self.ended + tile.start, tile.stop - tile.start)
         self.count_step(tile, ended)
         if self.repeater is not None:
-            self.repeater.correct_truncated(tile.start, tile.stop, output(&self.job, TRUNCATED, tile))
+            self.repeater.correct_truncated(tile.start, tile.stop, truncated_out)
+            for i in range(tile.start, tile.stop):  # operant: independent
+                ended[i] |= truncated_out[i]
 
         for k in range(num_ended):
             ended[paused[k]] = False  # so that an episode is counted once
@@ -351,7 +354,6 @@ cdef class Tiles:
                 ended[paused[k]], self.ended[paused[k]] = True, False
             return num_done + num_ended
         cdef unsigned char* terminated_out = output(&self.job, TERMINATED, tile)
-        cdef unsigned char* truncated_out = output(&self.job, TRUNCATED, tile)
         if mode == NEXT_STEP:
             for k in range(num_ended):
                 terminated_out[paused[k]] = truncated_out[paused[k]] = False

@@ -92,6 +92,8 @@ class Snapshots:
             _check_ticks(_KERNEL_TICK, arrays[_KERNEL_TICK], self._layout.max_episode_steps)
         # Compiled code takes a flag to be 0 or 1, and never steps on from an end.
         ended = (arrays["engine/ended"] != 0) | (arrays["engine/terminated"] != 0) | (ticks == (self._limit or -1))
+        if _KERNEL_TICK in arrays:
+            ended |= arrays[_KERNEL_TICK] == (self._layout.max_episode_steps or -1)
         arrays["engine/ended"] = ended
         if "engine/departed" in arrays:
             arrays["engine/departed"] = arrays["engine/departed"] != 0
