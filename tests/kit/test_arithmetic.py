@@ -40,7 +40,7 @@ def test_exactly_the_lines_that_may_differ_are_found():
 
 def test_a_cached_load_warns_at_each_line_with_the_cure(module):
     with pytest.warns(operant.ArithmeticWarning) as caught:
-        assert operant.load_kernel(PATH) is module.Grid
+        assert operant.load_kernel(f"{PATH}:Grid") is module.Grid
     assert {(each.filename, each.lineno) for each in caught} == {(str(FOLDER / f), line) for f, line, _ in MARKED}
     (division,) = (str(each.message) for each in caught if each.filename.endswith("shared.pxd"))
     assert re.match(r"shared.pxd:2: `/` of two integers .* `divide` .* `# operant: c-arithmetic`", division)

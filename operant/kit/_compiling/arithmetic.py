@@ -12,6 +12,7 @@ from typing import NamedTuple
 SILENCER = re.compile(r"#.*\boperant:\s*c-arithmetic\b")
 
 _FROM = "from operant.engine.arithmetic"
+_SAY_SO = "If neither can, show that with a field's `low=0`, or a test such as `assert width > 0` in __init__."
 ADVICE = {
     "integer /": (
         "/",
@@ -21,7 +22,7 @@ ADVICE = {
     "integer //": (
         "//",
         "`//` of integers rounds towards zero, so with a = -7, a // 2 is -3 where Python gives -4.",
-        f"If a side can be negative, cimport `floor_divide` {_FROM}.",
+        f"If a side can be negative, cimport `floor_divide` {_FROM}. {_SAY_SO}",
     ),
     "float //": (
         "//",
@@ -36,7 +37,7 @@ ADVICE = {
     "%": (
         "%",
         "`%` takes the sign of its left side, so with a = -1, a % 5 is -1 where Python gives 4.",
-        f"If a side can be negative, cimport `modulo` {_FROM}.",
+        f"If a side can be negative, cimport `modulo` {_FROM}. {_SAY_SO}",
     ),
     "integer **": (
         "**",

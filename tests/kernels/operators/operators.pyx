@@ -5,6 +5,7 @@ from libc.math cimport fabs
 from shared cimport column, half
 
 from operant.engine.arithmetic cimport divide, floor_divide, modulo, power
+from operant.engine.draws cimport bernoulli, binomial, categorical, poisson
 from operant.engine.kernel cimport Kernel
 from operant.engine.maths32 cimport clip
 
@@ -44,6 +45,9 @@ def unknown(int a, int b, unsigned int u, size_t s, double x, thing):
     r = <int>u % 3  # differs: %
     r = (abs(a) - 1) % 3  # differs: %
     r = a % 2 == 1  # differs: %
+    r = (s - 1) % 5  # differs: %
+    r = (s + a) // 4  # differs: //
+    r = (s - 1) % 4 + (s + 5 - 1) % 5 + modulo(a, 7) // 2 + floor_divide(abs(a), 2) % 3
     r = a / b  # operant: c-arithmetic
     r = <int>(a / b) + u % 3 + s // 2 + a ** 2 + a ** u + abs(a) % 3 + (a * a + 1) // 2 + (a & 7) % 3 + 6 / 3
     r = max(a, 0) % 3 + (a % 2 == 0) + (a % 5 + 5) % 5 + (not a % 3) + -7 // 2
@@ -91,6 +95,8 @@ def flow(int a, int n):
         k = int(str(a))
     finally:
         r = k % 2  # differs: %
+    assert k >= 0
+    r = k % 2
     if a < 0:
         a = -a
     return r + a % 3
@@ -137,3 +143,18 @@ cdef class Grid(Kernel):
             self.cell[i] = self.cell[i] + self.free[i]
             self.heading[i] -= 1
             self.heading[i] %= 4  # differs: %
+
+
+cdef class Game(Kernel):
+    cdef int[::1] to_play
+
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds, {"first": Discrete(2), "second": Discrete(2)})
+        self.to_play = self.turns()
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef float[4] weights = [1, 1, 1, 1]
+        for i in range(start, stop):
+            self.to_play[i] = (self.to_play[i] + 1) % 2
+            self.reward[i] = categorical(self.stream(i), weights, 4) // 2 + poisson(self.stream(i), 3) % 2
+            self.reward[i] = (binomial(self.stream(i), 5, 0.5) + bernoulli(self.stream(i), 0.5)) % 3

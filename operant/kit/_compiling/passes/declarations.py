@@ -24,7 +24,7 @@ class Declarations:
     def read(self, tree: Node) -> Node:
         self.enum_items += of_kind(tree, Nodes.CEnumDefItemNode)
         for cls in of_kind(tree, Nodes.CClassDefNode):
-            actions = NATURAL if _actions_count_from_zero(cls) else ANY
+            implied = {"self.actions": NATURAL if _actions_count_from_zero(cls) else ANY, "self.turns": NATURAL}
             for assignment in of_kind(cls, Nodes.SingleAssignmentNode):
                 call = assignment.rhs
                 while isinstance(call, ExprNodes.IndexNode):
@@ -32,7 +32,7 @@ class Declarations:
                 if assignment.lhs.is_attribute and isinstance(call, _CALLS):
                     name = spelling(call.function)
                     declared = _bounds(call) if name in _BOUNDED else ANY
-                    self.bounds[assignment.lhs.pos] = actions if name == "self.actions" else declared
+                    self.bounds[assignment.lhs.pos] = implied.get(name, declared)
         return tree
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import inf
+from math import frexp, inf
 from typing import NamedTuple
 
 from operant.kit._compiling.passes.nodes import CType
@@ -16,6 +16,11 @@ class Interval(NamedTuple):
     @property
     def is_empty(self) -> bool:
         return self.low > self.high
+
+    @property
+    def is_power_of_two(self) -> bool:
+        """Whether it holds one value, and that or its opposite is a power of two."""
+        return self.low == self.high and abs(frexp(self.low)[0]) == 0.5
 
     def join(self, other: Interval) -> Interval:
         return Interval(min(self.low, other.low), max(self.high, other.high))
@@ -99,7 +104,8 @@ def _sign_of(a: Interval) -> Interval:
 
 NEVER_NEGATIVE = {
     *("abs", "labs", "llabs", "fabs", "fabsf", "sqrt", "sqrtf", "exp", "expf", "len", "rand"),
-    *("tick", "parameter_row", "to_unit", "exponential", "gamma"),
+    *("tick", "parameter_row", "to_unit"),
+    *("bernoulli", "exponential", "poisson", "binomial", "gamma", "categorical"),  # unless an argument is bad
 }
 
 # With those, the functions and methods of Operant, the C library and Python whose results are known.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 from Cython.Compiler import ExprNodes, Nodes
@@ -59,8 +58,7 @@ def _judge(node: Node, a: Interval, b: Interval, directives: dict[str, object], 
     if node.operator == "//" and kind.is_int:
         return "integer //" if by_c and not (same_sign or exact) else None
     if node.operator == "//":
-        power_of_two = b.low == b.high and abs(math.frexp(b.low)[0]) == 0.5
-        return "float //=" if in_place else None if power_of_two else "float //"
+        return "float //=" if in_place else None if b.is_power_of_two else "float //"
     if node.operator == "%":
         harmless = same_sign or _only_compared_with_zero(above[0]) or any(map(is_floored_modulo, (node, *above)))
         return "%" if by_c and not harmless else None

@@ -172,6 +172,8 @@ class _Run:
                 ends.append(self.run(clause.body, self.given(clause.condition, True, known)))
                 known = self.given(clause.condition, False, known)
             return _merge(*ends, self.run(node.else_clause, known))
+        elif isinstance(node, Nodes.AssertStatNode):
+            return self.tested(node.condition, known)
         elif isinstance(node, Nodes.SwitchStatNode):
             self.value(node.test, known)
             return _merge(*(self.run(case.body, known) for case in node.cases), self.run(node.else_clause, known))
@@ -340,10 +342,19 @@ class _Run:
     def operate(self, node: Node, left: Node, right: Node, known: Locals) -> Interval:
         a, b = self.value(left, known), self.value(right, known)
         seen = self.module.operands.get(node, (EMPTY, EMPTY))
-        self.module.operands[node] = seen[0].join(a), seen[1].join(b)
+        wrapping_matters = node.operator == "//" or (node.operator == "%" and not b.is_power_of_two)
+        in_python = self.unwrapped(left, known) if wrapping_matters else a
+        self.module.operands[node] = seen[0].join(in_python), seen[1].join(b)
         if node.operator == "*" and spelling(left) and spelling(left) == spelling(right):
             return combine("*", a, b).meet(NATURAL)
         return NATURAL if is_floored_modulo(node) and b.low >= 0 else combine(node.operator, a, b)
+
+    def unwrapped(self, node: Node, known: Locals) -> Interval:
+        """As ``value``, but an unsigned sum or difference may go below zero, as it would in Python."""
+        inner = bare(node)
+        if isinstance(inner, ExprNodes.AddNode | ExprNodes.SubNode) and inner.type.is_int and not inner.type.signed:
+            return combine(inner.operator, self.unwrapped(inner.operand1, known), self.unwrapped(inner.operand2, known))
+        return self.value(node, known)
 
     def call(self, callee: Entry, node: Node, known: Locals) -> Interval:
         key, given = _key(callee), [self.value(argument, known) for argument in node.args]
@@ -354,7 +365,7 @@ class _Run:
         library = scope is None or scope.qualified_name.startswith(("operant.engine.", "libc.", "__builtin__"))
         if isinstance(key, str) and node.self is not None:
             library = getattr(declaring_class(node.self.type, key), "name", "") == "Kernel"
-        name = re.sub(r"^__pyx_fuse_[\d_]+", "", callee.name)
+        name = re.sub(r"^__pyx_fuse_[\d_]+|\[.*", "", callee.name)  # how Cython's versions name a fused one
         if library and name in NEVER_NEGATIVE:
             return NATURAL
         rule = FUNCTIONS.get(name)
