@@ -86,7 +86,7 @@ class Passes:
 
     def _file(self, position: Position) -> str | None:
         """The name of a file of the researcher's."""
-        path = os.path.abspath(getattr(position[0], "filename", PACKAGE))
+        path = os.path.abspath(getattr(position[0], "filename", None) or PACKAGE)  # code that Cython wrote has none
         for folder in self.folder, os.path.dirname(self.sources.origin):
             name = os.path.relpath(path, folder)
             if name in self.sources.files or name == f"{self.sources.name}.pxd":

@@ -7,7 +7,7 @@ from Cython.Compiler.Code import UtilityCode
 from operant.kit._compiling.passes.nodes import Writer
 
 _PROTOTYPES = """
-#define OPERANT_COLD static CYTHON_UNUSED __attribute__((cold, noinline))
+#define OPERANT_COLD static __attribute__((unused, cold, noinline))
 OPERANT_COLD void operant_raise(PyObject *kind, const char *format, ...);
 OPERANT_COLD void operant_unassigned(PyObject *kernel, const char *name, const char *place, int report);
 OPERANT_COLD void operant_report(PyObject *kernel, const char *function, int line, const char *file);
@@ -80,7 +80,7 @@ OPERANT_COLD void operant_unassigned(PyObject *kernel, const char *name, const c
 # Python makes a state for one of OpenMP's threads when it takes the GIL, and deletes it, exception and all, when
 # it gives the GIL back. One more hold on the state keeps it.
 _KEEP_EXCEPTIONS = """
-static CYTHON_UNUSED void operant_release_gil(PyGILState_STATE gil) {
+static __attribute__((unused)) void operant_release_gil(PyGILState_STATE gil) {
     if (gil == PyGILState_UNLOCKED && PyErr_Occurred() && PyThreadState_Get()->gilstate_counter == 1)
         PyGILState_Ensure();
     PyGILState_Release(gil);
