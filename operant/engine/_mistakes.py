@@ -71,8 +71,11 @@ def refuse_unassigned(kernel: Kernel, name: str, place: str) -> NoReturn:
 def check_views(kernel: Kernel) -> None:
     """Refuse a kernel that lacks a memoryview which one of its hooks is sure to use."""
     seen: set[str] = set()
-    for cls in filter(is_compiled, _classes(kernel)):
+    classes = list(filter(is_compiled, _classes(kernel)))
+    for cls in classes:
         if (record := _record(cls)) is None:  # there is no telling which hooks it overrides
+            return
+        if cls.__module__ != classes[0].__module__ and _has_callbacks(kernel):  # one may assign its base's views
             return
         for hook in sorted(record["needs"].keys() - seen):
             seen.add(hook)
@@ -84,21 +87,37 @@ def check_views(kernel: Kernel) -> None:
 def check_hooks(kernel: Kernel) -> None:
     """Refuse a hook that the engine would never call, and a kernel that a step would leave as it is."""
     kind, compiled = type(kernel).__name__, compiled_hooks(kernel)
+    missing = _hooks_with_work(kernel) - compiled
     for hook, parameters in _PARAMETERS.items():
         method = inspect.getattr_static(type(kernel), hook, None)
-        meant_as_hook = callable(method) and (hook not in compiled or _takes(method, 2 + parameters.count(",")))
+        meant_as_hook = callable(method) and (hook in missing or _takes(method, 2 + parameters.count(",")))
         if meant_as_hook and not _is_called(kernel, hook):
             raise ConfigError(
                 f"{_place_of(method)}{kind}.{hook} is written with `def`, so the engine would never call it. In a .pyx "
                 f"file, write `{_signature(hook)}`. Python code goes in before_step, after_step or after_reset."
             )
-    has_other_means = any(has_hook(kernel, name) for name in _CALLBACKS) or member_of(kernel, "commands") is not None
     could_have_one = any(map(is_compiled, _classes(kernel)))  # a class in Python alone may just hold state
-    if "step" not in compiled and could_have_one and layout_of(kernel).action_spaces and not has_other_means:
+    if "step" in missing and could_have_one:
         raise ConfigError(
             f"{kind} has no step hook, so its actions would do nothing. Add `{_signature('step')}`, or look for "
             "a misspelt name."
         )
+
+
+def _has_callbacks(kernel: Kernel) -> bool:
+    return any(has_hook(kernel, name) for name in _CALLBACKS)
+
+
+def _hooks_with_work(kernel: Kernel) -> set[str]:
+    """Those that the declarations call for, unless callbacks or commands may do the work."""
+    layout = layout_of(kernel)
+    work = {
+        "step": layout.action_spaces and member_of(kernel, "commands") is None,
+        "reset": layout.of_kind("state"),
+        "observe": layout.of_kind("output") or "action_mask" in layout.fields,
+        "derive": layout.of_kind("derived"),
+    }
+    return set() if _has_callbacks(kernel) else {hook for hook in work if work[hook]}
 
 
 def _signature(hook: str) -> str:

@@ -1,9 +1,18 @@
 """Kernels that compile, and then go wrong in one way each."""
 
+cimport cython
+cimport numpy  # no-cython-lint: a ufunc needs it
+
 from operant.engine.kernel cimport Kernel
 
 import numpy as np
 from gymnasium.spaces import Discrete
+
+
+@cython.ufunc
+cdef double doubled(double x) noexcept nogil:
+    """Cython writes code for this that is in no file."""
+    return 2 * x
 
 
 cdef class Base(Kernel):
@@ -36,6 +45,32 @@ cdef class OwnDerive(Walker):
 
     def after_reset(self, restarted):
         self.derive(0, self.num_worlds)
+
+
+cdef class Helpful(Walker):
+    """Its methods are for its users, and it needs no hook of their names."""
+
+    def observe(self):
+        return self.view("x").copy()
+
+    def derive(self, key):
+        return key
+
+
+cdef class Sparse(Base):
+    """It has no edges, so its loop over them never starts."""
+
+    cdef const int[::1] edges
+
+    cdef int total(self, int start, int end) noexcept nogil:
+        cdef int total = 0
+        for k in range(start, end):
+            total += self.edges[k]
+        return total
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            self.x[i] += 1 + self.total(0, self.edges.shape[0])
 
 
 cdef class Forgot(Base):

@@ -46,3 +46,33 @@ def test_a_packaged_kernel_without_its_source_still_names_an_unassigned_view(tmp
     (tmp_path / "kite.pyx").unlink()
     done = python("import kite, operant; operant.make(kite.Kite)", cwd=tmp_path, check=False, **path)
     assert "ConfigError: kite.pyx:5: Memoryview is not initialized: Kite uses self.lift" in done.stderr
+
+
+def test_a_base_in_cpp_may_leave_its_views_to_subclasses_elsewhere(tmp_path):
+    (tmp_path / "base.pxd").write_text(
+        "from operant.engine.kernel cimport Kernel\ncdef class Base(Kernel):\n    cdef float[::1] push, wind\n"
+    )
+    (tmp_path / "base.pyx").write_text(
+        "# distutils: language = c++\n"
+        "cdef float gust(float[::1] wind, Py_ssize_t i) noexcept nogil:\n"
+        "    return wind[i] if wind.shape[0] else 0\n"
+        "cdef class Base(Kernel):\n"
+        "    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:\n"
+        "        self.reward[start] = self.push[start] + gust(self.wind, start)\n"
+    )
+    (tmp_path / "heir.pyx").write_text(
+        "from base cimport Base\n"
+        "import gymnasium, numpy\n"
+        "cdef class Heir(Base):\n"
+        "    def __init__(self, num_worlds):\n"
+        "        super().__init__(num_worlds, gymnasium.spaces.Discrete(2))\n"
+        "        self.state('x')\n"
+        "    def before_step(self, live):\n"
+        "        self.push = numpy.full(1, 3, 'f4')\n"
+    )
+    path = {"PYTHONPATH": str(ROOT), "OPERANT_CFLAGS": "-O0"}
+    modules = "[operant.extension(name, f'{name}.pyx') for name in ('base', 'heir')]"
+    build = f"import operant, setuptools; setuptools.setup(ext_modules={modules})"
+    python(build, "build_ext", "--inplace", cwd=tmp_path, **path)
+    play = "import heir, operant; envs = operant.make(heir.Heir); envs.reset(); print(envs.step([0])[1])"
+    assert python(play, cwd=tmp_path, **path).stdout == "[3.]\n"

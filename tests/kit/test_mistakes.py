@@ -125,7 +125,13 @@ def test_hooks_that_would_never_run(slips):
         def observe(self, start, stop):
             pass
 
+    class Unobserved(slips.Helpful):
+        def __init__(self, num_worlds):
+            super().__init__(num_worlds)
+            self.output("double")
+
     for kernel, message in [
+        (Unobserved, "Unobserved.observe is written with `def`"),
         (slips.Base, "Base has no step hook"),
         (slips.DefStep, at("# a Python step") + "DefStep.step is written with `def`.*`cdef void step"),
         (slips.DefReset, "DefReset.reset is written with `def`.*`cdef void reset"),
@@ -149,6 +155,11 @@ def test_callbacks_may_stand_in_for_hooks_and_use_their_names(slips):
 
     assert after_a_step(operant.make(InPython)) == 3
     assert after_a_step(operant.make(slips.OwnDerive)) == 6
+
+
+def test_what_only_looks_like_a_slip_is_made(slips):
+    assert after_a_step(operant.make(slips.Helpful)) == after_a_step(operant.make(slips.Sparse)) == 1
+    assert slips.doubled(1.5) == 3
 
 
 def test_make_refuses_a_view_that_a_hook_is_sure_to_use(slips):

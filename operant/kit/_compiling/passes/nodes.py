@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from Cython.Compiler import ExprNodes, Nodes
+from Cython.Compiler import ExprNodes, Nodes, UtilNodes
 
 Node: TypeAlias = Any
 CType: TypeAlias = Any
@@ -97,8 +97,17 @@ def cannot_raise(function: Node) -> bool:
 
 
 def is_world_loop(node: Node) -> bool:
-    """Whether this is ``for i in range(start, stop)``."""
-    return isinstance(node, Nodes.ForFromStatNode) and spelling(node.bound1) == "start"
+    """Whether this is ``for i in range(start, stop)``, of the function's own arguments."""
+    if not isinstance(node, Nodes.ForFromStatNode):
+        return False
+    last = bare(node.bound2)
+    bounds = [bare(node.bound1), bare(last.expression) if isinstance(last, UtilNodes.ResultRefNode) else last]
+    return list(map(spelling, bounds)) == ["start", "stop"] and all(map(_is_argument, bounds))
+
+
+def _is_argument(node: Node) -> bool:
+    """Whether this names an argument that its function never assigns."""
+    return bool(node.is_name and node.entry.is_arg and all(store.is_arg for store in node.entry.cf_assignments))
 
 
 def c_string(text: str) -> str:

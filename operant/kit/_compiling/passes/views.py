@@ -123,7 +123,8 @@ class Views:
             return view
         handed_on = type(parent) in (ExprNodes.SimpleCallNode, Nodes.SingleAssignmentNode)
         escapes = handed_on or isinstance(parent, ExprNodes.MemoryViewIndexNode)
-        return view if escapes and view not in self.assigned else None
+        may_be_assigned = view in self.assigned or view[0].entry.defined_in_pxd  # by a subclass elsewhere
+        return view if escapes and not may_be_assigned else None
 
     def _sure_uses(self, function: Node) -> dict[View, Node]:
         uses = (node for node in _certain(function.body) if self._use(node) and nodes.spelling(node.obj) == "self")
