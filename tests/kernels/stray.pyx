@@ -10,11 +10,17 @@ from operant.lattice.propagator cimport Propagator, Tick
 from gymnasium.spaces import Discrete
 
 PLACES = ["nowhere", "step", "reset", "observe", "derive", "helper", "array", "divisor", "negative", "loop"]
+PLACES += ["bound", "unpacked", "return"]
 
 
 @cython.boundscheck(False)
 cdef int look_up(const int[::1] table, int k) noexcept nogil:
     return table[k]  # helper
+
+
+cdef (int, int) twice(int k) noexcept nogil:
+    cdef int[2] sides = [0, 1]
+    return sides[k], 0  # unpacked
 
 
 cdef inline float difference(float a, float b) noexcept nogil:
@@ -41,7 +47,8 @@ cdef class Stray(Kernel):
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef float[2] pair = [1, 2]
-        cdef int k
+        cdef int[2] ends = [0, 1]
+        cdef int k, _
         for i in range(start, stop):
             k = self.at(i, 1)
             with cython.boundscheck(False):
@@ -52,6 +59,11 @@ cdef class Stray(Kernel):
             self.reward[i] += self.x[0, i] * self.table_[-self.at(i, 8)]  # negative
             while look_up(self.table_, self.at(i, 9)) == 0:
                 pass
+            for _ in range(ends[self.at(i, 10)]):  # bound
+                pass
+            k, _ = twice(self.at(i, 11))
+            for _ in range(ends[self.at(i, 12)], self.at(i, 12)):  # return
+                return
 
     cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         for i in range(start, stop):

@@ -43,6 +43,7 @@ def at(mark):
         ("loop", IndexError, at("helper")),
         ("array", IndexError, at("array") + "index 9 is out of bounds for pair, whose size is 2"),
         ("negative", IndexError, at("negative") + "index -9 "),
+        *((place, IndexError, at(place) + "index 9 ") for place in ("bound", "unpacked", "return")),
         ("divisor", ZeroDivisionError, at("divisor")),
     ],
 )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from Cython.Compiler import ExprNodes, Nodes
+from Cython.Compiler import ExprNodes, Nodes, UtilNodes
 
 from operant.kit._compiling.passes import runtime
 from operant.kit._compiling.passes.nodes import (
@@ -63,6 +63,8 @@ def add_checks(tree: Node, place: Callable[[Position], str], raising: bool) -> N
             _check_divisor(node, c_string(f"{place(node.pos)}: integer division by zero") if raising else "NULL")
         if isinstance(node, _STATEMENTS) and (_divisor(node) or any(map(_may_fail, children(node)))):
             _test_after(node, "generate_execution_code")
+        if isinstance(node, UtilNodes.LetNode) and _may_fail(node.temp_expression):  # such as a range's end
+            _test_after(node, "setup_temp_expr")
         if attribute := _WHOLE_EXPRESSIONS.get(type(node)):
             whole = getattr(node, attribute)
             if whole is not None and _may_fail(whole) and (whole.type.is_numeric or whole.type.is_ptr):
@@ -155,15 +157,19 @@ def _report_if_called_from_outside(function: Node, raising: bool) -> None:
     generate = function.body.generate_execution_code
 
     def generate_and_catch(code: Writer) -> None:
-        outer = code.new_error_label()
+        outer = code.new_error_label(), code.return_label
+        code.return_label = code.new_label("returned")
         generate(code)
-        caught, code.error_label = code.error_label, outer
-        if code.label_used(caught):
-            code.put_goto(code.return_label)
-            code.put_label(caught)
-            name = c_string(function.entry.qualified_name)
-            runtime.write(code, f"operant_report({kernel}, {name}, __pyx_lineno, __pyx_filename);")
-            return_zero(function, code)
+        code.put_label(code.return_label)
+        # A `return` may jump over a statement's test, and an exception left set would surface in some later call.
+        runtime.write(code, code.error_goto_if("operant_raised()", function.pos))
+        caught = code.error_label
+        code.error_label, code.return_label = outer
+        code.put_goto(code.return_label)
+        code.put_label(caught)
+        name = c_string(function.entry.qualified_name)
+        code.putln(f"operant_report({kernel}, {name}, __pyx_lineno, __pyx_filename);")
+        return_zero(function, code)
 
     function.body.generate_execution_code = generate_and_catch
 
