@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -16,6 +17,7 @@ ByAgent: TypeAlias = dict[Any, Any]
 
 ENV_TYPES = (gymnasium.Env, pettingzoo.ParallelEnv, pettingzoo.AECEnv)
 WANTED = "a Gymnasium id, a Gymnasium or PettingZoo environment, or a function that makes one"
+_RESULTS = {"reset": ("observation", "info"), "step": ("observation", "reward", "terminated", "truncated", "info")}
 
 
 @dataclass
@@ -35,6 +37,16 @@ class Outcome:
     @property
     def ended(self) -> bool:
         return bool(self.terminated) and all(map(self.has_finished, self.terminated))
+
+
+def _checked(results: Any, method: str) -> Sequence[Any]:
+    """Gym's older interface has fewer results, which would be taken for the wrong ones."""
+    names = _RESULTS[method]
+    if not isinstance(results, tuple | list) or len(results) != len(names) or not isinstance(results[-1], Mapping):
+        raise ConfigError(
+            f"the reference's {method} must return ({', '.join(names)}), with a dict last, but gave {results!r:.200}"
+        )
+    return results
 
 
 class Reference:
@@ -64,10 +76,12 @@ class GymnasiumReference(Reference):
         return {SOLE_AGENT: self.env.action_space}
 
     def reset(self, seed: int | None) -> None:
-        self.outcome = Outcome(*({SOLE_AGENT: part} for part in self.env.reset(seed=seed)))
+        results = _checked(self.env.reset(seed=seed), "reset")
+        self.outcome = Outcome(*({SOLE_AGENT: part} for part in results))
 
     def step(self, actions: ByAgent) -> None:
-        observation, *rest, info = ({SOLE_AGENT: part} for part in self.env.step(actions[SOLE_AGENT]))
+        results = _checked(self.env.step(actions[SOLE_AGENT]), "step")
+        observation, *rest, info = ({SOLE_AGENT: part} for part in results)
         self.outcome = Outcome(observation, info, *rest)
 
     def note_change(self, observation: Any) -> None:
@@ -82,13 +96,21 @@ class ParallelReference(Reference):
         self.parallel = aec_to_parallel_wrapper(env) if isinstance(env, pettingzoo.AECEnv) else env
 
     def reset(self, seed: int | None) -> None:
-        self.outcome = Outcome(*self.parallel.reset(seed=seed))
+        observations, infos = _checked(self.parallel.reset(seed=seed), "reset")
+        self.outcome = Outcome({agent: observations.get(agent) for agent in self.parallel.agents}, infos)
 
     def step(self, actions: ByAgent) -> None:
         playing = list(self.parallel.agents)
-        results = self.parallel.step({agent: actions[agent] for agent in playing})
-        observations, *rest, infos = ({agent: by[agent] for agent in playing if agent in by} for by in results)
-        self.outcome = Outcome(observations, infos, *rest)
+        *results, infos = _checked(self.parallel.step({agent: actions[agent] for agent in playing}), "step")
+        # A value that is missing is None, which equals nothing of the kernel's.
+        observations, *rest = ({agent: by.get(agent) for agent in playing} for by in results)
+        self.outcome = Outcome(observations, {agent: infos[agent] for agent in playing if agent in infos}, *rest)
+
+    def note_change(self, observation: Any) -> None:
+        agents = self.parallel.agents
+        if observation is not None and not (isinstance(observation, Mapping) and set(observation) == set(agents)):
+            raise ConfigError(f"sync must return None or a dict with the keys {agents}, but gave {observation!r:.200}")
+        super().note_change(observation)
 
 
 class TurnsReference(Reference):

@@ -332,6 +332,32 @@ def test_faults_among_agents_that_act_at_once():
         assert failure(compare, Purses, reference, actions=[{"ann": 1, "bob": 0}]).name == "agents"
 
 
+@pytest.mark.parametrize(("place", "name"), list(enumerate(["observation", "reward", "terminated", "truncated"])))
+def test_an_agent_that_the_reference_leaves_out_is_a_difference(place, name):
+    class Forgetful(PythonPurses):
+        def step(self, actions):
+            results = super().step(actions)
+            del results[place]["bob"]
+            return results
+
+    error = failure(compare, Purses, Forgetful, actions=[{"ann": 1, "bob": 0}])
+    assert (error.name, error.agent) == (name, "bob")
+
+
+def test_results_of_another_form_are_refused(games):
+    class OldReset(Corridor):
+        def reset(self, seed=None):
+            return super().reset(seed)[0]
+
+    for env, reference, sync, message in [
+        (games.Corridor, OldReset(), None, r"reset must return \(observation, info\)"),
+        (games.Corridor, Corridor(lambda result: result.pop(3)), same_side, "step must return .* truncated"),
+        (Purses, PythonPurses, lambda world, env: {"Ann": [0, 0]}, r"a dict with the keys \['ann', 'bob'\]"),
+    ]:
+        with pytest.raises(operant.ConfigError, match=message):
+            compare(env, reference, sync=sync)
+
+
 def test_action_spaces_must_agree():
     error = failure(compare, "CartPole-v1", "MountainCar-v0")
     assert (error.name, error.kernel_value, error.reference_value) == ("action_space", Discrete(2), Discrete(3))
