@@ -7,11 +7,10 @@ import argparse
 import gymnasium
 
 import operant
+from operant.cli._loading import ANY_ENV_HELP, Files, load_env, names_an_object
 from operant.cli._options import (
-    ENV_HELP,
     add_params,
     count,
-    environment,
     make_any,
     print_row,
     refusing,
@@ -27,7 +26,7 @@ _MAX_LOOPED = 64
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", nargs="?", metavar="ENV", help=f"{ENV_HELP} (default: every id)")
+    parser.add_argument("id", nargs="?", metavar="ENV", help=f"{ANY_ENV_HELP} (default: every id)")
     parser.add_argument("-n", "--num-envs", type=count(10**12), default=4096, help="worlds (default: 4096)")
     parser.add_argument("-t", "--threads", type=count(4096), help="default: chosen while it runs")
     parser.add_argument("-s", "--seconds", type=seconds(3600), default=0.5, help="for each rate (default: 0.5)")
@@ -45,7 +44,9 @@ def _gymnasium_peer(name: str, num_envs: int) -> tuple[gymnasium.vector.VectorEn
 
 def _make(name: str, arguments: argparse.Namespace, threads: int | None) -> operant.VectorEnv:
     with refusing():
-        return make_any(with_params(environment(name), dict(arguments.param)), arguments.num_envs, threads=threads)
+        return make_any(
+            with_params(load_env(name, arguments.files), dict(arguments.param)), arguments.num_envs, threads=threads
+        )
 
 
 def _shares(name: str, arguments: argparse.Namespace) -> dict[str, float]:
@@ -86,7 +87,9 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.param and not arguments.id:
         raise operant.ConfigError("-p gives the arguments of one environment, so name it")
     chosen = [arguments.id] if arguments.id else operant.list_envs()
-    names = [name if names_a_file(name) else name.removeprefix("operant/") for name in chosen]
+    names = [name if names_a_file(name) or names_an_object(name) else name.removeprefix("operant/") for name in chosen]
+    files: Files = {}
+    arguments.files = files  # so that each runs once
     width = max(11, *map(len, names))
     _make(names[0], arguments, arguments.threads)  # to refuse bad input before anything is printed
     _print_shares(names, width, arguments)

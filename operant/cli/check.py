@@ -6,13 +6,14 @@ import argparse
 import warnings
 
 import operant
-from operant.cli._options import ENV_HELP, add_params, count, refusing, seconds, with_params
+from operant.cli._loading import ANY_ENV_HELP, Files, load_env
+from operant.cli._options import add_params, count, refusing, seconds, with_params
 from operant.kit import ArithmeticWarning
 from operant.kit.internal import kernels_in, names_a_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("env", nargs="+", metavar="ENV", help=f"{ENV_HELP}; a file stands for all its kernels")
+    parser.add_argument("env", nargs="+", metavar="ENV", help=f"{ANY_ENV_HELP}; a .pyx file stands for all its kernels")
     parser.add_argument("--steps", type=count(10**9), default=500, help="of the longest trials (default: 500)")
     parser.add_argument(
         "--timeout", type=seconds(3600), default=300, help="seconds until it counts as hung (default: 300)"
@@ -21,8 +22,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    files: Files = {}
     with warnings.catch_warnings(action="ignore", category=ArithmeticWarning):  # the report has them
-        envs = [env for text in arguments.env for env in (kernels_in(text) if names_a_file(text) else [text])]
+        envs = [
+            env
+            for text in arguments.env
+            for env in (kernels_in(text) if names_a_file(text) else [load_env(text, files)])
+        ]
     entries = [with_params(env, dict(arguments.param)) for env in envs]
     if arguments.param:
         with refusing():

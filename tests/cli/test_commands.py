@@ -42,6 +42,17 @@ def test_bench_gives_each_hooks_share(capsys):
     assert numbers["observe"] > numbers["step"] and 97 <= sum(numbers.values()) <= 105
 
 
+def test_bench_and_check_take_a_description_from_a_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "task.py").write_text("from operant.wrappers import *\nenv = FrameStack('CartPole-v1', 2)\nother = 3\n")
+    assert main(["bench", f"{tmp_path}/task.py:env", "-n", "8", "--seconds", "0.01"]) == 0
+    assert capsys.readouterr().out.count("task.py:env") == 2
+    assert main(["check", f"{tmp_path}/task.py:env", "--steps", "10"]) == 0
+    assert "wrappers" in capsys.readouterr().out
+    assert main(["check", f"{tmp_path}/task.py:other"]) == 2
+    assert "but this is 3" in capsys.readouterr().err
+
+
 def test_show(tmp_path):
     path = tmp_path / "a pole.gif"
     assert main(["show", "Pendulum-v1", "-o", str(path), "--steps", "5"]) == 0

@@ -276,6 +276,26 @@ cdef class WithoutNoexcept(Kernel):
             pay(&self.reward[i])  # unmarked
 
 
+cdef class OnePurse(Kernel):
+    """Means to pay whoever chose 1."""
+
+    cdef int[::1] rounds
+    cdef int[:, ::1] action
+
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds, {"first": Discrete(2), "second": Discrete(2)}, max_episode_steps=3)
+        self.rounds, self.action = self.state("rounds", np.intc), self.actions()
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        self.rounds[i] = 0
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            self.rounds[i] += 1
+            for agent in range(2):
+                self.reward[i] += self.action[agent, i]
+
+
 cdef class Nim(Kernel):
     """A sound game of turns, unless it is given a flaw. Only the mover has a mask."""
 

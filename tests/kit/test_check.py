@@ -140,7 +140,7 @@ def test_a_kernel_that_only_the_engine_can_step_is_checked_as_that():
 
 def test_a_game_of_turns_needs_only_the_movers_mask():
     report = operant.check(f"{FAULTY}:Nim", steps=20)
-    assert {"make", "values", "turns"} <= set(report.passed) and not report.untested
+    assert {"make", "rewards", "values", "turns"} <= set(report.passed) and not report.untested
 
 
 @pytest.mark.parametrize(
@@ -158,6 +158,12 @@ def test_a_game_of_turns_needs_only_the_movers_mask():
 def test_faults_in_taking_turns(flaw, check, words):
     finding = report_on("Nim", flaw=flaw).findings[0]
     assert finding.check == check and words in finding.problem
+
+
+def test_a_game_that_pays_only_its_first_agent_is_warned():
+    report = operant.check(f"{FAULTY}:OnePurse", steps=10)
+    (warning,) = [warning for warning in report.warnings if warning.check == "rewards"]
+    assert warning.problem.startswith(f"faulty.pyx:{line_of(FAULTY, 'self.reward[i] += self.action[agent')}: ")
 
 
 def test_the_costlier_hooks_loops_come_first():
@@ -199,7 +205,7 @@ def test_every_built_in_environment_passes(env_id):
     assert any(f"operant.{family}." in gap for gap in gaps) == (family in ("lattice", "orbital"))
 
 
-@pytest.mark.parametrize("name", ["quadrotor", "treasure", "sumo"])
+@pytest.mark.parametrize("name", ["quadrotor", "treasure", "sumo", "elevator"])
 def test_every_example_passes(name):
     assert set(operant.check(ROOT / "examples" / f"{name}.pyx").skipped) <= {"threads"}
 

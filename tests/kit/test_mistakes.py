@@ -19,6 +19,10 @@ import math, random
 import numpy as np
 SPEED = 2.0
 MOVES = [1, -1]
+MOST = 20
+DOWN, OPEN, UP = 0, 1, 2
+cdef int loose(float x, k) noexcept nogil:
+    return 0
 cdef float needs_gil(float x):
     return x
 def in_python(x):
@@ -32,8 +36,14 @@ cdef class Slips(Kernel):
     cdef int[::1] n
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t i = start
+        cdef float[3] weights
+        cdef float[start] sized
 """
-IN_HEAD = {"cdef untyped(x) nogil:": "a C type for its result", "return x, x": "`cdef inline (float, float) name"}
+IN_HEAD = {
+    "cdef float[start] sized": "fixed when it is compiled",
+    "cdef untyped(x) nogil:": "a C type for its result",
+    "return x, x": "`cdef inline (float, float) name",
+}
 IN_STEP = {
     "print(self.x[i])": "cimport printf",
     "a = [1, 2, 3]": "A list is a Python object",
@@ -44,7 +54,14 @@ IN_STEP = {
     "self.x[i] = math.sin(1)": "Python's `math` cannot",
     "self.x[i] = np.clip(self.x[i], 0, 1)": "NumPy cannot run",
     "self.x[i] = random.random()": "`self.uniform(i, 0, 1)`",
-    "self.x[i] = np.random.rand()": "`self.uniform(i, 0, 1)`",
+    "self.n[i] = np.random.poisson(2)": "draws cimport poisson`",
+    "self.n[i] = self.binomial(i, 2, 0.5)": "`binomial(self.stream(i), ...)`",
+    "self.x[i] = gamma(self.stream(i), 2, 1)": "draws cimport gamma`",
+    "self.n[i] = MOST": "`cdef enum: MOST",
+    "self.n[i] = OPEN": "`cdef enum: OPEN",
+    "self.n[i] = len(weights)": "Keep a C array's size",
+    "self.x[i] = self.x[:i].sum()": "has no `sum` method",
+    "self.n[i] = loose(1, i)": "The argument `k` of `loose` has no C type",
     "self.x[i] = sin(1)": "maths32 cimport sin`",
     "self.x[i] = cos(1)": "maths32 cimport cos`",
     "self.x[i] = self.speed[i]": "`cdef float[::1] speed`",
@@ -64,7 +81,7 @@ def complaints(folder, lines):
     (folder / "slips.pyx").write_text(lines)
     with pytest.raises(operant.CompileError) as caught:
         operant.load(folder / "slips.pyx")
-    return {part.split("\n")[1].strip(): part for part in str(caught.value).split("\n\n")[1:]}
+    return {part.split("\n")[1].strip(): part for part in str(caught.value).split("\n\n")[1:] if "\n" in part}
 
 
 def test_each_slip_has_its_own_hint(tmp_path, monkeypatch):
@@ -73,6 +90,18 @@ def test_each_slip_has_its_own_hint(tmp_path, monkeypatch):
     for line, cure in (IN_HEAD | IN_STEP).items():
         assert said[line].startswith(f"{tmp_path}/slips.pyx:{line_of(tmp_path / 'slips.pyx', line)}: ")
         assert cure in said[line]
+
+
+def test_one_slip_on_many_lines_does_not_hide_another(tmp_path):
+    lines = [f"self.x[i] = np.random.rand() + {k}" for k in range(30)] + ["self.x[i] = self.speed[i]"]
+    said = complaints(tmp_path, HEAD + "".join(f"        {line}\n" for line in lines))
+    assert [line for line in lines if line in said] == [lines[0], lines[-1]]
+    assert "`self.uniform(i, 0, 1)`" in said[lines[0]]
+
+
+def test_cdef_does_not_unpack(tmp_path):
+    (said,) = complaints(tmp_path, "cdef const int DOWN, OPEN, UP = 0, 1, 2\n").values()
+    assert "Give each name its own value" in said
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from operant.engine import Kernel
@@ -43,6 +43,18 @@ def _modules_extending(module: str) -> list[str]:
     return sorted({cls.__module__ for cls in helpers})
 
 
+def _class_lines(sources: Sources, name: str) -> Iterator[tuple[str, str]]:
+    """The place and the code of each line in a class's body."""
+    for file, contents in sources.files.items():
+        inside = False
+        for number, line in enumerate(contents.splitlines(), 1):
+            code = line.decode(errors="replace").partition("#")[0]
+            if code[:1].strip():
+                inside = bool(re.match(rf"cdef class {re.escape(name)}\b", code))
+            elif inside:
+                yield f"{sources.relative(file)}:{number}", code.strip()
+
+
 def _listed(items: Iterable[str]) -> str:
     unique = list(dict.fromkeys(items))
     more = f" and {len(unique) - _MAX_LISTED} more" if len(unique) > _MAX_LISTED else ""
@@ -54,6 +66,7 @@ class Builds:
 
     def __init__(self, kinds: Iterable[type]) -> None:
         classes = list(dict.fromkeys(cls for kind in kinds for cls in compiled_classes(kind)))
+        self._classes = classes
         found = {cls.__module__: _sources_of(cls) for cls in classes}
         self.sources = {module: sources for module, sources in found.items() if sources}
         self._without_source = [module for module in found if module not in self.sources]
@@ -77,6 +90,24 @@ class Builds:
             for found in build.arithmetic:
                 yield Fault(f"{found.file}:{found.line}: `{found.source}`. {found.problem}", found.remedy)
         yield from self._coverage()
+
+    def rewards(self) -> Outcomes:
+        """For a kernel of several agents."""
+        lines = [
+            (place, text)
+            for cls in self._classes
+            if cls.__module__ in self.sources
+            for place, text in _class_lines(self.sources[cls.__module__], cls.__name__)
+        ]
+        if not any(re.search(r"\bself\.rewards\b", text) for _, text in lines):
+            for place, text in lines:
+                if re.search(r"\bself\.reward\b", text):
+                    yield Fault(
+                        f"{place}: `{text}`. `self.reward` is the first agent's reward, so no other is ever paid.",
+                        "Write `self.rewards[agent, i]`, where `agent` is a place in the dict of action spaces.",
+                    )
+        if self.sources:
+            yield Tested()
 
     def gil(self) -> Outcomes:
         remedy = (

@@ -16,6 +16,7 @@ from operant.kit._compiling.remarks import Loop
 CHECKS = {
     "make": "it can be made, reset and stepped",
     "arithmetic": "no unmarked `/`, `//`, `%` or `**` can differ from Python's",
+    "rewards": "a kernel of several agents does not pay through `self.reward` alone",
     "gil": "no compiled hook takes the GIL",
     "memory": "no memoryview or C array is indexed out of bounds",
     "values": "observations and rewards stay finite, and observations and state within bounds",
@@ -29,7 +30,7 @@ CHECKS = {
     "render": "render returns a picture",
 }
 
-# Reports of Operant 0.2 and before did not store their claims.
+# Reports of Operant 0.3 and before did not store their claims.
 _FORMER_CLAIMS = {name: CHECKS[name] for name in ("seeds", "reset", "position", "threads")} | {
     "gil": "no hook takes the GIL",
     "memory": "every index is in bounds",

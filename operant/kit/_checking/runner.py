@@ -25,6 +25,7 @@ from operant.kit._compiling.remarks import Loop
 from operant.kit._compiling.sanitizer import sanitizer_environment
 
 _OUTCOMES: dict[str, type[Outcome]] = {cls.__name__: cls for cls in (Fault, Tested, Untested, Played, Timed)}
+_MAY_BE_MEANT = ("arithmetic", "rewards")  # so these only warn
 _STOPPED = "a fault stopped the run"
 
 
@@ -93,6 +94,8 @@ def _check_kernel(entry: Entry, kernel: Kernel, steps: int, timeout: float, repo
             forms.append((whole_game(entry), type(whole)))
     builds, envs = Builds(kind for _, kind in forms), [pickled(*form) for form in forms]
     _record(report, "arithmetic", builds.arithmetic())
+    if len(layout_of(kernel).agents) > 1:
+        _record(report, "rewards", builds.rewards())
     _record(report, "gil", builds.gil())
 
     # Bounds first: once memory has been overwritten, nothing else can be believed.
@@ -156,7 +159,7 @@ def _record(report: CheckReport, name: str, outcomes: Iterable[Outcome]) -> None
     gaps = list(dict.fromkeys(outcome.text for outcome in said if isinstance(outcome, Untested)))
     if faults:
         name = "values" if name == "timing" else name  # which is only more play with allowed actions
-        found = report.warnings if name == "arithmetic" else report.findings  # C's arithmetic may be meant
+        found = report.warnings if name in _MAY_BE_MEANT else report.findings
         found += [Finding(name, *fault) for fault in faults]
         report.passed.pop(name, None)
     elif claims:

@@ -96,6 +96,8 @@ def main(task: Task, log_path: str) -> None:
                 write(name, "Fault", _bad_index(where, error))
             else:
                 remedy = "It must build, reset and step with any seed and any allowed action."
+                if name == "render":
+                    remedy = "`render` must draw any state. `help(operant.Canvas)` lists what that draws."
                 write(name, "Fault", [f"It raises {type(error).__name__}{where}: {error}", remedy])
             break
         for outcome in outcomes:

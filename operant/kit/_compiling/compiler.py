@@ -21,7 +21,7 @@ from operant.kit._compiling.hints import hint
 from operant.kit._compiling.sources import PACKAGE, Sources
 from operant.kit._compiling.variant import Variant
 
-_MAX_ERRORS = 3
+_MAX_ERRORS = 12  # lines, each with another cause
 
 
 class CompileError(BatchError, RuntimeError):
@@ -76,17 +76,21 @@ def _errors(log: str, c_file: CFile) -> dict[Place, list[tuple[int, str]]]:
 
 
 def _explain(log: str, sources: Sources, c_file: CFile) -> str:
-    errors, parts = _errors(log, c_file), []
+    errors = _errors(log, c_file)
+    by_cause: dict[str, str] = {}  # the first line that has it, so that one slip does not crowd out the others
     text = b"\n".join(sources.files.values()).decode(errors="replace")
-    for (file, line), found in list(errors.items())[:_MAX_ERRORS]:
+    for (file, line), found in errors.items():
+        if len(by_cause) == _MAX_ERRORS:
+            break
         file = sources.relative(file)
         where = f"{os.path.normpath(Path(sources.origin).parent / file)}:{line}: " if line else ""
-        messages = list(dict.fromkeys(message for _, message in found))[:2]
-        parts.append(f"{where}{'; '.join(messages)}\n    {sources.quote(file, line)}".rstrip())
-        if cure := hint(found, sources.line(file, line), text):
-            parts[-1] += f"\n{cure}"
-    if len(errors) > _MAX_ERRORS:
-        parts.append(f"There are errors on {len(errors) - _MAX_ERRORS} more lines.")
+        messages = "; ".join(list(dict.fromkeys(message for _, message in found))[:2])
+        part = f"{where}{messages}\n    {sources.quote(file, line)}".rstrip()
+        cure = hint(found, sources.line(file, line), text)
+        by_cause.setdefault(cure or messages, f"{part}\n{cure}" if cure else part)
+    parts = list(by_cause.values())
+    if len(errors) > len(parts):
+        parts.append(f"Further lines with errors: {len(errors) - len(parts)}.")
     if not parts:  # no error names a line, so show how the log ends
         remark = re.compile(r":\d+:\d+: (missed|optimized|remark|warning)")
         parts.append("\n".join([line for line in log.splitlines() if not remark.search(line)][-20:]))

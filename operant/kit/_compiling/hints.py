@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 _MATHS = "sin|cos|sincos|asin|acos|atan2|tanh|exp|expm1|log|log1p|sqrt|fabs|floor|fma|minimum|maximum|clip|wrap_angle"
+_DRAWS = "bernoulli|exponential|poisson|binomial|gamma|categorical|shuffle"
 _NO_GIL = r"without (the )?(gil|GIL)"
 _HELPER = "`cdef inline float name(float x) noexcept nogil:`"
 _LIST = (
@@ -26,6 +27,17 @@ _HINTS = [
         r"\bprint\(",
         "`print` needs Python, which a hook runs without. Add `from libc.stdio cimport printf`, and write "
         '`printf("%g\\n", self.x[i])`. Or, while you debug, put the line in a `with gil:` block.',
+    ),
+    (
+        _NO_GIL,
+        rf"\b(?:self|random|rng)\.({_DRAWS})\(",
+        "`{1}` is a function on the world's stream. Add `from operant.engine.draws cimport {1}`, and call "
+        "`{1}(self.stream(i), ...)`.",
+    ),
+    (
+        r"undeclared name|Python global",
+        rf"(?<![\w.])({_DRAWS})\(",
+        "Take the draw with `cimport`: `from operant.engine.draws cimport {1}`.",
     ),
     (
         _NO_GIL,
@@ -80,6 +92,27 @@ _HINTS = [
         r"(?<![\w.])(sum|any|all|sorted|round|divmod|min|max|zip|enumerate)\(",
         "Python's `{1}` cannot run in a hook. Write it out with a loop or with operators. `min` and `max` of several "
         "numbers do work, and `rint` from `libc.math` rounds as Python does.",
+    ),
+    (
+        _NO_GIL,
+        r"(?<![\w.])len\(",
+        "Only a memoryview has a `len` in a hook. Keep a C array's size in a constant, as in `cdef enum: SIZE = 4`.",
+    ),
+    (
+        _NO_GIL,
+        r"[\w\]]\.(sum|mean|min|max|any|all|argmin|argmax|fill|copy)\(",
+        "A memoryview has no `{1}` method. Write a loop over its items.",
+    ),
+    (
+        "Not allowed in a constant expression",
+        "",
+        "A C array's size is fixed when it is compiled. Give it the most that you need, as in "
+        "`cdef enum: MAX_SIZE = 64`, or keep the values in a field, whose shape may come from an argument.",
+    ),
+    (
+        "Empty declarator",
+        r"^cdef .*, *\w+ *= *[^,]+,",
+        "`cdef` does not unpack. Give each name its own value: `cdef const int DOWN = 0, UP = 1`.",
     ),
     ("cdef statement not allowed here", "", "Move the `cdef` line to the top of the function, outside loops and `if`."),
     (
@@ -146,6 +179,18 @@ def _hint_for_name(message: str, before: str, after: str, module: str) -> str | 
         name = found[0]
         if re.search(rf"^{name}\s*=\s*([\[({{]|np\.)", module, re.M):
             return f"`{name}` is a Python object. Make it a `self.table`, or a C array: `cdef int[2] {name} = [1, -1]`."
-        if re.search(rf"^{name}\s*=", module, re.M):
+        if assigned := re.search(rf"^(?:\w+, *)*{name}(?:, *\w+)*\s*=\s*([^#\n]*)", module, re.M):
+            if re.fullmatch(r"[-\d_, ]+|range\(\d+\)", assigned[1].strip()):
+                return f"`{name}` is a Python object. Make it a C constant, as in `cdef enum: {name} = 2`."
             return f"`{name}` is a Python object. Make it a C constant, as in `cdef const float {name} = 1.5`."
+    if "Converting to Python object" in message and (called := re.search(r"(\w+)\([^()]*$", before)):
+        return _hint_for_arguments(called[1], module)
+    return None
+
+
+def _hint_for_arguments(function: str, module: str) -> str | None:
+    declared = re.search(rf"^\s*cp?def [^=\n]*\b{function}\(([^)]*)\)", module, re.M)
+    for argument in declared[1].split(",") if declared else ():
+        if (name := argument.strip()).isidentifier() and name != "self":
+            return f"The argument `{name}` of `{function}` has no C type. Give it one, as in `Py_ssize_t {name}`."
     return None
