@@ -21,7 +21,6 @@ from operant.kit import load_kernel
 from operant.kit.internal import names_a_file
 from operant.vector.internal import make_either
 
-ENV_HELP = "an id, FILE.pyx or FILE.pyx:Class"
 INTERRUPTED, TERMINATED = 130, 143  # exit statuses
 
 
