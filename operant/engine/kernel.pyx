@@ -200,7 +200,8 @@ cdef class Kernel:
         """Declare that the agents take turns, and return whose move it is: C ints, ``[world]``.
 
         It is the state field ``to_play``, an agent's place in the dict of action spaces, which ``reset`` and
-        ``step`` write. Only that agent's action is checked and passed on, so read no other. It is reported as ``info["to_play"]``.
+        ``step`` write. Only that agent's action is checked and passed on, so read no other.
+        It is reported as ``info["to_play"]``.
         """
         return layout_of(self).add_turns()
 

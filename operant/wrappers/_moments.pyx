@@ -37,12 +37,12 @@ cdef class Moments:
         self.sum_stride = 2 * self.lanes + 8  # so that tiles seldom share a cache line
 
         widest, declare = np.finfo(np.float64).max, layout.wrapping.add_batch_state
-        least_deferred = np.append(0, np.full(2 * self.size, -widest))
+        lowest = np.append(0, np.full(2 * self.size, -widest))
         self.fields = {
             "count": declare(f"{name}/count", np.float64, (), PRIOR, low=PRIOR, high=widest),
             "mean": declare(f"{name}/mean", np.float64, shape, 0, low=-widest, high=widest),
             "variance": declare(f"{name}/variance", np.float64, shape, 1, low=0, high=widest),
-            "deferred": declare(f"{name}/deferred", np.float64, (1 + 2 * self.size,), 0, low=least_deferred, high=widest),
+            "deferred": declare(f"{name}/deferred", np.float64, (1 + 2 * self.size,), 0, low=lowest, high=widest),
         }
         self.count = <double*>address(self.fields["count"].storage)
         self.mean = <double*>address(self.fields["mean"].storage)

@@ -69,9 +69,7 @@ class Analysis(TypedDict):
     """What is known of one class, in a form that JSON can hold."""
 
     loops: list[dict[str, Any]]  # the fields of each Loop in `step` and `observe`
-    gil: list[
-        list[str]
-    ]  # the name of a hook or of a method that one calls, and a "file:line" at which it takes the GIL
+    gil: list[list[str]]  # a hook or a method that one calls, and a "file:line" at which it takes the GIL
     cimports: list[str]  # the compiled modules, Operant's engine aside, whose classes or functions its module uses
 
 
