@@ -3,8 +3,11 @@
 from operant import _guard  # noqa: F401  (first: nothing compiled for another CPU may be loaded)
 
 # isort: split
-# Each family registers its environments.
-from operant import _compat, _notebook, classic, lattice, orbital, testing, wrappers  # noqa: F401
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
+# _families, classic and orbital register their environments.
+from operant import _compat, _families, _notebook, classic, orbital, testing, wrappers  # noqa: F401
 from operant._notebook import load_ipython_extension as load_ipython_extension
 from operant._version import __version__ as __version__
 from operant.adapters import AgentRows, WorkerError, aec_env, emulate, parallel_env, puffer_env, sb3_env
@@ -98,5 +101,18 @@ __all__ = [
     "sb3_env",
     "train",
 ]
+
+_LAZY_FAMILIES = ("board", "lattice", "minigrid", "mpe", "toy_text")
+
+
+def __getattr__(name: str) -> _ModuleType:
+    if name in _LAZY_FAMILIES:
+        return _import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY_FAMILIES})
+
 
 _notebook.add_magic_if_in_ipython()

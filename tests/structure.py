@@ -11,7 +11,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-FAMILIES = ["classic", "orbital", "lattice"]
+FAMILIES = ["classic", "toy_text", "minigrid", "mpe", "board", "orbital", "lattice"]
 BUILD = ["_build", "_cpu", "_guard"]
 MAY_IMPORT = {
     "_utils": [],

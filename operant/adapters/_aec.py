@@ -82,6 +82,8 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
                 raise ArgumentError(f"{agent!r} has ended, so its action must be None, but is {action!r:.80}")
             self._was_dead_step(None)
             self._select()
+            if self._takes_turns and not self._world.agents:
+                self._show_masks_of_selection()
             return
         actions: dict[Any, Any] = self._actions | {agent: action}
         moves = self._takes_turns or len(actions) == len(self._world.agents)
@@ -138,6 +140,27 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
         candidates = ended or [agent for agent in self.agents if agent not in self._actions]
         if candidates:
             self.agent_selection = self._mover if self._mover in candidates else candidates[0]
+
+    def _show_masks_of_selection(self) -> None:
+        """After the end, the masks are those of the selected agent's turn, as in PettingZoo's board games."""
+        backend, engine = engine_backend_of(self._world), self.engine
+        if (
+            backend.layout.action_mask(self.agent_selection) is None
+            or not backend.layout.fields["action_mask"].by_agent
+        ):
+            return
+        to_play = engine.field("to_play").copy()
+        engine.set_field("to_play", self.possible_agents.index(self.agent_selection))
+        try:
+            observations, info = backend.observe_single()
+        finally:
+            engine.set_field("to_play", to_play)
+        for number, agent in enumerate(self.possible_agents):
+            seen = self._observations.get(agent)
+            if isinstance(seen, dict) and "action_mask" in seen:
+                self._observations[agent] = seen | {"action_mask": observations[agent]["action_mask"]}
+            if "action_mask" in self.infos.get(agent, {}):
+                self.infos = self.infos | {agent: self.infos[agent] | {"action_mask": info["action_mask"][number]}}
 
     def observe(self, agent: Hashable) -> Any:
         """An agent's latest observation."""

@@ -6,28 +6,58 @@ import importlib
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from operant._utils.validation import unknown
 from operant.engine import ConfigError
-from operant.engine.internal import ENTRIES, full_id, look_up
+from operant.engine.internal import ENTRIES, LazyEntry, full_id, is_registered, look_up, same_value
 
 
-def resolve(env: Any) -> Any:
-    """An id as what it stands for, which means the same in a process that has not registered it."""
+def resolve(env: Any, *, prefer_gymnasium: bool = False) -> Any:
+    """An id as what it stands for, which means the same in a process that has not registered it.
+
+    With ``prefer_gymnasium``, the bare id of a toy-text task is Gymnasium's, as it was before we had those tasks.
+    """
     if not isinstance(env, str):
         return env
-    module, _, env = env.rpartition(":")
+    module, _, name = env.rpartition(":")
     if module:  # as in Gymnasium, the module that registers the id
         importlib.import_module(module)
-    if full_id(env) in ENTRIES or (env.endswith(".pyx") and env not in gymnasium.registry):  # its error says what to do
-        return look_up(env)
-    if env not in gymnasium.registry:
-        names = dict.fromkeys(name.removeprefix("operant/") for name in (*ENTRIES, *gymnasium.registry))
-        raise ConfigError(unknown("environment", env, names).partition(" The choices")[0])
-    return gymnasium.registry[env]
+    if _is_ours(env, prefer_gymnasium) or (name.endswith(".pyx") and name not in gymnasium.registry):
+        return look_up(name)  # whose error for a file says what to do
+    if name not in gymnasium.registry:
+        names = dict.fromkeys(known.removeprefix("operant/") for known in (*ENTRIES, *gymnasium.registry))
+        raise ConfigError(unknown("environment", name, names).partition(" The choices")[0])
+    return gymnasium.registry[name]
 
 
 def registered_name(env: object) -> str | None:
     """The full id of one of Operant's environments, whose kernel does not know it."""
-    name = full_id(env.rpartition(":")[2]) if isinstance(env, str) else None
-    return name if name in ENTRIES else None
+    return full_id(env.rpartition(":")[2]) if isinstance(env, str) and _is_ours(env, False) else None
+
+
+def _is_ours(env: str, prefer_gymnasium: bool) -> bool:
+    module, _, name = env.rpartition(":")
+    if not is_registered(name):
+        return False
+    entry, spec = ENTRIES[full_id(name)], gymnasium.registry.get(name)
+    if "/" in name or spec is None or not isinstance(entry, LazyEntry) or entry.original is None:
+        return True
+    if module:
+        return module.partition(".")[0] == "operant"
+    if prefer_gymnasium and entry.original.package.startswith("gymnasium."):
+        return False
+    return _is_original(spec, entry)
+
+
+def _is_original(spec: EnvSpec, port: LazyEntry) -> bool:
+    """Whether Gymnasium's entry is the task that we ported, and not one that a user registered under its name."""
+    if port.original is None or not isinstance(spec.entry_point, str):
+        return False
+    arguments = {name: value for name, value in spec.kwargs.items() if name not in port.original.other_arguments}
+    return (
+        spec.entry_point.replace(":", ".").startswith(f"{port.original.package}.")
+        and spec.max_episode_steps == port.max_episode_steps
+        and not spec.additional_wrappers
+        and all(name in port.params and same_value(value, port.params[name]) for name, value in arguments.items())
+    )

@@ -70,6 +70,8 @@ class PettingZooEnv(EngineEnv, ParallelBase):
 
     def _infos(self, info: Info, agents: list[str]) -> dict[str, Info]:
         layout = engine_backend_of(self).layout
+        if not layout.mask_in_pettingzoo_info:
+            info = {key: value for key, value in info.items() if key != "action_mask"}
         shares = zip(layout.agents, split_agents([info], layout), strict=True)
         return {agent: {key: python_scalar(own[key]) for key in own} for agent, own in shares if agent in agents}
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from operant._utils.modules import picklable
+from operant.engine._plugins import PLUGINS
 from operant.engine.errors import ConfigError, unknown
 from operant.engine.kernel import Kernel
 
@@ -53,13 +55,66 @@ class Entry:
     limited_by_gymnasium: bool = False  # gym.make wraps it in TimeLimit
 
 
+@dataclass(frozen=True)
+class Original:
+    """The library that a task was ported from, which may register the same id with Gymnasium."""
+
+    package: str
+    other_arguments: tuple[str, ...] = ()  # what it registers, and the port says in another way
+
+
+@dataclass(frozen=True)
+class LazyEntry:
+    """An entry whose module is imported on first use."""
+
+    source: str  # "package.module:Name"
+    params: Mapping[str, Any]
+    max_episode_steps: int | None
+    original: Original | None = None
+
+    def load(self, env_id: str) -> Entry:
+        module, _, name = self.source.partition(":")
+        try:
+            source = getattr(importlib.import_module(module), name)
+        except (ImportError, AttributeError) as error:
+            raise ConfigError(f"{env_id} is registered as {self.source!r}, which cannot be loaded: {error}") from error
+        if not _is_source(source):
+            raise ConfigError(
+                f"{env_id} is registered as {self.source!r}, which must be a Kernel class or a description, "
+                f"but is {source!r:.200}"
+            )
+        return Entry(source, self.params, self.max_episode_steps, self.max_episode_steps not in (None, -1))
+
+
 EnvLike: TypeAlias = str | Source | Entry
 
-ENTRIES: dict[str, Entry] = {}
+ENTRIES: dict[str, Entry | LazyEntry] = {}
 
 
 def full_id(env_id: str) -> str:
     return env_id if "/" in env_id else NAMESPACE + env_id
+
+
+def is_registered(env_id: str) -> bool:
+    """Whether this is one of Operant's ids, once installed packages have added theirs."""
+    if full_id(env_id) not in ENTRIES:
+        PLUGINS.load()
+    return full_id(env_id) in ENTRIES
+
+
+def family_of(env_id: str) -> str:
+    """The built-in family of a registered id, or else the package that defines it. Nothing is imported."""
+    source = ENTRIES[full_id(env_id)].source
+    if isinstance(source, str):
+        module = source.partition(":")[0]
+    else:
+        module = (source if isinstance(source, type) else type(source)).__module__
+    first, *rest = module.split(".")
+    return rest[0] if first == "operant" and rest else first
+
+
+def _is_source(env: object) -> bool:
+    return issubclass(env, Kernel) if isinstance(env, type) else isinstance(env, Description)
 
 
 def look_up(env: Any) -> Entry:
@@ -67,15 +122,17 @@ def look_up(env: Any) -> Entry:
     if isinstance(env, Entry):
         return env
     if isinstance(env, str):
-        if full_id(env) not in ENTRIES:
+        if not is_registered(env):
             if env.partition(":")[0].endswith(".pyx"):
                 raise ConfigError(
                     f"unknown environment {env!r:.200}. For a kernel's file, pass operant.load_kernel(path)."
                 )
             names = sorted(name if "/" in env else name.removeprefix(NAMESPACE) for name in ENTRIES)
-            raise ConfigError(unknown("environment", env, names))
-        return ENTRIES[full_id(env)]
-    if issubclass(env, Kernel) if isinstance(env, type) else isinstance(env, Description):
+            nearest = unknown("environment", env, names).partition(" The choices")[0]
+            raise ConfigError(f"{nearest} operant.list_envs() has the {len(names)} choices.")
+        entry = ENTRIES[full_id(env)]
+        return entry.load(env) if isinstance(entry, LazyEntry) else entry
+    if _is_source(env):
         return Entry(env)
     raise ConfigError(f"an environment is a registered id, a Kernel class or a description, but this is {env!r:.200}")
 

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+if TYPE_CHECKING:
+    from PIL.ImageFont import FreeTypeFont, ImageFont
+
 Point = tuple[float, float]
 
 _OVERSAMPLING = 2
+
+
+@functools.lru_cache(16)
+def _font(size: int) -> FreeTypeFont | ImageFont:
+    from PIL.ImageFont import load_default
+
+    return load_default(size)
 
 
 class Canvas:
@@ -60,6 +72,17 @@ class Canvas:
         x, y = centre
         if pixels := self._pixels([(x - radius, y + radius), (x + radius, y - radius)]):
             self._draw.ellipse(pixels, colour)
+
+    def ring(self, centre: Point, radius: float, width: float, colour: str) -> None:
+        """A circle's outline, which lies inside ``radius``."""
+        x, y = centre
+        if pixels := self._pixels([(x - radius, y + radius), (x + radius, y - radius)]):
+            self._draw.ellipse(pixels, outline=colour, width=max(1, round(width * self._scale)))
+
+    def text(self, centre: Point, text: str, height: float, colour: str = "black") -> None:
+        """One line of text. ``height`` is the font's size, in the world's units."""
+        if pixels := self._pixels([centre]):
+            self._draw.text(pixels[0], text, colour, _font(max(1, round(height * self._scale))), anchor="mm")
 
     def frame(self) -> NDArray[np.uint8]:
         """The picture, with shape (height, width, 3)."""

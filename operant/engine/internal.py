@@ -2,10 +2,24 @@
 
 from operant.engine._attributes import attribute_bytes, is_compiled
 from operant.engine._batched import scheduler_of
-from operant.engine._catalog import ENTRIES, Entry, EnvLike, OneSide, Source, full_id, look_up, whole_game
+from operant.engine._catalog import (
+    ENTRIES,
+    Entry,
+    EnvLike,
+    LazyEntry,
+    OneSide,
+    Original,
+    Source,
+    family_of,
+    full_id,
+    is_registered,
+    look_up,
+    whole_game,
+)
 from operant.engine._observe.compile import Observation, field_plan, flag_plan
 from operant.engine._observe.plan import Plan
 from operant.engine._observe.tree import ObservationTree
+from operant.engine._plugins import PLUGINS
 from operant.engine._runtime.actions import actions_by_agent
 from operant.engine._runtime.outputs import Mode, Outputs
 from operant.engine._runtime.pool import ArrayPool, substitutes
@@ -25,6 +39,7 @@ from operant.engine.kernel import has_hook, layout_of, member_of
 
 __all__ = [
     "ENTRIES",
+    "PLUGINS",
     "WRAPPER_OUTPUT",
     "WRAPPER_STATE",
     "ActionSource",
@@ -34,10 +49,12 @@ __all__ = [
     "EnvLike",
     "Field",
     "Layout",
+    "LazyEntry",
     "Mode",
     "Observation",
     "ObservationTree",
     "OneSide",
+    "Original",
     "Outputs",
     "Plan",
     "RandomActions",
@@ -53,12 +70,14 @@ __all__ = [
     "differing_rows",
     "encode_plain",
     "episode_stats",
+    "family_of",
     "field_plan",
     "find_field",
     "flag_plan",
     "full_id",
     "has_hook",
     "is_compiled",
+    "is_registered",
     "layout_of",
     "look_up",
     "member_of",

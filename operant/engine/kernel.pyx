@@ -55,6 +55,10 @@ cdef class Kernel:
     calls_python : bool
         The compiled hooks call Python. They then run on one thread, and the whole call is undone
         if one passes an interrupt, such as ``KeyboardInterrupt``, to ``fail_with``.
+    owns_time_limit : bool
+        The constructor's arguments decide ``max_episode_steps``, so ``register`` must not fix it in Gymnasium.
+    metadata : dict, optional
+        Added to the ``metadata`` of its environments.
 
     Attributes
     ----------
@@ -75,11 +79,12 @@ cdef class Kernel:
     tags = None
 
     def __init__(self, num_worlds, action_space=None, *, max_episode_steps=None, tile_size=512,
-                 live_only=False, flush_subnormals=False, name=None, calls_python=False):
+                 live_only=False, flush_subnormals=False, name=None, calls_python=False, owns_time_limit=False,
+                 metadata=None):
         if self._tiles is not None:
             raise RuntimeError(f"{type(self).__name__}.__init__ has already run")
         layout = Layout(type(self).__name__, num_worlds, action_space, max_episode_steps, tile_size,
-                        live_only, flush_subnormals, name, calls_python)
+                        live_only, flush_subnormals, name, calls_python, owns_time_limit, metadata)
         self.num_worlds = layout.num_worlds
         self.rewards = layout.internals["reward"].storage
         self.reward = layout.internals["reward"].storage[0]
@@ -174,11 +179,12 @@ cdef class Kernel:
         """
         return layout_of(self).action_storage(agent, dtype)
 
-    def action_mask(self):
+    def action_mask(self, *, pettingzoo_info=True):
         """Which Discrete actions are allowed: int8 flags, ``[action, world]``, for ``observe`` to write.
 
         They are reported as ``info["action_mask"]``. With several agents, who must have equally many
         actions, they are ``[agent, action, world]``. The engine does not refuse a masked action.
+        A game that observes its masks may keep them out of PettingZoo's infos with ``pettingzoo_info=False``.
         """
         layout = layout_of(self)
         spaces = list(layout.action_spaces.values())
@@ -186,7 +192,16 @@ cdef class Kernel:
         if len(sizes) != 1 or None in sizes:
             raise ConfigError(f"an action mask needs Discrete actions of one size, but {layout.name} has {spaces}. "
                               "Declare masks of another shape with info().")
-        return self.info("action_mask", np.int8, int(sizes.pop()), by_agent=layout.multi_agent)
+        mask = self.info("action_mask", np.int8, int(sizes.pop()), by_agent=layout.multi_agent)
+        layout.mask_in_pettingzoo_info = bool(pettingzoo_info)
+        return mask
+
+    def truncations(self):
+        """Flags (C ints, ``[world]``) with which ``step`` truncates an episode before its time limit.
+
+        They are the state field ``truncated``, which the engine zeroes before ``reset``.
+        """
+        return layout_of(self).add_truncations()
 
     def departures(self):
         """Flags (C shorts, ``[agent, world]``) with which ``step`` ends one agent's episode early.
@@ -223,6 +238,10 @@ cdef class Kernel:
         The entries are as in ``observes``, except that a ``by_agent`` field gives every agent's row.
         """
         layout_of(self).set_global_state(declare_tree(entries))
+
+    def expose(self, *names):
+        """Make these attributes or properties of the kernel read-only attributes of its environments."""
+        layout_of(self).add_exposed(names)
 
     def report_obs_mask(self):
         """Report which values of each agent's observation are valid, as flat uint8 in ``info["obs_mask"]``."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -119,6 +119,10 @@ def checked_shape(shape: Any) -> tuple[int, ...] | None:
     return tuple(whole_number(size, "each size of a shape", 1, 2**40, ObserveError) for size in np.ravel(shape))
 
 
+def _are_strings(values: object) -> bool:
+    return isinstance(values, list | tuple) and bool(values) and all(isinstance(value, str) for value in values)
+
+
 class ObsLeaf:
     """One array of a kernel's observation: a part of a dict or a tuple, or all of it.
 
@@ -135,7 +139,12 @@ class ObsLeaf:
         Makes it a Box of floats, or of integers that can hold all that the bounds allow.
     discrete : bool, optional
         ``False`` makes an integer scalar a Box. ``True`` makes bounded integers with a shape ``MultiDiscrete``.
+    text : sequence of str, optional
+        For a Discrete leaf that starts at 0, a string for each value. A single environment then observes that
+        string, in a ``Text`` space, and a batch is refused.
     """
+
+    text: tuple[str, ...] | None = None  # older pickles have none of their own
 
     def __init__(
         self,
@@ -145,11 +154,15 @@ class ObsLeaf:
         shape: int | tuple[int, ...] | None = None,
         dtype: DTypeLike | None = None,
         discrete: bool | None = None,
+        text: Sequence[str] | None = None,
     ) -> None:
         if discrete is not None and not isinstance(discrete, bool | np.bool_):
             raise ObserveError(f"discrete must be True, False or None, but is {discrete!r:.80}")
         if discrete and dtype is not None:
             raise ObserveError(f"a discrete leaf is always int64, so it takes no dtype, but has {np.dtype(dtype)}")
+        if text is not None and not _are_strings(text):
+            raise ObserveError(f"text must be a list or a tuple of strings, but is {text!r:.80}")
+        self.text = None if text is None else tuple(text)
         self.spec, self.low, self.high, self.shape = ObsSpec(entries), low, high, checked_shape(shape)
         self.dtype, self.discrete = None if dtype is None else np.dtype(dtype), discrete
 

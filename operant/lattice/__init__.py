@@ -2,7 +2,7 @@
 
 from operant._utils.modules import publish
 from operant.engine import Pool, Reason, Receipt, SetField, SetFields
-from operant.lattice import tasks  # noqa: F401  (registers them)
+from operant.lattice import tasks  # noqa: F401
 from operant.lattice._descriptions.lattice import Lattice
 from operant.lattice._descriptions.task import LatticeTask
 from operant.lattice._propagators.pointwise import AgentEmission, IdentityCopy, NoiseInjection, ResourceField

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from operant.engine import ObsEntry
 from operant.lattice._descriptions.lattice import Lattice
 from operant.lattice._descriptions.task import LatticeTask
@@ -11,7 +13,6 @@ from operant.lattice.agents import Agent, Reward
 from operant.lattice.fields import Field
 from operant.lattice.regions import AgentDisk
 from operant.lattice.spaces import Fcc12, Hex2D, Line1D, ProductSpace, Space, Square4
-from operant.vector import register
 
 _SOURCE = 10.0
 
@@ -117,7 +118,12 @@ def hex_pursuit() -> LatticeTask:
     return LatticeTask(lattice, agents, max_episode_steps=100, meeting_ends=True, report_mask=True)
 
 
-for _make in heat_seeker, crystal_nav, layered_hex, hex_pursuit:
-    _task = _make()
-    vars(_task)["__doc__"] = _make.__doc__  # the manual's page on it
-    register(f"{_make.__name__.title().replace('_', '')}-v0", _task, max_episode_steps=_task.max_episode_steps)
+def _documented(make: Callable[[], LatticeTask]) -> LatticeTask:
+    task = make()
+    vars(task)["__doc__"] = make.__doc__  # the manual's page on it
+    return task
+
+
+# What the ids stand for.
+_HEAT_SEEKER, _CRYSTAL_NAV = _documented(heat_seeker), _documented(crystal_nav)
+_LAYERED_HEX, _HEX_PURSUIT = _documented(layered_hex), _documented(hex_pursuit)

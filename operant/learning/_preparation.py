@@ -8,7 +8,7 @@ import os
 import time
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from operant._utils.spaces import flat_bounds, space_tree
 from operant._utils.trees import tree_map
 from operant._utils.validation import Boolean, Instance, Integer, OrNone, must_be
 from operant.adapters import EmulatedVectorEnv
-from operant.adapters.internal import Batch, ObservationPacking, registered_name
+from operant.adapters.internal import Batch, ObservationPacking, registered_name, resolve
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.internal import layout_of, scheduler_of
 from operant.learning._checkpoint import Experiment
@@ -173,6 +173,8 @@ def _resume(request: TrainRequest, source: Path, folder: Path | None, stack: con
     earlier = read_run(source)
     experiment, progress = earlier.experiment, earlier.progress
     with _refusing(source):
+        if experiment.emulated and registered_name(request.env):  # it may have run on Gymnasium's task of that name
+            request = replace(request, env=resolve(request.env, prefer_gymnasium=True))
         _check_kind(request.env, experiment)
         _check_settings(request, experiment)
         params = request.params or {}

@@ -240,6 +240,15 @@ cdef class EngineBackend:
         finally:
             self.scheduler.release()
 
+    def observe_single(self):
+        """A batch of one's observation and info, as it stands."""
+        self.begin(True)
+        try:
+            self.scheduler.observe(self.outputs)
+            return self.observed(False), self.single_info(False)
+        finally:
+            self.scheduler.release()
+
     cdef inline object own_actions(self, actions):
         """A kernel with one unnamed agent takes its actions bare, even where callers give them by agent."""
         if self.by_agent and not self.scheduler.multi_agent:

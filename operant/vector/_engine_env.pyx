@@ -3,10 +3,12 @@
 from operant.engine.internal cimport HOLD, SAME_STEP, Mode
 from operant.vector._backend cimport EngineBackend
 
+import copy
 import copyreg
 
 from operant.engine.errors import ConfigError
 from operant.engine.internal import has_hook
+from operant.vector._exposed import add_exposed, plain_class
 
 
 cdef class EngineEnv:
@@ -23,6 +25,8 @@ cdef class EngineEnv:
                               f"but is {render_mode!r}.{window if modes else ''}")
         self._backend, self.engine, self.render_mode = backend, backend.engine, render_mode
         self.metadata = {"render_modes": modes, "render_fps": kernel.render_fps}
+        self.metadata |= copy.deepcopy(backend.layout.metadata)
+        add_exposed(self, kernel)
 
     cdef inline EngineBackend running(self):
         if self._backend is None:
@@ -30,7 +34,7 @@ cdef class EngineEnv:
         return self._backend
 
     def __reduce__(self):
-        return copyreg.__newobj__, (type(self),), self.__getstate__()
+        return copyreg.__newobj__, (plain_class(self),), self.__getstate__()
 
     def __getstate__(self):
         cdef EngineBackend backend = self.running()
@@ -43,6 +47,7 @@ cdef class EngineEnv:
                                       batched=state.pop("_batched"), by_agent=by_agent)
         state.pop("_agents", None)
         vars(self).update(state)
+        add_exposed(self, self.engine.kernel)
 
 
 def engine_backend_of(EngineEnv env not None):

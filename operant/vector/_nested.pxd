@@ -21,6 +21,11 @@ cdef class IntegerNode(ArrayNode):
     cdef bint plain
 
 
+@cython.final
+cdef class TextNode(ArrayNode):
+    cdef tuple text
+
+
 cdef class BranchNode(Node):
     cdef tuple children
     cdef tuple separate                 # the ArrayNodes whose memory must not overlap

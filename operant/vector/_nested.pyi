@@ -12,6 +12,10 @@ class ArrayNode(Node):
 class IntegerNode(ArrayNode):
     def __init__(self, name: str, output: Any, plain: bool) -> None: ...
 
+@final
+class TextNode(ArrayNode):
+    def __init__(self, name: str, output: Any, text: tuple[str, ...]) -> None: ...
+
 class BranchNode(Node): ...
 
 @final

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from operant._utils.trees import subscripts
-from operant.engine.errors import ArgumentError
+from operant.engine.errors import ArgumentError, ObserveError
 
 cdef object INT64 = np.int64
 
@@ -41,6 +41,20 @@ cdef class IntegerNode(ArrayNode):
     cdef object value(self, bint final):
         number = (<long long*>self.output.buffer.data)[0]
         return number if self.plain else INT64(number)
+
+
+@cython.final
+cdef class TextNode(ArrayNode):
+    """The string that one world's Discrete value stands for."""
+
+    def __init__(self, str name, Output output not None, tuple text not None):
+        self.name, self.output, self.text = name, output, text
+
+    cdef object value(self, bint final):
+        number = (<long long*>self.output.buffer.data)[0]
+        if not 0 <= number < len(self.text):
+            raise ObserveError(f"a leaf with {len(self.text)} strings has the value {number}")
+        return self.text[number]
 
 
 cdef class BranchNode(Node):
@@ -110,7 +124,12 @@ def node_of(tree, outputs, str name, *, bint batched, bint by_agent):
     """The node for an ``ObservationTree``, from the output of each of its leaves."""
     nodes = []
     for (path, leaf), output in zip(tree.leaves(), outputs, strict=True):
-        if leaf.discrete and leaf.shape == () and not batched:
+        if leaf.text is not None:
+            if batched:
+                raise ObserveError(f"observation{subscripts(path)} is text, which a batch cannot hold. Use gym.make "
+                                   "for one environment, or leave out the argument that asks for text.")
+            nodes.append(TextNode(name + subscripts(path), output, leaf.text))
+        elif leaf.discrete and leaf.shape == () and not batched:
             nodes.append(IntegerNode(name + subscripts(path), output, not by_agent))
         else:
             nodes.append(ArrayNode(name + subscripts(path), output))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -10,7 +12,7 @@ import gymnasium
 from operant.engine import ConfigError
 from operant.engine.arguments import time_limit
 from operant.engine.config import Blueprint
-from operant.engine.internal import ENTRIES, Entry, Source, full_id, layout_of, look_up
+from operant.engine.internal import ENTRIES, PLUGINS, Entry, LazyEntry, Original, Source, full_id, layout_of, look_up
 
 
 def register(
@@ -28,10 +30,11 @@ def register(
     env_id : str
         ``"Name-v0"``, which becomes ``"operant/Name-v0"``, or ``"yours/Name-v0"``.
         Registering an id again replaces it, with Gymnasium's warning.
-    env : Kernel class, description, or the id of an environment to vary
+    env : Kernel class, description, the id of an environment to vary, or "package.module:Name"
+        The last names a class or a description, and is imported and checked on first use.
     max_episode_steps : int, optional
-        By default a kernel class's own limit, as it is with ``params``. A description keeps
-        its limit to itself, so that its arguments can change it.
+        By default a kernel class's own limit, as it is with ``params``. A description, a name and a kernel
+        with ``owns_time_limit`` keep their limit to themselves, so that their arguments can change it.
     reward_threshold : float, optional
         The mean return at which the task counts as solved.
     **params
@@ -39,12 +42,13 @@ def register(
     """
     if not isinstance(env_id, str) or not re.fullmatch(r"(\w[\w-]*/)?\w[\w.-]*", env_id):
         raise ConfigError(f"an id looks like 'Maze-v0' or 'yours/Maze-v0', but this is {env_id!r}")
-    blueprint = Blueprint.of(env, 1, params, max_episode_steps)
-    limit = blueprint.max_episode_steps
-    if isinstance(look_up(env).source, type):
-        own_limit = layout_of(blueprint.build()).max_episode_steps  # also refuses bad params now
-        limit = limit or own_limit
     name = full_id(env_id)
+    entry, limit = _new_entry(env, params, max_episode_steps)
+    if PLUGINS.loading is not None and name in ENTRIES:
+        # Entry points run at no set time, so an id that they could replace would have no set meaning.
+        if ENTRIES[name].source != entry.source:
+            warnings.warn(f"the entry point {PLUGINS.loading!r} may not replace {name}, which stays", stacklevel=2)
+        return
     try:
         gymnasium.register(
             name,
@@ -56,9 +60,31 @@ def register(
         )
     except gymnasium.error.Error as error:
         raise ConfigError(f"Gymnasium refuses the id {name!r}: {error}") from error
-    ENTRIES[name] = Entry(blueprint.source, blueprint.params, blueprint.max_episode_steps, limit is not None)
+    ENTRIES[name] = entry
+
+
+def _new_entry(env: Source | str, params: dict[str, Any], limit: int | None) -> tuple[Entry | LazyEntry, int | None]:
+    """Our entry, and the time limit for Gymnasium's."""
+    if isinstance(env, str) and re.fullmatch(r"[\w.]+(?<!\.pyx):\w+", env):
+        return LazyEntry(env, params, limit), limit
+    blueprint = Blueprint.of(env, 1, params, limit)
+    limit = blueprint.max_episode_steps
+    if isinstance(look_up(env).source, type):
+        layout = layout_of(blueprint.build())  # also refuses bad params now
+        if limit is None and not layout.owns_time_limit:
+            limit = layout.max_episode_steps
+    return Entry(blueprint.source, blueprint.params, blueprint.max_episode_steps, limit is not None), limit
+
+
+def mark_as_port(env_id: str, original: Original) -> None:
+    """Say which library's task a built-in id repeats. Registering the id again removes the mark."""
+    entry = ENTRIES[full_id(env_id)]
+    if not isinstance(entry, LazyEntry):
+        raise TypeError(f"only an id that was registered by name can be marked, but {env_id} is {entry.source!r}")
+    ENTRIES[full_id(env_id)] = replace(entry, original=original)
 
 
 def list_envs() -> list[str]:
-    """Every registered id, sorted. ``operant.make`` also takes them without ``operant/``."""
+    """Every registered id, sorted, with those of entry points. ``make`` also takes them without ``operant/``."""
+    PLUGINS.load()
     return sorted(ENTRIES)

@@ -5,6 +5,7 @@ from operant.vector._base import MODES, Backend, Step, VectorBase, autoreset_mod
 from operant.vector._engine_env import EngineEnv, SingleEnv, engine_backend_of
 from operant.vector._multi import make_either
 from operant.vector._options import options_by_world
+from operant.vector._registry import mark_as_port
 
 __all__ = [
     "MODES",
@@ -18,5 +19,6 @@ __all__ = [
     "backend_of",
     "engine_backend_of",
     "make_either",
+    "mark_as_port",
     "options_by_world",
 ]

@@ -122,11 +122,14 @@ def leaf_name(layout: Layout, agent: str, path: KeyPath = ()) -> list[str]:
 def replace_observations(
     layout: Layout, wrapper: str, function: Callable[[str, KeyPath, Observation], Observation]
 ) -> None:
-    """Have each leaf replaced by ``function`` of its agent, its keys and itself. An action mask stays a mask."""
+    """Have each leaf replaced by ``function`` of its agent, its keys and itself. An action mask and text stay."""
     if not layout.observations:
         raise ConfigError(f"{wrapper} needs an observation, but {layout.name} has none. Give the engine an obs_spec.")
     for agent, tree in layout.observations.items():
         tree.plans(layout.fields)  # whose errors name the leaf
-        leaves = [leaf if path == ("action_mask",) else function(agent, path, leaf) for path, leaf in tree.leaves()]
+        leaves = [
+            leaf if path == ("action_mask",) or leaf.text else function(agent, path, leaf)
+            for path, leaf in tree.leaves()
+        ]
         layout.observations[agent] = ObservationTree(tree.nest(leaves))
     layout.wrapping.changes_observations = True

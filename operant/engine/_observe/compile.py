@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete, Text
 from numpy.typing import DTypeLike, NDArray
 
 from operant.engine._observe.plan import Gather, Plan
@@ -149,6 +149,7 @@ class Observation:
     discrete: bool = False  # its space is Discrete for the shape (), and else MultiDiscrete; the dtype is int64
     own_rows: tuple[str, ...] = ("output",)  # the kinds of by_agent field of which it has only the agent's row
     flags: bool = False  # a bool field gives 0 or 1, in place of the C int that is stored
+    text: tuple[str, ...] | None = None  # what a single environment shows for each value of a Discrete leaf
 
     def parts(self, fields: Mapping[str, Field]) -> list[Part]:
         return [_compile(entry, fields, self.agent, self.own_rows, self.flags) for entry in self.spec]
@@ -167,7 +168,10 @@ class Observation:
             return make_plan(parts, self.dtype, shape)
         return make_plan(parts, self.dtype, (row_length,), start=start)
 
-    def space(self, fields: Mapping[str, Field]) -> Box | Discrete | MultiDiscrete:
+    def space(self, fields: Mapping[str, Field]) -> Box | Discrete | MultiDiscrete | Text:
+        if self.text is not None:
+            lengths = [len(string) for string in self.text]
+            return Text(max(lengths), min_length=min(lengths), charset="".join(sorted(set("".join(self.text)))))
         low, high = self.bounds(fields)
         if not self.discrete:
             return Box(low, high, dtype=self.dtype.type)

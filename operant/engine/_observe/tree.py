@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space
+from gymnasium.spaces import Discrete
 from numpy.typing import DTypeLike
 
 from operant._utils.spaces import record_layout, space_of_tree
@@ -152,7 +153,11 @@ def _typed(leaf: ObsLeaf, untyped: Observation, fields: Mapping[str, Field]) -> 
         dtype = np.dtype(np.float32)
     typed = replace(typed, dtype=dtype, discrete=discrete)
     _check_bounds(typed, fields)
-    return typed
+    if leaf.text is not None and typed.space(fields) != Discrete(len(leaf.text)):
+        raise ObserveError(
+            f"text with {len(leaf.text)} strings needs Discrete({len(leaf.text)}), not {typed.space(fields)}"
+        )
+    return replace(typed, text=leaf.text)
 
 
 def _check_bounds(leaf: Observation, fields: Mapping[str, Field]) -> None:

@@ -11,6 +11,7 @@ cdef class Repeater:
     cdef long long* kernel_start        # minus the kernel's tick, since its clock stays at zero
     cdef float* reward
     cdef const short* terminated
+    cdef const int* truncated           # null unless the kernel truncates
     cdef unsigned char* ended
     cdef short* leaving                 # null if no agent can leave
     cdef const unsigned char* departed

@@ -25,6 +25,8 @@ cdef class Repeater:
         self.reward = <float*>address(internals["reward"])
         self.terminated = <const short*>address(internals["terminated"])
         self.ended = <unsigned char*>address(internals["ended"])
+        if layout.truncations is not None:
+            self.truncated = <const int*>address(layout.truncations.storage)
         if "leaving" in internals:
             self.leaving = <short*>address(internals["leaving"])
             self.departed = <const unsigned char*>address(internals["departed"])
@@ -73,6 +75,9 @@ cdef class Repeater:
                 reward[i] = 0
         if self.leaving != NULL:
             self.add_departures(start, stop)
+        if self.truncated != NULL:
+            for i in range(start, stop):
+                stopped[i] |= (ended[i] == 0) & (self.truncated[i] != 0)
         for i in range(start, stop):  # operant: independent
             over = (ended[i] == 0) & (stopped[i] | (terminated[i] != 0) | (kernel_start[i] <= due))
             stopped[i] |= over

@@ -146,10 +146,12 @@ cdef class Scheduler:
         return np.subtract(self.tiles.clock, self.layout.internals["episode_start"].view, dtype=np.int64)
 
     def truncated(self):
-        """Which worlds stand at their time limit."""
+        """Which worlds stand at their time limit, or were truncated by the kernel."""
         flags = self.ticks() >= self.tiles.limit
         if self.tiles.repeater is not None:
             self.tiles.repeater.correct_truncated(0, self.tiles.num_worlds, <unsigned char*>address(flags))
+        if self.layout.truncations is not None:
+            flags |= self.layout.truncations.view != 0
         return flags
 
     cdef inline bint is_learning(self) noexcept:

@@ -59,6 +59,7 @@ cdef class Tiles:
     cdef float* reward              # [agent, world]
     cdef double* episode_return     # [agent, world]
     cdef short* terminated
+    cdef int* truncated             # null unless the kernel truncates
     cdef unsigned char* ended
     cdef long long* episode_start
     cdef short* leaving             # [agent, world]; null if no agent can leave

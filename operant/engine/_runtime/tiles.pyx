@@ -43,6 +43,13 @@ cdef inline void add_exactly(double* total, double term) noexcept nogil:
     total[1] += (old - (new - added)) + (term - added)
 
 
+cdef inline void add_truncations(const int* flags, unsigned char* truncated, unsigned char* ended, Py_ssize_t start,
+                                 Py_ssize_t stop) noexcept nogil:
+    for i in range(start, stop):  # operant: independent
+        truncated[i] |= flags[i] != 0
+        ended[i] |= flags[i] != 0
+
+
 @cython.final
 cdef class Tiles:
     def __init__(self, Hooks hooks not None, table, totals, limit, int threads):
@@ -66,6 +73,8 @@ cdef class Tiles:
         self.episode_start = <long long*>address(internals["episode_start"])
         self.action_streams[0] = <word*>address(internals["action_stream"][0])
         self.action_streams[1] = <word*>address(internals["action_stream"][1])
+        if layout.truncations is not None:
+            self.truncated = <int*>address(layout.truncations.storage)
         if "leaving" in internals:
             self.leaving = <short*>address(internals["leaving"])
             self.departed = <unsigned char*>address(internals["departed"])
@@ -327,6 +336,8 @@ cdef class Tiles:
         for k in range(num_ended, num_paused):
             self.terminated[paused[k]] = 0
             self.episode_start[paused[k]] += 1
+            if self.truncated != NULL:
+                self.truncated[paused[k]] = 0
         for agent in range(self.agents):
             for k in range(num_paused):
                 self.reward[agent * self.pitch + paused[k]] = 0
@@ -342,6 +353,8 @@ cdef class Tiles:
             self.repeater.correct_truncated(tile.start, tile.stop, truncated_out)
             for i in range(tile.start, tile.stop):  # operant: independent
                 ended[i] |= truncated_out[i]
+        if self.truncated != NULL:
+            add_truncations(self.truncated, truncated_out, ended, tile.start, tile.stop)
 
         for k in range(num_ended):
             ended[paused[k]] = False  # so that an episode is counted once
@@ -444,6 +457,9 @@ cdef class Tiles:
         for agent in range(1, self.agents):
             for k in range(count):
                 episode_return[agent * self.pitch + rows[k]] = 0
+        if self.truncated != NULL:
+            for k in range(count):
+                self.truncated[rows[k]] = 0
         if self.departed != NULL:
             for agent in range(self.agents):
                 for k in range(count):

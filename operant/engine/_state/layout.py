@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -47,6 +47,17 @@ _INTERNALS: dict[str, tuple[DTypeLike, tuple[int | str, ...]]] = {
     "kernel_start": (np.longlong, ()),  # minus the kernel's own tick, where actions are repeated
 }
 _ADDED_LATER = ("action_stream", "leaving", "departed", "seed", "kernel_start")
+# What environments put in their metadata themselves.
+_OWN_METADATA = ("render_modes", "render_fps", "autoreset_mode", "name", "is_parallelizable")
+
+
+def _checked_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
+    if metadata is not None and not isinstance(metadata, Mapping):
+        raise ConfigError(f"metadata must be a dict, but is {metadata!r:.80}")
+    for key in _OWN_METADATA:
+        if key in (metadata or {}):
+            raise ConfigError(f"metadata holds {key!r}, which is for the environment to set")
+    return dict(metadata or {})
 
 
 class Layout:
@@ -63,12 +74,16 @@ class Layout:
         flush_subnormals: bool,
         name: str | None,
         calls_python: bool,
+        owns_time_limit: bool,
+        metadata: Mapping[str, Any] | None,
     ) -> None:
         if name is not None and (not isinstance(name, str) or not name):
             raise ConfigError(f"a kernel's name must be a non-empty string, but is {name!r:.80}")
         self.name, self.is_named = name or class_name, name is not None
         self.class_names = [class_name]  # by which snapshots of version 1 may know it
-        self.calls_python = bool(calls_python)
+        self.calls_python, self.owns_time_limit = bool(calls_python), bool(owns_time_limit)
+        self.metadata = _checked_metadata(metadata)
+        self.exposed: tuple[str, ...] = ()  # the kernel's attributes that its environments have too
         self.num_worlds = whole_number(num_worlds, "the number of worlds", 1, 2**63 - 1, ConfigError)
         self.max_episode_steps = time_limit(max_episode_steps)
         self.tile_size = whole_number(tile_size, "tile_size", 1, MAX_TILE_SIZE, ConfigError)
@@ -97,6 +112,8 @@ class Layout:
         self.observations: dict[str, ObservationTree] = {}  # once it is sealed
         self.global_state: ObservationTree | None = None  # likewise, unless there is no state at all
         self.turns: Field | None = None  # the number of the agent whose move it is
+        self.truncations: Field | None = None
+        self.mask_in_pettingzoo_info = True
         self.geometry: Geometry | None = None
         self.wrapping = Wrapping()
         self.reports_mask = False
@@ -307,6 +324,18 @@ class Layout:
         if self.turns is None:
             self.turns = self.declare("state", "to_play", np.intc, (), low=0, high=len(self.agents) - 1)
         return self.turns.storage
+
+    def add_truncations(self) -> NDArray[Any]:
+        if self.truncations is None:
+            self.truncations = self.declare("state", "truncated", bool, ())
+        return self.truncations.storage
+
+    def add_exposed(self, names: Sequence[str]) -> None:
+        self._check_open()
+        for name in names:
+            if not isinstance(name, str) or not name.isidentifier() or name.startswith("_"):
+                raise ConfigError(f"expose takes the names of public attributes, but one is {name!r:.80}")
+        self.exposed = tuple(dict.fromkeys([*self.exposed, *names]))
 
     def set_observation(self, declared: Any, agent: str | None) -> None:
         self._check_open()

@@ -17,7 +17,7 @@ from operant._utils.modules import picklable
 from operant._utils.spaces import space_tree
 from operant._utils.trees import leaves
 from operant.adapters import EmulatedVectorEnv, emulate
-from operant.adapters.internal import is_native, resolve
+from operant.adapters.internal import is_native
 from operant.engine import BatchedEngine
 from operant.engine.internal import layout_of, whole_game
 from operant.evaluation._rollout.worlds import EmulatedWorlds, NativeWorlds, Worlds
@@ -89,7 +89,7 @@ def is_built(env: object) -> bool:
 
 
 def open_worlds(env: Any, request: BatchRequest, cleanups: list[Cleanup]) -> Worlds:
-    env = resolve(env)
+    """``env`` is no id, but what ``resolve`` has made of one."""
     if isinstance(env, gymnasium.vector.VectorEnv):
         request.refuse(f"a vector environment, which has its {env.num_envs} worlds", num_envs=env.num_envs)
         request.refuse("a vector environment that is already built", threads=None, params=None)

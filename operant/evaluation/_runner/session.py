@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from operant._utils.agents import for_agents
-from operant.adapters.internal import registered_name
+from operant.adapters.internal import registered_name, resolve
 from operant.evaluation._hooks import RunCancelled, RunContext, RunHooks, overridden
 from operant.evaluation._inference.action_queue import ActionQueue, ChunkQueue, PolicyQueue, Prefetcher, PrefetchQueue
 from operant.evaluation._inference.adapter import SpecAdapter, check_inputs
@@ -147,8 +147,16 @@ class Session:
         request = BatchRequest(
             options._count, by_agent, arguments.num_envs, arguments.threads, arguments.params, frames, policy
         )
-        worlds = open_worlds(arguments.env, request, self._built)
-        worlds.name = registered_name(arguments.env) or worlds.name
+        # A seed of a toy-text id must keep the episode that it gave when only Gymnasium had those tasks.
+        self.env, our_id = resolve(arguments.env, prefer_gymnasium=policy is None), registered_name(arguments.env)
+        worlds = open_worlds(self.env, request, self._built)
+        if our_id and isinstance(worlds, NativeWorlds):
+            worlds.name = our_id
+        elif our_id:
+            self._warn(
+                f"{arguments.env} is Gymnasium's here, so that each seed keeps its episode. {our_id} is Operant's: "
+                "it has the same rules and is far faster, but a seed gives other draws."
+            )
         if isinstance(worlds, NativeWorlds):
             self._built.append(worlds.wrapping.start_scoring())
             if worlds.wrapping.lacks_statistics:

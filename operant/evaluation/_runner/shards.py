@@ -13,7 +13,7 @@ from typing import NamedTuple
 import cloudpickle
 import numpy as np
 
-from operant.adapters.internal import RemoteError, resolve
+from operant.adapters.internal import RemoteError
 from operant.evaluation._options import as_view
 from operant.evaluation._result.result import RunResult
 from operant.evaluation._result.telemetry import Telemetry
@@ -74,9 +74,10 @@ def run_on_ray(arguments: RunArguments, address: str | bool, shards: int | None)
     no_episodes = replace(options, episodes=0, seeds=None, cancel=None, close_env=False)
     dry_run = replace(arguments, options=no_episodes, progress=False)
     # A run of no episodes checks everything here, before Ray is asked for anything.
-    empty = Session(dry_run).play()
+    session = Session(dry_run)
+    empty = session.play()
     pinned = replace(no_episodes, workflow_edition=empty.workflow_edition)
-    payload = _payload(replace(dry_run, env=resolve(arguments.env), options=pinned))
+    payload = _payload(replace(dry_run, env=session.env, options=pinned))
 
     began, errors = time.perf_counter(), FirstError()
     done: dict[int, Shard] = {}
