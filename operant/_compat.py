@@ -18,6 +18,7 @@ from types import ModuleType
 PRIVATE = {
     "Letters": "gymnasium.spaces:Box",
     "VectorBase": "operant.vector._base:VectorBase",
+    "new_environment": "operant.vector._exposed:new_environment",
     "rebuild_mask": "operant.engine._mask:rebuild_mask",
     "Entry": "operant.engine._catalog:Entry",
     "rebuild_set_field": "operant.engine._commands.set_field:rebuild_set_field",

@@ -12,6 +12,7 @@ import numpy as np
 from operant.engine._attributes import check_initialised
 from operant.engine._catalog import EnvLike, Mergeable, Source, look_up
 from operant.engine._mistakes import check_hooks, check_views, explain
+from operant.engine._source import optional_arguments
 from operant.engine._state.field import Field
 from operant.engine.arguments import Seed, real_array, seed_bits, time_limit
 from operant.engine.errors import ConfigError, unknown
@@ -70,11 +71,12 @@ class Blueprint:
             unexpected = re.search(r"unexpected keyword argument '(.*?)'", str(error))
             if not unexpected or unexpected[1] not in self.params:
                 raise
-            # A compiled class has no signature to read, so ask one world what it takes.
+            # A compiled class may have no source to read, so also ask one world what it takes.
             name = unexpected[1]
             layout = layout_of(self._probe({key: value for key, value in self.params.items() if key != name}))
             known = [field.name for field in layout.of_kind("parameter")]
-            raise ConfigError(unknown(f"{layout.name} parameter", name, known)) from None
+            known += optional_arguments(self.source) if isinstance(self.source, type) else []
+            raise ConfigError(unknown(f"{layout.name} parameter", name, dict.fromkeys(known))) from None
         if not isinstance(kernel, Kernel) or layout_of(kernel).num_worlds != self.num_worlds:
             raise ConfigError(f"{self.source!r} must build a Kernel of {self.num_worlds} worlds, but built {kernel!r}")
         check_initialised(kernel)

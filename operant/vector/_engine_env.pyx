@@ -8,7 +8,7 @@ import copyreg
 
 from operant.engine.errors import ConfigError
 from operant.engine.internal import has_hook
-from operant.vector._exposed import add_exposed, plain_class
+from operant.vector._exposed import add_exposed
 
 
 cdef class EngineEnv:
@@ -34,7 +34,7 @@ cdef class EngineEnv:
         return self._backend
 
     def __reduce__(self):
-        return copyreg.__newobj__, (plain_class(self),), self.__getstate__()
+        return copyreg.__newobj__, (type(self),), self.__getstate__()
 
     def __getstate__(self):
         cdef EngineBackend backend = self.running()

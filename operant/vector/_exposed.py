@@ -9,6 +9,7 @@ import functools
 import inspect
 from typing import Any
 
+from operant._utils.modules import picklable
 from operant.engine import ConfigError, Kernel
 from operant.engine.internal import layout_of
 
@@ -25,19 +26,23 @@ def _read_only(name: str) -> property:
     return property(read, refuse)
 
 
+@picklable
+def new_environment(cls: type[Any]) -> object:
+    """An environment that ``__setstate__`` is to fill. Pickle's own function insists on the object's exact class."""
+    return cls.__new__(cls)
+
+
 @functools.cache
 def _subclass(cls: type, names: tuple[str, ...]) -> type:
-    members = {"__module__": cls.__module__, "__doc__": cls.__doc__, "_plain_class": cls}
+    def reduce(env: Any) -> tuple[object, ...]:
+        return new_environment, (cls,), env.__getstate__()
+
+    members = {"__module__": cls.__module__, "__doc__": cls.__doc__, "__reduce__": reduce, "_plain_class": cls}
     return type(cls)(cls.__name__, (cls,), members | {name: _read_only(name) for name in names})
 
 
-def plain_class(env: object) -> type:
-    """The environment's class without any exposed attributes, which is the one that pickles name."""
-    return vars(type(env)).get("_plain_class", type(env))
-
-
 def add_exposed(env: Any, kernel: Kernel) -> None:
-    layout, cls = layout_of(kernel), plain_class(env)
+    layout, cls = layout_of(kernel), vars(type(env)).get("_plain_class", type(env))
     for name in layout.exposed:
         if inspect.getattr_static(kernel, name, kernel) is kernel:
             raise ConfigError(f"{layout.name} exposes {name!r}, but has no such attribute that Python can read")

@@ -4,18 +4,10 @@ import pytest
 
 import operant
 from operant.classic.cartpole import CartPole
-from operant.engine._catalog import ENTRIES
 
 from support import TASKS, python
 
-
-@pytest.fixture(autouse=True)
-def restore_the_registries():
-    ours, theirs = dict(ENTRIES), dict(gym.registry)
-    yield
-    for registry, saved in (ENTRIES, ours), (gym.registry, theirs):
-        registry.clear()
-        registry.update(saved)
+pytestmark = pytest.mark.usefixtures("own_ids")
 
 
 def test_the_built_in_ids():

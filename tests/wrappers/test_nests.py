@@ -13,7 +13,6 @@ from pettingzoo.test import parallel_api_test
 
 import operant
 from operant.classic.cartpole import CartPole
-from operant.engine.internal import ENTRIES
 from operant.wrappers import ActionRepeat, FrameStack, LogUniform, Normalize, Randomize
 
 from support import MODES, assert_same, play, python, random_actions, trajectory_hash
@@ -127,24 +126,15 @@ def test_collect_with_several_agents_and_dicts(probes, games):
             assert_same({name: rollout.rewards[t] for name, rollout in rollouts.items()}, rewards)
 
 
-@pytest.fixture
-def registry(monkeypatch):
-    ours, theirs = dict(ENTRIES), dict(gymnasium.registry)
-    yield
-    for table, before in (ENTRIES, ours), (gymnasium.registry, theirs):
-        table.clear()
-        table.update(before)
-
-
 @pytest.mark.filterwarnings("ignore:.*infinity")
-def test_registering_and_the_single_interfaces(registry, probes):
+def test_registering_and_the_single_interfaces(own_ids, probes):
     operant.register("Nest-v0", nest(frozen=True))
     check_env(gymnasium.make("operant/Nest-v0").unwrapped, skip_render_check=True)
     assert gymnasium.make_vec("operant/Nest-v0", 3).reset()[0].shape == (3, 2, 2, 4)
     parallel_api_test(operant.parallel_env(FrameStack(ActionRepeat(probes.Party, 2), 2)), 30)
 
 
-def test_an_ids_own_arguments_and_limit_count_inside(registry):
+def test_an_ids_own_arguments_and_limit_count_inside(own_ids):
     operant.register("Moon-v0", "CartPole-v1", gravity=1.6, max_episode_steps=10)
     operant.register("Brief-v0", ActionRepeat("Moon-v0", 2), max_episode_steps=7)
     envs = operant.make(ActionRepeat("Moon-v0", 4), force=3)

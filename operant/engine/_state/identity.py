@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import ast
-import contextlib
 import dataclasses
 import hashlib
 import inspect
 import re
-import sys
-from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +13,7 @@ from operant._utils.fingerprint import fingerprint, is_fixed, settings_of
 from operant._utils.spaces import action_bounds
 from operant.engine._attributes import is_compiled
 from operant.engine._catalog import ENTRIES
+from operant.engine._source import blocks, class_body, defaults_of, source_of
 from operant.engine._state.layout import Layout
 from operant.engine.config import Blueprint
 from operant.engine.kernel import Kernel, layout_of
@@ -70,11 +67,9 @@ def _members(cls: type) -> list[object] | None:
     if not is_compiled(cls):
         own = {name: value for name, value in vars(cls).items() if not _INCIDENTAL.fullmatch(name)}
         return [(name, _bytecode(value), value) for name, value in sorted(own.items())]
-    source = _source_of(cls)
-    body = _blocks(re.sub(r",\s*(tile_size|live_only)\s*=\s*\w+", "", _class_body(source, cls)))
-    shared = [
-        block for block in _blocks(source) if not re.match(r"(cdef )?class |from |c?import |\S*register\(", block)
-    ]
+    source = source_of(cls)
+    body = blocks(re.sub(r",\s*(tile_size|live_only)\s*=\s*\w+", "", class_body(source, cls)))
+    shared = [block for block in blocks(source) if not re.match(r"(cdef )?class |from |c?import |\S*register\(", block)]
     return [block.split() for block in shared + body if not re.match(r"(def )?render", block)] if body else None
 
 
@@ -89,48 +84,12 @@ def _bytecode(value: object) -> object:
     return value
 
 
-def _source_of(cls: type) -> str:
-    """The Cython text of a compiled class's module, less comments and docstrings, or nothing."""
-    module = vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else {}
-    text = module.get("__operant_source__", "")
-    if not text and module.get("__file__"):
-        with contextlib.suppress(OSError, ValueError):
-            name = cls.__module__.rpartition(".")[2]
-            text = Path(module["__file__"]).with_name(f"{name}.pyx").read_text(encoding="utf-8")
-    return re.sub(r'(?s)""".*?"""|#[^\n]*', "", text)
-
-
-def _blocks(text: str) -> list[str]:
-    """Each outermost statement, with the lines that are indented under it."""
-    lines = [line for line in text.splitlines() if line.strip()]
-    margin = min((len(line) - len(line.lstrip()) for line in lines), default=0)
-    return re.findall(r"(?m)^\S.*(?:\n\s.*)*", "\n".join(line[margin:] for line in lines))
-
-
-def _class_body(source: str, cls: type) -> str:
-    bodies = (block for block in _blocks(source) if re.match(rf"cdef class {re.escape(cls.__name__)}\b", block))
-    return next(bodies, "").partition("\n")[2]
-
-
-def _defaults(cls: type) -> dict[str, object]:
-    """The default arguments of a class's own constructor, as far as they can be read."""
-    if inspect.isfunction(constructor := vars(cls).get("__init__")):
-        parameters = inspect.signature(constructor).parameters.values()
-        return {each.name: each.default for each in parameters if each.default is not each.empty}
-    defaults = {}
-    signature = re.search(r"(?s)def __init__\((.*?)\):", _class_body(_source_of(cls), cls))
-    for name, text in re.findall(r"(\w+)\s*=\s*(\([^()]*\)|\[[^][]*\]|[^,]+)", signature[1] if signature else ""):
-        with contextlib.suppress(ValueError, SyntaxError):
-            defaults[name] = ast.literal_eval(text.strip())
-    return defaults
-
-
 def _arguments(blueprint: Blueprint, layout: Layout) -> dict[str, str]:
     given: dict[str, object] = {}
     if isinstance(blueprint.source, type):
         for cls in reversed(blueprint.source.__mro__[: blueprint.source.__mro__.index(Kernel)]):
             if "__init__" in vars(cls):  # it may fill its base's parameters from arguments of its own
-                given = {name: value for name, value in given.items() if name not in layout.fields} | _defaults(cls)
+                given = {name: value for name, value in given.items() if name not in layout.fields} | defaults_of(cls)
     else:
         given |= settings_of(blueprint.source)
     return {

@@ -1,0 +1,174 @@
+"""Two players take turns to place a piece, and the first with a line wins.
+
+Each player's pieces are one word, in which a cell is the bit ``row * columns + column``.
+"""
+
+from libc.stdint cimport int8_t, uint16_t, uint64_t
+
+from operant.engine.kernel cimport Kernel
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from operant.board._drawing import draw_connect_four, draw_tic_tac_toe
+from operant.engine import ArgumentError, ConfigError
+
+cdef uint16_t[16] BITS = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768]
+
+cdef struct Rules:
+    int columns, cells, line
+    uint64_t board          # every cell
+    uint64_t supported      # the cells that need no piece below them
+    uint64_t first_choice   # the cells that action 0 may fill; action k has those k places further
+    int strides[4]          # from one cell of a line to the next, in each direction
+    uint64_t starts[4]      # the cells from which such a line stays on the board
+
+
+cdef inline bint has_line(uint64_t pieces, const Rules* rules) noexcept nogil:
+    """Two pairs make a line of four, and two that overlap make a line of three."""
+    cdef uint64_t pairs, lines = 0
+    for k in range(4):
+        pairs = pieces & pieces >> rules.strides[k]
+        lines |= pairs & pairs >> (rules.line - 2) * rules.strides[k] & rules.starts[k]
+    return lines != 0
+
+
+cdef inline void write_planes(uint16_t first, uint16_t second, int count, uint16_t* own, uint16_t* other) noexcept nogil:
+    """Both players' views of some cells. A cell's two planes are the two bytes of one value."""
+    cdef uint16_t is_first, is_second
+    for k in range(count):  # operant: independent
+        is_first, is_second = first & BITS[k] != 0, second & BITS[k] != 0
+        own[k], other[k] = is_first | is_second << 8, is_second | is_first << 8
+
+
+cdef class LineGame(Kernel):
+    cdef Rules rules
+    cdef uint64_t[:, ::1] pieces  # [agent, world]
+    cdef int[::1] to_play, truncated
+    cdef int[:, ::1] action  # [agent, world]
+    cdef int8_t[:, :, :, ::1] first_planes, second_planes  # [world, row, column, plane]
+    cdef int8_t[:, :, ::1] legal  # [agent, action, world]
+
+    render_fps = 2
+
+    def __init__(self, num_worlds, agents, rows, columns, line, gravity, /):
+        def cells(chosen):
+            return sum([1 << row * columns + column for row, column in np.ndindex(rows, columns) if chosen(row, column)])
+
+        if len(set(agents)) != 2 or line not in (3, 4) or not (line <= rows <= 7 and line <= columns <= 7):
+            raise ConfigError(f"a game needs two agents, a line of 3 or 4, and sides from that up to 7, but has "
+                              f"{agents!r:.80}, a line of {line} and {rows}×{columns} cells")
+        super().__init__(num_worlds, dict.fromkeys(agents, Discrete(columns if gravity else rows * columns)))
+        self.rules.columns, self.rules.cells, self.rules.line = columns, rows * columns, line
+        self.rules.board = (1 << rows * columns) - 1
+        self.rules.supported = cells(lambda row, column: row == rows - 1 or not gravity)
+        self.rules.first_choice = cells(lambda row, column: column == 0) if gravity else 1
+        for k, (down, right) in enumerate([(0, 1), (1, -1), (1, 0), (1, 1)]):
+            self.rules.strides[k] = down * columns + right
+            self.rules.starts[k] = cells(lambda row, column: 0 <= column + right * (line - 1) < columns)
+
+        self.pieces = self.state("pieces", np.uint64, 2, low=0, high=self.rules.board, on_set=self._check_pieces)
+        self.to_play, self.truncated, self.action = self.turns(), self.truncations(), self.actions()
+        self.legal = self.action_mask(pettingzoo_info=False)
+        self.first_planes, self.second_planes = [
+            self.output(f"planes_{k}", np.int8, (rows, columns, 2), low=0, high=1, world_major=True) for k in range(2)
+        ]
+        for k, agent in enumerate(agents):
+            self.observes({"observation": f"planes_{k}", "action_mask": "action_mask"}, agent=agent)
+        self.global_state("planes_0", "to_play")
+
+    def _check_pieces(self, chosen):
+        first, second = np.asarray(self.pieces)[:, :self.num_worlds]
+        filled = first | second
+        floating = filled & ~(filled >> np.uint64(self.rules.columns) | np.uint64(self.rules.supported))
+        for faults, problem in (first & second, "both players on one cell"), (floating, "a piece above an empty cell"):
+            if (faults[chosen] != 0).any():
+                raise ArgumentError(f"pieces must be a position, but world {np.argmax(chosen & (faults != 0))} "
+                                    f"has {problem}")
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        self.pieces[0, i], self.pieces[1, i], self.to_play[i] = 0, 0, 0
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Rules rules = self.rules
+        cdef uint64_t first, second, filled, move
+        cdef int mover, action, illegal, won, mover_earns
+        for i in range(start, stop):
+            mover, first, second = self.to_play[i], self.pieces[0, i], self.pieces[1, i]
+            first_action, second_action = self.action[0, i], self.action[1, i]
+            action, filled = second_action if mover else first_action, first | second
+            move = ~filled & (filled >> rules.columns | rules.supported) & rules.first_choice << action
+            first, second = first | (0 if mover else move), second | (move if mover else 0)
+            illegal = move == 0
+            won = has_line(second if mover else first, &rules) & (move != 0)
+            mover_earns = won - illegal
+            self.pieces[0, i], self.pieces[1, i], self.to_play[i] = first, second, 0 if illegal else 1 - mover
+            self.rewards[0, i], self.rewards[1, i] = -won if mover else mover_earns, mover_earns if mover else -won
+            self.terminated[i], self.truncated[i] = won | illegal | (first | second == rules.board), illegal
+
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef int k, free
+        if self.rules.cells >= 16:
+            self.observe_planes(start, stop, 16)
+        else:
+            self.observe_planes(start, stop, 8)
+        for k in range(self.legal.shape[1]):
+            for i in range(start, stop):
+                free = ~(self.pieces[0, i] | self.pieces[1, i]) >> k & 1
+                self.legal[0, k, i], self.legal[1, k, i] = free & ~self.to_play[i], free & self.to_play[i]
+
+    cdef inline void observe_planes(self, Py_ssize_t start, Py_ssize_t stop, int width) noexcept nogil:
+        """``width`` cells at a time, which is one vector. The last of them may overlap those before."""
+        cdef int done, at, cells = self.rules.cells
+        for i in range(start, stop):
+            done = 0
+            while done < cells:
+                at = min(done, cells - width)
+                write_planes(self.pieces[0, i] >> at, self.pieces[1, i] >> at, width,
+                             <uint16_t*>&self.first_planes[i, 0, 0, 0] + at,
+                             <uint16_t*>&self.second_planes[i, 0, 0, 0] + at)
+                done += width
+
+
+cdef class ConnectFour(LineGame):
+    """Two players drop pieces into a grid of 6 rows and 7 columns, and four in a line wins.
+
+    Actions: the column, for ``player_0`` and ``player_1`` in turn. It is legal if it has room.
+    Observations: a Dict of int8 arrays. ``observation`` is (6, 7, 2), with row 0 on top, one's own pieces in plane 0
+    and the opponent's in plane 1. ``action_mask`` marks the legal columns for the player whose turn it is, and is
+    zero for the other. The global state is ``player_0``'s observation, flattened, and then whose turn it is.
+    Reward: 1 for the winner and -1 for the loser. An illegal move costs its player 1, and pays the other nothing.
+    Start: an empty grid, with ``player_0`` to move.
+    Ending: terminated by a line or a full grid. An illegal move both terminates and truncates. There is no time limit.
+    Fields: ``pieces`` has a word for each player, in which a cell is the bit 7 × row + column.
+    Source: the rules and interface of PettingZoo's ``connect_four_v3``.
+    Versions: v3 follows PettingZoo 1.28.
+    """
+
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds, ["player_0", "player_1"], 6, 7, 4, True)
+
+    def render(self, i):
+        return draw_connect_four(self.view("pieces")[i].tolist())
+
+
+cdef class TicTacToe(LineGame):
+    """Two players mark the cells of a 3×3 grid, and three in a line wins.
+
+    Actions: 3 × row + column, for ``player_1`` and ``player_2`` in turn. It is legal if that cell is empty.
+    Observations: a Dict of int8 arrays. ``observation`` is (3, 3, 2), with one's own marks in plane 0 and the
+    opponent's in plane 1. ``action_mask`` marks the empty cells for the player whose turn it is, and is zero for the
+    other. The global state is ``player_1``'s observation, flattened, and then whose turn it is.
+    Reward: 1 for the winner and -1 for the loser. An illegal move costs its player 1, and pays the other nothing.
+    Start: an empty grid, with ``player_1``, the crosses, to move.
+    Ending: terminated by a line or a full grid. An illegal move both terminates and truncates. There is no time limit.
+    Fields: ``pieces`` has a word for each player, in which a cell is the bit of its action.
+    Source: the rules and interface of PettingZoo's ``tictactoe_v3``.
+    Versions: v3 follows PettingZoo 1.28.
+    """
+
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds, ["player_1", "player_2"], 3, 3, 3, False)
+
+    def render(self, i):
+        return draw_tic_tac_toe(self.view("pieces")[i].tolist())

@@ -1,0 +1,36 @@
+"""MiniGrid's tasks, on one kernel that a task of your own can extend. docs/minigrid.md has the rules."""
+
+from operant.minigrid._keys import DoorKey, KeyCorridor, Unlock, UnlockPickup
+from operant.minigrid._memory import Memory, RedBlueDoors
+from operant.minigrid._multi_room import MultiRoom
+from operant.minigrid._navigation import (
+    DistShift,
+    DynamicObstacles,
+    Empty,
+    FourRooms,
+    LavaCrossing,
+    LavaGap,
+    SimpleCrossing,
+)
+from operant.minigrid.cells import decode, encode
+from operant.minigrid.kernel import MiniGrid
+
+__all__ = [
+    "DistShift",
+    "DoorKey",
+    "DynamicObstacles",
+    "Empty",
+    "FourRooms",
+    "KeyCorridor",
+    "LavaCrossing",
+    "LavaGap",
+    "Memory",
+    "MiniGrid",
+    "MultiRoom",
+    "RedBlueDoors",
+    "SimpleCrossing",
+    "Unlock",
+    "UnlockPickup",
+    "decode",
+    "encode",
+]

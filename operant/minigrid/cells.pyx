@@ -1,0 +1,58 @@
+"""Between a grid's bytes and MiniGrid's codes of (type, colour, state)."""
+
+import numpy as np
+
+from operant.engine import ArgumentError
+from operant.engine.arguments import first, real_array, subscript
+
+COLOURS = ("red", "green", "blue", "purple", "yellow", "grey")
+
+_COLOURED = [kind | colour << 4 for kind in (KEY, BALL, BOX, OPEN_DOOR, CLOSED_DOOR, LOCKED_DOOR) for colour in range(6)]
+GRID_CELLS = (EMPTY, WALL, GOAL, LAVA, *_COLOURED)
+CARRIED_CELLS = (EMPTY, *_COLOURED[:18])
+
+
+cdef void write_codes(const Cell* cells, Py_ssize_t count, uint8_t* codes) noexcept nogil:
+    cdef uint8_t cell, number, colour, state
+    for k in range(count):  # operant: independent
+        cell = cells[k]
+        number, colour = cell & NUMBER_BITS, (cell & COLOUR_BITS) >> 4
+        state = max(number, <uint8_t>AGENT) - <uint8_t>AGENT
+        colour = <uint8_t>(GREY >> 4) if cell == WALL else colour
+        codes[3 * k] = <uint8_t>OPEN_DOOR if state else number
+        codes[3 * k + 1] = <uint8_t>(GREEN >> 4) if cell == GOAL else colour
+        codes[3 * k + 2] = state
+
+
+def check_cells(cells, name, allowed=GRID_CELLS):
+    wrong = ~np.isin(cells, allowed)
+    if wrong.any():
+        place = first(wrong)
+        raise ArgumentError(f"{name}{subscript(place)} is {cells[place]}, which is nothing that it can hold. "
+                            "operant.minigrid.decode makes cells from codes of (type, colour, state).")
+
+
+def encode(cells):
+    """The (type, colour, state) of each cell of a ``grid`` or ``carrying`` field, along a new last axis."""
+    given = real_array(cells, "cells")
+    check_cells(given, "cells")
+    codes = np.empty((*given.shape, 3), np.uint8)
+    cdef const Cell[::1] source = np.ascontiguousarray(given, np.uint8).reshape(-1)
+    cdef uint8_t[::1] target = codes.reshape(-1)
+    if given.size:
+        write_codes(&source[0], len(source), &target[0])
+    return codes
+
+
+def decode(codes):
+    """Cells for a ``grid`` or ``carrying`` field, from an array whose last axis is (type, colour, state)."""
+    given = real_array(codes, "codes")
+    if given.shape[given.ndim - 1:] != (3,):
+        raise ArgumentError(f"the last axis of codes must be (type, colour, state), but the shape is {given.shape}")
+    cells = np.zeros(given.shape[:given.ndim - 1], np.uint8)
+    for cell, code in zip(GRID_CELLS, encode(GRID_CELLS)):
+        cells[(given == code).all(axis=-1)] = cell
+    if not cells.all():
+        place = first(cells == UNSEEN)
+        raise ArgumentError(f"codes{subscript(place)} is {given[place].tolist()}, which is nothing that a cell holds")
+    return cells

@@ -1,0 +1,265 @@
+"""The rules and the view that all MiniGrid tasks share."""
+
+from libc.string cimport memcpy
+
+from operant.minigrid._view cimport MAX_VIEW, Scenes, write_views
+from operant.minigrid.cells cimport (
+    AGENT,
+    BALL,
+    BOX,
+    CLOSED_DOOR,
+    EMPTY,
+    GOAL,
+    KEY,
+    LAVA,
+    LOCKED_DOOR,
+    NUMBER_BITS,
+    OPEN_DOOR,
+    colour_of,
+    kind_of,
+    write_codes,
+)
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from operant._utils.validation import Boolean
+from operant.engine import ConfigError, ObsLeaf
+from operant.engine.arguments import whole_number
+from operant.minigrid._drawing import draw
+from operant.minigrid.cells import CARRIED_CELLS, check_cells, encode
+
+MAX_SIZE = 255
+
+# Sets of kinds, with a bit for each one's number.
+cdef enum:
+    WALKABLE = 1 << EMPTY | 1 << OPEN_DOOR | 1 << GOAL | 1 << LAVA
+    FINAL = 1 << GOAL | 1 << LAVA
+    PORTABLE = 1 << KEY | 1 << BALL | 1 << BOX
+    TOGGLED = 1 << OPEN_DOOR | 1 << (CLOSED_DOOR & NUMBER_BITS) | 1 << (LOCKED_DOOR & NUMBER_BITS) | 1 << BOX
+
+# [whether the agent carries something][action]: the kinds ahead for which a step is more than a turn or a move.
+cdef int[2][7] EVENTS = [
+    [0, 0, FINAL, PORTABLE, 0, TOGGLED, 0],
+    [0, 0, FINAL, 0, 1 << EMPTY, TOGGLED, 0],
+]
+
+cdef enum:
+    TRIES = 32  # random cells, before the free ones are counted
+
+
+cdef class MiniGrid(Kernel):
+    """An agent in a grid of walls, doors and things to carry. A task overrides ``lay_out``, and perhaps ``ending``.
+
+    Parameters
+    ----------
+    num_worlds : int
+    width, height : int
+        From 3 to 255, with the border.
+    default_steps : int
+        The task's time limit, unless the user gives ``max_steps``.
+    max_steps : int, optional
+        Replaces it, in the reward too.
+    agent_view_size : int
+        Odd, from 3 to 63.
+    fully_observed : bool
+        Make the image the whole grid.
+    mission_text : bool
+        Observe the mission as a string. Only a single environment can.
+
+    Attributes
+    ----------
+    missions : tuple of str
+    num_actions : int
+        A task may leave out the last actions.
+    has_border, see_through_walls, can_pick_up : bool
+    """
+
+    missions = ("get to the green goal square",)
+    num_actions = 7
+    has_border = True
+    see_through_walls = False
+    can_pick_up = True
+    render_fps = 10
+
+    def __init__(self, num_worlds, width, height, default_steps, /, max_steps=None, agent_view_size=7,
+                 fully_observed=False, mission_text=False):
+        width = whole_number(width, "width", 3, MAX_SIZE, ConfigError)
+        height = whole_number(height, "height", 3, MAX_SIZE, ConfigError)
+        steps = whole_number(default_steps if max_steps is None else max_steps, "max_steps", 1, 2**62, ConfigError)
+        view = whole_number(agent_view_size, "agent_view_size", 3, MAX_VIEW, ConfigError)
+        if view % 2 == 0:
+            raise ConfigError(f"agent_view_size must be odd, but is {view}")
+        fully_observed = Boolean().check(fully_observed, "fully_observed", ConfigError)
+        if Boolean().check(mission_text, "mission_text", ConfigError) and num_worlds != 1:
+            raise ConfigError(f"mission_text is for a single environment, but there are {num_worlds}. In a batch, "
+                              "the mission is an index into metadata['missions'].")
+        missions = self.missions
+        if not isinstance(missions, (list, tuple)) or not missions or not all([isinstance(m, str) for m in missions]):
+            raise ConfigError(f"missions must be a tuple of strings, but is {missions!r:.80}")
+        actions = Discrete(whole_number(self.num_actions, "num_actions", 1, 7, ConfigError))
+        image_shape = (width, height, 3) if fully_observed else (view, view, 3)
+        super().__init__(num_worlds, actions, max_episode_steps=steps, live_only=True, owns_time_limit=True,
+                         tile_size=max(1, min(512, 2**17 // int(np.prod(image_shape)))),
+                         metadata={"missions": tuple(missions)})
+
+        self.width, self.height, self.agent_view_size, self.max_steps = width, height, view, steps
+        self._fully_observed, self._see_through_walls = fully_observed, self.see_through_walls
+        self._can_pick_up = self.can_pick_up
+        self.grid = self.state("grid", np.uint8, (width, height), world_major=True, on_set=self._check_cells)
+        self.x = self.state("x", np.intc, low=0, high=width - 1)
+        self.y = self.state("y", np.intc, low=0, high=height - 1)
+        self.direction = self.state("direction", np.intc, low=0, high=3)
+        self.carrying = self.state("carrying", np.uint8, on_set=self._check_cells)
+        self.mission = self.state("mission", np.intc, low=0, high=len(missions) - 1)
+        self.action = self.actions()
+        self._image = self.output("image", np.uint8, image_shape, world_major=True)
+        blank = np.full((width, height), WALL if self.has_border else EMPTY)
+        blank[1:width - 1, 1:height - 1] = EMPTY
+        self._blank = self.table("blank", blank, np.uint8)
+        mission = ObsLeaf("mission", text=missions if mission_text else None)
+        self.observes({"image": "image", "direction": "direction", "mission": mission})
+        self.expose("width", "height", "agent_view_size", "max_steps")
+
+    def _check_cells(self, chosen):
+        check_cells(np.where(chosen[:, None, None], np.asarray(self.grid), EMPTY), "grid")
+        check_cells(np.where(chosen, np.asarray(self.carrying), EMPTY), "carrying", CARRIED_CELLS)
+
+    cdef void lay_out(self, Py_ssize_t i) noexcept nogil:
+        pass
+
+    cdef Ending ending(self, Py_ssize_t i, Ending usual) noexcept nogil:
+        return usual
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        memcpy(&self.grid[i, 0, 0], &self._blank[0, 0], self.width * self.height)
+        self.x[i], self.y[i], self.direction[i], self.carrying[i], self.mission[i] = -1, -1, EAST, EMPTY, 0
+        self.lay_out(i)
+        if not self.contains(self.x[i], self.y[i]) or not EAST <= self.direction[i] <= NORTH:
+            self.x[i], self.y[i], self.direction[i] = 0, 0, EAST
+            self.fail(i, "lay_out must put the agent on a cell of the grid, with a direction from 0 to 3")
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef int action, direction, moves
+        cdef Cell ahead
+        cdef Point forward
+        cdef Ending ending
+        # Actions are unpredictable, so turning and moving take no branch.
+        for i in range(start, stop):
+            action, direction, ahead = self.action[i], self.direction[i], self.ahead(i)
+            forward, moves = one_step(direction), (action == FORWARD) & WALKABLE >> (ahead & NUMBER_BITS)
+            self.x[i] += moves * forward.x
+            self.y[i] += moves * forward.y
+            self.direction[i] = (direction + (action == TURN_RIGHT) - (action == TURN_LEFT)) & 3
+            ending = GOES_ON
+            if EVENTS[self.carrying[i] != EMPTY][action] >> (ahead & NUMBER_BITS) & 1:
+                ending = act_on(self, i, action, ahead)
+            ending = self.ending(i, ending)
+            if ending != GOES_ON:
+                self.terminated[i] = True
+                self.reward[i] = 1 - 0.9 * (<double>self.tick(i) / self.max_steps) if ending == SUCCESS else 0
+
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef uint8_t* code
+        if not self._fully_observed:
+            look(self, start, stop, &self._image[start, 0, 0, 0])
+            return
+        write_codes(&self.grid[start, 0, 0], (stop - start) * self.width * self.height, &self._image[start, 0, 0, 0])
+        for i in range(start, stop):
+            code = &self._image[i, self.x[i], self.y[i], 0]
+            code[0], code[1], code[2] = AGENT, 0, self.direction[i]
+
+    cdef void put(self, Py_ssize_t i, int x, int y, Cell cell) noexcept nogil:
+        if self.contains(x, y):
+            self.grid[i, x, y] = cell
+        else:
+            self.fail(i, "put was given a cell outside the grid")
+
+    cdef void fill(self, Py_ssize_t i, int x, int y, int width, int height, Cell cell) noexcept nogil:
+        if not fits(self, x, y, width, height):
+            self.fail(i, "fill was given a rectangle that is not inside the grid")
+            return
+        for column in range(x, x + width):
+            for row in range(y, y + height):
+                self.grid[i, column, row] = cell
+
+    cdef Point place(self, Py_ssize_t i, int x, int y, int width, int height, Cell cell) noexcept nogil:
+        cdef Point free = free_cell(self, i, x, y, width, height)
+        if free.x >= 0:
+            self.grid[i, free.x, free.y] = cell
+        return Point(max(free.x, 0), free.y)
+
+    cdef void put_agent(self, Py_ssize_t i, int x, int y, int direction) noexcept nogil:
+        self.x[i], self.y[i], self.direction[i] = x, y, direction
+
+    cdef void place_agent(self, Py_ssize_t i, int x, int y, int width, int height) noexcept nogil:
+        self.x[i] = -1  # so that its last cell is free
+        cdef Point free = free_cell(self, i, x, y, width, height)
+        self.put_agent(i, max(free.x, 0), free.y, self.integer(i, 0, 4))
+
+    def render(self, i):
+        x, y, direction = [int(self.view(name)[i]) for name in ("x", "y", "direction")]
+        cdef Py_ssize_t world = range(self.num_worlds)[i]
+        cdef uint8_t[:, :, ::1] image = np.empty((self.agent_view_size, self.agent_view_size, 3), np.uint8)
+        look(self, world, world + 1, &image[0, 0, 0])
+        grid, carrying = encode(self.view("grid")[i]), encode(self.view("carrying")[i])
+        return draw(grid, (x, y), direction, carrying, np.asarray(image), self.missions[self.view("mission")[i]])
+
+
+cdef Ending act_on(MiniGrid self, Py_ssize_t i, int action, Cell ahead) noexcept nogil:
+    """Do one of EVENTS. For ``FORWARD``, the agent has moved already."""
+    cdef Cell kind = kind_of(ahead), colour = colour_of(ahead), left = ahead
+    cdef Point forward = one_step(self.direction[i])
+    if action == FORWARD:
+        return SUCCESS if kind == GOAL else FAILURE
+    if action == PICK_UP:
+        if self._can_pick_up:
+            self.carrying[i], left = ahead, EMPTY
+    elif action == DROP:
+        self.carrying[i], left = EMPTY, self.carrying[i]
+    elif kind == BOX:
+        left = EMPTY
+    elif kind == OPEN_DOOR:
+        left = CLOSED_DOOR | colour
+    elif kind == CLOSED_DOOR or self.carrying[i] == KEY | colour:
+        left = OPEN_DOOR | colour
+    self.grid[i, self.x[i] + forward.x, self.y[i] + forward.y] = left
+    return GOES_ON
+
+
+cdef void look(MiniGrid self, Py_ssize_t start, Py_ssize_t stop, uint8_t* images) noexcept nogil:
+    cdef Scenes scenes = Scenes(
+        stop - start, &self.grid[start, 0, 0], &self.x[start], &self.y[start], &self.direction[start],
+        &self.carrying[start], self.width, self.height, self.agent_view_size, self._see_through_walls)
+    write_views(&scenes, images)
+
+
+cdef inline bint fits(MiniGrid self, int x, int y, int width, int height) noexcept nogil:
+    return x >= 0 and y >= 0 and 0 <= width <= self.width - x and 0 <= height <= self.height - y
+
+
+cdef inline bint is_free(MiniGrid self, Py_ssize_t i, int x, int y) noexcept nogil:
+    return (self.grid[i, x, y] == EMPTY) & ((x != self.x[i]) | (y != self.y[i]))
+
+
+cdef Point free_cell(MiniGrid self, Py_ssize_t i, int x, int y, int width, int height) noexcept nogil:
+    """Any of a rectangle's free cells. If there is none, the world fails and x is -1."""
+    cdef int column, row, count = 0
+    cdef Point chosen = Point(-1, 0)
+    if not fits(self, x, y, width, height) or width == 0 or height == 0:
+        self.fail(i, "place or place_agent was given a rectangle that is empty or not inside the grid")
+        return chosen
+    for _ in range(TRIES):
+        column = self.integer(i, x, x + width)
+        row = self.integer(i, y, y + height)
+        if is_free(self, i, column, row):
+            return Point(column, row)
+    for column in range(x, x + width):
+        for row in range(y, y + height):
+            if is_free(self, i, column, row):
+                count += 1
+                if self.integer(i, 0, count) == 0:  # which leaves each of them equally likely
+                    chosen = Point(column, row)
+    if count == 0:
+        self.fail(i, "place or place_agent found no free cell in its rectangle")
+    return chosen
