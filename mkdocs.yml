@@ -11,6 +11,7 @@ nav:
   - Using it: [install.md, rollouts.md, episode-ends.md, environments.md, engine.md, observations.md, wrappers.md, command-line.md]
   - Writing your own:
       [tutorial.md, kernels.md, multi-agent.md, random.md, mistakes.md, checking.md, comparing.md, notebooks.md, vectorizing.md, kit.md]
+  - Standard tasks: [standard-tasks.md, minigrid.md]
   - Orbital games: [orbital.md, orbital-scenarios.md, orbital-policies.md, orbital-data.md]
   - Lattice worlds: [lattice.md, lattice-propagators.md, lattice-tasks.md, lattice-replay.md]
   - Learning: [training.md, runs.md, policies.md, learners.md, stable-baselines3.md, pufferlib.md, emulation.md]

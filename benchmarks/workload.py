@@ -35,12 +35,11 @@ def threads_name(threads: int | None) -> str:
     return {None: "default threads", 1: "one thread", 2: "two threads"}.get(threads, f"{threads} threads")
 
 
-def random_actions(single_space: Space[Any], num_envs: int) -> list[Any]:
+def random_actions(single_space: Space[Any], num_envs: int, count: int = 16) -> list[Any]:
     """Batches to cycle through, so that drawing them is not timed. Large ones are fewer."""
     space = batch_space(single_space, num_envs)
     space.seed(0)
-    count = 7 if num_envs > 100_000 else 16
-    return [space.sample() for _ in range(count)]
+    return [space.sample() for _ in range(7 if num_envs > 100_000 else count)]
 
 
 def random_play(envs: VectorEnv[Any, Any, Any]) -> Runner:

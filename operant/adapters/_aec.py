@@ -12,7 +12,7 @@ from operant.adapters._packing import ActionPacking
 from operant.adapters._pettingzoo import EmulatedParallelEnv, PettingZooEnv
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, ResetNeededError
 from operant.engine.arguments import Seed
-from operant.vector.internal import engine_backend_of
+from operant.vector.internal import add_exposed, engine_backend_of
 
 _MAX_PASSES = 1000  # turns in a row that may go to agents that have left
 
@@ -38,6 +38,15 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
         self._packings = {agent: ActionPacking(space, "action_space") for agent, space in self.action_spaces.items()}
         self._observations: dict[Any, Any] = {}
         self._clear()
+        self._expose()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._expose()
+
+    def _expose(self) -> None:
+        if isinstance(self._world, PettingZooEnv):
+            add_exposed(self, self.engine.kernel)
 
     def _clear(self) -> None:
         self.agents: list[Any] = []
@@ -144,10 +153,8 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
     def _show_masks_of_selection(self) -> None:
         """After the end, the masks are those of the selected agent's turn, as in PettingZoo's board games."""
         backend, engine = engine_backend_of(self._world), self.engine
-        if (
-            backend.layout.action_mask(self.agent_selection) is None
-            or not backend.layout.fields["action_mask"].by_agent
-        ):
+        layout = backend.layout
+        if layout.action_mask(self.agent_selection) is None or not layout.fields["action_mask"].by_agent:
             return
         to_play = engine.field("to_play").copy()
         engine.set_field("to_play", self.possible_agents.index(self.agent_selection))

@@ -23,10 +23,20 @@ from operant.kit.internal import PARTS, names_a_file, percent, time_shares
 
 # Gymnasium's Python loop gains nothing from a larger batch, and would take minutes over one.
 _MAX_LOOPED = 64
+_ONE_OF_EACH_FAMILY = (
+    "CartPole-v1",
+    "FrozenLake-v1",
+    "MiniGrid-DoorKey-8x8-v0",
+    "MPE-SimpleSpread-v4",
+    "ConnectFour-v3",
+    "LadyBanditGuard-v0",
+    "HeatSeeker-v0",
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", nargs="?", metavar="ENV", help=f"{ANY_ENV_HELP} (default: every id)")
+    parser.add_argument("id", nargs="?", metavar="ENV", help=f"{ANY_ENV_HELP} (default: one id of each family)")
+    parser.add_argument("--all", action="store_true", help="measure every id")
     parser.add_argument("-n", "--num-envs", type=count(10**12), default=4096, help="worlds (default: 4096)")
     parser.add_argument("-t", "--threads", type=count(4096), help="default: chosen while it runs")
     parser.add_argument("-s", "--seconds", type=seconds(3600), default=0.5, help="for each rate (default: 0.5)")
@@ -86,7 +96,11 @@ def _print_rates(names: list[str], width: int, arguments: argparse.Namespace) ->
 def run(arguments: argparse.Namespace) -> None:
     if arguments.param and not arguments.id:
         raise operant.ConfigError("-p gives the arguments of one environment, so name it")
-    chosen = [arguments.id] if arguments.id else operant.list_envs()
+    if arguments.all and arguments.id:
+        raise operant.ConfigError(f"--all measures every id, so it takes no ENV, but got {arguments.id!r:.80}")
+    chosen = operant.list_envs() if arguments.all else list(_ONE_OF_EACH_FAMILY)
+    if arguments.id:
+        chosen = [arguments.id]
     names = [name if names_a_file(name) or names_an_object(name) else name.removeprefix("operant/") for name in chosen]
     files: Files = {}
     arguments.files = files  # so that each runs once

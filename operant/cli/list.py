@@ -1,32 +1,63 @@
-"""List the registered environments."""
+"""List the registered environments, by family."""
 
 from __future__ import annotations
 
 import argparse
+from fnmatch import fnmatchcase
 from typing import Any
 
-import gymnasium
+from gymnasium import Space, spaces
 
 import operant
-from operant.cli._options import make_any, print_row
+from operant.cli._options import describe, make_any, print_row
+from operant.engine.internal import family_of
+from operant.evaluation.internal import printable
+
+Row = tuple[str, str, str, str]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """It takes no arguments."""
+    text = "only the ids that contain this, or whose family does; * and ? are wildcards, and case is ignored"
+    parser.add_argument("filter", nargs="?", default="", metavar="FILTER", help=text)
 
 
-def _brief(space: gymnasium.Space[Any]) -> str:
-    if isinstance(space, gymnasium.spaces.Dict):
-        return f"{len(space)} x {' or '.join(dict.fromkeys(map(_brief, space.values())))}"
-    return f"Box{space.shape}".replace(",)", ")") if isinstance(space, gymnasium.spaces.Box) else str(space)
+def _brief(space: Space[Any]) -> str:
+    if isinstance(space, spaces.Dict):
+        return f"Dict({', '.join(space.keys())})"
+    if isinstance(space, spaces.Tuple):
+        return f"Tuple({', '.join(str(getattr(part, 'n', None) or _brief(part)) for part in space)})"
+    return f"Box{space.shape}".replace(",)", ")") if isinstance(space, spaces.Box) else str(space)
+
+
+def _by_agent(space: Any) -> str:
+    return f"{len(space)} x {' or '.join(dict.fromkeys(map(_brief, space.values())))}"
+
+
+def _row(env_id: str) -> Row:
+    try:
+        envs = make_any(env_id)
+    except Exception as error:  # one package's fault must not hide the other ids
+        return f"  {env_id}", "-", "-", printable(describe(error))
+    brief = _by_agent if isinstance(envs, operant.MultiAgentVectorEnv) else _brief
+    limit = str(envs.engine.max_episode_steps or "none")
+    return f"  {env_id}", printable(brief(envs.single_observation_space)), brief(envs.single_action_space), limit
 
 
 def run(arguments: argparse.Namespace) -> None:
-    rows: list[tuple[object, ...]] = [("Id", "Observations", "Actions", "Time limit")]
-    for env_id in operant.list_envs():
-        envs = make_any(env_id)
-        spaces = envs.single_observation_space, envs.single_action_space
-        rows.append((env_id, *map(_brief, spaces), envs.engine.max_episode_steps or "none"))
-    widths = [-max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print_row(row, widths)
+    pattern, ids = f"*{arguments.filter.lower()}*", operant.list_envs()
+    families: dict[str, list[Row]] = {}
+    for env_id in ids:
+        family = family_of(env_id)
+        if fnmatchcase(env_id.lower(), pattern) or fnmatchcase(family.lower(), pattern):
+            families.setdefault(family, []).append(_row(env_id))
+    if not families:
+        names = ", ".join(sorted(set(map(family_of, ids))))
+        raise operant.ConfigError(f"no id or family matches {arguments.filter!r:.80}. The families are {names}.")
+    header = "Id", "Observations", "Actions", "Time limit"
+    rows = [row for members in families.values() for row in members]
+    widths = [-max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    print_row(header, widths)
+    for family, members in sorted(families.items()):
+        print(f"\n{printable(family)}")
+        for row in members:
+            print_row(row, widths)

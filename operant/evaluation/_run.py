@@ -32,6 +32,7 @@ def run(
     env
         An id (Operant's, else Gymnasium's), a ``Kernel`` class, a description, a vector environment from
         ``make``, ``make_multi`` or ``emulate``, a Gymnasium environment, or a function that makes one.
+        A bare toy-text id, such as ``FrozenLake-v1``, is Gymnasium's unless the model is a ``Policy``.
     options : RunOptions, optional
     num_envs : int, optional
         The most episodes to play at once. By default up to 4,096, or 16,384 for one ``Policy``.

@@ -3,6 +3,7 @@
 from operant.vector._backend import EngineBackend
 from operant.vector._base import MODES, Backend, Step, VectorBase, autoreset_mode_of, backend_of
 from operant.vector._engine_env import EngineEnv, SingleEnv, engine_backend_of
+from operant.vector._exposed import add_exposed
 from operant.vector._multi import make_either
 from operant.vector._options import options_by_world
 from operant.vector._registry import mark_as_port
@@ -15,6 +16,7 @@ __all__ = [
     "SingleEnv",
     "Step",
     "VectorBase",
+    "add_exposed",
     "autoreset_mode_of",
     "backend_of",
     "engine_backend_of",

@@ -9,6 +9,7 @@ from PIL import Image
 import operant
 from operant.cli import main
 from operant.cli._gif import write_gif
+from operant.engine.internal import family_of
 
 from support import ROOT
 
@@ -16,8 +17,32 @@ from support import ROOT
 def test_list(capsys):
     assert main(["list"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert [line.split()[0] for line in lines[1:]] == operant.list_envs()
-    assert ["operant/CartPole-v1", "Box(4)", "Discrete(2)", "500"] in [line.split() for line in lines]
+    assert sorted(line.split()[0] for line in lines if line.startswith(" ")) == operant.list_envs()
+    families = [line for line in lines[1:] if line[:1].strip()]
+    assert families == ["board", "classic", "lattice", "minigrid", "mpe", "orbital", "toy_text"]
+    cartpole = [line.split() for line in lines].index(["operant/CartPole-v1", "Box(4)", "Discrete(2)", "500"])
+    assert lines.index("classic") < cartpole < lines.index("lattice")
+
+
+@pytest.mark.parametrize(("text", "count"), [("toy_text", 6), ("doorKEY", 4), ("door*8x8", 2), ("operant/Taxi-v4", 1)])
+def test_list_takes_a_filter(capsys, text, count):
+    assert main(["list", text]) == 0
+    assert capsys.readouterr().out.count("operant/") == count
+
+
+def test_list_says_when_nothing_matches_or_an_id_is_broken(capsys, own_ids):
+    assert main(["list", "atari"]) == 2
+    assert "no id or family matches 'atari'. The families are board, classic" in capsys.readouterr().err
+    operant.register("lab/CartPoleGone-v0", "gone.module:Task")
+    assert main(["list", "cartpole"]) == 0
+    assert re.search(r"(?s)operant/CartPole-v1.*\ngone\n.*No module named 'gone'", capsys.readouterr().out)
+
+
+def test_plain_bench_has_one_id_of_each_family(capsys):
+    assert main(["bench", "-n", "8", "-s", "0.002"]) == 0
+    names = re.findall(r"(?m)^\S+-v\d", capsys.readouterr().out.partition("Steps a second")[2])
+    assert sorted(map(family_of, names)) == sorted(set(map(family_of, operant.list_envs())))
+    assert main(["bench", "CartPole-v1", "--all"]) == 2
 
 
 def test_info_through_the_module():

@@ -62,6 +62,7 @@ def test_the_example_package(installed, slider):
         print(set(operant.check("slider/Slider-v0", steps=50).skipped))
     """
     assert installed.python(code).stdout.splitlines() == ["0.025 200", "(3, 2) ['agent_0']", "{'threads'}"]
+    assert "slider/Slider-v0" in installed.operant("list", "slider").stdout
 
 
 def test_a_kernel_built_against_another_layout_says_to_rebuild(installed, tmp_path):

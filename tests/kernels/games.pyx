@@ -140,3 +140,29 @@ cdef class Relay(Kernel):
                 self.rewards[agent, i] = (agent + 1) * self.steps[i]
             self.leaves[1, i] = self.steps[i] == 4
             self.to_play[i] = self.integer(i, 0, 3) if self.steps[i] < 4 else 2 * self.integer(i, 0, 2)
+
+
+cdef class Fuse(Kernel):
+    """Action 1 truncates, and action 2 fails after it has tried to."""
+
+    cdef int[::1] count, truncated, action
+    cdef readonly str label
+
+    def __init__(self, num_worlds, exposed=("label",), metadata=None, text=None):
+        super().__init__(num_worlds, Discrete(3), max_episode_steps=50, metadata=metadata)
+        self.count = self.state("count", np.intc, low=0, high=1000)
+        self.truncated, self.action, self.label = self.truncations(), self.actions(), "short"
+        self.observes(ObsLeaf("count", text=text))
+        self.expose(*exposed)
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        self.count[i] = 0
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            self.truncated[i] = 5 * self.action[i]  # any value but zero is true
+            if self.action[i] == 2:
+                self.fail(i, "burnt out")
+            else:
+                self.count[i] += 1
+                self.reward[i] = 1

@@ -60,3 +60,67 @@ def test_a_refused_registration_leaves_nothing(name, env, params):
 def test_a_files_name_is_told_how_to_become_a_kernel(path):
     with pytest.raises(operant.ConfigError, match=r"pass operant.load_kernel\(path\)"):
         operant.make(path)
+
+
+def test_a_family_is_imported_on_first_use():
+    code = """
+        import sys, gymnasium, operant
+
+        def loaded():
+            print(*(name for name in ("board", "lattice", "minigrid", "mpe", "toy_text") if f"operant.{name}" in sys.modules))
+
+        assert len(operant.list_envs()) > 80 and "lattice" in dir(operant)
+        loaded()
+        gymnasium.make("operant/MiniGrid-Unlock-v0")
+        loaded()
+        operant.lattice.Square4
+        loaded()
+    """
+    assert python(code).stdout.splitlines() == ["", "minigrid", "lattice minigrid"]
+
+
+def test_a_class_registered_by_name():
+    operant.register("Moon-v0", "operant.classic.cartpole:CartPole", gravity=1.5)
+    operant.register("Short-v0", "operant.classic.cartpole:CartPole", max_episode_steps=3)
+    moon, short = gym.make("operant/Moon-v0"), gym.make("operant/Short-v0")
+    assert (moon.unwrapped.engine.field("gravity")[0], moon.unwrapped.engine.max_episode_steps) == (1.5, 500)
+    assert (short.spec.max_episode_steps, short.unwrapped.engine.max_episode_steps) == (3, None)
+    assert operant.make("Short-v0").engine.max_episode_steps == 3
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [("nowhere:Task", "No module named"), ("operant:Task", "has no attribute"), ("operant:make", "must be a Kernel")],
+)
+def test_a_name_that_leads_to_no_kernel(path, message):
+    operant.register("Lost-v0", path)
+    with pytest.raises(operant.ConfigError, match=f"Lost-v0 is registered as '{path}', .*{message}"):
+        operant.make("Lost-v0")
+
+
+def test_entry_points_add_ids_when_one_is_missing(tmp_path):
+    (tmp_path / "lab-1.0.dist-info").mkdir()
+    (tmp_path / "lab-1.0.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: lab\nVersion: 1.0\n")
+    points = "[operant.environments]\na = broken\nb = lab\nc = lab:more\n"
+    (tmp_path / "lab-1.0.dist-info/entry_points.txt").write_text(points)
+    (tmp_path / "broken.py").write_text("1 / 0")
+    (tmp_path / "lab.py").write_text(
+        "import operant\n"
+        "operant.register('lab/Moon-v0', 'CartPole-v1', gravity=1.5)\n"
+        "operant.register('Pendulum-v1', 'CartPole-v1')\n"
+        "def more():\n"
+        "    operant.register('lab/Door-v0', 'operant.minigrid:DoorKey', size=7)\n"
+    )
+    code = """
+        import sys, gymnasium, operant
+
+        operant.make("CartPole-v1")
+        assert "lab" not in sys.modules
+        assert operant.make("lab/Moon-v0").engine.field("gravity")[0] == 1.5
+        assert gymnasium.make("lab/Door-v0").unwrapped.width == 7
+        assert operant.make("Pendulum-v1").single_observation_space.shape == (3,)
+    """
+    warned = python(code, cwd=tmp_path).stderr
+    assert "entry point 'a' failed with ZeroDivisionError" in warned
+    assert "entry point 'b' may not replace operant/Pendulum-v1" in warned
+    assert "lab/Door-v0" in python("import operant; print(operant.list_envs())", cwd=tmp_path).stdout
