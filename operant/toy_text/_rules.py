@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from operant._utils.validation import Real, is_integer, must_be
+from operant._utils.validation import Real, must_be
 from operant.engine import ConfigError
 from operant.toy_text._maps import Map, is_list
 from operant.toy_text._model import Event, Model
@@ -52,7 +52,7 @@ def read_reward_schedule(schedule: object) -> tuple[float, ...]:
         reward = Real().check(value, name, ConfigError)
         if abs(reward) > _FLOAT32_MAX:
             raise ConfigError(must_be(name, "a number that fits float32", value))
-        rewards.append(int(value) if is_integer(value) else reward)
+        rewards.append(int(value) if isinstance(value, int | np.integer) else reward)
     return tuple(rewards)
 
 

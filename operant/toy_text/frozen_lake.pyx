@@ -4,7 +4,7 @@ from operant.toy_text._tabular cimport Tabular
 import numpy as np
 
 from operant._utils.validation import Boolean, Choice, OrNone, Real
-from operant.engine import ConfigError
+from operant.engine import ArgumentError, ConfigError
 from operant.toy_text._drawing import draw_lake
 from operant.toy_text._maps import NAMED_MAPS, draw_holes, has_path, map_with_holes, read_map
 from operant.toy_text._rules import lake_model, read_reward_schedule
@@ -71,9 +71,9 @@ cdef class FrozenLake(Tabular):
         holes = params["holes"]
         if (holes != holes[0]).any():
             world = np.argmax(holes != holes[0])
-            raise ValueError(f"the worlds of a batch share one map, but world {world} has other holes than world 0")
+            raise ArgumentError(f"the worlds of a batch share one map, but world {world} has other holes than world 0")
         if not has_path(int(holes[0])):
-            raise ValueError(f"holes must leave a path from the start to the goal, but {holes[0]:#x} leaves none")
+            raise ArgumentError(f"holes must leave a path from the start to the goal, but {holes[0]:#x} leaves none")
 
     cdef void follow_holes(self):
         if self.is_random and self.holes[0] != self.modelled_holes:
@@ -100,13 +100,16 @@ cdef class FrozenLake(Tabular):
         return self.letters.shape[1]
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        if self.is_random:
+            self.step_among_holes(start, stop)
+        else:
+            Tabular.step(self, start, stop)
+
+    cdef void step_among_holes(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef int[MAX_TILE] origins
         cdef int origin, cell, was_in_hole, falls
         cdef float reward, hole_reward = self.hole_reward
         cdef double prob
-        if not self.is_random:
-            Tabular.step(self, start, stop)
-            return
         for i in range(start, stop):  # operant: independent
             origins[i - start] = self.current[i]
         Tabular.step(self, start, stop)
