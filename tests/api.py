@@ -48,6 +48,13 @@ CONTRACT = {
         "Tick": "reads previous writes spare cells dt id key failure",
         "Propagator": "prepare apply",
     },
+    "operant.minigrid.cells": {"": "kind_of colour_of colour_number"},
+    "operant.minigrid.kernel": {
+        "": "one_step",
+        "Point": "x y",
+        "MiniGrid": "width height agent_view_size max_steps grid x y direction carrying mission action lay_out ending "
+        "put fill place put_agent place_agent any_colour contains cell ahead",
+    },
     "operant.lattice.stencil": {"Stencil": "count sum", "Grid": "space neighbours stencil slope components"},
 }
 

@@ -17,9 +17,12 @@ import numpy as np
 
 import operant
 from operant.cli._options import make_any
+from operant.engine.internal import look_up
 
 ROOT = Path(__file__).parent.parent
 TASKS = ["CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"]
+# Of the ids that share a kernel or a description, the last.
+ONE_OF_EACH = list({id(look_up(name).source): name for name in operant.list_envs()}.values())
 MODES = ["SameStep", "NextStep", "Disabled"]
 SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
 SEARCH_PATH = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
@@ -52,8 +55,10 @@ def trajectory_hash(env, worlds=1000, steps=120, **arguments):
 
     def add(*results):
         for result in results:
-            for array in result.values() if isinstance(result, dict) else [result]:
-                digest.update(np.ascontiguousarray(array))
+            if isinstance(result, dict | tuple):
+                add(*(result.values() if isinstance(result, dict) else result))
+            else:
+                digest.update(np.ascontiguousarray(result))
 
     add(envs.reset()[0])
     for actions in random_actions(envs.single_action_space, steps, worlds):

@@ -9,7 +9,7 @@ from python_envs import NESTED, Late, Musical, Recycler, cartpole
 import operant
 from operant.adapters import GymEnv
 
-from support import ROOT, assert_same
+from support import ONE_OF_EACH, ROOT, assert_same
 
 sb3 = pytest.importorskip("stable_baselines3")
 
@@ -156,7 +156,7 @@ def test_open_sides_of_the_actions_are_closed(probes):
 
 
 @pytest.mark.parametrize("all_agents", [False, True])
-@pytest.mark.parametrize("name", operant.list_envs())
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_every_registered_environment_trains(name, all_agents):
     envs = operant.sb3_env(operant.make_multi(name, 2, max_episode_steps=4) if all_agents else name, 2)
     assert sb3.A2C("MlpPolicy", envs).learn(1).num_timesteps == 5 * envs.num_envs

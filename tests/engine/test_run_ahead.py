@@ -13,7 +13,7 @@ from operant.classic.cartpole import CartPole
 from operant.cli._options import make_any
 from operant.engine.internal import Mode, Outputs, RandomActions, field_plan, scheduler_of
 
-from support import assert_same, reference_stream
+from support import ONE_OF_EACH, assert_same, reference_stream
 
 MODES = {"SameStep": Mode.SAME_STEP, "NextStep": Mode.NEXT_STEP, "Disabled": Mode.HOLD}
 
@@ -81,7 +81,7 @@ def assert_equals_stepping(env, worlds, mode, calls=(1, 30, 9), **arguments):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("name", operant.list_envs())
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_every_environment(name, mode):
     tile = scheduler_of(make_any(name).engine).layout.tile_size
     assert assert_equals_stepping(name, 2 * tile + 5, mode, max_episode_steps=12)["totals/episodes"] > 0

@@ -14,7 +14,7 @@ from operant import ArgumentError
 from operant.classic.cartpole import CartPole
 from operant.cli._options import make_any
 
-from support import MODES, TASKS, assert_same, play, python, random_actions
+from support import MODES, ONE_OF_EACH, TASKS, assert_same, play, python, random_actions
 
 
 def midway(task, mode="NextStep", n=65):
@@ -113,7 +113,7 @@ def test_something_that_is_no_snapshot(state):
         operant.make("CartPole-v1").engine.set_state(state)
 
 
-@pytest.mark.parametrize("name", operant.list_envs())
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_halted_worlds_stay_halted(name):
     envs, restored = make_any(name, 4, seed=0), make_any(name, 4)
     envs.reset()
@@ -125,7 +125,7 @@ def test_halted_worlds_stay_halted(name):
         assert each.engine.kernel.ticks().tolist() == [1, 0, 0, 1]
 
 
-@pytest.mark.parametrize("name", operant.list_envs())
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_every_array_has_a_row_for_each_world_and_needs_no_pickle(name):
     envs, file = make_any(name, 7, seed=0), io.BytesIO()
     state = envs.engine.get_state()

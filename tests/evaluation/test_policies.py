@@ -19,6 +19,8 @@ from operant.cli._options import make_any
 from operant.evaluation.spec import Concat, ModelSpec, Tags
 from operant.learning import NotFiniteError
 
+from support import ONE_OF_EACH
+
 
 def policy_for(observation_space, action_space, **arguments):
     """Its actions depend strongly on what it sees."""
@@ -63,7 +65,7 @@ def both_ways(model, env, **arguments):
     return ahead
 
 
-@pytest.mark.parametrize("env", operant.list_envs())
+@pytest.mark.parametrize("env", ONE_OF_EACH)
 def test_every_environment_scores_the_same_both_ways(env):
     result = both_ways(policies_for(env), env, episodes=7, num_envs=3, params={"max_episode_steps": 25})
     assert result.total_steps >= 7 * 5

@@ -11,7 +11,7 @@ from operant.cli import main
 from operant.engine.internal import default_threads
 from operant.kit._checking import runner
 
-from support import ROOT, line_of
+from support import ONE_OF_EACH, ROOT, line_of
 
 FAULTY = ROOT / "tests/kernels/faulty.pyx"
 CARELESS = ROOT / "tests/kernels/careless.pyx"
@@ -194,7 +194,7 @@ def test_a_python_subclass_in_a_test_file():
     assert pickle.loads(pickle.dumps(caught.value)).report == caught.value.report
 
 
-@pytest.mark.parametrize("env_id", operant.list_envs())
+@pytest.mark.parametrize("env_id", ONE_OF_EACH)
 def test_every_built_in_environment_passes(env_id):
     report = operant.check(env_id)
     assert set(report.skipped) <= {"threads"}

@@ -20,7 +20,7 @@ from operant.engine.internal import scheduler_of
 from operant.learning import NotFiniteError
 from operant.vector.internal import make_either
 
-from support import MODES, assert_same
+from support import MODES, ONE_OF_EACH, assert_same
 
 TAXI = next(name for name in gym.registry if name.startswith("Taxi-"))
 
@@ -76,7 +76,7 @@ def assert_replays(env, count=70, steps=12, **arguments):
     return result
 
 
-@pytest.mark.parametrize("name", operant.list_envs())
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_step_replays_a_rollout(name):
     rollout = assert_replays(name, max_episode_steps=5)
     assert all(each.truncated[4].any() for each in (rollout.values() if isinstance(rollout, dict) else [rollout]))

@@ -6,7 +6,7 @@ import pytest
 
 import operant
 
-from support import ROOT, assert_same
+from support import ONE_OF_EACH, ROOT, assert_same
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("tqdm")
@@ -98,7 +98,7 @@ def run_command(monkeypatch, folder, *arguments):
     ppo.main()
 
 
-@pytest.mark.parametrize("env", [*operant.list_envs(), "examples/treasure.pyx", "examples/sumo.pyx:Sumo"])
+@pytest.mark.parametrize("env", [*ONE_OF_EACH, "examples/treasure.pyx", "examples/sumo.pyx:Sumo"])
 def test_the_command_takes_any_id_or_file(env, tmp_path, monkeypatch, capsys):
     run_command(monkeypatch, tmp_path, env)
     printed = capsys.readouterr()

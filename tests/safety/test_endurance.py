@@ -13,7 +13,7 @@ import operant
 from operant.cli._options import make_any
 from operant.engine.internal import layout_of
 
-from support import assert_same, random_actions
+from support import ONE_OF_EACH, assert_same, random_actions
 
 
 @pytest.mark.parametrize("tick", [2**31 - 2, 2**32 - 2, 2**53 - 1])
@@ -48,7 +48,7 @@ def test_a_pendulum_is_as_accurate_after_a_hundred_thousand_turns():
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs /proc")
-@pytest.mark.parametrize("name", operant.list_envs())
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_closing_leaves_no_memory_threads_or_files(name):
     def cycle():
         envs = make_any(name, 600, threads=2)
@@ -66,7 +66,7 @@ def test_closing_leaves_no_memory_threads_or_files(name):
     assert after[0] <= before[0] and after[1] <= before[1]
 
 
-@pytest.mark.parametrize("name", operant.list_envs())
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_ctrl_c_leaves_every_world_at_the_end_of_one_step(name):
     envs, twin = (make_any(name, 1100, seed=0, threads=threads) for threads in (2, 1))
     assert_same(envs.reset(), twin.reset())

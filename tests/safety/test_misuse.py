@@ -12,7 +12,7 @@ import operant
 from operant.cli._options import make_any
 from operant.engine.internal import is_compiled, layout_of
 
-from support import assert_same, public_objects, python, random_actions
+from support import ONE_OF_EACH, assert_same, public_objects, python, random_actions
 
 ODD = [None, 0, -1, 2**63, "x", np.zeros(3)]
 
@@ -32,7 +32,7 @@ def poke(thing):
 
 def compiled_classes():
     """Those that a user can name or subclass."""
-    kernels = (type(make_any(name).engine.kernel) for name in operant.list_envs())
+    kernels = (type(make_any(name).engine.kernel) for name in ONE_OF_EACH)
     named = (value for value in public_objects().values() if inspect.isclass(value))
     faces = type(gym.make("operant/CartPole-v1").unwrapped), type(operant.parallel_env("CartPole-v1"))
     candidates = dict.fromkeys(itertools.chain(kernels, named, faces, [operant.BatchedEngine]))
@@ -57,7 +57,7 @@ def odd_arguments():
             except Exception:
                 continue
             poke(made)
-    for name in operant.list_envs():
+    for name in ONE_OF_EACH:
         for part in (lambda envs: envs.engine.kernel), (lambda envs: envs.engine), (lambda envs: envs):
             envs = make_any(name, 3)
             envs.reset()
@@ -86,7 +86,7 @@ def test_a_subclass_that_skips_init_is_refused(body):
     assert "TypeError: Lazy.__init__ must first call super().__init__" in python(code, check=False).stderr
 
 
-@pytest.mark.parametrize("name", operant.list_envs())
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_init_called_twice(name):
     """A kernel refuses. An engine starts afresh, and leaves the old worlds to whoever still uses them."""
     envs, twin = make_any(name, 5, seed=0), make_any(name, 5, seed=0)
@@ -99,7 +99,7 @@ def test_init_called_twice(name):
     assert_same(envs.step(actions), twin.step(actions))
 
 
-@pytest.mark.parametrize("name", operant.list_envs())
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_views_outlive_their_engine(name):
     envs = make_any(name, 50, seed=0)
     views = [envs.reset()[0], *map(envs.engine.field, layout_of(envs.engine.kernel).fields)]

@@ -10,7 +10,7 @@ import pytest
 import operant
 from operant.cli._options import make_any
 
-from support import assert_same, random_actions
+from support import ONE_OF_EACH, assert_same, random_actions
 
 EXTREMES = [0, 1, -1, 2**31 - 1, -(2**31), 2**62, 2**63 - 1, -(2**63), 1e30, -1e300, np.inf, np.nan]
 JUNK = [None, "x", b"x", 1.5, True, [], {}, object(), np.array(["x"]), np.array(None), np.zeros((0, 3))]
@@ -35,7 +35,7 @@ def damage(state, rng):
         state[key] = array
 
 
-@pytest.mark.parametrize("name", operant.list_envs())
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_damaged_values(name):
     envs, rng = make_any(name, 3, seed=0), random.Random(name)
     envs.reset()

@@ -67,7 +67,8 @@ def test_a_family_is_imported_on_first_use():
         import sys, gymnasium, operant
 
         def loaded():
-            print(*(name for name in ("board", "lattice", "minigrid", "mpe", "toy_text") if f"operant.{name}" in sys.modules))
+            families = "board", "lattice", "minigrid", "mpe", "toy_text"
+            print(*(name for name in families if f"operant.{name}" in sys.modules))
 
         assert len(operant.list_envs()) > 80 and "lattice" in dir(operant)
         loaded()
