@@ -6,8 +6,8 @@ from operant import _guard  # noqa: F401  (first: nothing compiled for another C
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
-# _families, classic and orbital register their environments.
-from operant import _compat, _families, _notebook, classic, orbital, testing, wrappers  # noqa: F401
+# _families and classic register their environments.
+from operant import _compat, _families, _notebook, classic, testing, wrappers  # noqa: F401
 from operant._notebook import load_ipython_extension as load_ipython_extension
 from operant._version import __version__ as __version__
 from operant.adapters import AgentRows, WorkerError, aec_env, emulate, parallel_env, puffer_env, sb3_env
@@ -102,7 +102,7 @@ __all__ = [
     "train",
 ]
 
-_LAZY_FAMILIES = ("board", "lattice", "minigrid", "mpe", "toy_text")
+_LAZY_FAMILIES = ("board", "lattice", "minigrid", "mpe", "orbital", "toy_text")
 
 
 def __getattr__(name: str) -> _ModuleType:

@@ -1,4 +1,4 @@
-"""The ids of the families that are imported on first use. ``classic`` and ``orbital`` register their own."""
+"""The ids of the families that are imported on first use. Each file of ``classic`` registers its own."""
 
 from __future__ import annotations
 
@@ -20,6 +20,11 @@ def _port(original: Original, env_id: str, path: str, **arguments: object) -> No
 
 def _minigrid(name: str, task: str, version: int = 0, **params: object) -> None:
     _port(_MINIGRID, f"MiniGrid-{name}-v{version}", f"minigrid:{task}", **params)
+
+
+def _register_orbital() -> None:
+    for game in "pursuit_evasion", "lady_bandit_guard", "get_off_my_lawn", "sun_blocking", "observation_blocking":
+        register(f"{game.title().replace('_', '')}-v0", f"operant.orbital._registry:{game.upper()}")
 
 
 def _register_lattice() -> None:
@@ -87,6 +92,7 @@ def _register_minigrid() -> None:
         _minigrid(f"RedBlueDoors-{size}x{size}", "RedBlueDoors", size=size)
 
 
+_register_orbital()
 _register_lattice()
 _register_toy_text()
 _register_board()

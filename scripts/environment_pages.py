@@ -24,9 +24,11 @@ FAMILIES = {
     "orbital": ("Orbital games", "[Two sides of spacecraft](orbital.md)."),
     "lattice": ("Lattice worlds", "[Agents among fields](lattice-tasks.md)."),
 }
-MINIGRID_RULES = (
-    "Actions, observations, rewards and further arguments are [those of all MiniGrid tasks](../minigrid.md)."
-)
+# What each of a family's pages ends with.
+SHARED = {
+    "minigrid": "Actions, observations, rewards and more arguments are [those of all MiniGrid tasks](../minigrid.md).",
+    "mpe": "[Some of mpe2's arguments](../standard-tasks.md#particle-worlds) are left out.",
+}
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,8 @@ def page(task: Task) -> str:
     if layout_of(envs.engine.kernel).turns is not None:
         code += f'env = operant.aec_env("{task.example}")\n'
     parts = [f"{NOTICE}\n# {task.name}", summary, f"![{task.example}](../images/{task.name}.png)", details]
-    if task.family == "minigrid":
-        parts.append(MINIGRID_RULES)
+    if task.family in SHARED:
+        parts.append(SHARED[task.family])
     if len(task.ids) > 1:
         parts.append(table_of_ids(task))
     return "\n\n".join([*parts, f"```python\n{code}```\n"])

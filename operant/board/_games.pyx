@@ -3,7 +3,8 @@
 Each player's pieces are one word, in which a cell is the bit ``row * columns + column``.
 """
 
-from libc.stdint cimport int8_t, uint16_t, uint64_t
+from libc.stdint cimport int8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from operant.engine.kernel cimport Kernel
 
@@ -12,6 +13,9 @@ from gymnasium.spaces import Discrete
 
 from operant.board._drawing import draw_connect_four, draw_tic_tac_toe
 from operant.engine import ArgumentError, ConfigError
+
+cdef extern from *:
+    uint16_t swap_bytes "__builtin_bswap16"(uint16_t) noexcept nogil
 
 cdef uint16_t[16] BITS = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768]
 
@@ -33,12 +37,38 @@ cdef inline bint has_line(uint64_t pieces, const Rules* rules) noexcept nogil:
     return lines != 0
 
 
-cdef inline void write_planes(uint16_t first, uint16_t second, int count, uint16_t* own, uint16_t* other) noexcept nogil:
-    """Both players' views of some cells. A cell's two planes are the two bytes of one value."""
-    cdef uint16_t is_first, is_second
-    for k in range(count):  # operant: independent
+# What `observe` reads and writes, by agent. A game gives its sizes as constants, and covers its cells and its actions
+# with stretches that may overlap. Each stretch is then a few instructions.
+cdef struct Views:
+    Py_ssize_t cells, actions
+    const uint64_t* pieces[2]
+    const int* to_play
+    int8_t* planes[2]
+    int8_t* masks[2]
+    int8_t* legal
+
+
+cdef inline void write_planes(const Views* views, Py_ssize_t i, Py_ssize_t at, Py_ssize_t count) noexcept nogil:
+    """For 8 or 16 cells. A cell's two planes are the two bytes of one value."""
+    cdef uint16_t[16] first_sees, second_sees
+    cdef uint16_t first = views.pieces[0][i] >> at, second = views.pieces[1][i] >> at, is_first, is_second
+    for k in range(count):
         is_first, is_second = first & BITS[k] != 0, second & BITS[k] != 0
-        own[k], other[k] = is_first | is_second << 8, is_second | is_first << 8
+        first_sees[k] = is_first | is_second << 8
+        second_sees[k] = swap_bytes(first_sees[k])
+    memcpy(views.planes[0] + 2 * (i * views.cells + at), first_sees, 2 * count)
+    memcpy(views.planes[1] + 2 * (i * views.cells + at), second_sees, 2 * count)
+
+
+cdef inline void write_masks(const Views* views, Py_ssize_t i, Py_ssize_t at) noexcept nogil:
+    """For 4 actions. One is legal if the cell of its number is empty."""
+    cdef uint32_t empty = ~(views.pieces[0][i] | views.pieces[1][i]) >> at & 15
+    cdef uint32_t flags = empty * 0x00204081 & 0x01010101  # a byte for each bit
+    cdef uint32_t second = flags * views.to_play[i], first = flags - second
+    memcpy(views.masks[0] + i * views.actions + at, &first, 4)
+    memcpy(views.masks[1] + i * views.actions + at, &second, 4)
+    memcpy(views.legal + 2 * i * views.actions + at, &first, 4)
+    memcpy(views.legal + (2 * i + 1) * views.actions + at, &second, 4)
 
 
 cdef class LineGame(Kernel):
@@ -47,13 +77,14 @@ cdef class LineGame(Kernel):
     cdef int[::1] to_play, truncated
     cdef int[:, ::1] action  # [agent, world]
     cdef int8_t[:, :, :, ::1] first_planes, second_planes  # [world, row, column, plane]
-    cdef int8_t[:, :, ::1] legal  # [agent, action, world]
+    cdef int8_t[:, :, ::1] legal  # [world, agent, action]
+    cdef int8_t[:, ::1] first_mask, second_mask  # the same by agent, from which observations are copied faster
 
     render_fps = 2
 
     def __init__(self, num_worlds, agents, rows, columns, line, gravity, /):
         def cells(chosen):
-            return sum([1 << row * columns + column for row, column in np.ndindex(rows, columns) if chosen(row, column)])
+            return sum([1 << bit for bit, cell in enumerate(np.ndindex(rows, columns)) if chosen(*cell)])
 
         if len(set(agents)) != 2 or line not in (3, 4) or not (line <= rows <= 7 and line <= columns <= 7):
             raise ConfigError(f"a game needs two agents, a line of 3 or 4, and sides from that up to 7, but has "
@@ -69,12 +100,15 @@ cdef class LineGame(Kernel):
 
         self.pieces = self.state("pieces", np.uint64, 2, low=0, high=self.rules.board, on_set=self._check_pieces)
         self.to_play, self.truncated, self.action = self.turns(), self.truncations(), self.actions()
-        self.legal = self.action_mask(pettingzoo_info=False)
+        self.legal = self.action_mask(pettingzoo_info=False, world_major=True)
+        self.first_mask, self.second_mask = [
+            self.output(f"mask_{k}", np.int8, self.legal.shape[2], low=0, high=1, world_major=True) for k in range(2)
+        ]
         self.first_planes, self.second_planes = [
             self.output(f"planes_{k}", np.int8, (rows, columns, 2), low=0, high=1, world_major=True) for k in range(2)
         ]
         for k, agent in enumerate(agents):
-            self.observes({"observation": f"planes_{k}", "action_mask": "action_mask"}, agent=agent)
+            self.observes({"observation": f"planes_{k}", "action_mask": f"mask_{k}"}, agent=agent)
         self.global_state("planes_0", "to_play")
 
     def _check_pieces(self, chosen):
@@ -106,28 +140,13 @@ cdef class LineGame(Kernel):
             self.rewards[0, i], self.rewards[1, i] = -won if mover else mover_earns, mover_earns if mover else -won
             self.terminated[i], self.truncated[i] = won | illegal | (first | second == rules.board), illegal
 
-    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef int k, free
-        if self.rules.cells >= 16:
-            self.observe_planes(start, stop, 16)
-        else:
-            self.observe_planes(start, stop, 8)
-        for k in range(self.legal.shape[1]):
-            for i in range(start, stop):
-                free = ~(self.pieces[0, i] | self.pieces[1, i]) >> k & 1
-                self.legal[0, k, i], self.legal[1, k, i] = free & ~self.to_play[i], free & self.to_play[i]
-
-    cdef inline void observe_planes(self, Py_ssize_t start, Py_ssize_t stop, int width) noexcept nogil:
-        """``width`` cells at a time, which is one vector. The last of them may overlap those before."""
-        cdef int done, at, cells = self.rules.cells
-        for i in range(start, stop):
-            done = 0
-            while done < cells:
-                at = min(done, cells - width)
-                write_planes(self.pieces[0, i] >> at, self.pieces[1, i] >> at, width,
-                             <uint16_t*>&self.first_planes[i, 0, 0, 0] + at,
-                             <uint16_t*>&self.second_planes[i, 0, 0, 0] + at)
-                done += width
+    cdef inline Views views(self, Py_ssize_t cells, Py_ssize_t actions) noexcept nogil:
+        cdef Views views
+        views.cells, views.actions, views.to_play, views.legal = cells, actions, &self.to_play[0], &self.legal[0, 0, 0]
+        views.pieces[0], views.pieces[1] = &self.pieces[0, 0], &self.pieces[1, 0]
+        views.planes[0], views.planes[1] = &self.first_planes[0, 0, 0, 0], &self.second_planes[0, 0, 0, 0]
+        views.masks[0], views.masks[1] = &self.first_mask[0, 0], &self.second_mask[0, 0]
+        return views
 
 
 cdef class ConnectFour(LineGame):
@@ -147,6 +166,15 @@ cdef class ConnectFour(LineGame):
 
     def __init__(self, num_worlds):
         super().__init__(num_worlds, ["player_0", "player_1"], 6, 7, 4, True)
+
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Views views = self.views(42, 7)
+        for i in range(start, stop):
+            write_planes(&views, i, 0, 16)
+            write_planes(&views, i, 16, 16)
+            write_planes(&views, i, 26, 16)
+            write_masks(&views, i, 0)
+            write_masks(&views, i, 3)
 
     def render(self, i):
         return draw_connect_four(self.view("pieces")[i].tolist())
@@ -169,6 +197,15 @@ cdef class TicTacToe(LineGame):
 
     def __init__(self, num_worlds):
         super().__init__(num_worlds, ["player_1", "player_2"], 3, 3, 3, False)
+
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Views views = self.views(9, 9)
+        for i in range(start, stop):
+            write_planes(&views, i, 0, 8)
+            write_planes(&views, i, 1, 8)
+            write_masks(&views, i, 0)
+            write_masks(&views, i, 4)
+            write_masks(&views, i, 5)
 
     def render(self, i):
         return draw_tic_tac_toe(self.view("pieces")[i].tolist())

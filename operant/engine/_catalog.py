@@ -103,7 +103,9 @@ def is_registered(env_id: str) -> bool:
 
 
 def family_of(env_id: str) -> str:
-    """The built-in family of a registered id, or else the package that defines it. Nothing is imported."""
+    """A registered id's own namespace, or else the family or package that defines it. Nothing is imported."""
+    if not full_id(env_id).startswith(NAMESPACE):
+        return env_id.partition("/")[0]
     source = ENTRIES[full_id(env_id)].source
     if isinstance(source, str):
         module = source.partition(":")[0]

@@ -179,7 +179,7 @@ cdef class Kernel:
         """
         return layout_of(self).action_storage(agent, dtype)
 
-    def action_mask(self, *, pettingzoo_info=True):
+    def action_mask(self, *, pettingzoo_info=True, world_major=False):
         """Which Discrete actions are allowed: int8 flags, ``[action, world]``, for ``observe`` to write.
 
         They are reported as ``info["action_mask"]``. With several agents, who must have equally many
@@ -192,7 +192,8 @@ cdef class Kernel:
         if len(sizes) != 1 or None in sizes:
             raise ConfigError(f"an action mask needs Discrete actions of one size, but {layout.name} has {spaces}. "
                               "Declare masks of another shape with info().")
-        mask = self.info("action_mask", np.int8, int(sizes.pop()), by_agent=layout.multi_agent)
+        mask = self.info("action_mask", np.int8, int(sizes.pop()), by_agent=layout.multi_agent,
+                         world_major=world_major)
         layout.mask_in_pettingzoo_info = bool(pettingzoo_info)
         return mask
 

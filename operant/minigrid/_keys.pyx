@@ -48,7 +48,7 @@ cdef class DoorKey(MiniGrid):
     yellow door in any row but the last. The agent, with any heading, and the key are on free cells west of it.
     Ending: terminated on the goal; truncated after 10 × ``size``² steps.
     Parameters: ``size``, from 5.
-    Source: Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
 
@@ -73,7 +73,7 @@ cdef class Unlock(MiniGrid):
     Start: a wall splits the 11×6 grid into two rooms, with a locked door of any colour in any row. Its key and the
     agent are in the west room, where the agent faces neither of them.
     Ending: a success when the door opens; truncated after 288 steps.
-    Source: Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
 
@@ -100,7 +100,7 @@ cdef class UnlockPickup(Unlock):
     The mission names that colour.
     Ending: a success when the box is picked up; truncated after 288 steps. Toggling the box destroys it, and the
     episode goes on.
-    Source: Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
 
@@ -128,7 +128,7 @@ cdef class KeyCorridor(MiniGrid):
     all rooms are connected. The agent is in the middle of the corridor, and does not face the locked door.
     Ending: a success when the ball is picked up; truncated after 30 × ``room_size``² steps.
     Parameters: ``room_size``, with its walls, from 3 to 16; ``num_rows``, from 1 to 16.
-    Source: Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
 

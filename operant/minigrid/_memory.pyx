@@ -20,7 +20,7 @@ cdef class Memory(MiniGrid):
     Ending: a success on the cell next to the thing that matches the cue, and a failure next to the other; truncated
     after 5 × ``size``² steps.
     Parameters: ``size``, odd and from 7; ``random_length``, which draws the hallway's length.
-    Source: Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
 
@@ -68,7 +68,7 @@ cdef class RedBlueDoors(MiniGrid):
     Ending: opening the blue door is a success if the red one is open, and otherwise a failure; truncated after
     20 × ``size``² steps.
     Parameters: ``size``, the room's, from 4 to 127.
-    Source: Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
 

@@ -35,7 +35,7 @@ cdef class MultiRoom(MiniGrid):
     that of the door before it. The agent is anywhere in the first room, and the goal anywhere in the last.
     Ending: terminated on the goal; truncated after 20 × ``num_rooms`` steps.
     Parameters: ``num_rooms``, from 2 to 10; ``max_room_size``, with its walls, from 4 to 10.
-    Source: Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: these follow MiniGrid 3.3, in which ``N4-S5-v0`` has six rooms and ``N4-S5-v1`` has four.
     """
 

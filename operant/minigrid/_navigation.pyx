@@ -24,7 +24,7 @@ cdef class Empty(MiniGrid):
     Observations: the agent sees through walls.
     Parameters: ``size``, from 4; ``agent_start_pos``, which is (x, y), or ``None`` for a random start;
     ``agent_start_dir``.
-    Source: Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
 
@@ -73,7 +73,7 @@ cdef class DynamicObstacles(Empty):
     Observations: the agent sees through walls.
     Parameters: ``size``, from 5; ``n_obstacles``, from 1 to ``size // 2 + 1`` and by default ``size // 2``;
     ``agent_start_pos`` and ``agent_start_dir``, as in Empty.
-    Source: Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3, except that a ball that can move always does, and actions above 2 are refused.
     """
 
@@ -130,7 +130,7 @@ cdef class FourRooms(MiniGrid):
     Start: the grid is 19×19. Each of the four inner walls has a gap on any of its cells. The agent, with any heading,
     and the goal are on any free cells.
     Ending: terminated on the goal; truncated after 100 steps.
-    Source: Sutton, Precup and Singh (1999), as in Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
 
@@ -157,7 +157,7 @@ cdef class LavaGap(MiniGrid):
     them, and the gap in any row.
     Ending: terminated on the goal or in lava; truncated after 4 × ``size``² steps.
     Parameters: ``size``, from 5.
-    Source: Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
 
@@ -182,7 +182,7 @@ cdef class LavaCrossing(MiniGrid):
     ``num_crossings`` of the even rows and columns. Their gaps lie on a route that goes only east and south.
     Ending: terminated on the goal or in lava; truncated after 4 × ``size``² steps.
     Parameters: ``size``, odd and from 5; ``num_crossings``, from 1 to ``size - 3``.
-    Source: Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
 
@@ -234,7 +234,7 @@ cdef class SimpleCrossing(LavaCrossing):
     ``num_crossings`` of the even rows and columns. Their gaps lie on a route that goes only east and south.
     Ending: terminated on the goal; truncated after 4 × ``size``² steps.
     Parameters: ``size``, odd and from 5; ``num_crossings``, from 1 to ``size - 3``.
-    Source: Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
 
@@ -253,7 +253,7 @@ cdef class DistShift(MiniGrid):
     Ending: terminated on the goal or in lava; truncated after 252 steps.
     Observations: the agent sees through walls.
     Parameters: ``strip2_row``, from 1 to 5.
-    Source: Leike et al. (2017), as in Chevalier-Boisvert et al. (2023).
+    Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
 

@@ -20,6 +20,23 @@ cdef enum:
 cdef const uint64_t ALL = ~0ULL
 cdef const uint64_t EACH_BYTE = 0x0101010101010101ULL
 
+# A narrow view covers seven of the grid's columns, from far to near facing east or west, and else from left to right.
+# These say where they start, from the agent, for each heading.
+cdef int[4] FIRST_COLUMN = [6, 3, -6, -3]
+cdef int[4] TOP_ROW = [-3, 0, -3, -6]
+
+# All of it is words, so that one vector holds the same worlds of each member.
+cdef struct Block:
+    uint64_t lines[SPAN][BLOCK]     # at first each column from the top row down, where it lies in the grid
+    uint64_t rows[BLOCK]            # all ones in the bytes of those rows that the grid has
+    int64_t column[BLOCK]           # the first
+    int64_t direction[BLOCK]
+    uint64_t carrying[BLOCK]
+    # A bit for each slot. Byte j is the view's row j, and its bit i is line i.
+    uint64_t clear[BLOCK]           # the top bit of a byte is never set, which keeps the rows apart
+    uint64_t lit[BLOCK]             # in the next row, from the one before it
+    uint64_t seen[BLOCK]
+
 
 cdef void write_views(const Scenes* scenes, uint8_t* images) noexcept nogil:
     cdef Cell cells[MAX_VIEW * MAX_VIEW + 8]  # which also holds a block of narrow views
@@ -69,87 +86,74 @@ cdef void look_wide(const Scenes* scenes, Py_ssize_t world, Cell* cells) noexcep
 # loaded there is no branch or lookup, so the work vectorizes across worlds. A smaller view is cut out of the full one.
 
 cdef void look_narrow(const Scenes* scenes, Py_ssize_t first, Py_ssize_t count, Cell* cells) noexcept nogil:
-    cdef uint64_t lines[SPAN][BLOCK]
+    cdef Block block
     cdef uint64_t line[SPAN + 1]
     cdef int size = scenes.size, margin = (SPAN - size) >> 1, cut = 8 * (SPAN - size)
-    cdef int64_t width = scenes.width, height = scenes.height, direction
-    cdef const int* x = scenes.x + first
-    cdef const int* y = scenes.y + first
-    cdef const int* directions = scenes.direction + first
-    cdef const Cell* carrying = scenes.carrying + first
     cdef uint64_t window = (EACH_BYTE >> 8 & ALL << cut) * (((1ULL << size) - 1) << margin)
     cdef uint64_t always_seen = ALL if scenes.see_through_walls else 0
-    cdef uint64_t rows, seen
+    cdef int64_t direction, width = scenes.width
     cdef Py_ssize_t w, k
 
-    load_columns(scenes, first, count, lines)
-    for w in range(count):  # operant: independent
-        direction = directions[w]
-        rows = rows_in_grid(top_row(y[w], direction), height)
+    load_block(scenes, first, count, &block)
+    for w in range(count):
+        direction = block.direction[w]
         for k in range(SPAN):
-            line[k] = wall_off(lines[k][w], rows, first_column(x[w], direction) + k * column_step(direction), width)
+            line[k] = wall_off(block.lines[k][w], block.rows[w], block.column[w] + k * column_step(direction), width)
         for k in range(SPAN):
-            line[k] = reverse_bytes(line[k]) >> 8 if (direction == 1) | (direction == 2) else line[k]
+            line[k] = reverse_bytes(line[k]) >> 8 if (direction + 1) & 2 else line[k]  # facing south or west
         line[SPAN] = 0
         transpose(line, 0 if direction & 1 else ALL)
-        seen = always_seen | light(clear_slots(line) & window)
-        line[MIDDLE] = line[MIDDLE] & ALL >> 16 | <uint64_t>carrying[w] << 48
+        block.clear[w], block.lit[w] = clear_slots(line) & window, 1ULL << 8 * (SPAN - 1) + MIDDLE
+        block.seen[w] = always_seen
+        line[MIDDLE] = line[MIDDLE] & ALL >> 16 | block.carrying[w] << 48
         for k in range(SPAN):
-            lines[k][w] = (line[k] & whole_bytes(seen >> k & EACH_BYTE)) >> cut
+            block.lines[k][w] = line[k]
+    if not scenes.see_through_walls:
+        for k in range(SPAN):  # each row waits for the last, so the worlds go inside
+            for w in range(count):
+                light_row(&block, w, 0x7FULL << 8 * (SPAN - 1 - k))
+    for w in range(count):
+        for k in range(SPAN):
+            block.lines[k][w] = (block.lines[k][w] & whole_bytes(block.seen[w] >> k & EACH_BYTE)) >> cut
 
     # Each store spills into the next line, which is then written over it.
     if size == SPAN:
         for w in range(count):
             for k in range(SPAN):
-                memcpy(cells + (w * SPAN + k) * SPAN, &lines[k][w], 8)
+                memcpy(cells + (w * SPAN + k) * SPAN, &block.lines[k][w], 8)
     else:
         for w in range(count):
             for k in range(size):
-                memcpy(cells + (w * size + k) * size, &lines[margin + k][w], 8)
+                memcpy(cells + (w * size + k) * size, &block.lines[margin + k][w], 8)
 
-
-# The view covers seven of the grid's columns. They run from far to near facing east or west, else from left to right.
 
 cdef inline int64_t column_step(int64_t direction) noexcept nogil:
     return (direction & 2) - 1
 
 
-cdef inline int64_t first_column(int64_t x, int64_t direction) noexcept nogil:
-    cdef int64_t reach = (SPAN - 1) >> (direction & 1)
-    return x - reach if direction & 2 else x + reach
-
-
-cdef inline int64_t top_row(int64_t y, int64_t direction) noexcept nogil:
-    return y - (0x6303 >> (direction << 2) & 15)  # a digit for each heading, from the right
-
-
-cdef inline void load_columns(const Scenes* scenes, Py_ssize_t first, Py_ssize_t count,
-                              uint64_t[BLOCK]* lines) noexcept nogil:
-    """Eight bytes of each column, from the view's top row down. Those outside the world's grid are arbitrary."""
+cdef inline void load_block(const Scenes* scenes, Py_ssize_t first, Py_ssize_t count, Block* block) noexcept nogil:
     cdef const Cell* grid = scenes.grid
     cdef Py_ssize_t height = scenes.height, area = scenes.width * height, last = scenes.count * area - 8
-    cdef Py_ssize_t i, k, w, at, step, inside
+    cdef Py_ssize_t i, k, w, direction, column, top, at, step, inside
     cdef unsigned int shift
     cdef uint64_t word
     for w in range(count):
         i = first + w
         direction = scenes.direction[i]
-        at = i * area + first_column(scenes.x[i], direction) * height + top_row(scenes.y[i], direction)
-        step = column_step(direction) * height
+        column, top = scenes.x[i] + FIRST_COLUMN[direction], scenes.y[i] + TOP_ROW[direction]
+        block.direction[w], block.column[w], block.carrying[w] = direction, column, scenes.carrying[i]
+        block.rows[w] = ALL << 8 * max(-top, 0) & ALL >> 8 * max(top + 8 - height, 0)
+        at, step = i * area + column * height + top, column_step(direction) * height
         if SPAN * (height + 1) <= i * area <= last - area - SPAN * (height + 1):
             for k in range(SPAN):
-                memcpy(&lines[k][w], grid + at + k * step, 8)
+                memcpy(&block.lines[k][w], grid + at + k * step, 8)
             continue
         # Near the first or the last world, a load could leave the memory that was handed over.
         for k in range(SPAN):
             inside = min(max(at + k * step, 0), last)
             memcpy(&word, grid + inside, 8)
             shift = 8 * <unsigned int>(at + k * step - inside)
-            lines[k][w] = word >> (shift & 63) | word << (-shift & 63)
-
-
-cdef inline uint64_t rows_in_grid(int64_t top, int64_t height) noexcept nogil:
-    return ALL << 8 * max(-top, 0) & ALL >> 8 * max(top + 8 - height, 0)
+            block.lines[k][w] = word >> (shift & 63) | word << (-shift & 63)
 
 
 cdef inline uint64_t wall_off(uint64_t column, uint64_t rows, int64_t x, int64_t width) noexcept nogil:
@@ -175,7 +179,6 @@ cdef inline void transpose(uint64_t* line, uint64_t wanted) noexcept nogil:
 
 
 cdef inline uint64_t clear_slots(const uint64_t* line) noexcept nogil:
-    """A bit for each slot that lets light through. Byte j is the view's row j, and its bit i is line i."""
     cdef uint64_t opaque = 0
     cdef int i
     for i in range(SPAN):
@@ -183,21 +186,17 @@ cdef inline uint64_t clear_slots(const uint64_t* line) noexcept nogil:
     return ~opaque
 
 
-cdef inline uint64_t light(uint64_t clear) noexcept nogil:
-    """The slots that are seen. The top bit of each byte is never clear, which keeps the rows apart."""
+cdef inline void light_row(Block* block, Py_ssize_t w, uint64_t row) noexcept nogil:
+    cdef uint64_t clear = block.clear[w], lit = block.lit[w]
     cdef uint64_t two_clear = clear & clear >> 1, four_clear = two_clear & two_clear >> 2
-    cdef uint64_t lit = 1ULL << 8 * (SPAN - 1) + MIDDLE, seen = 0, left, right
-    cdef int distance
-    for distance in range(SPAN):
-        left = lit & clear
-        right = (clear + left) ^ clear  # the carry runs through the clear slots, and into the first that is not
-        left |= clear & left >> 1
-        left |= two_clear & left >> 2
-        left |= four_clear & left >> 4
-        reached = (right | left | left >> 1) & 0x7FULL << 8 * (SPAN - 1 - distance)
-        seen |= lit | reached
-        lit = reached >> 8
-    return seen
+    cdef uint64_t left = lit & clear
+    cdef uint64_t right = (clear + left) ^ clear  # the carry runs through the clear slots, and into the next
+    left |= clear & left >> 1
+    left |= two_clear & left >> 2
+    left |= four_clear & left >> 4
+    cdef uint64_t reached = (right | left | left >> 1) & row
+    block.seen[w] |= lit | reached
+    block.lit[w] = reached >> 8
 
 
 cdef inline uint64_t whole_bytes(uint64_t flags) noexcept nogil:

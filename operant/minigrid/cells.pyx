@@ -5,23 +5,35 @@ import numpy as np
 from operant.engine import ArgumentError
 from operant.engine.arguments import first, real_array, subscript
 
+cdef enum:
+    STRETCH = 1024  # cells that are decoded at once
+
 COLOURS = ("red", "green", "blue", "purple", "yellow", "grey")
 
-_COLOURED = [kind | colour << 4 for kind in (KEY, BALL, BOX, OPEN_DOOR, CLOSED_DOOR, LOCKED_DOOR) for colour in range(6)]
-GRID_CELLS = (EMPTY, WALL, GOAL, LAVA, *_COLOURED)
-CARRIED_CELLS = (EMPTY, *_COLOURED[:18])
+_DOORS = [kind | colour << 4 for kind in (OPEN_DOOR, CLOSED_DOOR, LOCKED_DOOR) for colour in range(6)]
+CARRIED_CELLS = (EMPTY, *[kind | colour << 4 for kind in (KEY, BALL, BOX) for colour in range(6)])
+GRID_CELLS = (*CARRIED_CELLS, *_DOORS, WALL, GOAL, LAVA)
 
 
 cdef void write_codes(const Cell* cells, Py_ssize_t count, uint8_t* codes) noexcept nogil:
+    # Decoding and interleaving vectorize only as two loops.
+    cdef uint8_t[STRETCH] types, colours, states
     cdef uint8_t cell, number, colour, state
-    for k in range(count):  # operant: independent
-        cell = cells[k]
-        number, colour = cell & NUMBER_BITS, (cell & COLOUR_BITS) >> 4
-        state = max(number, <uint8_t>AGENT) - <uint8_t>AGENT
-        colour = <uint8_t>(GREY >> 4) if cell == WALL else colour
-        codes[3 * k] = <uint8_t>OPEN_DOOR if state else number
-        codes[3 * k + 1] = <uint8_t>(GREEN >> 4) if cell == GOAL else colour
-        codes[3 * k + 2] = state
+    cdef Py_ssize_t k, length
+    while count > 0:
+        length = min(count, <Py_ssize_t>STRETCH)
+        for k in range(length):
+            cell = cells[k]
+            number = cell & NUMBER_BITS
+            colour = <uint8_t>(cell & COLOUR_BITS) >> 4
+            state = max(number, <uint8_t>AGENT) - <uint8_t>AGENT
+            colour = <uint8_t>(GREY >> 4) if cell == WALL else colour
+            types[k] = <uint8_t>OPEN_DOOR if state else number
+            colours[k] = <uint8_t>(GREEN >> 4) if cell == GOAL else colour
+            states[k] = state
+        for k in range(length):
+            codes[3 * k], codes[3 * k + 1], codes[3 * k + 2] = types[k], colours[k], states[k]
+        cells, codes, count = cells + length, codes + 3 * length, count - length
 
 
 def check_cells(cells, name, allowed=GRID_CELLS):

@@ -22,7 +22,6 @@ _LEFT_OUT: dict[str, tuple[bool | str | None, str]] = {
     "curriculum": (False, "curricula"),
     "terminate_on_success": (False, "termination on success"),
     "benchmark_data": (False, "benchmark data"),
-    "dynamic_rescaling": (True, "choice of drawing scale"),
 }
 
 
@@ -45,6 +44,8 @@ def check_local_ratio(value: ArrayLike) -> None:
 def check_other_arguments(given: Mapping[str, object], *own: str) -> None:
     """Refuse all but mpe2's defaults. ``own`` names the arguments that only this scenario takes."""
     for name, value in given.items():
+        if name == "dynamic_rescaling":
+            raise ConfigError(f"{must_be(name, 'left out', value)}. Operant's frames always fit all the bodies.")
         if name not in _LEFT_OUT:
             raise ConfigError(unknown("argument", name, [*own, "max_cycles", "continuous_actions"]))
         default, feature = _LEFT_OUT[name]

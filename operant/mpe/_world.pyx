@@ -63,7 +63,8 @@ cdef class ParticleWorld(Kernel):
         max_cycles = whole_number(max_cycles, "max_cycles", 1, 2**62, ConfigError)
         continuous = Boolean().check(continuous_actions, "continuous_actions", ConfigError)
         super().__init__(num_worlds, {agent.name: agent.action_space(continuous) for agent in agents},
-                         max_episode_steps=max_cycles, owns_time_limit=True, tile_size=TILE_SIZE)
+                         max_episode_steps=max_cycles, owns_time_limit=True, tile_size=TILE_SIZE,
+                         flush_subnormals=True)  # an idle agent's velocity decays into them
         self.agents, self.landmarks, self.goal_labels = tuple(agents), tuple(landmarks), tuple(goals)
         self.num_agents, self.num_bodies, self.num_goals = len(agents), len(agents) + len(landmarks), len(goals)
         self.num_speakers, self.num_words = sum([agent.words > 0 for agent in agents]), agents[0].words

@@ -36,8 +36,7 @@ cdef class SimpleCrypto(ParticleWorld):
     Start: the secret and the key are each (1, 0, 0, 0) or (0, 1, 0, 0), independently and with equal chances, and
     stay for the episode. The messages are zeros.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``max_cycles`` (25), ``continuous_actions`` (False). mpe2's ``benchmark_data`` and
-    ``dynamic_rescaling`` are refused unless they have its defaults.
+    Parameters: ``max_cycles`` (25), ``continuous_actions`` (False).
     Source: covert communication in Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v3 follows mpe2's ``simple_crypto_v3``.
     """
@@ -109,8 +108,7 @@ cdef class SimpleReference(ParticleWorld):
     any landmark with equal chances, so both may have the same.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
     Parameters: ``local_ratio`` (0.5, from 0 to 1, and may differ by world), ``max_cycles`` (25),
-    ``continuous_actions`` (False). mpe2's ``benchmark_data`` and ``dynamic_rescaling`` are refused unless they have
-    its defaults.
+    ``continuous_actions`` (False).
     Source: Mordatch and Abbeel (2017), with the rules of mpe2 1.2.
     Versions: v3 follows mpe2's ``simple_reference_v3``.
     """
@@ -160,8 +158,7 @@ cdef class SimpleSpeakerListener(ParticleWorld):
     Start: at rest, with each coordinate of each body uniform in [−1, 1], and a message of zeros. Every landmark is as
     likely to be the goal.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``max_cycles`` (25), ``continuous_actions`` (False). mpe2's ``benchmark_data`` and
-    ``dynamic_rescaling`` are refused unless they have its defaults.
+    Parameters: ``max_cycles`` (25), ``continuous_actions`` (False).
     Source: cooperative communication in Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v4 follows mpe2's ``simple_speaker_listener_v4``.
     """

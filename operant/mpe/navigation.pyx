@@ -24,8 +24,7 @@ cdef class Simple(ParticleWorld):
     Reward: minus the squared distance to the landmark.
     Start: at rest, with each coordinate of the agent and of the landmark uniform in [−1, 1].
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``max_cycles`` (25), ``continuous_actions`` (False). mpe2's ``benchmark_data`` and
-    ``dynamic_rescaling`` are refused unless they have its defaults.
+    Parameters: ``max_cycles`` (25), ``continuous_actions`` (False).
     Source: Mordatch and Abbeel (2017) and Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v3 follows mpe2's ``simple_v3``.
     """
@@ -58,8 +57,7 @@ cdef class SimpleAdversary(ParticleWorld):
     goal, minus that of the good agent that is nearest to it.
     Start: at rest, with each coordinate of each body uniform in [−1, 1]. Every landmark is as likely to be the goal.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``N`` (2, from 1 to 256), ``max_cycles`` (25), ``continuous_actions`` (False). mpe2's arguments for
-    partial observation, ``benchmark_data`` and ``dynamic_rescaling`` are refused unless they have its defaults.
+    Parameters: ``N`` (2, from 1 to 256), ``max_cycles`` (25), ``continuous_actions`` (False).
     Source: physical deception in Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v3 follows mpe2's ``simple_adversary_v3``.
     """
@@ -106,8 +104,7 @@ cdef class SimplePush(ParticleWorld):
     minus its own.
     Start: at rest, with each coordinate of each body uniform in [−1, 1]. Either landmark is as likely to be the goal.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``max_cycles`` (25), ``continuous_actions`` (False). mpe2's arguments for partial observation,
-    ``benchmark_data`` and ``dynamic_rescaling`` are refused unless they have its defaults.
+    Parameters: ``max_cycles`` (25), ``continuous_actions`` (False).
     Source: keep-away in Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v3 follows mpe2's ``simple_push_v3``, except that bodies with the same centre do not push each other,
     where mpe2 gives NaN.
@@ -159,8 +156,7 @@ cdef class SimpleSpread(ParticleWorld):
     Start: at rest, with each coordinate of each body uniform in [−1, 1]. Bodies may overlap.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
     Parameters: ``N`` (3, from 1 to 256), ``local_ratio`` (0.5, from 0 to 1, and may differ by world), ``max_cycles``
-    (25), ``continuous_actions`` (False). mpe2's arguments for partial observation, ``curriculum``,
-    ``terminate_on_success``, ``benchmark_data`` and ``dynamic_rescaling`` are refused unless they have its defaults.
+    (25), ``continuous_actions`` (False).
     Source: cooperative navigation in Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v4 follows mpe2's ``simple_spread_v4``, which with these parameters is also its v3. Bodies with the same
     centre do not push each other, where mpe2 gives NaN.

@@ -79,8 +79,7 @@ cdef class SimpleTag(_Pursuit):
     overlap.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
     Parameters: ``num_good`` (1) and ``num_adversaries`` (3), from 1 to 256, ``num_obstacles`` (2, from 0 to 256),
-    ``max_cycles`` (25), ``continuous_actions`` (False). mpe2's arguments for partial observation, ``curriculum``,
-    ``terminate_on_success``, ``benchmark_data`` and ``dynamic_rescaling`` are refused unless they have its defaults.
+    ``max_cycles`` (25), ``continuous_actions`` (False).
     Source: predator-prey in Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v4 follows mpe2's ``simple_tag_v4``, which with these parameters is also its v3. Bodies with the same
     centre do not push each other, where mpe2 gives NaN.
@@ -142,8 +141,6 @@ cdef class SimpleWorldComm(_Pursuit):
     Ending: truncated after ``max_cycles`` steps, and never terminated.
     Parameters: ``num_good`` (2), ``num_adversaries`` (4, with the leader) and ``num_food`` (2), from 1 to 256,
     ``num_obstacles`` (1) and ``num_forests`` (2), from 0 to 256, ``max_cycles`` (25), ``continuous_actions`` (False).
-    mpe2's arguments for partial observation, ``benchmark_data`` and ``dynamic_rescaling`` are refused unless they
-    have its defaults.
     Source: the environments released with Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v3 follows mpe2's ``simple_world_comm_v3``, except that bodies with the same centre do not push each
     other, where mpe2 gives NaN.

@@ -3,14 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from operant.orbital import _registry  # noqa: F401
-
 if TYPE_CHECKING:
     from operant.orbital._public import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:
-    """The games are imported on first use, so that ``import operant`` does not pay for them."""
+    """The games are imported on first use, so that a part of the package loads without the rest."""
     if name in ("policies", "rollout"):
         return import_module(f"{__name__}.{name}")
     if name == "__all__" or not name.startswith("_"):

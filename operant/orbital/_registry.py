@@ -8,7 +8,6 @@ from typing import Any
 
 from operant._utils.modules import picklable
 from operant.engine import Kernel
-from operant.vector import register
 
 GAMES = "pursuit_evasion", "lady_bandit_guard", "get_off_my_lawn", "sun_blocking", "observation_blocking"
 
@@ -36,5 +35,5 @@ class NamedGame:
         return replace(self, by_vehicle=True)
 
 
-for _key in GAMES:
-    register(f"{_key.title().replace('_', '')}-v0", NamedGame(_key))
+# What the ids stand for.
+PURSUIT_EVASION, LADY_BANDIT_GUARD, GET_OFF_MY_LAWN, SUN_BLOCKING, OBSERVATION_BLOCKING = map(NamedGame, GAMES)

@@ -14,8 +14,9 @@ cdef class EngineBackend:
     cdef Outputs outputs
     cdef Node observations
     cdef Output sole                    # the observations, if they are just one array
-    cdef tuple infos                    # a field and its Output for each info value
+    cdef tuple infos                    # for each value: its field, its key, its mask's key and its Output
     cdef bint takes_turns
+    cdef int action_ndim                # of every agent's actions, with any batch axis; -1 if they differ
     cdef EngineBackend twin             # made by `packed`
     cdef Outputs state_outputs          # made by `state`
     cdef Node states

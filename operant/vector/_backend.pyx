@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.string cimport memset
 
 from operant.engine.internal cimport HOLD, NEXT_STEP, SAME_STEP, actions_by_agent
 from operant.vector._nested cimport ArrayNode, DictNode
@@ -22,6 +23,18 @@ cnp.import_array()
 
 cdef inline void* data(Output output) noexcept:
     return output.buffer.data
+
+
+# NumPy's own functions for these take longer than a small batch's step.
+
+cdef inline object all_true(cnp.npy_intp count):
+    cdef cnp.ndarray flags = cnp.PyArray_EMPTY(1, &count, cnp.NPY_BOOL, False)
+    memset(cnp.PyArray_DATA(flags), True, count)
+    return flags
+
+
+cdef inline object copy_of(cnp.ndarray flags):
+    return cnp.PyArray_NewCopy(flags, cnp.NPY_CORDER)
 
 
 @cython.final
@@ -75,7 +88,9 @@ cdef class EngineBackend:
         self.observations = DictNode("out", nodes) if by_agent else nodes[self.agents[0]]
         if type(self.observations) is ArrayNode:
             self.sole = (<ArrayNode>self.observations).output
-        self.infos = tuple([(field, self.outputs[f"info/{field.name}"]) for field in infos])
+        self.infos = tuple([(each, each.name, f"_{each.name}", self.outputs[f"info/{each.name}"]) for each in infos])
+        ndims = {len(space.shape) + batched for space in layout.action_spaces.values()}
+        self.action_ndim = ndims.pop() if len(ndims) == 1 else -1
         # Two sets of results are alive at once: the caller's, and the one being written.
         layout.check_memory(2 * (2 * sum([plan.row_bytes for plan in plans.values()]) + 4 * len(self.agents) + 3))
 
@@ -257,13 +272,12 @@ cdef class EngineBackend:
 
     cdef object movers_actions(self, actions):
         """Where agents take turns, one array may hold each mover's action, and a dict may omit who does not move."""
+        if cnp.PyArray_CheckExact(actions) or not isinstance(actions, Mapping):
+            if not cnp.PyArray_CheckExact(actions):
+                actions = real_array(actions, "actions")
+            return {agent: actions for agent in self.agents} if actions.ndim == self.action_ndim else actions
         layout = self.scheduler.layout
         spaces = layout.action_spaces
-        if not isinstance(actions, Mapping):
-            actions = real_array(actions, "actions")
-            if all([actions.ndim == len(space.shape) + self.batched for space in spaces.values()]):
-                return dict.fromkeys(self.agents, actions)
-            return actions
         filled = dict(actions)
         for number, agent in enumerate(self.agents):
             if filled.get(agent) is not None:
@@ -293,11 +307,11 @@ cdef class EngineBackend:
         if not self.by_agent:
             return self.observed(False), reward, terminated, truncated, info
         if outputs.departed is None:
-            ends = {agent: terminated.copy() for agent in self.agents}
+            ends = {agent: copy_of(terminated) for agent in self.agents}
         else:
             ends = dict(zip(self.agents, outputs.departed.value(False) | terminated))
-        return (self.observed(False), dict(zip(self.agents, reward)), ends,
-                {agent: truncated.copy() for agent in self.agents}, info)
+        return (self.observed(False), {agent: reward[k] for k, agent in enumerate(self.agents)}, ends,
+                {agent: copy_of(truncated) for agent in self.agents}, info)
 
     cdef dict batch_info(self, bint final, shown, restarted):
         """Each info value with its mask, which is true for the worlds in ``shown``, or for all.
@@ -305,21 +319,21 @@ cdef class EngineBackend:
         A value that only steps report is masked for the worlds that have ``restarted``, and left out if all have.
         """
         cdef dict info = {}
-        for field, output in self.infos:
-            mask = np.ones(self.scheduler.kernel.num_worlds, bool) if shown is None else shown.copy()
+        for field, key, mask_key, output in self.infos:
+            mask = all_true(self.scheduler.kernel.num_worlds) if shown is None else copy_of(shown)
             if restarted is not None and not field.at_reset:
                 mask &= np.logical_not(restarted)
                 if not mask.any():
                     continue
-            info[field.name], info["_" + field.name] = (<Output>output).value(final), mask
+            info[key], info[mask_key] = (<Output>output).value(final), mask
         return info
 
     cdef dict single_info(self, bint at_reset):
         cdef dict info = {}
-        for field, output in self.infos:
+        for field, key, _, output in self.infos:
             if field.at_reset or not at_reset:
                 array = (<Output>output).value(False)
-                info[field.name] = array if field.shape else array.item()
+                info[key] = array if field.shape else array.item()
         return info
 
 

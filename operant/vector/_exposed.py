@@ -27,7 +27,7 @@ def _read_only(name: str) -> property:
 
 
 @picklable
-def new_environment(cls: type[Any]) -> object:
+def new_environment(cls: type[object]) -> object:
     """An environment that ``__setstate__`` is to fill. Pickle's own function insists on the object's exact class."""
     return cls.__new__(cls)
 

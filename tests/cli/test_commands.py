@@ -35,7 +35,7 @@ def test_list_says_when_nothing_matches_or_an_id_is_broken(capsys, own_ids):
     assert "no id or family matches 'atari'. The families are board, classic" in capsys.readouterr().err
     operant.register("lab/CartPoleGone-v0", "gone.module:Task")
     assert main(["list", "cartpole"]) == 0
-    assert re.search(r"(?s)operant/CartPole-v1.*\ngone\n.*No module named 'gone'", capsys.readouterr().out)
+    assert re.search(r"(?s)operant/CartPole-v1.*\nlab\n.*No module named 'gone'", capsys.readouterr().out)
 
 
 def test_plain_bench_has_one_id_of_each_family(capsys):

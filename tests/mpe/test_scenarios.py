@@ -245,7 +245,6 @@ def test_a_bad_local_ratio_is_refused(name, value):
         ("curriculum", False, [True, 0]),
         ("terminate_on_success", False, [True, np.True_]),
         ("benchmark_data", False, [True]),
-        ("dynamic_rescaling", True, [False]),
     ],
 )
 def test_an_argument_that_was_left_out_is_taken_only_at_its_default(argument, default, others):
@@ -255,6 +254,11 @@ def test_an_argument_that_was_left_out_is_taken_only_at_its_default(argument, de
             assert message.startswith(f"{argument} must be left out or {default!r}, but is {value!r}")
             assert "Operant does not have" in message
     assert_same(started(SPREAD, **{argument: default}).state(), started(SPREAD).state())
+
+
+@pytest.mark.parametrize("value", [True, False])
+def test_there_is_no_choice_of_drawing_scale(value):
+    assert refusal(SPREAD, dynamic_rescaling=value).startswith(f"dynamic_rescaling must be left out, but is {value}")
 
 
 @each_id

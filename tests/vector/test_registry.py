@@ -67,7 +67,7 @@ def test_a_family_is_imported_on_first_use():
         import sys, gymnasium, operant
 
         def loaded():
-            families = "board", "lattice", "minigrid", "mpe", "toy_text"
+            families = "board", "lattice", "minigrid", "mpe", "orbital", "toy_text"
             print(*(name for name in families if f"operant.{name}" in sys.modules))
 
         assert len(operant.list_envs()) > 80 and "lattice" in dir(operant)

@@ -184,8 +184,8 @@ cdef class ActionLoader:
 
 cpdef list actions_by_agent(actions, agents, bint batched):
     """Each agent's actions, from a dict by agent or an array with an axis of agents."""
-    if isinstance(actions, Mapping):
-        if set(actions) != set(agents):
+    if type(actions) is dict or isinstance(actions, Mapping):
+        if len(actions) != len(agents) or not all([agent in actions for agent in agents]):
             raise ArgumentError(f"actions must have the keys {list(agents)}, but has {list(actions)}")
         return [actions[agent] for agent in agents]
     array = real_array(actions, "actions")

@@ -219,7 +219,7 @@ cdef class Tiles:
                 self.episode_start[paused[k]] += 1
         if count == tile.stop - tile.start:
             return
-        if self.live_only or self.job.seconds != NULL:
+        if (self.live_only and count) or self.job.seconds != NULL:
             self.step_live(tile.start, tile.stop)
             return
         # Stepping the paused worlds too and undoing it is faster than splitting the tile around them.
