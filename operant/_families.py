@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from operant.engine.internal import Original
 from operant.vector import register
 from operant.vector.internal import mark_as_port
 
-# Gymnasium's registry may hold the same names. These say which of its entries are the tasks that we port.
-_GYMNASIUM = Original("gymnasium.envs.toy_text")
-_MINIGRID = Original("minigrid", ("obstacle_type", "minNumRooms", "maxNumRooms", "maxRoomSize"))
-_PETTINGZOO = Original("pettingzoo")
-_MPE2 = Original("mpe2")
+Params = dict[str, Any]
+
+# The classes of MiniGrid that are not named after ours.
+_MINIGRID_CLASSES = {"LavaCrossing": "Crossing", "SimpleCrossing": "Crossing", "RedBlueDoors": "RedBlueDoor"}
 
 
-def _port(original: Original, env_id: str, path: str, **arguments: object) -> None:
-    register(env_id, f"operant.{path}", **arguments)  # type: ignore[arg-type]
+def _port(env_id: str, path: str, original: Original, **arguments: Any) -> None:
+    register(env_id, f"operant.{path}", **arguments)
     mark_as_port(env_id, original)
 
 
-def _minigrid(name: str, task: str, version: int = 0, **params: object) -> None:
-    _port(_MINIGRID, f"MiniGrid-{name}-v{version}", f"minigrid:{task}", **params)
+def _toy_text(
+    env_id: str, task: str, module: str, limit: int | None = None, threshold: float | None = None, **params: object
+) -> None:
+    original = Original(f"gymnasium.envs.toy_text.{module}:{task}Env", params)
+    _port(env_id, f"toy_text:{task}", original, max_episode_steps=limit, reward_threshold=threshold, **params)
+
+
+def _minigrid(name: str, task: str, params: Params, theirs: Params | None = None, version: int = 0) -> None:
+    """``theirs`` are the arguments that MiniGrid registers, where it spells them in another way."""
+    original = Original(f"minigrid.envs:{_MINIGRID_CLASSES.get(task, task)}Env", params if theirs is None else theirs)
+    _port(f"MiniGrid-{name}-v{version}", f"minigrid:{task}", original, **params)
 
 
 def _register_orbital() -> None:
@@ -38,58 +48,59 @@ def _register_lattice() -> None:
 
 
 def _register_toy_text() -> None:
-    for name, size, limit, threshold in ("FrozenLake", "4x4", 100, 0.7), ("FrozenLake8x8", "8x8", 200, 0.85):
-        settings = {"max_episode_steps": limit, "reward_threshold": threshold, "map_name": size}
-        _port(_GYMNASIUM, f"{name}-v1", "toy_text:FrozenLake", **settings)
-    _port(_GYMNASIUM, "CliffWalking-v1", "toy_text:CliffWalking")
-    _port(_GYMNASIUM, "CliffWalkingSlippery-v1", "toy_text:CliffWalking", is_slippery=True)
-    _port(_GYMNASIUM, "Taxi-v4", "toy_text:Taxi", max_episode_steps=200, reward_threshold=8)
-    _port(_GYMNASIUM, "Blackjack-v1", "toy_text:Blackjack", sab=True, natural=False)
+    _toy_text("FrozenLake-v1", "FrozenLake", "frozen_lake", 100, 0.7, map_name="4x4")
+    _toy_text("FrozenLake8x8-v1", "FrozenLake", "frozen_lake", 200, 0.85, map_name="8x8")
+    _toy_text("CliffWalking-v1", "CliffWalking", "cliffwalking")
+    _toy_text("CliffWalkingSlippery-v1", "CliffWalking", "cliffwalking", is_slippery=True)
+    _toy_text("Taxi-v4", "Taxi", "taxi", 200, 8)
+    _toy_text("Blackjack-v1", "Blackjack", "blackjack", sab=True, natural=False)
 
 
 def _register_board() -> None:
     for game in "ConnectFour", "TicTacToe":
-        _port(_PETTINGZOO, f"{game}-v3", f"board:{game}")
+        _port(f"{game}-v3", f"board:{game}", Original())
 
 
 def _register_mpe() -> None:
     for scenario in "", "Adversary", "Crypto", "Push", "Reference", "WorldComm":
-        _port(_MPE2, f"MPE-Simple{scenario}-v3", f"mpe:Simple{scenario}")
+        _port(f"MPE-Simple{scenario}-v3", f"mpe:Simple{scenario}", Original())
     for scenario in "SpeakerListener", "Spread", "Tag":
-        _port(_MPE2, f"MPE-Simple{scenario}-v4", f"mpe:Simple{scenario}")
+        _port(f"MPE-Simple{scenario}-v4", f"mpe:Simple{scenario}", Original())
 
 
 def _register_minigrid() -> None:
+    params: Params
     for size in 5, 6, 8, 16:
-        square = f"{size}x{size}"
-        _minigrid(f"Empty-{square}", "Empty", size=size)
-        _minigrid(f"DoorKey-{square}", "DoorKey", size=size)
-        obstacles = {"size": size, "n_obstacles": size // 2}
-        _minigrid(f"Dynamic-Obstacles-{square}", "DynamicObstacles", 0, **obstacles)
+        square, params, balls = f"{size}x{size}", {"size": size}, {"n_obstacles": size // 2}
+        _minigrid(f"DoorKey-{square}", "DoorKey", params)
+        _minigrid(f"Empty-{square}", "Empty", params, {} if size == 8 else params)
+        _minigrid(f"Dynamic-Obstacles-{square}", "DynamicObstacles", params, {} if size == 8 else params | balls)
         if size <= 6:
-            _minigrid(f"Empty-Random-{square}", "Empty", size=size, agent_start_pos=None)
-            _minigrid(f"Dynamic-Obstacles-Random-{square}", "DynamicObstacles", 0, agent_start_pos=None, **obstacles)
+            params = {"size": size, "agent_start_pos": None}
+            _minigrid(f"Empty-Random-{square}", "Empty", params)
+            _minigrid(f"Dynamic-Obstacles-Random-{square}", "DynamicObstacles", params, params | balls)
     for task in "FourRooms", "Unlock", "UnlockPickup":
-        _minigrid(task, task)
+        _minigrid(task, task, {})
     for size in 5, 6, 7:
-        _minigrid(f"LavaGapS{size}", "LavaGap", size=size)
+        _minigrid(f"LavaGapS{size}", "LavaGap", {"size": size})
     for size, crossings in (9, 1), (9, 2), (9, 3), (11, 5):
-        for task in "LavaCrossing", "SimpleCrossing":
-            _minigrid(f"{task}S{size}N{crossings}", task, size=size, num_crossings=crossings)
-    _minigrid("DistShift1", "DistShift", strip2_row=2)
-    _minigrid("DistShift2", "DistShift", strip2_row=5)
+        params = {"size": size, "num_crossings": crossings}
+        _minigrid(f"LavaCrossingS{size}N{crossings}", "LavaCrossing", params)
+        _minigrid(f"SimpleCrossingS{size}N{crossings}", "SimpleCrossing", params, params | {"obstacle_type": "wall"})
+    _minigrid("DistShift1", "DistShift", {"strip2_row": 2})
+    _minigrid("DistShift2", "DistShift", {"strip2_row": 5})
     for size, rows in (3, 1), (3, 2), (3, 3), (4, 3), (5, 3), (6, 3):
-        _minigrid(f"KeyCorridorS{size}R{rows}", "KeyCorridor", room_size=size, num_rows=rows)
-    _minigrid("MultiRoom-N2-S4", "MultiRoom", num_rooms=2, max_room_size=4)
-    _minigrid("MultiRoom-N4-S5", "MultiRoom", num_rooms=6, max_room_size=5)  # six, as in the original's v0
-    _minigrid("MultiRoom-N4-S5", "MultiRoom", version=1, num_rooms=4, max_room_size=5)
-    _minigrid("MultiRoom-N6", "MultiRoom", num_rooms=6, max_room_size=10)
+        _minigrid(f"KeyCorridorS{size}R{rows}", "KeyCorridor", {"room_size": size, "num_rows": rows})
+    # N4-S5-v0 has six rooms, as in the original.
+    for name, version, rooms, size in ("N2-S4", 0, 2, 4), ("N4-S5", 0, 6, 5), ("N4-S5", 1, 4, 5), ("N6", 0, 6, 10):
+        theirs = {"minNumRooms": rooms, "maxNumRooms": rooms} | ({} if size == 10 else {"maxRoomSize": size})
+        _minigrid(f"MultiRoom-{name}", "MultiRoom", {"num_rooms": rooms, "max_room_size": size}, theirs, version)
     for size in 7, 9, 11, 13:
-        _minigrid(f"MemoryS{size}", "Memory", size=size)
+        _minigrid(f"MemoryS{size}", "Memory", {"size": size})
     for size in 13, 17:
-        _minigrid(f"MemoryS{size}Random", "Memory", size=size, random_length=True)
-    for size in 6, 8:
-        _minigrid(f"RedBlueDoors-{size}x{size}", "RedBlueDoors", size=size)
+        _minigrid(f"MemoryS{size}Random", "Memory", {"size": size, "random_length": True})
+    _minigrid("RedBlueDoors-6x6", "RedBlueDoors", {"size": 6})
+    _minigrid("RedBlueDoors-8x8", "RedBlueDoors", {"size": 8}, {})
 
 
 _register_orbital()

@@ -48,9 +48,13 @@ CONTRACT = {
         "Tick": "reads previous writes spare cells dt id key failure",
         "Propagator": "prepare apply",
     },
-    "operant.minigrid.cells": {"": "kind_of colour_of colour_number"},
+    "operant.minigrid.cells": {
+        "": "Cell kind_of colour_of colour_number EMPTY WALL OPEN_DOOR CLOSED_DOOR LOCKED_DOOR KEY BALL BOX GOAL LAVA "
+        "RED GREEN BLUE PURPLE YELLOW GREY"
+    },
     "operant.minigrid.kernel": {
-        "": "one_step",
+        "": "one_step EAST SOUTH WEST NORTH TURN_LEFT TURN_RIGHT FORWARD PICK_UP DROP TOGGLE DONE "
+        "Ending GOES_ON SUCCESS FAILURE",
         "Point": "x y",
         "MiniGrid": "width height agent_view_size max_steps grid x y direction carrying mission action lay_out ending "
         "put fill place put_agent place_agent any_colour contains cell ahead",
@@ -85,6 +89,7 @@ def declarations(module, scope=""):
     """The declaration of each name in a .pxd file, or in one of its classes or structs."""
     text = re.sub(r'#.*|"\w+"', "", file_of(module, ".pxd").read_text())
     text = re.sub(r"\([^()]*\)", lambda match: " ".join(match[0].split()), text)
+    text = re.sub(r"(?m)^(cdef inline .*:)\n(?: .*\n)*", r"\1\n", text)  # without the bodies of functions
     lines = re.findall(r"^    (\S.*)", block(text, scope), re.M) if scope else text.splitlines()
     found = {}
     for line in lines:

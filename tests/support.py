@@ -14,8 +14,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from gymnasium.spaces import Box
 
 import operant
+from operant._utils.trees import leaves
+from operant.adapters.internal import ObservationPacking
 from operant.cli._options import make_any
 from operant.engine.internal import look_up
 
@@ -47,6 +50,17 @@ def play(envs, actions):
         if envs.autoreset_mode.value == "Disabled":
             envs.reset_envs(steps[-1][2] | steps[-1][3])
     return [np.array(column) for column in zip(*steps, strict=True)]
+
+
+def packed(observations, space):
+    """A batch of one agent's observations as the rows that rollouts and the engine's own calls hold."""
+    if isinstance(space, Box):
+        return observations
+    packing = ObservationPacking(space, "observation_space")
+    rows = np.zeros((len(leaves(observations)[0]), *packing.flat.shape), packing.flat.dtype)
+    for view, leaf in zip(packing.split(rows), leaves(observations), strict=True):
+        view[...] = leaf
+    return rows
 
 
 def trajectory_hash(env, worlds=1000, steps=120, **arguments):

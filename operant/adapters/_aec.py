@@ -154,7 +154,7 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
         """After the end, the masks are those of the selected agent's turn, as in PettingZoo's board games."""
         backend, engine = engine_backend_of(self._world), self.engine
         layout = backend.layout
-        if layout.action_mask(layout.agents[0]) is None or not layout.fields["action_mask"].by_agent:
+        if backend.closed or layout.action_mask(layout.agents[0]) is None or not layout.fields["action_mask"].by_agent:
             return
         to_play = engine.field("to_play").copy()
         engine.set_field("to_play", self.possible_agents.index(self.agent_selection))

@@ -10,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from operant._utils.validation import unknown
 from operant.engine import ConfigError
-from operant.engine.internal import ENTRIES, LazyEntry, full_id, is_registered, look_up, same_value
+from operant.engine.internal import ENTRIES, LazyEntry, Original, full_id, is_registered, look_up, same_value
 
 
 def resolve(env: Any, *, prefer_gymnasium: bool = False) -> Any:
@@ -45,19 +45,17 @@ def _is_ours(env: str, prefer_gymnasium: bool) -> bool:
         return True
     if module:
         return module.partition(".")[0] == "operant"
-    if prefer_gymnasium and entry.original.package.startswith("gymnasium."):
+    if prefer_gymnasium and (entry.original.entry_point or "").startswith("gymnasium."):
         return False
-    return _is_original(spec, entry)
+    return _is_original(spec, entry.original, entry.max_episode_steps)
 
 
-def _is_original(spec: EnvSpec, port: LazyEntry) -> bool:
+def _is_original(spec: EnvSpec, original: Original, limit: int | None) -> bool:
     """Whether Gymnasium's entry is the task that we ported, and not one that a user registered under its name."""
-    if port.original is None or not isinstance(spec.entry_point, str):
-        return False
-    arguments = {name: value for name, value in spec.kwargs.items() if name not in port.original.other_arguments}
+    # Older versions of MiniGrid give a class where newer ones give its name.
+    given = {name: value.__name__.lower() if isinstance(value, type) else value for name, value in spec.kwargs.items()}
     return (
-        spec.entry_point.replace(":", ".").startswith(f"{port.original.package}.")
-        and spec.max_episode_steps == port.max_episode_steps
+        (spec.entry_point, spec.max_episode_steps) == (original.entry_point, limit)
         and not spec.additional_wrappers
-        and all(name in port.params and same_value(value, port.params[name]) for name, value in arguments.items())
+        and same_value(given, original.arguments)
     )

@@ -73,7 +73,8 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
         model = models if agents else next(iter(models.values()))
         if emulated or env is envs:
             return operant.run(model, envs, options)
-        return operant.run(model, env, options, params=trainer.params, threads=threads)
+        # By its full id, since for random play a bare one may be Gymnasium's.
+        return operant.run(model, trainer.experiment.id or env, options, params=trainer.params, threads=threads)
 
     result = play(trainer.ppo.policies)
     trained, notes = _returns(result), []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -48,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
     families: dict[str, list[Row]] = {}
     for env_id in ids:
         family = family_of(env_id)
-        if fnmatchcase(env_id.lower(), pattern) or fnmatchcase(family.lower(), pattern):
+        if fnmatchcase(env_id.lower(), pattern) or fnmatchcase(family.lower(), re.sub("[- ]", "_", pattern)):
             families.setdefault(family, []).append(_row(env_id))
     if not families:
         names = ", ".join(sorted(set(map(family_of, ids))))

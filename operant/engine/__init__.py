@@ -2,6 +2,7 @@
 
 from operant._utils.modules import publish
 from operant.engine._batched import BatchedEngine
+from operant.engine._build_seed import build_rng
 from operant.engine._catalog import Description
 from operant.engine._commands.set_field import SetField
 from operant.engine._commands.set_fields import SetFields
@@ -53,6 +54,7 @@ __all__ = [
     "WorldConfig",
     "WorldMetrics",
     "batched",
+    "build_rng",
     "is_batched",
 ]
 

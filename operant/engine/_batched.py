@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from operant.engine._build_seed import building_with
 from operant.engine._catalog import EnvLike
 from operant.engine._observe.buffers import BufferObserver
 from operant.engine._runtime.outputs import Mode, Outputs
@@ -93,9 +94,11 @@ class BatchedEngine:
     ) -> None:
         if threads is not None:
             threads = whole_number(threads, "threads (or None)", 1, _MAX_THREADS, ConfigError)
-        kernel = blueprint.build()
-        blueprint = replace(blueprint, params=copy.deepcopy(blueprint.params))  # before anyone can change them
+        with building_with(seed):
+            kernel = blueprint.build()
         layout = layout_of(kernel)
+        params = copy.deepcopy({**blueprint.params, **layout.pinned})  # before anyone can change them
+        blueprint = replace(blueprint, params=params)
         if isinstance(geometry := member_of(kernel, "geometry"), Geometry):
             layout.place(geometry)
         obs_spec = None if obs_spec is None else ObsSpec(obs_spec)

@@ -57,10 +57,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Original:
-    """The library that a task was ported from, which may register the same id with Gymnasium."""
+    """How the library that a task was ported from registers it with Gymnasium, under the same id, if it does."""
 
-    package: str
-    other_arguments: tuple[str, ...] = ()  # what it registers, and the port says in another way
+    entry_point: str | None = None
+    arguments: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

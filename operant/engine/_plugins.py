@@ -15,6 +15,7 @@ class Plugins:
         self._lock = threading.RLock()
         self._started = False
         self._thread = threading.local()
+        self.added: set[str] = set()  # the ids that the present entry point has registered
 
     @property
     def loading(self) -> str | None:
@@ -31,7 +32,7 @@ class Plugins:
             self._started = True
             try:
                 for point in sorted(entry_points(group=GROUP), key=lambda point: point.name):
-                    self._thread.loading = point.name
+                    self._thread.loading, self.added = point.name, set()
                     try:
                         loaded = point.load()
                         if point.attr:

@@ -2,6 +2,7 @@
 
 from operant.engine._attributes import attribute_bytes, is_compiled
 from operant.engine._batched import scheduler_of
+from operant.engine._build_seed import building_with
 from operant.engine._catalog import (
     ENTRIES,
     Entry,
@@ -64,6 +65,7 @@ __all__ = [
     "Wrapping",
     "actions_by_agent",
     "attribute_bytes",
+    "building_with",
     "common_source",
     "decode_plain",
     "default_threads",

@@ -167,6 +167,13 @@ cdef class Kernel:
         """
         layout_of(self).add_rules(rules, former_class)
 
+    def pin_arguments(self, **arguments):
+        """Give the constructor's arguments that repeat what it has drawn from ``operant.engine.build_rng``.
+
+        Copies, pickles, checks and resumed runs are built with these in place of the user's.
+        """
+        layout_of(self).pin_arguments(arguments)
+
     def reserve_workspace(self, size):
         """Ask for ``size`` bytes of temporary memory for each thread, which hooks get from ``workspace``."""
         layout_of(self).reserve_workspace(size)

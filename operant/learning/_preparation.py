@@ -23,7 +23,7 @@ from operant._utils.validation import Boolean, Instance, Integer, OrNone, must_b
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch, ObservationPacking, registered_name, resolve
 from operant.engine import ArgumentError, ConfigError
-from operant.engine.internal import layout_of, scheduler_of
+from operant.engine.internal import building_with, layout_of, scheduler_of
 from operant.learning._checkpoint import Experiment
 from operant.learning._environments import fixed_size, is_batch, is_emulated, open_batch, wrapping_of
 from operant.learning._params import StoredParam, resumed_params
@@ -145,7 +145,12 @@ def _begin(request: TrainRequest, folder: Path | None, stack: contextlib.ExitSta
     preset = request.preset is None or bool(request.preset)
     choose = partial(choose_settings, request.given_settings(), env_id if preset else None, emulated=emulated)
     stored = {name: StoredParam.of(value) for name, value in params.items()}
-    envs = _open(request, choose().num_envs, params, stack)
+    with building_with(choose().seed):
+        envs = _open(request, choose().num_envs, params, stack)
+    if envs is not request.env and isinstance(envs, VectorEnv):  # what it drew belongs to the run
+        pinned = layout_of(envs.engine.kernel).pinned
+        params = {**params, **pinned}
+        stored |= {name: StoredParam.of(value) for name, value in pinned.items()}
     if envs is not request.env and wrapping_of(envs).lacks_statistics:
         _warn(
             "train standardizes observations itself, inside the policy, so it freezes Normalize. "

@@ -16,7 +16,8 @@ cdef class Memory(MiniGrid):
 
     Actions: picking up does nothing.
     Start: facing east, anywhere on the middle row of the room or the hallway. The cue is in the room's north-west
-    corner, so the agent may have to go back for it. A key and a ball lie at the hallway's two ends, in either order.
+    corner, so the agent may have to go back for it. A key and a ball lie left and right of the hallway's far end,
+    in either order.
     Ending: a success on the cell next to the thing that matches the cue, and a failure next to the other; truncated
     after 5 × ``size``² steps.
     Parameters: ``size``, odd and from 7; ``random_length``, which draws the hallway's length.

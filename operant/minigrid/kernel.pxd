@@ -29,7 +29,7 @@ cdef class MiniGrid(Kernel):
     cdef readonly int width, height, agent_view_size
     cdef readonly long long max_steps
 
-    # State. `lay_out` may write any of it.
+    # State. Change the grid and the agent through the methods below, which check what they are given.
     cdef Cell[:, :, ::1] grid               # [world, x, y]
     cdef int[::1] x, y, direction           # the agent's
     cdef Cell[::1] carrying                 # EMPTY for nothing
@@ -39,6 +39,7 @@ cdef class MiniGrid(Kernel):
     cdef uint8_t[:, :, :, ::1] _image       # [world, column, row, code]
     cdef const Cell[:, ::1] _blank          # [x, y]: what `lay_out` starts from
     cdef bint _fully_observed, _see_through_walls, _can_pick_up
+    cdef int _num_missions
 
     # A task overrides these two.
 
@@ -47,7 +48,7 @@ cdef class MiniGrid(Kernel):
     # Optional. Judge a world after each action. `usual` is a success on entering the goal, and a failure in lava.
     cdef Ending ending(self, Py_ssize_t i, Ending usual) noexcept nogil
 
-    # For `lay_out`. A cell outside the grid, or a rectangle with no free cell, fails the world.
+    # For those two. A place outside the grid, a rectangle with no free cell or a byte that is no cell fails the world.
 
     cdef void put(self, Py_ssize_t i, int x, int y, Cell cell) noexcept nogil
     cdef void fill(self, Py_ssize_t i, int x, int y, int width, int height, Cell cell) noexcept nogil

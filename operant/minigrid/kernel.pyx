@@ -10,11 +10,14 @@ from operant.minigrid.cells cimport (
     CLOSED_DOOR,
     EMPTY,
     GOAL,
+    GREEN,
+    GREY,
     KEY,
     LAVA,
     LOCKED_DOOR,
     NUMBER_BITS,
     OPEN_DOOR,
+    UNSEEN,
     colour_of,
     kind_of,
     write_codes,
@@ -27,7 +30,7 @@ from operant._utils.validation import Boolean
 from operant.engine import ConfigError, ObsLeaf
 from operant.engine.arguments import whole_number
 from operant.minigrid._drawing import draw
-from operant.minigrid.cells import CARRIED_CELLS, check_cells, encode
+from operant.minigrid.cells import CARRIED_CELLS, GRID_CELLS, check_cells, encode
 
 MAX_SIZE = 255
 
@@ -43,6 +46,12 @@ cdef int[2][7] EVENTS = [
     [0, 0, FINAL, PORTABLE, 0, TOGGLED, 0],
     [0, 0, FINAL, 0, 1 << EMPTY, TOGGLED, 0],
 ]
+
+# What each byte that a task gives stands for, or UNSEEN.
+cdef Cell[256] USUAL_FORM
+for _cell in GRID_CELLS:
+    USUAL_FORM[_cell] = _cell
+USUAL_FORM[WALL | GREY], USUAL_FORM[GOAL | GREEN] = WALL, GOAL
 
 cdef enum:
     TRIES = 32  # random cells, before the free ones are counted
@@ -94,6 +103,10 @@ cdef class MiniGrid(Kernel):
         if Boolean().check(mission_text, "mission_text", ConfigError) and num_worlds != 1:
             raise ConfigError(f"mission_text is for a single environment, but there are {num_worlds}. In a batch, "
                               "the mission is an index into metadata['missions'].")
+        for hook in "lay_out", "ending":
+            if hasattr(self, hook):
+                raise ConfigError(f"{type(self).__name__}.{hook} is a Python method, which would never be called. "
+                                  "Write it as `cdef ... noexcept nogil`, in a .pyx file.")
         missions = self.missions
         if not isinstance(missions, (list, tuple)) or not missions or not all([isinstance(m, str) for m in missions]):
             raise ConfigError(f"missions must be a tuple of strings, but is {missions!r:.80}")
@@ -105,7 +118,7 @@ cdef class MiniGrid(Kernel):
 
         self.width, self.height, self.agent_view_size, self.max_steps = width, height, view, steps
         self._fully_observed, self._see_through_walls = fully_observed, self.see_through_walls
-        self._can_pick_up = self.can_pick_up
+        self._can_pick_up, self._num_missions = self.can_pick_up, len(missions)
         self.grid = self.state("grid", np.uint8, (width, height), world_major=True, on_set=self._check_cells)
         self.x = self.state("x", np.intc, low=0, high=width - 1)
         self.y = self.state("y", np.intc, low=0, high=height - 1)
@@ -135,9 +148,12 @@ cdef class MiniGrid(Kernel):
         memcpy(&self.grid[i, 0, 0], &self._blank[0, 0], self.width * self.height)
         self.x[i], self.y[i], self.direction[i], self.carrying[i], self.mission[i] = -1, -1, EAST, EMPTY, 0
         self.lay_out(i)
-        if not self.contains(self.x[i], self.y[i]) or not EAST <= self.direction[i] <= NORTH:
+        if not WALKABLE >> (self.cell(i, self.x[i], self.y[i]) & NUMBER_BITS) & 1 or self.direction[i] & ~3:
             self.x[i], self.y[i], self.direction[i] = 0, 0, EAST
-            self.fail(i, "lay_out must put the agent on a cell of the grid, with a direction from 0 to 3")
+            self.fail(i, "lay_out must leave the agent on a cell that it could enter, with a direction from 0 to 3")
+        if not 0 <= self.mission[i] < self._num_missions:
+            self.mission[i] = 0
+            self.fail(i, "lay_out must leave the mission at a place in the class's missions")
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef int action, direction, moves
@@ -157,7 +173,8 @@ cdef class MiniGrid(Kernel):
             ending = self.ending(i, ending)
             if ending != GOES_ON:
                 self.terminated[i] = True
-                self.reward[i] = 1 - 0.9 * (<double>self.tick(i) / self.max_steps) if ending == SUCCESS else 0
+                if ending == SUCCESS:  # max_episode_steps can let an episode outlast max_steps
+                    self.reward[i] += <float>(1 - 0.9 * min(<double>self.tick(i) / self.max_steps, 1))
 
     cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef uint8_t* code
@@ -171,7 +188,7 @@ cdef class MiniGrid(Kernel):
 
     cdef void put(self, Py_ssize_t i, int x, int y, Cell cell) noexcept nogil:
         if self.contains(x, y):
-            self.grid[i, x, y] = cell
+            self.grid[i, x, y] = checked(self, i, cell)
         else:
             self.fail(i, "put was given a cell outside the grid")
 
@@ -179,6 +196,7 @@ cdef class MiniGrid(Kernel):
         if not fits(self, x, y, width, height):
             self.fail(i, "fill was given a rectangle that is not inside the grid")
             return
+        cell = checked(self, i, cell)
         for column in range(x, x + width):
             for row in range(y, y + height):
                 self.grid[i, column, row] = cell
@@ -186,16 +204,21 @@ cdef class MiniGrid(Kernel):
     cdef Point place(self, Py_ssize_t i, int x, int y, int width, int height, Cell cell) noexcept nogil:
         cdef Point free = free_cell(self, i, x, y, width, height)
         if free.x >= 0:
-            self.grid[i, free.x, free.y] = cell
+            self.grid[i, free.x, free.y] = checked(self, i, cell)
         return Point(max(free.x, 0), free.y)
 
     cdef void put_agent(self, Py_ssize_t i, int x, int y, int direction) noexcept nogil:
-        self.x[i], self.y[i], self.direction[i] = x, y, direction
+        if self.contains(x, y) and EAST <= direction <= NORTH:
+            self.x[i], self.y[i], self.direction[i] = x, y, direction
+        else:
+            self.fail(i, "put_agent was given a cell outside the grid, or a direction that is not from 0 to 3")
 
     cdef void place_agent(self, Py_ssize_t i, int x, int y, int width, int height) noexcept nogil:
         self.x[i] = -1  # so that its last cell is free
         cdef Point free = free_cell(self, i, x, y, width, height)
-        self.put_agent(i, max(free.x, 0), free.y, self.integer(i, 0, 4))
+        if free.x < 0:  # the world has failed; give the agent a cell, so that no other message replaces that one
+            free.x, self.grid[i, 0, 0] = 0, EMPTY
+        self.put_agent(i, free.x, free.y, self.integer(i, 0, 4))
 
     def render(self, i):
         x, y, direction = [int(self.view(name)[i]) for name in ("x", "y", "direction")]
@@ -232,6 +255,13 @@ cdef void look(MiniGrid self, Py_ssize_t start, Py_ssize_t stop, uint8_t* images
         stop - start, &self.grid[start, 0, 0], &self.x[start], &self.y[start], &self.direction[start],
         &self.carrying[start], self.width, self.height, self.agent_view_size, self._see_through_walls)
     write_views(&scenes, images)
+
+
+cdef inline Cell checked(MiniGrid self, Py_ssize_t i, Cell cell) noexcept nogil:
+    if USUAL_FORM[cell] == UNSEEN:
+        self.fail(i, "a task gave a byte that is no cell. A door, key, ball or box takes a colour, as in KEY | RED")
+        return EMPTY
+    return USUAL_FORM[cell]
 
 
 cdef inline bint fits(MiniGrid self, int x, int y, int width, int height) noexcept nogil:

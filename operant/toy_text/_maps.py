@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from operant._utils.validation import must_be
 from operant.engine import ConfigError
-from operant.toy_text._read_only import read_only_array
 
 Map: TypeAlias = NDArray[np.bytes_]
 MapLike: TypeAlias = Sequence[str | bytes | Sequence[str | bytes]] | NDArray[np.bytes_] | NDArray[np.str_]
@@ -23,7 +22,6 @@ MAX_SIDE = 256  # so that a cell's number fits 16 bits
 
 _LETTERS = "S", "F", "H", "G"
 _RANDOM_SIDE = 8
-_RANDOM_GOAL = _RANDOM_SIDE**2 - 1
 _HOLE_PROBABILITY = 0.2
 
 
@@ -71,33 +69,20 @@ def read_map(desc: object) -> Map:
     return np.frombuffer(letters.encode(), "S1").reshape(len(rows), -1)
 
 
-# A random map is kept as one integer, `holes`, whose bit k is set if cell k is a hole.
-
-
-def map_with_holes(holes: int) -> Map:
-    letters = np.array([b"H" if holes >> cell & 1 else b"F" for cell in range(_RANDOM_GOAL + 1)])
-    letters[0], letters[-1] = b"S", b"G"
-    return read_only_array(letters.reshape(_RANDOM_SIDE, _RANDOM_SIDE))
-
-
-def has_path(holes: int) -> bool:
-    """Whether cells that are not holes join the start to the goal."""
-    reached, frontier = set(), [0]
+def _has_path(is_hole: NDArray[np.bool_]) -> bool:
+    """Whether cells that are not holes join the top left to the bottom right."""
+    reached, frontier = set(), [(0, 0)]
     while frontier:
-        cell = frontier.pop()
-        if cell in reached or holes >> cell & 1:
-            continue
-        reached.add(cell)
-        row, column = divmod(cell, _RANDOM_SIDE)
-        for r, c in (row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1):
-            if 0 <= r < _RANDOM_SIDE and 0 <= c < _RANDOM_SIDE:
-                frontier.append(r * _RANDOM_SIDE + c)
-    return _RANDOM_GOAL in reached
+        row, column = cell = frontier.pop()
+        if cell not in reached and 0 <= row < _RANDOM_SIDE and 0 <= column < _RANDOM_SIDE and not is_hole[cell]:
+            reached.add(cell)
+            frontier += [(row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)]
+    return (_RANDOM_SIDE - 1, _RANDOM_SIDE - 1) in reached
 
 
-def draw_holes(rng: np.random.Generator) -> int:
+def draw_map(rng: np.random.Generator) -> list[str]:
     while True:
-        is_hole = rng.random(_RANDOM_GOAL) < _HOLE_PROBABILITY
-        holes = sum(1 << cell for cell in range(1, _RANDOM_GOAL) if is_hole[cell])
-        if has_path(holes):
-            return holes
+        letters = np.where(rng.random((_RANDOM_SIDE, _RANDOM_SIDE)) < _HOLE_PROBABILITY, "H", "F")
+        letters[0, 0], letters[-1, -1] = "S", "G"
+        if _has_path(letters == "H"):
+            return ["".join(row) for row in letters]

@@ -15,5 +15,3 @@ cdef class Tabular(Kernel):
     cdef long long second_branch, third_branch   # the least draws that take them
 
     cdef object model
-
-    cdef object current_model(self)

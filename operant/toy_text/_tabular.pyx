@@ -31,18 +31,15 @@ cdef class Tabular(Kernel):
         self.observes(ObsLeaf("state"))
         self.expose("P", "initial_state_distrib")
 
-    cdef object current_model(self):
-        return self.model
-
     @property
     def P(self):
         """``P[state][action]`` lists (probability, next state, reward, terminated). It is read-only."""
-        return self.current_model().transitions
+        return self.model.transitions
 
     @property
     def initial_state_distrib(self):
         """The probability of starting in each state, as a read-only float64 array."""
-        return self.current_model().start_probabilities
+        return self.model.start_probabilities
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         cdef int choice = 0

@@ -64,7 +64,7 @@ cdef class EngineBackend:
             raise ConfigError(f"{layout.name} has no {lacks}, so only BatchedEngine can step it")
         if layout.multi_agent and not by_agent:
             raise ConfigError(f"{layout.name} has the agents {list(layout.agents)}, but this interface is for one. "
-                              "Use operant.make_multi or operant.parallel_env.")
+                              "Use operant.make_multi or operant.parallel_env, or aec_env to take turns.")
         self.agents, self.copy, self.batched, self.by_agent = layout.agents, copy, batched, by_agent
         if seed is not None:
             seeds, given = world_seeds(seed, layout.num_worlds)

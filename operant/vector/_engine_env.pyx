@@ -21,6 +21,8 @@ cdef class EngineEnv:
         modes = ["rgb_array"] if has_hook(kernel, "render") else []
         if render_mode not in (None, *modes):
             window = ' For a window, use gym.make(id, render_mode="human") or a HumanRendering wrapper.'
+            if backend.by_agent:
+                window = " Several agents have no window, but `operant show` saves an animation."
             raise ConfigError(f"render_mode must be one of {[None, *modes]} for {backend.name}, "
                               f"but is {render_mode!r}.{window if modes else ''}")
         self._backend, self.engine, self.render_mode = backend, backend.engine, render_mode

@@ -12,7 +12,18 @@ import gymnasium
 from operant.engine import ConfigError
 from operant.engine.arguments import time_limit
 from operant.engine.config import Blueprint
-from operant.engine.internal import ENTRIES, PLUGINS, Entry, LazyEntry, Original, Source, full_id, layout_of, look_up
+from operant.engine.internal import (
+    ENTRIES,
+    PLUGINS,
+    Entry,
+    LazyEntry,
+    Original,
+    Source,
+    full_id,
+    layout_of,
+    look_up,
+    same_value,
+)
 
 
 def register(
@@ -44,11 +55,14 @@ def register(
         raise ConfigError(f"an id looks like 'Maze-v0' or 'yours/Maze-v0', but this is {env_id!r}")
     name = full_id(env_id)
     entry, limit = _new_entry(env, params, max_episode_steps)
-    if PLUGINS.loading is not None and name in ENTRIES:
+    if PLUGINS.loading is not None:
         # Entry points run at no set time, so an id that they could replace would have no set meaning.
-        if ENTRIES[name].source != entry.source:
-            warnings.warn(f"the entry point {PLUGINS.loading!r} may not replace {name}, which stays", stacklevel=2)
-        return
+        if name in ENTRIES and name not in PLUGINS.added:
+            if not same_value(ENTRIES[name], entry):
+                warnings.warn(f"the entry point {PLUGINS.loading!r} may not replace {name}, which stays", stacklevel=2)
+            return
+        PLUGINS.added.add(name)
+    _make_way_for(name)
     try:
         gymnasium.register(
             name,
@@ -74,6 +88,13 @@ def _new_entry(env: Source | str, params: dict[str, Any], limit: int | None) -> 
         if limit is None and not layout.owns_time_limit:
             limit = layout.max_episode_steps
     return Entry(blueprint.source, blueprint.params, blueprint.max_episode_steps, limit is not None), limit
+
+
+def _make_way_for(name: str) -> None:
+    """Gymnasium takes no ``Taxi`` beside a ``Taxi-v4``, so a port leaves its registry to a user's id of that name."""
+    for known, entry in ENTRIES.items():
+        if known.rpartition("-v")[0] == name and isinstance(entry, LazyEntry) and entry.original is not None:
+            gymnasium.registry.pop(known, None)
 
 
 def mark_as_port(env_id: str, original: Original) -> None:

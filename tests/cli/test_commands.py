@@ -24,7 +24,7 @@ def test_list(capsys):
     assert lines.index("classic") < cartpole < lines.index("lattice")
 
 
-@pytest.mark.parametrize(("text", "count"), [("toy_text", 6), ("doorKEY", 4), ("door*8x8", 2), ("operant/Taxi-v4", 1)])
+@pytest.mark.parametrize(("text", "count"), [("toy text", 6), ("doorKEY", 4), ("door*8x8", 2), ("operant/Taxi-v4", 1)])
 def test_list_takes_a_filter(capsys, text, count):
     assert main(["list", text]) == 0
     assert capsys.readouterr().out.count("operant/") == count

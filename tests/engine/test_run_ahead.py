@@ -13,7 +13,7 @@ from operant.classic.cartpole import CartPole
 from operant.cli._options import make_any
 from operant.engine.internal import Mode, Outputs, RandomActions, field_plan, scheduler_of
 
-from support import ONE_OF_EACH, assert_same, reference_stream
+from support import ONE_OF_EACH, assert_same, packed, reference_stream
 
 MODES = {"SameStep": Mode.SAME_STEP, "NextStep": Mode.NEXT_STEP, "Disabled": Mode.HOLD}
 
@@ -57,10 +57,11 @@ def assert_steps_agree(twin, record, mode):
                 part[agent] if by_agent and part else part for part in results
             )
             departed = record["departed"][t, k] if "departed" in record else False
-            assert_same([seen, reward], [record[f"observation/{agent}"][t], record["reward"][t, k]])
+            space = twin.single_observation_space[agent] if by_agent else twin.single_observation_space
+            assert_same([packed(seen, space), reward], [record[f"observation/{agent}"][t], record["reward"][t, k]])
             assert_same([terminated, truncated], [record["terminated"][t] | departed, record["truncated"][t]])
             if mode == Mode.SAME_STEP:
-                assert_same(final, record[f"final/observation/{agent}"][t])
+                assert_same(packed(final, space), record[f"final/observation/{agent}"][t])
         for name in info:
             if f"info/{name}" in record:
                 assert_same(info[name], record[f"info/{name}"][t])

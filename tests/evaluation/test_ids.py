@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import operant
+from operant.adapters.internal import resolve
+from operant.cli import main
 
 from support import assert_same
 
@@ -24,7 +26,9 @@ def second_action(observations):
 def played(model, env):
     with warnings.catch_warnings(action="ignore"):
         result = operant.run(model, env, OPTIONS)
-    return result, {name: column.tolist() for name, column in result.columns.items() if "duration" not in name}
+    return result, {
+        name: column.tolist() for name, column in result.columns.items() if not name.endswith(("_ms", "_s"))
+    }
 
 
 def policy_for(name):
@@ -55,6 +59,7 @@ def test_a_module_before_the_id_asks_for_its_own():
     assert (result.env, result.advisories) == ("FrozenLake-v1", ())
 
 
+@pytest.mark.filterwarnings("ignore:.*Overriding")
 def test_minigrids_ids_are_ours_also_once_it_has_registered_them():
     pytest.importorskip("minigrid").register_minigrid_envs()
     for name in (name.removeprefix("operant/") for name in operant.list_envs() if "MiniGrid" in name):
@@ -75,6 +80,28 @@ def test_an_id_that_a_user_registered_stays_theirs(name, registry):
     assert (result.mean_reward, result.total_steps, result.advisories) == (1, 12, ())
     policy = operant.Policy(gym.spaces.Discrete(4), gym.spaces.Discrete(4), seed=0)
     assert played(policy, name)[0].env == ("operant/" if registry == "operant" else "") + name
+
+
+@pytest.mark.filterwarnings("ignore:.*Overriding")
+@pytest.mark.parametrize(
+    ("name", "entry_point", "arguments"),
+    [
+        ("Blackjack-v1", "gymnasium.envs.toy_text.blackjack:BlackjackEnv", {}),
+        ("CliffWalkingSlippery-v1", "gymnasium.envs.toy_text.cliffwalking:CliffWalkingEnv", {}),
+        ("MiniGrid-Unlock-v0", "minigrid.envs:UnlockPickupEnv", {}),
+        ("MiniGrid-MultiRoom-N6-v0", "minigrid.envs:MultiRoomEnv", {"minNumRooms": 4, "maxNumRooms": 4}),
+    ],
+)
+def test_a_small_change_to_the_original_makes_it_the_users(name, entry_point, arguments):
+    gym.register(name, entry_point, kwargs=arguments)
+    assert resolve(name) is gym.registry[name]
+
+
+def test_the_command_scores_random_play_on_what_it_trained_on(tmp_path, capsys):
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert main(["train", "Blackjack-v1", "--steps", "2000", "-t", "1", "-o", str(tmp_path)]) == 0
+    printed = capsys.readouterr()
+    assert "Random" in printed.out and "could not" not in printed.err
 
 
 def test_training_is_on_ours_unless_the_run_began_on_gymnasiums(tmp_path):

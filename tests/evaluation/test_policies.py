@@ -68,7 +68,7 @@ def both_ways(model, env, **arguments):
 @pytest.mark.parametrize("env", ONE_OF_EACH)
 def test_every_environment_scores_the_same_both_ways(env):
     result = both_ways(policies_for(env), env, episodes=7, num_envs=3, params={"max_episode_steps": 25})
-    assert result.total_steps >= 7 * 5
+    assert result.total_steps >= (7 if env == "operant/Blackjack-v1" else 7 * 5)  # a hand may take one step
 
 
 def test_every_agent_of_an_orbital_game():

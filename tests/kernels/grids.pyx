@@ -1,6 +1,6 @@
 """MiniGrid tasks whose layouts are mistaken, or nearly so."""
 
-from operant.minigrid.cells cimport BALL, EMPTY, GOAL, RED, WALL
+from operant.minigrid.cells cimport BALL, BLUE, EMPTY, GOAL, GREEN, RED, WALL
 from operant.minigrid.kernel cimport EAST, GOES_ON, Ending, MiniGrid
 
 
@@ -22,6 +22,16 @@ cdef class Mistaken(MiniGrid):
             self.place(i, 1, 1, 1, 1, GOAL)
         elif self.mistake == 5:
             self.place_agent(i, -1, 1, 3, 1)
+        elif self.mistake == 6:
+            self.put(i, 2, 2, GOAL | BLUE)
+        elif self.mistake == 7:
+            self.mission[i] = 1
+        elif self.mistake == 8:
+            self.fill(i, 1, 1, 1, 2, WALL)
+
+    cdef Ending ending(self, Py_ssize_t i, Ending usual) noexcept nogil:
+        self.put_agent(i, self.x[i] + 5, 1, EAST)
+        return usual
 
 
 cdef class Crowded(MiniGrid):
@@ -33,7 +43,7 @@ cdef class Crowded(MiniGrid):
     cdef void lay_out(self, Py_ssize_t i) noexcept nogil:
         self.fill(i, 0, 0, 40, 40, WALL)
         self.fill(i, 20, 9, 1, 4, EMPTY)
-        self.put(i, 21, 9, GOAL)
+        self.put(i, 21, 9, GOAL | GREEN)
         self.put_agent(i, 20, 9, EAST)
         self.place(i, 0, 0, 40, 40, BALL | RED)
 

@@ -20,7 +20,7 @@ from operant.engine.internal import scheduler_of
 from operant.learning import NotFiniteError
 from operant.vector.internal import make_either
 
-from support import MODES, ONE_OF_EACH, assert_same
+from support import MODES, ONE_OF_EACH, assert_same, packed
 
 TAXI = next(name for name in gym.registry if name.startswith("Taxi-"))
 
@@ -58,7 +58,10 @@ def assert_replays(env, count=70, steps=12, **arguments):
         for agent, rollout in rollouts.items():
             before, *outcome, final = (x[agent] if by_agent else x for x in (seen, *results, info["final_obs"]))
             recorded = rollout.observations, rollout.rewards, rollout.terminated, rollout.truncated
-            assert_same([array[t] for array in recorded], [before, *outcome])
+            space = twin.single_observation_space[agent] if by_agent else twin.single_observation_space
+            assert_same([array[t] for array in recorded], [packed(before, space), *outcome])
+            if not isinstance(space, Box):  # the plain network has no embeddings
+                continue
             active, masks = rollout.active[t], None if rollout.action_masks is None else rollout.action_masks[t]
             outputs, values = outputs_of(policies[agent], before.reshape(count, -1))
             successors = outputs_of(policies[agent], final.reshape(count, -1))[1] * ~rollout.terminated[t]
@@ -78,8 +81,11 @@ def assert_replays(env, count=70, steps=12, **arguments):
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_step_replays_a_rollout(name):
-    rollout = assert_replays(name, max_episode_steps=5)
-    assert all(each.truncated[4].any() for each in (rollout.values() if isinstance(rollout, dict) else [rollout]))
+    limit = 2 if name == "operant/Blackjack-v1" else 5
+    rollout = assert_replays(name, max_episode_steps=limit)
+    assert all(
+        each.truncated[limit - 1].any() for each in (rollout.values() if isinstance(rollout, dict) else [rollout])
+    )
 
 
 def test_terminations_and_several_tiles():

@@ -60,7 +60,7 @@ def test_every_form_of_a_native_environment_gives_the_same_weights():
 def test_every_form_of_a_python_environment_gives_the_same_weights():
     params = {"is_slippery": False}
     lake = functools.partial(gym.make, "FrozenLake-v1")
-    first = train("FrozenLake-v1", params=params)
+    first = train("gymnasium:FrozenLake-v1", params=params)
     assert first.policy.trained_on["environment"] == "FrozenLake-v1"
     assert_same_run(first, train(lake, params=params))
     assert_same_run(first, train([lake] * 8, params=params, num_envs=None))

@@ -185,13 +185,30 @@ def test_a_task_from_outside_the_package():
     assert (returns > 0).sum() > 100 and (terminated & (returns == 0)).sum() > 100
 
 
-@pytest.mark.parametrize(
-    ("mistake", "message"),
-    list(enumerate(["must put the agent", "direction", "put was", "fill was", "no free cell", "not inside the grid"])),
-)
-def test_a_mistake_in_a_layout_is_an_error(grids, mistake, message):
+MISTAKES = ["leave the agent", "direction", "put was", "fill was", "no free cell", "not inside the grid"]
+MISTAKES += ["no cell", "the mission", "could enter", "put_agent was"]
+
+
+@pytest.mark.parametrize(("mistake", "message"), list(enumerate(MISTAKES)))
+def test_a_mistake_in_a_task_is_an_error(grids, mistake, message):
     with pytest.raises(operant.StepError, match=message):
-        operant.make(grids.Mistaken, 3, mistake=mistake)
+        envs = operant.make(grids.Mistaken, 3, mistake=mistake)
+        envs.reset()
+        envs.step([0, 0, 0])
+
+
+def test_a_python_hook_is_refused():
+    class Mine(DoorKey):
+        def lay_out(self, i): ...
+
+    with pytest.raises(operant.ConfigError, match="Mine.lay_out is a Python method"):
+        operant.make(Mine)
+
+
+def test_a_success_after_max_steps_still_pays():
+    envs = operant.make("MiniGrid-Empty-5x5-v0", max_steps=3, max_episode_steps=50)
+    envs.reset()
+    assert [envs.step([action])[1][0] for action in (2, 2, 1, 2, 2)] == [0, 0, 0, 0, np.float32(0.1)]
 
 
 def test_the_last_free_cells_are_equally_likely_and_a_task_may_overrule_the_goal(grids):
@@ -200,3 +217,4 @@ def test_the_last_free_cells_are_equally_likely_and_a_task_may_overrule_the_goal
     counts = (encode(envs.engine.field("grid")[:, 20, 9:13])[..., 0] == 6).sum(axis=0)
     assert counts[0] == 0 and counts.sum() == 900 and counts[1:].min() > 250
     assert not envs.step(np.full(900, 2))[2].any() and (envs.engine.field("x") == 21).all()
+    assert encode(envs.engine.field("grid")[0, 21, 9]).tolist() == [8, 1, 0]

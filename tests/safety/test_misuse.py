@@ -1,5 +1,6 @@
 """What only compiled code can get wrong. Each case runs in a process of its own, which must not crash."""
 
+import copy
 import gc
 import inspect
 import itertools
@@ -103,7 +104,7 @@ def test_init_called_twice(name):
 def test_views_outlive_their_engine(name):
     envs = make_any(name, 50, seed=0)
     views = [envs.reset()[0], *map(envs.engine.field, layout_of(envs.engine.kernel).fields)]
-    kept = [{k: v.copy() for k, v in view.items()} if isinstance(view, dict) else view.copy() for view in views]
+    kept = copy.deepcopy(views)
     envs.close()
     del envs
     gc.collect()

@@ -6,8 +6,9 @@ import pytest
 from toy_text.toy_kit import assert_alike, ours, started, theirs, through_a_pickle
 
 import operant
+from operant.cli import main
 from operant.engine import ArgumentError, ConfigError
-from operant.toy_text._maps import draw_holes, map_with_holes
+from operant.toy_text._maps import draw_map
 
 ROWS = ["SFH", "FFG"]
 
@@ -79,7 +80,7 @@ def test_random_maps_are_distributed_as_gymnasiums():
     from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
     rng = np.random.default_rng(0)
-    maps = np.array([map_with_holes(draw_holes(rng)) for _ in range(4000)])
+    maps = np.array([draw_map(rng) for _ in range(4000)], dtype="c")
     their_maps = np.array([generate_random_map(seed=seed) for seed in range(4000)], dtype="c")
     assert (maps[:, 0, 0] == b"S").all() and (maps[:, -1, -1] == b"G").all()
     holes, their_holes = maps == b"H", their_maps == b"H"
@@ -98,13 +99,29 @@ def test_a_random_map_is_drawn_once_for_each_batch():
     desc = envs.desc.tolist()
     envs.reset(seed=5)
     assert envs.desc.tolist() == desc
-    assert len(set(envs.engine.field("holes").tolist())) == 1
-    assert len({random_lake().desc.tobytes() for _ in range(5)}) > 1
+
+
+def test_a_random_map_follows_from_the_first_seed():
+    def lake(seed, worlds=2):
+        return operant.make("FrozenLake-v1", worlds, seed=seed, map_name=None).desc.tobytes()
+
+    assert lake(7) == lake(7, 30) == lake([7, 1]) == lake(np.array([7, 2]))
+    assert len({lake(seed) for seed in (0, 1, 2, None, None)}) == 5
+
+
+def test_a_training_run_keeps_its_random_map(tmp_path, capsys):
+    flags = ["-p", "map_name=None", "-p", "is_slippery=False", "--seed", "5", "-t", "1"]
+    assert main(["train", "FrozenLake-v1", *flags, "--steps", "20000", "-o", str(tmp_path)]) == 0
+    assert "could not be scored" not in capsys.readouterr().err
+    desc = operant.make("FrozenLake-v1", seed=5, map_name=None).desc
+    assert all(row.tobytes().decode() in (tmp_path / "settings.json").read_text() for row in desc)
+    assert main(["train", "--resume", str(tmp_path)]) == 0
 
 
 def through_a_snapshot(envs):
-    other = random_lake(seed=1)
-    assert len(other.P) == 64  # so that there is an old one to forget
+    with pytest.raises(ArgumentError, match="tables"):
+        random_lake(seed=1).engine.set_state(envs.engine.get_state())
+    other = started("FrozenLake-v1", 64, desc=envs.desc)
     other.engine.set_state(envs.engine.get_state())
     return other
 
@@ -126,17 +143,3 @@ def test_a_copy_of_one_world_keeps_the_random_map(duplicate):
     other = duplicate(env)
     assert other.unwrapped.P == env.unwrapped.P
     assert (other.render() == env.render()).all()
-
-
-def test_holes_must_make_one_passable_map():
-    envs = random_lake()
-    desc = envs.desc.tolist()
-    for holes, message in (1, "leaves none"), (1 << 1 | 1 << 8, "leaves none"), (np.arange(64) << 9, "world 1 has"):
-        with pytest.raises(ArgumentError, match=message):
-            envs.engine.set_params(holes=holes)
-    assert envs.desc.tolist() == desc
-
-    envs.engine.set_params(holes=1 << 10)
-    assert np.argwhere(envs.desc == b"H").tolist() == [[1, 2]]
-    envs.engine.set_field("state", 10)
-    assert envs.step(np.zeros(64, int))[2].all()

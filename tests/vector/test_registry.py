@@ -80,6 +80,13 @@ def test_a_family_is_imported_on_first_use():
     assert python(code).stdout.splitlines() == ["", "minigrid", "lattice minigrid"]
 
 
+@pytest.mark.parametrize("name", ["Taxi", "ConnectFour"])
+def test_a_users_id_may_be_a_ports_without_its_version(name):
+    operant.register(name, CartPole)
+    assert gym.make(f"operant/{name}").observation_space.shape == (4,)
+    assert operant.make("Taxi-v4").single_observation_space == gym.spaces.Discrete(500)
+
+
 def test_a_class_registered_by_name():
     operant.register("Moon-v0", "operant.classic.cartpole:CartPole", gravity=1.5)
     operant.register("Short-v0", "operant.classic.cartpole:CartPole", max_episode_steps=3)
@@ -107,8 +114,9 @@ def test_entry_points_add_ids_when_one_is_missing(tmp_path):
     (tmp_path / "broken.py").write_text("1 / 0")
     (tmp_path / "lab.py").write_text(
         "import operant\n"
+        "operant.register('lab/Moon-v0', 'CartPole-v1', gravity=3.5)\n"
         "operant.register('lab/Moon-v0', 'CartPole-v1', gravity=1.5)\n"
-        "operant.register('Pendulum-v1', 'CartPole-v1')\n"
+        "operant.register('Pendulum-v1', 'Pendulum-v1', g=1.5)\n"
         "def more():\n"
         "    operant.register('lab/Door-v0', 'operant.minigrid:DoorKey', size=7)\n"
     )
@@ -119,7 +127,7 @@ def test_entry_points_add_ids_when_one_is_missing(tmp_path):
         assert "lab" not in sys.modules
         assert operant.make("lab/Moon-v0").engine.field("gravity")[0] == 1.5
         assert gymnasium.make("lab/Door-v0").unwrapped.width == 7
-        assert operant.make("Pendulum-v1").single_observation_space.shape == (3,)
+        assert operant.make("Pendulum-v1").engine.field("g")[0] == 10
     """
     warned = python(code, cwd=tmp_path).stderr
     assert "entry point 'a' failed with ZeroDivisionError" in warned

@@ -83,6 +83,7 @@ class Layout:
         self.class_names = [class_name]  # by which snapshots of version 1 may know it
         self.calls_python, self.owns_time_limit = bool(calls_python), bool(owns_time_limit)
         self.metadata = _checked_metadata(metadata)
+        self.pinned: dict[str, Any] = {}  # the arguments that build it again, where its constructor drew something
         self.exposed: tuple[str, ...] = ()  # the kernel's attributes that its environments have too
         self.num_worlds = whole_number(num_worlds, "the number of worlds", 1, 2**63 - 1, ConfigError)
         self.max_episode_steps = time_limit(max_episode_steps)
@@ -329,6 +330,10 @@ class Layout:
         if self.truncations is None:
             self.truncations = self.declare("state", "truncated", bool, ())
         return self.truncations.storage
+
+    def pin_arguments(self, arguments: Mapping[str, Any]) -> None:
+        self._check_open()
+        self.pinned |= arguments
 
     def add_exposed(self, names: Sequence[str]) -> None:
         self._check_open()

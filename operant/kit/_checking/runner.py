@@ -59,7 +59,8 @@ def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float =
     kernel = _built(entry, params)
     if isinstance(kernel, Kernel):
         report = CheckReport(layout_of(kernel).name)
-        _check_kernel(replace(entry, params={**entry.params, **params}), kernel, steps, timeout, report)
+        arguments = {**entry.params, **params, **layout_of(kernel).pinned}
+        _check_kernel(replace(entry, params=arguments), kernel, steps, timeout, report)
     else:
         name = getattr(entry.source, "__name__", type(entry.source).__name__)
         report = CheckReport(name, [Finding("make", f"It is refused: {kernel}", REFUSED)])
