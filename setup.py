@@ -13,7 +13,11 @@ sys.modules["operant"] = package = ModuleType("operant")
 package.__path__ = [os.path.abspath("operant")]
 build = import_module("operant._build")
 
+# These commands only list or describe the sources, and translating them takes a minute.
+only_describes = sys.argv[1:2] in (["sdist"], ["egg_info"], ["dist_info"])
+build_dir = Path(os.environ.get("OPERANT_BUILD_DIR", "build"))
+
 setup(
-    ext_modules=build.package_extensions(Path("operant"), Path(os.environ.get("OPERANT_BUILD_DIR", "build"))),
+    ext_modules=[] if only_describes else build.package_extensions(Path("operant"), build_dir),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

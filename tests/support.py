@@ -25,7 +25,10 @@ from operant.engine.internal import look_up
 ROOT = Path(__file__).parent.parent
 TASKS = ["CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"]
 # Of the ids that share a kernel or a description, the last.
-ONE_OF_EACH = list({id(look_up(name).source): name for name in operant.list_envs()}.values())
+EVERY_KERNEL = list({id(look_up(name).source): name for name in operant.list_envs()}.values())
+# To the engine and the adapters, MiniGrid's other tasks are the same as these.
+_GRIDS = "DoorKey", "Dynamic-Obstacles", "KeyCorridor"
+ONE_OF_EACH = [name for name in EVERY_KERNEL if "MiniGrid" not in name or any(task in name for task in _GRIDS)]
 MODES = ["SameStep", "NextStep", "Disabled"]
 SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
 SEARCH_PATH = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))

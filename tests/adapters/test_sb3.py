@@ -159,7 +159,8 @@ def test_open_sides_of_the_actions_are_closed(probes):
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_every_registered_environment_trains(name, all_agents):
     envs = operant.sb3_env(operant.make_multi(name, 2, max_episode_steps=4) if all_agents else name, 2)
-    assert sb3.A2C("MlpPolicy", envs).learn(1).num_timesteps == 5 * envs.num_envs
+    policy = "MultiInputPolicy" if isinstance(envs.observation_space, spaces.Dict) else "MlpPolicy"
+    assert sb3.A2C(policy, envs).learn(1).num_timesteps == 5 * envs.num_envs
 
 
 def test_a_monitor_inside_keeps_the_true_returns():

@@ -60,14 +60,6 @@ def test_a_module_before_the_id_asks_for_its_own():
 
 
 @pytest.mark.filterwarnings("ignore:.*Overriding")
-def test_minigrids_ids_are_ours_also_once_it_has_registered_them():
-    pytest.importorskip("minigrid").register_minigrid_envs()
-    for name in (name.removeprefix("operant/") for name in operant.list_envs() if "MiniGrid" in name):
-        assert name in gym.registry
-        assert operant.run(operant.RandomModel(), name, operant.RunOptions(episodes=1)).env == f"operant/{name}"
-
-
-@pytest.mark.filterwarnings("ignore:.*Overriding")
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "ConnectFour-v3", "MiniGrid-Unlock-v0"])
 @pytest.mark.parametrize("registry", ["gymnasium", "operant"])
 def test_an_id_that_a_user_registered_stays_theirs(name, registry):

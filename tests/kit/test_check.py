@@ -11,7 +11,7 @@ from operant.cli import main
 from operant.engine.internal import default_threads
 from operant.kit._checking import runner
 
-from support import ONE_OF_EACH, ROOT, line_of
+from support import EVERY_KERNEL, ROOT, line_of
 
 FAULTY = ROOT / "tests/kernels/faulty.pyx"
 CARELESS = ROOT / "tests/kernels/careless.pyx"
@@ -194,15 +194,15 @@ def test_a_python_subclass_in_a_test_file():
     assert pickle.loads(pickle.dumps(caught.value)).report == caught.value.report
 
 
-@pytest.mark.parametrize("env_id", ONE_OF_EACH)
+@pytest.mark.parametrize("env_id", EVERY_KERNEL)
 def test_every_built_in_environment_passes(env_id):
     report = operant.check(env_id)
     assert set(report.skipped) <= {"threads"}
     assert "No faults found." in str(report)
-    # These two families keep their physics in other modules than their kernels', which are not rebuilt.
+    # These families keep their physics or their view in other modules than their kernels', which are not rebuilt.
     family = type(operant.BatchedEngine.from_env(env_id, 1).kernel).__module__.split(".")[1]
     gaps = report.untested.get("memory", [])
-    assert any(f"operant.{family}." in gap for gap in gaps) == (family in ("lattice", "orbital"))
+    assert any(f"operant.{family}." in gap for gap in gaps) == (family in ("lattice", "minigrid", "orbital"))
 
 
 @pytest.mark.parametrize("name", ["quadrotor", "treasure", "sumo", "elevator"])

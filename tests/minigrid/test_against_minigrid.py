@@ -10,7 +10,7 @@ from scipy import stats
 import operant
 from operant.minigrid import decode, encode
 
-pytest.importorskip("minigrid")
+pytest.importorskip("minigrid.envs")  # this folder alone would pass for `minigrid`
 
 IDS = [name.removeprefix("operant/") for name in operant.list_envs() if name.startswith("operant/MiniGrid-")]
 HEADINGS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
@@ -38,6 +38,8 @@ EVENTS = {
 
 def test_the_ids_are_fifty_of_the_references():
     assert len(IDS) == 50 and set(IDS) <= set(gym.registry)
+    for name in IDS:  # and they are ours, though it has registered them too
+        assert operant.run(operant.RandomModel(), name, operant.RunOptions(episodes=1)).env == f"operant/{name}"
 
 
 def carried(reference):
