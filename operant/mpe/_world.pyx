@@ -3,7 +3,7 @@
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcpy
 
-from operant.engine.maths32 cimport clip, exp, fabs, log, maximum, minimum, sqrt
+from operant.engine.maths32 cimport clip, exp, fabs, fma, maximum, minimum, sqrt
 
 import numpy as np
 
@@ -21,15 +21,22 @@ cdef const float CONTACT_FORCE = 0.1
 cdef const float CONTACT_SHARPNESS = 1000
 cdef const float ZERO = 0
 cdef const float ONE = 1
+cdef const float TWO = 2
+cdef const float NEGLIGIBLE = 17
 cdef float UNLIMITED = float("inf")
 
 
 cdef inline float softplus(float x) noexcept nogil:
     """ln(1 + exp(x)), without overflow.
 
-    From 17 on, exp(-|x|) is lost in the sum with 1. So the cap changes no result, and avoids slow subnormals.
+    That is max(x, 0) + ln(1 + e), with e = exp(-|x|), which is lost in a sum with 1 from |x| = 17 on. The logarithm is
+    2 artanh(s), with s = e / (2 + e). As s is at most 1/3, seven terms of its series are exact in float32.
     """
-    return maximum(x, 0) + log(ONE + exp(-minimum(fabs(x), 20)))
+    cdef float e = exp(-minimum(fabs(x), NEGLIGIBLE))
+    cdef float s = e / (TWO + e), z = s * s, series = 0
+    for k in range(6, -1, -1):
+        series = fma(series, z, TWO / <float>(2 * k + 1))
+    return maximum(x, 0) + (s * series if fabs(x) < NEGLIGIBLE else ZERO)
 
 
 cdef inline (float, float) contact_force(Vectors body, Vectors other, float reach, Py_ssize_t i) noexcept nogil:
