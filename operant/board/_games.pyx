@@ -14,10 +14,26 @@ from gymnasium.spaces import Discrete
 from operant.board._drawing import draw_connect_four, draw_tic_tac_toe
 from operant.engine import ArgumentError, ConfigError
 
-cdef extern from *:
-    uint16_t swap_bytes "__builtin_bswap16"(uint16_t) noexcept nogil
+# Compilers vectorize the plain loop over cells only for some CPUs, so this names the vector type.
+cdef extern from * nogil:
+    """
+    typedef uint16_t eight_cells __attribute__((vector_size(16), aligned(2), may_alias));
+    typedef uint16_t sixteen_cells __attribute__((vector_size(32), aligned(2), may_alias));
 
-cdef uint16_t[16] BITS = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768]
+    /* A cell's two planes are the two bytes of one lane. */
+    #define WRITE_CELLS(name, type, ...) \\
+        static inline void name(uint16_t first, uint16_t second, int8_t *first_sees, int8_t *second_sees) { \\
+            const type bits = {__VA_ARGS__}; \\
+            type is_first = (type)((bits & first) == bits), is_second = (type)((bits & second) == bits); \\
+            *(type *)first_sees = (is_first & 1) | (is_second & 256); \\
+            *(type *)second_sees = (is_second & 1) | (is_first & 256); \\
+        }
+    WRITE_CELLS(write_eight, eight_cells, 1, 2, 4, 8, 16, 32, 64, 128)
+    WRITE_CELLS(write_sixteen, sixteen_cells, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384,
+                32768)
+    """
+    void write_eight(uint16_t first, uint16_t second, int8_t* first_sees, int8_t* second_sees) noexcept
+    void write_sixteen(uint16_t first, uint16_t second, int8_t* first_sees, int8_t* second_sees) noexcept
 
 cdef struct Rules:
     int columns, cells, line
@@ -49,15 +65,13 @@ cdef struct Views:
 
 
 cdef inline void write_planes(const Views* views, Py_ssize_t i, Py_ssize_t at, Py_ssize_t count) noexcept nogil:
-    """For 8 or 16 cells. A cell's two planes are the two bytes of one value."""
-    cdef uint16_t[16] first_sees, second_sees
-    cdef uint16_t first = views.pieces[0][i] >> at, second = views.pieces[1][i] >> at, is_first, is_second
-    for k in range(count):
-        is_first, is_second = first & BITS[k] != 0, second & BITS[k] != 0
-        first_sees[k] = is_first | is_second << 8
-        second_sees[k] = swap_bytes(first_sees[k])
-    memcpy(views.planes[0] + 2 * (i * views.cells + at), first_sees, 2 * count)
-    memcpy(views.planes[1] + 2 * (i * views.cells + at), second_sees, 2 * count)
+    """For 8 or 16 cells."""
+    cdef uint16_t first = views.pieces[0][i] >> at, second = views.pieces[1][i] >> at
+    cdef Py_ssize_t place = 2 * (i * views.cells + at)
+    if count == 16:
+        write_sixteen(first, second, views.planes[0] + place, views.planes[1] + place)
+    else:
+        write_eight(first, second, views.planes[0] + place, views.planes[1] + place)
 
 
 cdef inline void write_masks(const Views* views, Py_ssize_t i, Py_ssize_t at) noexcept nogil:
