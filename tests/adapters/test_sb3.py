@@ -158,7 +158,11 @@ def test_open_sides_of_the_actions_are_closed(probes):
 @pytest.mark.parametrize("all_agents", [False, True])
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_every_registered_environment_trains(name, all_agents):
-    envs = operant.sb3_env(operant.make_multi(name, 2, max_episode_steps=4) if all_agents else name, 2)
+    flat = {"obs_spec": operant.ObsSpec(["image", "direction"])} if "MiniGrid" in name else {}  # as the manual says
+    if all_agents:
+        envs = operant.sb3_env(operant.make_multi(name, 2, max_episode_steps=4, **flat), 2)
+    else:
+        envs = operant.sb3_env(name, 2, **flat)
     policy = "MultiInputPolicy" if isinstance(envs.observation_space, spaces.Dict) else "MlpPolicy"
     assert sb3.A2C(policy, envs).learn(1).num_timesteps == 5 * envs.num_envs
 
