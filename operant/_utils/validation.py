@@ -35,13 +35,16 @@ def must_be(name: str, wanted: str, value: object) -> str:
     return f"{name} must be {wanted}, but is {shown}"
 
 
-def unknown(what: str, name: object, known: Iterable[str]) -> str:
+def unknown(what: str, name: object, known: Iterable[str], *, list_choices: bool = True) -> str:
     """The message for a name that is not among ``known``, with the nearest one that is."""
     by_lower = {choice.lower(): choice for choice in known}
     nearest = difflib.get_close_matches(str(name)[:200].lower(), by_lower, n=1, cutoff=0.5)
     hint = f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+    message = f"unknown {what} {name!r:.200}.{hint}"
+    if not list_choices:
+        return message
     choices = f"The choices are {', '.join(by_lower.values())}." if by_lower else "There are none."
-    return f"unknown {what} {name!r:.200}.{hint} {choices}"
+    return f"{message} {choices}"
 
 
 def is_integer(value: object) -> bool:

@@ -27,7 +27,7 @@ def resolve(env: Any, *, prefer_gymnasium: bool = False) -> Any:
         return look_up(name)  # whose error for a file says what to do
     if name not in gymnasium.registry:
         names = dict.fromkeys(known.removeprefix("operant/") for known in (*ENTRIES, *gymnasium.registry))
-        raise ConfigError(unknown("environment", name, names).partition(" The choices")[0])
+        raise ConfigError(unknown("environment", name, names, list_choices=False))
     return gymnasium.registry[name]
 
 

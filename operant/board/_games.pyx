@@ -36,7 +36,7 @@ cdef extern from * nogil:
     void write_sixteen(uint16_t first, uint16_t second, int8_t* first_sees, int8_t* second_sees) noexcept
 
 cdef struct Rules:
-    int columns, cells, line
+    int columns, line
     uint64_t board          # every cell
     uint64_t supported      # the cells that need no piece below them
     uint64_t first_choice   # the cells that action 0 may fill; action k has those k places further
@@ -104,7 +104,7 @@ cdef class LineGame(Kernel):
             raise ConfigError(f"a game needs two agents, a line of 3 or 4, and sides from that up to 7, but has "
                               f"{agents!r:.80}, a line of {line} and {rows}×{columns} cells")
         super().__init__(num_worlds, dict.fromkeys(agents, Discrete(columns if gravity else rows * columns)))
-        self.rules.columns, self.rules.cells, self.rules.line = columns, rows * columns, line
+        self.rules.columns, self.rules.line = columns, line
         self.rules.board = (1 << rows * columns) - 1
         self.rules.supported = cells(lambda row, column: row == rows - 1 or not gravity)
         self.rules.first_choice = cells(lambda row, column: column == 0) if gravity else 1

@@ -130,7 +130,7 @@ def look_up(env: Any) -> Entry:
                     f"unknown environment {env!r:.200}. For a kernel's file, pass operant.load_kernel(path)."
                 )
             names = sorted(name if "/" in env else name.removeprefix(NAMESPACE) for name in ENTRIES)
-            nearest = unknown("environment", env, names).partition(" The choices")[0]
+            nearest = unknown("environment", env, names, list_choices=False)
             raise ConfigError(f"{nearest} operant.list_envs() has the {len(names)} choices.")
         entry = ENTRIES[full_id(env)]
         return entry.load(env) if isinstance(entry, LazyEntry) else entry

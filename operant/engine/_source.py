@@ -63,4 +63,4 @@ def optional_arguments(kind: type) -> list[str]:
         names += re.findall(r"[(,]\s*(?:[\w ]+ )?(\w+)\s*(?::[^=,]*)?=", signature)
         if "**" not in signature:
             break
-    return list(dict.fromkeys(names))
+    return names

@@ -76,7 +76,7 @@ class Blueprint:
             layout = layout_of(self._probe({key: value for key, value in self.params.items() if key != name}))
             known = [field.name for field in layout.of_kind("parameter")]
             known += optional_arguments(self.source) if isinstance(self.source, type) else []
-            raise ConfigError(unknown(f"{layout.name} parameter", name, dict.fromkeys(known))) from None
+            raise ConfigError(unknown(f"{layout.name} parameter", name, known)) from None
         if not isinstance(kernel, Kernel) or layout_of(kernel).num_worlds != self.num_worlds:
             raise ConfigError(f"{self.source!r} must build a Kernel of {self.num_worlds} worlds, but built {kernel!r}")
         check_initialised(kernel)

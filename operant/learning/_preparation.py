@@ -145,8 +145,9 @@ def _begin(request: TrainRequest, folder: Path | None, stack: contextlib.ExitSta
     preset = request.preset is None or bool(request.preset)
     choose = partial(choose_settings, request.given_settings(), env_id if preset else None, emulated=emulated)
     stored = {name: StoredParam.of(value) for name, value in params.items()}
-    with building_with(choose().seed):
-        envs = _open(request, choose().num_envs, params, stack)
+    provisional = choose()  # the size of an observation is not known yet
+    with building_with(provisional.seed):
+        envs = _open(request, provisional.num_envs, params, stack)
     if envs is not request.env and isinstance(envs, VectorEnv):  # what it drew belongs to the run
         pinned = layout_of(envs.engine.kernel).pinned
         params = {**params, **pinned}

@@ -8,6 +8,7 @@ from operant.minigrid.kernel cimport EAST, FAILURE, SUCCESS, Ending, MiniGrid
 from operant._utils.validation import Boolean
 from operant.engine import ConfigError
 from operant.engine.arguments import whole_number
+from operant.minigrid._arguments import odd_number
 from operant.minigrid.kernel import MAX_SIZE
 
 
@@ -31,9 +32,7 @@ cdef class Memory(MiniGrid):
     can_pick_up = False
 
     def __init__(self, num_worlds, size=7, random_length=False, **options):
-        size = whole_number(size, "size", 7, MAX_SIZE, ConfigError)
-        if size % 2 == 0:
-            raise ConfigError(f"size must be odd, but is {size}")
+        size = odd_number(size, "size", 7, MAX_SIZE)
         random_length = Boolean().check(random_length, "random_length", ConfigError)
         super().__init__(num_worlds, size, size, 5 * size**2, **options)
         self.random_length = random_length

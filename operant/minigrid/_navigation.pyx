@@ -7,6 +7,7 @@ import numpy as np
 
 from operant.engine import ConfigError
 from operant.engine.arguments import is_integer, whole_number
+from operant.minigrid._arguments import odd_number
 from operant.minigrid.kernel import MAX_SIZE
 
 cdef enum:
@@ -192,9 +193,7 @@ cdef class LavaCrossing(MiniGrid):
     missions = ("avoid the lava and get to the green goal square",)
 
     def __init__(self, num_worlds, size=9, num_crossings=1, **options):
-        size = whole_number(size, "size", 5, MAX_SIZE, ConfigError)
-        if size % 2 == 0:
-            raise ConfigError(f"size must be odd, but is {size}")
+        size = odd_number(size, "size", 5, MAX_SIZE)
         count = whole_number(num_crossings, "num_crossings", 1, size - 3, ConfigError)
         super().__init__(num_worlds, size, size, 4 * size**2, **options)
         self.num_crossings, self.barrier = count, LAVA

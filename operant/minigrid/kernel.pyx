@@ -29,6 +29,7 @@ from gymnasium.spaces import Discrete
 from operant._utils.validation import Boolean
 from operant.engine import ConfigError, ObsLeaf
 from operant.engine.arguments import whole_number
+from operant.minigrid._arguments import odd_number
 from operant.minigrid._drawing import draw
 from operant.minigrid.cells import CARRIED_CELLS, GRID_CELLS, check_cells, encode
 
@@ -96,9 +97,7 @@ cdef class MiniGrid(Kernel):
         width = whole_number(width, "width", 3, MAX_SIZE, ConfigError)
         height = whole_number(height, "height", 3, MAX_SIZE, ConfigError)
         steps = whole_number(default_steps if max_steps is None else max_steps, "max_steps", 1, 2**62, ConfigError)
-        view = whole_number(agent_view_size, "agent_view_size", 3, MAX_VIEW, ConfigError)
-        if view % 2 == 0:
-            raise ConfigError(f"agent_view_size must be odd, but is {view}")
+        view = odd_number(agent_view_size, "agent_view_size", 3, MAX_VIEW)
         fully_observed = Boolean().check(fully_observed, "fully_observed", ConfigError)
         if Boolean().check(mission_text, "mission_text", ConfigError) and num_worlds != 1:
             raise ConfigError(f"mission_text is for a single environment, but there are {num_worlds}. In a batch, "
