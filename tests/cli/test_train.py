@@ -5,6 +5,7 @@ import re
 import shlex
 import signal
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -335,3 +336,10 @@ def test_nested_observations_and_turns_work_in_every_command(name, capsys):
         with Image.open("b.gif") as animation:
             animation.seek(5)
             assert np.count_nonzero(np.array(animation.convert("L"))) == 5
+
+
+def test_the_command_scores_random_play_on_what_it_trained_on(tmp_path, capsys):
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert main(["train", "Blackjack-v1", "--steps", "2000", "-t", "1", "-o", str(tmp_path)]) == 0
+    printed = capsys.readouterr()
+    assert "Random" in printed.out and "could not" not in printed.err

@@ -9,7 +9,6 @@ import pytest
 
 import operant
 from operant.adapters.internal import resolve
-from operant.cli import main
 
 from support import assert_same
 
@@ -87,13 +86,6 @@ def test_an_id_that_a_user_registered_stays_theirs(name, registry):
 def test_a_small_change_to_the_original_makes_it_the_users(name, entry_point, arguments):
     gym.register(name, entry_point, kwargs=arguments)
     assert resolve(name) is gym.registry[name]
-
-
-def test_the_command_scores_random_play_on_what_it_trained_on(tmp_path, capsys):
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        assert main(["train", "Blackjack-v1", "--steps", "2000", "-t", "1", "-o", str(tmp_path)]) == 0
-    printed = capsys.readouterr()
-    assert "Random" in printed.out and "could not" not in printed.err
 
 
 def test_training_is_on_ours_unless_the_run_began_on_gymnasiums(tmp_path):
