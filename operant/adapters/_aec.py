@@ -8,8 +8,9 @@ from typing import Any
 import pettingzoo
 from gymnasium import Space
 
+from operant.adapters._emulation.parallel import EmulatedParallelEnv
 from operant.adapters._packing import ActionPacking
-from operant.adapters._pettingzoo import EmulatedParallelEnv, PettingZooEnv
+from operant.adapters._pettingzoo import PettingZooEnv
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, ResetNeededError
 from operant.engine.arguments import Seed
 from operant.vector.internal import add_exposed, engine_backend_of

@@ -8,7 +8,8 @@ from operant._utils.modules import require
 from operant.adapters._aec import PettingZooAECEnv
 from operant.adapters._batches import AnyEnv, batch_of, is_env_fn
 from operant.adapters._emulation.env import EmulatedVectorEnv
-from operant.adapters._pettingzoo import EmulatedParallelEnv, PettingZooEnv
+from operant.adapters._emulation.parallel import EmulatedParallelEnv
+from operant.adapters._pettingzoo import PettingZooEnv
 from operant.engine.arguments import Seed
 
 if TYPE_CHECKING:
