@@ -34,6 +34,7 @@ PRIVATE = {
     "Roles": "operant.evaluation._inference.slices:NamedSlices",
     "NamedSlices": "operant.evaluation._inference.slices:NamedSlices",
     "AgentsError": "operant.evaluation._rollout.sources:AgentsError",
+    "InfoColumn": "operant.evaluation._result.infos:InfoColumn",
     "Timing": "operant.evaluation._result.telemetry:Timing",
     # Events of a run pickled their worlds, for the sake of `read`.
     "NativeWorlds": "operant.evaluation._inference.slices:RoleReader",

@@ -322,6 +322,10 @@ class BatchedEngine:
         return f"<BatchedEngine: {self._layout.batch_name}>"
 
 
+def blueprint_of(engine: BatchedEngine) -> Blueprint:
+    return engine._blueprint
+
+
 def scheduler_of(engine: BatchedEngine) -> Scheduler:
     """The interface through which the rest of Operant drives an engine."""
     return engine._scheduler

@@ -1,7 +1,7 @@
 """What Operant's other packages may use of the engine. It is not public, so the families may not."""
 
 from operant.engine._attributes import attribute_bytes, is_compiled
-from operant.engine._batched import scheduler_of
+from operant.engine._batched import blueprint_of, scheduler_of
 from operant.engine._build_seed import building_with
 from operant.engine._catalog import (
     ENTRIES,
@@ -28,6 +28,7 @@ from operant.engine._runtime.scheduler import Scheduler
 from operant.engine._runtime.sources import ActionSource, RandomActions
 from operant.engine._runtime.threads import default_threads
 from operant.engine._runtime.wrappers import BatchWrapper, TileWrapper
+from operant.engine._source import defaults_of
 from operant.engine._state.field import Field, differing_rows, find_field
 from operant.engine._state.layout import Layout
 from operant.engine._state.plain import decode as decode_plain
@@ -65,10 +66,12 @@ __all__ = [
     "Wrapping",
     "actions_by_agent",
     "attribute_bytes",
+    "blueprint_of",
     "building_with",
     "common_source",
     "decode_plain",
     "default_threads",
+    "defaults_of",
     "differing_rows",
     "encode_plain",
     "episode_stats",

@@ -84,6 +84,8 @@ class Layout:
         self.calls_python, self.owns_time_limit = bool(calls_python), bool(owns_time_limit)
         self.metadata = _checked_metadata(metadata)
         self.pinned: dict[str, Any] = {}  # the arguments that build it again, where its constructor drew something
+        # If set, it gives by name whatever describes the task beside its parameters, for a run's result.
+        self.read_settings: Callable[[], Mapping[str, object]] | None = None
         self.exposed: tuple[str, ...] = ()  # the kernel's attributes that its environments have too
         self.num_worlds = whole_number(num_worlds, "the number of worlds", 1, 2**63 - 1, ConfigError)
         self.max_episode_steps = time_limit(max_episode_steps)

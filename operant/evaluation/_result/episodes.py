@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from operant._utils.modules import picklable
+from operant.evaluation._result.infos import InfoColumns
 
 
 class EndReason:
@@ -40,7 +42,7 @@ Columns = Mapping[str, NDArray[Any]]
 
 @dataclass(frozen=True, slots=True)
 class EpisodeResult:
-    """One episode. Two are equal if they agree in all but their timings.
+    """One episode. Two are equal if they agree in all but their timings and ``final_info``.
 
     Attributes
     ----------
@@ -56,6 +58,8 @@ class EpisodeResult:
         Wall time from the reset to the end.
     predict_ms, step_ms : float
         The mean time, for each step, that the episode's batch spent getting actions and stepping.
+    final_info : dict
+        The last step's ``info`` as plain data, in which an array is a list.
     """
 
     index: int
@@ -70,14 +74,22 @@ class EpisodeResult:
     duration_s: float = field(compare=False)
     predict_ms: float = field(compare=False)
     step_ms: float = field(compare=False)
+    final_info: dict[str, Any] = field(default_factory=dict, compare=False)
+
+    def __setstate__(self, values: list[Any]) -> None:
+        """An older pickle ends before ``final_info``."""
+        for name, value in zip(self.__slots__, [*values, {}], strict=False):
+            object.__setattr__(self, name, value)
 
 
 @picklable
 class Episodes(Sequence[EpisodeResult]):
     """Records made on demand from columns."""
 
-    def __init__(self, columns: Columns, agents: tuple[str, ...]) -> None:
-        self._columns, self._agents = columns, agents
+    _infos: InfoColumns = MappingProxyType({})  # an older pickle has none
+
+    def __init__(self, columns: Columns, agents: tuple[str, ...], infos: InfoColumns) -> None:
+        self._columns, self._agents, self._infos = columns, agents, infos
 
     def __len__(self) -> int:
         return len(self._columns["index"])
@@ -88,14 +100,16 @@ class Episodes(Sequence[EpisodeResult]):
     def __getitem__(self, row: slice) -> Episodes: ...
     def __getitem__(self, row: int | slice) -> EpisodeResult | Episodes:
         if isinstance(row, slice):
-            return Episodes({name: column[row] for name, column in self._columns.items()}, self._agents)
+            infos = {name: column.take(row) for name, column in self._infos.items()}
+            return Episodes({name: column[row] for name, column in self._columns.items()}, self._agents, infos)
         row = range(len(self))[row]
         values = {name: column[row].tolist() for name, column in self._columns.items()}
         values["success"] = (False, True, None)[values["success"]]
         values["end_reason"] = END_REASONS[values["end_reason"]]
         if self._agents:
             values["reward"] = dict(zip(self._agents, values["reward"], strict=True))
-        return EpisodeResult(**values)
+        info = {name: column.item(row) for name, column in self._infos.items() if column.present[row]}
+        return EpisodeResult(**values, final_info=info)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Episodes):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from operant._utils.files import atomic_path
 from operant.evaluation._result import formats
 from operant.evaluation._result.episodes import END_REASONS, Columns, EndReason, Episodes
+from operant.evaluation._result.infos import InfoColumns
 from operant.evaluation._result.telemetry import Timing
 
 _COMPARED = (
@@ -73,6 +74,10 @@ class RunResult:
     duration_s: float
     telemetry: Mapping[str, Timing]
     advisories: tuple[str, ...]
+    params: Mapping[str, Any] | None = None
+    model: str | Mapping[str, str] | None = None
+    operant_version: str | None = None
+    info_columns: InfoColumns = field(default_factory=dict)
 
     END_REASONS = END_REASONS
 
@@ -80,10 +85,14 @@ class RunResult:
         for column in self.columns.values():
             column.flags.writeable = False
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"info_columns": {}} | state)  # an older pickle has none
+        self.__post_init__()
+
     @property
     def episodes(self) -> Episodes:
         """An ``EpisodeResult`` for each finished episode."""
-        return Episodes(self.columns, self.agents)
+        return Episodes(self.columns, self.agents, self.info_columns)
 
     @cached_property
     def num_episodes(self) -> int:

@@ -22,6 +22,7 @@ from operant.evaluation._inference.batches import Rows, copy_row
 from operant.evaluation._inference.model import EndCallback
 from operant.evaluation._options import RunOptions
 from operant.evaluation._result.episodes import COLUMNS, Columns, EndReason, Episodes
+from operant.evaluation._result.infos import FinalInfos, InfoColumns
 from operant.evaluation._result.telemetry import Telemetry
 from operant.evaluation._rollout.worlds import Mask, Step, Worlds, successes
 from operant.evaluation._workflow import WorkflowRules
@@ -80,7 +81,8 @@ class EpisodeLoop:
         self._hooks_steps = overridden(self.hooks, RunHooks, "on_step")
         self._hooks_ends = overridden(self.hooks, RunHooks, "on_episode_end")
         self._columns = _empty_columns(options, rules, len(worlds.agents), first)
-        self.episodes = Episodes(self._columns, worlds.agents)
+        self._infos = FinalInfos(self.total)
+        self.episodes = Episodes(self._columns, worlds.agents, self._infos.so_far)
 
         # By world. Steps and times are kept as the readings at its reset, so that a step touches none of them.
         n = worlds.count
@@ -249,6 +251,8 @@ class EpisodeLoop:
         columns["duration_s"][at] = now - self._start_time[rows]
         columns["predict_ms"][at] = 1e3 * (self._predict_total - self._start_predict_total[rows]) / steps
         columns["step_ms"][at] = 1e3 * (self._step_total - self._start_step_total[rows]) / steps
+        if step.info:
+            self._infos.record(at, step.info, rows)
         why = EndReason.ENV_LIMIT if cuts is None else np.where(step.truncated[rows], EndReason.ENV_LIMIT, cuts[rows])
         # Last, so that Ctrl-C never leaves half a record.
         columns["end_reason"][at] = np.where(terminated, EndReason.TERMINATED, why)
@@ -284,6 +288,9 @@ class EpisodeLoop:
         return [
             partial(callback, episode) for episode, callbacks in self._pending_ends.items() for callback in callbacks
         ]
+
+    def final_infos(self) -> InfoColumns:
+        return self._infos.columns(self._columns["end_reason"] != _OPEN)
 
     def columns(self) -> Columns:
         """The finished episodes."""

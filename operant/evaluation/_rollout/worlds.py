@@ -213,8 +213,9 @@ class NativeWorlds(Worlds):
         """Each world's episode as one step, whose reward is the return, and its length. Some arrays are views."""
         internals, lengths = self._layout.internals, self._scheduler.ticks()
         info: dict[str, Any] = {}
-        for field in self._layout.of_kind("info"):
-            info[field.name], info[f"_{field.name}"] = field.view, np.ones(self.count, bool)
+        for field in self._layout.reported():
+            info[field.name] = field.view != 0 if field.is_flag else field.view
+            info[f"_{field.name}"] = np.ones(self.count, bool)
         returns = list(internals["episode_return"].view.T)
         return Step([], returns, internals["terminated"].view != 0, self._scheduler.truncated(), info), lengths
 

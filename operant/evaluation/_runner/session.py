@@ -33,6 +33,7 @@ from operant.evaluation._rollout.sources import (
     open_worlds,
 )
 from operant.evaluation._rollout.worlds import NativeWorlds, Worlds
+from operant.evaluation._runner.provenance import provenance
 from operant.evaluation._viewer.progress import ProgressBar
 from operant.evaluation._workflow import choose_rules
 from operant.learning import Policy
@@ -150,9 +151,7 @@ class Session:
         # A seed of a toy-text id must keep the episode that it gave when only Gymnasium had those tasks.
         self.env, our_id = resolve(arguments.env, prefer_gymnasium=policy is None), registered_name(arguments.env)
         worlds = open_worlds(self.env, request, self._built)
-        if our_id and isinstance(worlds, NativeWorlds):
-            worlds.name = our_id
-        elif our_id:
+        if our_id and not isinstance(worlds, NativeWorlds):
             self._warn(
                 f"{arguments.env} is Gymnasium's here, so that each seed keeps its episode. {our_id} is Operant's: "
                 "it has the same rules and is far faster, but a seed gives other draws."
@@ -173,6 +172,9 @@ class Session:
             raise ValueError(f"model must be {needed}, but is a dict with the keys {list(arguments.model)!r:.200}")
         if self._view and not frames and self._view.source not in worlds.frame_sources():
             raise ValueError(f"view.source must be one of {worlds.frame_sources()}, but is {self._view.source!r:.80}")
+
+        self._provenance = provenance(worlds.envs, self.env, our_id, arguments.params, given)
+        worlds.name = self._provenance["env"]
 
         playing = [models[id(given[agent])] for agent in agents]
         self._loop = loop = self._new_loop(worlds, playing)
@@ -284,7 +286,8 @@ class Session:
         loop = self._loop
         return RunResult(
             columns=loop.columns(),
-            env=loop.worlds.name,
+            info_columns=loop.final_infos(),
+            **self._provenance,
             agents=loop.worlds.agents,
             requested=loop.total,
             workflow_edition=self._rules.name,

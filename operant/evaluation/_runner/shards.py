@@ -15,6 +15,7 @@ import numpy as np
 
 from operant.adapters.internal import RemoteError
 from operant.evaluation._options import as_view
+from operant.evaluation._result.infos import join_infos
 from operant.evaluation._result.result import RunResult
 from operant.evaluation._result.telemetry import Telemetry
 from operant.evaluation._rollout.loop import check_cancelled
@@ -132,6 +133,7 @@ def _merged(empty: RunResult, shards: list[Shard], requested: int, seconds: floa
     return replace(
         empty,
         columns={name: np.concatenate([result.columns[name] for result in results]) for name in empty.columns},
+        info_columns=join_infos([each.info_columns for each in results], [len(each.episodes) for each in results]),
         requested=requested,
         duration_s=seconds,
         telemetry=telemetry.timings(),
