@@ -17,6 +17,7 @@ from types import ModuleType
 # The name in a pickle -> where it is defined now. Rows are never removed.
 PRIVATE = {
     "Letters": "gymnasium.spaces:Box",
+    "UnpicklableInfoError": "operant.adapters._emulation.failures:UnpicklableInfoError",
     "VectorBase": "operant.vector._base:VectorBase",
     "new_environment": "operant.vector._exposed:new_environment",
     "rebuild_mask": "operant.engine._mask:rebuild_mask",

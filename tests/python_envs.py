@@ -10,6 +10,8 @@ import pettingzoo
 from gymnasium import spaces
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 
+import operant
+
 
 def cartpole():
     return gym.make("CartPole-v1", max_episode_steps=15)
@@ -151,3 +153,34 @@ class Late(Musical):
             self.agents.append("ada")
             result[0].update(self.look())
         return result
+
+
+class Scripted(gym.Env):
+    """Counts its steps. ``on_step`` and ``on_reset`` may raise, or return changes to the result by name."""
+
+    observation_space, action_space = spaces.Dict(a=Discrete(99), b=Discrete(99)), Discrete(2)
+
+    def __init__(self, on_step=None, on_reset=None):
+        self.on_step, self.on_reset, self.steps, self.seeds, self.is_closed = on_step, on_reset, 0, [], False
+
+    def reset(self, *, seed=None, options=None):
+        self.seeds.append(seed)
+        result = {"observation": {"a": 0, "b": 0}, "info": {}} | ((self.on_reset and self.on_reset(self)) or {})
+        return tuple(result.values())
+
+    def step(self, action):
+        changes = (action and self.on_step and self.on_step(self)) or {}
+        self.steps += 1
+        observation = {"a": self.steps, "b": self.steps}
+        result = {"observation": observation, "reward": 1, "terminated": False, "truncated": False, "info": {}}
+        return tuple((result | changes).values())
+
+    def close(self):
+        self.is_closed = True
+
+
+def scripted(on_step=None, count=3, workers=0, on_reset=None, **arguments):
+    """A batch that has been reset, in which the action 1 runs ``on_step``."""
+    envs = operant.emulate(lambda: Scripted(on_step, on_reset), count, workers, **arguments)
+    envs.reset()
+    return envs

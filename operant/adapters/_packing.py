@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from operant._utils.actions import invalid_action, wrong_shape
 from operant._utils.spaces import ARRAY_SPACES, Bounds, action_bounds, flat_bounds, nest, record_layout, space_tree
 from operant._utils.trees import KeyPath, paths, subscripts
+from operant.adapters._custom_spaces import standard_leaf
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.arguments import real_array
 
@@ -45,14 +46,17 @@ class Packing:
     flat: Any
     leaves: list[Leaf]
 
-    def __init__(self, space: Space[Any], name: str, leaf_types: tuple[type[Space[Any]], ...]) -> None:
+    def __init__(self, space: Space[Any], name: str, observed: bool) -> None:
         self.space, self.leaves = space, []
         for path, part in paths(space_tree(space)):
-            if not isinstance(part, leaf_types):
+            if observed:
+                part = standard_leaf(part)
+            if not isinstance(part, (*ARRAY_SPACES, spaces.Text) if observed else ARRAY_SPACES):
                 raise ConfigError(
                     f"{name}{subscripts(path)} is {part!r:.200}, and a {type(part).__name__} does not fit a row of "
-                    "fixed size. The spaces that do are Box, Discrete, MultiDiscrete, MultiBinary, observed Text, "
-                    "and any Dict or Tuple of them."
+                    "fixed size. The spaces that do are Box, Discrete, MultiDiscrete, MultiBinary, and any Dict "
+                    "or Tuple of them. Observations may also be Text, or a custom space with a shape and a numeric "
+                    "dtype, or with the dtype str."
                 )
             self.leaves.append(Leaf(part, path))
         self.record, offsets = record_layout(nest(space, (np.dtype((leaf.dtype, leaf.shape)) for leaf in self.leaves)))
@@ -71,7 +75,7 @@ class ObservationPacking(Packing):
     """A Box stays as it is. Anything else is a flat Box of its leaves' common dtype, or else of bytes."""
 
     def __init__(self, space: Space[Any], name: str) -> None:
-        super().__init__(space, name, (*ARRAY_SPACES, spaces.Text))
+        super().__init__(space, name, observed=True)
         dtype, *others = {leaf.dtype for leaf in self.leaves}
         self.as_bytes = bool(others)
         if isinstance(space, spaces.Box):
@@ -124,7 +128,7 @@ class ActionPacking(Packing):
     """A plain space stays as it is. A nested one is a MultiDiscrete or, if some leaf is a Box, a Box."""
 
     def __init__(self, space: Space[Any], name: str) -> None:
-        super().__init__(space, name, ARRAY_SPACES)
+        super().__init__(space, name, observed=False)
         column = 0
         for leaf in self.leaves:
             leaf.start = column

@@ -1,8 +1,9 @@
 """What Operant's other packages may use of the adapters. It is not public, so the families may not."""
 
 from operant.adapters._batches import AnyEnv, Batch, batch_of, is_env_fn, is_native
+from operant.adapters._custom_spaces import standard_space
 from operant.adapters._emulation.env import emulated_backend_of
-from operant.adapters._emulation.worker import RemoteError
+from operant.adapters._emulation.messages import RemoteError
 from operant.adapters._ids import registered_name, resolve
 from operant.adapters._infos import split_infos
 from operant.adapters._packing import ActionPacking, Leaf, ObservationPacking
@@ -21,4 +22,5 @@ __all__ = [
     "registered_name",
     "resolve",
     "split_infos",
+    "standard_space",
 ]

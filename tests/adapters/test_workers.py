@@ -1,4 +1,6 @@
+import ctypes
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -190,11 +192,38 @@ def test_every_start_method_takes_a_lambda_and_exits_cleanly(context):
     assert done.stderr == ""
 
 
-def test_workers_do_not_share_numpys_global_stream():
+@pytest.mark.parametrize("library", ["numpy", "random", "C", "torch"])
+def test_workers_do_not_share_a_global_stream(library):
+    torch = pytest.importorskip("torch") if library == "torch" else None
+
     class Careless(Trouble):
         def draw(self):
-            return np.random.random()
+            if library == "torch":
+                return torch.rand(1).item()
+            return {"numpy": np.random.random, "random": random.random, "C": ctypes.CDLL(None).rand}[library]()
 
-    envs = operant.emulate(Careless, 2, workers=2)
+    envs = operant.emulate(Careless, 2, workers=2, context="fork")
     assert len(set(envs.call("draw"))) == 2
     envs.close()
+
+
+@pytest.mark.parametrize("ending", ["envs.close()", "pass", "os.kill(os.getpid(), 9)", "envs.step([2])"])
+def test_a_workers_children_end_with_it(ending):
+    script = f"""
+import multiprocessing, os, time, operant, python_envs
+
+def make():
+    env, simulator = python_envs.Trouble(), multiprocessing.get_context("fork").Process(target=time.sleep, args=[600])
+    simulator.start()
+    env.simulator = simulator.pid
+    return env
+
+envs = operant.emulate(make, workers=1, context="fork", daemon=False)
+envs.reset()
+print(*envs.call("pid"), *envs.get_attr("simulator"), flush=True)
+{ending}
+"""
+    variables = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
+    done = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True, timeout=60)
+    assert len(done.stdout.split()) == 2 and ("WorkerError" in done.stderr if "step" in ending else not done.stderr)
+    assert_gone(done.stdout.split(), seconds=30)

@@ -1,7 +1,10 @@
+import threading
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from operant._utils.copying import deep_copy
+from operant._utils.copying import deep_copy, isolated_copy
 from operant._utils.trees import leaves, paths, tree_map, unflatten
 
 TREE = {"b": (1, [2]), "a": 3}
@@ -32,3 +35,11 @@ def test_copying_a_container_that_holds_itself_raises():
     cyclic["self"] = [cyclic]
     with pytest.raises(RecursionError):
         deep_copy(cyclic)
+
+
+def test_an_isolated_copy_shares_only_what_cannot_be_copied():
+    value = SimpleNamespace(log=[], lock=threading.Lock())
+    value.itself = value
+    copied = isolated_copy({"value": value})["value"]
+    value.log.append(1)
+    assert copied.log == [] and copied.lock is value.lock and copied.itself is copied

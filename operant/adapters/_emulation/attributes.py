@@ -2,15 +2,37 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import gymnasium
+import pettingzoo
 
+from operant._utils.copying import isolated_copy
 from operant.engine import ArgumentError
+
+_MISSING = object()
+_FIXED = ("observation_space", "action_space", "observation_spaces", "action_spaces", "possible_agents")
+
+
+def _layers(env: Any) -> list[Any]:
+    """``env`` and the environments that it wraps, from the outside in."""
+    layers = [env]
+    while layers[-1] is not env.unwrapped:
+        inner = (getattr(layers[-1], name, None) for name in ("aec_env", "env"))
+        kinds = gymnasium.Env, pettingzoo.ParallelEnv, pettingzoo.AECEnv
+        found = (each for each in inner if isinstance(each, kinds) and not any(each is seen for seen in layers))
+        layers.append(next(found, env.unwrapped))
+    return layers
 
 
 def get(env: Any, name: str) -> Any:
-    return env.get_wrapper_attr(name) if hasattr(env, "get_wrapper_attr") else getattr(env, name)
+    if hasattr(env, "get_wrapper_attr"):
+        return env.get_wrapper_attr(name)
+    for layer in _layers(env)[:-1]:  # not every wrapper of PettingZoo's forwards attributes
+        if (found := getattr(layer, name, _MISSING)) is not _MISSING:
+            return found
+    return getattr(env.unwrapped, name)
 
 
 def has(env: Any, name: str) -> bool:
@@ -22,17 +44,40 @@ def has(env: Any, name: str) -> bool:
 
 
 def put(env: Any, name: str, value: object) -> None:
-    if hasattr(env, "set_wrapper_attr"):
-        env.set_wrapper_attr(name, value)
-    else:
-        setattr(env.unwrapped, name, value)
+    """Set an attribute where it is read: on the wrapper that defines it, or else on the environment itself."""
+    if name in _FIXED and has(env, name) and get(env, name) != value:
+        raise ArgumentError(f"the batch's arrays are laid out for its {name}, so change that in env_fn instead")
+    # A wrapper that only forwards an attribute does not own it.
+    owners = [layer for layer in _layers(env) if inspect.getattr_static(layer, name, _MISSING) is not _MISSING]
+    if isinstance(env, gymnasium.Env):
+        (owners or [env.unwrapped])[0].set_wrapper_attr(name, value)
+        return
+    # PettingZoo's wrappers keep copies of what is inside them, or show it through properties without a setter.
+    writable = [layer for layer in owners if getattr(inspect.getattr_static(layer, name), "fset", True)]
+    for layer in reversed(writable or [env.unwrapped]):
+        setattr(layer, name, value)
 
 
 def call(env: Any, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
     if name in ("step", "reset", "close"):
         raise ArgumentError(f"calling {name!r} would go behind the batch's back, so use its own {name}()")
     found = get(env, name)
-    return found(*args, **kwargs) if callable(found) else found
+    if callable(found):
+        return found(*args, **kwargs)
+    if args or kwargs:
+        raise ArgumentError(f"{name!r} is {found!r:.80}, and no method, so it takes no arguments. Use set_attr.")
+    return found
+
+
+def frame(env: Any) -> Any:
+    return isolated_copy(env.render())
+
+
+def state(env: Any) -> Any:
+    method = get(env, "state") if has(env, "state") else None
+    if not callable(method):
+        raise NotImplementedError(f"{type(env.unwrapped).__name__} has no state() method")
+    return isolated_copy(method())
 
 
 def is_wrapped(env: Any, wrapper: type) -> bool:

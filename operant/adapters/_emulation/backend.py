@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from operant._utils.hashing import action_streams
 from operant.adapters._emulation import attributes
+from operant.adapters._emulation.guard import Guard, Reservation
 from operant.adapters._emulation.pool import LocalPool, WorkerPool
-from operant.adapters._emulation.results import ResultCollector, Rows
+from operant.adapters._emulation.results import Replies, ResultCollector, Rows
 from operant.adapters._infos import Info
-from operant.engine import ArgumentError, BusyError, ClosedError, ResetNeededError
+from operant.engine import ArgumentError, BusyError, ResetNeededError
 from operant.engine.arguments import Seeds, is_integer, real_array, seed_bits, whole_number, world_seeds
 from operant.engine.internal import Mode, actions_by_agent
 from operant.vector.internal import Step, options_by_world
 
 T = TypeVar("T")
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-_BUSY = "another call is still running on this environment. Give each thread its own."
 
 
 def gymnasium_seeds(seed: Seeds, count: int) -> list[int | None]:
@@ -38,53 +32,32 @@ def gymnasium_seeds(seed: Seeds, count: int) -> list[int | None]:
     return [value if chosen else None for value, chosen in zip(values.tolist(), given.tolist(), strict=True)]
 
 
-def _exclusive(method: Method) -> Method:
-    @functools.wraps(method)
-    def guarded(self: EmulatedBackend, *args: Any, **kwargs: Any) -> Any:
-        if self._pool.closed:
-            raise ClosedError("this environment has been closed; make a new one")
-        is_reserved = self._owner is not None and self._owner != threading.get_ident()
-        if is_reserved or not self._lock.acquire(blocking=False):
-            raise BusyError(_BUSY)
-        try:
-            return method(self, *args, **kwargs)
-        finally:
-            self._lock.release()
-
-    return cast(Method, guarded)
-
-
 class EmulatedBackend:
+    """Each public method that uses the pool runs its private twin under the guard."""
+
     def __init__(self, pool: LocalPool | WorkerPool, first_seeds: list[int | None], copy: bool) -> None:
         self._pool, self.buffers, self.copy = pool, pool.buffers, copy
         self.name, self.num_envs = pool.buffers.signature.name, len(first_seeds)
         self.collector = ResultCollector(pool.buffers, pool.rows, copy)
-        self._first_seeds, self._started, self._lock = first_seeds, False, threading.Lock()
-        self._groups = range(len(pool.rows))
-        self._reservation = threading.Lock()
-        self._owner: int | None = None  # the thread that has reserved it
+        self._guard, self._groups, self._started = Guard(pool), range(len(pool.rows)), False
+        self._first_seeds = dict(enumerate(first_seeds))  # by row, until a reset of that row succeeds
         self._action_streams = np.zeros((2, self.num_envs), np.uint64)  # zero until it is seeded
 
     @property
     def pending(self) -> int:
         return sum(len(self._pool.rows[k]) for k in self._pool.pending)
 
-    @_exclusive
-    def check_open(self, needs_reset: bool = False) -> None:
-        self._check_idle(self._groups, needs_reset)
+    @property
+    def closed(self) -> bool:
+        return self._guard.closed
 
-    @contextlib.contextmanager
-    def reserved(self) -> Iterator[None]:
+    def check_open(self, needs_reset: bool = False) -> None:
+        self._guard.run(self._check_idle, self._groups, needs_reset)
+
+    def reserved(self) -> Reservation:
         """Keep a batch that has been reset from other threads, for many steps in a row."""
         self.check_open(True)
-        if not self._reservation.acquire(blocking=False):
-            raise BusyError(_BUSY)
-        try:
-            self._owner = threading.get_ident()
-            yield
-        finally:
-            self._owner = None
-            self._reservation.release()
+        return self._guard.reservation()
 
     def _check_idle(self, groups: Sequence[int], needs_reset: bool = True) -> None:
         if needs_reset and not self._started:
@@ -93,22 +66,50 @@ class EmulatedBackend:
             if k in groups:
                 raise BusyError(f"environment {self._pool.rows[k][0]} has been sent an action, so call recv() first")
 
-    @_exclusive
+    def _receive(self, count: int | None, assemble: Callable[..., T], *arguments: object) -> T:
+        """``assemble(replies, *arguments)``, which is raised within an error if some environments failed."""
+        replies = self._pool.collect(count)
+        if not any(replies.values()):
+            result = assemble(replies, *arguments)
+            self._pool.unsettled = False
+            return result
+        lost = self.collector.take_lost(replies)
+        result = assemble(replies, *arguments)
+        error = self.collector.step_error(replies, result)
+        if lost is not None:  # the pool stays unsettled, so the guard closes it
+            lost.result = result
+            if error is not None:
+                lost.worlds = tuple(sorted(lost.worlds + error.worlds))
+            raise lost from error
+        self._pool.unsettled = False
+        if error is not None:
+            raise error
+        return result
+
     def reset(self, chosen: NDArray[np.bool_] | None, seed: Seeds, options: Any) -> tuple[Any, Info]:
+        return self._guard.run(self._reset, chosen, seed, options)
+
+    def _reset(self, chosen: NDArray[np.bool_] | None, seed: Seeds, options: Any) -> tuple[Any, Info]:
         seeds = gymnasium_seeds(seed, self.num_envs)
         options = [None] * self.num_envs if options is None else options_by_world(options, self.num_envs)
         if chosen is not None:
             self._check_idle(self._groups)
         elif self.pending:
-            self._pool.collect(self.pending)
-        if not self._started:
-            seeds = [first if one is None else one for one, first in zip(seeds, self._first_seeds, strict=True)]
+            if lost := self.collector.take_lost(self._pool.collect(self.pending)):
+                raise lost
+            self._pool.unsettled = False
+        if self._first_seeds:
+            seeds = [self._first_seeds.get(i) if one is None else one for i, one in enumerate(seeds)]
         rows = range(self.num_envs) if chosen is None else chosen.nonzero()[0].tolist()
         self._pool.submit(self._groups, "reset", {i: {"seed": seeds[i], "options": options[i]} for i in rows})
-        replies = self._pool.collect(self.num_envs)
+        return self._receive(self.num_envs, self._after_reset, rows, seeds)
+
+    def _after_reset(self, replies: Replies, rows: Sequence[int], seeds: list[int | None]) -> tuple[Any, Info]:
         self._started = True
         if seeded := {i: one for i in rows if (one := seeds[i]) is not None}:
             self._action_streams[:, list(seeded)] = action_streams(np.array(list(seeded.values()), np.uint64))
+        if self._first_seeds:
+            self._first_seeds = {i: seed for i, seed in self._first_seeds.items() if self.buffers.ended[i]}
         return self.collector.after_reset(replies, rows)
 
     def action_streams(self) -> NDArray[np.uint64]:
@@ -123,12 +124,14 @@ class EmulatedBackend:
         playing = ~buffers.ended & (buffers.restarted | ~(buffers.terminated | buffers.truncated))
         return playing & buffers.present if buffers.signature.multi_agent else playing
 
-    @_exclusive
     def halt(self, chosen: NDArray[np.bool_]) -> None:
+        self._guard.run(self._halt, chosen)
+
+    def _halt(self, chosen: NDArray[np.bool_]) -> None:
         self._check_idle(self._groups)
         self.buffers.ended[chosen] = True
 
-    def _send(self, actions: Any, mode: Mode, groups: Sequence[int], rows: Rows) -> None:
+    def _submit(self, actions: Any, mode: Mode, groups: Sequence[int], rows: Rows) -> None:
         buffers = self.buffers
         self._check_idle(groups)
         if mode == Mode.FORBID and buffers.ended[rows].any():
@@ -147,17 +150,23 @@ class EmulatedBackend:
             buffers.actions[0][rows] = buffers.action_packings[0].checked(actions, count, "actions")
         self._pool.submit(groups, "step", mode)
 
-    @_exclusive
     def step(self, actions: Any, mode: Mode, out: Any) -> Step:
-        targets = None if out is None else self.collector.checked_out(out)
-        self._send(actions, mode, self._groups, slice(None))
-        return self.collector.after_step(self._pool.collect(self.num_envs), mode, targets)
+        return self._guard.run(self._step, actions, mode, out)
 
-    @_exclusive
+    def _step(self, actions: Any, mode: Mode, out: Any) -> Step:
+        targets = None if out is None else self.collector.checked_out(out)
+        self._submit(actions, mode, self._groups, slice(None))
+        return self._receive(self.num_envs, self.collector.after_step, mode, targets)
+
     def send(self, actions: Any, mode: Mode, env_ids: Any) -> None:
-        if env_ids is None:
-            self._send(actions, mode, self._groups, slice(None))
-            return
+        self._guard.run(self._send, actions, mode, env_ids)
+
+    def _send(self, actions: Any, mode: Mode, env_ids: Any) -> None:
+        groups, rows = (self._groups, slice(None)) if env_ids is None else self._groups_of(env_ids)
+        self._submit(actions, mode, groups, rows)
+        self._pool.unsettled = False
+
+    def _groups_of(self, env_ids: Any) -> tuple[Sequence[int], Rows]:
         ids = real_array(env_ids, "env_ids")
         listed = ids.tolist() if ids.ndim == 1 and ids.dtype.kind in "iu" else []
         groups = [k for k, rows in enumerate(self._pool.rows) if rows[0] in listed]
@@ -166,22 +175,25 @@ class EmulatedBackend:
             raise ArgumentError(
                 f"env_ids must name each environment of some workers once ({shares:.200}), but is {env_ids!r:.80}"
             )
-        self._send(actions, mode, groups, ids)
+        return groups, ids
 
-    @_exclusive
     def recv(self, count: int | None, mode: Mode) -> Step:
+        return self._guard.run(self._recv, count, mode)
+
+    def _recv(self, count: int | None, mode: Mode) -> Step:
         if not self._pool.pending:
             raise ArgumentError("no environment has been sent an action, so call send() before recv()")
         if count is not None:
             count = whole_number(count, "count (at most the environments that are pending)", 1, self.pending)
-        return self.collector.after_step(self._pool.collect(count), mode, with_ids=True)
+        return self._receive(count, self.collector.after_step, mode, None, True)
 
-    @_exclusive
     def apply(self, function: Callable[..., T], arguments_by_row: dict[int, tuple[object, ...]]) -> dict[int, T]:
         """``function(env, *arguments)`` by row, each in its environment's own process."""
+        return self._guard.run(self._apply, function, arguments_by_row)
+
+    def _apply(self, function: Callable[..., T], arguments_by_row: dict[int, tuple[object, ...]]) -> dict[int, T]:
         self._check_idle(self._groups, needs_reset=False)
-        self._pool.submit(self._groups, "apply", function, arguments_by_row)
-        return {i: value for reply in self._pool.collect(self.num_envs).values() for i, value in reply.items()}
+        return self._pool.apply(function, arguments_by_row)
 
     def map(self, function: Callable[..., T], *arguments: object, rows: Iterable[int] | None = None) -> tuple[T, ...]:
         """``function(env, *arguments)`` for these rows, or all. A row that is named twice is called once."""
@@ -190,10 +202,11 @@ class EmulatedBackend:
         return tuple(found[i] for i in rows)
 
     def render(self, worlds: Iterable[int]) -> tuple[Any, ...]:
-        return self.map(attributes.call, "render", (), {}, rows=worlds)
+        return self.map(attributes.frame, rows=worlds)
+
+    def states(self) -> tuple[Any, ...]:
+        self.check_open(needs_reset=True)
+        return self.map(attributes.state)
 
     def close(self) -> None:
-        try:
-            self._pool.close()
-        finally:
-            self.buffers.attach(None)
+        self._guard.close()

@@ -13,9 +13,29 @@ import numpy as np
 import pettingzoo
 from numpy.typing import DTypeLike, NDArray
 
-from operant._utils.spaces import SOLE_AGENT
+from operant._utils.spaces import SOLE_AGENT, space_tree
+from operant._utils.trees import tree_map
+from operant.adapters._custom_spaces import standard_leaf
+from operant.adapters._emulation import attributes
 from operant.adapters._packing import ActionPacking, ObservationPacking
 from operant.engine import ConfigError
+
+
+def _state_space(env: Any) -> gymnasium.Space[Any] | None:
+    try:
+        space = attributes.get(env, "state_space")
+    except Exception:  # a property may refuse in any way, and a state is optional
+        return None
+    return space if isinstance(space, gymnasium.Space) else None
+
+
+def _comparable(spaces: list[gymnasium.Space[Any]]) -> list[Any]:
+    """A custom space that defines no equality is compared by what its rows hold."""
+
+    def leaf(space: Any) -> Any:
+        return standard_leaf(space) if type(space).__eq__ is object.__eq__ else space
+
+    return [tree_map(leaf, space_tree(space)) for space in spaces]
 
 
 @dataclass
@@ -29,6 +49,7 @@ class EnvSignature:
     name: str = field(compare=False)
     render_mode: str | None = field(compare=False)
     metadata: dict[str, Any] = field(compare=False)
+    state_space: gymnasium.Space[Any] | None = field(compare=False)
 
     @classmethod
     def of(cls, env: Any) -> EnvSignature:
@@ -39,7 +60,7 @@ class EnvSignature:
             )
         metadata = dict(getattr(env, "metadata", {}))
         name = metadata.get("name") or getattr(getattr(env, "spec", None), "id", type(env.unwrapped).__name__)
-        others = str(name), getattr(env, "render_mode", None), metadata
+        others = str(name), getattr(env, "render_mode", None), metadata, _state_space(env)
         if isinstance(env, gymnasium.Env):
             return cls(False, (SOLE_AGENT,), [env.observation_space], [env.action_space], *others)
         agents = tuple(getattr(env, "possible_agents", ()))
@@ -52,7 +73,7 @@ class EnvSignature:
         for i, signature in enumerate(signatures):
             for name in "multi_agent", "agents", "observation_spaces", "action_spaces":
                 own, first = getattr(signature, name), getattr(signatures[0], name)
-                if own != first:
+                if own != first and (not name.endswith("spaces") or _comparable(own) != _comparable(first)):
                     raise ConfigError(
                         f"the environments of a batch must have the same {name.replace('_', ' ')}, but environment "
                         f"{i} has {own!r:.300} and environment 0 has {first!r:.300}"
@@ -71,7 +92,7 @@ class SharedBuffers:
         ``present`` marks the observations that are not padding.
     ended, restarted : bool arrays, shape (num_envs,)
     totals : float64 array, shape (num_envs, 2 + agents)
-        Finished episodes, their steps, and signatures agent's return in them.
+        Finished episodes, their steps, and each agent's return in them.
     """
 
     def __init__(self, signature: EnvSignature, num_envs: int) -> None:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 import multiprocessing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
 
 from operant._utils.spaces import SOLE_AGENT
-from operant._utils.validation import Choice, Integer
+from operant._utils.trees import tree_map
+from operant._utils.validation import Boolean, Choice, Instance, Integer
 from operant.adapters._emulation import attributes
 from operant.adapters._emulation.backend import EmulatedBackend, gymnasium_seeds
 from operant.adapters._emulation.pool import EnvFn, LocalPool, WorkerPool
@@ -20,6 +25,23 @@ from operant.engine.internal import Mode
 from operant.vector.internal import MODES, Step, VectorBase, autoreset_mode_of
 
 _MAX_ENVS, _MAX_WORKERS = 2**20, 1024
+
+
+def _make_rendered(env_fn: Callable[..., Any], render_mode: str) -> Any:
+    try:
+        inspect.signature(env_fn).bind(render_mode=render_mode)
+    except TypeError:
+        raise ConfigError(
+            f"render_mode is passed on to env_fn, but {env_fn!r:.200} does not take it. Give it that argument, "
+            "or choose the mode within it."
+        ) from None
+    except ValueError:  # it is compiled, and has no signature
+        pass
+    env = env_fn(render_mode=render_mode)
+    if (found := getattr(env, "render_mode", render_mode)) != render_mode:
+        env.close()
+        raise ConfigError(f"env_fn was given render_mode={render_mode!r}, but its environment's is {found!r:.80}")
+    return env
 
 
 class EmulatedVectorEnv(VectorBase):
@@ -47,6 +69,8 @@ class EmulatedVectorEnv(VectorBase):
         copy: bool = True,
         max_episode_steps: int | None = None,
         context: str | None = None,
+        daemon: bool = True,
+        render_mode: str | None = None,
     ) -> None:
         n = self.num_envs = Integer(1, _MAX_ENVS).check(num_envs, "num_envs", ConfigError)
         workers = Integer(0, min(n, _MAX_WORKERS)).check(workers, "workers", ConfigError)
@@ -58,14 +82,18 @@ class EmulatedVectorEnv(VectorBase):
             )
         if context is not None:
             Choice(multiprocessing.get_all_start_methods(), exact=True).check(context, "context", ConfigError)
+        daemon = Boolean().check(daemon, "daemon", ConfigError)
+        if render_mode is not None:
+            Instance(str).check(render_mode, "render_mode", ConfigError)
+            env_fns = [partial(_make_rendered, each, render_mode) for each in env_fns]
         mode, limit = autoreset_mode_of(autoreset_mode), time_limit(max_episode_steps)
         seeds = gymnasium_seeds(seed, n)
-        pool = WorkerPool(env_fns, limit, workers, context) if workers else LocalPool(env_fns, limit)
+        pool = WorkerPool(env_fns, limit, workers, context, daemon) if workers else LocalPool(env_fns, limit)
         self._batch = EmulatedBackend(pool, seeds, bool(copy))
         super().__init__(self._batch, mode)
         self._mode, buffers, signature = MODES[mode], pool.buffers, pool.buffers.signature
         self.multi_agent, self.agents = signature.multi_agent, list(signature.agents)
-        self.render_mode = signature.render_mode
+        self.render_mode = render_mode or signature.render_mode
         self.metadata = {**signature.metadata, "autoreset_mode": mode}
         self.unpacked_observation_space = self._space(signature.observation_spaces)
         self.unpacked_action_space = self._space(signature.action_spaces)
@@ -83,6 +111,33 @@ class EmulatedVectorEnv(VectorBase):
         if not isinstance(observations, Mapping) or not set(observations) <= set(packings):
             raise ArgumentError(f"observations must be a dict with keys among {self.agents}: {observations!r:.80}")
         return {agent: packings[agent].unpack(rows) for agent, rows in observations.items()}
+
+    @property
+    def closed(self) -> bool:
+        """Whether it has been closed: by ``close``, by the death of a worker or by a call that was cut short."""
+        return not hasattr(self, "_batch") or self._batch.closed
+
+    @closed.setter
+    def closed(self, closed: bool) -> None:
+        if closed:
+            self.close_extras()
+        elif self.closed:
+            raise ArgumentError("a batch that has been closed cannot be opened again; make a new one")
+
+    @property
+    def single_state_space(self) -> Space[Any]:
+        """One environment's own ``state_space``, if it has one."""
+        if (space := self._batch.buffers.signature.state_space) is None:
+            raise AttributeError(f"{self._batch.name} has no state_space")
+        return space
+
+    @cached_property
+    def state_space(self) -> Space[Any]:
+        return batch_space(self.single_state_space, self.num_envs)
+
+    def state(self) -> Any:
+        """What each environment's ``state()`` returns now, with a row for each."""
+        return tree_map(lambda *rows: np.stack(rows), *self._batch.states())
 
     @property
     def pending(self) -> int:
@@ -135,10 +190,12 @@ class EmulatedVectorEnv(VectorBase):
         if len(each) != self.num_envs:
             raise ArgumentError(f"there must be a value for each of {self.num_envs} environments, not {len(each)}")
         self._batch.apply(attributes.put, {i: (name, value) for i, value in enumerate(each)})
+        if name == "render_mode":
+            self.render_mode = each[0]
 
     def render(self) -> tuple[Any, ...] | None:
         """What each environment's ``render`` returns, if they were made with a ``render_mode``."""
-        return None if self.render_mode is None else self.call("render")
+        return None if self.render_mode is None else self._batch.render(range(self.num_envs))
 
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "_batch"):
@@ -165,6 +222,8 @@ def emulate(
     copy: bool = True,
     max_episode_steps: int | None = None,
     context: str | None = None,
+    daemon: bool = True,
+    render_mode: str | None = None,
 ) -> EmulatedVectorEnv:
     """Put any Gymnasium ``Env`` or PettingZoo ``ParallelEnv`` behind the interface of a native environment.
 
@@ -182,6 +241,11 @@ def emulate(
         A time limit, on top of any that the environment has.
     context : "fork", "forkserver" or "spawn", optional
         How to start the workers. By default, as ``multiprocessing`` does.
+    daemon : bool
+        With ``False``, environments in workers may start ``multiprocessing`` children. They end with their worker.
+    render_mode : str, optional
+        Passed to ``env_fn``, by name.
     """
     settings: dict[str, Any] = {"autoreset_mode": autoreset_mode, "copy": copy, "max_episode_steps": max_episode_steps}
-    return EmulatedVectorEnv(env_fn, num_envs, workers, seed=seed, context=context, **settings)
+    settings |= {"seed": seed, "context": context, "daemon": daemon, "render_mode": render_mode}
+    return EmulatedVectorEnv(env_fn, num_envs, workers, **settings)

@@ -10,18 +10,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from operant._utils.copying import deep_copy
+from operant._utils.copying import isolated_copy
+from operant._utils.trees import subscripts
 from operant.adapters._emulation.buffers import EnvSignature
+from operant.adapters._emulation.failures import describe, info_entries, put_entry
 from operant.engine.errors import ConfigError
 
 cnp.import_array()
-
-
-def _copy_container(value):
-    """For ``deep_copy``: the other containers of an info that its environment might change later."""
-    if isinstance(value, Mapping):
-        return {key: deep_copy(item, _copy_container) for key, item in value.items()}
-    return value.copy() if type(value) is set else value
 
 
 cdef class LeafWriter:
@@ -85,15 +80,20 @@ cdef class RowWriter:
     cdef char* rows
     cdef char* finals
     cdef Py_ssize_t size
+    cdef bytearray draft  # where several leaves are gathered, so that a bad one leaves the row as it was
 
     def __init__(self, packing, rows, finals, name):
         self.leaves = [LeafWriter(leaf, name) for leaf in packing.leaves]
         self.rows, self.finals = <char*>address(rows), <char*>address(finals)
         self.size = packing.record.itemsize
+        self.draft = bytearray(self.size) if len(self.leaves) > 1 else None
 
     cdef int write(self, value, Py_ssize_t i) except -1:
+        if self.draft is None:
+            return (<LeafWriter>self.leaves[0]).write(value, self.rows + i * self.size)
         for leaf in self.leaves:
-            (<LeafWriter>leaf).write(value, self.rows + i * self.size)
+            (<LeafWriter>leaf).write(value, <char*>self.draft)
+        memcpy(self.rows + i * self.size, <char*>self.draft, self.size)
         return 0
 
     cdef void pad(self, Py_ssize_t i) noexcept:
@@ -108,6 +108,9 @@ cdef class EnvGroup:
 
     ``step`` and ``reset`` return ``None`` if they have nothing to add to the buffers. Otherwise they return
     infos, final infos and exceptions: three lists of pairs that begin with the row.
+
+    Once an environment's ``step`` has returned, it has moved. So a bad observation, reward or info is added to the
+    exceptions, and the rest of its result, above all the end of its episode, still counts.
     """
 
     cdef list envs, writers, infos, final_infos, failures
@@ -121,9 +124,10 @@ cdef class EnvGroup:
     cdef unsigned char[:, :] terminated, truncated, present, final_present
     cdef unsigned char[:] ended, restarted
     # The current episodes.
-    cdef double[:, :] returns      # [agent, row]
-    cdef unsigned char[:, :] live  # [agent, row]: whether it takes the next action
-    cdef long long[:] lengths      # [row]
+    cdef double[:, :] returns        # [agent, row]
+    cdef unsigned char[:, :] live    # [agent, row]: whether it takes the next action
+    cdef long long[:] lengths        # [row]
+    cdef unsigned char[:] unstarted  # [row]: whether its latest reset has failed
 
     def __init__(self, Py_ssize_t start):
         self.start, self.envs = start, []
@@ -153,7 +157,7 @@ cdef class EnvGroup:
         self.present, self.final_present = buffers.present.view(np.uint8), buffers.final_present.view(np.uint8)
         self.ended, self.restarted = buffers.ended.view(np.uint8), buffers.restarted.view(np.uint8)
         self.returns, self.live = np.zeros(buffers.rewards.shape), np.zeros(buffers.rewards.shape, np.uint8)
-        self.lengths = np.zeros(buffers.num_envs, np.longlong)
+        self.lengths, self.unstarted = np.zeros(buffers.num_envs, np.longlong), np.zeros(buffers.num_envs, np.uint8)
 
     cdef object reply(self):
         if self.infos or self.final_infos or self.failures:
@@ -161,13 +165,28 @@ cdef class EnvGroup:
         return None
 
     cdef int add_info(self, list infos, Py_ssize_t i, info) except -1:
+        if type(info) is not dict and not isinstance(info, Mapping):
+            if info is not None and not (isinstance(info, (list, tuple)) and not info):
+                self.failures.append((i, TypeError(f"info must be a dict, but is {info!r:.80}")))
+            return 0
         if info and self.multi_agent:
             info = {agent: own for agent, own in info.items() if not isinstance(own, dict) or own}
         if info:
-            if not isinstance(info, (dict, Mapping)):
-                raise TypeError(f"info must be a dict, but is {info!r:.80}")
-            infos.append((i, deep_copy(info, _copy_container)))
+            try:
+                infos.append((i, isolated_copy(info)))
+            except Exception:
+                infos.append((i, self.copied_by_entry(i, info)))
         return 0
+
+    cdef dict copied_by_entry(self, Py_ssize_t i, info):
+        copied = {}
+        for path, value in info_entries(info):
+            try:
+                put_entry(copied, path, isolated_copy(value))
+            except Exception as error:
+                message = f"info{subscripts(path)} cannot be copied, so it is left out: {describe(error)}"
+                self.failures.append((i, RecursionError(message) if type(error) is RecursionError else error))
+        return copied
 
     cdef void clear_flags(self, Py_ssize_t i) noexcept:
         cdef Py_ssize_t a
@@ -176,7 +195,7 @@ cdef class EnvGroup:
 
     cdef int restart(self, env, Py_ssize_t i, dict arguments) except -1:
         cdef Py_ssize_t a
-        self.ended[i] = True  # and so it stays, if the reset fails
+        self.ended[i] = self.unstarted[i] = True  # and so it stays, if the reset fails
         result = env.reset(**arguments)
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError(f"reset must return an observation and an info, but returned {result!r:.80}")
@@ -191,34 +210,60 @@ cdef class EnvGroup:
         self.add_info(self.infos, i, info)
         for a in range(len(self.agents)):
             self.returns[a, i] = 0
-        self.lengths[i], self.ended[i] = 0, False
+        self.lengths[i], self.ended[i], self.unstarted[i] = 0, False, False
         return 0
 
     cdef int observe_agents(self, Py_ssize_t i, observations) except -1:
+        """A bad observation is raised after the other agents have theirs."""
         cdef Py_ssize_t a
+        failure = None
         for a in range(len(self.agents)):
             self.present[a, i] = self.agents[a] in observations
             if self.present[a, i]:
-                (<RowWriter>self.writers[a]).write(observations[self.agents[a]], i)
+                try:
+                    (<RowWriter>self.writers[a]).write(observations[self.agents[a]], i)
+                except Exception as error:
+                    failure = error if failure is None else failure
             else:
                 (<RowWriter>self.writers[a]).pad(i)
+        if failure is not None:
+            raise failure
         return 0
 
     cdef int add_reward(self, Py_ssize_t a, Py_ssize_t i, reward) except -1:
-        cdef double amount = reward.item() if cnp.PyArray_Check(reward) else reward
+        cdef double amount
+        try:
+            amount = reward.item() if cnp.PyArray_Check(reward) else reward
+        except Exception as error:
+            whose = f" of {self.agents[a]!r}" if self.multi_agent else ""
+            error.args = (f"the reward{whose} must be one real number, but is {reward!r:.80}",)
+            self.failures.append((i, error))
+            return 0
         self.rewards[a, i] = amount
         self.returns[a, i] += amount
         return 0
 
     cdef object advance(self, env, Py_ssize_t i, action):
         observation, reward, terminated, truncated, info = env.step(action)
-        (<RowWriter>self.writers[0]).write(observation, i)
-        self.add_reward(0, i, reward)
         self.lengths[i] += 1
-        self.terminated[0, i] = <bint>terminated
-        self.truncated[0, i] = <bint>truncated or self.lengths[i] >= self.max_steps
+        try:
+            (<RowWriter>self.writers[0]).write(observation, i)
+        except Exception as error:
+            self.failures.append((i, error))
+        self.add_reward(0, i, reward)
+        self.terminated[0, i] = self.flag(i, terminated, "terminated")
+        self.truncated[0, i] = self.flag(i, truncated, "truncated") or self.lengths[i] >= self.max_steps
         self.ended[i] = self.terminated[0, i] | self.truncated[0, i]
         return info
+
+    cdef inline bint flag(self, Py_ssize_t i, value, str name) except -1:
+        if value is False or value is True:
+            return value is True
+        try:
+            return bool(value)
+        except Exception:
+            self.failures.append((i, ValueError(f"{name} must be True or False, but is {value!r:.80}")))
+            return False
 
     cdef object advance_agents(self, env, Py_ssize_t i, list actions):
         """An agent that has left keeps its flags. Once the episode ends, every agent has one."""
@@ -231,13 +276,17 @@ cdef class EnvGroup:
             agent = self.agents[a]
             if self.live[a, i] or agent in playing or (agent in observations and not self.is_done(a, i)):
                 self.add_reward(a, i, rewards.get(agent, 0))
-                self.truncated[a, i] = <bint>truncated.get(agent)
-                self.terminated[a, i] = <bint>terminated.get(agent) or not (agent in playing or self.truncated[a, i])
+                self.truncated[a, i] = self.flag(i, truncated.get(agent), "truncated")
+                self.terminated[a, i] = (self.flag(i, terminated.get(agent), "terminated")
+                                         or not (agent in playing or self.truncated[a, i]))
                 self.live[a, i] = not self.is_done(a, i)
                 any_live |= self.live[a, i]
             elif agent in observations:  # it left earlier, and is still being reported
                 observations = {other: value for other, value in observations.items() if other != agent}
-        self.observe_agents(i, observations)
+        try:
+            self.observe_agents(i, observations)
+        except Exception as error:
+            self.failures.append((i, error))
         self.lengths[i] += 1
         self.ended[i] = not any_live or self.lengths[i] >= self.max_steps
         if self.ended[i]:
@@ -267,15 +316,15 @@ cdef class EnvGroup:
                 for a in range(count):
                     self.totals[i, 2 + a] += self.returns[a, i]
             self.add_info(self.final_infos if self.ended[i] and mode == SAME_STEP else self.infos, i, info)
-        elif mode == NEXT_STEP:
+        elif mode == NEXT_STEP or (mode == SAME_STEP and self.unstarted[i]):  # its end has been reported
             self.clear_flags(i)
-            self.restart(env, i, {})
+            return self.restart(env, i, {})
         if self.ended[i] and mode == SAME_STEP:
             for a in range(count):
                 (<RowWriter>self.writers[a]).keep_final(i)
                 self.final_present[a, i] = self.present[a, i]
+            self.restarted[i] = True  # even if that fails, so that the end is reported now, and only now
             self.restart(env, i, {})
-            self.restarted[i] = True
         return 0
 
     def step(self, int mode):

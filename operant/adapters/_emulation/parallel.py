@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
 from operant._utils.spaces import SOLE_AGENT
 from operant.adapters._emulation.env import EmulatedVectorEnv
 from operant.adapters._infos import Info, split_infos
 from operant.adapters._pettingzoo import ParallelBase
+from operant.engine import StepError
 from operant.engine.arguments import Seed
 
 
@@ -35,19 +37,28 @@ class EmulatedParallelEnv(ParallelBase):
 
     def _results(self, columns: list[Any], info: Info, acted: list[Any]) -> list[dict[Any, Any]]:
         """The results by agent, for those that acted and those that have just joined."""
-        (own,) = split_infos(info, 1)
-        present = own.pop("agent_mask") if self.envs.multi_agent else [True]
+        present = info.pop("agent_mask")[0] if self.envs.multi_agent else [True]
+        own = self._by_agent(split_infos(info, 1)[0])
+        shared = {key: value for key, value in own.items() if key not in self.possible_agents}  # such as "common"
         agents = [agent for agent, there in zip(self.possible_agents, present, strict=True) if there or agent in acted]
         observations, *scalars = map(self._by_agent, columns)
         return [
             {agent: observations[agent][0, ...] for agent in agents},
             *({agent: column[agent].item() for agent in agents} for column in scalars),
-            {agent: self._by_agent(own).get(agent, {}) for agent in agents},
+            {agent: own.get(agent, {}) for agent in agents} | shared,
         ]
 
     def reset(self, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, ...]:
         """Start an episode. Without a seed, the random stream continues."""
-        observations, info = self.envs.reset(seed=seed, options=options)
+        try:
+            return self._after_reset(*self.envs.reset(seed=seed, options=options))
+        except StepError as error:
+            error.result = self._after_reset(*error.result)
+            if self.envs._batch.buffers.ended[0]:
+                self.agents = []
+            raise
+
+    def _after_reset(self, observations: Any, info: Info) -> tuple[Any, ...]:
         result = self._results([observations], info, [])
         self.agents = list(result[0])
         return tuple(result)
@@ -55,10 +66,25 @@ class EmulatedParallelEnv(ParallelBase):
     def step(self, actions: Mapping[Any, Any]) -> tuple[Any, ...]:
         """Take an action for each of ``agents``. Those that finish are reported once more, and removed."""
         rows = {agent: np.asarray(action)[None] for agent, action in self._with_idle(actions).items()}
-        *columns, info = self.envs.step_no_reset(rows if self.envs.multi_agent else rows[SOLE_AGENT])
+        try:
+            return self._after_step(self.envs.step_no_reset(rows if self.envs.multi_agent else rows[SOLE_AGENT]))
+        except StepError as error:  # the game may have moved, or even ended
+            error.result = self._after_step(error.result)
+            raise
+
+    def _after_step(self, step: tuple[Any, ...]) -> tuple[Any, ...]:
+        *columns, info = step
         _, _, terminated, truncated, _ = result = self._results(columns, info, self.agents)
         self.agents = [agent for agent in terminated if not (terminated[agent] or truncated[agent])]
         return tuple(result)
+
+    @property
+    def state_space(self) -> Space[Any]:
+        return self.envs.single_state_space
+
+    def state(self) -> Any:
+        """What the environment's own ``state()`` returns."""
+        return self.envs._batch.states()[0]
 
     def render(self) -> Any:
         return self.envs.render_world(0)

@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import mmap
 import multiprocessing
+import multiprocessing.util
 import os
 import pickle
 import select
@@ -13,7 +14,6 @@ import signal
 import socket
 import tempfile
 import time
-import weakref
 from collections.abc import Callable, Sequence
 from multiprocessing.process import BaseProcess
 from typing import IO, Any, TypeAlias
@@ -23,18 +23,16 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from operant._utils.machine import usable_memory
 from operant.adapters._emulation.buffers import EnvSignature, SharedBuffers
+from operant.adapters._emulation.failures import WorkerError
 from operant.adapters._emulation.group import EnvGroup
-from operant.adapters._emulation.worker import MEMORY, NOTHING, RemoteError, encode, read_body, worker_main
-from operant.engine import BatchError, TooLargeError
+from operant.adapters._emulation.messages import MEMORY, NOTHING, PickledEntries, RemoteError, encode, read_body
+from operant.adapters._emulation.worker import worker_main
+from operant.engine import TooLargeError
 
 EnvFn: TypeAlias = Callable[[], Any]
 
 _POLL_SECONDS = 0.25  # between checks that a silent worker is alive
-_CLOSE_SECONDS = 3.0  # for the workers to close their environments
-
-
-class WorkerError(BatchError, RuntimeError):
-    """A worker process has died. The environment that it belonged to is now closed."""
+_CLOSE_SECONDS = 3.0  # for workers to finish a call if the batch must close, and again to close their environments
 
 
 def _buffers_for(signatures: Sequence[EnvSignature]) -> SharedBuffers:
@@ -55,9 +53,16 @@ class LocalPool:
         The environments of each group.
     pending : dict
         Its keys are the groups that have been given a call and not been collected, oldest first.
+    unsettled : bool
+        Set when environments start to move, and cleared by whoever has taken in all that they did.
+    closing : bool
+        Set while ``close`` waits for a call.
+    patience : float
+        The seconds for which it waits.
     """
 
-    closed = False
+    unsettled = closing = False
+    patience = _CLOSE_SECONDS
 
     def __init__(self, env_fns: Sequence[EnvFn], max_episode_steps: int | None) -> None:
         self.rows = [range(len(env_fns))]
@@ -73,14 +78,22 @@ class LocalPool:
 
     def submit(self, groups: Sequence[int], method: str, *arguments: object) -> None:
         """Have these groups run a method of ``EnvGroup``."""
+        self.unsettled = True
         self.pending[0] = getattr(self._group, method)(*arguments)
 
     def collect(self, count: int | None) -> dict[int, Any]:
+        self.unsettled = True
         return {0: self.pending.pop(0)}
 
+    def apply(self, function: Callable[..., Any], arguments_by_row: dict[int, tuple[object, ...]]) -> dict[int, Any]:
+        return self._group.apply(function, arguments_by_row)
+
     def close(self) -> None:
-        self.closed = True
-        self._group.close()
+        try:
+            self._group.close()
+        finally:
+            if hasattr(self, "buffers"):
+                self.buffers.attach(None)
 
 
 def _anonymous_file(size: int) -> IO[bytes]:
@@ -90,9 +103,14 @@ def _anonymous_file(size: int) -> IO[bytes]:
     return file
 
 
-def _shut_down(owner: int, connections: list[socket.socket], processes: list[BaseProcess]) -> None:
-    if os.getpid() != owner:  # a forked copy of the parent
-        return
+def _kill(process: BaseProcess) -> None:
+    process.kill()
+    if not process.daemon and process.pid:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)  # its children
+
+
+def _shut_down(connections: list[socket.socket], processes: list[BaseProcess]) -> None:
     try:
         for connection in connections:
             with contextlib.suppress(OSError):
@@ -100,19 +118,28 @@ def _shut_down(owner: int, connections: list[socket.socket], processes: list[Bas
             connection.close()
         deadline = time.monotonic() + _CLOSE_SECONDS
         for process in processes:
-            process.join(max(0.0, deadline - time.monotonic()))
+            while process.is_alive() and time.monotonic() < deadline:
+                process.join(0.05)  # a dead worker's child can keep this from returning sooner
     finally:
         for process in processes:
-            process.kill()
+            _kill(process)
         for process in processes:
             process.join()
 
 
 class WorkerPool:
-    """As ``LocalPool``, with a process for each group. Whatever interrupts an exchange closes the pool."""
+    """As ``LocalPool``, with a process for each group. The reply of one that has died is a ``WorkerError``."""
+
+    unsettled = closing = False
+    patience = 2 * _CLOSE_SECONDS
 
     def __init__(
-        self, env_fns: Sequence[EnvFn], max_episode_steps: int | None, workers: int, start_method: str | None
+        self,
+        env_fns: Sequence[EnvFn],
+        max_episode_steps: int | None,
+        workers: int,
+        start_method: str | None,
+        daemon: bool,
     ) -> None:
         edges = [len(env_fns) * k // workers for k in range(workers + 1)]
         self.rows = list(itertools.starmap(range, itertools.pairwise(edges)))
@@ -121,23 +148,25 @@ class WorkerPool:
         self._connections: list[socket.socket] = []
         self._poll = select.poll()
         self._owner = os.getpid()
-        self._finalizer = weakref.finalize(self, _shut_down, self._owner, self._connections, self.processes)
+        # Unlike weakref's, it runs before multiprocessing waits for its children at exit, and never in a fork.
+        arguments = self._connections, self.processes
+        self._finalizer = multiprocessing.util.Finalize(self, _shut_down, arguments, exitpriority=10)
         try:
             for rows in self.rows:
-                self._spawn(start_method, rows.start, env_fns[rows.start : rows.stop])
+                self._spawn(start_method, daemon, rows.start, env_fns[rows.start : rows.stop])
             self._by_descriptor = {connection.fileno(): k for k, connection in enumerate(self._connections)}
-            self.buffers = _buffers_for(list(itertools.chain(*self.collect(len(env_fns)).values())))
+            self.buffers = _buffers_for(list(itertools.chain(*self._results())))
             with _anonymous_file(self.buffers.nbytes) as file:
                 self.buffers.attach(mmap.mmap(file.fileno(), self.buffers.nbytes))
                 for connection in self._connections:
                     socket.send_fds(connection, [bytes([MEMORY])], [file.fileno()])
             self.submit(range(workers), "attach", self.buffers.signature, len(env_fns), max_episode_steps)
-            self.collect(len(env_fns))
+            self._results()
         except BaseException:
             self.close()
             raise
 
-    def _spawn(self, start_method: str | None, start: int, env_fns: Sequence[EnvFn]) -> None:
+    def _spawn(self, start_method: str | None, daemon: bool, start: int, env_fns: Sequence[EnvFn]) -> None:
         context: Any = multiprocessing.get_context(start_method)
         ours, theirs = socket.socketpair()
         ours.setblocking(True)
@@ -145,50 +174,50 @@ class WorkerPool:
         inherited = ours if context.get_start_method() == "fork" else None
         arguments = theirs, inherited, start, CloudpickleWrapper(env_fns)  # type: ignore[arg-type]
         with theirs:
-            process = context.Process(target=worker_main, args=arguments, name="operant-worker", daemon=True)
+            process = context.Process(target=worker_main, args=arguments, name="operant-worker", daemon=daemon)
             process.start()
         self.pending[len(self.processes)] = None
         self.processes.append(process)
         self._poll.register(ours, select.POLLIN)
 
-    @property
-    def closed(self) -> bool:
-        return not self._finalizer.alive
-
     def close(self) -> None:
         self._finalizer()
+        if hasattr(self, "buffers"):
+            self.buffers.attach(None)
 
-    def _worker_error(self, k: int) -> WorkerError:
+    def _lose(self, k: int, how: str | None = None) -> WorkerError:
         process, rows = self.processes[k], self.rows[k]
-        process.join(1)
-        code = process.exitcode
-        if code is None:
-            how = "stopped answering"
-        elif code < 0:
-            how = f"was ended by signal {-code} ({signal.strsignal(-code)})"
-        else:
-            how = f"exited with status {code}"
-        return WorkerError(
+        self._poll.unregister(self._connections[k])
+        if how is None:
+            process.join(1)
+            code = process.exitcode
+            if code is None:
+                how = "stopped answering"
+            elif code < 0:
+                how = f"was ended by signal {-code} ({signal.strsignal(-code)})"
+            else:
+                how = f"exited with status {code}"
+        _kill(process)
+        error = WorkerError(
             f"worker {k} (process {process.pid}, environments {rows[0]} to {rows[-1]}) {how}. "
             "The batch has been closed; make a new one."
         )
+        error.worlds = tuple(rows)
+        return error
 
     def submit(self, groups: Sequence[int], method: str, *arguments: Any) -> None:
         if os.getpid() != self._owner:
             raise WorkerError(f"these workers belong to process {self._owner}. Call emulate in the process that steps.")
         message = bytes(arguments) if method == "step" else encode((method, arguments))
-        try:
-            for k in groups:
-                self.pending[k] = None
-                try:
-                    self._connections[k].sendall(message)
-                except ConnectionError:
-                    raise self._worker_error(k) from None
-        except BaseException:
-            self.close()
-            raise
+        self.unsettled, self._method = True, method
+        for k in groups:
+            self.pending[k] = None
+            try:  # noqa: SIM105 (suppress is slow)
+                self._connections[k].sendall(message)
+            except ConnectionError:  # collect finds that it has died, and the others still get their call
+                pass
 
-    def _read(self, k: int) -> bytes | None:
+    def _read(self, k: int) -> bytes | WorkerError | None:
         connection = self._connections[k]
 
         def receive(size: int) -> bytes:
@@ -204,36 +233,69 @@ class WorkerPool:
                 return None if tag[0] == NOTHING else read_body(receive)
         except (ConnectionError, EOFError):
             pass
-        raise self._worker_error(k)
+        return self._lose(k)
 
-    def _gather(self, count: int | None) -> dict[int, bytes | None]:
-        bodies: dict[int, bytes | None] = {}
-        missing = count or 1
-        while missing > 0:
+    def _gather(self, count: int | None) -> dict[int, Any]:
+        """Once a worker is lost, the batch must close, so it takes the replies of all that answer in time."""
+        bodies: dict[int, Any] = {}
+        missing, any_lost, deadline = count or 1, False, None
+        while self.pending and (missing > 0 or any_lost):
             ready = [self._by_descriptor[descriptor] for descriptor, _ in self._poll.poll(1000 * _POLL_SECONDS)]
-            if not ready:  # an environment's own child can hold a dead worker's socket open
-                for k in self.pending:
-                    if not self.processes[k].is_alive():
-                        raise self._worker_error(k)
             for k in ready:
                 if k not in self.pending:  # an idle worker speaks only by hanging up
-                    raise self._worker_error(k)
-            for k in [k for k in self.pending if k in ready]:
-                if missing > 0 or count is None:
+                    bodies[k], any_lost = self._lose(k), True
+            for k in list(self.pending):
+                if k in ready and (missing > 0 or count is None or any_lost):
                     bodies[k] = self._read(k)
-                    missing -= len(self.rows[k])
-                    del self.pending[k]
+                elif not ready and not self.processes[k].is_alive():  # its child can hold its socket open
+                    bodies[k] = self._lose(k)
+                elif not ready and deadline is not None and time.monotonic() > deadline:
+                    bodies[k] = self._lose(k, "was killed, since it kept the batch from closing")
+                else:
+                    continue
+                any_lost |= isinstance(bodies[k], WorkerError)
+                missing -= len(self.rows[k])
+                del self.pending[k]
+            if deadline is None and (any_lost or self.closing):
+                deadline = time.monotonic() + _CLOSE_SECONDS
         return bodies
 
+    def _load_in_parts(self, k: int) -> Any:
+        """The reply to a step or a reset, again, since some info in it could not be unpickled."""
+        self.submit([k], "repeat")
+        body = self._read(k)
+        del self.pending[k]
+        return pickle.loads(body) if isinstance(body, bytes) else body
+
     def collect(self, count: int | None) -> dict[int, Any]:
-        """Replies by group, for ``count`` environments or just over. With ``None``, for all that are ready."""
-        try:
-            bodies = self._gather(count)
-        except BaseException:
-            self.close()
-            raise
-        replies = {k: None if body is None else pickle.loads(body) for k, body in sorted(bodies.items())}
-        for reply in replies.values():
-            if isinstance(reply, RemoteError):
-                raise reply.rebuild()
+        """Replies to steps or resets by group, for ``count`` environments or just over, or for all that are ready."""
+        self.unsettled = True
+        replies = dict(sorted(self._gather(count).items()))
+        for k, reply in replies.items():
+            if isinstance(reply, bytes):
+                try:
+                    reply = pickle.loads(reply)
+                except Exception:
+                    reply = self._load_in_parts(k)
+                replies[k] = reply.load() if isinstance(reply, PickledEntries) else reply
+                if isinstance(reply, RemoteError):
+                    self.unsettled = self._method != "reset"  # options that do not unpickle have changed nothing
+                    raise reply.rebuild()
         return replies
+
+    def _results(self) -> list[Any]:
+        """What each group's method returned."""
+        bodies = [body for _, body in sorted(self._gather(self.rows[-1].stop).items())]
+        for body in bodies:
+            if isinstance(body, WorkerError):
+                raise body
+        self.unsettled = False
+        results = [body and pickle.loads(body) for body in bodies]
+        for result in results:
+            if isinstance(result, RemoteError):
+                raise result.rebuild()
+        return results
+
+    def apply(self, function: Callable[..., Any], arguments_by_row: dict[int, tuple[object, ...]]) -> dict[int, Any]:
+        self.submit(range(len(self.rows)), "apply", function, arguments_by_row)
+        return {i: value for result in self._results() for i, value in result.items()}

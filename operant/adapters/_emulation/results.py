@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from operant.adapters._emulation.buffers import SharedBuffers
-from operant.adapters._emulation.worker import RemoteError
+from operant.adapters._emulation.failures import UnpicklableInfoError, WorkerError, describe
+from operant.adapters._emulation.messages import RemoteError
 from operant.adapters._infos import Info, batch_infos
 from operant.engine import EpisodeStats, StepError
 from operant.engine.internal import ArrayPool, Mode, episode_stats, substitutes
@@ -56,7 +57,9 @@ class ResultCollector:
             target[...] = array
         return targets
 
-    def _info(self, replies: Replies, part: int, present: NDArray[np.bool_], shown: ArrayLike = True) -> Info:
+    def _info(
+        self, replies: Replies, part: int, rows: Rows, reserved: tuple[str, ...] = (), shown: ArrayLike = True
+    ) -> Info:
         """One part of the replies as a batched info, with a row for each environment of these groups."""
         pairs, count = [], 0
         for k, reply in replies.items():
@@ -64,9 +67,11 @@ class ResultCollector:
                 shift = count - self._rows[k].start
                 pairs += [(i + shift, info) for i, info in reply[part]]
             count += len(self._rows[k])
-        info = batch_infos(pairs, count) if pairs else {}
-        if self._multi_agent:
-            info["agent_mask"], info["_agent_mask"] = present.T.copy(), np.full(count, shown)
+        if not self._multi_agent:
+            return batch_infos(pairs, count, reserved) if pairs else {}
+        info = batch_infos(pairs, count, (*reserved, "agent_mask")) if pairs else {}
+        present = self._buffers.present if part == _INFOS else self._buffers.final_present
+        info["agent_mask"], info["_agent_mask"] = present[:, rows].T.copy(), np.full(count, shown)
         return info
 
     def _keep_infos(self, replies: Replies, outdated: Iterable[int]) -> None:
@@ -77,26 +82,42 @@ class ResultCollector:
             if reply is not None:
                 self.latest_infos.update(reply[_INFOS])
 
-    def _raise_failures(self, replies: Replies, result: Any) -> None:
-        failures = {i: error for reply in replies.values() if reply is not None for i, error in reply[_FAILURES]}
+    def step_error(self, replies: Replies, result: Any) -> StepError | None:
+        """The error for the environments that failed, if any did. It tells of the first one's first failure."""
+        failures: dict[int, Exception | RemoteError] = {}
+        for reply in replies.values():
+            for i, failure in reply[_FAILURES] if reply else ():
+                failures.setdefault(i, failure)
         if not failures:
-            return
-        worlds = tuple(failures)
-        cause = failures[worlds[0]]
+            return None
+        worlds = tuple(sorted(failures))
+        cause, kind = failures[worlds[0]], StepError
         if isinstance(cause, RemoteError):
             text, cause = f"{cause.summary}\n\n{cause.trace}", cause.rebuild(with_trace=False)
+        elif isinstance(cause, UnpicklableInfoError):
+            text, cause, kind = str(cause), TypeError(str(cause)), UnpicklableInfoError
         else:
-            text = f"{type(cause).__name__}: {cause}"
+            text = describe(cause)
         others = f" (and {len(worlds) - 1} more)" if len(worlds) > 1 else ""
-        error = StepError(f"environment {worlds[0]} of {self._buffers.signature.name} failed{others}: {text}")
-        error.worlds, error.result = worlds, result
-        raise error from cause
+        error = kind(f"environment {worlds[0]} of {self._buffers.signature.name} failed{others}: {text}")
+        error.worlds, error.result, error.__cause__ = worlds, result, cause
+        return error
+
+    def take_lost(self, replies: dict[int, Any]) -> WorkerError | None:
+        """Empty the replies and the results of the workers that have died, and return the error for them all."""
+        lost = [reply for reply in replies.values() if isinstance(reply, WorkerError)]
+        if not lost:
+            return None
+        replies.update({k: None for k, reply in replies.items() if isinstance(reply, WorkerError)})
+        buffers, rows = self._buffers, [i for error in lost for i in error.worlds]
+        buffers.rewards[:, rows] = buffers.totals[rows] = 0
+        buffers.terminated[:, rows] = buffers.truncated[:, rows] = buffers.restarted[rows] = False
+        lost[0].worlds = tuple(rows)
+        return lost[0]
 
     def after_reset(self, replies: Replies, rows: Iterable[int]) -> tuple[Any, Info]:
         self._keep_infos(replies, rows)
-        result = self._named(self._observations(slice(None), None)), self._info(replies, _INFOS, self._buffers.present)
-        self._raise_failures(replies, result)
-        return result
+        return self._named(self._observations(slice(None), None)), self._info(replies, _INFOS, slice(None))
 
     def after_step(
         self, replies: Replies, mode: Mode, targets: list[NDArray[Any]] | None = None, with_ids: bool = False
@@ -109,15 +130,17 @@ class ResultCollector:
         buffers.totals[rows] = 0
 
         observations = self._observations(rows, targets)
-        info = self._info(replies, _INFOS, buffers.present[:, rows])
-        if mode == Mode.SAME_STEP:
+        same_step = mode == Mode.SAME_STEP
+        reserved = ("final_obs", "final_info") if same_step else ()
+        info = self._info(replies, _INFOS, rows, (*reserved, "env_id") if with_ids else reserved)
+        if same_step:
             restarted = self._copy("restarted", buffers.restarted[rows])
             finals = [self._copy(("finals", a), array) for a, array in enumerate(observations)]
             info["final_obs"], info["_final_obs"] = self._named(finals), restarted
             if (ended := restarted.nonzero()[0]).size:
                 for final, array in zip(finals, buffers.finals, strict=True):
                     final[ended] = array[rows][ended]
-                info["final_info"] = self._info(replies, _FINAL_INFOS, buffers.final_present[:, rows], restarted)
+                info["final_info"] = self._info(replies, _FINAL_INFOS, rows, shown=restarted)
                 info["_final_info"] = restarted
         if with_ids:
             info["env_id"] = np.arange(buffers.num_envs)[rows]
@@ -131,7 +154,6 @@ class ResultCollector:
         )
         if self.latest_infos or any(replies.values()):
             self._keep_infos(replies, (row for k in groups for row in self._rows[k]))
-            self._raise_failures(replies, result)
         return result
 
     def episode_stats(self) -> EpisodeStats:

@@ -1,6 +1,8 @@
 """Ends a worker whose parent has died, even while an environment is stuck and holds the GIL."""
 
-from posix.unistd cimport _exit, getppid, sleep
+from libc.signal cimport SIGKILL
+from posix.signal cimport kill
+from posix.unistd cimport _exit, getpgrp, getpid, getppid, sleep
 
 
 cdef extern from "<poll.h>" nogil:
@@ -18,4 +20,6 @@ def exit_after_parent(int sentinel, int parent, unsigned grace):
         while poll(&watched, 1, 250) <= 0 and getppid() == parent:
             pass
         sleep(grace)
+        if getpgrp() == getpid():  # it leads a group, which holds its children
+            kill(0, SIGKILL)
         _exit(1)

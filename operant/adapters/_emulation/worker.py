@@ -1,72 +1,37 @@
-"""What runs in a worker process, and the messages that it exchanges with its parent."""
+"""What runs in a worker process."""
 
 from __future__ import annotations
 
-import contextlib
+import ctypes
 import mmap
 import multiprocessing
 import os
 import pickle
+import random
 import signal
 import socket
 import sys
 import threading
-import traceback
-from collections.abc import Callable
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from gymnasium.vector.utils import CloudpickleWrapper
 
 from operant.adapters._emulation.buffers import SharedBuffers
 from operant.adapters._emulation.group import EnvGroup
+from operant.adapters._emulation.messages import PICKLE, PickledEntries, RemoteError, encode, read_body
 from operant.adapters._emulation.watchdog import exit_after_parent
 
-# A message is a tag byte. A step's is its mode and its usual reply is NOTHING, so that neither is pickled.
-NOTHING, PICKLE, MEMORY = 16, 17, 18
 
-
-def encode(value: object) -> bytes:
-    if value is None:
-        return bytes([NOTHING])
-    body = cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    return bytes([PICKLE]) + len(body).to_bytes(8, "little") + body
-
-
-def read_body(receive: Callable[[int], bytes]) -> bytes:
-    """The pickle that follows a PICKLE tag."""
-
-    def exactly(size: int) -> bytes:
-        parts = []
-        while size:
-            parts.append(receive(min(size, 1 << 20)))
-            if not parts[-1]:
-                raise EOFError
-            size -= len(parts[-1])
-        return b"".join(parts)
-
-    return exactly(int.from_bytes(exactly(8), "little"))
-
-
-class RemoteError:
-    """An exception on its way to the parent. Its traceback goes as text, and not every one can be pickled."""
-
-    def __init__(self, error: BaseException) -> None:
-        self.summary = f"{type(error).__name__}: {error}"
-        self.trace = f"In worker process {os.getpid()}:\n{''.join(traceback.format_exception(error)).rstrip()}"
-        self.pickled = b""
-        with contextlib.suppress(Exception):
-            self.pickled = cloudpickle.dumps(error)
-
-    def rebuild(self, with_trace: bool = True) -> Exception:
-        error = None
-        with contextlib.suppress(Exception):
-            error = pickle.loads(self.pickled)
-        error = error if isinstance(error, Exception) else RuntimeError(self.summary)
-        if with_trace:
-            error.add_note(self.trace)
-        return error
+def _reseed_global_streams() -> None:
+    """Or every worker would draw the same numbers: its parent's, or those that an imported script seeds."""
+    random.seed()
+    np.random.seed()
+    c_library = ctypes.CDLL(None)
+    for seed_function in c_library.srand, c_library.srandom, c_library.srand48:
+        seed_function(ctypes.c_long(random.getrandbits(31)))
+    if "torch" in sys.modules:
+        sys.modules["torch"].seed()
 
 
 def _init_process(parents_end: socket.socket | None) -> None:
@@ -74,30 +39,51 @@ def _init_process(parents_end: socket.socket | None) -> None:
         parents_end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if not multiprocessing.current_process().daemon:
+        os.setpgid(0, 0)  # so that its children can be ended with it
     watched = multiprocessing.parent_process().sentinel, os.getppid(), 2  # type: ignore[union-attr]
     threading.Thread(target=exit_after_parent, args=watched, daemon=True).start()
-    np.random.seed()  # or forked workers would all draw the parent's numbers
+    _reseed_global_streams()
     if "torch" in sys.modules:  # its OpenMP threads did not survive a fork
         sys.modules["torch"].set_num_threads(1)
 
 
-def _dispatch(group: EnvGroup, call: tuple[str, Any] | bytes, descriptors: list[int]) -> bytes:
-    """The reply to a call of the group: a method's name and arguments, which may still be pickled."""
-    try:
-        method, arguments = pickle.loads(call) if isinstance(call, bytes) else call
-        if method == "attach":
-            signature, num_envs, max_episode_steps = arguments
-            buffers = SharedBuffers(signature, num_envs)
-            buffers.attach(mmap.mmap(descriptors[0], buffers.nbytes))
-            os.close(descriptors.pop())
-            arguments = buffers, max_episode_steps
-        reply = getattr(group, method)(*arguments)
-        if reply is not None and method in ("step", "reset"):
+def _end_children() -> None:
+    """Those that the environments have left running."""
+    if os.getpgrp() == os.getpid():
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.killpg(0, signal.SIGTERM)
+
+
+class _Server:
+    def __init__(self, start: int) -> None:
+        self.group = EnvGroup(start)
+        self.descriptors: list[int] = []  # of the shared memory
+        self._latest: Any = None  # the reply to the latest step or reset
+
+    def _attach(self, signature: Any, num_envs: int, max_episode_steps: int | None) -> None:
+        buffers = SharedBuffers(signature, num_envs)
+        buffers.attach(mmap.mmap(self.descriptors[0], buffers.nbytes))
+        os.close(self.descriptors.pop())
+        self.group.attach(buffers, max_episode_steps)
+
+    def reply_to(self, call: tuple[str, Any] | bytes) -> bytes:
+        """``call`` is a method's name and arguments, which may still be pickled."""
+        try:
+            method, arguments = pickle.loads(call) if isinstance(call, bytes) else call
+            if method == "repeat":  # the parent could not unpickle it whole
+                return encode(PickledEntries(self._latest))
+            reply = (self._attach if method == "attach" else getattr(self.group, method))(*arguments)
+            if reply is None or method not in ("step", "reset"):
+                return encode(reply)
             infos, final_infos, failures = reply
-            reply = infos, final_infos, [(row, RemoteError(error)) for row, error in failures]
-        return encode(reply)
-    except Exception as error:
-        return encode(RemoteError(error))
+            self._latest = infos, final_infos, [(row, RemoteError(error)) for row, error in failures]
+            try:
+                return encode(self._latest)
+            except Exception:
+                return encode(PickledEntries(self._latest))
+        except Exception as error:
+            return encode(RemoteError(error))
 
 
 def worker_main(
@@ -105,15 +91,17 @@ def worker_main(
 ) -> None:
     """Reply to each message until the connection closes."""
     _init_process(parents_end)
-    group = EnvGroup(start)
+    server = _Server(start)
     connection.setblocking(True)
     try:
-        connection.sendall(_dispatch(group, ("build", [env_fns.fn]), []))
-        _, descriptors, _, _ = socket.recv_fds(connection, 1, 1)  # of the shared memory
+        connection.sendall(server.reply_to(("build", [env_fns.fn])))
+        _, server.descriptors, _, _ = socket.recv_fds(connection, 1, 1)
         while tag := connection.recv(1):
-            call = read_body(connection.recv) if tag[0] == PICKLE else ("step", [tag[0]])
-            connection.sendall(_dispatch(group, call, descriptors))
+            connection.sendall(server.reply_to(read_body(connection.recv) if tag[0] == PICKLE else ("step", [tag[0]])))
     except (ConnectionError, EOFError):
         pass
     finally:
-        group.close()
+        try:
+            server.group.close()
+        finally:
+            _end_children()

@@ -1,0 +1,55 @@
+"""How an emulated batch reports what went wrong, and saves the rest of an info that has a bad entry."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from operant._utils.modules import picklable
+from operant._utils.trees import KeyPath
+from operant.adapters._infos import Info
+from operant.engine import BatchError, StepError
+
+_ENTRY_DEPTH = 3  # enough for an agent's info and a dict within it
+
+
+class WorkerError(BatchError, RuntimeError):
+    """A worker process has died. The environment that it belonged to is now closed.
+
+    Attributes
+    ----------
+    worlds : tuple of int
+        The environments that were lost.
+    result : object
+        What the step or reset would have returned, or ``None``. It holds for all the other environments.
+    """
+
+    worlds: tuple[int, ...] = ()
+    result: Any = None
+
+
+@picklable
+class UnpicklableInfoError(StepError, TypeError):
+    """Part of an info could not be sent from a worker. It is a ``TypeError``, as pickle's own error is."""
+
+
+def describe(error: BaseException) -> str:
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:  # its own __str__ has failed
+        return type(error).__name__
+
+
+def info_entries(info: Mapping[Any, Any], path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    """The values of an info and of the first few levels of dicts in it, each after its keys."""
+    for key, value in info.items():
+        if isinstance(value, dict) and value and len(path) + 1 < _ENTRY_DEPTH:
+            yield from info_entries(value, (*path, key))
+        else:
+            yield (*path, key), value
+
+
+def put_entry(info: Info, path: KeyPath, value: object) -> None:
+    for key in path[:-1]:
+        info = info.setdefault(key, {})
+    info[path[-1]] = value
