@@ -197,6 +197,10 @@ class EmulatedVectorEnv(VectorBase):
         """What each environment's ``render`` returns, if they were made with a ``render_mode``."""
         return None if self.render_mode is None else self._batch.render(range(self.num_envs))
 
+    def close(self, **kwargs: Any) -> None:
+        """Close the environments and end the workers, after any call that is running."""
+        self.close_extras(**kwargs)
+
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "_batch"):
             self._batch.close()

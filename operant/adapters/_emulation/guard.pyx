@@ -109,14 +109,14 @@ cdef class Reservation:
 @cython.final
 cdef class Guard:
     """Guards a pool. If a call raises while the pool is ``unsettled``, some environments have moved and others
-    have not, so the pool is closed."""
+    have not, so every later call is refused."""
 
     cdef object pool
     cdef InterruptDelay interrupts
     cdef bint running, reserved
     cdef unsigned long user   # the thread that is running a call, or has the reservation
     cdef int waiting          # how many other threads wait to close the pool
-    cdef bint close_after     # whether close() was called from within a call, as by a signal handler
+    cdef bint close_after     # whether to close the pool once the call ends, as when a signal handler has asked
     cdef readonly bint closed
 
     def __init__(self, pool):
@@ -147,7 +147,8 @@ cdef class Guard:
         except BaseException as error:
             result = getattr(error, "result", None)
             if self.pool.unsettled:
-                self.closed = self.close_after = True
+                self.closed = True
+                self.close_after |= self.pool.has_workers  # or else the environments wait for their owner's close()
                 if not isinstance(error, BatchError):
                     error.add_note("This stopped the batch in the middle of a call, so it has been closed.")
             raise
@@ -178,7 +179,7 @@ cdef class Guard:
     def close(self):
         """Close the pool, after any call that is running."""
         if self.running or self.reserved:
-            if self.closed:
+            if self.close_after:
                 return
             if self.user == PyThread_get_thread_ident():
                 self.closed = self.close_after = self.pool.closing = True

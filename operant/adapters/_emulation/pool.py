@@ -61,7 +61,7 @@ class LocalPool:
         The seconds for which it waits.
     """
 
-    unsettled = closing = False
+    has_workers = unsettled = closing = False
     patience = _CLOSE_SECONDS
 
     def __init__(self, env_fns: Sequence[EnvFn], max_episode_steps: int | None) -> None:
@@ -130,6 +130,7 @@ def _shut_down(connections: list[socket.socket], processes: list[BaseProcess]) -
 class WorkerPool:
     """As ``LocalPool``, with a process for each group. The reply of one that has died is a ``WorkerError``."""
 
+    has_workers = True
     unsettled = closing = False
     patience = 2 * _CLOSE_SECONDS
 
