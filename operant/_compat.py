@@ -28,6 +28,7 @@ PRIVATE = {
     "Edition": "operant.evaluation._workflow:WorkflowRules",
     "WorkflowRules": "operant.evaluation._workflow:WorkflowRules",
     "_predict_seeds": "operant.evaluation._workflow:_predict_seeds",
+    "Feedback": "operant.evaluation._inference.feedback:Feedback",
     "_Loading": "operant.evaluation._model:_Loading",
     "Episodes": "operant.evaluation._result.episodes:Episodes",
     "Part": "operant.evaluation._inference.slices:SpaceSlice",

@@ -9,7 +9,8 @@ import numpy as np
 
 from operant._utils.modules import picklable
 from operant._utils.spaces import allowed_actions, random_actions
-from operant.evaluation._inference.context import PredictContexts
+from operant.evaluation._inference.context import PredictContexts, masks_of
+from operant.evaluation._inference.masks import random_allowed
 from operant.evaluation._inference.model import BaseModel
 from operant.evaluation._options import RunOptions
 from operant.evaluation._result.result import RunResult
@@ -31,13 +32,14 @@ class Model(BaseModel, metaclass=_Loading):
     """A policy to evaluate. Subclass it and write any one predict method, or wrap a policy.
 
     A predict method may end with a parameter named ``context``: a ``PredictContext``, or one for each row
-    of a batch. A chunk method may take ``execution_horizon``. A run never calls a model from two threads at once.
+    of a batch. It may also take ``action_mask`` and ``info``, and a chunk method ``execution_horizon``.
+    A run never calls a model from two threads at once.
 
     Parameters
     ----------
     policy : optional
         A function, which serves as ``predict_batch``, or an object with predict methods.
-        Its ``reset``, if it has one, is called whenever an episode ends.
+        Its ``reset``, if it has one, is called whenever an episode ends, and it then plays one episode at a time.
     **settings
         Any of the attributes below, which a subclass may also set.
 
@@ -60,7 +62,7 @@ class Model(BaseModel, metaclass=_Loading):
 class RandomModel(Model):
     """Uniform actions, drawn from each row's ``predict_seed``. A ``Box`` without a bound is given a width of 2.
 
-    In a game of turns, it plays only what the action mask allows.
+    Where the environment has an action mask, it is uniform over what that allows.
     """
 
     spec = NO_ADAPTER
@@ -69,9 +71,11 @@ class RandomModel(Model):
         if not context:
             raise TypeError("RandomModel learns the action space from its context, so use it through operant.run")
         if isinstance(context, PredictContexts):
-            seeds = context.predict_seed.astype(np.uint64)
-            if context.action_mask is not None:
-                return allowed_actions(context.action_space, seeds, context.action_mask)
+            seeds, first = context.predict_seed.astype(np.uint64), context
         else:
-            seeds = np.array([row.predict_seed for row in context], np.uint64)
-        return random_actions(context[0].action_space, seeds)
+            seeds, first = np.array([row.predict_seed for row in context], np.uint64), context[0]
+        if (masks := masks_of(context)) is None:
+            return random_actions(first.action_space, seeds)
+        if first._feedback is not None and first._feedback.takes_turns:  # whose seeded scores depend on these draws
+            return allowed_actions(first.action_space, seeds, masks)
+        return random_allowed(first.action_space, seeds, masks)

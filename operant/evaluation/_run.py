@@ -27,8 +27,9 @@ def run(
     Parameters
     ----------
     model
-        A ``Policy``, a function from a batch of observations to a batch of actions, a ``Model``, a class that
-        makes one, or for several agents a dict of these by agent. One ``Policy`` may play every agent.
+        A ``Policy``, a function from a batch of observations to a batch of actions, a ``Model``, an object with
+        a predict method, a Stable-Baselines3 model, a scripted orbital policy, or a class that makes one.
+        In a game it plays every agent, unless it is a dict of these by agent.
     env
         An id (Operant's, else Gymnasium's), a ``Kernel`` class, a description, a vector environment from
         ``make``, ``make_multi`` or ``emulate``, a Gymnasium environment, or a function that makes one.
@@ -37,6 +38,7 @@ def run(
     num_envs : int, optional
         The most episodes to play at once. By default up to 4,096, or 16,384 for one ``Policy``.
         Of a Python environment it is up to 64, or 16 if its observations are large.
+        A policy with a ``reset()`` plays one at a time.
     threads : int, optional
         As in ``make``.
     params : dict, optional

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import logging
 import os
@@ -34,6 +35,22 @@ def import_ray() -> ModuleType:
         raise ImportError("this needs Ray: pip install ray, or Operant's extra of that name") from cause
 
 
+def _internals(module: str, *names: str) -> Any:
+    """One of Ray's private modules, which must have these names: without them Ray might reach out after all."""
+    name = ""
+    try:
+        found = importlib.import_module(f"ray._private.{module}")
+        for name in names:
+            functools.reduce(getattr, name.split("."), found)
+    except (ImportError, AttributeError) as cause:
+        missing = f"ray._private.{module}.{name}".rstrip(".")
+        raise ImportError(
+            f"Operant needs {missing} to keep a local Ray on loopback, but Ray {import_ray().__version__} lacks it. "
+            "Install a version that Operant's ray extra allows, or start a Ray yourself before the run."
+        ) from cause
+    return found
+
+
 @contextlib.contextmanager
 def _variables(**values: str) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
@@ -50,7 +67,6 @@ def _variables(**values: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    """A Ray that has no such name is an error, since it might then reach out after all."""
     before = getattr(owner, name)
     setattr(owner, name, value)
     try:
@@ -62,7 +78,7 @@ def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
 @contextlib.contextmanager
 def _on_loopback() -> Iterator[None]:
     """The variables are for Ray's processes. This one has read them already."""
-    constants = importlib.import_module("ray._private.ray_constants")
+    constants = _internals("ray_constants", "ENABLE_RAY_CLUSTER")
     variables = _variables(**{_NO_CLUSTER: "0"}, RAY_USAGE_STATS_ENABLED="0")
     with variables, _replaced(constants, "ENABLE_RAY_CLUSTER", False):
         yield
@@ -98,8 +114,8 @@ def local_ray(num_cpus: int | None = None) -> Iterator[str]:
     ray = import_ray()
     if ray.is_initialized():
         raise RuntimeError("this process is already connected to a Ray; call ray.shutdown() first")
-    accelerators = importlib.import_module("ray._private.accelerators").get_all_accelerator_resource_names()
-    node = importlib.import_module("ray._private.node").Node
+    accelerators = _internals("accelerators", "get_all_accelerator_resource_names").get_all_accelerator_resource_names()
+    node = _internals("node", "Node.start_api_server").Node
     settings = {
         "address": "local",
         "num_cpus": usable_cpus() if num_cpus is None else checked(num_cpus, "num_cpus", Integer(1, 2**16)),

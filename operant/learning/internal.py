@@ -4,7 +4,6 @@ from operant.learning._bound_policy import BoundPolicy
 from operant.learning._collect import make_player, uniform_player
 from operant.learning._environments import is_batch, open_batch, wrapping_of
 from operant.learning._history import return_columns
-from operant.learning._masks import mask_reader
 from operant.learning._player import Player, agents_of, is_by_agent, policies_for, spaces_of, takes_turns
 from operant.learning._preparation import TrainRequest, prepared
 from operant.learning._run_folder import ANIMATION, created, load_policies, read_run, run_files
@@ -24,7 +23,6 @@ __all__ = [
     "is_by_agent",
     "load_policies",
     "make_player",
-    "mask_reader",
     "open_batch",
     "policies_for",
     "prepared",

@@ -1,4 +1,5 @@
 """Scripted policies. They run inside the kernel as opponents and in rollouts, and can be called like any policy.
+Each is also a model for ``operant.run``.
 
 Each vehicle reads itself and the opponents from its own row of the view, and commands in RTN. A command is cut
 to ``max_dv_mps``, and then to the width of the action frame. "Nearest" ties go to the lowest index.
@@ -6,6 +7,7 @@ to ``max_dv_mps``, and then to the width of the action frame. "Nearest" ties go 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from operant._utils.validation import Boolean
-from operant.engine import ArgumentError, ConfigError
+from operant.engine import ArgumentError, ConfigError, Kernel
+from operant.orbital._kernels.actor import Actor
 from operant.orbital._kernels.callbacks import policy_check
 from operant.orbital._kernels.calling import SALT, Seeds, call
 from operant.orbital._kernels.scripted import ControllerIO, Scripted, first_state, flat_view, from_rows
@@ -41,8 +44,14 @@ __all__ = [
 ]
 
 
+class _Playable(Scripted):
+    def bind_kernel(self, kernel: Kernel, agent: str | None) -> Callable[[Array, Array], Array]:
+        """What ``operant.run`` calls to have this policy play the controlled side, or the vehicle ``agent``."""
+        return Actor(self, kernel, agent)
+
+
 @dataclass(frozen=True)
-class ZeroControl(Scripted):
+class ZeroControl(_Playable):
     """Coast."""
 
     def _stages(self, io: ControllerIO, depth: int = 0) -> list[Stage]:
@@ -64,7 +73,7 @@ def _batch_of(agent_view: Any, t: Any) -> Batch:
 
 
 @dataclass(frozen=True)
-class JitteredPolicy(Scripted):
+class JitteredPolicy(_Playable):
     """Another policy's command, with Gaussian noise of ``sigma`` m/s on each component."""
 
     base: Any
@@ -105,7 +114,7 @@ class JitteredPolicy(Scripted):
 
 
 @dataclass(frozen=True)
-class LeadInterceptPursuer(Scripted):
+class LeadInterceptPursuer(_Playable):
     """Burn towards where opponent 0 will be in ``dt`` seconds."""
 
     max_dv_mps: float = number(0.05, low=0)
@@ -115,7 +124,7 @@ class LeadInterceptPursuer(Scripted):
 
 
 @dataclass(frozen=True)
-class OrthogonalEvader(Scripted):
+class OrthogonalEvader(_Playable):
     """Burn at right angles to opponent 0's relative velocity, as nearly along-track as that allows."""
 
     max_dv_mps: float = number(0.05, low=0)
@@ -124,7 +133,7 @@ class OrthogonalEvader(Scripted):
 
 
 @dataclass(frozen=True)
-class SunTrackerBlocker(Scripted):
+class SunTrackerBlocker(_Playable):
     """Burn along a fixed direction to the Sun, or against it while opponent 0 is behind."""
 
     sun_dir_rtn: tuple[float, float, float] = (1.0, 0.0, 0.0)
@@ -141,7 +150,7 @@ class SunTrackerBlocker(Scripted):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Controller(Scripted):
+class _Controller(_Playable):
     max_dv_mps: float = number(low=0)
     dt: float = number(positive=True)
     n_opponents: int = number(low=1, integer=True)

@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from evaluation.toys import Counter, Recorder, idle, run, wobble
-from python_envs import Late, Musical, Recycler
+from python_envs import Late, Recycler
 
 import operant
 from operant.classic.cartpole import CartPole
@@ -97,7 +97,6 @@ def closed(envs):
         (lambda: operant.make("CartPole-v1", 2, half_length=[0.4, 0.5]), "differ in half_length"),
         (lambda: closed(operant.make("CartPole-v1")), "closed"),
         (lambda: closed(operant.emulate(Counter)), "closed"),
-        (lambda: Musical, r"each of the agents \['zoe', 'max', 'ada'\]"),
     ],
 )
 def test_an_environment_that_cannot_be_scored(make, message):
@@ -126,8 +125,6 @@ def test_each_agent_has_its_model_and_is_not_asked_once_it_has_left(probes):
     assert "Reward of ada" in str(result)
     with pytest.raises(ValueError, match=r"agents \['zoe', 'max', 'ada'\], but is a dict with the keys \['zoe'\]"):
         run({"zoe": idle}, probes.Party)
-    with pytest.raises(TypeError, match="a model for each of the agents"):
-        run(idle, probes.Party)
 
 
 def test_a_game_gives_the_same_result_on_any_batch(probes):

@@ -11,11 +11,13 @@ import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from evaluation import toys
+from evaluation.test_memory import SEEDS, TRIANGLES, Counting, Leaving
 from evaluation.toys import Counter, Recorder, idle, run, wobble
 
 import operant
@@ -40,6 +42,23 @@ def test_what_cannot_work_is_refused_before_ray_is_needed(monkeypatch, arguments
         run(idle, **{"ray": True} | arguments)
     with pytest.raises(ImportError, match="pip install ray"):
         run(idle, ray=True)
+
+
+@pytest.mark.parametrize("missing", ["ray_constants.ENABLE_RAY_CLUSTER", "node.Node.start_api_server", "accelerators"])
+def test_a_ray_without_a_private_name_is_refused_before_it_starts(monkeypatch, missing):
+    def present(name, **values):
+        return SimpleNamespace(**{key: value for key, value in values.items() if not missing.endswith(f"{name}.{key}")})
+
+    modules = {
+        "ray_constants": present("ray_constants", ENABLE_RAY_CLUSTER=True),
+        "node": SimpleNamespace(Node=present("Node", start_api_server=None)),
+        "accelerators": None if missing == "accelerators" else SimpleNamespace(get_all_accelerator_resource_names=set),
+    }
+    monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(__version__="9.1", is_initialized=bool, __path__=[]))
+    for name, module in modules.items():
+        monkeypatch.setitem(sys.modules, f"ray._private.{name}", module)
+    with pytest.raises(ImportError, match=rf"needs ray._private.{missing} .* Ray 9.1 lacks it"), local_ray(1):
+        pass
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +92,14 @@ def test_shards_merge_into_the_identical_result(cluster, env, arguments):
     assert run(operant.RandomModel, env, ray=True, **arguments) == expected
     found = run(operant.RandomModel, env, ray=cluster, shards=7, **arguments)
     assert found == expected and found.complete and found.telemetry.keys() == expected.telemetry.keys()
+
+
+def test_a_policy_with_memory_starts_each_shard_as_it_would_in_one_process(cluster):
+    used = Counting()
+    used.predict(None)
+    assert run(used, seeds=SEEDS, ray=True, shards=3).columns["reward"].tolist() == [2 + 3 + 4, *TRIANGLES[1:]]
+    expected = run(lambda rows, context: context.predict_index == 2, "HexPursuit-v0", episodes=3)
+    assert run(Leaving(), "HexPursuit-v0", episodes=3, ray=True).episodes == expected.episodes
 
 
 def test_a_policy_travels(cluster):

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from operant._utils.spaces import idle_action, space_tree
 from operant._utils.trees import leaves, tree_map, unflatten
 from operant.evaluation._inference.batches import Rows, take
+from operant.evaluation._inference.bound import Actor
 from operant.evaluation._inference.context import ContextSource, PredictContexts
 from operant.evaluation._inference.predictor import Chunks, Predictor
 from operant.evaluation._result.telemetry import LatencyHistogram
@@ -70,6 +71,10 @@ class ActionQueue:
         """An index for these rows, which is far faster if it can be a slice."""
         return slice(None) if len(rows) == self._count else rows
 
+    def _put(self, rows: Rows, actions: Any) -> None:
+        """Keep actions that are nested like the space."""
+        self._actions.put(self._where(rows), leaves(tree_map(lambda _, leaf: leaf, self._tree, actions)))
+
     def _choose(self, observations: Any, rows: Rows) -> None:
         own = observations if len(rows) == self._count else take(observations, rows)
         chunks = self._predictor(own, self._contexts.next(rows), len(rows))
@@ -88,7 +93,24 @@ class PolicyQueue(ActionQueue):
     def _choose(self, observations: Any, rows: Rows) -> None:
         began = time.perf_counter()
         actions = self._policy.act(observations if len(rows) == self._count else take(observations, rows), rows)
-        self._actions.put(self._where(rows), leaves(tree_map(lambda _, leaf: leaf, self._tree, actions)))
+        self._put(rows, actions)
+        self._latency.add(time.perf_counter() - began)
+
+
+class ActorQueue(ActionQueue):
+    """Asks a policy that reads the kernel on every step."""
+
+    def __init__(self, predictor: Predictor, contexts: ContextSource, actor: Actor, latency: LatencyHistogram) -> None:
+        super().__init__(predictor, contexts)
+        self._actor, self._latency, self._is_first = actor, latency, np.zeros(self._count, bool)
+
+    def begin(self, rows: Rows) -> None:
+        self._is_first[rows] = True
+
+    def _choose(self, observations: Any, rows: Rows) -> None:
+        began = time.perf_counter()
+        self._put(rows, self._actor(rows, self._is_first[rows]))
+        self._is_first[rows] = False
         self._latency.add(time.perf_counter() - began)
 
 

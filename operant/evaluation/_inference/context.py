@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, overload
 
@@ -12,7 +12,10 @@ from gymnasium import Space
 from numpy.typing import NDArray
 
 from operant._utils.modules import picklable
+from operant.adapters.internal import batch_infos
 from operant.evaluation._inference.batches import Rows
+from operant.evaluation._inference.feedback import Feedback, Info
+from operant.evaluation._inference.masks import padded
 from operant.evaluation._workflow import WorkflowRules
 
 
@@ -34,6 +37,10 @@ class PredictContext:
         The model's to fill. It lives as long as the episode.
     agent : str or None
     action_space : Space
+    action_mask : array of bool, or None
+        Which actions are allowed now, if the environment says.
+    info : dict
+        What the reset or step that gave this observation reported, for this agent.
     """
 
     episode_id: int
@@ -43,11 +50,25 @@ class PredictContext:
     state: dict[Any, Any]
     agent: str | None
     action_space: Space[Any]
+    _feedback: Feedback | None = field(default=None, compare=False, repr=False)
+    _row: int = field(default=0, compare=False, repr=False)
+
+    @property
+    def action_mask(self) -> NDArray[Any] | None:
+        return None if self._feedback is None else self._feedback.mask(self._row)
+
+    @property
+    def info(self) -> Info:
+        return {} if self._feedback is None else self._feedback.infos[self._row]
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self.__slots__:
+        if name not in (*self.__slots__, "action_mask", "info"):
             raise KeyError(name)
         return getattr(self, name)
+
+    def __setstate__(self, state: list[object]) -> None:
+        for name, value in zip(self.__slots__, (*state, None, 0), strict=False):  # older pickles lack the last two
+            object.__setattr__(self, name, value)
 
 
 @picklable
@@ -70,10 +91,11 @@ class PredictContexts(Sequence[PredictContext]):
 
     ``episode_id``, ``episode_seed``, ``predict_index`` and ``predict_seed`` are also here as int64 arrays,
     which is far faster than visiting the rows, beside the ``agent`` and ``action_space`` that all rows share.
-    In a game of turns that has masks, ``action_mask`` has a row of booleans for each.
+    ``action_mask`` has a row of booleans for each, or is ``None`` if none has a mask. ``info`` is batched as in
+    Gymnasium's vector environments.
     """
 
-    action_mask: NDArray[np.bool_] | None = None
+    _feedback: Feedback | None = None
 
     def __init__(
         self,
@@ -91,13 +113,22 @@ class PredictContexts(Sequence[PredictContext]):
     def predict_seed(self) -> NDArray[np.int64]:
         return self._seat.rules.predict_seeds(self.episode_seed, self.predict_index, self._seat.index)
 
+    @cached_property
+    def action_mask(self) -> NDArray[Any] | None:
+        return None if self._feedback is None else self._feedback.masks
+
+    @property
+    def info(self) -> Info:
+        return {} if self._feedback is None else self._feedback.info
+
     def __len__(self) -> int:
         return len(self.episode_id)
 
     def _rows(self, rows: slice | list[int]) -> Iterator[PredictContext]:
         columns = self.episode_id, self.episode_seed, self.predict_index, self.predict_seed, self._states
-        for episode, seed, index, predict_seed, state in zip(*(c[rows].tolist() for c in columns), strict=True):
-            yield PredictContext(episode, seed, index, predict_seed, state, self.agent, self.action_space)
+        shared = self.agent, self.action_space, self._feedback
+        for row, *own in zip(*(c[rows].tolist() for c in (np.arange(len(self)), *columns)), strict=True):
+            yield PredictContext(*own, *shared, row)  # type: ignore[call-arg]
 
     def __iter__(self) -> Iterator[PredictContext]:
         return self._rows(slice(None))
@@ -110,38 +141,60 @@ class PredictContexts(Sequence[PredictContext]):
         return list(self._rows(row)) if isinstance(row, slice) else next(self._rows([row]))
 
 
+def masks_of(contexts: Sequence[PredictContext] | None) -> NDArray[Any] | None:
+    """The ``action_mask`` of a batch, whose contexts a model may also have put in a list."""
+    if isinstance(contexts, PredictContexts):
+        return contexts.action_mask
+    masks = [row.action_mask for row in contexts or ()]
+    given = np.array([mask is not None for mask in masks])
+    if not contexts or not given.any():
+        return None
+    return padded(np.array([mask for mask in masks if mask is not None]), given, contexts[0].action_space)
+
+
+def infos_of(contexts: Sequence[PredictContext] | None) -> list[Info] | None:
+    if isinstance(contexts, PredictContexts) and contexts._feedback is not None:
+        return contexts._feedback.infos
+    return None if contexts is None else [row.info for row in contexts]
+
+
+def info_of(contexts: Sequence[PredictContext] | None) -> Info | None:
+    if isinstance(contexts, PredictContexts):
+        return contexts.info
+    return None if contexts is None else batch_infos(enumerate(row.info for row in contexts), len(contexts))
+
+
 class ContextSource:
-    """Keeps each world's count of predictions and its ``state``, unless the model takes no context."""
+    """Keeps each world's count of predictions and its ``state``, unless the model asks for nothing of the kind."""
 
     def __init__(
         self,
         slot: AgentSlot,
         episode: NDArray[np.int64],
         seed: NDArray[np.int64],
-        enabled: bool,
-        masks: Callable[[Rows], NDArray[np.bool_]] | None = None,
+        feedback: Callable[[Rows], Feedback] | None,
+        keeps_states: bool,
     ) -> None:
         """``episode`` and ``seed`` are the loop's own arrays of what each world is playing."""
         self.slot, self.num_worlds = slot, len(episode)
-        self._episode, self._seed, self._enabled, self._masks = episode, seed, enabled, masks
+        self._episode, self._seed, self._feedback, self._keeps_states = episode, seed, feedback, keeps_states
         self._predict_index = np.zeros(self.num_worlds, np.int64)
         self._states = np.empty(self.num_worlds, object)
 
     def begin(self, rows: Rows) -> None:
-        if self._enabled:
+        if self._keeps_states:
             self._predict_index[rows] = 0
             self._states[rows] = np.fromiter([{} for _ in range(len(rows))], object, len(rows))
 
     def end(self, rows: Rows) -> None:
-        if self._enabled:
+        if self._keeps_states:
             self._states[rows] = None
 
     def next(self, rows: Rows) -> PredictContexts | None:
-        if not self._enabled:
+        if self._feedback is None:
             return None
         index = self._predict_index[rows]
         self._predict_index[rows] = index + 1
         contexts = PredictContexts(self.slot, self._episode[rows], self._seed[rows], index, self._states[rows])
-        if self._masks is not None:
-            contexts.action_mask = self._masks(rows)
+        contexts._feedback = self._feedback(rows)
         return contexts

@@ -11,7 +11,8 @@ import numpy as np
 from operant._utils.trees import tree_map
 from operant.evaluation._hooks import overridden
 from operant.evaluation._inference.batches import count_rows, row_of, stack
-from operant.evaluation._inference.context import PredictContext
+from operant.evaluation._inference.context import PredictContext, info_of, infos_of, masks_of
+from operant.evaluation._inference.sb3 import Sb3Predict, is_sb3_predict
 from operant.evaluation.spec import NO_ADAPTER
 from operant.learning import Policy
 
@@ -23,6 +24,8 @@ Contexts = Sequence[PredictContext] | None
 EndCallback = Callable[[int], object]  # is given the index of the episode
 
 _SETTINGS = "spec", "native_chunk", "trust_entrypoints", "workflow_edition"
+# The parameters that a predict method may ask for, and how each is found in the contexts of a batch.
+_FEEDBACK = {"mask": masks_of, "action_mask": masks_of, "action_masks": masks_of, "info": info_of, "infos": infos_of}
 
 
 def _parameters(function: Callable[..., object]) -> Mapping[str, inspect.Parameter]:
@@ -36,16 +39,32 @@ class PredictMethod:
     """One of a model's own predict methods, called with only the arguments that it takes."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        parameters = _parameters(function)
+        if name in STEPWISE and is_sb3_predict(parameters):
+            name, function = "predict_batch", Sb3Predict(function, parameters)
+            parameters = _parameters(function)
         self.name, self.function = name, function
         self.batched, self.chunked = name.endswith("_batch"), name in CHUNKED
-        parameters = _parameters(function)
         self.takes_context = "context" in parameters
+        # One with a default of its own, other than None, is the model's setting.
+        self.feedback = [
+            each.name
+            for each in list(parameters.values())[1:]
+            if each.name in _FEEDBACK
+            and each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+            and (each.default is None or each.default is each.empty)
+        ]
         self.takes_horizon = self.chunked and "execution_horizon" in parameters
 
-    def __call__(self, observation: Any, context: object, horizon: int | None) -> Any:
+    def __call__(self, observation: Any, context: Any, horizon: int | None) -> Any:
         extras: dict[str, object] = {"context": context} if self.takes_context else {}
         if self.takes_horizon and horizon is not None:
             extras["execution_horizon"] = horizon
+        for name in self.feedback:
+            if self.batched or context is None:
+                extras[name] = _FEEDBACK[name](context)
+            else:
+                extras[name] = context.action_mask if "mask" in name else context.info
         return self.function(observation, **extras)
 
     def by_row(self, batch: Any, contexts: Contexts, horizon: int | None, rows: int) -> Iterator[Any]:
@@ -83,25 +102,33 @@ def bare_policy(model: BaseModel) -> Policy | None:
     return function if isinstance(function, Policy) else None
 
 
+def own_callback(model: object) -> Callable[..., object] | None:
+    """What a model or a policy has written for the end of an episode."""
+    if not isinstance(model, BaseModel):
+        callback = getattr(model, "on_episode_end", None) or getattr(model, "reset", None)
+        return callback if callable(callback) else None
+    return model.on_episode_end if overridden(model, BaseModel, "on_episode_end") else _inner_callback(model)
+
+
+def _inner_callback(model: BaseModel) -> Callable[..., object] | None:
+    reset = getattr(model, "reset", None)  # from another base class
+    return reset if callable(reset) else own_callback(model.policy)
+
+
+def takes_episode_id(callback: Callable[..., object]) -> bool:
+    first = next(iter(_parameters(callback).values()), None)
+    if first is None:
+        return False
+    return first.name == "episode_id" or (first.default is first.empty and first.kind < first.VAR_POSITIONAL)
+
+
+def _with_episode_id(callback: Callable[..., object] | None) -> EndCallback | None:
+    return callback if callback is None or takes_episode_id(callback) else lambda _: callback()
+
+
 def end_callback(model: BaseModel) -> EndCallback | None:
     """What to call when an episode ends, or ``None`` if the model would not notice."""
-    if overridden(model, BaseModel, "on_episode_end"):
-        return model.on_episode_end
-    return _policy_callback(model.policy)
-
-
-def _policy_callback(policy: object) -> EndCallback | None:
-    if isinstance(policy, BaseModel):
-        return end_callback(policy)
-    callback = getattr(policy, "on_episode_end", None) or getattr(policy, "reset", None)
-    if not callable(callback):
-        return None
-    first = next(iter(_parameters(callback).values()), None)
-    if first is not None:
-        is_required = first.default is first.empty and first.kind < first.VAR_POSITIONAL
-        if is_required or first.name == "episode_id":
-            return callback
-    return lambda _: callback()
+    return _with_episode_id(own_callback(model))
 
 
 class BaseModel:
@@ -136,7 +163,7 @@ class BaseModel:
 
     def on_episode_end(self, episode_id: int) -> None:
         """Called once for each episode that began, also if the run stops before it finishes."""
-        if callback := _policy_callback(self.policy):
+        if callback := _with_episode_id(_inner_callback(self)):
             callback(episode_id)
 
     def close(self) -> None:

@@ -70,6 +70,7 @@ class EpisodeLoop:
         """``first`` is the index of the first episode, which is 0 except in a shard."""
         self.worlds, self.total, self.finished = worlds, options._count, 0
         self.step_cap = options.max_episode_steps or rules.step_cap
+        self.width = worlds.count  # the most episodes to play at once
         self.queues: list[ActionQueue] = []
         self.prefetcher: Prefetcher | None = None
         self.end_callbacks: list[EndCallback] = []
@@ -116,7 +117,7 @@ class EpisodeLoop:
         if not self.total:
             return
         check_cancelled(self._options)
-        self._start(np.arange(min(self.worlds.count, self.total)))
+        self._start(np.arange(min(self.width, self.total)))
         self._watch()
         while len(self._rows):
             check_cancelled(self._options)

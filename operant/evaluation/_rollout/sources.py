@@ -35,7 +35,7 @@ Cleanup = Callable[[], object]  # closes something that the run has built
 
 @picklable
 class AgentsError(TypeError):
-    """One model was given for a game."""
+    """An earlier release's refusal of one model for a game, which its pickles may hold."""
 
     def __init__(self, agents: Sequence[str]) -> None:
         super().__init__(f"model must be a dict with a model for each of the agents {list(agents)}, but is one model")
@@ -58,8 +58,11 @@ class BatchRequest:
     params: Mapping[str, Any]
     frames: bool
     policy: Policy | None  # the model, if it is one Policy, which may play every agent of a game
+    one_at_a_time: bool  # whether a model can play only one episode at once
 
     def batch_size(self, limit: int) -> int:
+        if self.one_at_a_time:
+            return 1
         return max(1, min(self.num_envs, self.episodes)) if self.num_envs else _even_batch_size(self.episodes, limit)
 
     def refuse(self, what: str, **allowed: int | None) -> None:
@@ -135,12 +138,10 @@ def _make_native(env: Any, request: BatchRequest) -> VectorEnv:
     is_for_several = request.by_agent or (request.policy is not None and request.policy.agents)
     probe = BatchedEngine.from_env(whole_game(env) if is_for_several else env, 1, seed=0, **params)
     layout = layout_of(probe.kernel)
-    if layout.multi_agent and not (request.by_agent or one_policy):
-        raise AgentsError(layout.agents)
     most = _MAX_NATIVE_FOR_POLICY if one_policy else _MAX_NATIVE
     limit = max(1, min(most, _MAX_BYTES // (1 + layout.bytes_per_world + 16 * probe.obs_output_len)))
     build = make_multi if request.by_agent or layout.multi_agent else make
-    return build(env, request.batch_size(limit), seed=0, threads=request.threads, **params)
+    return build(env, request.batch_size(limit), seed=0, threads=request.threads, **request.params)
 
 
 def _vector_worlds(envs: object) -> Worlds:

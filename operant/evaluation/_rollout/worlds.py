@@ -11,21 +11,22 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import ArrayLike, NDArray
 
+from operant._utils.copying import deep_copy
 from operant._utils.trees import tree_map
 from operant._utils.validation import Instance, OrNone
 from operant.adapters import EmulatedVectorEnv
+from operant.adapters.internal import emulated_backend_of
 from operant.engine import StepError
 from operant.engine.internal import find_field, has_hook, layout_of, member_of, scheduler_of
 from operant.evaluation._inference.batches import Rows
+from operant.evaluation._inference.feedback import EmulatedInfos, Feedback, Info, NativeInfos
 from operant.evaluation._inference.slices import NamedSlices, RoleReader
 from operant.evaluation._options import INT64_MAX, checked
 from operant.evaluation.spec import Tags
-from operant.learning.internal import mask_reader
 from operant.vector import MultiAgentVectorEnv, VectorEnv
 from operant.vector.internal import backend_of
 
 Mask = NDArray[np.bool_]
-MaskReader = Callable[[Rows], Mask]
 SpacePair = tuple[Space[Any], Space[Any]]  # one world's observation space and action space
 
 _TAGS = OrNone(Instance(Tags, wanted="Tags, or a dict of them by agent"))
@@ -85,11 +86,12 @@ class Worlds:
         self.agents: tuple[str, ...] = tuple(agents)
         self.present = np.ones((len(self.agents), self.count), bool)
         self.observation_space, self.action_space = own_spaces
+        self.observation_spaces: list[Space[Any]] = self._split_agents(self.observation_space)
         self.action_spaces: list[Space[Any]] = self._split_agents(self.action_space)
         self.tagged = tags is not None
         self.observation_slices: list[NamedSlices] = []
         self.action_slices: list[NamedSlices] = []
-        for index, space in enumerate(self._split_agents(self.observation_space)):
+        for index, space in enumerate(self.observation_spaces):
             own = tags.get(self.agents[index]) if self.agents and isinstance(tags, Mapping) else tags
             own = checked(own, "the environment's tags", _TAGS) or Tags()
             fields = self._field_cells(index, space)
@@ -97,7 +99,8 @@ class Worlds:
             self.action_slices.append(NamedSlices("action", self.action_spaces[index], {}, own.action))
         self.read = RoleReader(self.agents, self.observation_slices).read
         self._seeds = np.zeros(self.count, np.uint64)
-        self._started = False
+        self._started = self._keeps_infos = False
+        self._latest: list[Any] = []  # the present observations, by agent
 
     def _split_agents(self, values: Any) -> list[Any]:
         return [values[agent] for agent in self.agents] if self.agents else [values]
@@ -126,9 +129,16 @@ class Worlds:
         """By agent and world, who has an observation to act on."""
         return np.arange(len(self.agents))[:, None] == info["to_play"] if self.takes_turns else True
 
-    def mask_reader(self, index: int) -> MaskReader | None:
-        """In a game of turns, what gives an agent's action masks in some worlds."""
-        return None
+    def _keep_info(self, info: Info, restarted: Mask | None) -> None:
+        """Hear of a step's info, or that of a reset of the ``restarted`` worlds."""
+
+    def _infos(self, index: int, rows: Rows) -> NativeInfos | EmulatedInfos:
+        raise NotImplementedError
+
+    def feedback_reader(self, index: int) -> Callable[[Rows], Feedback]:
+        """What gives an agent's present infos and masks in some worlds. They are kept only once this is called."""
+        self._keeps_infos, space = True, self.action_spaces[index]
+        return lambda rows: Feedback(self._infos(index, rows), self._latest[index], rows, space, self.takes_turns)
 
     def call(self, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         """Call something that moves the worlds. If one fails, the error names its episode."""
@@ -156,7 +166,10 @@ class Worlds:
                 self.envs.halt_envs(~chosen)
         if self.agents:
             self.present = np.where(chosen, self._observed(info), self.present)
-        return self._observations(observations)
+        if self._keeps_infos:
+            self._keep_info(info, chosen)
+        self._latest = self._observations(observations)
+        return self._latest
 
     def halt(self, rows: Rows) -> None:
         chosen = np.zeros(self.count, bool)
@@ -171,7 +184,10 @@ class Worlds:
             left = terminated | truncated
             self.present = ~left & self._observed(info)
             terminated, truncated = terminated.all(axis=0), left.all(axis=0) & truncated.any(axis=0)
-        return Step(self._observations(observations), self._split_agents(rewards), terminated, truncated, info)
+        if self._keeps_infos:
+            self._keep_info(info, None)
+        self._latest = self._observations(observations)
+        return Step(self._latest, self._split_agents(rewards), terminated, truncated, info)
 
     def frame_sources(self) -> tuple[str, ...]:
         sources = ["render"] if self.can_render else []
@@ -205,9 +221,16 @@ class NativeWorlds(Worlds):
         super().__init__(envs, agents, own_spaces, tags)
         self.can_render, self.takes_turns = has_hook(kernel, "render"), layout.turns is not None
         self.takes_trial = any(field.name == "trial_index" for field in layout.of_kind("option"))
+        by_agent = {field.name for field in layout.of_kind("info") if field.by_agent and agents}
+        self._kept = NativeInfos({}, {}, None, by_agent, 0)
 
-    def mask_reader(self, index: int) -> MaskReader | None:
-        return mask_reader(self._layout, index) if self.takes_turns else None
+    def _keep_info(self, info: Info, restarted: Mask | None) -> None:
+        info = info if self._backend.copy else deep_copy(info)
+        step, reset = (info, {}) if restarted is None else (self._kept.step, info)
+        self._kept = NativeInfos(step, reset, restarted, self._kept.by_agent, 0)
+
+    def _infos(self, index: int, rows: Rows) -> NativeInfos:
+        return self._kept._replace(agent=index) if index else self._kept
 
     def episodes_so_far(self) -> tuple[Step, NDArray[np.int64]]:
         """Each world's episode as one step, whose reward is the return, and its length. Some arrays are views."""
@@ -240,6 +263,18 @@ class NativeWorlds(Worlds):
         return {"trial_index": every}
 
 
+def _has_mask_method(env: Any) -> bool:
+    """Whether it gives its masks as Stable-Baselines3's maskable models ask for them."""
+    try:
+        return callable(env.get_wrapper_attr("action_masks"))
+    except AttributeError:
+        return False
+
+
+def _ask_for_mask(env: Any) -> Any:
+    return deep_copy(env.get_wrapper_attr("action_masks")())
+
+
 class EmulatedWorlds(Worlds):
     """A model sees the environment's own spaces, and never the packed rows."""
 
@@ -251,6 +286,15 @@ class EmulatedWorlds(Worlds):
         self.takes_trial = "trial_index" in envs.metadata.get("reset_options", ())
         is_packed = self.agents or not isinstance(self.observation_space, spaces.Box)
         self._unpack = envs.unpack if is_packed else None
+        self._emulation, self._asks_for_masks = emulated_backend_of(envs), False
+
+    def feedback_reader(self, index: int) -> Callable[[Rows], Feedback]:
+        self._asks_for_masks = not self.agents and all(self._emulation.map(_has_mask_method))
+        return super().feedback_reader(index)
+
+    def _infos(self, index: int, rows: Rows) -> EmulatedInfos:
+        asked = self._emulation.apply(_ask_for_mask, dict.fromkeys(rows.tolist(), ())) if self._asks_for_masks else {}
+        return EmulatedInfos(dict(self._emulation.collector.latest_infos), self.agents[index : index + 1], asked)
 
     def _observations(self, observations: Any) -> list[Any]:
         if not self._backend.copy:

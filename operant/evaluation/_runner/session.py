@@ -12,32 +12,42 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from operant._utils.agents import for_agents
 from operant.adapters.internal import registered_name, resolve
 from operant.evaluation._hooks import RunCancelled, RunContext, RunHooks, overridden
-from operant.evaluation._inference.action_queue import ActionQueue, ChunkQueue, PolicyQueue, Prefetcher, PrefetchQueue
+from operant.evaluation._inference.action_queue import (
+    ActionQueue,
+    ActorQueue,
+    ChunkQueue,
+    PolicyQueue,
+    Prefetcher,
+    PrefetchQueue,
+)
 from operant.evaluation._inference.adapter import SpecAdapter, check_inputs
+from operant.evaluation._inference.bound import bind, kernel_policy
 from operant.evaluation._inference.context import AgentSlot, ContextSource
-from operant.evaluation._inference.model import BaseModel, bare_policy, end_callback, predict_methods
+from operant.evaluation._inference.memory import forget
+from operant.evaluation._inference.model import BaseModel, bare_policy, end_callback
 from operant.evaluation._inference.predictor import Predictor
+from operant.evaluation._inference.sb3 import Sb3Predict
 from operant.evaluation._options import RunOptions, as_view
 from operant.evaluation._result.result import RunResult
 from operant.evaluation._result.telemetry import Telemetry
 from operant.evaluation._rollout.ahead import AheadLoop
 from operant.evaluation._rollout.loop import Cancelled, EpisodeLoop
-from operant.evaluation._rollout.sources import (
-    AgentsError,
-    BatchRequest,
-    Cleanup,
-    is_built,
-    open_worlds,
-)
+from operant.evaluation._rollout.sources import BatchRequest, Cleanup, is_built, open_worlds
 from operant.evaluation._rollout.worlds import NativeWorlds, Worlds
+from operant.evaluation._runner.cast import Cast
 from operant.evaluation._runner.provenance import provenance
 from operant.evaluation._viewer.progress import ProgressBar
 from operant.evaluation._workflow import choose_rules
+from operant.evaluation.spec import ModelSpec
 from operant.learning import Policy
 from operant.learning.internal import BoundPolicy, make_player
+
+_ONE_AT_A_TIME = (
+    "the model keeps an episode's memory on itself, so it plays one episode at a time. "
+    "One that keeps it in context.state, and has no reset, plays a whole batch."
+)
 
 
 @dataclass(frozen=True)
@@ -52,10 +62,6 @@ class RunArguments:
     params: Mapping[str, Any] = field(default_factory=dict)
     progress: bool = False
     first: int = 0  # the index of a shard's first episode
-
-    @property
-    def models(self) -> list[Any]:
-        return list(self.model.values()) if isinstance(self.model, Mapping) else [self.model]
 
     def close_env(self) -> None:
         """Close the caller's environment, if the options ask for that."""
@@ -127,27 +133,16 @@ class Session:
             FirstError().attempt(*reversed(self._built))
             raise
 
-    def _as_model(self, given: object) -> BaseModel:
-        made = given() if isinstance(given, type) else given
-        model = made if isinstance(made, BaseModel) else BaseModel(made)
-        if made is not given:
-            self._built.append(model.close)
-        predict_methods(model)
-        return model
-
     def _prepare(self) -> None:
         arguments, options = self._arguments, self._options
-        by_agent = isinstance(arguments.model, Mapping)
-        distinct = {id(given): given for given in arguments.models}  # one model may play several agents
-        models = {key: self._as_model(given) for key, given in distinct.items()}
-        self._rules = choose_rules(options.workflow_edition, [model.workflow_edition for model in models.values()])
-        check_inputs(list(models.values()), options)
+        self._cast = cast = Cast(arguments.model, self._built)
+        self._rules = choose_rules(options.workflow_edition, [model.workflow_edition for model in cast.models])
+        check_inputs(cast.models, options)
         self._view = as_view(options.view)
         frames = self._view is not None and self._view.source == "render"
-        policy = None if by_agent else bare_policy(models[id(arguments.model)])
-        request = BatchRequest(
-            options._count, by_agent, arguments.num_envs, arguments.threads, arguments.params, frames, policy
-        )
+        policy = None if cast.by_agent else bare_policy(cast.models[0])
+        settings = arguments.num_envs, arguments.threads, arguments.params
+        request = BatchRequest(options._count, cast.by_agent, *settings, frames, policy, cast.one_at_a_time)
         # A seed of a toy-text id must keep the episode that it gave when only Gymnasium had those tasks.
         self.env, our_id = resolve(arguments.env, prefer_gymnasium=policy is None), registered_name(arguments.env)
         worlds = open_worlds(self.env, request, self._built)
@@ -163,25 +158,23 @@ class Session:
                     "a run freezes Normalize, which has no statistics, so the model sees raw observations. If it "
                     "learnt from others, pass Normalize(env, statistics=operant.wrappers.get_statistics(envs))."
                 )
-        if worlds.agents and not by_agent and policy is None:
-            raise AgentsError(worlds.agents)
-        agents: tuple[Any, ...] = worlds.agents or (None,)
-        given = for_agents(arguments.model, worlds.agents) if by_agent else dict.fromkeys(agents, arguments.model)
-        if not given:
-            needed = f"a dict with the agents {list(worlds.agents)}" if worlds.agents else "one model"
-            raise ValueError(f"model must be {needed}, but is a dict with the keys {list(arguments.model)!r:.200}")
+        given = cast.given_for(worlds.agents)
         if self._view and not frames and self._view.source not in worlds.frame_sources():
             raise ValueError(f"view.source must be one of {worlds.frame_sources()}, but is {self._view.source!r:.80}")
 
         self._provenance = provenance(worlds.envs, self.env, our_id, arguments.params, given)
         worlds.name = self._provenance["env"]
 
-        playing = [models[id(given[agent])] for agent in agents]
+        playing = cast.assign(given, self._warn)
         self._loop = loop = self._new_loop(worlds, playing)
-        loop.end_callbacks = [callback for model in models.values() if (callback := end_callback(model))]
+        loop.end_callbacks = [callback for model in cast.models if (callback := end_callback(model))]
+        if cast.one_at_a_time:
+            loop.width = 1
+            if arguments.num_envs != 1:  # the score is right, so this is a note and no warning
+                self._advisories.append(_ONE_AT_A_TIME)
         loop.prefetcher = Prefetcher(self.telemetry["wait"]) if options.prefetch_lead else None
         self._horizon = 1
-        for index, (agent, model) in enumerate(zip(agents, playing, strict=True)):
+        for index, (agent, model) in enumerate(zip(given, playing, strict=True)):
             slot = AgentSlot(agent, index, worlds.action_spaces[index], self._rules)
             loop.queues.append(self._action_queue(model, slot))
         if options.trial_index_base and not worlds.takes_trial:
@@ -211,8 +204,9 @@ class Session:
     def _action_queue(self, model: BaseModel, slot: AgentSlot) -> ActionQueue:
         loop, worlds, options = self._loop, self._loop.worlds, self._options
         slices = worlds.observation_slices[slot.index], worlds.action_slices[slot.index]
-        policy = bare_policy(model)  # it is checked against the spaces, so it needs no spec
-        adapter = SpecAdapter(model, *slices, worlds.tagged and policy is None, options.instruction)
+        policy, scripted = bare_policy(model), kernel_policy(model)
+        is_bound = policy is not None or scripted is not None  # it is checked against the worlds, so it needs no spec
+        adapter = SpecAdapter(model, *slices, worlds.tagged and not is_bound, options.instruction)
         latency, lead = self.telemetry["predict"], options.prefetch_lead
         predictor = Predictor(model, adapter, slot.action_space, options.execution_horizon, latency, self._warn)
         horizon = predictor.horizon
@@ -222,12 +216,19 @@ class Session:
                 f"the agents of {worlds.name} take turns, so a model must see each reply before it moves again. "
                 "Leave execution_horizon at 1 and prefetch_lead at 0."
             )
-        masks = worlds.mask_reader(slot.index)
-        contexts = ContextSource(slot, loop.episode, loop.seed, predictor.method.takes_context, masks)
+        method = predictor.method
+        if is_bound and lead:
+            kind = "Policy" if scripted is None else "policy that reads the kernel"
+            raise ValueError(f"prefetch_lead is {lead}, but must be 0 for a {kind}, which never plans ahead")
+        is_told = not is_bound and (method.takes_context or method.feedback)
+        feedback = worlds.feedback_reader(slot.index) if is_told else None
+        contexts = ContextSource(slot, loop.episode, loop.seed, feedback, method.takes_context)
         if policy is not None:
-            if lead:
-                raise ValueError(f"prefetch_lead is {lead}, but must be 0 for a Policy, which never plans ahead")
             return PolicyQueue(predictor, contexts, BoundPolicy(worlds.envs, slot.index, policy), latency)
+        if scripted is not None:
+            return ActorQueue(predictor, contexts, bind(scripted, worlds.envs, slot.agent), latency)
+        if isinstance(method.function, Sb3Predict) and not isinstance(model.spec, ModelSpec):
+            method.function.fit(worlds.observation_spaces, worlds.action_spaces, slot.index)
         if loop.prefetcher is None:
             return (ChunkQueue if horizon > 1 else ActionQueue)(predictor, contexts)
         if lead >= horizon:
@@ -280,6 +281,9 @@ class Session:
                 read=worlds.read,
             )
             options.hooks.on_run_start(context)
+        if self._arguments.first and self._cast.one_at_a_time:  # in one process, an episode would have just ended
+            for model in self._cast.models:
+                forget(model)
         loop.play()
 
     def _result(self, seconds: float) -> RunResult:

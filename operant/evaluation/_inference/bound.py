@@ -1,0 +1,67 @@
+"""Policies that read a kernel themselves, as a family's scripted ones do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol, runtime_checkable
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant.adapters import EmulatedVectorEnv
+from operant.adapters.internal import emulated_backend_of
+from operant.engine import BatchedEngine, Kernel
+from operant.evaluation._inference.batches import Rows, row_of, stack
+from operant.evaluation._inference.model import BaseModel, best_method
+from operant.evaluation.spec import ModelSpec
+from operant.vector import VectorEnv
+
+# Gives the actions of the worlds at these indices. The flags say which of them are at an episode's first action.
+Actor = Callable[[Rows, NDArray[np.bool_]], Any]
+
+_ACTORS: WeakKeyDictionary[Any, dict[str | None, Actor]] = WeakKeyDictionary()  # by emulated environment and agent
+
+
+@runtime_checkable
+class KernelPolicy(Protocol):
+    def bind_kernel(self, kernel: Kernel, agent: str | None) -> Actor: ...
+
+
+def kernel_policy(model: BaseModel) -> KernelPolicy | None:
+    """The policy of this kind that a model is, unless a predict method of its own stands in between."""
+    function = best_method(model, chunked=True).function
+    if not isinstance(function, KernelPolicy):
+        return None
+    if isinstance(model.spec, ModelSpec):
+        raise ValueError(f"{type(function).__name__} reads the environment itself, so it takes no spec")
+    return function
+
+
+def bind(policy: KernelPolicy, envs: VectorEnv | EmulatedVectorEnv, agent: str | None) -> Actor:
+    if isinstance(envs, VectorEnv):
+        return policy.bind_kernel(envs.engine.kernel, agent)
+    backend = emulated_backend_of(envs)
+    backend.map(_bind_world, policy, agent)
+
+    def act(rows: Rows, first: NDArray[np.bool_]) -> Any:
+        starts = dict(zip(rows.tolist(), first.tolist(), strict=True))
+        actions = backend.apply(_act_in_world, {world: (agent, start) for world, start in starts.items()})
+        return stack(actions[world] for world in starts)
+
+    return act
+
+
+def _bind_world(env: Any, policy: KernelPolicy, agent: str | None) -> None:
+    """In the environment's own process."""
+    inner, name = env.unwrapped, type(policy).__name__
+    if not isinstance(engine := getattr(inner, "engine", None), BatchedEngine):
+        raise TypeError(f"{name} plays only Operant's own environments, but env is a {type(inner).__name__}")
+    wrapped, own = (each.action_space if agent is None else each.action_space(agent) for each in (env, inner))
+    if wrapped != own:
+        raise TypeError(f"{name} gives actions in {own}, but the environment's wrappers take {wrapped}")
+    _ACTORS.setdefault(env, {})[agent] = policy.bind_kernel(engine.kernel, agent)
+
+
+def _act_in_world(env: Any, agent: str | None, first: bool) -> Any:
+    return row_of(_ACTORS[env][agent](np.zeros(1, np.intp), np.array([first])), 0)

@@ -1,0 +1,64 @@
+"""A scripted policy as a model of ``operant.run``."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from operant.engine import ConfigError, Kernel
+from operant.orbital._kernels.callbacks import policy_check
+from operant.orbital._kernels.calling import Purpose, call
+from operant.orbital._kernels.kernel import OrbitalKernel
+from operant.orbital._kernels.observers import FlatObserver
+from operant.orbital._kernels.scripted import Scripted, bind_policy, first_state
+from operant.orbital._scenario.checks import Array
+from operant.orbital._scenario.records import Side
+from operant.orbital._scenario.tree import select
+
+
+class Actor:
+    """Plays the controlled side, or the vehicle ``agent``, from the view, seed and time that a rollout would give."""
+
+    def __init__(self, policy: Scripted, kernel: Kernel, agent: str | None) -> None:
+        name = type(policy).__name__
+        if not isinstance(kernel, OrbitalKernel) or not isinstance(kernel.observer, FlatObserver):
+            raise ConfigError(f"{name} plays only the orbital games, but the environment is {type(kernel).__name__}")
+        config = kernel.config
+        self._fields, self._observer = kernel.fields, kernel.observer
+        side, _, vehicle = (agent or "").rpartition("_")
+        self._vehicle = int(vehicle) if side in list(Side) else None
+        self._side = config.controlled_side if self._vehicle is None else Side(side)
+        self._policy = bind_policy(policy, config, self._side)
+        self._check = policy_check(name, (config.n_vehicles.get(self._side), config.command_cls.width))
+        self._states = first_state(self._policy, kernel.num_worlds)
+
+        own, other = self._fields.own_and_other(self._side)
+        shape = len(own), len(own) + len(other), own.shape[1]
+        length, core = sum(map(len, self._observer.views[self._side])), self._policy._chain()[-1]
+        if getattr(core, "_control_law", None) is not None and length != np.prod(shape):
+            raise ConfigError(
+                f"{name} reads its view as {shape}, but {self._side}_observation_fn gives {length} values"
+            )
+
+    def _view(self) -> Array:
+        """The side's observation, channel by channel, also where the kernel keeps it vehicle by vehicle."""
+        observer, side = self._observer, self._side
+        view = observer.flat(side)
+        if self._vehicle is None:
+            return view
+        if (models := observer.models(side)) is None:
+            widths = [channel.obs.shape[-1] for channel in observer.last_channels[side]]
+        else:
+            widths = [model.width for model in models]
+        by_vehicle = view.reshape(len(view), self._fields.config.n_vehicles.get(side), -1)
+        channels = np.split(by_vehicle, np.cumsum(widths)[:-1] * (by_vehicle.shape[2] // sum(widths)), axis=2)
+        return np.concatenate([channel.reshape(len(view), -1) for channel in channels], axis=1)
+
+    def __call__(self, worlds: Array, first: Array) -> Array:
+        fields, count = self._fields, self._fields.num_worlds
+        playing, starting = np.zeros((2, count), bool)
+        playing[worlds], starting[worlds] = True, first
+        if first.any():
+            self._states = select(starting, first_state(self._policy, count), self._states)
+        inputs = self._states, self._view(), fields.seeds(Purpose.POLICY, self._side), fields.world.t
+        dv, self._states = call(self._policy, count, inputs, self._check, playing)
+        return dv[worlds].reshape(len(worlds), -1) if self._vehicle is None else dv[worlds, self._vehicle]
