@@ -133,14 +133,16 @@ cdef class Kernel:
         return layout_of(self).declare("output", name, dtype, shape, low=low, high=high, by_agent=by_agent,
                                        world_major=world_major).storage
 
-    def info(self, name, dtype=np.float32, shape=(), *, at_reset=True, by_agent=False, world_major=False):
+    def info(self, name, dtype=np.float32, shape=(), *, at_reset=True, by_agent=False, world_major=False,
+             optional=False):
         """Declare a value reported as ``info[name]``. The engine zeroes it before ``reset``.
 
         A ``bool`` value is stored as a C ``int``. With ``at_reset=False`` only steps report it.
         ``by_agent=True`` puts an axis of agents before ``shape``, and gives each PettingZoo agent its row.
+        With ``optional=True``, snapshots from before the kernel had this value still fit, and leave it zero.
         """
         return layout_of(self).declare("info", name, dtype, shape, at_reset=at_reset, by_agent=by_agent,
-                                       world_major=world_major).storage
+                                       world_major=world_major, optional=optional).storage
 
     def option(self, name, default, dtype=np.float32, shape=(), *, low=None, high=None, not_below=None):
         """Declare a reset option. It holds ``default``, except during a reset that gives it.
@@ -203,6 +205,13 @@ cdef class Kernel:
                          world_major=world_major)
         layout.mask_in_pettingzoo_info = bool(pettingzoo_info)
         return mask
+
+    def step_limit(self):
+        """An array of one C ``long long``: the ticks after which the engine truncates an episode, or 0 for never.
+
+        It is filled after ``__init__``, since the user may replace the kernel's ``max_episode_steps``.
+        """
+        return layout_of(self).step_limit
 
     def truncations(self):
         """Flags (C ints, ``[world]``) with which ``step`` truncates an episode before its time limit.

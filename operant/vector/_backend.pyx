@@ -37,6 +37,20 @@ cdef inline object copy_of(cnp.ndarray flags):
     return cnp.PyArray_NewCopy(flags, cnp.NPY_CORDER)
 
 
+cdef inline bint clear_flags(cnp.ndarray flags, others) except -1:
+    """Clear the ``flags`` that are set in ``others``, or all if that is true, and return whether any is left."""
+    if others is True:
+        return False
+    cdef unsigned char* kept = <unsigned char*>cnp.PyArray_DATA(flags)
+    cdef const unsigned char* cleared = <unsigned char*>cnp.PyArray_DATA(<cnp.ndarray?>others)
+    cdef unsigned char left = 0
+    cdef Py_ssize_t i, count = cnp.PyArray_SIZE(flags)
+    for i in range(count):
+        kept[i] &= cleared[i] == 0
+        left |= kept[i]
+    return left != 0
+
+
 @cython.final
 cdef class EngineBackend:
     """What every environment on an engine runs on.
@@ -322,8 +336,7 @@ cdef class EngineBackend:
         for field, key, mask_key, output in self.infos:
             mask = all_true(self.scheduler.kernel.num_worlds) if shown is None else copy_of(shown)
             if restarted is not None and not field.at_reset:
-                mask &= np.logical_not(restarted)
-                if not mask.any():
+                if not clear_flags(mask, restarted):
                     continue
             info[key], info[mask_key] = (<Output>output).value(final), mask
         return info

@@ -30,6 +30,7 @@ class Field:
     positive: bool = False
     finite: bool = True
     at_reset: bool = True
+    optional: bool = False  # a snapshot may lack it, and it is then zero
     by_agent: bool = False  # the first axis of the shape is the agents
     is_flag: bool = False  # stored as a C int, reported as a bool
     not_below: str | None = None

@@ -84,11 +84,10 @@ class Layout:
         self.calls_python, self.owns_time_limit = bool(calls_python), bool(owns_time_limit)
         self.metadata = _checked_metadata(metadata)
         self.pinned: dict[str, Any] = {}  # the arguments that build it again, where its constructor drew something
-        # If set, it gives by name whatever describes the task beside its parameters, for a run's result.
-        self.read_settings: Callable[[], Mapping[str, object]] | None = None
         self.exposed: tuple[str, ...] = ()  # the kernel's attributes that its environments have too
         self.num_worlds = whole_number(num_worlds, "the number of worlds", 1, 2**63 - 1, ConfigError)
         self.max_episode_steps = time_limit(max_episode_steps)
+        self.step_limit = np.zeros(1, np.longlong)  # the limit in force, in the kernel's steps; 0 for none
         self.tile_size = whole_number(tile_size, "tile_size", 1, MAX_TILE_SIZE, ConfigError)
         self.live_only = bool(live_only)
         self.flush_subnormals = bool(flush_subnormals)
@@ -157,7 +156,10 @@ class Layout:
         """The time limit in the batch's steps: the one that was ``given``, or else the kernel's own."""
         if given is not None:
             self.max_episode_steps = None  # repeated actions no longer stop at it
-            return time_limit(given)
+            limit = time_limit(given)
+            self.step_limit[0] = min((limit or 0) * self.wrapping.repeats, 2**63 - 1)
+            return limit
+        self.step_limit[0] = self.max_episode_steps or 0
         return None if self.max_episode_steps is None else -(-self.max_episode_steps // self.wrapping.repeats)
 
     def check_memory(self, result_bytes: int = _RESULT_BYTES, threads: int = 1) -> None:

@@ -148,6 +148,8 @@ class Snapshots:
     def _read(self, stored: Stored, key: str, entry: StateEntry, from_pickle: bool) -> NDArray[Any]:
         if entry.writer is Writer.CALLBACK:
             return _read_objects(stored, key, entry, from_pickle)
+        if entry.field is not None and entry.field.optional and key not in stored:
+            return np.zeros_like(entry.rows)
         values, field = stored.array(key, entry.rows.dtype, entry.rows.shape), entry.field
         if field is None:
             if values.tobytes() != entry.rows.tobytes():

@@ -29,6 +29,9 @@ class Stored:
             raise ArgumentError(f"a snapshot is the dict that get_state() returns, but this is {state!r:.80}")
         return cls(state)
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._keys
+
     def add(self, entries: dict[str, Any]) -> None:
         """Supply what an older version lacks."""
         self._entries = ChainMap(entries, self._entries)  # type: ignore[arg-type]
