@@ -13,7 +13,7 @@ from operant.orbital._api.builders import (
 )
 from operant.orbital._api.config import ScenarioConfig
 from operant.orbital._api.env import OrbitalGymEnv, SingleAgentView
-from operant.orbital._api.metrics import EpisodeMetrics, Outcome, lbg_episode_metrics, pe_episode_metrics
+from operant.orbital._api.metrics import EpisodeMetrics, lbg_episode_metrics, pe_episode_metrics
 from operant.orbital._api.terminations import (
     AnyOfTermination,
     LbgEventTermination,
@@ -44,6 +44,7 @@ from operant.orbital._scenario.games import (
     PursuitEvasion,
     SunBlocking,
 )
+from operant.orbital._scenario.outcomes import Outcome
 from operant.orbital._scenario.records import (
     Actions,
     BySide,

@@ -85,7 +85,8 @@ def test_the_gymnasium_adapter_is_the_single_agent_view(side):
             11, state, env.guard_command_cls(action.reshape(-1, 3)), memory
         )
         expected = observation.astype(np.float32), float(np.float32(reward)), False, False
-        assert_same(adapter.step(action), (*expected, {"applied_dv": info["applied_dv"].get(side)}))
+        ending = {"outcome": int(orbital.Outcome.UNRESOLVED), "is_success": False}
+        assert_same(adapter.step(action), (*expected, {"applied_dv": info["applied_dv"].get(side)} | ending))
     assert (adapter.reset()[0] != adapter.reset(seed=11)[0]).any()
     assert_array_equal(adapter.reset(seed=11)[0], view.reset(11)[1].astype(np.float32))
 
@@ -101,7 +102,7 @@ def test_the_pettingzoo_adapter_gives_each_vehicle_its_row_and_its_sides_reward(
         side, v = agent.split("_")
         rows = orbital.flatten_observations_per_agent(outputs.get(side).obs).astype(np.float32)
         assert_same((observations[agent], rewards[agent]), (rows[int(v)], float(np.float32(outputs.get(side).reward))))
-        assert truncated[agent] and infos[agent] == {}
+        assert truncated[agent] and infos[agent]["outcome"] == orbital.Outcome.TIMEOUT
     assert adapter.agents == []
 
 

@@ -52,11 +52,15 @@ def digest(value):
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+# A clock reading, and the keys that orbital games have gained since 0.2.0.
+LEFT_OUT = "t", "outcome", "_outcome", "is_success", "_is_success"
+
+
 def valid(info, rows=...):
-    """An info without its clock readings, and without the rows that Gymnasium's ``_key`` masks call empty."""
+    """An info without the keys in ``LEFT_OUT``, and without the rows that Gymnasium's ``_key`` masks call empty."""
     if not isinstance(info, dict):
         return info if rows is ... else info[rows]
-    return {key: valid(value, info.get(f"_{key}", rows)) for key, value in info.items() if key != "t"}
+    return {key: valid(value, info.get(f"_{key}", rows)) for key, value in info.items() if key not in LEFT_OUT}
 
 
 def summary(steps):
@@ -104,7 +108,8 @@ def step_single(env, steps=STEPS):
 def step_parallel(env, steps=STEPS):
     results = []
     for step in range(steps):
-        results.append(list(env.step(action({agent: env.action_space(agent) for agent in env.agents}, step))))
+        *values, infos = env.step(action({agent: env.action_space(agent) for agent in env.agents}, step))
+        results.append([*values, {agent: valid(info) for agent, info in infos.items()}])
         if not env.agents:
             results[-1][0] = [results[-1][0], env.reset()[0]]
     return summary(results)

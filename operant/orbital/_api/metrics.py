@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -15,22 +14,9 @@ from operant.orbital._kernels.functional import score_step
 from operant.orbital._physics.orbits import swept_distances
 from operant.orbital._scenario.checks import Array, require
 from operant.orbital._scenario.games import Game, LadyBanditGuard, PursuitEvasion
+from operant.orbital._scenario.outcomes import Outcome
 from operant.orbital._scenario.records import BySide, EnvState, Side, Trajectory, episode_mask
 from operant.orbital._scenario.tree import Record, leaves, row_of, tree_map
-
-
-class Outcome(IntEnum):
-    """How an episode ended. ``UNRESOLVED`` is an end that the game does not know, or no end yet."""
-
-    TIMEOUT = 0
-    CATCH = 1
-    BREACH = 2
-    BOTH = 3
-    INVALID_IC = 4
-    REPELLED = 5
-    PE_CAPTURE = 6
-    UNRESOLVED = 7
-    INVALID_TRAJECTORY = 8
 
 
 @dataclass(frozen=True, eq=False)

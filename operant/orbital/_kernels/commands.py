@@ -38,6 +38,8 @@ class CommandSource:
     deciding, finishing : lists of stages
         They run after the observer's, and at the end of a step.
     opponent : PythonOpponent or None
+    agent_sides : list of Side
+        One for each agent, if there are any.
     """
 
     rows: BySide[Array]
@@ -51,6 +53,8 @@ class CommandSource:
         self.finishing: list[Stage] = []
         self.applied: BySide[Any] = BySide(None, None)
         self.opponent: PythonOpponent | None = None
+        self.agent_sides: list[Side] = []
+        self.options = AgentOptions()
 
     def declare(self, fields: Fields) -> None:
         """Declare the fields that it needs. A subclass also sets ``rows``."""
@@ -169,7 +173,8 @@ class SideAgent(_ObservedCommands):
 
     def __init__(self, observer: FlatObserver, config: Scenario, options: AgentOptions) -> None:
         super().__init__(observer)
-        self._options, self._side, other = options, config.controlled_side, config.controlled_side.opposite()
+        self.options, self._side, other = options, config.controlled_side, config.controlled_side.opposite()
+        self.agent_sides = [self._side]
         self._shape = config.n_vehicles.get(self._side), config.command_cls.width
         self._policy = bind_policy(config._policy(other), config, other)
         self.action_space = options.space(math.prod(self._shape))
@@ -186,7 +191,7 @@ class SideAgent(_ObservedCommands):
             theirs = self.opponent.command
         ours = kernel.actions(dtype=np.float64).reshape(*self._shape, -1)
         self.rows = SIDES.map(lambda each: ours if each is side else theirs)
-        if self._options.applied_dv:
+        if self.options.applied_dv:
             applied = kernel.info("applied_dv", float, (self._shape[0], 3), at_reset=False)
             self.applied = SIDES.map(lambda each: applied if each is side else None)
         self.finishing.append(kernel.reward_stage([fields.fleets.get(side)]))
@@ -202,8 +207,9 @@ class VehicleAgents(_ObservedCommands):
 
     def __init__(self, observer: FlatObserver, config: Scenario, options: AgentOptions) -> None:
         super().__init__(observer)
-        self._options, self._guards = options, config.n_guards
+        self.options, self._guards = options, config.n_guards
         self._sides = {f"{side}_{v}": side for side, count in config.n_vehicles.items() for v in range(count)}
+        self.agent_sides = list(self._sides.values())
         self.action_space = {agent: options.space(config.command_cls.width) for agent in self._sides}
         self.rules = {"agents": "every vehicle"}
 
@@ -213,7 +219,7 @@ class VehicleAgents(_ObservedCommands):
         views = [names for side in Side for names in self.observer.watch(side)]
         for agent, names in zip(self._sides, views, strict=True):
             kernel.observes(*names, agent=agent)
-        if self._options.applied_dv:
+        if self.options.applied_dv:
             self.applied = self._by_side(kernel.info("applied_dv", float, 3, at_reset=False, by_agent=True))
         self.rows = self._by_side(kernel.actions(dtype=np.float64))
         self.finishing.append(kernel.reward_stage([fields.fleets.get(side) for side in self._sides.values()]))

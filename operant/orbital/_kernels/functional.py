@@ -42,7 +42,7 @@ MAX_IDLE_ENGINES = 4  # in a pool, so that a few batch sizes can take turns
 
 @dataclass(frozen=True, eq=False)
 class StepScore(Record):
-    """What the built-in rules make of one step. ``events`` is caught, breached and repelled, in that game."""
+    """What the built-in rules make of one step. ``events`` is caught, breached and repelled, if the game has any."""
 
     rewards: BySide[Any]
     ended: Any

@@ -14,15 +14,20 @@ from operant.orbital._kernels.commands import CommandSource
 from operant.orbital._kernels.copying import copy_out
 from operant.orbital._kernels.fields import Fields
 from operant.orbital._kernels.observers import Observer
+from operant.orbital._kernels.outcomes import outcome_stage
 from operant.orbital._kernels.stages import MotionStages, ScoringStages, reset_stages
 from operant.orbital._physics.orbits import perigee_altitude
 from operant.orbital._physics.stages import TILE_SIZE, Chain, Clock, Pipeline
 from operant.orbital._render.picture import picture
 from operant.orbital._scenario.checks import Array, Batch
 from operant.orbital._scenario.frames import check_perigee, inside_earth, state_vector
-from operant.orbital._scenario.records import Actions, EnvState
-from operant.orbital._scenario.scenario import Scenario, zero_actions
+from operant.orbital._scenario.records import Actions, EnvState, Side
+from operant.orbital._scenario.scenario import FIELDS, Scenario, zero_actions
 from operant.orbital._scenario.tree import row_of
+from operant.orbital.policies import ZeroControl
+
+# The parts of a config whose own fields are settings, and those that no kernel reads.
+_UNPLAYED = "game", "guard_params", "bandit_params", "seed", "policy_dynamics"
 
 
 class OrbitalKernel(Pipeline):
@@ -64,6 +69,10 @@ class OrbitalKernel(Pipeline):
         self.observing = Chain([*observer.stages, *source.deciding])
         clock = Clock(fields.rows.t, fields.rows.step, config.dt)
         stepping = [self.scoring.before, *self.motion.stages, clock, self.scoring.after, *source.finishing]
+        self._judge = None
+        if source.agent_sides:
+            self._judge = outcome_stage(fields, source.agent_sides, source.ended, self.scoring.events)
+            stepping.append(self._judge)
         self.assemble(reset_stages(fields), stepping, [*observer.stages, *source.deciding])
 
         kind = config.command_cls
@@ -92,6 +101,18 @@ class OrbitalKernel(Pipeline):
             **{f"{side}_observation_fn": config._observation_fn(side) for side in self.observer.sides},
         }
 
+    def task_settings(self) -> dict[str, Any]:
+        """For a run's result, what describes the task beside its parameters, under the names that ``make`` takes."""
+        config, game = self.config, self.config.game
+        settings = {name: getattr(config, name) for name in FIELDS if name not in _UNPLAYED}
+        settings |= {each.name: getattr(game, each.name) for each in dataclasses.fields(game)}
+        for side in Side:
+            if side in self.source.agent_sides or type(config._policy(side)) is ZeroControl:
+                del settings[f"{side}_policy"]
+        if len(self.source.agent_sides) > 1:
+            del settings["controlled_side"]
+        return settings | vars(self.source.options)
+
     def before_step(self, live: Array) -> None:
         if self.source.opponent and live.any():
             self.source.opponent.decide(live)
@@ -105,6 +126,8 @@ class OrbitalKernel(Pipeline):
         if self.python_scoring.is_needed:
             ended, rewards = self.python_scoring.score(before, actions, self.fields.world, live)
             self.source.ended[:] |= ended
+            if self._judge is not None:
+                self._judge.run_all(self.num_worlds)
             if rewards is not None:
                 self.source.pay(rewards)
         self.observer.update(actions, live)

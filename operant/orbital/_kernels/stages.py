@@ -91,7 +91,7 @@ class ScoringStages:
     Attributes
     ----------
     before, after : the stages that run before the vehicles move, and after
-    events : lady-bandit-guard's caught, breached and repelled, [event, world]; in other games ``None``
+    events : the game's caught, breached and repelled, [event, world], or ``None`` if it has no events
     """
 
     def __init__(self, fields: Fields, ended: Array) -> None:
@@ -112,9 +112,11 @@ class ScoringStages:
         config, numbers, rows = self._fields.config, self._fields.numbers, self._fields.rows
         match config.game:
             case PursuitEvasion():
-                return [scoring.Pursuit(*self._pair, ended, numbers)]
+                self.events = self._fields.scratch("events", np.int64, (3,))
+                return [scoring.Pursuit(*self._pair, ended, numbers, self.events[0])]
             case GetOffMyLawn():
-                return [scoring.Lawn(*self._pair, ended, numbers)]
+                self.events = self._fields.scratch("events", np.int64, (3,))
+                return [scoring.Lawn(*self._pair, ended, numbers, self.events[0], self.events[2])]
             case Blocking():
                 orbit = state_vector(config.reference_orbit)
                 return [blocking.Blocking(*self._pair, numbers, rows.t, orbit, config.epoch_mjd_utc)]

@@ -9,11 +9,15 @@ class ScoringStage(Stage):
 
 @final
 class Pursuit(ScoringStage):
-    def __init__(self, guards: Fleet, bandits: Fleet, ended: Array, numbers: Mapping[str, Array]) -> None: ...
+    def __init__(
+        self, guards: Fleet, bandits: Fleet, ended: Array, numbers: Mapping[str, Array], captured: Array
+    ) -> None: ...
 
 @final
 class Lawn(ScoringStage):
-    def __init__(self, guards: Fleet, bandits: Fleet, ended: Array, numbers: Mapping[str, Array]) -> None: ...
+    def __init__(
+        self, guards: Fleet, bandits: Fleet, ended: Array, numbers: Mapping[str, Array], caught: Array, pushed: Array
+    ) -> None: ...
 
 @final
 class DistanceLimit(ScoringStage):

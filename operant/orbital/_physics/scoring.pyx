@@ -33,24 +33,28 @@ cdef class ScoringStage(Stage):
 @cython.final
 cdef class Pursuit(ScoringStage):
     cdef double[::1] capture
+    cdef long long[::1] captured
 
-    def __init__(self, guards, bandits, ended, numbers):
+    def __init__(self, guards, bandits, ended, numbers, captured):
         ScoringStage.__init__(self, guards, bandits, ended)
-        self.capture = numbers["capture_distance_m"]
+        self.capture, self.captured = numbers["capture_distance_m"], captured
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t shift) noexcept nogil:
         for i in range(start, stop):  # operant: independent
             distance = norm(sub(self.guards.position(0, i), self.bandits.position(0, i)))
             self.guards.reward[i], self.bandits.reward[i] = distance, -distance
+            self.captured[i] = distance < self.capture[i - shift]
             self.ended[i] |= distance < self.capture[i - shift]
 
 
 @cython.final
 cdef class Lawn(ScoringStage):
     cdef double[::1] inner, outer, catch_radius, keep_out, r_loiter, alpha, r_catch, r_pushout, alpha_chase
+    cdef long long[::1] caught, pushed
 
-    def __init__(self, guards, bandits, ended, numbers):
+    def __init__(self, guards, bandits, ended, numbers, caught, pushed):
         ScoringStage.__init__(self, guards, bandits, ended)
+        self.caught, self.pushed = caught, pushed
         self.inner, self.outer = numbers["r_min_keep_m"], numbers["r_max_keep_m"]
         self.catch_radius, self.keep_out = numbers["catch_radius_m"], numbers["keep_out_radius_m"]
         self.r_loiter, self.r_catch, self.r_pushout = numbers["r_loiter"], numbers["r_catch"], numbers["r_pushout"]
@@ -81,6 +85,7 @@ cdef class Lawn(ScoringStage):
             bandit = self.r_loiter[p] * loiter - self.alpha[p] * stray[j] - self.r_catch[p] * caught
             self.bandits.reward[i] = bandit
             self.guards.reward[i] = -bandit - self.alpha_chase[p] * distance + self.r_pushout[p] * pushed
+            self.caught[i], self.pushed[i] = caught > 0, pushed > 0
             self.ended[i] |= caught + pushed > 0
 
 
