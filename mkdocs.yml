@@ -15,5 +15,5 @@ nav:
   - Orbital games: [orbital.md, orbital-scenarios.md, orbital-policies.md, orbital-data.md]
   - Lattice worlds: [lattice.md, lattice-propagators.md, lattice-tasks.md, lattice-replay.md]
   - Learning: [training.md, runs.md, policies.md, learners.md, stable-baselines3.md, pufferlib.md, emulation.md]
-  - Evaluation: [evaluation.md, evaluation-models.md, evaluation-command.md, ray.md]
+  - Evaluation: [evaluation.md, evaluation-models.md, evaluation-results.md, evaluation-command.md, ray.md]
   - About: [performance.md, limits.md, migrating.md, architecture.md]

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import os
 import sys
+import sysconfig
 import threading
 import traceback
 from collections.abc import Iterator
@@ -16,9 +17,19 @@ from typing import Any
 
 import operant
 from operant.cli._loading import ANY_ENV_HELP, OBJECT, Files, load_env, load_object, names_an_object
-from operant.cli._options import INTERRUPTED, TERMINATED, add_params, count, integer, on_sigterm, print_error, seconds
+from operant.cli._options import (
+    INTERRUPTED,
+    TERMINATED,
+    add_params,
+    count,
+    describe,
+    integer,
+    on_sigterm,
+    print_error,
+    seconds,
+)
 from operant.evaluation import CancelToken, RandomModel, RunCancelled, RunOptions, RunResult
-from operant.evaluation.internal import AgentsError, as_view, result_suffix
+from operant.evaluation.internal import AgentsError, as_view, printable, result_suffix
 
 _MODELS = f"random, {OBJECT}, or a policy's file or a run's folder"
 _TIMED_OUT = 124
@@ -38,9 +49,10 @@ def _output(text: str) -> Path:
     path = Path(text)
     try:
         result_suffix(path)
-    except ValueError as error:
+        is_writable = not path.is_dir() and path.parent.is_dir() and os.access(path.parent, os.W_OK)
+    except (ValueError, OSError) as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+    if not is_writable:
         raise argparse.ArgumentTypeError(f"must be a file in a folder that can be written, but is {text!r}")
     return path
 
@@ -143,6 +155,24 @@ def _cancelling(token: CancelToken, after: float | None) -> Iterator[list[int]]:
         yield statuses
 
 
+def _is_users(file: str) -> bool:
+    """Whether this is a file that belongs neither to Operant nor to anything installed."""
+    roots = Path(operant.__file__).parent, Path(sysconfig.get_path("stdlib"))
+    path = Path(file)
+    is_installed = {"site-packages", "dist-packages"} & set(path.parts) or any(map(path.is_relative_to, roots))
+    return path.is_absolute() and not is_installed
+
+
+def _report(error: BaseException) -> None:
+    """A traceback helps only with the user's own code. Any other failure of a run comes of its arguments."""
+    if any(_is_users(frame.filename) for frame in traceback.extract_tb(error.__traceback__)):
+        lines = "".join(traceback.format_exception(error)).splitlines()
+        print(*map(printable, lines), sep="\n", file=sys.stderr)
+    else:
+        notes = (note.partition("\n")[0] for note in getattr(error, "__notes__", ()))
+        print_error(" ".join([describe(error), *notes]))
+
+
 def run(arguments: argparse.Namespace) -> int:
     token, status = CancelToken(), 0
     # Whatever the model prints must not spoil the JSON.
@@ -154,13 +184,13 @@ def run(arguments: argparse.Namespace) -> int:
         result, status = error.result, statuses[0] if statuses else 1
     except (Exception, KeyboardInterrupt) as error:
         if not hasattr(error, "partial_result"):  # it never began
-            if not isinstance(error, TypeError | ValueError | ImportError):
+            if isinstance(error, KeyboardInterrupt | BrokenPipeError):
                 raise
             print_error(error)
             return 2
         result, status = error.partial_result, INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
         if status == 1:
-            traceback.print_exception(error)
+            _report(error)
     try:
         if arguments.output is not None:
             result.save(arguments.output)

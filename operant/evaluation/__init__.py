@@ -8,12 +8,15 @@ from operant.evaluation._hooks import CancelToken, RunCancelled, RunContext, Run
 from operant.evaluation._inference.context import PredictContext, PredictContexts
 from operant.evaluation._model import Model, RandomModel
 from operant.evaluation._options import RunOptions, View
+from operant.evaluation._result.comparison import Comparison, Difference
 from operant.evaluation._result.episodes import EpisodeResult
 from operant.evaluation._result.result import RunResult
 from operant.evaluation._run import run
 
 __all__ = [
     "CancelToken",
+    "Comparison",
+    "Difference",
     "EpisodeResult",
     "Model",
     "PredictContext",

@@ -2,7 +2,7 @@
 
 from operant.evaluation._options import as_view
 from operant.evaluation._result.formats import result_suffix
-from operant.evaluation._result.result import printable
+from operant.evaluation._result.text import printable
 from operant.evaluation._rollout.sources import AgentsError
 from operant.evaluation._viewer.progress import on_terminal, terminal_size
 

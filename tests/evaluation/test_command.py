@@ -122,6 +122,8 @@ def test_one_model_plays_every_agent_of_a_kernel_file(capsys):
         ("random CartPole-v1 --view-fps 0", "view.fps"),
         ("random CartPole-v1 --ray --view", "view cannot cross machines"),
         ("random CartPole-v1 --hooks mine.py:wobble", "hooks must be"),
+        ("random FrozenLake-v1 -p map_name=9x9", "9x9"),
+        (f"random CartPole-v1 -o {'x' * 300}.json", "too long"),
         ("random CartPole-v1 -o out.txt", ".json or .csv"),
         ("random CartPole-v1 -o nowhere/out.csv", "folder"),
     ],
@@ -136,6 +138,12 @@ def test_a_failure_exits_1_with_its_traceback_and_what_had_finished(capsys):
     assert operant_run("mine.py:failing mine.py:Counter --seeds 1,2,3 -n 1") == 1
     out, err = capsys.readouterr()
     assert "2 of 3, INCOMPLETE" in out and "in failing" in err and "ZeroDivisionError" in err
+
+
+def test_a_failure_outside_the_users_code_is_one_line(capsys):
+    assert operant_run("random gymnasium.envs.classic_control:PendulumEnv -p g=heavy") == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("operant: error:") and "seed 0" in line
 
 
 def test_cancel_after_exits_124(capsys):

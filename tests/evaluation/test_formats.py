@@ -12,6 +12,7 @@ from evaluation.toys import idle, run
 
 from operant import RunResult
 from operant.evaluation._result.episodes import COLUMNS
+from operant.evaluation._result.infos import InfoColumn, objects
 from operant.evaluation._result.telemetry import Timing
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -49,36 +50,62 @@ def sample(agents=("=red", "blue,é")):
     )
 
 
+def sample_2(agents=("=red", "blue,é")):
+    """The same with what version 2 adds. The files in samples/ hold it too."""
+    present = np.array([True, False, True, True, True])
+    infos = {
+        "=mixed,é": objects([AWKWARD, None, {"$": [math.inf, None]}, -1.5, True]),
+        "big": np.array([2**64 - 1, 0, 1, 2, 3], np.uint64),
+        "loss": np.array([0.1, 0, -math.inf, 1234, 0], np.float32),
+        "mask": np.array([[1, 2], [0, 0], [3, 4], [5, 6], [-7, 8]], np.int8),
+        "won": np.array([True, False, False, True, False]),
+    }
+    return dataclasses.replace(
+        sample(agents),
+        params={"gravity": 1.625, "speed": math.inf, AWKWARD: ["-1|=2", {"$x": None}]},
+        model=dict.fromkeys(map(str, agents), "=cmd|' /C calc'!A0") or "+balance",
+        operant_version="0.6.0",
+        info_columns={name: InfoColumn(values, present) for name, values in infos.items()},
+    )
+
+
 def assert_whole(found, expected):
     assert found == expected
     for name, column in expected.columns.items():
         np.testing.assert_array_equal(found.columns[name], column, strict=True)
-    for name in "agents", "duration_s", "telemetry", "advisories", "complete":
+    for name in "agents", "duration_s", "telemetry", "advisories", "complete", "params", "model", "operant_version":
         assert getattr(found, name) == getattr(expected, name)
+    assert list(found.info_columns) == list(expected.info_columns)
+    for name, column in expected.info_columns.items():
+        for ours, theirs in zip(found.info_columns[name], column, strict=True):
+            np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
 @pytest.mark.parametrize("suffix", ["json", "csv"])
 def test_a_result_loads_back_whole(tmp_path, suffix):
-    for result in sample(), sample(()), sample((0, 1)), run(idle, episodes=0), run(idle, "Pendulum-v1", episodes=300):
+    played = run(idle, episodes=0), run(idle, "Pendulum-v1", episodes=300)
+    for result in sample(), sample_2(), sample_2(()), sample_2((0, 1)), *played:
         result.save(path := tmp_path / f"a result.{suffix}")
         assert_whole(RunResult.load(path), result)
     assert list(tmp_path.iterdir()) == [path]
 
 
 @pytest.mark.parametrize("suffix", ["json", "csv"])
-def test_version_1_keeps_loading(suffix):
-    assert_whole(RunResult.load(SAMPLES / f"version-1.{suffix}"), sample())
+@pytest.mark.parametrize(("version", "make"), [(1, sample), (2, sample_2)])
+def test_each_version_keeps_loading(suffix, version, make):
+    assert_whole(RunResult.load(SAMPLES / f"version-{version}.{suffix}"), make())
 
 
 def test_the_json_is_strict_and_has_a_summary():
-    stored = json.loads(sample(()).to_json(), parse_constant=pytest.fail)
+    stored = json.loads(sample_2(()).to_json(), parse_constant=pytest.fail)
     assert stored["summary"]["mean_reward"] == 0.05 and stored["summary"]["complete"] is False
     assert stored["episodes"]["success"] == [True, False, None, None, False]
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_no_text_becomes_a_formula_in_a_spreadsheet(delimiter):
-    for row in csv.reader(io.StringIO(sample(()).to_csv() + sample().to_csv()), delimiter=delimiter):
+    text = sample_2(()).to_csv() + sample_2().to_csv() + sample().to_csv()
+    for row in csv.reader(io.StringIO(text), delimiter=delimiter):
         assert len(row) == 1 or not row[0].startswith("#")
         for cell in row:
             if cell.startswith(("=", "@", "+", "-")):
@@ -97,7 +124,7 @@ def test_a_file_that_a_spreadsheet_has_sorted_and_saved(tmp_path, delimiter, enc
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("# version: 1", "# version: 2", "version is 2, but this Operant reads 1"),
+        ("# version: 1", "# version: 3", "version is 3, but this Operant reads 1 and 2"),
         ("# format", "# form", "format 'operant.run'"),
         ("# rows: 5", "# rows: 6", "should have 6 rows, but its column index has 5"),
         ("# requested: 9", "# requested: -9", "requested must be a non-negative integer, but is -9"),
@@ -145,10 +172,11 @@ def mangled_tree(tree, rng):
     return tree
 
 
-def test_fuzzed_files_are_refused_or_load_as_usable_results():
+@pytest.mark.parametrize("make", [sample, sample_2])
+def test_fuzzed_files_are_refused_or_load_as_usable_results(make):
     rng, loaded = random.Random(7), 0
-    as_json, as_csv = sample().to_json(), sample().to_csv()
-    for _ in range(1500):
+    as_json, as_csv = make().to_json(), make().to_csv()
+    for _ in range(750):
         tree = mangled_tree(json.loads(as_json), rng)
         for text in mangled_text(as_json, rng), mangled_text(as_csv, rng), json.dumps(tree):
             try:

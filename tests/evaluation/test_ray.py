@@ -102,6 +102,13 @@ def test_a_policy_with_memory_starts_each_shard_as_it_would_in_one_process(clust
     assert run(Leaving(), "HexPursuit-v0", episodes=3, ray=True).episodes == expected.episodes
 
 
+def test_shards_keep_the_final_infos_and_the_parameters(cluster):
+    arguments = {"episodes": 9, "max_episode_steps": 5, "params": {"is_rainy": True}}
+    found, expected = (run(operant.RandomModel, "operant/Taxi-v4", ray=ray, **arguments) for ray in (cluster, False))
+    assert (found.params, found.model) == ({"is_rainy": True}, "RandomModel")
+    assert found.final_info["action_mask"].tolist() == expected.final_info["action_mask"].tolist()
+
+
 def test_a_policy_travels(cluster):
     envs = operant.make("CartPole-v1")
     policy = operant.Policy(envs.single_observation_space, envs.single_action_space, (8,))

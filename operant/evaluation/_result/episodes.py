@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from types import MappingProxyType
 from typing import Any, overload
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from operant._utils.modules import picklable
 from operant.evaluation._result.infos import InfoColumns
+from operant.evaluation._result.successes import successes_by_agent
 
 
 class EndReason:
@@ -36,6 +37,7 @@ COLUMNS: dict[str, type[np.generic]] = {
     "step_ms": np.float64,
 }
 TIMINGS = "duration_s", "predict_ms", "step_ms"
+_SUCCESS = False, True, None  # by code
 
 Columns = Mapping[str, NDArray[Any]]
 
@@ -50,7 +52,7 @@ class EpisodeResult:
     reward : float, or a dict by agent
         The undiscounted sum.
     terminated, truncated : bool
-    success : bool or None
+    success : bool or None, or a dict by agent
         From the last step's ``info``, or ``None`` if that does not say.
     end_reason : str
         The first that applies of ``terminated``, ``env_limit``, ``step_cap``, ``time_cap`` and ``skipped``.
@@ -69,7 +71,7 @@ class EpisodeResult:
     reward: Any
     terminated: bool
     truncated: bool
-    success: bool | None
+    success: Any
     end_reason: str
     duration_s: float = field(compare=False)
     predict_ms: float = field(compare=False)
@@ -78,8 +80,9 @@ class EpisodeResult:
 
     def __setstate__(self, values: list[Any]) -> None:
         """An older pickle ends before ``final_info``."""
-        for name, value in zip(self.__slots__, [*values, {}], strict=False):
-            object.__setattr__(self, name, value)
+        padded: list[Any] = [*values, {}]
+        for each, value in zip(fields(self), padded, strict=False):
+            object.__setattr__(self, each.name, value)
 
 
 @picklable
@@ -104,10 +107,13 @@ class Episodes(Sequence[EpisodeResult]):
             return Episodes({name: column[row] for name, column in self._columns.items()}, self._agents, infos)
         row = range(len(self))[row]
         values = {name: column[row].tolist() for name, column in self._columns.items()}
-        values["success"] = (False, True, None)[values["success"]]
+        values["success"] = _SUCCESS[values["success"]]
         values["end_reason"] = END_REASONS[values["end_reason"]]
         if self._agents:
             values["reward"] = dict(zip(self._agents, values["reward"], strict=True))
+            own = successes_by_agent(self._infos, self._agents, slice(row, row + 1))
+            if own is not None and values["success"] is None:
+                values["success"] = dict(zip(self._agents, (_SUCCESS[code] for code in own[0]), strict=True))
         info = {name: column.item(row) for name, column in self._infos.items() if column.present[row]}
         return EpisodeResult(**values, final_info=info)
 

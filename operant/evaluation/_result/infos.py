@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -21,11 +22,20 @@ class InfoColumn(NamedTuple):
     values: NDArray[Any]
     present: NDArray[np.bool_]
 
+    @staticmethod
+    def absent(dtype: np.dtype[Any], shape: tuple[int, ...], rows: int) -> InfoColumn:
+        values = np.full(rows, None, object) if dtype.hasobject else np.zeros((rows, *shape), dtype)
+        return InfoColumn(values, np.zeros(rows, bool))
+
     def take(self, rows: Any) -> InfoColumn:
         return InfoColumn(self.values[rows], self.present[rows])
 
     def item(self, row: int) -> Plain:
-        return plain(self.values[row])
+        return copy.deepcopy(self.values[row]) if self.values.dtype.hasobject else self.values[row].tolist()
+
+    def masked(self) -> np.ma.MaskedArray[Any, Any]:
+        absent = ~self.present.reshape(-1, *[1] * (self.values.ndim - 1))
+        return np.ma.MaskedArray(self.values, np.broadcast_to(absent, self.values.shape))
 
     def as_objects(self) -> InfoColumn:
         if self.values.dtype == object:
@@ -42,7 +52,7 @@ class InfoColumn(NamedTuple):
         kinds = set(map(type, found))
         if len(kinds) != 1 or (dtype := _SCALAR_TYPES.get(kinds.pop())) is None:
             return self
-        values = np.zeros(len(self.present), dtype)
+        values: NDArray[Any] = np.zeros(len(self.present), dtype)
         try:
             values[self.present] = found
         except OverflowError:
@@ -60,18 +70,24 @@ def objects(values: Iterable[Plain]) -> NDArray[np.object_]:
 def _is_numeric(values: object) -> bool:
     if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf":
         return False
-    return values.itemsize <= 8 and values.size <= MAX_ITEMS * len(values)
+    return values.itemsize <= 8 and 0 < values.size <= MAX_ITEMS * len(values)
 
 
 def _same_form(a: NDArray[Any], b: NDArray[Any]) -> bool:
     return a.dtype == b.dtype and a.shape[1:] == b.shape[1:]
 
 
+def _mask_of(info: Mapping[Any, Any], key: object) -> NDArray[np.bool_] | None:
+    """Which worlds have reported a key. The masks themselves have none."""
+    mask = info.get(f"_{key}")
+    return mask if isinstance(mask, np.ndarray) and mask.dtype == bool and mask.ndim == 1 else None
+
+
 def _world_value(values: Any, world: int) -> object:
     """One world's share of a column of a batched info, which may itself be a batched info."""
     if not isinstance(values, dict):
         return values[world]
-    masks = ((key, values.get(f"_{key}")) for key in values)
+    masks = ((key, _mask_of(values, key)) for key in values)
     return {key: _world_value(values[key], world) for key, mask in masks if mask is not None and mask[world]}
 
 
@@ -86,8 +102,8 @@ class FinalInfos:
     def record(self, at: NDArray[np.int64], info: Mapping[Any, Any], worlds: NDArray[np.intp]) -> None:
         """Keep these worlds' shares of a batched ``info``, as the rows ``at``."""
         for key, values in info.items():
-            mask = info.get(f"_{key}")
-            if not isinstance(mask, np.ndarray) or key == "agent_mask":  # emulation's own
+            mask = _mask_of(info, key)
+            if mask is None or key == "agent_mask":  # that is emulation's own
                 continue
             reported, rows, chosen = mask[worlds], at, worlds
             if not reported.all():
@@ -117,8 +133,7 @@ class FinalInfos:
 
 
 def _absent(like: NDArray[Any], rows: int) -> InfoColumn:
-    values = np.full(rows, None, object) if like.dtype == object else np.zeros((rows, *like.shape[1:]), like.dtype)
-    return InfoColumn(values, np.zeros(rows, bool))
+    return InfoColumn.absent(like.dtype, like.shape[1:], rows)
 
 
 def _settled(columns: InfoColumns) -> InfoColumns:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import os
+import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant._utils.files import atomic_path
-from operant.evaluation._result import formats
+from operant._utils.validation import must_be
+from operant.evaluation._result import comparison, csv_files, formats
+from operant.evaluation._result.comparison import Comparison
 from operant.evaluation._result.episodes import END_REASONS, Columns, EndReason, Episodes
 from operant.evaluation._result.infos import InfoColumns
+from operant.evaluation._result.successes import successes_by_agent
 from operant.evaluation._result.telemetry import Timing
+from operant.evaluation._result.text import brief, by_agent, labelled, model_text, printable
 
 _COMPARED = (
     "env",
@@ -30,14 +35,11 @@ _COMPARED = (
 )
 
 
-def printable(text: str) -> str:
-    """Text with its control characters escaped, which is safe to write to a terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RunResult:
-    """The episodes of a run, in index order. Two results are equal if they agree in all but timings and advisories.
+    """The episodes of a run, in index order.
+
+    Two results are equal if they have equal episodes of one ``env``, under the same options.
 
     If the run stopped early, ``episodes`` and ``columns`` hold every episode that finished, but the
     aggregates cover only the unbroken run of indices from 0, since early finishers tend to be short.
@@ -49,6 +51,15 @@ class RunResult:
         One for each field of ``EpisodeResult``. ``success`` is 1, 0, or -1 for unknown; ``end_reason``
         indexes ``END_REASONS``; with several agents, ``reward`` has a column for each.
     env : str
+        Its id, or else its name.
+    params : dict
+        As plain data, whatever sets the environment apart from its default.
+    model : str, or a dict by agent
+        Its class or function.
+    operant_version : str
+        Of the Operant that played. It, ``params`` and ``model`` are ``None`` in a result from before they were kept.
+    info_columns : dict
+        How the final infos are kept. Read them through ``final_info``.
     agents : tuple of str
         Empty unless the run had a model for each agent.
     requested : int
@@ -82,7 +93,7 @@ class RunResult:
     END_REASONS = END_REASONS
 
     def __post_init__(self) -> None:
-        for column in self.columns.values():
+        for column in (*self.columns.values(), *(part for info in self.info_columns.values() for part in info)):
             column.flags.writeable = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -93,6 +104,11 @@ class RunResult:
     def episodes(self) -> Episodes:
         """An ``EpisodeResult`` for each finished episode."""
         return Episodes(self.columns, self.agents, self.info_columns)
+
+    @property
+    def final_info(self) -> dict[str, np.ma.MaskedArray[Any, Any]]:
+        """For each key of the last steps' infos, an array by episode that is masked where an episode had none."""
+        return {name: column.masked() for name, column in self.info_columns.items()}
 
     @cached_property
     def num_episodes(self) -> int:
@@ -137,16 +153,62 @@ class RunResult:
         """The standard error of ``mean_reward``."""
         return self._reward_statistic(lambda rewards: rewards.std(ddof=1) / math.sqrt(len(rewards)), 2)
 
-    @property
-    def success_rate(self) -> float | None:
-        """``None`` without episodes, or if any outcome is unknown."""
+    def _successes(self) -> NDArray[np.int8]:
+        """Those of the scored episodes, with a column for each agent if the agents have their own."""
         success = self._scored("success")
-        return float(success.mean()) if len(success) and success.min() >= 0 else None
+        own = None if (success >= 0).any() else successes_by_agent(self.info_columns, self.agents, slice(len(success)))
+        return success if own is None else own
+
+    @property
+    def success_rate(self) -> Any:
+        """A float, or a dict of them if each agent has its own. ``None`` without episodes, or if any is unknown."""
+        success = self._successes()
+        if not len(success) or success.min() < 0:
+            return None
+        rates = success.mean(axis=0).tolist()
+        return dict(zip(self.agents, rates, strict=True)) if success.ndim > 1 else rates
+
+    def compare(self, other: RunResult, *, confidence: float = 0.95, any_env: bool = False) -> Comparison:
+        """This result less ``other``, seed by seed, with Student's confidence interval for the mean.
+
+        It warns if the two differ in parameters or in a step cap that mattered.
+
+        Parameters
+        ----------
+        other : RunResult
+        confidence : float
+        any_env : bool
+            Whether ``other`` may be of another environment.
+
+        Raises
+        ------
+        ValueError
+            If the results share no seed, or differ in their environment or agents.
+        """
+        if not isinstance(other, RunResult):
+            raise TypeError(must_be("other", "a RunResult, such as RunResult.load(path) gives", other))
+        if not isinstance(confidence, float | np.floating) or not 0 < confidence < 1:
+            raise ValueError(must_be("confidence", "above 0 and below 1, such as 0.95", confidence))
+        if self.env != other.env and not any_env:
+            raise ValueError(
+                f"the results are of different environments, {self.env!r:.200} and {other.env!r:.200}. "
+                "If that is the comparison you want, pass any_env=True."
+            )
+        differences = comparison.task_differences(self, other)
+        found = comparison.compare(self, other, float(confidence), differences)
+        if differences and not any_env:
+            warnings.warn(printable(f"the results are not of one task: {'; '.join(differences)}"), stacklevel=2)
+        return found
 
     def summary(self) -> str:
         """A few lines for a person to read."""
         count, steps = self.num_episodes, self._scored("steps")
-        rows = [("Environment", self.env), ("Episodes", f"{count:,}")]
+        rows = [("Environment", self.env)]
+        if self.params:
+            rows.append(("Parameters", ", ".join(f"{name}={brief(value)}" for name, value in self.params.items())))
+        if self.model is not None:
+            rows.append(("Model", model_text(self.model)))
+        rows.append(("Episodes", f"{count:,}"))
         if not self.complete:
             later = len(self.episodes) - count
             left_out = f" ({later:,} more finished out of order and are not counted)" if later else ""
@@ -156,8 +218,7 @@ class RunResult:
             mean, error, deviation = (value if agent is None else value[agent] for value in statistics)
             spread = f" ± {error:.3g} standard error, deviation {deviation:.4g}" if count > 1 else ""
             rows.append(("Reward" if agent is None else f"Reward of {agent}", f"{mean:.6g}{spread}"))
-        if self.success_rate is not None:
-            rows.append(("Success", f"{self.success_rate:.2%}"))
+        rows += [(label, f"{rate:.2%}") for label, rate in by_agent("Success", self.success_rate)]
         if count:
             ends = np.bincount(self._scored("end_reason"), minlength=len(END_REASONS))
             lengths = f"mean {steps.mean():,.1f}, from {steps.min():,} to {steps.max():,}"
@@ -166,27 +227,29 @@ class RunResult:
         rules = f"edition {self.workflow_edition}, horizon {self.execution_horizon}, lead {self.prefetch_lead}"
         rows.append(("Rules", rules + ("" if self.reproducible else "; not reproducible")))
         rows += [("Note", advisory) for advisory in self.advisories]
-        width = max(len(label) for label, _ in rows)
-        return "\n".join(printable(f"{label:{width}}  {text}") for label, text in rows)
+        return labelled(rows)
 
     def __str__(self) -> str:
         return self.summary()
 
     def __repr__(self) -> str:
         count = f"{self.num_episodes:,}" + ("" if self.complete else f" of {self.requested:,}")
-        return f"<RunResult: {count} episodes of {self.env}, mean reward {self.mean_reward}>"
+        return printable(f"<RunResult: {count} episodes of {self.env}, mean reward {self.mean_reward}>")
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, RunResult):
             return NotImplemented
         return all(getattr(self, name) == getattr(other, name) for name in _COMPARED)
 
+    def _fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
     def to_json(self) -> str:
-        return formats.to_json(vars(self), {name: getattr(self, name) for name in formats.SUMMARY})
+        return formats.to_json(self._fields(), {name: getattr(self, name) for name in formats.SUMMARY})
 
     def to_csv(self) -> str:
         """A row for each episode, after comment lines, starting with ``#``, that hold the rest."""
-        return formats.to_csv(vars(self))
+        return csv_files.to_csv(self._fields())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a ``.json`` or ``.csv`` file. One that is already there is replaced only by a whole new one."""

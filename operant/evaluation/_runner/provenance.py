@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import inspect
 from collections.abc import Mapping
 from typing import Any, TypedDict
@@ -20,6 +21,7 @@ from operant.engine import BatchedEngine
 from operant.evaluation._inference.model import BaseModel
 from operant.evaluation._result.plain import Plain, name_of, plain
 from operant.evaluation._runner.tasks import Task, native_task, without_defaults
+from operant.learning import Policy
 from operant.vector import VectorEnv
 
 # Wrappers that change no episode.
@@ -60,6 +62,10 @@ def model_name(model: object) -> str:
     """Its class or function, with those of its settings that are numbers or short strings."""
     if isinstance(model, BaseModel) and model.policy is not None and type(model).__module__.startswith("operant."):
         return model_name(model.policy)
+    if isinstance(model, Policy):
+        arrays = *model.parameters.values(), *model.statistics.values()
+        weights = hashlib.blake2b(b"".join(array.tobytes() for array in arrays), digest_size=4).hexdigest()
+        return f"{name_of(model)}(hidden={model.hidden}, weights={weights!r})"
     if inspect.ismethod(model):
         return f"{model_name(model.__self__)}.{model.__name__}"
     if isinstance(model, type) or inspect.isroutine(model):
@@ -98,7 +104,7 @@ def _python_task(env: Any, name: str) -> Task:
         inner = env.unwrapped
         spec = spec if isinstance(spec := getattr(inner, "spec", None), EnvSpec) else None
         if isinstance(engine := getattr(inner, "engine", None), BatchedEngine):
-            name, params = native_task(engine, spec and spec.id)
+            name, params = native_task(engine, spec.id if spec else None)
         else:
             name, params = spec.id if spec else name, _arguments(inner, spec)
         if isinstance(env, gymnasium.Env):
@@ -110,10 +116,14 @@ def _python_task(env: Any, name: str) -> Task:
 
 def _arguments(env: object, spec: EnvSpec | None) -> dict[str, Plain]:
     """Those with which it was made, or else the attributes that are named after its constructor's."""
-    given = spec.kwargs if spec else getattr(env, "_ezpickle_kwargs", None) or settings_of(env)
+    attributes = settings_of(env)
+    given = spec.kwargs if spec else getattr(env, "_ezpickle_kwargs", None) or attributes
     parameters = inspect.signature(type(env).__init__).parameters
     defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
-    return without_defaults(plain(_without_rendering(given)), plain(defaults))
+    numbers = {name: value for name, value in attributes.items() if isinstance(defaults.get(name), int | float)}
+    registered = gymnasium.registry.get(spec.id) if spec else None
+    present = plain(_without_rendering({**given, **numbers}))  # someone may have assigned to those
+    return without_defaults(present, plain(defaults), plain(registered.kwargs) if registered else None)
 
 
 def _wrapping(env: Any, inner: list[Plain], registered: EnvSpec | None, params: dict[str, Plain]) -> dict[str, Plain]:

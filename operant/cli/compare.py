@@ -1,0 +1,30 @@
+"""Compare two saved results on the seeds that they share."""
+
+from __future__ import annotations
+
+import argparse
+import warnings
+
+from operant.cli._options import print_error
+from operant.evaluation import RunResult
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Every difference is A less B. Exit status: 0 compared, 2 bad input."
+    parser.add_argument("a", metavar="A", help="a .json or .csv file from operant run --output")
+    parser.add_argument("b", metavar="B", help="another")
+    parser.add_argument("--confidence", type=float, default=0.95, metavar="P", help="of the interval (default: 0.95)")
+    parser.add_argument("--any-env", action="store_true", help="compare results of different environments too")
+    parser.add_argument("--json", action="store_true", help="print the comparison as JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        a, b = RunResult.load(arguments.a), RunResult.load(arguments.b)
+        with warnings.catch_warnings(action="ignore"):  # its notes say the same
+            comparison = a.compare(b, confidence=arguments.confidence, any_env=arguments.any_env)
+    except ValueError as error:
+        print_error(str(error).replace("any_env=True", "--any-env"))
+        return 2
+    print(comparison.to_json() if arguments.json else comparison.summary())
+    return 0
