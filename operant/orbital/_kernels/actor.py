@@ -7,7 +7,7 @@ import numpy as np
 from operant.engine import ConfigError, Kernel
 from operant.orbital._kernels.callbacks import policy_check
 from operant.orbital._kernels.calling import Purpose, call
-from operant.orbital._kernels.kernel import OrbitalKernel
+from operant.orbital._kernels.fields import Fields
 from operant.orbital._kernels.observers import FlatObserver
 from operant.orbital._kernels.scripted import Scripted, bind_policy, first_state
 from operant.orbital._scenario.checks import Array
@@ -20,10 +20,10 @@ class Actor:
 
     def __init__(self, policy: Scripted, kernel: Kernel, agent: str | None) -> None:
         name = type(policy).__name__
-        if not isinstance(kernel, OrbitalKernel) or not isinstance(kernel.observer, FlatObserver):
+        fields, observer = getattr(kernel, "fields", None), getattr(kernel, "observer", None)
+        if not isinstance(fields, Fields) or not isinstance(observer, FlatObserver):
             raise ConfigError(f"{name} plays only the orbital games, but the environment is {type(kernel).__name__}")
-        config = kernel.config
-        self._fields, self._observer = kernel.fields, kernel.observer
+        self._fields, self._observer, config = fields, observer, fields.config
         side, _, vehicle = (agent or "").rpartition("_")
         self._vehicle = int(vehicle) if side in list(Side) else None
         self._side = config.controlled_side if self._vehicle is None else Side(side)
