@@ -129,6 +129,11 @@ def batch_infos(infos: Iterable[tuple[int, Info]], count: int, reserved: Collect
     return root
 
 
+def original_key(name: Any) -> Any:
+    """The environment's own key for a name in a batched info."""
+    return name.key if type(name) is _Alias else name
+
+
 def python_scalar(value: object) -> object:
     """A NumPy scalar as Python's, unless that would lose its meaning, as a date's."""
     return value.item() if isinstance(value, np.generic) and value.dtype.kind in "biufcSU" else value
@@ -151,7 +156,7 @@ def split_infos(batched: Info, count: int) -> list[Info]:
                 column = [python_scalar(value) for value in column]
             else:
                 column = column.tolist()
-            key = name.key if type(name) is _Alias else name
+            key = original_key(name)
             for row in mask.nonzero()[0].tolist():
                 infos[row][key] = column[row]
     return roots

@@ -126,8 +126,9 @@ class ResultCollector:
         rows: Rows = slice(self._rows[groups[0]].start, self._rows[groups[-1]].stop)
         if groups[-1] - groups[0] >= len(groups):  # they are not adjacent
             rows = np.array([i for k in groups for i in self._rows[k]])
-        self._totals[rows] += buffers.totals[rows]
-        buffers.totals[rows] = 0
+        if np.count_nonzero(buffers.totals[rows, 0]):  # some episode has ended
+            self._totals[rows] += buffers.totals[rows]
+            buffers.totals[rows] = 0
 
         observations = self._observations(rows, targets)
         same_step = mode == Mode.SAME_STEP
