@@ -25,6 +25,7 @@ _BUSY = "another call is still running on this environment. Give each thread its
 
 
 @cython.final
+@cython.internal
 cdef class InterruptDelay:
     """Holds back Ctrl-C for a moment, unless it is pressed again, or the program handles it in its own way."""
 
