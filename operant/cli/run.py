@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import dataclasses
-import functools
 import os
 import sys
 import sysconfig
@@ -29,7 +28,7 @@ from operant.cli._options import (
     seconds,
 )
 from operant.evaluation import CancelToken, RandomModel, RunCancelled, RunOptions, RunResult
-from operant.evaluation.internal import AgentsError, as_view, printable, result_suffix
+from operant.evaluation.internal import as_view, printable, result_suffix
 
 _MODELS = f"random, {OBJECT}, or a policy's file or a run's folder"
 _TIMED_OUT = 124
@@ -129,12 +128,7 @@ def _evaluate(arguments: argparse.Namespace, token: CancelToken) -> RunResult:
         hooks = load_object(arguments.hooks, "--hooks", files)
         options = dataclasses.replace(options, hooks=hooks() if isinstance(hooks, type) else hooks)
     settings = {name: getattr(arguments, name) for name in ("num_envs", "threads", "progress", "ray", "shards")}
-    play = functools.partial(operant.run, env=env, options=options, params=dict(arguments.param), **settings)
-    try:
-        return play(model=model)
-    except AgentsError as error:
-        agents = error.agents
-    return play(model=dict.fromkeys(agents, model))
+    return operant.run(model, env, options, params=dict(arguments.param), **settings)
 
 
 @contextlib.contextmanager

@@ -106,6 +106,11 @@ def test_emulated_worlds_that_differ_have_a_value_each():
     assert run(idle, envs, max_episode_steps=1).params == {"g": {"by world": [1, 2]}}
 
 
+def test_a_password_is_not_recorded():
+    result = run(idle, lambda api_key: gym.make("Pendulum-v1"), params={"api_key": "1234"}, max_episode_steps=1)
+    assert result.params == {"api_key": "<hidden>"}
+
+
 class Pusher:
     def __init__(self, side, memory):
         self.side, self.memory = side, memory
@@ -125,7 +130,7 @@ def push(observations, side):
         (operant.Model(balance), "balance"),
         (operant.RandomModel, "RandomModel"),
         (Pusher(1, object()), "Pusher(side=1)"),
-        (Pusher(0, None).__call__, "Pusher(side=0).__call__"),
+        (Pusher(0, "a password").__call__, "Pusher(side=0).__call__"),
         (functools.partial(push, side=1), "push(side=1)"),
     ],
 )

@@ -42,6 +42,7 @@ FORMS = {
     "totals": {"edit": lambda rows: [*rows, [], ["Mean", "", "", "3", "0.5"], ["5 episodes"]]},
     "all rows sorted": {"edit": sorted},
     "columns moved": {"edit": table_edit(lambda rows: [row[::-1] for row in rows])},
+    "capitals": {"words": {"index": "Index", "end_reason": "End Reason"}},
     "notes": {"edit": table_edit(lambda rows: [[*rows[0], "note"], *([*row, 'a "b",\nc'] for row in rows[1:])])},
 }
 

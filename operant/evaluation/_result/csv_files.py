@@ -91,7 +91,7 @@ def split_csv(text: str) -> tuple[Header, list[str]]:
 def _rows(lines: list[str]) -> list[list[str]]:
     """The names of the columns, and then each other row. A title may have quotes that are never closed."""
     for start, line in enumerate(lines):
-        if {"index", "seed", "end_reason"} <= set(re.findall(r"\w+", line.lower())):
+        if len({"index", "seed", "trial", "steps", "terminated"} & set(re.findall(r"\w+", line.lower()))) >= 4:
             above = [line for line in lines[:start] if any(reason in line for reason in END_REASONS)]  # sorted there
             delimiter, table = max(_DELIMITERS, key=line.count), [line, *lines[start + 1 :]]
             limit = csv.field_size_limit(2**31 - 1)
@@ -106,7 +106,7 @@ def _rows(lines: list[str]) -> list[list[str]]:
 def _cells(lines: list[str], wanted: list[str]) -> Table:
     """Each wanted column's cells. Other columns, and rows such as totals and notes, are the user's."""
     first, *rows = _rows(lines)
-    names = [name.strip() if ":" in name else name.strip().lower() for name in first]
+    names = [name.strip() if ":" in name else "_".join(name.lower().split()) for name in first]
     for name in wanted:
         if (count := names.count(name)) != 1:
             raise ValueError(f"the result needs one column {name}, but has {count} among {names!r:.300}")

@@ -69,6 +69,8 @@ def _is_quantity(number: object) -> bool:
 def check_entry(header: Header, name: str, kind: type | UnionType) -> None:
     if name not in header:
         raise ValueError(f"the result's {name} is missing")
+    if kind is int and isinstance(header[name], float) and header[name].is_integer():
+        header[name] = int(header[name])  # some tools write every number with a point
     value = header[name]
     if not isinstance(value, kind) or (isinstance(value, int | float) and not _is_quantity(value)):
         raise ValueError(f"the result's {name} must be {_TYPE_NAMES[kind]}, but is {value!r:.80}")

@@ -191,4 +191,5 @@ def read_table(table: Mapping[str, Any], header: Mapping[str, Any]) -> tuple[Col
     index = columns["index"][order]
     if len(index) and (index[0] < 0 or int(index[-1]) >= header["requested"] or not np.diff(index).all()):
         raise ValueError(f"each index must be below {header['requested']:,}, not negative and given once")
-    return {name: array[order] for name, array in columns.items()}, {name: infos[name].take(order) for name in infos}
+    infos = {name: infos[name].take(order) for name in sorted(infos)}
+    return {name: array[order] for name, array in columns.items()}, infos

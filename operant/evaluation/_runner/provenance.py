@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import inspect
+import re
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
@@ -26,6 +27,8 @@ from operant.vector import VectorEnv
 
 # Wrappers that change no episode.
 _NEUTRAL = "Wrapper", "BaseParallelWrapper", OrderEnforcing.__name__, PassiveEnvChecker.__name__
+_MAX_SETTINGS = 8  # a model with more is a learner, whose settings say little about how it plays
+_SECRET = re.compile(r"passw|secret|token|api_?key|credential", re.IGNORECASE)
 
 
 class Provenance(TypedDict):
@@ -53,13 +56,14 @@ def provenance(
         # A function's arguments need not reach the environment under their own names.
         given = {**env.keywords, **params} if isinstance(env, functools.partial) else params
         found = {**plain(_without_rendering(given)), **found}
+    found |= {key: "<hidden>" for key, value in found.items() if isinstance(value, str) and _SECRET.search(key)}
     names = {str(stored_name(agent)): model_name(model) for agent, model in models.items()}
     model = names["None"] if None in models else names
     return Provenance(env=name, params=found, model=model, operant_version=__version__)
 
 
 def model_name(model: object) -> str:
-    """Its class or function, with those of its settings that are numbers or short strings."""
+    """Its class or function, with those of its settings that are numbers. A string might be a password."""
     if isinstance(model, BaseModel) and model.policy is not None and type(model).__module__.startswith("operant."):
         return model_name(model.policy)
     if isinstance(model, Policy):
@@ -75,12 +79,12 @@ def model_name(model: object) -> str:
     except Exception:  # a user's class may raise anything
         settings = {}
     shown = [f"{name}={value!r}" for name, value in plain(settings).items() if _is_brief(value)]
-    return f"{name_of(model)}({', '.join(shown)})" if shown else name_of(model)
+    return f"{name_of(model)}({', '.join(shown)})" if 0 < len(shown) <= _MAX_SETTINGS else name_of(model)
 
 
 def _is_brief(value: Plain) -> bool:
     is_numbers = isinstance(value, list) and all(isinstance(item, int | float) for item in value)
-    return (is_numbers or isinstance(value, int | float | str)) and len(repr(value)) <= 80
+    return (is_numbers or isinstance(value, int | float)) and len(repr(value)) <= 80
 
 
 def _emulated_task(envs: EmulatedVectorEnv, every_world: bool) -> Task:

@@ -24,6 +24,7 @@ from operant.orbital._scenario.frames import check_perigee, inside_earth, state_
 from operant.orbital._scenario.records import Actions, EnvState, Side
 from operant.orbital._scenario.scenario import FIELDS, Scenario, zero_actions
 from operant.orbital._scenario.tree import row_of
+from operant.orbital.policies import ZeroControl
 
 # The parts of a config whose own fields are settings, and those that no kernel reads.
 _UNPLAYED = "game", "guard_params", "bandit_params", "seed", "policy_dynamics"
@@ -106,7 +107,7 @@ class OrbitalKernel(Pipeline):
         settings = {name: getattr(config, name) for name in FIELDS if name not in _UNPLAYED}
         settings |= {each.name: getattr(game, each.name) for each in dataclasses.fields(game)}
         for side in Side:
-            if side in self.source.agent_sides or type(config._policy(side)).__name__ == "ZeroControl":  # the default
+            if side in self.source.agent_sides or type(config._policy(side)) is ZeroControl:
                 del settings[f"{side}_policy"]
         if len(self.source.agent_sides) > 1:
             del settings["controlled_side"]
