@@ -77,8 +77,7 @@ class ActionQueue:
 
     def _choose(self, observations: Any, rows: Rows) -> None:
         own = observations if len(rows) == self._count else take(observations, rows)
-        chunks = self._predictor(own, self._contexts.next(rows), len(rows))
-        self._actions.put(self._where(rows), [array[0] for array in chunks.actions])
+        self._actions.put(self._where(rows), self._predictor.next_actions(own, self._contexts.next(rows), len(rows)))
 
 
 class PolicyQueue(ActionQueue):
@@ -117,18 +116,19 @@ class ActorQueue(ActionQueue):
 class ChunkQueue(ActionQueue):
     """Plays each chunk out before it asks for the next.
 
-    The queues are one ring, ``[batch step % horizon, world]``, so that a step's actions lie together
+    The queues are one ring, ``[(batch step - origin) % horizon, world]``, so that a step's actions lie together
     however the worlds' chunks are staggered.
     """
 
     def __init__(self, predictor: Predictor, contexts: ContextSource) -> None:
         super().__init__(predictor, contexts)
-        self._horizon, self._clock = self._predictor.horizon, 0
+        self._horizon, self._clock, self._origin = self._predictor.horizon, 0, 0
+        self._next_refill_step = 0  # no world's chunk runs out before this batch step
         self._ring = ActionBuffer(self._predictor.spaces, self._horizon, self._count)
         self._first, self._stop = np.zeros((2, self._count), np.int64)  # the batch steps that each chunk covers
 
     def begin(self, rows: Rows) -> None:
-        self._first[rows] = self._stop[rows] = self._clock
+        self._first[rows] = self._stop[rows] = self._next_refill_step = self._clock
         super().begin(rows)
 
     def position(self, world: int) -> tuple[int, int]:
@@ -136,25 +136,42 @@ class ChunkQueue(ActionQueue):
         return min(self._clock - int(self._first[world]), length), length
 
     def act(self, observations: Any, rows: Rows) -> Any:
-        actions = super().act(observations, rows)
+        if len(rows):
+            self._plan(observations, rows)
+        actions = [array[(self._clock - self._origin) % self._horizon] for array in self._ring.arrays]
+        if len(rows) < self._count:  # the other worlds' rings may hold what was dropped unchecked
+            self._actions.put(rows, [array[rows] for array in actions])
+            actions = self._actions.arrays
         self._clock += 1
-        return actions
+        return unflatten(self._tree, actions)
+
+    def _own(self, observations: Any, rows: Rows) -> Any:
+        """A copy of these rows."""
+        return tree_map(np.copy, observations) if len(rows) == self._count else take(observations, rows)
 
     def _enqueue(self, rows: Rows, chunks: Chunks) -> None:
-        slots = (self._clock + np.arange(len(chunks.actions[0]))) % self._horizon
-        where = self._where(rows)
-        self._ring.put((slots if isinstance(where, slice) else slots[:, None], where), chunks.actions)
+        where, pairs = self._where(rows), zip(chunks.actions, self._ring.arrays, strict=True)
+        if all(new.shape == old.shape and new.dtype == old.dtype for new, old in pairs):
+            # A whole ring needs no copy, during which neither the model nor the worlds would work.
+            self._ring.arrays, self._origin = chunks.actions, self._clock
+        else:
+            slots = (self._clock - self._origin + np.arange(len(chunks.actions[0]))) % self._horizon
+            self._ring.put((slots if isinstance(where, slice) else slots[:, None], where), chunks.actions)
         self._first[where], self._stop[where] = self._clock, self._clock + chunks.lengths
 
     def _refill(self, observations: Any, rows: Rows) -> None:
-        self._enqueue(rows, self._predictor(take(observations, rows), self._contexts.next(rows), len(rows)))
+        self._enqueue(rows, self._predictor(self._own(observations, rows), self._contexts.next(rows), len(rows)))
 
-    def _choose(self, observations: Any, rows: Rows) -> None:
-        where = self._where(rows)
-        empty = rows[self._stop[where] <= self._clock]
+    def _plan(self, observations: Any, rows: Rows) -> None:
+        """See that each of these worlds has an action for this step."""
+        is_whole = len(rows) == self._count
+        if is_whole and self._clock < self._next_refill_step:
+            return
+        empty = rows[self._stop[self._where(rows)] <= self._clock]
         if len(empty):
             self._refill(observations, empty)
-        self._actions.put(where, [array[self._clock % self._horizon][where] for array in self._ring.arrays])
+        if is_whole:
+            self._next_refill_step = int(self._stop.min())
 
 
 class Prefetcher:
@@ -216,7 +233,7 @@ class PrefetchQueue(ChunkQueue):
     def _request(self, observations: Any, rows: Rows) -> None:
         if len(rows):
             future = self._prefetcher.submit(
-                self._predictor, take(observations, rows), self._contexts.next(rows), len(rows)
+                self._predictor, self._own(observations, rows), self._contexts.next(rows), len(rows)
             )
             self._last_request += 1
             self._request_of[rows] = self._last_request
@@ -245,11 +262,11 @@ class PrefetchQueue(ChunkQueue):
             self._enqueue(rows, self._prefetcher.result(self._requests.popleft().future))
             return
         self._collect(rows)
-        actions = [array[:, self._where(rows)] for array in self._next.arrays]
+        actions = [array.take(rows, axis=1) for array in self._next.arrays]
         self._enqueue(rows, Chunks(actions, self._next_length[rows]))
 
-    def _choose(self, observations: Any, rows: Rows) -> None:
-        super()._choose(observations, rows)
+    def _plan(self, observations: Any, rows: Rows) -> None:
+        super()._plan(observations, rows)
         if self._clock >= self._next_request_step:
             where, stop = self._where(rows), self._clock + 1 + self._lead
             self._request(observations, rows[(self._stop[where] <= stop) & (self._request_of[where] == 0)])

@@ -67,6 +67,7 @@ class SpecAdapter:
         self._instruction = instruction
         self._spec = model.spec if isinstance(model.spec, ModelSpec) else None
         self._layout = self._action_layout()
+        self.takes_one_array = self._layout is None and not isinstance(action_slices.tree, dict | tuple)  # as actions
         self._readers = [self._reader(leaf) for leaf in spec_leaves(model)]
 
     def inputs(self, batch: Any) -> Any:
@@ -144,7 +145,7 @@ class SpecAdapter:
             if flat.shape[-1:] != (width,):
                 raise ValueError(f"{name} must end in an axis of {width} values, but has shape {flat.shape}")
             return [flat[..., places] for places in self._layout]
-        if not isinstance(self._action_slices.tree, dict | tuple):
+        if self.takes_one_array:
             return [output]
         found: list[Any] = []
         try:

@@ -62,6 +62,20 @@ class Predictor:
         self._latency.add(time.perf_counter() - began)
         return chunks
 
+    def next_actions(self, observations: Any, contexts: PredictContexts | None, rows: int) -> list[NDArray[Any]]:
+        """One step's actions for each leaf, as ``[row, ...]``. They may be the model's own memory."""
+        if self.method.chunked or not self._adapter.takes_one_array:
+            return [array[0] for array in self(observations, contexts, rows).actions]
+        began, (space,) = time.perf_counter(), self.spaces
+        inputs = self._adapter.inputs(observations)
+        if not self.method.batched:
+            each = self.method.by_row(inputs, contexts, 1, rows)
+            actions = np.concatenate([self._checked_array(output, space, ()).copy() for output in each])
+        else:
+            actions = self._checked_array(self.method(inputs, contexts, 1), space, (rows,))
+        self._latency.add(time.perf_counter() - began)
+        return [actions]
+
     def _checked_array(self, value: object, space: Space[Any], rows: tuple[int, ...]) -> NDArray[Any]:
         """One leaf of the output, as ``[row, ...]``. ``rows`` is empty if the method takes one observation."""
         array = value if type(value) is np.ndarray and value.dtype.kind in "biuf" else real_array(value, self._name)

@@ -46,9 +46,9 @@ class AheadLoop(EpisodeLoop):
 
     def _step(self) -> None:
         # A live world has taken every step since its start. None may pass the cap, and all stop at the time limit.
-        starts = self._start_step[self._rows]
-        to_cap = self.step_cap - self._clock + int(starts.min())
-        to_limit = self.worlds.limit - self._clock + int(starts.max())
+        starts, clock = self._ledger.start_step[self._rows], self._ledger.clock
+        to_cap = self.step_cap - clock + int(starts.min())
+        to_limit = self.worlds.limit - clock + int(starts.max())
         steps = min(self._stretch, to_cap, to_limit)
         capped, began = steps == to_cap, time.perf_counter()
         try:
@@ -57,7 +57,7 @@ class AheadLoop(EpisodeLoop):
             raise
         except BaseException as error:
             if isinstance(error, StepError):
-                self._live[list(error.worlds)] = False
+                self._ledger.live[list(error.worlds)] = False
             self._record_stretch(steps, began, capped)  # the other worlds have taken whole steps
             raise
         done, ended = self._record_stretch(steps, began, capped)
@@ -68,9 +68,9 @@ class AheadLoop(EpisodeLoop):
 
     def _record_stretch(self, steps: int, began: float, capped: bool) -> tuple[Rows, Mask]:
         """The worlds whose episodes are over, and which worlds ended by themselves."""
-        now = time.perf_counter()
-        self._clock += steps
-        self._step_total += now - began
+        ledger, now = self._ledger, time.perf_counter()
+        ledger.clock += steps
+        ledger.step_total += now - began
         self._telemetry["step"].add(now - began)
         self.step_s = (now - began) / steps
 
@@ -80,10 +80,11 @@ class AheadLoop(EpisodeLoop):
         if capped:
             cuts = np.where(lengths >= self.step_cap, EndReason.STEP_CAP, 0).astype(np.int8)
             truncated = truncated | (cuts != 0)
-        done = ((ended | truncated) & self._live).nonzero()[0]
-        lengths = lengths[done]
-        self._record(done, lengths, so_far.rewards, so_far, truncated, cuts, now)
-        self._finished_steps += int(lengths.sum())
+        done = ((ended | truncated) & ledger.live).nonzero()[0]
+        for own, returns in zip(self.returns, so_far.rewards, strict=True):
+            own[done] = returns[done]
+        self._record(done, so_far, cuts, lengths, now)
+        self._finished_steps += int(lengths[done].sum())
         return done, ended
 
     def _choose_stretch(self) -> None:

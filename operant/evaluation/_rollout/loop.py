@@ -24,6 +24,7 @@ from operant.evaluation._options import RunOptions
 from operant.evaluation._result.episodes import COLUMNS, Columns, EndReason, Episodes
 from operant.evaluation._result.infos import FinalInfos, InfoColumns
 from operant.evaluation._result.telemetry import Telemetry
+from operant.evaluation._rollout.ledger import Ledger
 from operant.evaluation._rollout.worlds import Mask, Step, Worlds, successes
 from operant.evaluation._workflow import WorkflowRules
 
@@ -58,6 +59,7 @@ def _empty_columns(options: RunOptions, rules: WorkflowRules, agents: int, first
     if agents:
         columns["reward"] = np.zeros((total, agents))
     columns["end_reason"].fill(_OPEN)
+    columns["success"].fill(-1)
     return columns
 
 
@@ -68,7 +70,7 @@ class EpisodeLoop:
         self, worlds: Worlds, options: RunOptions, rules: WorkflowRules, telemetry: Telemetry, first: int
     ) -> None:
         """``first`` is the index of the first episode, which is 0 except in a shard."""
-        self.worlds, self.total, self.finished = worlds, options._count, 0
+        self.worlds, self.total = worlds, options._count
         self.step_cap = options.max_episode_steps or rules.step_cap
         self.width = worlds.count  # the most episodes to play at once
         self.queues: list[ActionQueue] = []
@@ -85,29 +87,27 @@ class EpisodeLoop:
         self._infos = FinalInfos(self.total)
         self.episodes = Episodes(self._columns, worlds.agents, self._infos.so_far)
 
-        # By world. Steps and times are kept as the readings at its reset, so that a step touches none of them.
-        n = worlds.count
-        self.episode, self.seed, self._start_step = np.zeros((3, n), np.int64)
-        self._start_time, self._start_predict_total, self._start_step_total = np.zeros((3, n))
-        self.returns = [np.zeros(n) for _ in worlds.action_spaces]  # by agent
-        self._live = np.zeros(n, bool)
-        self._rows: Rows = self._live.nonzero()[0]
+        self._ledger = ledger = Ledger(self._columns, len(worlds.action_spaces), worlds.count)
+        self.episode, self.seed = ledger.episode, ledger.seed  # by world
+        self.returns = list(ledger.returns)  # by agent and world
+        self._rows: Rows = ledger.live.nonzero()[0]
         self.observations: list[Any] = []
         self.predict_s = self.step_s = 0.0  # of the latest batch step
-        self._started = 0  # episodes
-        self._clock = 0  # batch steps
-        self._predict_total = self._step_total = 0.0
         self._step_due, self._time_due = 0, -math.inf  # no episode can reach a cap before these
         self._skip: int | None = None
         self._quit = False
         self._pending_ends: dict[int, list[EndCallback]] = {}  # by episode, those not yet called
+
+    @property
+    def finished(self) -> int:
+        return self._ledger.finished
 
     def oldest_world(self) -> int:
         """The world that plays the lowest live index."""
         return int(self._rows[self.episode[self._rows].argmin()])
 
     def steps_of(self, world: int) -> int:
-        return self._clock - int(self._start_step[world])
+        return self._ledger.clock - int(self._ledger.start_step[world])
 
     def skip(self, episode: int, *, quit: bool = False) -> None:
         """Truncate this episode on the current step, if it is still live."""
@@ -130,20 +130,15 @@ class EpisodeLoop:
             watcher(self)
 
     def _start(self, rows: Rows) -> None:
-        span = slice(self._started, self._started + len(rows))
-        index, seeds, trials = (self._columns[name][span] for name in ("index", "seed", "trial"))
+        ledger, columns = self._ledger, self._columns
+        span = slice(ledger.started, ledger.started + len(rows))
+        index, seeds = columns["index"][span], columns["seed"][span]
         began = time.perf_counter()
-        self.observations = self.worlds.start(rows, seeds, trials)
+        self.observations = self.worlds.start(rows, seeds, columns["trial"][span])
         now = time.perf_counter()
         self._telemetry["reset"].add(now - began)
-        self._started = span.stop
-        self.episode[rows], self.seed[rows] = index, seeds
-        self._start_step[rows], self._start_time[rows] = self._clock, now
-        self._start_predict_total[rows], self._start_step_total[rows] = self._predict_total, self._step_total
-        for returns in self.returns:
-            returns[rows] = 0
-        self._live[rows] = True
-        self._rows = self._live.nonzero()[0]
+        ledger.open(rows, now)
+        self._rows = ledger.live.nonzero()[0]
         for queue in self.queues:
             queue.begin(rows)
         if self.end_callbacks:
@@ -153,7 +148,7 @@ class EpisodeLoop:
                 self.hooks.on_episode_start(episode, seed)
 
     def _step(self) -> None:
-        rows, present = self._rows, self.worlds.present
+        ledger, rows, present = self._ledger, self._rows, self.worlds.present
         # A model may work on its input in place.
         before = tree_map(np.copy, tuple(self.observations)) if self._hooks_steps else None
         began = time.perf_counter()
@@ -165,10 +160,10 @@ class EpisodeLoop:
         step = self.worlds.step(actions)
         now = time.perf_counter()
         self.predict_s, self.step_s = predicted - began, now - predicted
-        self._predict_total += self.predict_s
-        self._step_total += self.step_s
+        ledger.predict_total += self.predict_s
+        ledger.step_total += self.step_s
         self._telemetry["step"].add(self.step_s)
-        self._clock += 1
+        ledger.clock += 1
         self.observations = step.observations
         for returns, rewards in zip(self.returns, step.rewards, strict=True):
             returns += rewards
@@ -176,28 +171,28 @@ class EpisodeLoop:
 
         ended = step.terminated | step.truncated
         cuts, truncated, over = None, step.truncated, ended
-        if self._clock >= self._step_due or now >= self._time_due or self._skip is not None:
+        if ledger.clock >= self._step_due or now >= self._time_due or self._skip is not None:
             cuts = self._cuts(ended, now)
             truncated = truncated | (cuts != 0)
             over = ended | truncated
-        done = (over & self._live).nonzero()[0]
+        done = (over & ledger.live).nonzero()[0]
         if before is not None:
             self._emit_steps(before, actions, present, step, truncated)
         if len(done):
-            self._record(done, self._clock - self._start_step[done], self.returns, step, truncated, cuts, now)
+            self._record(done, step, cuts, None, now)
             self._finish(done, ended)
 
     def _cuts(self, ended: Mask, now: float) -> NDArray[np.int8]:
         """By world, the end reason for which the run itself truncates its episode, or 0."""
-        cuts, seconds = np.zeros(len(ended), np.int8), self._options._seconds
-        cuts[self._live & ~ended & (now - self._start_time >= seconds)] = EndReason.TIME_CAP
-        cuts[self._live & (self._clock - self._start_step >= self.step_cap)] = EndReason.STEP_CAP
-        going = self._live & ~ended & (cuts == 0)
+        ledger, cuts, seconds = self._ledger, np.zeros(len(ended), np.int8), self._options._seconds
+        cuts[ledger.live & ~ended & (now - ledger.start_time >= seconds)] = EndReason.TIME_CAP
+        cuts[ledger.live & (ledger.clock - ledger.start_step >= self.step_cap)] = EndReason.STEP_CAP
+        going = ledger.live & ~ended & (cuts == 0)
         if self._skip is not None:
             cuts[going & (self.episode == self._skip)] = EndReason.SKIPPED
             self._skip = None
-        self._step_due = int(self._start_step[going].min(initial=self._clock)) + self.step_cap
-        self._time_due = float(self._start_time[going].min(initial=now)) + seconds
+        self._step_due = int(ledger.start_step[going].min(initial=ledger.clock)) + self.step_cap
+        self._time_due = float(ledger.start_time[going].min(initial=now)) + seconds
         return cuts
 
     def _in_order(self, rows: Rows) -> list[int]:
@@ -232,35 +227,16 @@ class EpisodeLoop:
             self.hooks.on_step(event)
 
     def _record(
-        self,
-        rows: Rows,
-        lengths: NDArray[np.int64],
-        returns: list[NDArray[np.float64]],
-        step: Step,
-        truncated: Mask,
-        cuts: NDArray[np.int8] | None,
-        now: float,
+        self, rows: Rows, step: Step, cuts: NDArray[np.int8] | None, lengths: NDArray[np.int64] | None, now: float
     ) -> None:
-        """``lengths`` has a value for each of ``rows``, and the other arrays one for each world."""
-        at, columns = self.episode[rows] - self._first, self._columns
-        columns["steps"][at], steps = lengths, self._clock - self._start_step[rows]
-        returns = [of_agent[rows] for of_agent in returns]
-        columns["reward"][at] = np.transpose(returns) if self.worlds.agents else returns[0]
-        columns["terminated"][at] = terminated = step.terminated[rows]
-        columns["truncated"][at] = truncated[rows]
-        columns["success"][at] = successes(step.info, self._rules.success_keys, rows)
-        columns["duration_s"][at] = now - self._start_time[rows]
-        columns["predict_ms"][at] = 1e3 * (self._predict_total - self._start_predict_total[rows]) / steps
-        columns["step_ms"][at] = 1e3 * (self._step_total - self._start_step_total[rows]) / steps
         if step.info:
+            at = self.episode[rows] - self._first
+            self._columns["success"][at] = successes(step.info, self._rules.success_keys, rows)
             self._infos.record(at, step.info, rows)
-        why = EndReason.ENV_LIMIT if cuts is None else np.where(step.truncated[rows], EndReason.ENV_LIMIT, cuts[rows])
-        # Last, so that Ctrl-C never leaves half a record.
-        columns["end_reason"][at] = np.where(terminated, EndReason.TERMINATED, why)
-        self.finished += len(rows)
+        # Last, and in one call, so that Ctrl-C never leaves half a record.
+        self._ledger.close(rows, step.terminated, step.truncated, cuts, lengths, now)
 
     def _finish(self, rows: Rows, ended: Mask) -> None:
-        self._live[rows] = False
         for queue in self.queues:
             queue.end(rows)
         if self.end_callbacks and self.prefetcher:
@@ -270,14 +246,14 @@ class EpisodeLoop:
                 if self._hooks_ends:
                     self.hooks.on_episode_end(self.episodes[episode - self._first])
                 self._call_end_callbacks(episode)
-        unstarted = 0 if self._quit else self.total - self._started
+        unstarted = 0 if self._quit else self.total - self._ledger.started
         reused, surplus = rows[:unstarted], rows[unstarted:]
-        if not ended[surplus].all():
+        if len(surplus) and not ended[surplus].all():
             self.worlds.halt(surplus)
         if len(reused):
             self._start(reused)
         else:
-            self._rows = self._live.nonzero()[0]
+            self._rows = self._ledger.live.nonzero()[0]
 
     def _call_end_callbacks(self, episode: int) -> None:
         while self._pending_ends.get(episode):

@@ -154,10 +154,10 @@ class Worlds:
     def start(self, rows: Rows, seeds: NDArray[np.int64], trials: NDArray[np.int64]) -> list[Any]:
         """Reset these worlds, and return the whole batch's observations."""
         chosen = np.zeros(self.count, bool)
-        chosen[rows], self._seeds[rows] = True, seeds.astype(np.uint64)
+        chosen[rows], self._seeds[rows] = True, seeds.view(np.uint64)
         options = self._trial_options(rows, trials) if self.takes_trial else None
         if self._started:
-            observations, info = self.call(self.envs.reset_envs, chosen, seed=self._seeds, options=options)
+            observations, info = self.call(self._backend.reset, chosen, self._seeds, options)
         else:
             self._seeds[~chosen] = self._seeds[0]  # the first reset must cover all, and this seed is known to be wanted
             observations, info = self.call(self.envs.reset, seed=self._seeds, options=options)
