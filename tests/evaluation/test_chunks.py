@@ -6,6 +6,7 @@ import pytest
 from evaluation.toys import Counter, Recorder, run
 
 import operant
+from operant.evaluation._inference.action_queue import Prefetcher
 
 
 class Planner(operant.Model):
@@ -123,6 +124,30 @@ def test_prediction_overlaps_stepping():
     assert len(threads) == 1 and threading.current_thread() not in threads
 
 
+def test_with_a_full_lead_the_model_starts_its_next_plan_before_the_last_is_collected(monkeypatch):
+    began, collect = threading.Event(), Prefetcher.result
+
+    class Eager(Planner):
+        def predict_chunk_batch(self, observations, context):
+            if context[0].predict_index == 1:
+                began.set()
+            return super().predict_chunk_batch(observations, context)
+
+    monkeypatch.setattr(Prefetcher, "result", lambda self, future: began.wait(30) and collect(self, future))
+    assert played(Eager(), seeds=[3], execution_horizon=2, prefetch_lead=1) == [(0, 0), (0, 1), (0, 0)]
+
+
+def test_a_model_that_has_raised_is_not_asked_for_the_plan_behind():
+    class Failing(Planner):
+        def predict_chunk_batch(self, observations):
+            self.log.append("plan")
+            raise KeyError("no plan")
+
+    with pytest.raises(KeyError, match="no plan"):
+        run(model := Failing(), seeds=[3], execution_horizon=2, prefetch_lead=1)
+    assert model.log == ["plan", ("told", 0)]
+
+
 def test_a_pending_plan_completes_and_is_dropped_before_the_model_is_told():
     class Slow(Planner):
         def predict_chunk_batch(self, observations, context):
@@ -134,7 +159,7 @@ def test_a_pending_plan_completes_and_is_dropped_before_the_model_is_told():
     assert found == [(0, 0)]
 
 
-@pytest.mark.parametrize("lead", [0, 2])
+@pytest.mark.parametrize("lead", [0, 2, 4])
 def test_chunked_results_do_not_depend_on_the_batch(lead):
     class Dithering(operant.Model):
         def predict_chunk_batch(self, observations, execution_horizon, context):

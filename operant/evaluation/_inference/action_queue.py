@@ -185,10 +185,13 @@ class Prefetcher:
     def submit(
         self, predictor: Predictor, observations: Any, contexts: PredictContexts | None, rows: int
     ) -> Future[Chunks]:
-        started, idle = threading.Event(), self._last is None or self._last.done()
+        started, before = threading.Event(), self._last
+        idle = before is None or before.done()
 
         def predict() -> Chunks:
             started.set()
+            if before is not None:
+                before.result()  # a model that has raised is not called again
             return predictor(observations, contexts, rows)
 
         self._last = self._pool.submit(predict)
@@ -236,32 +239,39 @@ class PrefetchQueue(ChunkQueue):
                 self._predictor, self._own(observations, rows), self._contexts.next(rows), len(rows)
             )
             self._last_request += 1
-            self._request_of[rows] = self._last_request
+            self._request_of[self._where(rows)] = self._last_request
             self._requests.append(_Request(self._last_request, rows, future))
 
-    def _collect(self, rows: Rows) -> None:
-        """Wait for these worlds' next chunks, after which they have no request open."""
-        last = self._request_of[rows].max()
+    def _close_requests(self, rows: Rows) -> int:
+        """The number of the last request for these worlds, which may then ask again."""
+        where = self._where(rows)
+        last = int(self._request_of[where].max())
+        self._request_of[where] = 0
+        return last
+
+    def _collect(self, last: int) -> None:
+        """Wait for the requests up to this one."""
         while self._requests and self._requests[0].number <= last:
             _, asked, future = self._requests.popleft()
             chunks = self._prefetcher.result(future)
             self._next.put((slice(len(chunks.actions[0])), self._where(asked)), chunks.actions)
             self._next_length[asked] = chunks.lengths
-        self._request_of[rows] = 0
 
     def end(self, rows: Rows) -> None:
-        self._collect(rows)
+        self._collect(self._close_requests(rows))
         super().end(rows)
 
     def _refill(self, observations: Any, rows: Rows) -> None:
         self._next_request_step = self._clock
-        self._request(observations, rows[self._request_of[rows] == 0])
-        if self._requests and np.array_equal(self._requests[0].rows, rows):
-            # The model is idle meanwhile, so save the copy through ``_next``.
-            self._request_of[rows] = 0
-            self._enqueue(rows, self._prefetcher.result(self._requests.popleft().future))
+        self._request(observations, rows[self._request_of[self._where(rows)] == 0])
+        last = self._close_requests(rows)
+        if self._lead >= self._horizon - 1:
+            # The chunk after this one is due on this step too. Asked for now, it keeps the model from ever idling.
+            self._request(observations, rows)
+        if self._requests and self._requests[0].number == last and np.array_equal(self._requests[0].rows, rows):
+            self._enqueue(rows, self._prefetcher.result(self._requests.popleft().future))  # saves a copy
             return
-        self._collect(rows)
+        self._collect(last)
         actions = [array.take(rows, axis=1) for array in self._next.arrays]
         self._enqueue(rows, Chunks(actions, self._next_length[rows]))
 
