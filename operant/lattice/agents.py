@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -47,6 +49,9 @@ class Reward:
             )
             for field, weight in as_pairs(self.fields, "fields", "(field, weight)")
         )
+        for field, count in Counter(field for field, _ in vars(self)["fields"]).items():
+            if count > 1:
+                warnings.warn(f"fields gives {field!r} {count} weights, and only the last has effect", stacklevel=3)
 
 
 @dataclass(frozen=True)

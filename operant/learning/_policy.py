@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -81,6 +82,8 @@ class Policy:
         seed = Integer(0, 2**64 - 1).check(seed, "seed", ConfigError)
         self._allocate(Architecture(observation_space, action_space, hidden, activation, agents))
         self._initialize(seed)
+        if not self.hidden and self.activation != "relu":
+            warnings.warn(f"activation={activation!r} has no effect, since there is no hidden layer", stacklevel=2)
 
     def _allocate(self, architecture: Architecture) -> None:
         self._architecture = architecture

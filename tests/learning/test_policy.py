@@ -283,3 +283,8 @@ def test_threads_may_share_a_policy():
     for thread in threads:
         thread.join()
     assert_same([results[k] for k in range(4)], [policy(batch) for batch in batches])
+
+
+def test_an_activation_without_a_hidden_layer_warns():
+    with pytest.warns(UserWarning, match="activation='tanh' has no effect"):
+        Policy(SEEN, Discrete(2), hidden=(), activation="tanh")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -76,6 +77,25 @@ class LatticeTask:
             max_episode_steps=time_limit(self.max_episode_steps),
         )
         compile_agents(self.agents, self.lattice.space, self.lattice.fields)  # refuses those that do not fit it
+        for cause in self._idle_settings():
+            warnings.warn(cause, stacklevel=3)
+
+    def _idle_settings(self) -> Iterator[str]:
+        """Why each setting that can have no effect has none."""
+        for k, agent in enumerate(self.agents):
+            if agent.reward.goal and not agent.goals:
+                yield f"the goal reward of agents[{k}] has no effect, since it has no goals"
+        if len(self.agents) == 1:
+            (agent,) = self.agents
+            between_agents = {
+                "meeting_ends": self.meeting_ends,
+                "min_distance": agent.min_distance,
+                "the distance reward": agent.reward.distance,
+                "the meeting reward": agent.reward.meeting,
+            }
+            for name, value in between_agents.items():
+                if value:
+                    yield f"{name} has no effect, since the task has only one agent"
 
     @cached_property
     def _warm(self) -> tuple[Sequence[Lattice], int]:
