@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from operant._utils.files import write_bytes
 from operant._utils.validation import unknown
 from operant.engine import BatchError
 from operant.kit import CompileError, check, load
@@ -73,7 +74,7 @@ def _save(cell: str) -> Path:
     """The name follows the text, so that its build is found again. A new folder makes the module run again."""
     text = f"# %%operant\n{cell}".encode()  # in the place of the magic's own line, so that the numbers agree
     path = Path(tempfile.mkdtemp(dir=_folder().name), f"cell_{hashlib.sha256(text).hexdigest()[:6]}.pyx")
-    path.write_bytes(text)
+    write_bytes(path, text)
     return path
 
 

@@ -1,11 +1,13 @@
 """Helpers that several test files use."""
 
+import contextlib
 import hashlib
 import importlib
 import io
 import os
 import pickle
 import pkgutil
+import resource
 import shutil
 import subprocess
 import sys
@@ -128,6 +130,17 @@ def python(code, *arguments, cwd=None, check=True, timeout=120, **environment):
     )
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+@contextlib.contextmanager
+def file_size_limit(size):
+    """Writing a file past this size fails, as on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def line_of(path, text):

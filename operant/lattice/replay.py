@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from operant._utils.files import LogFile
 from operant._utils.validation import Instance, Integer, OrNone, is_integer, real_array
 from operant._version import __version__
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, SetFields, StepError, TooLargeError
@@ -31,13 +32,15 @@ def _build() -> str:
     return f"operant {__version__} on {platform.system()} {platform.machine()}"
 
 
-def _opened(file: File, mode: str) -> contextlib.AbstractContextManager[IO[bytes]]:
-    """A path is opened and then closed. An open file stays the caller's."""
-    if isinstance(file, str | os.PathLike):
-        return open(file, mode)
-    if not hasattr(file, "read" if mode == "rb" else "write") or hasattr(file, "encoding"):
+def _binary(file: IO[bytes], method: str) -> IO[bytes]:
+    if not hasattr(file, method) or hasattr(file, "encoding"):
         raise ArgumentError(f"file must be a path or a binary file, but is {file!r:.80}")
-    return contextlib.nullcontext(file)
+    return file
+
+
+def _opened(file: File) -> contextlib.AbstractContextManager[IO[bytes]]:
+    """A path is opened and then closed. An open file stays the caller's."""
+    return open(file, "rb") if isinstance(file, str | os.PathLike) else contextlib.nullcontext(_binary(file, "read"))
 
 
 class ReplayWriter:
@@ -73,9 +76,12 @@ class ReplayWriter:
         if any(wiring.cleared_unread for wiring in wire(lattice.fields, lattice.propagators)):
             header["keeps_commands"] = True  # a log that does not say so is replayed with those fields cleared
         data = header_bytes(header)
-        self._stack = contextlib.ExitStack()
-        self._file: IO[bytes] | None = self._stack.enter_context(_opened(file, "wb"))
-        self._write(data)
+        self._file: IO[bytes] | LogFile | None
+        if isinstance(file, str | os.PathLike):
+            self._file = LogFile(file, data)
+        else:
+            self._file = _binary(file, "write")
+            self._write(data)
 
     def _write(self, data: bytes) -> None:
         if self._file is None:
@@ -109,8 +115,9 @@ class ReplayWriter:
         self._last = frame
 
     def close(self) -> None:
-        self._file = None
-        self._stack.close()
+        file, self._file = self._file, None
+        if isinstance(file, LogFile):  # any other stays the caller's
+            file.close()
 
     def __enter__(self) -> Self:
         return self
@@ -216,7 +223,7 @@ def verify_replay(file: File, lattice: Lattice | None = None) -> ReplayReport:
         If the file is foreign, corrupt, cut off within a frame or recorded from another lattice.
     """
     OrNone(Instance(Lattice)).check(lattice, "lattice", ArgumentError)
-    with _opened(file, "rb") as stream:
+    with _opened(file) as stream:
         log = Reader(stream, str(getattr(stream, "name", "the file")))
         lattice = _lattice_of(log, lattice)
         world = LatticeBatch([lattice], clears_commands=not log.header.get("keeps_commands"))

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from operant._utils.files import atomic_path
+from operant._utils.files import write_bytes
 from operant._utils.machine import usable_memory
 from operant._utils.validation import Instance, Integer, check_nesting
 from operant.engine import ConfigError
@@ -52,8 +52,7 @@ def write_file(path: FilePath, data: bytes) -> None:
     """Write ``data`` atomically, but never in the place of a folder, a pipe or a device."""
     if _is_special(path):
         raise ConfigError(f"cannot write {os.fspath(path)!r}: it exists, and is not a regular file")
-    with atomic_path(path, follow_symlinks=True) as draft:
-        draft.write_bytes(data)
+    write_bytes(path, data)
 
 
 def read_tensors(

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from operant._utils.files import LogFile
 from operant.learning._history import History
 
 
@@ -28,7 +29,7 @@ class TensorBoardLog:
         folder.mkdir(exist_ok=True)
         is_first = not any(folder.glob("events.out.tfevents.*"))
         self._event = event_pb2.Event
-        self._writer = RecordWriter((folder / f"events.out.tfevents.{time.time_ns()}.operant").open("xb"))
+        self._writer = RecordWriter(LogFile(folder / f"events.out.tfevents.{time.time_ns()}.operant"))
         self._write(self._event(file_version="brain.Event:2"))
         if is_first:
             for row in history.table():

@@ -92,3 +92,9 @@ def test_the_example(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["example", str(tmp_path / "episode.gif"), "--dpi", "20"])
     runpy.run_path(str(ROOT / "examples/orbital_evaluate.py"), run_name="__main__")
     assert "CATCH" in capsys.readouterr().out and (tmp_path / "episode.gif").exists()
+
+
+@pytest.mark.parametrize("setting", [{"elev": 40}, {"azim": 0}, {"thrust_max_fraction": 0.2}])
+def test_a_setting_without_effect_warns(setting):
+    with pytest.warns(UserWarning, match=f"{next(iter(setting))} has no effect"):
+        RolloutScene(played()[0], mode="2d", **setting)

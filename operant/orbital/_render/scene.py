@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import subprocess
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ from operant.orbital._scenario.scenario import Scenario
 
 _MODE = Choice(("auto", "2d", "3d"), exact=True)
 _VIDEOS = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm")
+_STOP_AT_ERRORS = ("-xerror", "-flush_packets", "1")  # or on a full disk ffmpeg leaves a stump, and reports success
 _LABELS = ("radial (m)", "along-track (m)", "normal (m)")
 
 
@@ -77,6 +80,7 @@ class RolloutScene(Checked):
         _MODE.check(self.mode, "mode", ConfigError)
         if self.mode == "auto":
             self._set("mode", "2d" if hasattr(self.traj.env_state.guards, "rt") else "3d")
+        self._warn_of_idle_settings()
         self._set("n_frames", len(self.traj.episode_done) + 1)
         self._set("_paths", SIDES.map(self._path))
         shown = np.concatenate([self._paths.guard, self._paths.bandit], axis=1)[..., : int(self.mode[0])]
@@ -85,6 +89,14 @@ class RolloutScene(Checked):
         longest = max(np.linalg.norm(dv[..., : int(self.mode[0])], axis=-1).max() for _, dv in burns.items())
         scale = 2 * self.axis_limit * self.thrust_max_fraction / longest if longest else 0
         self._set("_arrows", burns.map(lambda dv: scale * dv))
+
+    def _warn_of_idle_settings(self) -> None:
+        idle = dict.fromkeys(("elev", "azim"), 'the scene is flat. Pass mode="3d"') if self.mode == "2d" else {}
+        if not self.show_thrust:
+            idle["thrust_max_fraction"] = "show_thrust is False"
+        for name, cause in idle.items():
+            if getattr(self, name) != getattr(RolloutScene, name):
+                warnings.warn(f"{name} has no effect, since {cause}", stacklevel=4)
 
     def _path(self, side: Side) -> Array:
         rows = np.concatenate([self.traj.env_state.fleet(side).relative, [self.traj.final_state.fleet(side).relative]])
@@ -147,7 +159,7 @@ def save_animation(scene: RolloutScene, output_path: str | os.PathLike[str], fps
     if suffix not in (".gif", *_VIDEOS):
         raise ArgumentError(f"output_path must end in .gif, {', '.join(_VIDEOS)}, but is {str(path)!r}")
     try:
-        from matplotlib import animation
+        from matplotlib import animation, rcParams
         from matplotlib.figure import Figure
     except ImportError as error:
         raise ImportError('save_animation needs Matplotlib: pip install "operant-engine[plot]"') from error
@@ -159,9 +171,17 @@ def save_animation(scene: RolloutScene, output_path: str | os.PathLike[str], fps
     figure = Figure(figsize=(6, 6))
     spatial = scene.mode == "3d"
     ax = figure.add_axes((0, 0, 0.96, 0.93), projection="3d") if spatial else figure.add_axes((0.15, 0.1, 0.82, 0.82))
-    writer = (animation.PillowWriter if suffix == ".gif" else animation.FFMpegWriter)(fps=fps)
-    with atomic_path(path) as draft, writer.saving(figure, draft, dpi):
-        for frame in range(episode_mask(scene.traj).sum() + 1):
-            render_frame(scene, ax, frame)
-            writer.grab_frame()
+    writer: animation.AbstractMovieWriter
+    if suffix == ".gif":
+        writer = animation.PillowWriter(fps=fps)
+    else:
+        writer = animation.FFMpegWriter(fps=fps, extra_args=[*rcParams["animation.ffmpeg_args"], *_STOP_AT_ERRORS])
+    try:
+        with atomic_path(path) as draft, writer.saving(figure, draft, dpi):
+            for frame in range(episode_mask(scene.traj).sum() + 1):
+                render_frame(scene, ax, frame)
+                writer.grab_frame()
+    except subprocess.CalledProcessError as error:
+        error.add_note(f"ffmpeg could not write {str(path)!r}. {error.stderr.replace(str(draft), str(path))}".strip())
+        raise
     return path
