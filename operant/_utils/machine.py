@@ -12,21 +12,30 @@ _PROC = Path("/proc")
 _CGROUP = Path("/sys/fs/cgroup")
 
 
-def _words(path: Path) -> list[str]:
+def _text(path: Path) -> str:
     try:
-        return path.read_text().split()
+        return os.fsdecode(path.read_bytes())
     except OSError:
-        return []
+        return ""
+
+
+def _words(path: Path) -> list[str]:
+    return _text(path).split()
 
 
 def _control_groups(controller: str) -> Iterator[Path]:
     """The folders of every control group that limits us, in both versions of the layout."""
-    for line in _words(_PROC / "self/cgroup"):
-        with contextlib.suppress(ValueError):
+    for line in _text(_PROC / "self/cgroup").split("\n"):
+        with contextlib.suppress(OSError, ValueError):
             _, controllers, group = line.split(":", 2)
-            if not controllers or controller in controllers.split(","):
-                relative = Path(group.lstrip("/"))
-                yield from (_CGROUP / controllers / part for part in (relative, *relative.parents))
+            if not controllers:
+                mounts = [_CGROUP]
+            elif controller in controllers.split(","):  # the mount may name them in another order, or name only one
+                mounts = [mount for mount in _CGROUP.iterdir() if controller in mount.name.split(",")]
+            else:
+                continue
+            relative = Path(group.lstrip("/"))
+            yield from (mount / part for mount in mounts for part in (relative, *relative.parents))
 
 
 def affinity() -> set[int] | None:

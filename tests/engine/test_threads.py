@@ -86,6 +86,48 @@ def test_a_child_forked_after_threaded_steps_gets_the_same_bits():
     assert child == parent
 
 
+def test_a_child_has_threads_unless_the_thread_that_forked_had_a_team():
+    code = """
+        import ctypes, os, signal, threading
+
+        def threads_of_child():
+            if child := os.fork():
+                assert os.waitpid(child, 0)[1] == 0
+                return
+            signal.alarm(60)
+            import operant
+            envs = operant.make("CartPole-v1", 2048, threads=2)
+            envs.reset()
+            print(envs.engine.threads, flush=True)
+            os._exit(0)
+
+        threads_of_child()
+        import operant
+        threads_of_child()
+        openmp = ctypes.CDLL(operant.engine._runtime.threads.__file__)  # used below as PyTorch would use it
+        openmp.omp_set_num_threads(2)
+        threads_of_child()
+        openmp.GOMP_parallel(openmp.omp_get_thread_num, None, 2, 0)
+        threads_of_child()
+        threading.Thread(target=threads_of_child).start()
+    """
+    if not TOOLCHAIN["openmp_flags"] or "gcc" not in TOOLCHAIN["compiler"]:
+        pytest.skip("needs GNU OpenMP")
+    assert python(code).stdout.split() == ["2", "2", "2", "1", "2"]
+
+
+@pytest.mark.skipif(default_threads() == 1, reason="needs two threads")
+def test_a_forkserver_child_has_threads():
+    code = """
+        import multiprocessing
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["operant"])
+        with context.Pool(1) as pool:
+            print(pool.apply(eval, ["__import__('operant.engine.internal').engine.internal.default_threads()"]))
+    """
+    assert int(python(code).stdout) == default_threads()
+
+
 def test_a_second_caller_is_refused_while_a_step_runs():
     inside, leave = threading.Event(), threading.Event()
 

@@ -3,10 +3,12 @@
 from cython.parallel cimport parallel
 from libc.stdlib cimport calloc, free
 
+from operant.engine._runtime.fork cimport may_have_team
 from operant.engine._runtime.system cimport HAS_OPENMP, stay_scalar
 
 import os
 import re
+from threading import get_native_id
 
 from operant._utils.machine import affinity, born_by_fork, usable_cpus
 
@@ -45,25 +47,27 @@ cdef extern from * nogil:
 
 cdef const int SPARE_THREADS = 2  # their stacks' room is left for OpenMP's own needs
 
-# GNU OpenMP hangs in a forked child if the parent ran threads, be they ours or PyTorch's.
-cdef bint forked = born_by_fork()
+# GNU OpenMP keeps a team for each thread that has led one. If the thread that forked had a team, be it ours or
+# PyTorch's, the child would wait for members that are not there. That thread is the child's first.
+cdef bint lost_team = born_by_fork() and (get_native_id() != os.getpid() or may_have_team())
 
 
 def _note_fork():
-    global forked
-    forked = True
+    global lost_team
+    lost_team = may_have_team()
 
 
 os.register_at_fork(after_in_child=_note_fork)
 
 
 def is_forked():
-    return forked
+    """Whether a fork has left this process unable to run threads."""
+    return lost_team
 
 
 def default_threads():
     """The most threads that ``threads=None`` will use."""
-    return usable_cpus() if HAS_OPENMP and not forked else 1
+    return usable_cpus() if HAS_OPENMP and not lost_team else 1
 
 
 cdef set cpus_of_place(int place):
@@ -130,7 +134,7 @@ cdef int start_team(int wanted) except -1:
     OpenMP ends the process if it cannot start a thread, so a team's growth is first tried with plain ones.
     """
     global last_team
-    if forked or not HAS_OPENMP:
+    if lost_team or not HAS_OPENMP:
         return 1
     if wanted <= last_team:
         last_team = wanted
