@@ -15,7 +15,7 @@ import subprocess
 import sysconfig
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +24,16 @@ import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension
 
+from operant import _cython_sample
 from operant._loop_hints import add_hints
+from operant._utils.c_file import UnknownCythonError
+from operant._utils.files import write_bytes
 
 PACKAGE = Path(__file__).resolve().parent
 
 SHARED_MODULE = "operant._cyutility"  # memoryview support, compiled once for all modules
+
+SAMPLE_FILE = _cython_sample.FILE_NAME, _cython_sample.SAMPLE
 
 # Every build has these. Fused multiply-adds round differently, so letting the compiler
 # choose them would make results depend on the instruction set.
@@ -68,6 +73,7 @@ int main(void) {
 
 _USES_OPENMP = re.compile(r"^ *#pragma omp |\bomp_\w+\(", re.M)
 _UNASSIGNED = re.compile(r'\{(PyErr_SetString\(PyExc_AttributeError, ?"Memoryview is not initialized"\);)')
+_WITHOUT_GIL = re.compile(r'^(?! \*)(?!.*PyGILState_Ensure).*AttributeError, ?"Memoryview is not initialized"', re.M)
 
 
 @dataclass(frozen=True)
@@ -175,8 +181,10 @@ def _amend(c_file: Path, has_pxd: bool) -> None:
     amended = add_hints(text, has_pxd)
     # Cython raises this error of a bounds-checked build without the GIL, which is a crash.
     amended = _UNASSIGNED.sub(r"{PyGILState_STATE gil = PyGILState_Ensure(); \1 PyGILState_Release(gil);", amended)
+    if _WITHOUT_GIL.search(amended):
+        raise UnknownCythonError("its test of an unassigned memoryview has changed")
     if amended != text:
-        c_file.write_text(amended, encoding="utf-8")
+        write_bytes(c_file, amended.encode())
 
 
 def make_extension(name: str, sources: Sequence[str], toolchain: Toolchain) -> Extension:
@@ -223,6 +231,21 @@ def translate(
     return translated
 
 
+def is_tested_cython() -> bool:
+    return Cython.__version__ in _cython_sample.TESTED_VERSIONS
+
+
+def sample_c(toolchain: Toolchain, folder: Path) -> str:
+    """The C of ``SAMPLE_FILE``, which is written to ``folder``."""
+    return _cython_sample.translate_sample(folder, toolchain.directives, [str(PACKAGE.parent)])
+
+
+def try_cython(toolchain: Toolchain) -> None:
+    """Refuse a Cython from whose C we would take the wrong hints."""
+    with tempfile.TemporaryDirectory(prefix="operant-") as folder:
+        _cython_sample.check_hints(sample_c(replace(toolchain, bounds_checks=False), Path(folder)))
+
+
 def layout_digests() -> dict[str, str]:
     """A digest, blind to comments, of each .pxd file that fixes how something lies in memory."""
     digests = {}
@@ -237,13 +260,15 @@ def write_if_changed(path: Path, text: str) -> str:
     """Leave an unchanged file's date alone, so that nothing is rebuilt for it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists() or path.read_text(encoding="utf-8") != text:
-        path.write_text(text, encoding="utf-8")
+        write_bytes(path, text.encode())
     return str(path)
 
 
 def package_extensions(package: Path, build_dir: Path) -> list[Extension]:
     """One extension for each .pyx file in the package, so that a new environment needs no wiring."""
     toolchain = detect_toolchain()
+    if not is_tested_cython():
+        try_cython(toolchain)
     extensions = [make_extension(SHARED_MODULE, [], toolchain)]
     for source in sorted(package.rglob("*.pyx")):
         extensions.append(make_extension(".".join(source.with_suffix("").parts), [str(source)], toolchain))

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import re
 
-from operant._utils.c_file import CFile, split_arguments
+from operant._utils.c_file import CFile, UnknownCythonError, split_arguments
 
 PRAGMA = "#if defined(__GNUC__) && !defined(__clang__)\n#pragma GCC ivdep\n#endif\n"
 
@@ -27,6 +27,8 @@ _OVER_WORLDS = re.compile(r"for\s+\w+\s+in\s+range\(\s*start\s*,\s*stop\s*\)\s*:
 # In the C.
 _HINTED = re.compile(re.escape(PRAGMA) + r"(?= +for \(__pyx_)")
 _COUNTED_LOOP = re.compile(r" +for \((__pyx_t_\d+) = ([^;]+); [^;]+;.*\) \{$")
+_LOOP_FROM_START = re.compile(r"\s+for ?\([^;]*= ?\w*_start;")
+_IMPORTS_KERNEL = re.compile(r'"operant\.engine\.kernel", "Kernel"')
 _RANGE_CHANGED = re.compile(r"\b__pyx_v_(start|stop) ?([-+*/%&|^]|<<|>>)?=(?!=)|&\(*__pyx_v_(start|stop)\b")
 _WORKSPACE = re.compile(r"(Kernel_|[>.])workspace\(")
 _LOCAL_ARRAY = re.compile(r"  [\w *]+\b__pyx_v_\w+(\[[^;=]+\])+;$")
@@ -47,6 +49,7 @@ def add_hints(text: str, has_pxd: bool) -> str:
     ``has_pxd`` says that the module has a .pxd file, through which other modules may call its methods.
     """
     c_file = CFile(_HINTED.sub("", text))
+    _check_shape(c_file)
     loops = {number: c_file.source(number) for number, line in enumerate(c_file.lines) if _COUNTED_LOOP.match(line)}
     chosen = {number for number, source in loops.items() if _OPTED_IN.match(source)}
     if _KERNEL in c_file.method_tables:
@@ -64,6 +67,16 @@ def add_hints(text: str, has_pxd: bool) -> str:
                 pointer = "*__pyx_v_self" if changes else "*__restrict __pyx_v_self"
                 lines[body.start] = _SELF.sub(pointer, lines[body.start])
     return "\n".join(lines[1:])
+
+
+def _check_shape(c_file: CFile) -> None:
+    """A pattern that no longer matched would cost the speed in silence."""
+    c_file.check_shape()
+    if _IMPORTS_KERNEL.search(c_file.text) and _KERNEL not in c_file.method_tables:
+        raise UnknownCythonError("the class Kernel cannot be found")
+    for number, line in enumerate(c_file.lines):
+        if _LOOP_FROM_START.match(line) and _OVER_WORLDS.match(c_file.source(number)) and not _COUNTED_LOOP.match(line):
+            raise UnknownCythonError(f"a loop over worlds has become `{line.strip()}`")
 
 
 def _attributes(c_file: CFile) -> tuple[set[str], set[str]]:

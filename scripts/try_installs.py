@@ -36,7 +36,7 @@ CASES = {
 
 def oldest_versions() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    return [requirement.replace(">=", "==") for requirement in project["dependencies"]]
+    return [requirement.partition(",")[0].replace(">=", "==") for requirement in project["dependencies"]]
 
 
 def try_case(case: Case, folder: Path) -> None:

@@ -10,6 +10,8 @@ from typing import TypeAlias
 
 Place: TypeAlias = tuple[str, int]
 
+SUPPORTED_CYTHON = "Cython>=3.1,<3.4"  # as in pyproject.toml
+
 # Above the C of each statement, Cython names its file and line, and quotes it with an arrow.
 _MARKER = re.compile(r'\s*/\* "(.+)":(\d+)$')
 _ARROW = "# " + "<" * 14
@@ -18,6 +20,18 @@ _FUNCTION = re.compile(r"(?:static )?[\w *]+?\b(__pyx_(?:fuse_\w+?__pyx_)?f_\w+)
 _METHOD_TABLE = re.compile(r"^struct __pyx_vtabstruct_(\w+) \{\n(.*?)^\};", re.M | re.S)
 _DIRECT_CALL = re.compile(r"\b(__pyx_(?:fuse_\w+?__pyx_)?f_\w+)\(")
 VIRTUAL_CALL = re.compile(r"(?:__pyx_vtab\)|__pyx_vtabptr_\w+)->(?:__pyx_base\.)*(\w+)\(")
+
+
+class UnknownCythonError(RuntimeError):
+    """Cython no longer works as our additions to it expect. To go on would build something slow, or wrong."""
+
+    def __str__(self) -> str:
+        import Cython
+
+        return (
+            f"Operant cannot build with Cython {Cython.__version__}: {self.args[0]}. "
+            f'It relies on details of Cython that this one has changed. Run: pip install "{SUPPORTED_CYTHON}"'
+        )
 
 
 def split_arguments(text: str) -> list[str]:
@@ -40,6 +54,16 @@ class CFile:
     def __init__(self, text: str) -> None:
         self.text = text
         self.lines = ["", *text.split("\n")]
+
+    def check_shape(self) -> None:
+        """Refuse C in which the patterns miss what other signs show to be there."""
+        if (_ARROW in self.text) != (len(self._markers) > 1):
+            raise UnknownCythonError("the comments that quote the source have changed")
+        if re.search(r"^ +__pyx_vtable_\d\w+\.[\w.]+ = \(", self.text, re.M):  # the module has a `cdef` method
+            if not self.method_tables:
+                raise UnknownCythonError("the tables of methods cannot be found")
+            if not self.functions:
+                raise UnknownCythonError("the `cdef` methods cannot be found")
 
     @cached_property
     def _markers(self) -> list[tuple[int, Place]]:

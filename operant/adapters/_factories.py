@@ -35,6 +35,22 @@ def aec_env(env: Any, **arguments: Any) -> PettingZooAECEnv:
     return PettingZooAECEnv(parallel_env(env, **arguments))
 
 
+def _require_pufferlib() -> None:
+    remedy = "In Operant's repository, run: sh scripts/install-pufferlib.sh"
+    require("pufferlib", "puffer_env", remedy)
+    import pufferlib
+
+    if not hasattr(pufferlib, "PufferEnv"):
+        found = f"the pufferlib in {getattr(pufferlib, '__path__', ['this process'])[0]}"
+        if version := getattr(pufferlib, "__version__", None):
+            found += f", version {version},"
+        raise ImportError(
+            f"operant.puffer_env needs PufferLib 3.0, but {found} has no PufferEnv. "
+            f"The releases after 3.0 have dropped it. {remedy}",
+            name="pufferlib",
+        )
+
+
 def puffer_env(
     env: AnyEnv,
     num_envs: int | None = None,
@@ -59,7 +75,7 @@ def puffer_env(
     log_interval : int
         Steps between reports of episode statistics in the infos.
     """
-    require("pufferlib", "puffer_env", "In Operant's repository, run: sh scripts/install-pufferlib.sh")
+    _require_pufferlib()
     from operant.adapters._pufferlib import OperantPufferEnv
 
     return OperantPufferEnv(env, num_envs, buf, seed, log_interval, **arguments)

@@ -1,4 +1,6 @@
 import sys
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 
 import numpy as np
 import pytest
@@ -22,6 +24,14 @@ def test_a_missing_library_says_what_to_install(monkeypatch, function, module, r
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ModuleNotFoundError, match=f"{function} needs {module}.*{remedy}"):
         getattr(operant, function)("CartPole-v1")
+
+
+def test_a_pufferlib_without_pufferenv_is_explained(monkeypatch):
+    later = module_from_spec(ModuleSpec("pufferlib", None))
+    later.__version__ = 4.0
+    monkeypatch.setitem(sys.modules, "pufferlib", later)
+    with pytest.raises(ImportError, match="needs PufferLib 3.0.*version 4.0, has no PufferEnv.*install-pufferlib.sh"):
+        operant.puffer_env("CartPole-v1")
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -19,7 +19,7 @@ import numpy as np
 
 from operant._cpu import feature_words
 from operant._guard import TOOLCHAIN
-from operant._utils.files import atomic_path
+from operant._utils.files import write_bytes
 from operant.kit._compiling.arithmetic import Arithmetic
 from operant.kit._compiling.compiler import compile_sources, compiler_command
 from operant.kit._compiling.dependencies import digests
@@ -51,7 +51,7 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
 
 def tools_digest() -> str:
     """Changes with the code that does the building."""
-    tools = [PACKAGE / name for name in ("_build.py", "_loop_hints.py", "_utils/c_file.py")]
+    tools = [PACKAGE / name for name in ("_build.py", "_cython_sample.py", "_loop_hints.py", "_utils/c_file.py")]
     tools += sorted((PACKAGE / "kit/_compiling").rglob("*.py"))
     return hashlib.sha256(repr([path.read_bytes() for path in tools]).encode()).hexdigest()
 
@@ -117,7 +117,7 @@ def _lock(folder: Path) -> Iterator[None]:
     """Saves others from compiling the same thing. Where locks do not work, whole-file renames keep it safe."""
     import fcntl
 
-    with open(folder / "lock", "w") as file:
+    with open(folder / "lock", "a") as file:
         with contextlib.suppress(OSError):
             fcntl.flock(file, fcntl.LOCK_EX)
         yield
@@ -142,8 +142,6 @@ def _build(folder: Path, sources: Sources, variant: Variant) -> Build:
     binary, c_file, remarks, record = compile_sources(sources, variant)
     record |= {"digest": hashlib.sha256(binary).hexdigest(), "classes": analyse(c_file, remarks, sources)}
     module = folder / f"{record['digest']}.so"
-    with atomic_path(module) as draft:
-        draft.write_bytes(binary)
-    with atomic_path(folder / "build.json") as draft:
-        draft.write_text(json.dumps(record), encoding="utf-8")
+    write_bytes(module, binary, follow_symlinks=False)
+    write_bytes(folder / "build.json", json.dumps(record).encode(), follow_symlinks=False)
     return _described(module, record)

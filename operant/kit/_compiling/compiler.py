@@ -58,6 +58,8 @@ def compile_sources(sources: Sources, variant: Variant) -> tuple[bytes, CFile, s
         log = done.stdout.decode(errors="replace").replace(str(output / "sources"), "").replace(f"{output}/", "")
         c_file = CFile("".join(path.read_text("utf-8") for path in output.glob("module.c*")))
         if done.returncode:
+            if unknown_cython := re.search(r"^stopped: UnknownCythonError: (.*)", log, re.M):
+                raise CompileError(unknown_cython[1])
             raise CompileError(f"{sources.origin} does not compile.\n\n{_explain(log, sources, c_file)}")
         return (output / "module.so").read_bytes(), c_file, log, json.loads((output / "notes.json").read_bytes())
 

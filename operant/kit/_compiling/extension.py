@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from operant.engine import ConfigError
 from operant.kit._compiling.cache import tools_digest
+from operant.kit._compiling.internals import check_passes_ran, using_cythons_internals
 from operant.kit._compiling.sources import PACKAGE, Sources
 
 if TYPE_CHECKING:
@@ -47,7 +48,10 @@ def extension(name: str, sources: str | os.PathLike[str] | Sequence[str], **sett
         Lists to add to those of ``setuptools.Extension``, such as ``libraries`` or ``include_dirs``.
     """
     from operant._build import detect_toolchain
-    from operant.kit._compiling.passes.pipeline import Passes
+
+    with using_cythons_internals():
+        from operant.kit._compiling.passes.pipeline import Passes
+        from operant.kit._compiling.passes.trial import try_untested_cython
 
     if not isinstance(name, str) or not name.isascii() or not all(map(str.isidentifier, name.split("."))):
         raise ConfigError(f"an extension's name looks like 'maze' or 'maze.kernel', in ASCII, but this is {name!r}")
@@ -58,8 +62,10 @@ def extension(name: str, sources: str | os.PathLike[str] | Sequence[str], **sett
     found = Sources.read(paths[0], name)
     toolchain = detect_toolchain()
     folder = Path("build", f"operant-{tools_digest()[:8]}")  # or Cython would keep C from before an upgrade
-    with Passes(found, os.path.dirname(paths[0]) or ".", toolchain.bounds_checks, raising=True).installed():
-        built = guarded_extension(found, paths, toolchain, folder, settings)
+    with using_cythons_internals():
+        try_untested_cython(toolchain)
+        with Passes(found, os.path.dirname(paths[0]) or ".", toolchain.bounds_checks, raising=True).installed():
+            built = guarded_extension(found, paths, toolchain, folder, settings)
     # Listed here, the files go into an sdist.
     built.depends += [os.path.normpath(Path(paths[0]).parent / file) for file in found.files]
     return built
@@ -79,6 +85,7 @@ def guarded_extension(
             raise ConfigError(f"a setting adds a list to one of setuptools.Extension's, but this is {key}={values!r}")
         getattr(module, key).extend(values)
     (module,) = _build.translate([module], toolchain, folder, [here, *sources.search_path], **options)
+    check_passes_ran(Path(next(iter(module.sources))))
 
     used = sources.installed_files()
     layouts = {path: digest for path, digest in _build.layout_digests().items() if PACKAGE / path in used}

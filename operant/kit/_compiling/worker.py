@@ -17,8 +17,8 @@ from operant import _build
 from operant._guard import TOOLCHAIN
 from operant.kit._compiling import dependencies, sanitizer
 from operant.kit._compiling.extension import guarded_extension
+from operant.kit._compiling.internals import using_cythons_internals
 from operant.kit._compiling.lines import with_source_lines
-from operant.kit._compiling.passes.pipeline import Passes
 from operant.kit._compiling.sources import Sources
 from operant.kit._compiling.variant import Variant
 
@@ -41,7 +41,11 @@ def _flags(variant: Variant, compiler: str) -> list[str]:
 
 def compile_module(sources: Sources, variant: Variant, output: Path) -> None:
     """Write ``module.c``, ``module.so`` and ``notes.json`` to ``output``, from the files in the working folder."""
+    from operant.kit._compiling.passes.pipeline import Passes  # late, since these may not fit this Cython
+    from operant.kit._compiling.passes.trial import try_untested_cython
+
     toolchain = _build.detect_toolchain()
+    try_untested_cython(toolchain)
     if variant.bounds_checks or variant.debug:
         toolchain = dataclasses.replace(toolchain, bounds_checks=True)
     # Most of a small module is memoryview support, which we have compiled if the same Cython wrote it.
@@ -73,6 +77,7 @@ def compile_module(sources: Sources, variant: Variant, output: Path) -> None:
 
 if __name__ == "__main__":
     try:
-        compile_module(*pickle.load(sys.stdin.buffer))
+        with using_cythons_internals():
+            compile_module(*pickle.load(sys.stdin.buffer))
     except Exception as error:
         sys.exit(f"stopped: {type(error).__name__}: {error}")

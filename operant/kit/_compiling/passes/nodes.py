@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -111,7 +112,8 @@ def _is_argument(node: Node) -> bool:
 
 
 def c_string(text: str) -> str:
-    return json.dumps(text.encode("ascii", "backslashreplace").decode())
+    """What is not printable ASCII is spelled out. C does not take all of JSON's escapes."""
+    return json.dumps(re.sub(r"[^ -~]", lambda found: ascii(found[0])[1:-1], text))
 
 
 def append_code(node: Node, method: str, write: Callable[[Writer], None]) -> None:
@@ -123,3 +125,13 @@ def append_code(node: Node, method: str, write: Callable[[Writer], None]) -> Non
         write(code)
 
     setattr(node, method, generate)
+
+
+def prepend_code(body: Node, write: Callable[[Writer], None]) -> None:
+    original = body.generate_execution_code
+
+    def generate(code: Writer) -> None:
+        write(code)
+        original(code)
+
+    body.generate_execution_code = generate

@@ -12,10 +12,12 @@ import Cython
 import numpy as np
 from Cython.Compiler import Errors, Main, Pipeline
 
+from operant._utils.c_file import UnknownCythonError
 from operant.kit._compiling.arithmetic import SILENCER, Arithmetic
+from operant.kit._compiling.internals import PASSES_RAN
 from operant.kit._compiling.passes import checks
 from operant.kit._compiling.passes.declarations import Declarations
-from operant.kit._compiling.passes.nodes import Node, Position
+from operant.kit._compiling.passes.nodes import Node, Position, prepend_code
 from operant.kit._compiling.passes.operators import differences
 from operant.kit._compiling.passes.views import Views
 from operant.kit._compiling.sources import PACKAGE, Sources
@@ -42,6 +44,8 @@ class Passes:
             stages: list[Any] = original(context, mode, *arguments, **options)
             if type(context) is Main.Context:  # and not Cython's own support code
                 names = [type(stage).__name__ for stage in stages]
+                if missing := {"ConstantFolding", "InterpretCompilerDirectives"} - set(names):
+                    raise UnknownCythonError(f"its pipeline has no stage {min(missing)}")
                 stages.insert(names.index("ConstantFolding") + 1, self._declared.read)
                 stages.insert(names.index("InterpretCompilerDirectives") + 1, self._after_directives)
                 stages.append(self._after_pxd if mode == "pxd" else self._after_module)
@@ -79,6 +83,7 @@ class Passes:
         views = Views(tree, self._place)
         views.add_guards(self.checked)
         views.add_records()
+        prepend_code(tree.body, lambda code: code.putln(PASSES_RAN))
         if self.checked:
             for each in self._trees:
                 checks.add_checks(each, self._place, self.raising)

@@ -150,7 +150,7 @@ class Views:
                 if (view := self._use(node)) and (checked or view not in self.safe | first.keys()):
                     nodes.append_code(node, "generate_result_code", self._guard(function, node, checked))
             for node in first.values():  # once, outside the loops
-                _prepend_code(function.body, self._guard(function, node, checked))
+                nodes.prepend_code(function.body, self._guard(function, node, checked))
 
     def _guard(self, function: Node, node: Node, checked: bool) -> Callable[[Writer], None]:
         def write(code: Writer) -> None:
@@ -169,7 +169,7 @@ class Views:
     def add_records(self) -> None:
         """Give each class the ``__operant_hooks__`` that ``engine/_mistakes.py`` reads."""
         for cls in self.classes:
-            _prepend_code(self.tree.body, self._record(cls))
+            nodes.prepend_code(self.tree.body, self._record(cls))
 
     def _record(self, cls: CType) -> Callable[[Writer], None]:
         needs: dict[str, list[object]] = {}
@@ -197,13 +197,3 @@ class Views:
             code.putln(f"Py_XDECREF(record); PyType_Modified({kind}); {code.error_goto_if('failed', cls.entry.pos)} }}")
 
         return write
-
-
-def _prepend_code(body: Node, write: Callable[[Writer], None]) -> None:
-    original = body.generate_execution_code
-
-    def generate(code: Writer) -> None:
-        write(code)
-        original(code)
-
-    body.generate_execution_code = generate
