@@ -3,31 +3,46 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib
-import os
 import pkgutil
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import operant
-from operant.cli._options import INTERRUPTED, print_error
+from operant.cli._messages import DEBUG, make_warnings_plain, print_error
+from operant.cli._options import BROKEN_PIPE, INTERRUPTED, TERMINATED, on_sigterm
+from operant.cli._streams import GuardedStream, OutputError
 from operant.evaluation.internal import printable
 
 __all__ = ["main"]
 
+# They last as long as the process, for what is printed on its way out.
+_guards_of_the_process = contextlib.ExitStack()
 
-class _CommandParser(argparse.ArgumentParser):
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which stops a command as Ctrl-C does."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.color = False  # from Python 3.14; its codes would be shown as text
+
+
+class _CommandParser(_Parser):
     def error(self, message: str) -> NoReturn:
         """Without the usage, which would bury the message."""
         self.exit(2, f"{self.prog}: error: {printable(message)}\n")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run a subcommand, and return its exit status: 0, 1 if it found a fault, or 2 for bad input."""
-    parser = argparse.ArgumentParser(prog="operant", description=operant.__doc__)
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    epilog = f"With {DEBUG}=1 in the environment, an error comes with the calls that led to it."
+    parser = _Parser(prog="operant", description=operant.__doc__, epilog=epilog)
     parser.add_argument("--version", action="version", version=f"operant {operant.__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True, parser_class=_CommandParser)
+    commands = parser.add_subparsers(prog="operant", metavar="COMMAND", required=True, parser_class=_CommandParser)
     for module in pkgutil.iter_modules(__path__):
         if not module.name.startswith("_"):
             command = importlib.import_module(f"{__name__}.{module.name}")
@@ -37,15 +52,56 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments, unknown = parser.parse_known_args(argv)
     if unknown:
         arguments.refuse(f"unrecognized arguments: {' '.join(unknown)}")
+    return arguments
+
+
+def _terminate() -> NoReturn:
+    raise _Terminated
+
+
+def _run(argv: Sequence[str] | None) -> int:
     try:
-        status = arguments.run(arguments) or 0
-        sys.stdout.flush()
-    except BrokenPipeError:  # as in `operant list | head -1`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except (operant.BatchError, OSError) as error:
+        with on_sigterm(_terminate):
+            arguments = _parse(argv)
+            return arguments.run(arguments) or 0
+    except KeyboardInterrupt as stop:
+        return TERMINATED if isinstance(stop, _Terminated) else INTERRUPTED
+    except OutputError:
+        return 0  # the stream knows why
+    except SystemExit:
+        raise
+    except BaseException as error:
         print_error(error)
         return 2
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    return status
+
+
+def _output_status(stdout: GuardedStream) -> int:
+    stdout.drain()
+    if stdout.error is None:
+        return 0
+    if isinstance(stdout.error, BrokenPipeError):  # as in `operant list | head -1`
+        return BROKEN_PIPE
+    print_error(f"cannot write to standard output: {stdout.error.strerror or stdout.error}")
+    return 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a subcommand, and return its exit status: 0, 1 if it found a fault, or 2 for bad input.
+
+    Without ``argv`` it is the program, and keeps standard output and error guarded until the process ends.
+    """
+    stdout, stderr = GuardedStream(sys.stdout, 1, essential=True), GuardedStream(sys.stderr, 2, essential=False)
+    with contextlib.ExitStack() as guards_of_the_call:
+        guards = _guards_of_the_process if argv is None else guards_of_the_call
+        guards.enter_context(contextlib.redirect_stdout(stdout))
+        guards.enter_context(contextlib.redirect_stderr(stderr))
+        make_warnings_plain(guards)
+        guards_of_the_call.callback(stderr.drain)
+        try:
+            status = _run(argv)
+        except SystemExit as leaving:  # as after --help
+            if (failed := _output_status(stdout)) and not leaving.code:
+                return failed
+            raise
+        failed = _output_status(stdout)
+        return status or failed

@@ -23,7 +23,7 @@ def write_gif(path: Path, frames: Iterable[Frame], fps: float) -> None:
     """
     duration = min(max(20, round(1000 / fps)), 60_000)  # viewers slow down anything shorter
     previous = None
-    with atomic_path(path, follow_symlinks=True) as draft, draft.open("wb") as file:
+    with atomic_path(path) as draft, draft.open("wb") as file:
         for frame in frames:
             _check(frame, previous)
             rows, columns = (slice(0, None), slice(0, None)) if previous is None else _changed(frame, previous)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import pkgutil
 import re
 import runpy
 import sys
-import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from operant.cli._messages import describe
 from operant.cli._options import environment
 
 OBJECT = "MODULE:NAME or FILE.py:NAME"
@@ -23,15 +25,25 @@ def names_an_object(text: str) -> bool:
     return bool(re.fullmatch(r"(.+\.py|\w+(\.\w+)*):\w+(\.\w+)*", text, re.DOTALL))
 
 
+@contextlib.contextmanager
+def loading(what: str) -> Iterator[None]:
+    """Whatever stops the user's file from running is bad input, even if it asks to exit."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        name = type(error).__name__
+        raise ValueError(f"{what} cannot be loaded: {name}: {describe(error).removeprefix(f'{name}: ')}") from error
+
+
 def load_object(text: str, what: str, files: Files) -> Any:
     """A file runs once, and under a name that cannot be imported, so that Ray's workers are sent its code."""
     if not names_an_object(text):
         raise ValueError(f"{what} must be {OBJECT}, but is {text!r:.200}")
     source, _, name = text.rpartition(":")
-    path = Path(source).resolve() if source.endswith(".py") else None
-    if (folder := str(path.parent if path else Path.cwd())) not in sys.path:
-        sys.path.insert(0, folder)
-    try:
+    with loading(f"{what} {text}"):
+        path = Path(source).resolve() if source.endswith(".py") else None
+        if (folder := str(path.parent if path else Path.cwd())) not in sys.path:
+            sys.path.insert(0, folder)
         if path is None:
             return pkgutil.resolve_name(text)
         if path not in files:
@@ -40,10 +52,6 @@ def load_object(text: str, what: str, files: Files) -> Any:
         if first not in files[path]:
             raise AttributeError(f"the file defines no {first}")
         return functools.reduce(getattr, rest, files[path][first])
-    except Exception as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
-        place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-        raise ValueError(f"{what} {text} cannot be loaded: {type(error).__name__}: {error}{place}") from error
 
 
 def load_env(text: str, files: Files) -> Any:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 import ast
 import contextlib
+import os
 import re
+import shlex
 import signal
 import sys
 import threading
@@ -15,13 +17,16 @@ from pathlib import Path
 from typing import Any
 
 import operant
+from operant._utils.files import check_writable
+from operant.cli._messages import describe, print_warning
+from operant.cli._messages import print_error as print_error
 from operant.engine.internal import Entry, EnvLike, look_up
 from operant.evaluation.internal import printable
 from operant.kit import load_kernel
 from operant.kit.internal import names_a_file
 from operant.vector.internal import make_either
 
-INTERRUPTED, TERMINATED = 130, 143  # exit statuses
+INTERRUPTED, BROKEN_PIPE, TERMINATED = 130, 141, 143  # exit statuses
 
 
 def count(limit: int) -> Callable[[str], int]:
@@ -64,10 +69,18 @@ def _parameter(text: str) -> tuple[str, Any]:
         return name, {"true": True, "false": False}.get(value, value)
 
 
+class _AddParameter(argparse.Action):
+    def __call__(self, parser: object, namespace: argparse.Namespace, values: Any, flag: str | None = None) -> None:
+        name, value = values
+        if name in dict(namespace.param):
+            print_warning(f"{flag} gives {name} more than once, and only the last value, {value!r:.80}, has effect")
+        namespace.param = [*namespace.param, values]
+
+
 def add_params(add_argument: Callable[..., object]) -> None:
     """Add ``-p``, which gives the pairs of names and values as ``param``."""
     text = "an argument of the environment; may be repeated"
-    add_argument("-p", "--param", type=_parameter, action="append", default=[], metavar="NAME=VALUE", help=text)
+    add_argument("-p", "--param", type=_parameter, action=_AddParameter, default=[], metavar="NAME=VALUE", help=text)
 
 
 def with_params(env: EnvLike, params: Mapping[str, Any]) -> Entry:
@@ -97,25 +110,25 @@ def on_sigterm(handler: Callable[[], None]) -> Iterator[None]:
         yield
 
 
-def describe(error: BaseException) -> str:
-    """Its message, after its type unless that is one of the usual ones for bad input."""
-    is_usual = isinstance(error, operant.BatchError | OSError | TypeError | ValueError | ImportError)
-    if is_usual and str(error):
-        return str(error)
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
+def check_output(path: Path) -> None:
+    """Refuse a file that could not be written, before any work is done for it."""
+    try:
+        check_writable(path)
+    except (FileNotFoundError, NotADirectoryError):
+        raise argparse.ArgumentTypeError(f"the folder {str(path.parent)!r} does not exist") from None
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"cannot write {str(path)!r}: {error.strerror}") from None
 
 
-def print_error(error: BaseException | str) -> None:
-    """Only a compiler's message, which quotes the source, takes several lines."""
-    lines = (error if isinstance(error, str) else describe(error)).split("\n")
-    separator = "\n" if isinstance(error, operant.CompileError) else " "
-    print("operant: error:", separator.join(map(printable, lines)), file=sys.stderr)
-
-
-def check_folder(path: Path) -> None:
-    """Refuse a file to be written whose folder is missing."""
-    if not path.parent.is_dir():
-        raise argparse.ArgumentTypeError(f"the folder {str(path.parent)!r} does not exist")
+def shell_path(path: str | os.PathLike[str]) -> str:
+    """A path or an id as one word of a command to paste, which no shell, terminal or option parser acts on."""
+    text = os.fspath(path)
+    text = f"./{text}" if text.startswith("-") else text
+    with contextlib.suppress(UnicodeError):
+        text.encode(getattr(sys.stdout, "encoding", None) or "utf-8")
+        if text.isprintable():
+            return shlex.quote(text)
+    return "$'" + re.sub(rb"[^\w./:]", lambda found: b"\\x%02x" % ord(found[0]), os.fsencode(text)).decode() + "'"
 
 
 def environment(text: str) -> str | type[operant.Kernel]:
@@ -130,5 +143,5 @@ def make_any(env: Any, num_envs: int = 1, **arguments: Any) -> operant.VectorEnv
 
 def print_row(cells: Sequence[object], widths: Sequence[int]) -> None:
     """One line of a table. A negative width aligns its column to the left."""
-    padded = (str(cell).ljust(-width).rjust(width) for cell, width in zip(cells, widths, strict=True))
+    padded = (printable(str(cell)).ljust(-width).rjust(width) for cell, width in zip(cells, widths, strict=True))
     print("  ".join(padded).rstrip(), flush=True)

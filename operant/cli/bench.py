@@ -8,6 +8,7 @@ import gymnasium
 
 import operant
 from operant.cli._loading import ANY_ENV_HELP, Files, load_env, names_an_object
+from operant.cli._messages import print_error
 from operant.cli._options import (
     add_params,
     count,
@@ -93,19 +94,26 @@ def _print_rates(names: list[str], width: int, arguments: argparse.Namespace) ->
         print_row((name, envs.engine.threads, readable(rate["ours"]), *beside), widths)
 
 
-def run(arguments: argparse.Namespace) -> None:
-    if arguments.param and not arguments.id:
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.param and arguments.id is None:
         raise operant.ConfigError("-p gives the arguments of one environment, so name it")
-    if arguments.all and arguments.id:
+    if arguments.all and arguments.id is not None:
         raise operant.ConfigError(f"--all measures every id, so it takes no ENV, but got {arguments.id!r:.80}")
     chosen = operant.list_envs() if arguments.all else list(_ONE_OF_EACH_FAMILY)
-    if arguments.id:
+    if arguments.id is not None:
         chosen = [arguments.id]
     names = [name if names_a_file(name) or names_an_object(name) else name.removeprefix("operant/") for name in chosen]
     files: Files = {}
     arguments.files = files  # so that each runs once
     width = max(11, *map(len, names))
     _make(names[0], arguments, arguments.threads)  # to refuse bad input before anything is printed
-    _print_shares(names, width, arguments)
-    print()
-    _print_rates(names, width, arguments)
+    try:
+        _print_shares(names, width, arguments)
+        print()
+        _print_rates(names, width, arguments)
+    except (operant.ConfigError, OSError):
+        raise
+    except Exception as error:
+        print_error(error)
+        return 1
+    return 0

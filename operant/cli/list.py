@@ -10,7 +10,8 @@ from typing import Any
 from gymnasium import Space, spaces
 
 import operant
-from operant.cli._options import describe, make_any, print_row
+from operant.cli._messages import describe
+from operant.cli._options import make_any, print_row
 from operant.engine.internal import family_of
 from operant.evaluation.internal import printable
 

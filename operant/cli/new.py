@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
-import shlex
 import string
 import unicodedata
 from importlib.resources import files
 from pathlib import Path
 
-from operant.cli._options import check_folder
+from operant._utils.files import write_bytes
+from operant.cli._options import check_output, shell_path
+from operant.evaluation.internal import printable
 
 _TEMPLATES = ("continuous", "grid", "multi-agent")
 _COMMENT_OR_STRING = re.compile(r'""".*?"""|"[^"\n]*"|#[^\n]*', re.DOTALL)
@@ -21,7 +23,8 @@ def _pyx_path(text: str) -> Path:
     path = Path(text.removesuffix(".pyx") + ".pyx")
     if path.name.startswith("."):
         raise argparse.ArgumentTypeError(f"must be a name such as maze, but is {text!r}")
-    check_folder(path)
+    if not os.path.lexists(path):  # which has a message of its own
+        check_output(path)
     return path
 
 
@@ -46,12 +49,11 @@ def run(arguments: argparse.Namespace) -> None:
     template = files("operant.kit").joinpath(resource).read_text("utf-8")
     path, name = arguments.path, _class_name(arguments.path.stem, template)
     try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(string.Template(template).substitute(name=name))
+        write_bytes(path, string.Template(template).substitute(name=name).encode(), overwrite=False)
     except FileExistsError:
         raise FileExistsError(f"{path} already exists. Choose another name, or remove it first.") from None
-    quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
-    print(f"Wrote {path}, with the class {name}. Edit it, then:\n")
+    quoted = shell_path(path)
+    print(f"Wrote {printable(str(path))}, with the class {name}. Edit it, then:\n")
     print(f"  operant check {quoted}\n  operant bench {quoted}\n")
     make = "make_multi" if arguments.template == "multi-agent" else "make"
     print(f"In Python: envs = operant.{make}(operant.load({str(path)!r}).{name}, num_envs=4096)")

@@ -7,6 +7,8 @@ import runpy
 
 from operant import ArgumentError
 from operant._utils.validation import unknown
+from operant.cli._loading import loading
+from operant.evaluation.internal import printable
 from operant.lattice import Lattice, verify_replay
 
 
@@ -23,7 +25,9 @@ def _load(text: str) -> Lattice:
     path, _, name = text.rpartition(":")
     if not path:
         raise ArgumentError(f"--lattice takes SCRIPT.py:NAME, but got {text!r}")
-    found = {key: value for key, value in runpy.run_path(path).items() if isinstance(value, Lattice)}
+    with loading(f"--lattice {text}"):
+        defined = runpy.run_path(path)
+    found = {key: value for key, value in defined.items() if isinstance(value, Lattice)}
     if name not in found:
         raise ArgumentError(f"{path} has an {unknown('Lattice', name, found)}")
     return found[name]
@@ -31,5 +35,5 @@ def _load(text: str) -> Lattice:
 
 def run(arguments: argparse.Namespace) -> int:
     report = verify_replay(arguments.file, None if arguments.lattice is None else _load(arguments.lattice))
-    print(f"{arguments.file}: {report}")
+    print(f"{printable(arguments.file)}: {report}")
     return 0 if report.ok else 1

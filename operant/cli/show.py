@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import os
 from pathlib import Path
 
 from operant.cli._loading import ANY_ENV_HELP, load_env
-from operant.cli._options import add_params, check_folder, count, print_error, refusing
+from operant.cli._messages import print_error
+from operant.cli._options import add_params, check_output, count, refusing
 from operant.engine import ConfigError
 from operant.engine.arguments import seed_bits
 from operant.evaluation.internal import printable
@@ -17,9 +19,9 @@ def _gif_path(text: str) -> Path:
     path = Path(text)
     if path.suffix.lower() != ".gif":
         raise argparse.ArgumentTypeError(f"must end in .gif, but is {text!r}")
-    check_folder(path)
-    if path.exists() and not path.is_file():
+    if os.path.isdir(path):
         raise argparse.ArgumentTypeError(f"must be a file, but {text!r} is not")
+    check_output(path)
     return path
 
 

@@ -7,26 +7,16 @@ import contextlib
 import dataclasses
 import itertools
 import re
-import shlex
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import operant
 from operant.cli._loading import ANY_ENV_HELP, load_env, names_an_object
-from operant.cli._options import (
-    INTERRUPTED,
-    TERMINATED,
-    add_params,
-    count,
-    describe,
-    integer,
-    on_sigterm,
-    print_error,
-    refusing,
-)
+from operant.cli._messages import describe, print_error, print_warning
+from operant.cli._options import INTERRUPTED, TERMINATED, add_params, count, integer, refusing, shell_path
+from operant.cli._streams import OutputError
 from operant.evaluation.internal import printable
 from operant.kit.internal import names_a_file
 from operant.learning import Settings, TrainResult
@@ -36,10 +26,6 @@ if TYPE_CHECKING:
 
 _RUNS = Path("runs")
 _SHORT_FLAGS = {"num_envs": ["-n"]}
-
-
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM, which stops a run as Ctrl-C does."""
 
 
 def _whole(text: str) -> int:
@@ -106,29 +92,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with on_sigterm(_terminate), _plain_warnings():
-        try:
-            return _train(arguments)
-        except _Terminated:
-            return TERMINATED
-
-
-def _terminate() -> None:
-    raise _Terminated
-
-
-@contextlib.contextmanager
-def _plain_warnings() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _warn(str(message))
-        yield
-
-
-def _warn(text: str) -> None:
-    print(f"operant: warning: {printable(text)}", file=sys.stderr)
-
-
-def _train(arguments: argparse.Namespace) -> int:
     from operant.learning.internal import TrainRequest, prepared
 
     if arguments.env is None:
@@ -162,7 +125,7 @@ def _train(arguments: argparse.Namespace) -> int:
         except Exception as error:
             if trainer is None and not isinstance(error, operant.learning.NotFiniteError | operant.StepError):
                 raise
-            print_error(" ".join([describe(error).rstrip(".") + ".", *getattr(error, "__notes__", ())]))
+            print_error(error)
             return 1
         _report(trainer, result, env, arguments.threads)
     return 0
@@ -215,20 +178,11 @@ def _new_folder(name: str) -> Iterator[Path]:
                 folder.rmdir()
 
 
-def _shell_word(text: str) -> str:
-    """Quoted for a shell. Control codes are escaped, so that the terminal does not act on them."""
-    if text.isprintable():
-        return shlex.quote(text)
-    data = text.encode(errors="surrogateescape")
-    return "$'" + "".join(chr(byte) if chr(byte).encode().isalnum() else f"\\x{byte:02x}" for byte in data) + "'"
-
-
 def _how_to_resume(trainer: Trainer, arguments: argparse.Namespace) -> str:
-    env, folder = (f"./{text}" if text.startswith("-") else text for text in (arguments.env, str(trainer.folder)))
-    words = ["operant", "train", env, "--resume", folder]
+    words = ["operant", "train", shell_path(arguments.env), "--resume", shell_path(str(trainer.folder))]
     words += ["--threads", str(arguments.threads)] if arguments.threads else []
     words += ["--tensorboard"] if arguments.tensorboard else []
-    return f"To continue:\n\n  {' '.join(map(_shell_word, words))}"
+    return f"To continue:\n\n  {' '.join(words)}"
 
 
 def _report(trainer: Trainer, result: TrainResult, env: Any, threads: int | None) -> None:
@@ -252,10 +206,10 @@ def _report(trainer: Trainer, result: TrainResult, env: Any, threads: int | None
             with one_world(env, params, result.policy) as envs:
                 if can_render(envs):
                     save_episode(trainer.folder / ANIMATION, envs, result.policy, scores.seeds[0], scores.first_length)
-    except BrokenPipeError:
+    except OutputError:
         raise
     except Exception as error:
-        _warn(f"{failure}: {describe(error)}")
+        print_warning(f"{failure}: {describe(error)}", error)
     finally:
         print("Wrote")
         for path in run_files(trainer.folder):

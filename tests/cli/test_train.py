@@ -15,7 +15,8 @@ from PIL import Image
 
 import operant
 from operant.cli import _progress, _scoring, main
-from operant.cli.train import _run_name, _shell_word
+from operant.cli._options import shell_path
+from operant.cli.train import _run_name
 from operant.learning import Settings
 from operant.learning._ppo import PPO
 from operant.learning.internal import uniform_player
@@ -227,7 +228,7 @@ def test_a_run_on_an_id_resumes_without_it(capsys):
 
 
 def test_control_codes_in_a_command_are_escaped():
-    assert _shell_word("a\x1b'é") == r"$'a\x1b\x27\xc3\xa9'"
+    assert shell_path("a\x1b'é") == r"$'a\x1b\x27\xc3\xa9'"
 
 
 def test_resuming_a_python_environment_warns_in_one_line(capsys):

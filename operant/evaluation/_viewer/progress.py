@@ -11,6 +11,16 @@ from datetime import timedelta
 _DELAY_S, _PERIOD_S = 1.0, 0.1
 
 
+class TerminalCodes(str):
+    """Text whose control codes are meant for the terminal. The command line escapes those in any other."""
+
+
+def draw(codes: str) -> None:
+    """Write to standard error. Any text of the user's in ``codes`` must have been made printable."""
+    sys.stderr.write(TerminalCodes(codes))
+    sys.stderr.flush()
+
+
 def on_terminal() -> bool:
     with contextlib.suppress(AttributeError, ValueError):
         return sys.stderr.isatty()
@@ -19,7 +29,7 @@ def on_terminal() -> bool:
 
 def terminal_size() -> tuple[int, int]:
     """The columns and lines of standard error."""
-    with contextlib.suppress(OSError, ValueError):
+    with contextlib.suppress(AttributeError, OSError, ValueError):
         columns, lines = os.get_terminal_size(sys.stderr.fileno())
         return columns or 80, lines or 24
     return 80, 24
@@ -43,8 +53,8 @@ class ProgressBar:
         self._write(line[: terminal_size()[0] - 1])
 
     def _write(self, line: str) -> None:
-        with contextlib.suppress(OSError):  # a lost terminal must not cost the run
-            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # a lost terminal must not cost the run
+            draw(f"\r{line}\x1b[K")
 
     def close(self) -> None:
         if self._shown:

@@ -17,10 +17,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from operant.evaluation._result.text import printable
-from operant.evaluation._viewer.progress import on_terminal, terminal_size
+from operant.evaluation._viewer.progress import draw, on_terminal, terminal_size
 
 _KEYS = {ord("n"): "skip", ord("q"): "quit"}
 _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l", "\x1b[0m\x1b[?25h\x1b[?1049l"  # a screen of its own, without a cursor
+_HALF_BLOCK = "▀"
 _STATUS_LINES = 5
 _KEY_PERIOD_S = 0.01
 
@@ -38,7 +39,7 @@ def half_blocks(frame: NDArray[np.uint8], columns: int, lines: int) -> list[str]
         for colours in row:
             if colours != previous:
                 line += "\x1b[38;2;{};{};{};48;2;{};{};{}m".format(*colours)
-            line += "▀"
+            line += _HALF_BLOCK
             previous = colours
         drawn.append(line + "\x1b[0m")
     return drawn
@@ -50,15 +51,13 @@ class TerminalDisplay:
             raise OSError("standard error is no terminal; try view='http'")
         self._command, self._url, self._keys_due = command, url, 0.0
         self._keyboard: int | None = None
-        self._write(_ENTER)
+        self._has_blocks = bool(_HALF_BLOCK.encode(sys.stderr.encoding or "utf-8", "ignore"))
+        draw(_ENTER)
         with contextlib.suppress(AttributeError, OSError, ValueError, termios.error):  # then there are no keys
             keyboard = sys.stdin.fileno()
             self._settings = termios.tcgetattr(keyboard)
             tty.setcbreak(keyboard, termios.TCSANOW)
             self._keyboard = keyboard
-
-    def _write(self, text: str) -> None:
-        print(text, end="", file=sys.stderr, flush=True)
 
     def poll(self) -> None:
         if self._keyboard is not None and (now := time.monotonic()) >= self._keys_due:
@@ -74,11 +73,12 @@ class TerminalDisplay:
         text = textwrap.wrap(facts, columns, max_lines=_STATUS_LINES - 1, placeholder="…")
         keys = "" if self._keyboard is None else "n skips the episode, q quits.  "
         picture = half_blocks(frame, columns, max(1, lines - _STATUS_LINES))
-        self._write("\x1b[H" + "\x1b[K\n".join([*picture, *text, f"{keys}{self._url or ''}"[:columns]]) + "\x1b[J")
+        screen = "\x1b[H" + "\x1b[K\n".join([*picture, *text, f"{keys}{self._url or ''}"[:columns]]) + "\x1b[J"
+        draw(screen if self._has_blocks else screen.replace(_HALF_BLOCK, " "))  # which shows the lower pixels
 
     def close(self) -> None:
         try:
-            self._write(_LEAVE)
+            draw(_LEAVE)
         finally:
             if self._keyboard is not None:
                 termios.tcsetattr(self._keyboard, termios.TCSAFLUSH, self._settings)
