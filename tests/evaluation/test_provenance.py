@@ -182,7 +182,11 @@ class Hostile:
 
 
 def awkward_values():
+    loop = [1]
+    loop.append(loop)
     return {
+        "loop": (loop, [1, "..."]),
+        "_loop": (False, False),
         "lock": (threading.Lock(), "<lock>"),
         "hostile": (Hostile(), "<Hostile>"),
         "enum": (Colour.RED, "red"),
@@ -208,11 +212,10 @@ def test_awkward_values_never_fail_a_run_or_a_save():
 
 
 def test_a_value_that_could_never_be_written_out_is_cut():
-    loop, shared = [1], [0]
-    loop.append(loop)
+    shared = [0]
     for _ in range(12):
         shared = [shared] * 9
-    assert plain(loop) == [1, "..."] and "<list of 9 items>" in str(plain(shared))
+    assert "<list of 9 items>" in str(plain(shared))
 
 
 def uneven(seed, step):

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant._utils.modules import picklable
-from operant.evaluation._result.plain import MAX_ITEMS, Plain, plain, unused_name
+from operant.adapters.internal import original_key
+from operant.evaluation._result.plain import MAX_DEPTH, MAX_ITEMS, Plain, plain, unused_name
 
 _SCALAR_TYPES = {bool: np.bool_, int: np.int64, float: np.float64}
 
@@ -83,12 +84,14 @@ def _mask_of(info: Mapping[Any, Any], key: object) -> NDArray[np.bool_] | None:
     return mask if isinstance(mask, np.ndarray) and mask.dtype == bool and mask.ndim == 1 else None
 
 
-def _world_value(values: Any, world: int) -> object:
+def _world_value(values: Any, world: int, depth: int = 0) -> object:
     """One world's share of a column of a batched info, which may itself be a batched info."""
     if not isinstance(values, dict):
         return values[world]
-    masks = ((key, _mask_of(values, key)) for key in values)
-    return {key: _world_value(values[key], world) for key, mask in masks if mask is not None and mask[world]}
+    if depth > MAX_DEPTH:
+        return "..."
+    reported = (key for key in values if (mask := _mask_of(values, key)) is not None and mask[world])
+    return {original_key(key): _world_value(values[key], world, depth + 1) for key in reported}
 
 
 class FinalInfos:
@@ -103,7 +106,7 @@ class FinalInfos:
         """Keep these worlds' shares of a batched ``info``, as the rows ``at``."""
         for key, values in info.items():
             mask = _mask_of(info, key)
-            if mask is None or key == "agent_mask":  # that is emulation's own
+            if mask is None:
                 continue
             reported, rows, chosen = mask[worlds], at, worlds
             if not reported.all():
@@ -111,9 +114,10 @@ class FinalInfos:
             if not len(rows):
                 continue
             if _is_numeric(values):
-                self._store(key, rows, values[chosen])
+                self._store(original_key(key), rows, values[chosen])
             else:
-                self._store(key, rows, objects(plain(_world_value(values, world)) for world in chosen.tolist()))
+                copies = objects(plain(_world_value(values, world)) for world in chosen.tolist())
+                self._store(original_key(key), rows, copies)
 
     def _store(self, key: object, rows: NDArray[np.int64], values: NDArray[Any]) -> None:
         name = self._names.get(key)

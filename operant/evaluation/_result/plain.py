@@ -20,7 +20,7 @@ from operant._utils.fingerprint import fingerprint, settings_of
 Plain: TypeAlias = Any  # None, a bool, an int, a float, a str, or a list or a dict by str of these
 
 MAX_ITEMS = 4096  # in one array
-_MAX_DEPTH = 16
+MAX_DEPTH = 16
 _MAX_PARTS = 50_000  # in one value, whose parts may be shared so often that they could never be written out
 _MAX_INTEGER_BITS = 2000  # Python may refuse to print or read more than 640 digits
 
@@ -54,7 +54,7 @@ class _Copier:
         self._parts += 1
         if value is None or type(value) in (bool, float, str):
             return value
-        if id(value) in self._open or len(self._open) >= _MAX_DEPTH:
+        if id(value) in self._open or len(self._open) >= MAX_DEPTH:
             return "..."
         self._open.append(id(value))
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -111,9 +112,12 @@ def _namesake(kernel: Kernel) -> str | None:
 
 
 def _defaults(source: object) -> dict[str, object]:
-    if not isinstance(source, type):
-        return {}
-    classes = source.__mro__[: source.__mro__.index(Kernel)]
+    return _class_defaults(source) if isinstance(source, type) else {}
+
+
+@functools.lru_cache(maxsize=64)  # it reads the source of a compiled class
+def _class_defaults(kind: type) -> dict[str, object]:
+    classes = kind.__mro__[: kind.__mro__.index(Kernel)]
     return {name: value for cls in reversed(classes) for name, value in defaults_of(cls).items()}
 
 
