@@ -49,10 +49,14 @@ class GuardedStream:
         if stream is None or self._is_closed:
             _occupy(descriptor)
             stream = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115
-        self._stream = stream
+        self._stream, self._name = stream, "stdout" if descriptor == 1 else "stderr"
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As cloudpickle sends a standard stream to another process."""
+        return getattr, (sys, self._name)
 
     def write(self, text: str) -> int:
         if not isinstance(text, str):
@@ -79,7 +83,8 @@ class GuardedStream:
     def drain(self) -> None:
         """Flush, and never raise."""
         if self.error is None:
-            with self._noting_failure():
+            # If the user's code has closed or detached it, that has flushed it too.
+            with self._noting_failure(), contextlib.suppress(ValueError):
                 self._stream.flush()
 
     def _stop_the_command(self, package: str) -> None:

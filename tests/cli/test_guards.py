@@ -8,6 +8,7 @@ import subprocess
 import sys
 import warnings
 
+import cloudpickle
 import pytest
 
 import operant
@@ -179,3 +180,13 @@ def test_a_failure_while_benchmarking_exits_1(folder, capsys):
     (folder / "task.py").write_text(code)
     assert main(["bench", "task.py:Task", "-n", "2"]) == 1
     assert re.search("ZeroDivisionError.*task.py, line 3, in after_step", capsys.readouterr().err)
+
+
+def test_the_users_code_may_pickle_or_replace_standard_output(monkeypatch):
+    def run(arguments):
+        assert cloudpickle.loads(cloudpickle.dumps(sys.stdout)) is sys.stdout
+        sys.stdout = io.TextIOWrapper(sys.stdout.detach(), "utf-8")
+
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    monkeypatch.setattr(info, "run", run)
+    assert main(["info"]) == 0

@@ -95,5 +95,6 @@ def _explain(log: str, sources: Sources, c_file: CFile) -> str:
         parts.append(f"Further lines with errors: {len(errors) - len(parts)}.")
     if not parts:  # no error names a line, so show how the log ends
         remark = re.compile(r":\d+:\d+: (missed|optimized|remark|warning)")
-        parts.append("\n".join([line for line in log.splitlines() if not remark.search(line)][-20:]))
+        plain = re.sub(r"(?m)^Traceback \(most recent call last\):\n(?: .*\n)*", "", log)  # as of a full disk
+        parts.append("\n".join([line for line in plain.splitlines() if not remark.search(line)][-20:]))
     return "\n\n".join(parts)
