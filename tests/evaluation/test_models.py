@@ -161,3 +161,22 @@ def test_the_random_model_fills_any_action_space(space):
 
     assert score(num_envs=1) == score(hooks=(hooks := Recorder()))  # Recycler refuses an action outside its space
     assert np.ptp([gym.spaces.flatten(space, event.action) for event in hooks.events], axis=0).all()
+
+
+@pytest.mark.parametrize(
+    ("env", "arguments", "message"),
+    [
+        (lambda: operant.make("CartPole-v1", 2), {"threads": 1}, "threads has no effect"),
+        ("CartPole-v1", {"view": operant.View(port=9000)}, "view.port has no effect"),
+        ("CartPole-v1", {"view": operant.View("http", 0, format="png", quality=9)}, "view.quality has no effect"),
+    ],
+)
+def test_a_setting_that_can_have_no_effect_warns(env, arguments, message):
+    with pytest.warns(UserWarning, match=message):
+        run(operant.RandomModel(), env, episodes=0, **arguments)
+
+
+def test_a_render_mode_among_the_params_reaches_a_native_environment():
+    assert run(operant.RandomModel(), "CartPole-v1", params={"render_mode": "rgb_array"}).complete
+    with pytest.raises(ValueError, match="render_mode"):
+        run(operant.RandomModel(), "CartPole-v1", params={"render_mode": "rgb"})

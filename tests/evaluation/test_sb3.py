@@ -1,5 +1,7 @@
 """Stable-Baselines3's models score in a run what they do in a plain loop."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -114,3 +116,10 @@ class Maskable:
 def test_recurrent_and_maskable_models(num_envs):
     assert run(Recurrent(), seeds=[3, 1, 4, 2], num_envs=num_envs).columns["reward"].tolist() == [6, 1, 10, 3]
     assert run(Maskable(), lambda: Doors("method"), episodes=6, num_envs=num_envs).mean_reward == 2
+
+
+def test_sampling_can_be_asked_for():
+    def predict(observation, state=None, episode_start=None, deterministic=False):
+        return np.full((len(observation), 1), 1 if deterministic else 2), None
+
+    assert [run(each, seeds=[1]).mean_reward for each in (predict, partial(predict, deterministic=False))] == [1, 2]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,12 @@ def _unchanged(batch: Any) -> Any:
 
 
 class Sb3Predict:
-    """A function of a batch that plays deterministic actions, as ``evaluate_policy`` does."""
+    """A function of a batch that plays deterministic actions, as ``evaluate_policy`` does, unless told not to."""
 
     def __init__(self, predict: Callable[..., Any], parameters: Collection[str]) -> None:
-        self._predict, self.__self__ = predict, getattr(predict, "__self__", predict)  # as a bound method has it
+        method, chosen = (predict.func, predict.keywords) if isinstance(predict, partial) else (predict, {})
+        self._predict, self.__self__ = predict, getattr(method, "__self__", method)  # as a bound method has it
+        self._is_deterministic = chosen.get("deterministic", True)
         self._is_maskable, self._is_recurrent = "action_masks" in parameters, False
         self._inputs: Converter = _unchanged
         self._actions: Converter = _unchanged
@@ -67,7 +70,9 @@ class Sb3Predict:
 
     def _call(self, inputs: Any, state: Any, starts: Any, masks: Any) -> tuple[Any, Any]:
         extras = {"action_masks": masks} if self._is_maskable else {}
-        result = self._predict(inputs, state=state, episode_start=starts, deterministic=True, **extras)
+        result = self._predict(
+            inputs, state=state, episode_start=starts, deterministic=self._is_deterministic, **extras
+        )
         if not isinstance(result, tuple) or len(result) != 2:
             raise ValueError(f"a predict that takes episode_start must return (actions, state), not {result!r:.80}")
         return result

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from operant.adapters.internal import registered_name, resolve
+from operant.adapters.internal import is_native, registered_name, resolve
 from operant.evaluation._hooks import RunCancelled, RunContext, RunHooks, overridden
 from operant.evaluation._inference.action_queue import (
     ActionQueue,
@@ -29,7 +29,7 @@ from operant.evaluation._inference.memory import forget
 from operant.evaluation._inference.model import BaseModel, bare_policy, end_callback
 from operant.evaluation._inference.predictor import Predictor
 from operant.evaluation._inference.sb3 import Sb3Predict
-from operant.evaluation._options import RunOptions, as_view
+from operant.evaluation._options import RunOptions, View, as_view
 from operant.evaluation._result.result import RunResult
 from operant.evaluation._result.telemetry import Telemetry
 from operant.evaluation._rollout.ahead import AheadLoop
@@ -177,8 +177,22 @@ class Session:
         for index, (agent, model) in enumerate(zip(given, playing, strict=True)):
             slot = AgentSlot(agent, index, worlds.action_spaces[index], self._rules)
             loop.queues.append(self._action_queue(model, slot))
-        if options.trial_index_base and not worlds.takes_trial:
+        self._warn_of_unused(worlds)
+
+    def _warn_of_unused(self, worlds: Worlds) -> None:
+        """Settings that are valid, but can have no effect in this run."""
+        if self._options.trial_index_base and not worlds.takes_trial:
             self._warn("trial_index_base is not 0, but the environment has no reset option trial_index to learn it by")
+        if self._arguments.threads and isinstance(worlds, NativeWorlds) and not is_native(self.env):
+            self._warn("threads has no effect on the batch that env makes, so give it to operant.make there")
+        if (view := self._view) is None:
+            return
+        for name in "port", "format", "quality":
+            is_set = getattr(view, name) != getattr(View, name)
+            if is_set and view.backend == "terminal":
+                self._warn(f"view.{name} has no effect, since only the http backend uses it")
+            elif is_set and name == "quality" and view.format == "png":
+                self._warn("view.quality has no effect, since only a JPEG has one")
 
     def _new_loop(self, worlds: Worlds, models: list[BaseModel]) -> EpisodeLoop:
         """``models`` has one for each agent."""
