@@ -8,7 +8,7 @@ validation:
 
 nav:
   - Overview: index.md
-  - Using it: [install.md, rollouts.md, episode-ends.md, environments.md, engine.md, observations.md, wrappers.md, command-line.md]
+  - Using it: [install.md, rollouts.md, episode-ends.md, gymnasium.md, environments.md, engine.md, observations.md, wrappers.md, command-line.md]
   - Writing your own:
       [tutorial.md, kernels.md, multi-agent.md, random.md, mistakes.md, checking.md, comparing.md, notebooks.md, vectorizing.md, kit.md]
   - Standard tasks: [standard-tasks.md, minigrid.md]

@@ -14,6 +14,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import operant
+from operant.vector.internal import WorldAttributes
 
 from support import ROOT, public_objects
 
@@ -139,7 +140,9 @@ def our_classes(cls):
 
 
 def members(cls):
-    return {key: value for base in our_classes(cls) for key, value in vars(base).items()}
+    """Without the names of fields, which only the environments of some kernels have."""
+    bases = [base for base in our_classes(cls) if base is not WorldAttributes]
+    return {key: value for base in bases for key, value in vars(base).items()}
 
 
 @functools.cache

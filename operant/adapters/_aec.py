@@ -5,24 +5,26 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import pettingzoo
 from gymnasium import Space
 
-from operant.adapters._emulation.parallel import EmulatedParallelEnv
+from operant.adapters._emulation.failures import reshape_result
+from operant.adapters._emulation.parallel import EmulatedParallelEnv, Forwarding
 from operant.adapters._packing import ActionPacking
 from operant.adapters._pettingzoo import PettingZooEnv
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, ResetNeededError
 from operant.engine.arguments import Seed
-from operant.vector.internal import add_exposed, engine_backend_of
+from operant.vector.internal import WorldAttributes, engine_backend_of
 
 _MAX_PASSES = 1000  # turns in a row that may go to agents that have left
 
 
-class PettingZooAECEnv(pettingzoo.AECEnv):
+class PettingZooAECEnv(pettingzoo.AECEnv, WorldAttributes):
     """What ``operant.aec_env`` builds.
 
     Where the kernel declares ``turns``, each ``step`` is one move. Otherwise the agents are asked in order, and
-    the world moves once all have answered.
+    the world moves once all have answered. A native world's fields and parameters are attributes.
 
     Attributes
     ----------
@@ -39,15 +41,31 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
         self._packings = {agent: ActionPacking(space, "action_space") for agent, space in self.action_spaces.items()}
         self._observations: dict[Any, Any] = {}
         self._clear()
-        self._expose()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self._expose()
+    def __native_env__(self) -> PettingZooEnv | None:
+        world = vars(self).get("_world")
+        return world if isinstance(world, PettingZooEnv) else None
 
-    def _expose(self) -> None:
-        if isinstance(self._world, PettingZooEnv):
-            add_exposed(self, self.engine.kernel)
+    def __worlds_changed__(self) -> None:
+        """What the agents observe, and whose turn it is, follow the change."""
+        if isinstance(self._world, PettingZooEnv) and self._world.agents:
+            observations, infos = self._world._observe()
+            for agent, info in infos.items():  # what only steps report stays out after a reset
+                infos[agent] = {key: info[key] for key in info if key in self.infos[agent] or key == "to_play"}
+            self._take_in(observations, infos)
+            self._select()
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        return self._world.np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._world.np_random = generator
+
+    @property
+    def np_random_seed(self) -> int:
+        return self._world.np_random_seed
 
     def _clear(self) -> None:
         self.agents: list[Any] = []
@@ -97,16 +115,27 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
             return
         actions: dict[Any, Any] = self._actions | {agent: action}
         moves = self._takes_turns or len(actions) == len(self._world.agents)
-        if moves:
-            result = self._world.step(actions)
-        else:
+        if not moves:
             actions[agent] = self._packings[agent].checked_one(action, f"actions[{agent!r}]")
-        self._actions, self._cumulative_rewards[agent] = {} if moves else actions, 0.0
+            self._after_answer(agent, actions, None)
+            return
+        try:
+            result = self._world.step(actions)
+        except BaseException as error:
+            if isinstance(self._world, EmulatedParallelEnv):  # a native world that fails has not moved
+                reshape_result(error, lambda moved: self._after_answer(agent, {}, moved))
+            raise
+        self._after_answer(agent, {}, result)
+
+    def _after_answer(self, agent: Hashable, waiting: dict[Any, Any], result: tuple[Any, ...] | None) -> Any:
+        """Take in the world's ``result``, if it has moved, and return that."""
+        self._actions, self._cumulative_rewards[agent] = waiting, 0.0
         self.rewards = dict.fromkeys(self.agents, 0.0)
-        if moves:
+        if result is not None:
             self._take_in_step(*result)
             self._pass_for_absent()
         self._select()
+        return result
 
     def _take_in(self, observations: dict[Any, Any], infos: dict[Any, dict[str, Any]]) -> None:
         for agent in observations:
@@ -153,9 +182,9 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
 
     def _show_masks_of_selection(self) -> None:
         """After the end, the masks are those of the selected agent's turn, as in PettingZoo's board games."""
-        backend, engine = engine_backend_of(self._world), self.engine
-        layout = backend.layout
-        if backend.closed or layout.action_mask(layout.agents[0]) is None or not layout.fields["action_mask"].by_agent:
+        backend = engine_backend_of(self._world)
+        engine, layout = backend.engine, backend.layout
+        if layout.action_mask(layout.agents[0]) is None or not layout.fields["action_mask"].by_agent:
             return
         to_play = engine.field("to_play").copy()
         engine.set_field("to_play", self.possible_agents.index(self.agent_selection))
@@ -193,3 +222,11 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
 
     def close(self) -> None:
         self._world.close()
+
+
+class EmulatedAECEnv(Forwarding, PettingZooAECEnv, pettingzoo.AECEnv):
+    """What ``operant.aec_env`` builds from a Python environment, whose attributes it has too."""
+
+    def __init__(self, world: EmulatedParallelEnv) -> None:
+        super().__init__(world)
+        self.envs = world.envs

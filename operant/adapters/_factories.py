@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from operant._utils.modules import require
-from operant.adapters._aec import PettingZooAECEnv
+from operant.adapters._aec import EmulatedAECEnv, PettingZooAECEnv
 from operant.adapters._batches import AnyEnv, batch_of, is_env_fn
 from operant.adapters._emulation.env import EmulatedVectorEnv
 from operant.adapters._emulation.parallel import EmulatedParallelEnv
@@ -32,7 +32,8 @@ def aec_env(env: Any, **arguments: Any) -> PettingZooAECEnv:
 
     A kernel that declares ``turns`` says whose move it is. Other agents are asked in order, and move together.
     """
-    return PettingZooAECEnv(parallel_env(env, **arguments))
+    world = parallel_env(env, **arguments)
+    return PettingZooAECEnv(world) if isinstance(world, PettingZooEnv) else EmulatedAECEnv(world)
 
 
 def _require_pufferlib() -> None:

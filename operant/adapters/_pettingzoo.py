@@ -11,10 +11,19 @@ from gymnasium import Space
 
 from operant._utils.spaces import idle_action
 from operant.adapters._infos import Info, python_scalar, split_agents
+from operant.adapters._window import Window
 from operant.engine import ArgumentError, BatchedEngine, ResetNeededError
-from operant.engine.arguments import Seed, seed_bits
+from operant.engine.arguments import Seed
 from operant.engine.internal import EnvLike, whole_game
-from operant.vector.internal import EngineBackend, EngineEnv, Step, engine_backend_of
+from operant.vector.internal import (
+    EngineBackend,
+    EngineEnv,
+    Seeded,
+    Step,
+    WorldAttributes,
+    engine_backend_of,
+    reset_single,
+)
 
 
 class ParallelBase(pettingzoo.ParallelEnv):
@@ -47,8 +56,11 @@ class ParallelBase(pettingzoo.ParallelEnv):
         return {**actions, **{agent: action for agent, action in self._idle.items() if agent not in live}}
 
 
-class PettingZooEnv(EngineEnv, ParallelBase):
+# skrl knows a library by a class's direct bases, so PettingZoo's is named again.
+class PettingZooEnv(EngineEnv, Seeded, ParallelBase, pettingzoo.ParallelEnv, WorldAttributes):
     """What ``operant.parallel_env`` builds. It takes the arguments of ``make`` that apply to one world.
+
+    Its fields and parameters are attributes. With ``render_mode="human"``, each reset and step is shown in a window.
 
     Attributes
     ----------
@@ -56,12 +68,16 @@ class PettingZooEnv(EngineEnv, ParallelBase):
         The one world underneath, for fields and snapshots.
     """
 
+    _window: Window | None = None
+
     def __init__(self, env: EnvLike, *, seed: Seed = None, render_mode: str | None = None, **arguments: Any) -> None:
         engine = BatchedEngine.from_env(whole_game(env), 1, seed=seed, **arguments)
         backend = EngineBackend(engine, seed, copy=True, batched=False, by_agent=True)
-        EngineEnv.__init__(self, backend, render_mode)
+        EngineEnv.__init__(self, backend, render_mode, ("rgb_array", "human"))
         self.metadata |= {"name": backend.name, "is_parallelizable": True}
         self._set_spaces({agent: backend.spaces(agent) for agent in backend.agents})
+        if render_mode == "human":
+            self._window = Window(backend.name, self.metadata["render_fps"])
 
     def __setstate__(self, state: dict[str, Any]) -> None:  # type: ignore[override]
         super().__setstate__(state, by_agent=True)
@@ -75,9 +91,10 @@ class PettingZooEnv(EngineEnv, ParallelBase):
 
     def reset(self, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Info]]:
         """Start an episode. Without a seed, the random stream continues."""
-        backend = engine_backend_of(self)
-        observations, info = backend.reset(None, None if seed is None else seed_bits(seed), options)
-        self.agents = list(backend.agents)
+        observations, info = reset_single(self, seed, options)
+        self.agents = list(engine_backend_of(self).agents)
+        if self._window is not None:
+            self.render()
         return observations, self._infos(info, self.agents)
 
     def step(self, actions: Mapping[str, Any]) -> Step:
@@ -90,7 +107,14 @@ class PettingZooEnv(EngineEnv, ParallelBase):
         *results, info = backend.step_single(self._with_idle(actions, backend.layout.turns is not None))
         observations, rewards, terminated, truncated = ({agent: by[agent] for agent in live} for by in results)
         self.agents = [agent for agent in live if not (terminated[agent] or truncated[agent])]
+        if self._window is not None:
+            self.render()
         return observations, rewards, terminated, truncated, self._infos(info, live)
+
+    def _observe(self) -> tuple[dict[str, Any], dict[str, Info]]:
+        """What the agents that are playing would see now."""
+        observations, info = engine_backend_of(self).observe_single()
+        return {agent: observations[agent] for agent in self.agents}, self._infos(info, self.agents)
 
     @cached_property
     def state_space(self) -> Space[Any]:
@@ -101,7 +125,13 @@ class PettingZooEnv(EngineEnv, ParallelBase):
         return engine_backend_of(self).state()
 
     def render(self) -> Any:
-        return None if self.render_mode is None else engine_backend_of(self).render([0])[0]
+        frame = None if self.render_mode is None else engine_backend_of(self).render([0])[0]
+        if self._window is None or frame is None:
+            return frame
+        self._window.show(frame)
+        return None
 
     def close(self) -> None:
-        engine_backend_of(self).close()
+        """Close any window. The environment can still be used afterwards."""
+        if self._window is not None:
+            self._window.close()

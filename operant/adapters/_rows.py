@@ -11,16 +11,19 @@ from numpy.typing import ArrayLike, NDArray
 from operant._utils.spaces import SOLE_AGENT
 from operant.adapters._batches import AnyEnv, batch_of
 from operant.adapters._emulation.env import EmulatedVectorEnv
+from operant.adapters._emulation.failures import reshape_result
 from operant.adapters._infos import Info, split_agents, split_infos
 from operant.adapters._packing import ObservationPacking
 from operant.adapters._row_spaces import ActionRows, ObservationRows
-from operant.engine import EpisodeStats, StepError
+from operant.engine import EpisodeStats
 from operant.engine.arguments import Seeds, world_mask
 from operant.engine.internal import ArrayPool
 from operant.vector import MultiAgentVectorEnv
 from operant.vector.internal import Step, engine_backend_of
 
 T = TypeVar("T")
+
+_REBUILT = ("_observations", "_actions", "_pool", "_final_pool")
 
 
 class AgentRows:
@@ -78,6 +81,14 @@ class AgentRows:
         self._pool, self._final_pool = ArrayPool(shape, dtype, False), ArrayPool(shape, dtype, False)
         self.acting: NDArray[np.bool_] = np.ones(self.num_rows, bool)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what follows from the batch's spaces, which holds private classes and memory."""
+        return {name: value for name, value in vars(self).items() if name not in _REBUILT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        AgentRows.__init__(self, state["envs"])
+        vars(self).update(state)
+
     def _each(self, values: Any) -> list[Any]:
         return [values[agent] for agent in self.agents] if self._by_agent else [values]
 
@@ -105,13 +116,21 @@ class AgentRows:
         """Start new episodes in all worlds. The seeds, the options and the info are by world."""
         if isinstance(options, Mapping) and "reset_mask" in options:
             return self.reset_envs(options["reset_mask"], seed=seed, options=options)
-        return self._after_reset(*self.envs.reset(seed=seed, options=options), True)
+        return self._reset(lambda: self.envs.reset(seed=seed, options=options), True)
 
     def reset_envs(self, mask: Any, *, seed: Seeds = None, options: Any = None) -> tuple[NDArray[Any], Info]:
         """As ``reset``, for the worlds in ``mask``: a ``ResetMask``, booleans or indices."""
         chosen = world_mask(mask, self.num_worlds)
-        result = self.envs.reset_envs(chosen, seed=seed, options=options)
-        return self._after_reset(*result, np.tile(chosen, len(self.agents)))
+        restarted = np.tile(chosen, len(self.agents))
+        return self._reset(lambda: self.envs.reset_envs(chosen, seed=seed, options=options), restarted)
+
+    def _reset(self, reset: Callable[[], tuple[Any, Info]], restarted: ArrayLike) -> tuple[NDArray[Any], Info]:
+        try:
+            observations, info = reset()
+        except BaseException as error:
+            reshape_result(error, lambda result: self._after_reset(result[0], result[1], restarted))
+            raise
+        return self._after_reset(observations, info, restarted)
 
     def _after_reset(self, observations: Any, info: Info, restarted: ArrayLike) -> tuple[NDArray[Any], Info]:
         rows = self._pool.take()
@@ -149,8 +168,8 @@ class AgentRows:
         try:
             stepper: Any = self.envs
             result = (engine_backend_of(stepper).packed() if self._packs else stepper).step_auto_reset(actions, out)
-        except StepError as error:
-            error.result = finish(self._joined(error.result, rows))
+        except BaseException as error:
+            reshape_result(error, lambda result: finish(self._joined(result, rows)))
             raise
         return finish(self._joined(result, rows))
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
+from operant._utils.modules import picklable
 from operant._utils.validation import Integer, Real, is_integer, unknown
 from operant.adapters._batches import AnyEnv
 from operant.adapters._emulation import attributes
@@ -20,7 +21,7 @@ from operant.adapters._infos import Info
 from operant.adapters._rows import AgentRows
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.internal import layout_of
-from operant.vector.internal import Step
+from operant.vector.internal import Step, call_worlds, read_worlds, write_worlds
 
 Indices: TypeAlias = int | Iterable[int] | None
 Observations: TypeAlias = NDArray[Any] | dict[str, NDArray[Any]]
@@ -47,6 +48,7 @@ def _bounded(space: Space[Any], bound: float) -> Space[Any]:
     return spaces.Box(low.astype(space.dtype), high.astype(space.dtype), dtype=space.low.dtype.type)
 
 
+@picklable
 class OperantVecEnv(VecEnv):
     """What ``operant.sb3_env`` builds.
 
@@ -61,8 +63,7 @@ class OperantVecEnv(VecEnv):
     def __init__(self, env: AnyEnv, num_envs: int | None, action_bound: float, **arguments: Any) -> None:
         rows = self._rows = AgentRows(env, num_envs, **arguments)
         self.envs, self.agents, self.num_envs = rows.envs, rows.agents, rows.num_rows
-        packing = rows._observations.packing
-        self._packing = None if packing is None or isinstance(packing.space, spaces.Box) else packing
+        self._take_packing()
         self._leaves = {"": _encodable(rows.single_observation_space)}
         if self._packing:
             self._leaves = {"/".join(map(str, leaf.path)): _encodable(leaf.space) for leaf in self._packing.leaves}
@@ -78,6 +79,18 @@ class OperantVecEnv(VecEnv):
         self._returns, self._lengths = np.zeros(rows.num_rows), np.zeros(rows.num_rows, int)
         self._actions: Any = None
         self._start_time = time.monotonic()
+
+    def _take_packing(self) -> None:
+        packing = self._rows._observations.packing
+        self._packing = None if packing is None or isinstance(packing.space, spaces.Box) else packing
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_packing": None, "_start_time": self._start_time - time.monotonic()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._start_time += time.monotonic()
+        self._take_packing()
 
     def _unpacked(self, rows: NDArray[Any]) -> Any:
         parts = self._packing.split(rows) if self._packing else [rows]
@@ -123,6 +136,8 @@ class OperantVecEnv(VecEnv):
             final_infos = self._rows._infos(info["final_info"])
             for row in np.flatnonzero(np.tile(info["_final_obs"], len(self.agents))).tolist():
                 self.reset_infos[row], infos[row] = infos[row], final_infos[row]
+        for own in infos:
+            own["TimeLimit.truncated"] = False
         ended = np.flatnonzero(dones)
         finals = self._unpacked(info["final_obs"][ended])
         seconds = round(time.monotonic() - self._start_time, 6)
@@ -160,39 +175,40 @@ class OperantVecEnv(VecEnv):
         return super().has_attr("action_mask" if attr_name == "action_masks" else attr_name)
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
-        """A native world's field, or an emulated environment's attribute."""
+        """An attribute of each row's world. A native field with a value for each agent gives the row's own."""
         if attr_name in ("render_mode", "metadata"):
             return [getattr(self.envs, attr_name) for _ in self._row_indices(indices)]
         if isinstance(self.envs, EmulatedVectorEnv):
             return list(self.envs._batch.map(attributes.get, attr_name, rows=self._worlds(indices)))
         if attr_name in ("observation_space", "action_space", "spec"):
             return [getattr(self, attr_name, None) for _ in self._row_indices(indices)]
-        return self._field(attr_name, indices)
+        if attr_name in layout_of(self.envs.engine.kernel).fields:
+            return self._field(attr_name, indices)
+        return read_worlds(self.envs, attr_name, self._worlds(indices))
 
     def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
-        """Set a native world's parameter or state field, or an emulated environment's attribute."""
+        """Set an attribute of each row's world."""
         if isinstance(self.envs, EmulatedVectorEnv):
             self.envs._batch.map(attributes.put, attr_name, value, rows=self._worlds(indices))
-        else:
-            self._field(attr_name, [])  # refuses an unknown name
+        elif attr_name in layout_of(self.envs.engine.kernel).fields:
             self.envs.engine.set_field(attr_name, value, self._mask(indices))
+        else:
+            write_worlds(self.envs, attr_name, value, self._mask(indices))
 
     def _mask(self, indices: Indices) -> NDArray[np.bool_]:
         return np.isin(np.arange(self._rows.num_worlds), self._worlds(indices))
 
     def env_method(self, method_name: str, *args: Any, indices: Indices = None, **kwargs: Any) -> list[Any]:
-        """An emulated environment's method. Native worlds have ``render``, ``set_params`` and ``action_masks``."""
+        """An emulated environment's method. Native worlds add ``set_params`` and ``action_masks`` to ``call``'s."""
         if isinstance(self.envs, EmulatedVectorEnv):
             return list(self.envs._batch.map(attributes.call, method_name, args, kwargs, rows=self._worlds(indices)))
         rows = self._row_indices(indices)
-        if method_name == "render":
-            return [self.envs.render_world(world) for world in self._worlds(rows)]
         if method_name == "action_masks":
             return [mask.astype(bool) for mask in self._field("action_mask", rows)]
         if method_name == "set_params":
             self.envs.set_params(self._mask(rows), *args, **kwargs)
             return [None] * len(rows)
-        raise AttributeError(unknown("method", method_name, ["render", "set_params", "action_masks"]))
+        return call_worlds(self.envs, method_name, self._worlds(rows), args, kwargs)
 
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
         """True for ``Monitor``, whose statistics every row has."""

@@ -11,6 +11,7 @@ from operant.engine.kernel cimport Kernel
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from operant.board._cells import board_attribute
 from operant.board._drawing import draw_connect_four, draw_tic_tac_toe
 from operant.engine import ArgumentError, ConfigError
 
@@ -124,6 +125,7 @@ cdef class LineGame(Kernel):
         for k, agent in enumerate(agents):
             self.observes({"observation": f"planes_{k}", "action_mask": f"mask_{k}"}, agent=agent)
         self.global_state("planes_0", "to_play")
+        self.expose(board=board_attribute(rows * columns))
 
     def _check_pieces(self, chosen):
         first, second = np.asarray(self.pieces)[:, :self.num_worlds]

@@ -1,13 +1,15 @@
 from operant.engine.maths32 cimport atan2, sin
 
-from operant.engine import Canvas
+import numpy as np
+
+from operant.engine import Canvas, ConfigError
 
 
 cdef class HillCar(Kernel):
     """The valley that both mountain cars drive in."""
 
     def __init__(self, num_worlds, action_space, max_episode_steps, force, gravity, goal_position,
-                 goal_velocity):
+                 goal_velocity, max_speed, min_position, max_position):
         super().__init__(num_worlds, action_space, max_episode_steps=max_episode_steps)
         self.position, self.velocity = self.state("position"), self.state("velocity")
         self.force = self.parameter("force", force)
@@ -15,7 +17,18 @@ cdef class HillCar(Kernel):
         self.goal_position = self.parameter("goal_position", goal_position)
         self.goal_velocity = self.parameter("goal_velocity", goal_velocity)
         self.low, self.high = self.option("low", -0.6), self.option("high", -0.4, not_below="low")
-        self.observes("position", "velocity", low=[-1.2, -0.07], high=[0.6, 0.07])
+        self.max_speed = self.parameter("max_speed", max_speed, positive=True, formerly=0.07)
+        self.min_position = self.parameter("min_position", min_position, formerly=-1.2)
+        self.max_position = self.parameter("max_position", max_position, formerly=0.6)
+        fastest = np.max(self.max_speed)
+        self.observes("position", "velocity", low=[np.min(self.min_position), -fastest],
+                      high=[np.max(self.max_position), fastest])
+
+    def check_params(self, min_position, max_position, **others):
+        if (min_position >= max_position).any():
+            world = np.argmax(min_position >= max_position)
+            raise ConfigError(f"min_position must be below max_position, but they are {min_position[world]!s} and "
+                              f"{max_position[world]!s} for world {world}")
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         self.position[i], self.velocity[i] = self.uniform(i, self.low[i], self.high[i]), 0

@@ -1,13 +1,15 @@
 from operant.engine.kernel cimport Kernel
 from operant.engine.maths32 cimport clip, cos, sin, wrap_angle
 
+import numpy as np
 from gymnasium.spaces import Discrete
 
+from operant.classic._names import ACROBOT
 from operant.engine import Canvas
 from operant.vector import register
 
-cdef const float MAX_SPEED1 = 12.5663706  # 4 pi
-cdef const float MAX_SPEED2 = 28.2743339  # 9 pi
+MAX_SPEED1, MAX_SPEED2 = 12.5663706, 28.2743339  # 4 pi and 9 pi
+
 cdef const float HALF = 0.5
 cdef const float SIXTH = 0.166666667
 
@@ -30,19 +32,20 @@ cdef class Acrobot(Kernel):
     Start: each value is uniform between the reset options ``low`` and ``high``, by default ±0.1.
     Ending: terminated when -cos(theta1) - cos(theta1 + theta2) > 1; truncated after 500 steps.
     Parameters: ``gravity`` (m/s²), ``mass1``, ``mass2`` (kg), ``length1`` and the centres of mass ``centre1``,
-    ``centre2`` (m), ``inertia`` of each link (kg m²), ``torque`` (N m), ``dt`` (s).
+    ``centre2`` (m), ``inertia`` of each link (kg m²), ``torque`` (N m), ``dt`` (s), and the joints'
+    ``max_speed1`` (4π) and ``max_speed2`` (9π rad/s).
     Source: Sutton and Barto's book (1998), with the constants of Gymnasium's Acrobot-v1.
     Versions: v1 follows Gymnasium's v1.
     """
 
     cdef float[::1] theta1, theta2, omega1, omega2, cos1, sin1, cos2, sin2, low, high
-    cdef float[::1] gravity, mass1, mass2, length1, centre1, centre2, inertia, torque, dt
+    cdef float[::1] gravity, mass1, mass2, length1, centre1, centre2, inertia, torque, dt, max_speed1, max_speed2
     cdef int[::1] action
 
     render_fps = 15
 
     def __init__(self, num_worlds, gravity=9.8, mass1=1.0, mass2=1.0, length1=1.0, centre1=0.5, centre2=0.5,
-                 inertia=1.0, torque=1.0, dt=0.2):
+                 inertia=1.0, torque=1.0, dt=0.2, max_speed1=MAX_SPEED1, max_speed2=MAX_SPEED2):
         super().__init__(num_worlds, Discrete(3), max_episode_steps=500)
         self.theta1, self.theta2 = self.state("theta1"), self.state("theta2")
         self.omega1, self.omega2 = self.state("omega1"), self.state("omega2")
@@ -59,8 +62,11 @@ cdef class Acrobot(Kernel):
         self.dt = self.parameter("dt", dt, positive=True)
         self.low, self.high = self.option("low", -0.1), self.option("high", 0.1, not_below="low")
         self.action = self.actions()
-        high = [1, 1, 1, 1, MAX_SPEED1, MAX_SPEED2]
+        self.max_speed1 = self.parameter("max_speed1", max_speed1, positive=True, finite=False, formerly=MAX_SPEED1)
+        self.max_speed2 = self.parameter("max_speed2", max_speed2, positive=True, finite=False, formerly=MAX_SPEED2)
+        high = [1, 1, 1, 1, np.max(self.max_speed1), np.max(self.max_speed2)]
         self.observes(*trigonometry, "omega1", "omega2", low=[-bound for bound in high], high=high)
+        self.expose(**ACROBOT)
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         low, high = self.low[i], self.high[i]
@@ -94,8 +100,8 @@ cdef class Acrobot(Kernel):
             k4 = self.rate(p, moved(y, k3, dt), torque)
             y = moved(y, moved(moved(k1, k4, 1), moved(k2, k3, 1), 2), SIXTH * dt)
             self.theta1[i], self.theta2[i] = wrap_angle(y.theta1), wrap_angle(y.theta2)
-            self.omega1[i] = clip(y.omega1, -MAX_SPEED1, MAX_SPEED1)
-            self.omega2[i] = clip(y.omega2, -MAX_SPEED2, MAX_SPEED2)
+            self.omega1[i] = clip(y.omega1, -self.max_speed1[p], self.max_speed1[p])
+            self.omega2[i] = clip(y.omega2, -self.max_speed2[p], self.max_speed2[p])
             self.terminated[i] = -cos(self.theta1[i]) - cos(self.theta1[i] + self.theta2[i]) > 1
             self.reward[i] = self.terminated[i] - 1
 

@@ -1,13 +1,12 @@
 from operant.engine.kernel cimport Kernel
 from operant.engine.maths32 cimport cos, fabs, sin
 
+import numpy as np
 from gymnasium.spaces import Discrete
 
+from operant.classic._names import CARTPOLE
 from operant.engine import Canvas
 from operant.vector import register
-
-cdef const float X_LIMIT = 2.4
-cdef const float THETA_LIMIT = 0.20943951  # 12 degrees
 
 
 cdef class CartPole(Kernel):
@@ -17,21 +16,22 @@ cdef class CartPole(Kernel):
     Observations: position ``x`` (m), velocity ``v`` (m/s), tilt ``theta`` (rad) and its rate ``omega``.
     Reward: 1 a step, the last included. With ``sutton_barto_reward``, 0 a step and -1 for falling.
     Start: each value is uniform between the reset options ``low`` and ``high``, by default ±0.05.
-    Ending: terminated beyond 2.4 m or 12 degrees; truncated after 500 steps.
+    Ending: terminated beyond ``x_threshold`` (2.4 m) or ``theta_threshold_radians`` (12 degrees);
+    truncated after 500 steps.
     Parameters: ``gravity`` (m/s²), ``cart_mass``, ``pole_mass`` (kg), ``half_length`` of the pole (m),
-    ``force`` (N), ``dt`` (s), ``sutton_barto_reward``.
+    ``force`` (N), ``dt`` (s), ``sutton_barto_reward`` and the two thresholds.
     Source: Barto, Sutton and Anderson (1983), with the constants of Gymnasium's CartPole-v1.
     Versions: v1 follows Gymnasium's v1.
     """
 
     cdef float[::1] x, v, theta, omega, low, high
-    cdef float[::1] gravity, cart_mass, pole_mass, half_length, force, dt, thrust, lever, reach
+    cdef float[::1] gravity, cart_mass, pole_mass, half_length, force, dt, thrust, lever, reach, x_limit, theta_limit
     cdef int[::1] action, sutton_barto
 
     render_fps = 50
 
     def __init__(self, num_worlds, gravity=9.8, cart_mass=1.0, pole_mass=0.1, half_length=0.5, force=10.0,
-                 dt=0.02, sutton_barto_reward=False):
+                 dt=0.02, sutton_barto_reward=False, x_threshold=2.4, theta_threshold_radians=0.20943951):
         super().__init__(num_worlds, Discrete(2), max_episode_steps=500)
         self.x, self.v, self.theta, self.omega = map(self.state, ["x", "v", "theta", "omega"])
         self.gravity = self.parameter("gravity", gravity)
@@ -44,8 +44,12 @@ cdef class CartPole(Kernel):
         self.thrust, self.lever, self.reach = map(self.derived, ["thrust", "lever", "reach"])
         self.low, self.high = self.option("low", -0.05), self.option("high", 0.05, not_below="low")
         self.action = self.actions()
-        high = [2 * X_LIMIT, float("inf"), 2 * THETA_LIMIT, float("inf")]
+        self.x_limit = self.parameter("x_threshold", x_threshold, positive=True, finite=False, formerly=2.4)
+        self.theta_limit = self.parameter("theta_threshold_radians", theta_threshold_radians, positive=True,
+                                          finite=False, formerly=0.20943951)
+        high = [2 * np.max(self.x_limit), np.inf, 2 * np.max(self.theta_limit), np.inf]
         self.observes("x", "v", "theta", "omega", low=[-bound for bound in high], high=high)
+        self.expose(**CARTPOLE)
 
     cdef void derive(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         for i in range(start, stop):
@@ -72,13 +76,13 @@ cdef class CartPole(Kernel):
             self.x[i], self.theta[i] = x, theta
             self.v[i] += dt * (push - lever * c * alpha)
             self.omega[i] += dt * alpha
-            self.terminated[i] = fell = (fabs(x) > X_LIMIT) | (fabs(theta) > THETA_LIMIT)
+            self.terminated[i] = fell = (fabs(x) > self.x_limit[p]) | (fabs(theta) > self.theta_limit[p])
             self.reward[i] = -fell if self.sutton_barto[p] else 1
 
     def render(self, i):
         x, theta, length = self.view("x")[i], self.view("theta")[i], 2 * self.view("half_length")[i]
-        canvas = Canvas(x=(-2.7, 2.7), y=(-1.2, 2.4))
-        canvas.line([(-X_LIMIT, -0.14), (X_LIMIT, -0.14)], 0.02, "gray")
+        canvas, track = Canvas(x=(-2.7, 2.7), y=(-1.2, 2.4)), min(self.x_limit[i], 2.7)
+        canvas.line([(-track, -0.14), (track, -0.14)], 0.02, "gray")
         canvas.box((x, 0), 0.45, 0.26, "darkslategray")
         canvas.line([(x, 0), (x + length * sin(theta), length * cos(theta))], 0.08, "darkorange")
         return canvas.frame()

@@ -2,6 +2,7 @@ from operant.classic._hill cimport HillCar
 
 from gymnasium.spaces import Discrete
 
+from operant.classic._names import MOUNTAIN_CAR
 from operant.vector import register
 
 
@@ -14,15 +15,19 @@ cdef class MountainCar(HillCar):
     Start: at rest, uniform between the reset options ``low`` and ``high``, by default -0.6 and -0.4.
     Ending: terminated at ``goal_position`` with at least ``goal_velocity``; truncated after 200 steps.
     Parameters: ``goal_velocity``, ``goal_position``, and ``force`` and ``gravity`` as velocity a step.
+    ``max_speed``, ``min_position`` and ``max_position`` are the bounds above.
     Source: Moore (1990), with the constants of Gymnasium's MountainCar-v0.
     Versions: v0 follows Gymnasium's v0.
     """
 
     cdef int[::1] action
 
-    def __init__(self, num_worlds, goal_velocity=0.0, goal_position=0.5, force=0.001, gravity=0.0025):
-        super().__init__(num_worlds, Discrete(3), 200, force, gravity, goal_position, goal_velocity)
+    def __init__(self, num_worlds, goal_velocity=0.0, goal_position=0.5, force=0.001, gravity=0.0025,
+                 max_speed=0.07, min_position=-1.2, max_position=0.6):
+        super().__init__(num_worlds, Discrete(3), 200, force, gravity, goal_position, goal_velocity,
+                         max_speed, min_position, max_position)
         self.action = self.actions()
+        self.expose(**MOUNTAIN_CAR)
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         for i in range(start, stop):

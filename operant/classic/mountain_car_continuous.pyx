@@ -3,6 +3,7 @@ from operant.engine.maths32 cimport clip
 
 from gymnasium.spaces import Box
 
+from operant.classic._names import MOUNTAIN_CAR_CONTINUOUS
 from operant.vector import register
 
 cdef const float FUEL_COST = 0.1
@@ -17,15 +18,19 @@ cdef class MountainCarContinuous(HillCar):
     Start: at rest, uniform between the reset options ``low`` and ``high``, by default -0.6 and -0.4.
     Ending: terminated at ``goal_position`` with at least ``goal_velocity``; truncated after 999 steps.
     Parameters: ``goal_velocity``, ``goal_position``, and ``force`` and ``gravity`` as velocity a step.
+    ``max_speed``, ``min_position`` and ``max_position`` are the bounds above.
     Source: Moore (1990), with the constants of Gymnasium's MountainCarContinuous-v0.
     Versions: v0 follows Gymnasium's v0.
     """
 
     cdef float[::1] throttle
 
-    def __init__(self, num_worlds, goal_velocity=0.0, goal_position=0.45, force=0.0015, gravity=0.0025):
-        super().__init__(num_worlds, Box(-1, 1, (1,)), 999, force, gravity, goal_position, goal_velocity)
+    def __init__(self, num_worlds, goal_velocity=0.0, goal_position=0.45, force=0.0015, gravity=0.0025,
+                 max_speed=0.07, min_position=-1.2, max_position=0.6):
+        super().__init__(num_worlds, Box(-1, 1, (1,)), 999, force, gravity, goal_position, goal_velocity,
+                         max_speed, min_position, max_position)
         self.throttle = self.actions()[0]
+        self.expose(**MOUNTAIN_CAR_CONTINUOUS)
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         for i in range(start, stop):

@@ -3,13 +3,14 @@ from operant.engine.maths32 cimport clip, cos, sin, wrap_angle
 
 from math import pi
 
+import numpy as np
 from gymnasium.spaces import Box
 
-from operant.engine import Canvas
+from operant.classic._names import PENDULUM
+from operant.engine import Canvas, ConfigError
+from operant.engine.arguments import real_array
 from operant.vector import register
 
-cdef const float MAX_SPEED = 8
-cdef const float MAX_TORQUE = 2
 cdef const float SPEED_COST = 0.1
 cdef const float TORQUE_COST = 0.001
 
@@ -17,21 +18,22 @@ cdef const float TORQUE_COST = 0.001
 cdef class Pendulum(Kernel):
     """Swing a rod up with a weak motor, and hold it there.
 
-    Actions: one torque (N m), clipped to ±2.
+    Actions: one torque (N m), clipped to ±``max_torque`` (2).
     Observations: ``cos_theta``, ``sin_theta`` and the rate ``omega`` (rad/s). Upright is ``theta`` = 0.
     Reward: -(theta² + 0.1 omega² + 0.001 torque²), from the state before the step.
     Start: ``theta`` is uniform within ± the reset option ``x_init`` (π), ``omega`` within ± ``y_init`` (1).
     Ending: truncated after 200 steps.
-    Parameters: ``g`` (m/s²), ``mass`` (kg), ``length`` (m), ``dt`` (s).
+    Parameters: ``g`` (m/s²), ``mass`` (kg), ``length`` (m), ``dt`` (s), ``max_speed`` (rad/s), ``max_torque`` (N m).
     Source: Gymnasium's Pendulum-v1.
     Versions: v1 follows Gymnasium's v1.
     """
 
     cdef float[::1] theta, omega, cos_theta, sin_theta, x_init, y_init, torque
-    cdef float[::1] g, mass, length, dt, pull, per_inertia
+    cdef float[::1] g, mass, length, dt, max_speed, max_torque, pull, per_inertia
 
-    def __init__(self, num_worlds, g=10.0, mass=1.0, length=1.0, dt=0.05):
-        super().__init__(num_worlds, Box(-MAX_TORQUE, MAX_TORQUE, (1,)), max_episode_steps=200)
+    def __init__(self, num_worlds, g=10.0, mass=1.0, length=1.0, dt=0.05, max_speed=8.0, max_torque=2.0):
+        strongest = np.abs(np.nan_to_num(real_array(max_torque, "max_torque", ConfigError))).max(initial=0)
+        super().__init__(num_worlds, Box(-float(strongest), float(strongest), (1,)), max_episode_steps=200)
         self.theta, self.omega = self.state("theta"), self.state("omega")
         self.cos_theta, self.sin_theta = self.output("cos_theta"), self.output("sin_theta")
         self.g = self.parameter("g", g)
@@ -41,7 +43,11 @@ cdef class Pendulum(Kernel):
         self.pull, self.per_inertia = self.derived("pull"), self.derived("per_inertia")
         self.x_init, self.y_init = self.option("x_init", pi, low=0), self.option("y_init", 1.0, low=0)
         self.torque = self.actions()[0]
-        self.observes("cos_theta", "sin_theta", "omega", low=[-1, -1, -MAX_SPEED], high=[1, 1, MAX_SPEED])
+        self.max_speed = self.parameter("max_speed", max_speed, positive=True, finite=False, formerly=8)
+        self.max_torque = self.parameter("max_torque", max_torque, low=0, formerly=2)
+        fastest = np.max(self.max_speed)
+        self.observes("cos_theta", "sin_theta", "omega", low=[-1, -1, -fastest], high=[1, 1, fastest])
+        self.expose(**PENDULUM)
 
     cdef void derive(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         for i in range(start, stop):
@@ -57,10 +63,10 @@ cdef class Pendulum(Kernel):
         for i in range(start, stop):
             p = self.parameter_row(i, start)
             theta, omega, dt = wrap_angle(self.theta[i]), self.omega[i], self.dt[p]
-            u = clip(self.torque[i], -MAX_TORQUE, MAX_TORQUE)
+            u = clip(self.torque[i], -self.max_torque[p], self.max_torque[p])
             self.reward[i] = -(theta * theta + SPEED_COST * omega * omega + TORQUE_COST * u * u)
             omega += dt * (self.pull[p] * sin(theta) + self.per_inertia[p] * u)
-            self.omega[i] = clip(omega, -MAX_SPEED, MAX_SPEED)
+            self.omega[i] = clip(omega, -self.max_speed[p], self.max_speed[p])
             # From the wrapped angle, so that float32 stays accurate however long the rod spins.
             self.theta[i] = theta + dt * self.omega[i]
 

@@ -6,6 +6,7 @@ from operant.engine._build_seed import build_rng
 from operant.engine._catalog import Description
 from operant.engine._commands.set_field import SetField
 from operant.engine._commands.set_fields import SetFields
+from operant.engine._exposed import Attribute
 from operant.engine._marks import batched, is_batched
 from operant.engine._mask import ResetMask
 from operant.engine.canvas import Canvas
@@ -20,6 +21,7 @@ from operant.engine.errors import (
     ResetNeededError,
     StepError,
     TooLargeError,
+    UnknownArgumentError,
 )
 from operant.engine.kernel import Kernel
 from operant.engine.observation import ObsEntry, ObsLeaf, ObsSpec, Pool
@@ -27,6 +29,7 @@ from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, Reaso
 
 __all__ = [
     "ArgumentError",
+    "Attribute",
     "BatchError",
     "BatchResult",
     "BatchedEngine",
@@ -51,6 +54,7 @@ __all__ = [
     "SetFields",
     "StepError",
     "TooLargeError",
+    "UnknownArgumentError",
     "WorldConfig",
     "WorldMetrics",
     "batched",

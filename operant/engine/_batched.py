@@ -111,7 +111,7 @@ class BatchedEngine:
             scheduler.raise_failures(None)
 
         self._blueprint = blueprint
-        self._settings = {"obs_spec": obs_spec, "threads": threads, "profile": profile}
+        self._settings: dict[str, Any] = {"obs_spec": obs_spec, "threads": threads, "profile": profile}
         self._scheduler, self._layout, self._observer = scheduler, layout, observer
         self._outputs = Outputs(layout, {}, by_agent=layout.multi_agent)
         self._snapshots: Snapshots | None = None
@@ -261,7 +261,7 @@ class BatchedEngine:
             )
         chosen = None if mask is None else world_mask(mask, self.num_worlds)
         with self._scheduler:
-            self._scheduler.take_in(self._scheduler.editor.set_state_field(field, values, chosen))
+            self._scheduler.take_in(self._scheduler.editor.set_fields({field: values}, chosen))
 
     def set_params(self, mask: Any = None, **values: Any) -> None:
         """Change parameters, with values and ``mask`` as in ``set_field``. It takes effect on the next step."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias, runtime_checkable
@@ -55,6 +56,7 @@ class Entry:
     limited_by_gymnasium: bool = False  # gym.make wraps it in TimeLimit
 
 
+@picklable
 @dataclass(frozen=True)
 class Original:
     """How the library that a task was ported from registers it with Gymnasium, under the same id, if it does."""
@@ -63,6 +65,7 @@ class Original:
     arguments: Mapping[str, object] = field(default_factory=dict)
 
 
+@picklable
 @dataclass(frozen=True)
 class LazyEntry:
     """An entry whose module is imported on first use."""
@@ -84,6 +87,36 @@ class LazyEntry:
                 f"but is {source!r:.200}"
             )
         return Entry(source, self.params, self.max_episode_steps, self.max_episode_steps not in (None, -1))
+
+
+@picklable
+class CarriedId(str):
+    """An id that brings its entry along, so that it means the same in a process that has not registered it."""
+
+    _entry: Entry | LazyEntry | bytes
+
+    def __new__(cls, env_id: str, entry: Entry | LazyEntry | bytes) -> CarriedId:
+        carried = super().__new__(cls, env_id)
+        carried._entry = entry
+        return carried
+
+    def entry(self) -> Entry:
+        if isinstance(self._entry, bytes):  # only now, since it may import a module or compile a kernel
+            self._entry = pickle.loads(self._entry)
+            return self.entry()
+        return self._entry.load(self) if isinstance(self._entry, LazyEntry) else self._entry
+
+    def __deepcopy__(self, memo: object) -> CarriedId:
+        return self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        import cloudpickle
+
+        try:
+            stored = self._entry if isinstance(self._entry, bytes) else cloudpickle.dumps(self._entry)
+        except (pickle.PicklingError, TypeError):  # the id still serves wherever it is registered
+            return str, (str(self),)
+        return CarriedId, (str(self), stored)
 
 
 EnvLike: TypeAlias = str | Source | Entry
@@ -123,6 +156,8 @@ def look_up(env: Any) -> Entry:
     """What an id, a kernel class or a description stands for."""
     if isinstance(env, Entry):
         return env
+    if isinstance(env, CarriedId):
+        return env.entry()
     if isinstance(env, str):
         if not is_registered(env):
             if env.partition(":")[0].endswith(".pyx"):

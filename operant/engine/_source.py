@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import inspect
 import re
 import sys
@@ -48,6 +49,16 @@ def defaults_of(cls: type) -> dict[str, object]:
 def _signature(cls: type) -> str:
     found = re.search(r"(?s)def __init__\((.*?)\):", class_body(source_of(cls), cls))
     return found[1] if found else ""
+
+
+@functools.lru_cache(256)
+def arguments_of(kind: type, unknown: object) -> dict[str, object]:
+    """Each optional argument of a kernel class, with its default, or with ``unknown`` if that cannot be read."""
+    defaults: dict[str, object] = {}
+    for cls in reversed(kind.__mro__):
+        if "__init__" in vars(cls) and cls is not object and cls.__module__ != "operant.engine.kernel":
+            defaults |= defaults_of(cls)
+    return {name: defaults.get(name, unknown) for name in optional_arguments(kind)}
 
 
 def optional_arguments(kind: type) -> list[str]:

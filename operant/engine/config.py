@@ -15,7 +15,7 @@ from operant.engine._mistakes import check_hooks, check_views, explain
 from operant.engine._source import optional_arguments
 from operant.engine._state.field import Field
 from operant.engine.arguments import Seed, real_array, seed_bits, time_limit
-from operant.engine.errors import ConfigError, unknown
+from operant.engine.errors import ConfigError, UnknownArgumentError, unknown
 from operant.engine.kernel import Kernel, layout_of
 
 
@@ -63,6 +63,8 @@ class Blueprint:
         factory: Any = self.source if isinstance(self.source, type) else self.source.build_kernel
         try:
             kernel = factory(self.num_worlds, **self.params)
+        except UnknownArgumentError:
+            raise
         except (ValueError, AttributeError) as error:
             if better := explain(error):
                 raise better.with_traceback(error.__traceback__) from None
@@ -76,7 +78,7 @@ class Blueprint:
             layout = layout_of(self._probe({key: value for key, value in self.params.items() if key != name}))
             known = [field.name for field in layout.of_kind("parameter")]
             known += optional_arguments(self.source) if isinstance(self.source, type) else []
-            raise ConfigError(unknown(f"{layout.name} parameter", name, known)) from None
+            raise UnknownArgumentError.of(name, unknown(f"{layout.name} parameter", name, known)) from None
         if not isinstance(kernel, Kernel) or layout_of(kernel).num_worlds != self.num_worlds:
             raise ConfigError(f"{self.source!r} must build a Kernel of {self.num_worlds} worlds, but built {kernel!r}")
         check_initialised(kernel)

@@ -23,6 +23,15 @@ class TooLargeError(ConfigError, MemoryError):
     """The batch does not fit in this machine's memory."""
 
 
+class UnknownArgumentError(ConfigError, TypeError):
+    """The environment has no such argument."""
+
+    @classmethod
+    def of(cls, name: str, explanation: str) -> UnknownArgumentError:
+        """It has Python's words, which libraries such as TorchRL look for before they try without the argument."""
+        return cls(f"the environment got an unexpected keyword argument {name!r:.200}: {explanation}")
+
+
 class ObserveError(BatchError, ValueError):
     """An observation spec cannot be compiled."""
 

@@ -5,6 +5,7 @@ from operant.engine._batched import blueprint_of, scheduler_of
 from operant.engine._build_seed import building_with
 from operant.engine._catalog import (
     ENTRIES,
+    CarriedId,
     Entry,
     EnvLike,
     LazyEntry,
@@ -17,6 +18,8 @@ from operant.engine._catalog import (
     look_up,
     whole_game,
 )
+from operant.engine._edits import TICK, UNKNOWN, given_arguments, read_field, rebuild, write_fields
+from operant.engine._exposed import Argument, Exposed, OfKernel
 from operant.engine._observe.compile import Observation, field_plan, flag_plan
 from operant.engine._observe.plan import Plan
 from operant.engine._observe.tree import ObservationTree
@@ -33,8 +36,10 @@ from operant.engine._state.field import Field, differing_rows, find_field
 from operant.engine._state.layout import Layout
 from operant.engine._state.plain import decode as decode_plain
 from operant.engine._state.plain import encode as encode_plain
+from operant.engine._state.raw import RawState, RawWorld, is_raw
 from operant.engine._state.totals import episode_stats
 from operant.engine._state.wrapping import WRAPPER_OUTPUT, WRAPPER_STATE, Wrapping
+from operant.engine._streams import read_streams, streams_from, write_streams
 from operant.engine.config import _common_source as common_source
 from operant.engine.config import _same as same_value
 from operant.engine.kernel import has_hook, layout_of, member_of
@@ -42,24 +47,32 @@ from operant.engine.kernel import has_hook, layout_of, member_of
 __all__ = [
     "ENTRIES",
     "PLUGINS",
+    "TICK",
+    "UNKNOWN",
     "WRAPPER_OUTPUT",
     "WRAPPER_STATE",
     "ActionSource",
+    "Argument",
     "ArrayPool",
     "BatchWrapper",
+    "CarriedId",
     "Entry",
     "EnvLike",
+    "Exposed",
     "Field",
     "Layout",
     "LazyEntry",
     "Mode",
     "Observation",
     "ObservationTree",
+    "OfKernel",
     "OneSide",
     "Original",
     "Outputs",
     "Plan",
     "RandomActions",
+    "RawState",
+    "RawWorld",
     "Scheduler",
     "Source",
     "TileWrapper",
@@ -80,14 +93,22 @@ __all__ = [
     "find_field",
     "flag_plan",
     "full_id",
+    "given_arguments",
     "has_hook",
     "is_compiled",
+    "is_raw",
     "is_registered",
     "layout_of",
     "look_up",
     "member_of",
+    "read_field",
+    "read_streams",
+    "rebuild",
     "same_value",
     "scheduler_of",
+    "streams_from",
     "substitutes",
     "whole_game",
+    "write_fields",
+    "write_streams",
 ]

@@ -5,6 +5,7 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from operant.engine._exposed import Exposed
 from operant.engine._state.layout import Layout
 
 _Shape = int | tuple[int, ...]
@@ -56,6 +57,7 @@ class Kernel:
         positive: bool = False,
         finite: bool = True,
         world_major: bool = False,
+        formerly: ArrayLike | None = None,
     ) -> NDArray[Any]: ...
     def derived(
         self, name: str, dtype: DTypeLike = ..., shape: _Shape = ..., *, world_major: bool = False
@@ -80,7 +82,7 @@ class Kernel:
         at_reset: bool = True,
         by_agent: bool = False,
         world_major: bool = False,
-        optional: bool = False,
+        formerly: ArrayLike | None = None,
     ) -> NDArray[Any]: ...
     def option(
         self,
@@ -114,7 +116,7 @@ class Kernel:
         dtype: DTypeLike = ...,
     ) -> None: ...
     def global_state(self, *entries: Any) -> None: ...
-    def expose(self, *names: str) -> None: ...
+    def expose(self, /, *names: str, **attributes: Exposed) -> None: ...
     def report_obs_mask(self) -> None: ...
     def view(self, name: str) -> NDArray[Any]: ...
     def ticks(self) -> NDArray[Any]: ...

@@ -113,13 +113,15 @@ cdef class Kernel:
         return layout_of(self).add_objects(name, initial)
 
     def parameter(self, name, value, dtype=np.float32, shape=(), *, low=None, high=None, positive=False,
-                  finite=True, world_major=False):
+                  finite=True, world_major=False, formerly=None):
         """Declare a constant that may differ between worlds and change through ``set_params``.
 
-        ``name`` should be the argument of ``__init__`` that ``value`` came from.
+        ``name`` should be the argument of ``__init__`` that ``value`` came from. If it used to be a number in
+        the code, give that as ``formerly``, and snapshots from then still load.
         """
         return layout_of(self).declare("parameter", name, dtype, shape, value=value, low=low, high=high,
-                                       positive=positive, finite=finite, world_major=world_major).storage
+                                       positive=positive, finite=finite, world_major=world_major,
+                                       formerly=formerly).storage
 
     def derived(self, name, dtype=np.float32, shape=(), *, world_major=False):
         """Declare a function of the parameters, which the ``derive`` hook writes."""
@@ -134,15 +136,15 @@ cdef class Kernel:
                                        world_major=world_major).storage
 
     def info(self, name, dtype=np.float32, shape=(), *, at_reset=True, by_agent=False, world_major=False,
-             optional=False):
+             formerly=None):
         """Declare a value reported as ``info[name]``. The engine zeroes it before ``reset``.
 
         A ``bool`` value is stored as a C ``int``. With ``at_reset=False`` only steps report it.
         ``by_agent=True`` puts an axis of agents before ``shape``, and gives each PettingZoo agent its row.
-        With ``optional=True``, snapshots from before the kernel had this value still fit, and leave it zero.
+        With ``formerly``, snapshots from before the kernel had this value still load, and give it that value.
         """
         return layout_of(self).declare("info", name, dtype, shape, at_reset=at_reset, by_agent=by_agent,
-                                       world_major=world_major, optional=optional).storage
+                                       world_major=world_major, formerly=formerly).storage
 
     def option(self, name, default, dtype=np.float32, shape=(), *, low=None, high=None, not_below=None):
         """Declare a reset option. It holds ``default``, except during a reset that gives it.
@@ -256,9 +258,13 @@ cdef class Kernel:
         """
         layout_of(self).set_global_state(declare_tree(entries))
 
-    def expose(self, *names):
-        """Make these attributes or properties of the kernel read-only attributes of its environments."""
-        layout_of(self).add_exposed(names)
+    def expose(self, /, *names, **attributes):
+        """Give the kernel's environments more attributes than its fields and its constructor's arguments.
+
+        ``names`` are Python attributes, properties or methods of the kernel, which are read-only. Each of
+        ``attributes`` is a field's name, a tuple of names to join in one array, or an ``operant.engine.Attribute``.
+        """
+        layout_of(self).add_exposed(names, attributes)
 
     def report_obs_mask(self):
         """Report which values of each agent's observation are valid, as flat uint8 in ``info["obs_mask"]``."""

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from operant._utils.validation import Constraint, ErrorType, Instance, Integer, Real, is_integer, must_be
-from operant.engine import ConfigError
+from operant.engine import ConfigError, UnknownArgumentError
 from operant.engine.errors import refuse_too_large
 
 T = TypeVar("T")
@@ -73,6 +73,5 @@ def as_pairs(values: Any, name: str, meaning: str) -> list[tuple[Any, Any]]:
 
 def refuse_params(params: Mapping[str, Any]) -> None:
     if params:
-        raise ConfigError(
-            f"lattice worlds take no parameters, but got {list(params)}. Vary the description with dataclasses.replace."
-        )
+        explanation = f"lattice worlds take no parameters, but got {list(params)}"
+        raise UnknownArgumentError.of(min(params), f"{explanation}. Vary the description with dataclasses.replace.")

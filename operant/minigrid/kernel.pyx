@@ -31,6 +31,7 @@ from operant.engine import ConfigError, ObsLeaf
 from operant.engine.arguments import whole_number
 from operant.minigrid._arguments import odd_number
 from operant.minigrid._drawing import draw
+from operant.minigrid._names import attributes
 from operant.minigrid.cells import CARRIED_CELLS, GRID_CELLS, check_cells, encode
 
 MAX_SIZE = 255
@@ -131,7 +132,7 @@ cdef class MiniGrid(Kernel):
         self._blank = self.table("blank", blank, np.uint8)
         mission = ObsLeaf("mission", text=missions if mission_text else None)
         self.observes({"image": "image", "direction": "direction", "mission": mission})
-        self.expose("width", "height", "agent_view_size", "max_steps")
+        self.expose("width", "height", "agent_view_size", **attributes(missions, steps, self.see_through_walls))
 
     def _check_cells(self, chosen):
         check_cells(np.where(chosen[:, None, None], np.asarray(self.grid), EMPTY), "grid")

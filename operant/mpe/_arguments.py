@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from operant._utils.validation import Real, must_be, unknown
-from operant.engine import ConfigError
+from operant.engine import ConfigError, UnknownArgumentError
 from operant.engine.arguments import real_array, whole_number
 
 MAX_COUNT = 256  # of each kind of body. A world's observations grow with the square of it.
@@ -47,7 +47,7 @@ def check_other_arguments(given: Mapping[str, object], *own: str) -> None:
         if name == "dynamic_rescaling":
             raise ConfigError(f"{must_be(name, 'left out', value)}. Operant's frames always fit all the bodies.")
         if name not in _LEFT_OUT:
-            raise ConfigError(unknown("argument", name, [*own, "max_cycles", "continuous_actions"]))
+            raise UnknownArgumentError.of(name, unknown("argument", name, [*own, "max_cycles", "continuous_actions"]))
         default, feature = _LEFT_OUT[name]
         plain = value.item() if isinstance(value, np.generic) else value
         if not isinstance(plain, type(default)) or plain != default:

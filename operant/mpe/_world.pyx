@@ -108,6 +108,7 @@ cdef class ParticleWorld(Kernel):
             body.observation = rows_of(self.output(observations[number], shape=agent.observation_length))
             self.observes(observations[number], agent=agent.name)
         self.global_state(*observations)
+        self.expose(steps="tick")
 
     def __dealloc__(self):
         PyMem_Free(self.bodies)

@@ -29,7 +29,7 @@ cdef class Tabular(Kernel):
         self.second_branch, self.third_branch, _ = self.table("thresholds", tables.thresholds)
         self.declare_rules({})  # the tables say everything, however the arguments were spelt
         self.observes(ObsLeaf("state"))
-        self.expose("P", "initial_state_distrib")
+        self.expose("P", "initial_state_distrib", s="state")
 
     @property
     def P(self):

@@ -8,6 +8,7 @@ from gymnasium.spaces import Discrete
 from operant._utils.validation import Boolean
 from operant.engine import ConfigError, ObsLeaf
 from operant.toy_text._drawing import draw_blackjack
+from operant.toy_text._hands import DEALER, PLAYER
 from operant.toy_text._model import thresholds
 from operant.toy_text._rules import dealer_odds
 
@@ -41,7 +42,9 @@ cdef class Blackjack(Kernel):
     afterwards the total from 17 to 21, 22 for any total over 21, or 23 for a natural.
     Parameters: with ``sab`` (True), sticking on a natural pays 1 unless the dealer has one too, which pays 0. With
     ``natural`` (False), winning with a natural pays 1.5, and any 21 of the dealer's ties with it. As in Gymnasium,
-    ``natural`` counts only if ``sab`` is False. All worlds of a batch share both, and they are fixed.
+    ``natural`` counts only if ``sab`` is False. All worlds of a batch share both.
+    Attributes: ``env.unwrapped.player`` takes a list of cards, and gives a hand of the same worth. ``dealer`` is a
+    list of the one card that shows.
     Source: Sutton and Barto, Reinforcement Learning: An Introduction, with the rules of Gymnasium's Blackjack-v1.
     Versions: v1 follows Gymnasium's v1.
     """
@@ -69,6 +72,7 @@ cdef class Blackjack(Kernel):
         self.result_thresholds = self.table("result_thresholds", by_card, np.longlong)
         self.declare_rules({"sab": sab, "natural": natural and not sab})
         self.observes((ObsLeaf("total", low=0), ObsLeaf("dealer_card", low=0), ObsLeaf("usable_ace")))
+        self.expose(player=PLAYER, dealer=DEALER)
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         cdef unsigned int deal = self.integer(i, 0, RANKS * RANKS * RANKS)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant._utils.validation import Boolean
-from operant.engine import ConfigError
+from operant.engine import Attribute, ConfigError
 from operant.toy_text._drawing import draw_cliff
 from operant.toy_text._rules import cliff_model
 from operant.toy_text._tabular import Tabular
@@ -24,7 +24,7 @@ class CliffWalking(Tabular):
     Start: on cell 36, at the bottom left.
     Ending: terminated on cell 47, at the bottom right. There is no time limit.
     Parameters: ``is_slippery``, which is False in ``CliffWalking-v1`` and True in ``CliffWalkingSlippery-v1``. All
-    worlds of a batch share it, and it is fixed.
+    worlds of a batch share it.
     Attributes: ``env.unwrapped.P[state][action]`` lists (probability, next state, reward, terminated): on slippery
     ground for the directions ``action - 1``, ``action`` and ``action + 1``, modulo 4. The goal and the cliff have
     entries like any other cell. ``initial_state_distrib`` has the starting probabilities. Both are read-only;
@@ -36,6 +36,8 @@ class CliffWalking(Tabular):
     def __init__(self, num_worlds: int, is_slippery: bool = False) -> None:
         is_slippery = Boolean().check(is_slippery, "is_slippery", ConfigError)
         super().__init__(num_worlds, cliff_model(is_slippery))
+        facts = {"shape": (4, 12), "start_state_index": 36, "nS": 48, "nA": 4}
+        self.expose(**{name: Attribute.constant(value) for name, value in facts.items()})
 
     def render(self, i: int) -> NDArray[np.uint8]:
         return draw_cliff(int(self.view("state")[i]))

@@ -29,7 +29,7 @@ class FrozenLake(Tabular):
     (start), ``F`` (frozen), ``H`` (hole) and ``G`` (goal). Without it, ``map_name`` picks ``"4x4"`` (SFFF, FHFH, FFFH,
     HFFG) or ``"8x8"`` (SFFFFFFF, FFFFFFFF, FFFHFFFF, FFFFFHFF, FFFHFFFF, FHHFFFHF, FHFFHFHF, FFFHFFFG).
     ``is_slippery`` is True and ``success_rate`` 1/3 by default. ``reward_schedule``, by default (1, 0, 0), pays for a
-    step that ends on a goal, in a hole and anywhere else. All worlds of a batch share these, and they are fixed.
+    step that ends on a goal, in a hole and anywhere else. All worlds of a batch share these.
     Randomness: if ``desc`` and ``map_name`` are both None, one 8 by 8 map is drawn when the batch is built. It leads
     from the top left to the bottom right, and each other cell is a hole with probability 0.2, given that a path
     exists. It follows from the ``seed`` of ``make`` or ``train``, and is that of seed 0 in ``run``. Copies, pickles and

@@ -5,7 +5,7 @@ from operant.toy_text._tabular cimport Tabular
 import numpy as np
 
 from operant._utils.validation import Boolean, Integer, Real, check_elements
-from operant.engine import ArgumentError, ConfigError
+from operant.engine import ArgumentError, Attribute, ConfigError
 from operant.engine.arguments import real_array
 from operant.toy_text._drawing import draw_taxi
 from operant.toy_text._model import thresholds
@@ -36,7 +36,7 @@ cdef class Taxi(Tabular):
     (False), an episode has a change of destination with ``fickle_probability`` (0.3), to any of the other three stops.
     It comes in the first step in which the taxi changes cell with the passenger aboard. Until then the field
     ``fickle_shift`` holds what will be added to the destination, modulo 4. All worlds of a batch share these four
-    arguments, and they are fixed.
+    arguments.
     Attributes: ``env.unwrapped.P[state][action]`` lists (probability, next state, reward, terminated): for a move in
     the rain, ahead, left and right. It leaves out a change of destination, as does ``info["prob"]``.
     ``initial_state_distrib`` has the starting probabilities. Both are read-only; ``copy.deepcopy`` gives copies to
@@ -69,7 +69,8 @@ cdef class Taxi(Tabular):
             self.fickle_shift = self.state("fickle_shift", np.intc, low=0, high=3)
             chances = [1 - fickle_probability] + 3 * [fickle_probability / 3]
             self.shift_thresholds = self.table("shift_thresholds", thresholds(chances), np.longlong)
-        self.expose("encode", "decode")
+        self.expose("encode", "decode", locs=Attribute.constant(((0, 0), (0, 4), (4, 0), (4, 3))),
+                    max_row=Attribute.constant(4), max_col=Attribute.constant(4))
 
     def encode(self, taxi_row, taxi_col, pass_loc, dest_idx):
         """The state with the taxi in this row and column, and this passenger and destination."""

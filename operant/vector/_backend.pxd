@@ -9,7 +9,10 @@ cdef class EngineBackend:
     cdef readonly object engine
     cdef readonly tuple agents
     cdef readonly bint copy, batched, by_agent, closed
-    cdef readonly object first_seeds    # for the first reset: None, an array, or a list with gaps
+    cdef public object first_seeds      # for the first reset: None, an array, or a list with gaps
+    cdef public object seeds            # the last that each world was given, or None if they are not known
+    cdef public object accessors        # of its environment's attributes, once they are asked for
+    cdef public object raw_state        # for its environment's copies, likewise
     cdef Scheduler scheduler
     cdef Outputs outputs
     cdef Node observations

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from operant.engine import BatchedEngine
 from operant.engine.arguments import Seeds
-from operant.engine.internal import Layout
+from operant.engine.internal import Layout, RawState
 
 @final
 class EngineBackend:
@@ -18,12 +18,17 @@ class EngineBackend:
     by_agent: bool
     closed: bool
     first_seeds: Seeds
+    seeds: NDArray[np.uint64] | None
+    accessors: dict[str, Any] | None
+    raw_state: RawState | None
     layout: Layout
     name: str
     def __init__(
         self, engine: BatchedEngine, seed: Seeds, *, copy: bool, batched: bool, by_agent: bool, packed: bool = False
     ) -> None: ...
     def packed(self) -> EngineBackend: ...
+    def pending_seeds(self) -> NDArray[np.uint64] | None: ...
+    def known_seeds(self) -> NDArray[np.uint64] | None: ...
     def state_space(self) -> Space[Any]: ...
     def state(self) -> Any: ...
     def spaces(self, agent: str) -> tuple[Space[Any], Space[Any]]: ...

@@ -181,6 +181,20 @@ cdef class EngineBackend:
         with self.scheduler:
             return tuple(map(self.scheduler.kernel.render, worlds))
 
+    def pending_seeds(self):
+        """The seeds that the first reset will give the worlds, or None if they go on with their streams.
+
+        Entropy is drawn only now, so that the copies of an environment that has no seed differ.
+        """
+        if self.scheduler.started or (self.first_seeds is None and self.scheduler.seeded):
+            return None
+        self.first_seeds, _ = world_seeds(self.first_seeds, self.scheduler.kernel.num_worlds)
+        return self.first_seeds
+
+    def known_seeds(self):
+        pending = self.pending_seeds()
+        return self.seeds if pending is None else pending
+
     def reset(self, chosen, seed, options):
         """Reset the ``chosen`` worlds, or all. A world without a seed continues its random stream."""
         cdef Scheduler scheduler = self.scheduler
@@ -188,17 +202,19 @@ cdef class EngineBackend:
         seeds = reseed = None
         if seed is not None:
             seeds, reseed = world_seeds(seed, count)
-        if not scheduler.started and (self.first_seeds is not None or not scheduler.seeded):
+        given = () if options is None else checked_options(scheduler.layout, options, chosen, self.batched)
+        if not scheduler.started and (first_seeds := self.pending_seeds()) is not None:
             # The engine has already played one reset from the constructor's seeds, so start them again.
-            # Entropy is drawn only now, so that the copies of an environment that has no seed differ.
-            first_seeds, _ = world_seeds(self.first_seeds, count)
             seeds = first_seeds if seeds is None else np.where(reseed, seeds, first_seeds)
             reseed = np.ones(count, bool)
-        given = () if options is None else checked_options(scheduler.layout, options, chosen, self.batched)
         self.begin(chosen is not None)
         try:
             scheduler.reset(chosen, seeds, reseed, self.outputs, given)
             scheduler.started = True
+            if seeds is not None and self.seeds is not None:
+                np.copyto(self.seeds, seeds, where=reseed if chosen is None else reseed & chosen)
+            elif seeds is not None and chosen is None and reseed.all():
+                self.seeds = seeds.copy()
             info = self.batch_info(False, chosen, True) if self.batched else self.single_info(True)
             result = self.observed(False), info
             scheduler.raise_failures(result)

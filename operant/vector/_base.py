@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Protocol, TypeAlias
@@ -12,12 +13,14 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
+from operant._utils.callers import callers, warn
 from operant._utils.modules import picklable
 from operant._utils.validation import Choice
 from operant.engine import ConfigError
 from operant.engine.arguments import Seeds, is_integer, seed_bits, whole_number, world_mask
 from operant.engine.internal import Mode
 from operant.vector._options import reset_mask
+from operant.vector._seeding import draw_seeds
 
 Step: TypeAlias = tuple[Any, Any, Any, Any, dict[str, Any]]
 
@@ -27,6 +30,21 @@ MODES = {
     AutoresetMode.DISABLED: Mode.FORBID,
 }
 _AUTORESET_MODE = Choice(MODES, ignore="_-")
+
+_WRAPPERS_ASSUME_NEXT_STEP = tuple(map(int, gymnasium.__version__.split(".")[:2])) < (1, 4)
+
+
+def _warn_of_wrappers(envs: object) -> None:
+    """A wrapper never tells an environment that it is there, so look for its ``reset`` among the callers."""
+    affected = gymnasium.wrappers.vector.RecordEpisodeStatistics, gymnasium.wrappers.vector.NormalizeReward
+    for frame in itertools.takewhile(lambda frame: frame.f_code.co_name == "reset", callers()):
+        wrapper = frame.f_locals.get("self")
+        if isinstance(wrapper, affected) and wrapper.unwrapped is envs:
+            name = next(cls.__name__ for cls in affected if isinstance(wrapper, cls))
+            warn(
+                f"{name} of Gymnasium {gymnasium.__version__} miscounts episodes that restart in the same step. "
+                'Upgrade to Gymnasium 1.4, or pass autoreset_mode="NextStep".'
+            )
 
 
 def autoreset_mode_of(mode: AutoresetMode | str) -> AutoresetMode:
@@ -87,10 +105,21 @@ class VectorBase(gymnasium.vector.VectorEnv[Any, Any, Any]):
         """
         masked = isinstance(options, Mapping) and "reset_mask" in options
         chosen = reset_mask(options["reset_mask"], self.num_envs) if options and masked else None
-        result = self._backend.reset(chosen, seed, options)
+        if self._autoreset_mode is AutoresetMode.SAME_STEP and _WRAPPERS_ASSUME_NEXT_STEP:
+            _warn_of_wrappers(self)
+        result = self._backend.reset(chosen, self._seed_for_reset(seed) if chosen is None else seed, options)
+        self._note_reset(seed)
+        return result
+
+    def _seed_for_reset(self, seed: Seeds) -> Seeds:
+        """A generator that was assigned to ``np_random`` seeds the resets that have no seed."""
+        if seed is None and self._np_random_seed == -1 and self._np_random is not None:
+            return int(draw_seeds(self._np_random, 1)[0] >> np.uint64(2))  # with room to count upwards
+        return seed
+
+    def _note_reset(self, seed: Seeds) -> None:
         if is_integer(seed):
             super().reset(seed=seed_bits(seed))
-        return result
 
     def reset_envs(self, mask: Any, *, seed: Seeds = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         """As ``reset``, for the worlds in ``mask``: a ``ResetMask``, booleans or indices. It may be empty."""

@@ -14,10 +14,19 @@ from operant.engine.internal import EnvLike
 from operant.vector._backend import EngineBackend
 from operant.vector._base import MODES, VectorBase, autoreset_mode_of
 from operant.vector._engine_env import BatchEnv
+from operant.vector._exposed import WorldAttributes
+from operant.vector._seeding import Seeded
+from operant.vector._spec import Specified
+from operant.vector._world_calls import WorldCalls
 
 
-class VectorEnv(BatchEnv, VectorBase):
+# skrl knows a library by a class's direct bases, so Gymnasium's is named again.
+class VectorEnv(
+    BatchEnv, WorldCalls, Seeded, Specified, VectorBase, gymnasium.vector.VectorEnv[Any, Any, Any], WorldAttributes
+):
     """Many worlds behind Gymnasium's vector interface. ``operant.make`` builds one.
+
+    Its fields and parameters are attributes too, as arrays with a row for each world.
 
     Attributes
     ----------

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.callers import warn
+from operant._utils.validation import unknown
 from operant.engine import ArgumentError, ResetMask
 from operant.engine.arguments import first, world_mask
 from operant.engine.internal import Field, Layout
@@ -32,13 +34,21 @@ def reset_mask(mask: Any, num_envs: int) -> NDArray[np.bool_]:
     return chosen
 
 
+def _warn_of_unknown(layout: Layout, names: Iterable[object], batched: bool) -> None:
+    known = [field.name for field in layout.of_kind("option")]
+    for name in names:
+        if name not in known and not (batched and name == "reset_mask"):
+            warn(f"{layout.name} ignores an {unknown('reset option', name, known)}")
+
+
 def checked_options(
     layout: Layout, options: Any, chosen: NDArray[np.bool_] | None, batched: bool
 ) -> list[tuple[Field, NDArray[Any]]]:
-    """The values of the options that the kernel knows. As in Gymnasium, the others are ignored."""
+    """The values of the options that the kernel knows. Others get a warning, as PettingZoo's test forbids an error."""
     fields = layout.of_kind("option")
     if batched and isinstance(options, list | tuple):
         each = [one or {} for one in options_by_world(options, layout.num_worlds)]
+        _warn_of_unknown(layout, {name: None for one in each for name in one}, batched)
         options = {
             field.name: [one.get(field.name, default) for one, default in zip(each, field.view, strict=True)]
             for field in fields
@@ -46,6 +56,7 @@ def checked_options(
         }
     if not isinstance(options, Mapping):
         raise ArgumentError(f"options must be a dict or None, but is {options!r:.80}")
+    _warn_of_unknown(layout, options, batched)
     given = [(f, f.merged(f.checked(options[f.name], chosen), chosen)) for f in fields if f.name in options]
     values = {field.name: field.view for field in fields} | {field.name: value for field, value in given}
     for field in fields:

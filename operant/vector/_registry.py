@@ -24,6 +24,7 @@ from operant.engine.internal import (
     look_up,
     same_value,
 )
+from operant.vector._spec import spec_arguments
 
 
 def register(
@@ -70,7 +71,7 @@ def register(
             vector_entry_point="operant.vector:make_vec",
             max_episode_steps=time_limit(limit),
             reward_threshold=reward_threshold,
-            kwargs={"env": name},
+            kwargs=spec_arguments(name, entry, env, params),
         )
     except gymnasium.error.Error as error:
         raise ConfigError(f"Gymnasium refuses the id {name!r}: {error}") from error

@@ -3,24 +3,34 @@
 from operant.vector._backend import EngineBackend
 from operant.vector._base import MODES, Backend, Step, VectorBase, autoreset_mode_of, backend_of
 from operant.vector._engine_env import EngineEnv, SingleEnv, engine_backend_of
-from operant.vector._exposed import add_exposed
+from operant.vector._exposed import WorldAttributes
 from operant.vector._multi import make_either
 from operant.vector._options import options_by_world
 from operant.vector._registry import mark_as_port
+from operant.vector._seeding import Seeded, reset_single
+from operant.vector._spec import Specified, mark_unlimited
+from operant.vector._world_calls import call_worlds, read_worlds, write_worlds
 
 __all__ = [
     "MODES",
     "Backend",
     "EngineBackend",
     "EngineEnv",
+    "Seeded",
     "SingleEnv",
+    "Specified",
     "Step",
     "VectorBase",
-    "add_exposed",
+    "WorldAttributes",
     "autoreset_mode_of",
     "backend_of",
+    "call_worlds",
     "engine_backend_of",
     "make_either",
     "mark_as_port",
+    "mark_unlimited",
     "options_by_world",
+    "read_worlds",
+    "reset_single",
+    "write_worlds",
 ]

@@ -1,7 +1,9 @@
+import signal
 import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
@@ -58,3 +60,47 @@ def test_an_emulated_parallel_env_plays_the_same_game():
     ours, theirs = operant.parallel_env(cartpole), cartpole()
     assert_same(ours.reset(seed=4)[0]["agent_0"], theirs.reset(seed=4)[0])
     assert_same([part["agent_0"] for part in ours.step({"agent_0": np.int64(1)})], theirs.step(1))
+
+
+@pytest.mark.parametrize("maker", [operant.parallel_env, operant.aec_env])
+def test_a_python_environments_attributes_are_forwarded(maker):
+    env = maker(lambda: gym.make("CartPole-v1"))
+    env.reset(seed=0)
+    env.unwrapped.gravity, env.note, env.np_random = 50, "ours", np.random.default_rng(3)
+    assert env.gravity == 50 and env.envs.get_attr("gravity") == (50,) and not hasattr(env, "graviti")
+    assert env.envs.get_attr("np_random")[0].random() == np.random.default_rng(3).random() and "note" in vars(env)
+    env.close()
+    assert not hasattr(env, "gravity")
+
+
+class Interrupted(gym.Wrapper):
+    def step(self, action):
+        signal.raise_signal(signal.SIGINT)
+        return super().step(action)[0], 2.0, True, False, {}
+
+
+def test_adapters_take_in_a_step_that_ctrl_c_let_finish():
+    def make():
+        return Interrupted(gym.make("CartPole-v1"))
+
+    rows, game = operant.AgentRows(make), operant.aec_env(make)
+    rows.reset()
+    game.reset()
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt) as caught:
+            rows.step([0])
+        with pytest.raises(KeyboardInterrupt):
+            game.step(0)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert caught.value.result[1].dtype == np.float32 and game.last()[1:3] == (2, True)
+
+
+def test_an_emulated_batch_is_seeded_by_an_assigned_generator():
+    envs, starts = operant.emulate(lambda: gym.make("CartPole-v1"), 2), []
+    assert envs.reset()[0].tolist() == envs.reset(seed=envs.np_random_seed)[0].tolist()
+    for seed in 1, 1, 2:
+        envs.np_random = np.random.default_rng(seed)
+        starts.append(envs.reset()[0].tolist())
+    assert starts[0] == starts[1] != starts[2]

@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 
 import operant
 
-from support import TASKS, assert_same
+from support import ONE_OF_EACH, TASKS, assert_same
 
 # Gymnasium gives the same advice about its own CartPole and Pendulum.
 ADVICE = "space (minimum|maximum) value is|symmetric and normalized"
@@ -58,3 +58,52 @@ def test_gymnasiums_own_vectorizers(mode):
     envs = gym.make_vec("operant/CartPole-v1", 2, vectorization_mode=mode)
     assert_same(envs.reset(seed=4)[0], operant.make("CartPole-v1", 2).reset(seed=range(4, 6))[0])
     envs.close()
+
+
+def test_it_plays_on_after_close():
+    env = gym.make("operant/CartPole-v1")
+    first = env.reset(seed=0)[0]
+    env.close()
+    envs = gym.vector.AsyncVectorEnv([lambda: env])
+    assert_same([env.reset(seed=0)[0], envs.reset(seed=0)[0][0]], [first, first])
+    envs.close()
+
+
+@pytest.mark.parametrize("env_id", ONE_OF_EACH)
+def test_an_unknown_argument_is_a_type_error_in_pythons_words(env_id):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'frameskip'") as caught:
+        gym.make(env_id if "/" in env_id else f"operant/{env_id}", frameskip=1)
+    assert isinstance(caught.value, operant.ConfigError)
+
+
+@pytest.mark.parametrize(
+    ("maker", "options"),
+    [
+        (lambda env_id: gym.make(f"operant/{env_id}"), {"x_init": 1}),
+        (operant.parallel_env, {"x_init": 1}),
+        (operant.make, {"x_init": 1, "low": -0.5}),
+        (operant.make, [{"x_init": 1}]),
+        (operant.AgentRows, {"x_init": 1}),
+    ],
+)
+def test_an_unknown_reset_option_is_named_with_the_known_ones_at_the_callers_line(maker, options):
+    with pytest.warns(UserWarning, match="unknown reset option 'x_init'.*low, high") as caught:
+        maker("MountainCar-v0").reset(options=options)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("mode", ["SameStep", "NextStep"])
+@pytest.mark.parametrize("is_native", [True, False])
+def test_episode_statistics_are_right_or_come_with_a_warning(mode, is_native):
+    if is_native:
+        inner = operant.make("Pendulum-v1", max_episode_steps=5, autoreset_mode=mode)
+    else:
+        inner = operant.emulate(lambda: gym.make("Pendulum-v1", max_episode_steps=5), autoreset_mode=mode)
+    envs = gym.wrappers.vector.ClipReward(gym.wrappers.vector.RecordEpisodeStatistics(inner), -1, 1)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        envs.reset(seed=0)
+    for _ in range(17):
+        envs.step(np.zeros((1, 1), np.float32))
+    is_warned = any("RecordEpisodeStatistics" in str(warning.message) for warning in caught)
+    assert is_warned == (list(envs.env.length_queue) != [5, 5, 5])

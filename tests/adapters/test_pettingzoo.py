@@ -1,6 +1,10 @@
+import pickle
+from unittest import mock
+
 import numpy as np
+import pygame
 import pytest
-from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test
+from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, render_test
 from pettingzoo.utils import parallel_to_aec
 
 import operant
@@ -45,3 +49,25 @@ def test_step_before_reset_and_rendering():
         env.step({"agent_0": 0})
     env.reset()
     assert env.render().shape == (400, 600, 3)
+
+
+@pytest.mark.parametrize("name", ["HexPursuit-v0", "TicTacToe-v3", "PursuitEvasion-v0"])
+def test_pettingzoos_render_test(name, monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.setattr("pygame.time.Clock", mock.Mock)  # which would wait for each frame
+    render_test(lambda **arguments: operant.aec_env(name, **arguments))
+
+
+def test_the_window_shows_each_step_and_opens_again_after_close(monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    shown, drawn = (operant.parallel_env("CartPole-v1", render_mode=mode) for mode in ("human", "rgb_array"))
+    for _ in range(2):
+        for env in shown, drawn:
+            env.reset(seed=0)
+            env.x = 1
+            env.step({"agent_0": 1})
+        assert_same(pygame.surfarray.array3d(pygame.display.get_surface()).swapaxes(0, 1), drawn.render())
+        shown = pickle.loads(pickle.dumps(shown))
+        assert shown.render() is None
+        shown.close()
+        assert not pygame.display.get_init()

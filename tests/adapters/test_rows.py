@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -171,3 +174,17 @@ def test_a_row_that_waits_for_its_turn_still_sees_and_earns(games, name):
                 assert_same(rows.unpack(share), seen[agent])
         if name == "Relay":
             assert_same(rows.playing[20:40], plain.engine.field("steps") < 4)
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "Blackjack-v1", "TicTacToe-v3", "MPE-SimpleSpeakerListener-v4"])
+def test_a_copy_continues_bit_for_bit(name):
+    rows = operant.AgentRows(name, 4)
+    actions = gym.vector.utils.batch_space(rows.single_action_space, rows.num_rows)
+    rows.reset(seed=0)
+    rows.step(actions.sample())
+    copies = pickle.loads(pickle.dumps(rows)), copy.deepcopy(rows)
+    for _ in range(30):
+        chosen = actions.sample()
+        wanted = rows.step(chosen), rows.acting
+        for other in copies:
+            assert_same((other.step(chosen), other.acting), wanted)

@@ -1,3 +1,4 @@
+import pickle
 import warnings
 
 import gymnasium as gym
@@ -219,3 +220,24 @@ def test_a_native_dict_suits_the_multi_input_policy(games):
     for name in "Corridor", "TicTacToe":
         model = sb3.PPO("MultiInputPolicy", operant.sb3_env(getattr(games, name), 4), n_steps=16, n_epochs=1, seed=0)
         assert len(model.learn(128).ep_info_buffer) > 4
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "MiniGrid-Empty-5x5-v0", "TicTacToe-v3"])
+def test_a_pickle_continues_bit_for_bit_and_every_row_says_whether_time_ran_out(name):
+    envs = operant.sb3_env(name, 2, seed=0, max_episode_steps=3)
+    actions = np.arange(envs.num_envs) % 2
+    envs.reset()
+    assert [info["TimeLimit.truncated"] for info in envs.step(actions)[3]] == [False] * envs.num_envs
+    other = pickle.loads(pickle.dumps(envs))
+    for _ in range(8):
+        (*results, infos), (*copied, copied_infos) = envs.step(actions), other.step(actions)
+        assert_same([results, list(map(essentials, infos))], [copied, list(map(essentials, copied_infos))])
+
+
+def test_gymnasiums_names_reach_the_chosen_worlds():
+    envs = operant.sb3_env("CartPole-v1", 3)
+    envs.set_attr("masscart", 2, indices=[1])
+    envs.set_attr("state", [0.5, 0, 0, 0], indices=2)
+    envs.env_method("set_wrapper_attr", "total_mass", 4.1, indices=0)
+    assert envs.get_attr("masscart") == [4, 2, 1] and envs.get_attr("state", 2)[0].tolist() == [0.5, 0, 0, 0]
+    assert envs.has_attr("tau") and not envs.has_attr("taw")

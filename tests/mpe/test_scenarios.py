@@ -301,3 +301,12 @@ def test_an_agent_that_is_far_away_stays_in_the_frame():
     envs.engine.set_field("position", [[5, -5], [0, 0]])
     rows, columns = np.nonzero((envs.render_world(0) == (65, 105, 225)).all(axis=2))
     assert len(rows) and rows.min() > 400 and columns.min() > 400
+
+
+def test_max_cycles_can_be_assigned():
+    env = operant.parallel_env("MPE-Simple-v3")
+    env.reset(seed=0)
+    env.unwrapped.max_cycles = 40
+    for _ in range(40):
+        env.step({"agent_0": 0})
+    assert not env.agents and env.steps == env.max_cycles == 40

@@ -35,7 +35,7 @@ def test_a_description_keeps_its_own_limit():
     operant.register("Timed-v0", Timed())
     env = gym.make("operant/Timed-v0")
     env.reset()
-    assert env.spec.max_episode_steps is None
+    assert gym.spec("operant/Timed-v0").max_episode_steps is None and env.spec.max_episode_steps == 500
     assert np.argmax([env.step(0)[3] for _ in range(501)]) == 499
 
 

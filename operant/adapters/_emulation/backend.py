@@ -28,6 +28,8 @@ def gymnasium_seeds(seed: Seeds, count: int) -> list[int | None]:
         return [None] * count
     if is_integer(seed):
         return [(seed_bits(seed) + i) % 2**64 for i in range(count)]
+    if isinstance(seed, list | tuple) and len(seed) == count and all(is_integer(one) and one >= 0 for one in seed):
+        return [int(one) for one in seed]  # of any size, as each one's own `np_random_seed` is
     values, given = world_seeds(seed, count)
     return [value if chosen else None for value, chosen in zip(values.tolist(), given.tolist(), strict=True)]
 
@@ -107,7 +109,9 @@ class EmulatedBackend:
     def _after_reset(self, replies: Replies, rows: Sequence[int], seeds: list[int | None]) -> tuple[Any, Info]:
         self._started = True
         if seeded := {i: one for i in rows if (one := seeds[i]) is not None}:
-            self._action_streams[:, list(seeded)] = action_streams(np.array(list(seeded.values()), np.uint64))
+            self._action_streams[:, list(seeded)] = action_streams(
+                np.array([one % 2**64 for one in seeded.values()], np.uint64)
+            )
         if self._first_seeds:
             self._first_seeds = {i: seed for i, seed in self._first_seeds.items() if self.buffers.ended[i]}
         return self.collector.after_reset(replies, rows)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector import AutoresetMode
@@ -44,7 +45,8 @@ def _make_rendered(env_fn: Callable[..., Any], render_mode: str) -> Any:
     return env
 
 
-class EmulatedVectorEnv(VectorBase):
+# skrl knows a library by a class's direct bases, so Gymnasium's is named again.
+class EmulatedVectorEnv(VectorBase, gymnasium.vector.VectorEnv[Any, Any, Any]):
     """Gymnasium or PettingZoo environments behind Operant's vector interface. ``operant.emulate`` builds one.
 
     With PettingZoo environments, actions and results are dicts of arrays by agent, as from ``make_multi``.
@@ -138,6 +140,13 @@ class EmulatedVectorEnv(VectorBase):
     def state(self) -> Any:
         """What each environment's ``state()`` returns now, with a row for each."""
         return tree_map(lambda *rows: np.stack(rows), *self._batch.states())
+
+    @property
+    def np_random_seed(self) -> Any:
+        """The one seed that ``reset`` was last given. Before any, each environment's own, as in ``SyncVectorEnv``."""
+        if self._np_random_seed is None and not self.closed and all(self._batch.map(attributes.has, "np_random_seed")):
+            return self.get_attr("np_random_seed")
+        return super().np_random_seed
 
     @property
     def pending(self) -> int:

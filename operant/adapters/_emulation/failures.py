@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from operant._utils.modules import picklable
@@ -31,6 +31,13 @@ class WorkerError(BatchError, RuntimeError):
 @picklable
 class UnpicklableInfoError(StepError, TypeError):
     """Part of an info could not be sent from a worker. It is a ``TypeError``, as pickle's own error is."""
+
+
+def reshape_result(error: BaseException, function: Callable[[Any], object]) -> None:
+    """The worlds may have moved in a call that raised. If so, take in its result, and give it the caller's form."""
+    result = getattr(error, "result", None)
+    if isinstance(error, StepError | WorkerError | KeyboardInterrupt) and result is not None:
+        error.result = function(result)  # type: ignore[union-attr]
 
 
 def describe(error: BaseException) -> str:

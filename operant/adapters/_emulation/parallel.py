@@ -6,18 +6,48 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pettingzoo
 from gymnasium import Space
 
 from operant._utils.spaces import SOLE_AGENT
+from operant.adapters._emulation import attributes
 from operant.adapters._emulation.env import EmulatedVectorEnv
+from operant.adapters._emulation.failures import reshape_result
 from operant.adapters._infos import Info, split_infos
 from operant.adapters._pettingzoo import ParallelBase
 from operant.engine import StepError
 from operant.engine.arguments import Seed
 
+_OWN = ("agent_selection",)  # which an AECEnv gains at its first reset
 
-class EmulatedParallelEnv(ParallelBase):
+
+class Forwarding:
+    """Reads and assigns the attributes of the Python environment underneath, wherever that lives."""
+
+    def _forwarded_to(self, name: str) -> EmulatedVectorEnv | None:
+        """The batch of one, if its environment has this name."""
+        envs = vars(self).get("envs")
+        if envs is None or envs.closed or name.startswith("_") or name in _OWN or hasattr(type(self), name):
+            return None
+        return envs if envs._batch.map(attributes.has, name)[0] else None
+
+    def __getattr__(self, name: str) -> Any:
+        if (envs := self._forwarded_to(name)) is None:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return envs.get_attr(name)[0]
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self) or (envs := self._forwarded_to(name)) is None:
+            super().__setattr__(name, value)
+        else:
+            envs.set_attr(name, [value])
+
+
+# skrl knows a library by a class's direct bases, so PettingZoo's is named again.
+class EmulatedParallelEnv(Forwarding, ParallelBase, pettingzoo.ParallelEnv):
     """What ``operant.parallel_env`` builds from a Python environment. Its spaces are the packed ones.
+
+    It has that environment's attributes too.
 
     Attributes
     ----------
@@ -26,11 +56,13 @@ class EmulatedParallelEnv(ParallelBase):
     """
 
     def __init__(self, envs: EmulatedVectorEnv) -> None:
-        self.envs, self.render_mode = envs, envs.render_mode
+        self.render_mode = envs.render_mode
         signature = envs._batch.buffers.signature
         self.metadata = signature.metadata | {"name": signature.name, "is_parallelizable": True}
-        observations, actions = self._by_agent(envs.single_observation_space), self._by_agent(envs.single_action_space)
+        spaces: tuple[Any, Any] = envs.single_observation_space, envs.single_action_space
+        observations, actions = spaces if envs.multi_agent else ({SOLE_AGENT: space} for space in spaces)
         self._set_spaces({agent: (observations[agent], actions[agent]) for agent in envs.agents})
+        self.envs = envs  # last, since new names are forwarded from now on
 
     def _by_agent(self, values: Any) -> Any:
         return values if self.envs.multi_agent else {SOLE_AGENT: values}
@@ -52,9 +84,9 @@ class EmulatedParallelEnv(ParallelBase):
         """Start an episode. Without a seed, the random stream continues."""
         try:
             return self._after_reset(*self.envs.reset(seed=seed, options=options))
-        except StepError as error:
-            error.result = self._after_reset(*error.result)
-            if self.envs._batch.buffers.ended[0]:
+        except BaseException as error:
+            reshape_result(error, lambda result: self._after_reset(*result))
+            if isinstance(error, StepError) and self.envs._batch.buffers.ended[0]:
                 self.agents = []
             raise
 
@@ -68,8 +100,8 @@ class EmulatedParallelEnv(ParallelBase):
         rows = {agent: np.asarray(action)[None] for agent, action in self._with_idle(actions).items()}
         try:
             return self._after_step(self.envs.step_no_reset(rows if self.envs.multi_agent else rows[SOLE_AGENT]))
-        except StepError as error:  # the game may have moved, or even ended
-            error.result = self._after_step(error.result)
+        except BaseException as error:
+            reshape_result(error, self._after_step)
             raise
 
     def _after_step(self, step: tuple[Any, ...]) -> tuple[Any, ...]:

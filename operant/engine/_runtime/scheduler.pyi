@@ -28,6 +28,7 @@ class Scheduler:
     seconds: NDArray[np.float64] | None
     started: bool
     seeded: bool
+    runs_python: bool
     threads: int
     max_threads: int
     clock: int

@@ -135,6 +135,10 @@ cdef class Scheduler:
         return 1 if is_forked() else self.step_tuner.threads
 
     @property
+    def runs_python(self):
+        return self.rollback is not None
+
+    @property
     def clock(self):
         return self.tiles.clock
 

@@ -39,23 +39,22 @@ class Editor:
             self._kernel.check_params(**copies)
 
     def set_params(self, values: Mapping[str, Any], chosen: Flags | None) -> None:
-        new = {}
-        for name, value in values.items():
+        for name in values:
             if name not in self._parameters:
                 raise ArgumentError(unknown(f"{self._layout.name} parameter", name, self._parameters))
-            field = self._parameters[name]
-            new[name] = field.merged(field.checked(value, chosen), chosen)
-        self.check_params(new)
-        for name, value in new.items():
-            self._parameters[name].view[...] = value
+        self.set_fields({self._parameters[name]: value for name, value in values.items()}, chosen)
 
-    def set_state_field(self, field: Field, values: Any, chosen: Flags | None) -> set[str]:
-        """Returns the kinds of the fields that changed."""
-        new = field.merged(field.checked(values, chosen), chosen)
-        if field.on_set is None:
-            field.view[...] = new
-            return {"state"}
-        return self._write_and_follow({field: (new, np.ones(field.num_worlds, bool) if chosen is None else chosen)})
+    def set_fields(self, values: Mapping[Field, Any], chosen: Flags | None) -> set[str]:
+        """Write state fields and parameters. Returns the kinds of the fields that changed."""
+        new = {field: field.merged(field.checked(value, chosen), chosen) for field, value in values.items()}
+        if parameters := {field.name: value for field, value in new.items() if field.kind == "parameter"}:
+            self.check_params(parameters)
+        if any(field.on_set for field in new):
+            worlds = np.ones(self._layout.num_worlds, bool) if chosen is None else chosen
+            return self._write_and_follow({field: (value, worlds) for field, value in new.items()})
+        for field, value in new.items():
+            field.view[...] = value
+        return {field.kind for field in new}
 
     def accept_writes(self) -> set[str]:
         """Check what was written straight into watched fields, and return their kinds. If it is unsound, undo it."""
@@ -106,6 +105,8 @@ class Editor:
 
     def worlds_share_settings(self) -> bool:
         """Whether ``parameter_row`` may read any world's settings for any other's."""
+        if self._layout.num_worlds == 1:
+            return True
         # Bits are compared, since 0.0 and -0.0 are equal but need not act alike.
         bits = (field.view.view(f"u{field.dtype.itemsize}") for field in self._layout.of_kind(*SETTINGS))
         return all((rows == rows[:1]).all() for rows in bits)

@@ -30,11 +30,11 @@ class Field:
     positive: bool = False
     finite: bool = True
     at_reset: bool = True
-    optional: bool = False  # a snapshot may lack it, and it is then zero
     by_agent: bool = False  # the first axis of the shape is the agents
     is_flag: bool = False  # stored as a C int, reported as a bool
     not_below: str | None = None
     default: Any = None
+    formerly: Any = None  # its value in snapshots that lack it
     on_set: Callable[[NDArray[np.bool_]], object] | None = None
     geometry: Geometry | None = None  # if it lies on cells
     storage: NDArray[Any] = field(init=False, repr=False)  # as the kernel indexes it

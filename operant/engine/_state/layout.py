@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from operant._utils.fingerprint import fingerprint
 from operant._utils.machine import usable_memory
 from operant._utils.spaces import SOLE_AGENT, action_bounds
+from operant.engine._exposed import Argument, Attribute, Exposed, OfKernel
 from operant.engine._observe.compile import Observation, make_plan
 from operant.engine._observe.plan import MAX_TILE_SIZE, Plan
 from operant.engine._observe.tree import ObservationTree, resolve_tree, whole_state
@@ -84,7 +85,7 @@ class Layout:
         self.calls_python, self.owns_time_limit = bool(calls_python), bool(owns_time_limit)
         self.metadata = _checked_metadata(metadata)
         self.pinned: dict[str, Any] = {}  # the arguments that build it again, where its constructor drew something
-        self.exposed: tuple[str, ...] = ()  # the kernel's attributes that its environments have too
+        self.exposed: dict[str, Exposed] = {}  # the attributes that its environments have, besides its fields
         self.num_worlds = whole_number(num_worlds, "the number of worlds", 1, 2**63 - 1, ConfigError)
         self.max_episode_steps = time_limit(max_episode_steps)
         self.step_limit = np.zeros(1, np.longlong)  # the limit in force, in the kernel's steps; 0 for none
@@ -215,6 +216,8 @@ class Layout:
         if kind in ("parameter", "option"):
             field.view[...] = checked = field.checked(value, error=ConfigError)
             field.default = checked if kind == "option" else None
+        if field.formerly is not None:
+            field.formerly = field.checked(field.formerly, error=ConfigError)
         self.fields[name] = field
         return field
 
@@ -339,12 +342,16 @@ class Layout:
         self._check_open()
         self.pinned |= arguments
 
-    def add_exposed(self, names: Sequence[str]) -> None:
+    def add_exposed(self, names: Sequence[str], defined: Mapping[str, Exposed]) -> None:
         self._check_open()
-        for name in names:
+        for name in (*names, *defined):
             if not isinstance(name, str) or not name.isidentifier() or name.startswith("_"):
                 raise ConfigError(f"expose takes the names of public attributes, but one is {name!r:.80}")
-        self.exposed = tuple(dict.fromkeys([*self.exposed, *names]))
+        for name, definition in defined.items():
+            if not isinstance(definition, str | tuple | Attribute | Argument):
+                wanted = "a field's name, a tuple of names or an Attribute"
+                raise ConfigError(f"expose's {name} must be {wanted}, but is {definition!r:.80}")
+        self.exposed |= dict.fromkeys(names, OfKernel()) | dict(defined)
 
     def set_observation(self, declared: Any, agent: str | None) -> None:
         self._check_open()

@@ -148,9 +148,10 @@ class Snapshots:
     def _read(self, stored: Stored, key: str, entry: StateEntry, from_pickle: bool) -> NDArray[Any]:
         if entry.writer is Writer.CALLBACK:
             return _read_objects(stored, key, entry, from_pickle)
-        if entry.field is not None and entry.field.optional and key not in stored:
-            return np.zeros_like(entry.rows)
-        values, field = stored.array(key, entry.rows.dtype, entry.rows.shape), entry.field
+        field = entry.field
+        if field is not None and field.formerly is not None and key not in stored:
+            return field.merged(field.formerly, None)
+        values = stored.array(key, entry.rows.dtype, entry.rows.shape)
         if field is None:
             if values.tobytes() != entry.rows.tobytes():
                 raise ArgumentError(f"the snapshot's {key} must equal this engine's, but its worlds have others")

@@ -12,7 +12,7 @@ import numpy as np
 
 from operant._utils.modules import picklable
 from operant._utils.validation import real_array, unknown
-from operant.engine import ConfigError, Kernel
+from operant.engine import Attribute, ConfigError, Kernel, UnknownArgumentError
 from operant.orbital._api.terminations import GameReward, GameTermination
 from operant.orbital._kernels.commands import AgentOptions, SideAgent, VehicleAgents
 from operant.orbital._kernels.functional import observation_length
@@ -113,7 +113,8 @@ def with_arguments(config: ScenarioConfig, arguments: Mapping[str, Any], error: 
             changes[part] = replace(settings, **given)
         known += names
     if unexpected := arguments.keys() - set(known):
-        raise error(unknown("argument", min(unexpected), known))
+        explanation = unknown("argument", min(unexpected), known)
+        raise UnknownArgumentError.of(min(unexpected), explanation) if error is ConfigError else error(explanation)
     return replace(config, **changes) if changes else config
 
 
@@ -143,9 +144,13 @@ class ScenarioDescription:
         config = with_arguments(self.config, shared | firsts, ConfigError)
         observer = FlatObserver(partial(observation_length, config), self.by_vehicle)
         agents = VehicleAgents if self.by_vehicle else SideAgent
-        return OrbitalKernel(
-            num_worlds, config, agents(observer, config, options), observer, {**self.numbers, **by_world}
-        )
+        numbers = {**self.numbers, **by_world}
+        kernel = OrbitalKernel(num_worlds, config, agents(observer, config, options), observer, numbers)
+        settings = {name: getattr(config, name) for name in FIELDS if name != "seed"} | vars(options)
+        settings |= {each.name: getattr(config.game, each.name) for each in dataclasses.fields(config.game)}
+        parameters = parameters_of(config)
+        kernel.expose(**{name: Attribute.argument(value) for name, value in settings.items() if name not in parameters})
+        return kernel
 
     def all_agents(self) -> ScenarioDescription:
         return replace(self, by_vehicle=True)

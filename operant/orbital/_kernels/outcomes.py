@@ -18,11 +18,11 @@ from operant.orbital._scenario.records import Side
 def outcome_stage(fields: Fields, sides: Sequence[Side], ended: Array, events: Array | None) -> Judge:
     """``sides`` has each agent's, and ``events`` is the game's caught, breached and repelled, [event, world]."""
     kernel, config, game = fields.kernel, fields.config, fields.config.game
-    outcome = kernel.info("outcome", np.int8, at_reset=False, optional=True)
+    outcome = kernel.info("outcome", np.int8, at_reset=False, formerly=0)
     if isinstance(game, NoGame):  # nobody can win
         success = np.empty((0, fields.num_worlds), np.intc)
     else:
-        success = kernel.info("is_success", bool, at_reset=False, by_agent=len(sides) > 1, optional=True)
+        success = kernel.info("is_success", bool, at_reset=False, by_agent=len(sides) > 1, formerly=0)
     by_events = [event_outcome(game, bool(bits & 1), bool(bits & 2), bool(bits & 4)) for bits in range(8)]
     return Judge(
         fields.fleets.guard,

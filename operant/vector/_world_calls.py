@@ -1,0 +1,117 @@
+"""``get_attr``, ``set_attr`` and ``call`` on a native batch, as Gymnasium's ``SyncVectorEnv`` has them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant._utils.validation import must_be, unknown
+from operant.engine import ArgumentError
+from operant.vector._accessors import AbsentAccessor, Accessor
+from operant.vector._exposed import accessors_of
+
+# What a single environment would have -> the batch's name for it.
+_OF_BATCH = {
+    "observation_space": "single_observation_space",
+    "action_space": "single_action_space",
+    "metadata": "metadata",
+    "render_mode": "render_mode",
+    "spec": "spec",
+}
+
+
+def _accessor(envs: Any, name: str) -> Accessor:
+    backend = envs._running()
+    backend.check_open()
+    if not isinstance(name, str):
+        raise TypeError(must_be("an attribute's name", "a string", name))
+    accessors = accessors_of(backend)
+    if name not in accessors:
+        known = [each for each, one in accessors.items() if each[0] != "_" and not isinstance(one, AbsentAccessor)]
+        raise AttributeError(unknown(f"{backend.name} attribute", name, known))
+    return accessors[name]
+
+
+def read_worlds(envs: Any, name: str, worlds: Sequence[int]) -> list[Any]:
+    """An attribute of some worlds of a native batch."""
+    if name in _OF_BATCH:
+        return [getattr(envs, _OF_BATCH[name])] * len(worlds)
+    if name == "np_random":
+        generators = envs._world_generators()
+        return [generators[world] for world in worlds]
+    if name == "np_random_seed":
+        seeds = envs._running().known_seeds()
+        return [-1 if seeds is None else int(seeds[world]) for world in worlds]
+    return _accessor(envs, name).read_copies(envs, worlds)
+
+
+def write_worlds(envs: Any, name: str, value: object, chosen: NDArray[np.bool_]) -> None:
+    """Give the chosen worlds one value, or theirs from an array with a row for each world."""
+    if name == "np_random":
+        kept = envs._world_generators()
+        envs._set_world_generators([value if flag else own for flag, own in zip(chosen, kept, strict=True)])
+    else:
+        _writable(envs, name).write(envs, value, chosen)
+
+
+def _write_each(envs: Any, name: str, values: Sequence[Any]) -> None:
+    if len(values) != envs.num_envs:
+        raise ArgumentError(
+            f"a list or a tuple must have a value of {name} for each of {envs.num_envs} worlds, but has "
+            f"{len(values)}. To give them all one value with several parts, pass an array."
+        )
+    if name == "np_random":
+        envs._set_world_generators(values)
+    else:
+        _writable(envs, name).write_each(envs, values)
+
+
+def _writable(envs: Any, name: str) -> Accessor:
+    if name == "np_random_seed":
+        raise AttributeError("np_random_seed cannot be set. Give the seeds to reset.")
+    if name in _OF_BATCH:
+        raise AttributeError(f"{name} belongs to the whole batch, so it cannot be set for each world")
+    return _accessor(envs, name)
+
+
+class WorldCalls:
+    num_envs: int
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """A field, a parameter or another attribute: a copy of each world's value."""
+        return tuple(read_worlds(self, name, range(self.num_envs)))
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute in every world, or in none if a value is refused.
+
+        As in Gymnasium, a list or a tuple has a value for each world, and anything else is for all of them.
+        An array with a row for each world serves as such a list.
+        """
+        if isinstance(values, list | tuple):
+            _write_each(self, name, values)
+        else:
+            write_worlds(self, name, values, np.ones(self.num_envs, bool))
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call ``render``, or a method that the kernel exposes, for each world. Other attributes are just read."""
+        return tuple(call_worlds(self, name, range(self.num_envs), args, kwargs))
+
+
+def call_worlds(envs: Any, name: str, worlds: Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    if name in ("step", "reset", "close"):
+        raise ArgumentError(f"calling {name!r} would go behind the batch's back, so use its own {name}()")
+    if name == "render":
+        return [envs.render_world(world, *args, **kwargs) for world in worlds]
+    if name == "get_wrapper_attr":
+        return partial(read_worlds, envs, worlds=worlds)(*args, **kwargs)
+    if name == "set_wrapper_attr":
+        partial(write_worlds, envs, chosen=np.isin(np.arange(envs.num_envs), worlds))(*args, **kwargs)
+        return [True] * len(worlds)
+    values = read_worlds(envs, name, worlds)
+    if (args or kwargs) and not all(map(callable, values)):
+        raise TypeError(f"{name} is no method, so it takes no arguments. To set it, use set_attr.")
+    return [value(*args, **kwargs) if callable(value) else value for value in values]
