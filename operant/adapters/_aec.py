@@ -36,7 +36,7 @@ class PettingZooAECEnv(pettingzoo.AECEnv, WorldAttributes):
         self._world = world
         self._takes_turns = isinstance(world, PettingZooEnv) and engine_backend_of(world).layout.turns is not None
         self.metadata = world.metadata | {"is_parallelizable": not self._takes_turns}
-        self.render_mode, self.possible_agents = world.render_mode, list(world.possible_agents)
+        self.possible_agents = list(world.possible_agents)
         self.observation_spaces, self.action_spaces = world.observation_spaces, world.action_spaces
         self._packings = {agent: ActionPacking(space, "action_space") for agent, space in self.action_spaces.items()}
         self._observations: dict[Any, Any] = {}
@@ -54,6 +54,14 @@ class PettingZooAECEnv(pettingzoo.AECEnv, WorldAttributes):
                 infos[agent] = {key: info[key] for key in info if key in self.infos[agent] or key == "to_play"}
             self._take_in(observations, infos)
             self._select()
+
+    @property
+    def render_mode(self) -> str | None:
+        return self._world.render_mode
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        self._world.render_mode = mode
 
     @property
     def np_random(self) -> np.random.Generator:

@@ -77,7 +77,7 @@ class PettingZooEnv(EngineEnv, Seeded, ParallelBase, pettingzoo.ParallelEnv, Wor
         self.metadata |= {"name": backend.name, "is_parallelizable": True}
         self._set_spaces({agent: backend.spaces(agent) for agent in backend.agents})
         if render_mode == "human":
-            self._window = Window(backend.name, self.metadata["render_fps"])
+            self._window = Window(backend.name)
 
     def __setstate__(self, state: dict[str, Any]) -> None:  # type: ignore[override]
         super().__setstate__(state, by_agent=True)
@@ -93,7 +93,7 @@ class PettingZooEnv(EngineEnv, Seeded, ParallelBase, pettingzoo.ParallelEnv, Wor
         """Start an episode. Without a seed, the random stream continues."""
         observations, info = reset_single(self, seed, options)
         self.agents = list(engine_backend_of(self).agents)
-        if self._window is not None:
+        if self.render_mode == "human":
             self.render()
         return observations, self._infos(info, self.agents)
 
@@ -107,7 +107,7 @@ class PettingZooEnv(EngineEnv, Seeded, ParallelBase, pettingzoo.ParallelEnv, Wor
         *results, info = backend.step_single(self._with_idle(actions, backend.layout.turns is not None))
         observations, rewards, terminated, truncated = ({agent: by[agent] for agent in live} for by in results)
         self.agents = [agent for agent in live if not (terminated[agent] or truncated[agent])]
-        if self._window is not None:
+        if self.render_mode == "human":
             self.render()
         return observations, rewards, terminated, truncated, self._infos(info, live)
 
@@ -125,10 +125,11 @@ class PettingZooEnv(EngineEnv, Seeded, ParallelBase, pettingzoo.ParallelEnv, Wor
         return engine_backend_of(self).state()
 
     def render(self) -> Any:
-        frame = None if self.render_mode is None else engine_backend_of(self).render([0])[0]
-        if self._window is None or frame is None:
+        frame: Any = None if self.render_mode is None else engine_backend_of(self).render([0])[0]
+        if self.render_mode != "human":
             return frame
-        self._window.show(frame)
+        self._window = self._window or Window(self.metadata["name"])
+        self._window.show(frame, self.metadata["render_fps"])
         return None
 
     def close(self) -> None:

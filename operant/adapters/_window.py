@@ -23,12 +23,12 @@ def _pygame() -> Any:
 class Window:
     """It opens with the first frame, and again after ``close``."""
 
-    def __init__(self, title: str, fps: int) -> None:
+    def __init__(self, title: str) -> None:
         _pygame()
-        self._title, self._fps = title, fps
+        self._title = title
         self._clock: Any = None
 
-    def show(self, frame: NDArray[np.uint8]) -> None:
+    def show(self, frame: NDArray[np.uint8], fps: int) -> None:
         pygame, size = _pygame(), frame.shape[1::-1]
         pygame.display.init()
         screen = pygame.display.get_surface()  # a process has one, which another environment may have closed
@@ -40,7 +40,7 @@ class Window:
         screen.blit(pygame.surfarray.make_surface(frame.swapaxes(0, 1)), (0, 0))
         pygame.event.pump()
         pygame.display.flip()
-        self._clock.tick(self._fps)
+        self._clock.tick(fps)
 
     def close(self) -> None:
         if self._clock is not None:

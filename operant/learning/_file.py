@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from operant._utils.spaces import space_tree
 from operant._utils.trees import leaves
 from operant._utils.validation import Instance
+from operant.adapters.internal import standard_space
 from operant.engine import ConfigError
 from operant.learning._architecture import Architecture
 from operant.learning._stored_spaces import check_keys, plain_names, restore_space, store_space
@@ -35,7 +36,7 @@ def write_policy(path: FilePath, policy: StoredPolicy) -> None:
     tensors = {name: policy.arrays[name] for name in architecture.parameter_shapes}
     tensors |= {_STATISTICS + name: policy.arrays[name] for name in architecture.statistic_shapes}
     header = {
-        **{name: store_space(getattr(architecture, name), name, tensors) for name in _SPACES},
+        **{name: store_space(standard_space(getattr(architecture, name)), name, tensors) for name in _SPACES},
         "hidden": architecture.hidden,
         "activation": architecture.activation,
         "agents": architecture.agents,

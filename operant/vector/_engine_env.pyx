@@ -24,16 +24,26 @@ cdef class EngineEnv:
     def __init__(self, EngineBackend backend not None, render_mode, modes=("rgb_array",)):
         kernel = backend.engine.kernel
         modes = list(modes) if has_hook(kernel, "render") else []
-        if render_mode not in (None, *modes):
+        self._backend = backend
+        self.metadata = {"render_modes": modes, "render_fps": kernel.render_fps}
+        self.metadata |= copy.deepcopy(backend.layout.metadata)
+        self.render_mode = render_mode
+        add_attributes(self, backend)
+
+    @property
+    def render_mode(self):
+        return vars(self).get("render_mode")
+
+    @render_mode.setter
+    def render_mode(self, mode):
+        cdef EngineBackend backend = None if self.__native_env__() is None else self.running()
+        if backend is not None and mode not in (None, *(modes := self.metadata["render_modes"])):
             window = ' For a window, use gym.make(id, render_mode="human") or a HumanRendering wrapper.'
             if backend.by_agent:
                 window = ' For a window, use operant.parallel_env(id, render_mode="human").'
             raise ConfigError(f"render_mode must be one of {[None, *modes]} for {backend.name}, "
-                              f"but is {render_mode!r}.{window if modes and 'human' not in modes else ''}")
-        self._backend, self.render_mode = backend, render_mode
-        self.metadata = {"render_modes": modes, "render_fps": kernel.render_fps}
-        self.metadata |= copy.deepcopy(backend.layout.metadata)
-        add_attributes(self, backend)
+                              f"but is {mode!r}.{window if modes and 'human' not in modes else ''}")
+        vars(self)["render_mode"] = mode
 
     cdef inline EngineBackend running(self):
         if self._backend is not None:

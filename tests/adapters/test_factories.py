@@ -104,3 +104,20 @@ def test_an_emulated_batch_is_seeded_by_an_assigned_generator():
         envs.np_random = np.random.default_rng(seed)
         starts.append(envs.reset()[0].tolist())
     assert starts[0] == starts[1] != starts[2]
+
+
+@pytest.mark.parametrize("maker", [operant.parallel_env, operant.aec_env])
+@pytest.mark.parametrize("source", ["CartPole-v1", lambda: gym.make("CartPole-v1")])
+def test_a_render_mode_that_is_assigned_takes_effect(maker, source):
+    env = maker(source)
+    env.reset()
+    env.render_mode = "rgb_array"
+    assert env.render().shape == (400, 600, 3)
+
+
+@pytest.mark.parametrize("maker", [operant.adapters.GymEnv, operant.make])
+def test_a_render_mode_that_could_not_is_refused(maker):
+    env = maker("CartPole-v1")
+    with pytest.raises(operant.ConfigError, match="For a window, use gym.make"):
+        env.render_mode = "human"
+    assert env.render_mode is None

@@ -75,3 +75,10 @@ def test_a_refused_assignment_changes_nothing(name, value, message):
     with pytest.raises((AttributeError, operant.ArgumentError), match=message):
         setattr(env, name, value)
     assert (env.engine.snapshot_hash(0), env.step_count) == before
+
+
+def test_a_policy_for_the_real_one_can_be_saved(tmp_path):
+    envs = operant.emulate(lambda: gym.make(NAME), 2)
+    policy, seen = operant.Policy(envs.unpacked_observation_space, envs.single_action_space), envs.reset(seed=0)[0]
+    policy.save(tmp_path / "policy.safetensors")
+    assert (operant.Policy.load(tmp_path / "policy.safetensors")(seen) == policy(seen)).all()

@@ -47,14 +47,13 @@ def put(env: Any, name: str, value: object) -> None:
     """Set an attribute where it is read: on the wrapper that defines it, or else on the environment itself."""
     if name in _FIXED and has(env, name) and get(env, name) != value:
         raise ArgumentError(f"the batch's arrays are laid out for its {name}, so change that in env_fn instead")
-    # A wrapper that only forwards an attribute does not own it.
+    # A wrapper that only forwards an attribute, or shows it through a property without a setter, does not own it.
     owners = [layer for layer in _layers(env) if inspect.getattr_static(layer, name, _MISSING) is not _MISSING]
-    if isinstance(env, gymnasium.Env):
-        (owners or [env.unwrapped])[0].set_wrapper_attr(name, value)
-        return
-    # PettingZoo's wrappers keep copies of what is inside them, or show it through properties without a setter.
     writable = [layer for layer in owners if getattr(inspect.getattr_static(layer, name), "fset", True)]
-    for layer in reversed(writable or [env.unwrapped]):
+    if isinstance(env, gymnasium.Env):
+        (writable or [env.unwrapped])[0].set_wrapper_attr(name, value)
+        return
+    for layer in reversed(writable or [env.unwrapped]):  # PettingZoo's wrappers keep copies of what is inside them
         setattr(layer, name, value)
 
 

@@ -56,13 +56,20 @@ class EmulatedParallelEnv(Forwarding, ParallelBase, pettingzoo.ParallelEnv):
     """
 
     def __init__(self, envs: EmulatedVectorEnv) -> None:
-        self.render_mode = envs.render_mode
         signature = envs._batch.buffers.signature
         self.metadata = signature.metadata | {"name": signature.name, "is_parallelizable": True}
         spaces: tuple[Any, Any] = envs.single_observation_space, envs.single_action_space
         observations, actions = spaces if envs.multi_agent else ({SOLE_AGENT: space} for space in spaces)
         self._set_spaces({agent: (observations[agent], actions[agent]) for agent in envs.agents})
         self.envs = envs  # last, since new names are forwarded from now on
+
+    @property
+    def render_mode(self) -> str | None:
+        return self.envs.render_mode
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        self.envs.set_attr("render_mode", mode)
 
     def _by_agent(self, values: Any) -> Any:
         return values if self.envs.multi_agent else {SOLE_AGENT: values}
