@@ -6,6 +6,7 @@ CartPole's own rates are in scaling.py.
 from __future__ import annotations
 
 import contextlib
+import copy
 import importlib.util
 
 import gymnasium as gym
@@ -94,6 +95,32 @@ def single(seconds: float) -> None:
         ratio_row(ours.name, rate["ours"], rate["peer"], "Gymnasium", 5)
 
 
+def copy_runner(env_id: str, steps: int) -> Runner:
+    """Each copy is kept for a while, as in a search tree."""
+    env = gym.make(env_id)
+    env.reset(seed=0)
+    env.step(0)
+
+    def branch() -> None:
+        for other in [copy.deepcopy(env) for _ in range(50)]:
+            for _ in range(steps):
+                other.step(1)
+
+    return looped(branch, 50)
+
+
+def copying(steps: int) -> Workload:
+    name = "Copies of `gym.make`'s CartPole" + (", each stepped once" if steps else "")
+    return Workload(name, lambda: copy_runner("operant/CartPole-v1", steps))
+
+
+@one_core()
+def copies(seconds: float) -> None:
+    for steps in 0, 1:
+        rate = rates({"ours": copying(steps).build(), "peer": copy_runner("CartPole-v1", steps)}, seconds)
+        ratio_row(copying(steps).name, rate["ours"], rate["peer"], "Gymnasium", 1)
+
+
 TWO_THREADS = batch("CartPole-v1", 65_536, 2)
 
 
@@ -137,10 +164,11 @@ def memory(seconds: float) -> None:
 WORKLOADS = [
     *OTHERS.values(),
     *map(unwrapped, TASKS),
+    *map(copying, (0, 1)),
     TWO_THREADS,
     *(batch("CartPole-v1", n, None, busy) for busy in (False, True) for n in TUNED_SIZES),
     MEMORY,
 ]
 
 if __name__ == "__main__":
-    main(__doc__, others, single, threads, default_threads, memory)
+    main(__doc__, others, single, copies, threads, default_threads, memory)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,10 +12,9 @@ from numpy.typing import NDArray
 
 import operant
 from operant.adapters import EmulatedVectorEnv
-from operant.adapters.internal import Batch
 from operant.evaluation.internal import printable
 from operant.learning import Settings
-from operant.learning.internal import Player, Trainer, agents_of, is_by_agent, takes_turns, uniform_player, wrapping_of
+from operant.learning.internal import Trainer, agents_of, is_by_agent, takes_turns
 
 NATIVE_EPISODES, EMULATED_EPISODES = 1000, 32
 STEP_CAP = 10_000  # for an episode without a time limit
@@ -83,15 +81,7 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
         matches = [_returns(play(at_random | {agent: trainer.ppo.policies[agent]})) for agent in agents]
         trained = np.transpose([returns[:, k] for k, returns in enumerate(matches)])
         notes.append("Each trained agent plays against random moves by the others.")
-        random = _returns(play(at_random))
-    else:
-        with contextlib.ExitStack() as stack:
-            stack.callback(wrapping_of(envs).start_scoring())
-            uniform = uniform_player(envs)
-            if any(rollout.action_masks is not None for rollout in uniform.collect(settings.horizon).values()):
-                random = _sampled_returns(envs, uniform, seeds, cap, settings.horizon)
-            else:
-                random = _returns(play(at_random))
+    random = _returns(play(at_random))
 
     cut = np.count_nonzero(result.columns["end_reason"] == result.END_REASONS.index("step_cap"))
     if cut or (limit is None and not emulated):
@@ -102,22 +92,3 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
 
 def _returns(result: operant.RunResult) -> NDArray[np.float64]:
     return result.columns["reward"].reshape(result.num_episodes, -1)
-
-
-def _sampled_returns(envs: Batch, player: Player, seeds: range, cap: int, horizon: int) -> NDArray[np.float64]:
-    """Each agent's return in the first episode from each seed."""
-    rounds = []
-    for start in range(0, len(seeds), envs.num_envs):
-        envs.reset(seed=np.arange(envs.num_envs) + seeds[start])
-        returns = np.zeros((envs.num_envs, len(player.policies)))
-        playing = np.arange(envs.num_envs) < len(seeds) - start
-        for taken in range(0, cap, horizon):
-            rollouts = list(player.collect(min(horizon, cap - taken)).values())
-            ended = np.all([own.terminated | own.truncated | ~own.active for own in rollouts], axis=0)
-            counted = playing & (ended.cumsum(axis=0) == ended)  # up to and including the first end
-            returns += np.transpose([own.rewards.sum(axis=0, dtype=float, where=counted) for own in rollouts])
-            playing &= ~ended.any(axis=0)
-            if not playing.any():
-                break
-        rounds.append(returns)
-    return np.concatenate(rounds)[: len(seeds)]

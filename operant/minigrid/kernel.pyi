@@ -1,3 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
 from operant.engine import Kernel
 
 MAX_SIZE: int
@@ -28,3 +31,4 @@ class MiniGrid(Kernel):
         fully_observed: bool = False,
         mission_text: bool = False,
     ) -> None: ...
+    def success_from_returns(self, returns: NDArray[np.float64]) -> NDArray[np.bool_]: ...

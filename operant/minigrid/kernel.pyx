@@ -220,6 +220,10 @@ cdef class MiniGrid(Kernel):
             free.x, self.grid[i, 0, 0] = 0, EMPTY
         self.put_agent(i, free.x, free.y, self.integer(i, 0, 4))
 
+    def success_from_returns(self, returns):
+        """For a run, which episodes succeeded, since the original's info does not say. Nothing else pays."""
+        return returns > 0
+
     def render(self, i):
         x, y, direction = [int(self.view(name)[i]) for name in ("x", "y", "direction")]
         cdef Py_ssize_t world = range(self.num_worlds)[i]

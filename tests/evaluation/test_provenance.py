@@ -246,3 +246,10 @@ def test_an_older_pickle_of_an_episode_has_no_final_info():
     older = object.__new__(type(episode))
     older.__setstate__(episode.__getstate__()[:-1])
     assert older == episode and older.final_info == {}
+
+
+@pytest.mark.parametrize(("action", "rate"), [(2, 1), (0, 0)])
+def test_minigrid_has_a_success_rate_and_an_empty_info(action, rate):
+    actions = iter([2, 2, 1, 2, action])
+    result = run(lambda observations: [next(actions)], "operant/MiniGrid-Empty-5x5-v0", max_episode_steps=5)
+    assert (result.success_rate, result.final_info) == (rate, {})

@@ -30,6 +30,8 @@ def gymnasium_seeds(seed: Seeds, count: int) -> list[int | None]:
         return [(seed_bits(seed) + i) % 2**64 for i in range(count)]
     if isinstance(seed, list | tuple) and len(seed) == count and all(is_integer(one) and one >= 0 for one in seed):
         return [int(one) for one in seed]  # of any size, as each one's own `np_random_seed` is
+    if type(seed) is np.ndarray and seed.dtype == np.uint64 and seed.shape == (count,):
+        return seed.tolist()
     values, given = world_seeds(seed, count)
     return [value if chosen else None for value, chosen in zip(values.tolist(), given.tolist(), strict=True)]
 
@@ -44,6 +46,7 @@ class EmulatedBackend:
         self._guard, self._groups, self._started = Guard(pool), range(len(pool.rows)), False
         self._first_seeds = dict(enumerate(first_seeds))  # by row, until a reset of that row succeeds
         self._action_streams = np.zeros((2, self.num_envs), np.uint64)  # zero until it is seeded
+        self._stream_seeds: dict[int, int] = {}  # by row, hashed into its stream only if a policy draws from it
 
     @property
     def pending(self) -> int:
@@ -108,16 +111,16 @@ class EmulatedBackend:
 
     def _after_reset(self, replies: Replies, rows: Sequence[int], seeds: list[int | None]) -> tuple[Any, Info]:
         self._started = True
-        if seeded := {i: one for i in rows if (one := seeds[i]) is not None}:
-            self._action_streams[:, list(seeded)] = action_streams(
-                np.array([one % 2**64 for one in seeded.values()], np.uint64)
-            )
+        self._stream_seeds |= {i: one % 2**64 for i in rows if (one := seeds[i]) is not None}
         if self._first_seeds:
             self._first_seeds = {i: seed for i, seed in self._first_seeds.items() if self.buffers.ended[i]}
         return self.collector.after_reset(replies, rows)
 
     def action_streams(self) -> NDArray[np.uint64]:
         """The random stream of each environment from which a policy draws, as an engine has for each world."""
+        if seeded := self._stream_seeds:
+            self._action_streams[:, list(seeded)] = action_streams(np.array(list(seeded.values()), np.uint64))
+            seeded.clear()
         if (unseeded := ~self._action_streams.any(axis=0)).any():
             self._action_streams[:, unseeded] = action_streams(world_seeds(None, int(unseeded.sum()))[0])
         return self._action_streams

@@ -59,7 +59,7 @@ class EnvSignature:
                 f"env_fn must return a Gymnasium Env or a PettingZoo ParallelEnv, but returned {env!r:.200}.{hint}"
             )
         metadata = dict(getattr(env, "metadata", {}))
-        name = metadata.get("name") or getattr(getattr(env, "spec", None), "id", type(env.unwrapped).__name__)
+        name = metadata.get("name") or getattr(getattr(env.unwrapped, "spec", None), "id", type(env.unwrapped).__name__)
         others = str(name), getattr(env, "render_mode", None), metadata, _state_space(env)
         if isinstance(env, gymnasium.Env):
             return cls(False, (SOLE_AGENT,), [env.observation_space], [env.action_space], *others)

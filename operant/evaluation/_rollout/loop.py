@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant._utils.copying import deep_copy
+from operant._utils.copying import isolated_copy
 from operant._utils.machine import usable_memory
 from operant._utils.trees import tree_map
 from operant.adapters.internal import split_infos
@@ -219,7 +218,7 @@ class EpisodeLoop:
                 self.worlds.join_agents([float(rewards[world]) for rewards in step.rewards]),
                 bool(step.terminated[world]),
                 bool(truncated[world]),
-                deep_copy(infos[world], copy.deepcopy),
+                isolated_copy(infos[world]),
                 1e3 * self.predict_s,
                 1e3 * self.step_s,
                 self.worlds.read,
@@ -235,6 +234,9 @@ class EpisodeLoop:
             self._infos.record(at, step.info, rows)
         # Last, and in one call, so that Ctrl-C never leaves half a record.
         self._ledger.close(rows, step.terminated, step.truncated, cuts, lengths, now)
+        if (judge := self.worlds.success_from_returns) is not None and not self.worlds.agents:
+            at = self.episode[rows] - self._first
+            self._columns["success"][at] = judge(self._columns["reward"][at])
 
     def _finish(self, rows: Rows, ended: Mask) -> None:
         for queue in self.queues:

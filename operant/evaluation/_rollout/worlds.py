@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import ArrayLike, NDArray
 
-from operant._utils.copying import deep_copy
+from operant._utils.copying import isolated_copy
 from operant._utils.trees import tree_map
 from operant._utils.validation import Instance, OrNone
 from operant.adapters import EmulatedVectorEnv
@@ -77,6 +77,7 @@ class Worlds:
     can_render: bool
     takes_trial: bool
     takes_turns = False
+    success_from_returns: Callable[[NDArray[np.float64]], Mask] | None = None  # in place of the info
 
     def __init__(
         self, envs: VectorEnv | EmulatedVectorEnv, agents: Iterable[str], own_spaces: SpacePair, tags: object
@@ -220,12 +221,13 @@ class NativeWorlds(Worlds):
             tags = tree_map(_without_observation, tags)
         super().__init__(envs, agents, own_spaces, tags)
         self.can_render, self.takes_turns = has_hook(kernel, "render"), layout.turns is not None
+        self.success_from_returns = getattr(kernel, "success_from_returns", None)
         self.takes_trial = any(field.name == "trial_index" for field in layout.of_kind("option"))
         by_agent = {field.name for field in layout.of_kind("info") if field.by_agent and agents}
         self._kept = NativeInfos({}, {}, None, by_agent, 0)
 
     def _keep_info(self, info: Info, restarted: Mask | None) -> None:
-        info = info if self._backend.copy else deep_copy(info)
+        info = info if self._backend.copy else isolated_copy(info)
         step, reset = (info, {}) if restarted is None else (self._kept.step, info)
         self._kept = NativeInfos(step, reset, restarted, self._kept.by_agent, 0)
 
@@ -272,7 +274,7 @@ def _has_mask_method(env: Any) -> bool:
 
 
 def _ask_for_mask(env: Any) -> Any:
-    return deep_copy(env.get_wrapper_attr("action_masks")())
+    return isolated_copy(env.get_wrapper_attr("action_masks")())
 
 
 class EmulatedWorlds(Worlds):
