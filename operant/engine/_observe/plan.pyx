@@ -200,6 +200,13 @@ cdef void mark(const number* data, const Segment* s, Py_ssize_t start, Py_ssize_
     if count == length == world_step:
         for i in range(start * length, stop * length):  # operant: independent
             out[i] = data[i] != 0
+    elif count == length == 2 and world_step == 1:  # as for two agents; only a known width becomes vector shuffles
+        for i in range(start, stop):  # operant: independent
+            out[2 * i], out[2 * i + 1] = data[i] != 0, data[i + step] != 0
+    elif count < 8:
+        for k in range(count):
+            for i in range(start, stop):  # operant: independent
+                out[i * length + k] = data[i * world_step + k * step] != 0
     else:
         for i in range(start, stop):  # operant: independent
             for k in range(count):
