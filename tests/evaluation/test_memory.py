@@ -67,6 +67,36 @@ class Clearing(Model):
         return [len(self.seen)]
 
 
+class Popping(Model):
+    def load(self):
+        self.memory = {}
+
+    def on_episode_end(self, episode_id):
+        self.memory.pop("steps")
+
+    def predict(self, observation):
+        self.memory["steps"] = self.memory.get("steps", 0) + 1
+        return [self.memory["steps"]]
+
+
+class Overwriting(Popping):
+    def on_episode_end(self, episode_id):
+        self.memory["steps"] = 0
+
+
+class Noting(Model):
+    """Uses the id, but not to keep episodes apart."""
+
+    steps = 0
+
+    def on_episode_end(self, episode_id):
+        self.last_ended, self.steps = episode_id, 0
+
+    def predict(self, observation, context):
+        self.steps += 1
+        return [self.steps]
+
+
 class Indexed(Model):
     def predict(self, observation, context):
         self.steps = self.steps + 1 if context.predict_index else 1
@@ -93,9 +123,10 @@ def enclosed():
     return Enclosed()
 
 
-@pytest.mark.parametrize(
-    "make", [Counting, Locked, Callable, Told, Clearing, Indexed, Mixed, enclosed, lambda: Model(Model(Counting()))]
-)
+KINDS = Counting, Locked, Callable, Told, Clearing, Popping, Overwriting, Noting, Indexed, Mixed
+
+
+@pytest.mark.parametrize("make", [*KINDS, enclosed, lambda: Model(Model(Counting()))])
 @pytest.mark.parametrize("num_envs", [None, 1, 3])
 def test_each_episode_has_its_own_memory(make, num_envs):
     result = run(make(), seeds=SEEDS, num_envs=num_envs)
@@ -106,6 +137,12 @@ def test_each_episode_has_its_own_memory(make, num_envs):
 def test_the_callers_own_object_plays_and_is_reset_once_for_each_episode():
     run(policy := Counting(), seeds=SEEDS)
     assert policy.resets == len(SEEDS)
+
+
+def test_a_method_that_is_given_without_its_object_and_reset_gets_a_warning():
+    with pytest.warns(UserWarning, match="one method of a Callable, which is therefore never reset"):
+        run(Callable().__call__, seeds=SEEDS)
+    assert not run(Stateless().predict_batch, seeds=SEEDS).advisories
 
 
 class Balancer:
@@ -159,7 +196,26 @@ class Tallying(Model):
         self.ended += 1
 
 
-@pytest.mark.parametrize("model", [Keyed, Stateless, Tallying])
+class Logging(Tallying):
+    def load(self):
+        self.log = []
+
+    def on_episode_end(self, episode_id):
+        self.log.append("ended")
+
+
+class KeyedBatch(Model):
+    def load(self):
+        self.seen = {}
+
+    def predict_batch(self, observations, context):
+        return [[len(self.seen.setdefault(row.episode_id, []))] for row in context]
+
+    def on_episode_end(self, episode_id):
+        self.seen[episode_id].clear()
+
+
+@pytest.mark.parametrize("model", [Keyed, KeyedBatch, Stateless, Tallying, Logging])
 def test_a_model_that_shares_nothing_keeps_its_batch(model):
     result = run(model, seeds=SEEDS, hooks=(hooks := Recorder()))
     assert hooks.context.num_envs == len(SEEDS) and not result.advisories

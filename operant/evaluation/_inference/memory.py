@@ -1,4 +1,8 @@
-"""Tells whether a model keeps an episode's memory on itself, where two episodes or agents would share it."""
+"""Tells whether a model keeps an episode's memory on itself, where two episodes or agents would share it.
+
+Signatures settle most cases. They cannot tell an ``on_episode_end(episode_id)`` that logs from one that forgets, and
+the first must keep its batch, so its bytecode is read. A doubt means one episode at a time, which is slow but right.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,8 @@ from operant.evaluation._inference.model import BaseModel, bare_policy, best_met
 from operant.learning import Policy
 
 _ASSIGNMENTS = "STORE_ATTR", "DELETE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "STORE_SLICE"
-_CLEARING_CALLS = "clear", "fill", "zero_"
+_CLEARING_CALLS = "clear", "fill", "zero_", "fill_", "copyto", "setattr", "delattr"
+_LOGGING_CALLS = "append", "add", "put", "print", "debug", "info"
 
 
 def _nothing() -> None:
@@ -23,7 +28,9 @@ def _nothing() -> None:
 def _instructions(function: Callable[..., object]) -> list[dis.Instruction] | None:
     """``None`` for anything but a Python function or method."""
     code = getattr(inspect.unwrap(function), "__code__", None)
-    return list(dis.get_instructions(code)) if inspect.iscode(code) and code.co_code else None
+    if not inspect.iscode(code) or not code.co_code:
+        return None
+    return [step for each in (code, *filter(inspect.iscode, code.co_consts)) for step in dis.get_instructions(each)]
 
 
 def _is_empty(function: Callable[..., object]) -> bool:
@@ -51,7 +58,7 @@ def _mentions(function: Callable[..., object], *names: str) -> bool:
 
 def _forgets(function: Callable[..., object], depth: int = 3) -> bool:
     """Whether it, or a method that it calls, assigns or clears anything. Counting and logging do not."""
-    if (steps := _instructions(function)) is None:
+    if (steps := _instructions(function)) is None or _mentions(function, *_CLEARING_CALLS):
         return True
     owner = getattr(function, "__self__", None)
     for at, step in enumerate(steps):
@@ -61,12 +68,20 @@ def _forgets(function: Callable[..., object], depth: int = 3) -> bool:
         if step.opname == "STORE_SUBSCR" and before[-1].startswith(("slice", "Ellipsis")):
             return True
         if step.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
-            if step.argval in _CLEARING_CALLS or "reset" in step.argval:
+            if "reset" in step.argval:
                 return True
             method = inspect.getattr_static(type(owner), step.argval, None)
             if depth and inspect.isfunction(method) and _forgets(method.__get__(owner), depth - 1):
                 return True
     return False
+
+
+def _only_logs(function: Callable[..., object]) -> bool:
+    """Whether each of its calls adds to a log, and it stores no item."""
+    steps = _instructions(function) or []
+    calls = sum(step.opname in ("CALL", "CALL_KW", "CALL_FUNCTION_EX") for step in steps)
+    logs = sum(isinstance(step.argval, str) and step.argval in _LOGGING_CALLS for step in steps)
+    return calls <= logs and not _mentions(function, "STORE_SUBSCR", "DELETE_SUBSCR")
 
 
 def _callbacks(model: object) -> Iterator[Callable[..., object]]:
@@ -90,10 +105,20 @@ def keeps_memory(model: BaseModel) -> bool:
     for callback in _callbacks(model):
         if not takes_episode_id(callback):
             return True
-        uses_id = _reads(callback, int(inspect.ismethod(callback)))
-        if not (method.takes_context and uses_id) and _forgets(callback):
+        if not _reads(callback, int(inspect.ismethod(callback))):  # it cannot know whose memory it touches
+            if _forgets(callback) or not _only_logs(callback):
+                return True
+        elif _forgets(callback) and not (method.takes_context and _mentions(method.function, "episode_id")):
             return True
     return False
+
+
+def misses_its_reset(model: BaseModel) -> bool:
+    """Whether it is one method of an object with memory, whose ``reset`` the run has not been given."""
+    method = best_method(model, chunked=False).function
+    if not inspect.ismethod(method) or own_callback(model) is not None:
+        return False
+    return any(_callbacks(method.__self__)) and _mentions(method, *_ASSIGNMENTS, "append")
 
 
 def keeps_memory_by_episode(model: BaseModel) -> bool:

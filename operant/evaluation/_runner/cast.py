@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from operant._utils.agents import for_agents
-from operant.evaluation._inference.memory import keeps_memory, keeps_memory_by_episode, separate_copy
+from operant.evaluation._inference.memory import keeps_memory, keeps_memory_by_episode, misses_its_reset, separate_copy
 from operant.evaluation._inference.model import BaseModel, best_method, predict_methods
 from operant.evaluation._rollout.sources import Cleanup
 
@@ -54,6 +54,11 @@ class Cast:
         taken = set()  # the ids of the policies with memory that have an agent
         for each in given.values():
             model = self._by_id[id(each)]
+            if misses_its_reset(model):
+                warn(
+                    f"the model is one method of a {type(_innermost(model)).__name__}, which is therefore never "
+                    "reset, so all episodes share its memory. Pass the object itself."
+                )
             if keeps_memory(model) or keeps_memory_by_episode(model):
                 if id(_innermost(model)) in taken:
                     model = self._another(each, model, warn)
