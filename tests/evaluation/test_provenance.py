@@ -234,6 +234,22 @@ def test_keys_and_types_may_differ_between_episodes():
     }
 
 
+@pytest.mark.parametrize("num_envs", [1, 4])
+def test_integers_among_floats_are_floats_on_any_batch(num_envs):
+    class Bonus(gym.Env):
+        observation_space = action_space = gym.spaces.Discrete(1)
+
+        def reset(self, *, seed=None, options=None):
+            self.bonus = 0.5 if seed % 2 else 0
+            return 0, {}
+
+        def step(self, action):
+            return 0, 0.0, True, False, {"bonus": self.bonus}
+
+    bonus = run(RANDOM, Bonus, episodes=4, num_envs=num_envs).final_info["bonus"]
+    assert bonus.dtype == np.float64 and bonus.tolist() == [0, 0.5, 0, 0.5]
+
+
 def test_a_partial_result_has_the_infos_of_its_episodes():
     hooks = Recorder(react=raising(ZeroDivisionError, ("episode_end", 2)))
     with pytest.raises(ZeroDivisionError) as caught:

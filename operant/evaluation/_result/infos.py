@@ -51,6 +51,8 @@ class InfoColumn(NamedTuple):
             return self
         found = self.values[self.present]
         kinds = set(map(type, found))
+        if kinds == {int, float} and all(abs(each) <= 2**53 for each in found if type(each) is int):
+            kinds = {float}  # as in a batch in which both are reported on one step
         if len(kinds) != 1 or (dtype := _SCALAR_TYPES.get(kinds.pop())) is None:
             return self
         values: NDArray[Any] = np.zeros(len(self.present), dtype)
