@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from evaluation.test_formats import assert_whole, sample, sample_2
 
-from operant import RunResult
+from operant import RandomModel, RunOptions, RunResult, run
 
 NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]\d+)?")
 
@@ -42,7 +42,7 @@ FORMS = {
     "totals": {"edit": lambda rows: [*rows, [], ["Mean", "", "", "3", "0.5"], ["5 episodes"]]},
     "all rows sorted": {"edit": sorted},
     "columns moved": {"edit": table_edit(lambda rows: [row[::-1] for row in rows])},
-    "capitals": {"words": {"index": "Index", "end_reason": "End Reason"}},
+    "capitals": {"words": {"index": "Index", "end_reason": "End Reason", "reward:%3Dred": "REWARD:%3DRED"}},
     "notes": {"edit": table_edit(lambda rows: [[*rows[0], "note"], *([*row, 'a "b",\nc'] for row in rows[1:])])},
 }
 
@@ -64,6 +64,23 @@ def test_rounded_digits_are_restored(style):
     expected = sample_2()
     found = RunResult.loads(resaved(expected, lambda cell: format(float(cell), style)))
     assert found == expected and found.final_info["loss"].tolist() == expected.final_info["loss"].tolist()
+
+
+@pytest.mark.parametrize(
+    "edit", [lambda rows: [row[:-1] for row in rows], lambda rows: [rows[0], *([*row[:-1], ""] for row in rows[1:])]]
+)
+def test_without_the_exact_column_the_numbers_are_those_that_are_shown(edit):
+    text = resaved(sample_2(), edit=table_edit(edit))
+    assert_whole(RunResult.loads(text), sample_2())
+    assert RunResult.loads(text.replace(",0.1,", ",0.2,")).columns["reward"][0, 0] == 0.2
+    with pytest.warns(UserWarning, match="rounded this result's rewards"):
+        RunResult.loads(resaved(sample_2(), lambda c: format(float(c), ".15g") if "." in c else c, table_edit(edit)))
+
+
+def test_small_whole_numbers_need_no_exact_column():
+    result = run(RandomModel(), "CartPole-v1", RunOptions(episodes=3))
+    assert "exact" not in result.to_csv()
+    assert_whole(RunResult.loads(result.to_csv()), result)
 
 
 def thousands(result):
@@ -99,12 +116,11 @@ def test_version_1_warns_of_rounded_rewards():
         (lambda text: text.replace(",0.1,", ",0.2,"), r"reward:%3Dred in row 0 .* '0.2', but was saved as 0.1"),
         (lambda text: text.replace(",0.1,", ",01-Jan,"), "as a date"),
         (lambda text: text.replace(",0.1,", ",0,1,"), "row 0 .* decimal commas need quotes"),
-        (lambda text: text.replace(",exact\n", ",\n"), "needs one column exact, but has 0"),
         (lambda text: text.replace(",trial,", ",steps,"), "needs one column trial"),
         (lambda text: text.replace("[1%2C2]", "[1%2C2.5]"), r"info:mask in row 0 .* int8 with shape \(2,\)"),
         (lambda text: text.replace("[1%2C2]", "[1%2C"), "info:mask in row 0 .* cut short"),
         (lambda text: text[:-4], "exact in row 4 .* cut short"),
-        (lambda text: text[: text.rindex("\n", 0, -1)], "should have 5 rows"),
+        (lambda text: text[: text.rindex("\n", 0, -1)], "should have 5 rows, .* has 4. Some were deleted"),
         (lambda text: text + text, "more than one result"),
         (lambda text: re.sub("(?m)^#.*\n", "", text), "must keep the lines that start with #"),
         (lambda text: re.sub("(?m)^index.*\n", "", text), "row that names the columns"),

@@ -19,7 +19,7 @@ from operant.evaluation._result.cells import plain_numbers, significant_digits
 from operant.evaluation._result.episodes import COLUMNS, END_REASONS, TIMINGS
 from operant.evaluation._result.exact import EXACT, exact_column, restore_digits
 from operant.evaluation._result.header import ENTRIES, Fields, Header, check_entry, header_of
-from operant.evaluation._result.table import Form, Table, arrays_of, check_length, forms_of, table_of
+from operant.evaluation._result.table import Form, Table, arrays_of, forms_of, table_of
 
 _DELIMITERS = ",;\t|"
 _PADDING = _DELIMITERS + " "
@@ -59,7 +59,9 @@ def to_csv(fields: Fields) -> str:
         if form.is_nested:
             table[name] = [None if value is None else _encoded(value, version) for value in table[name]]
     if version > 1:
-        header[EXACT], table[EXACT] = exact_column(arrays_of(fields["columns"], fields["info_columns"], forms), forms)
+        names, cells = exact_column(arrays_of(fields["columns"], fields["info_columns"], forms), forms)
+        if names:
+            header[EXACT], table[EXACT] = names, cells
     text = io.StringIO()
     for key, value in header.items():
         text.writelines(_entry_lines(key, value, version))
@@ -103,10 +105,19 @@ def _rows(lines: list[str]) -> list[list[str]]:
     raise ValueError(f"the row that names the columns ({', '.join(list(COLUMNS)[:3])}, ...) is missing")
 
 
+def _folded(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
 def _cells(lines: list[str], wanted: list[str]) -> Table:
-    """Each wanted column's cells. Other columns, and rows such as totals and notes, are the user's."""
+    """Each wanted column's cells, and those of ``exact`` if it is there.
+
+    Other columns, and rows such as totals and notes, are the user's.
+    """
     first, *rows = _rows(lines)
-    names = [name.strip() if ":" in name else "_".join(name.lower().split()) for name in first]
+    spellings = {_folded(name): name for name in wanted}
+    names = [name if name in wanted else spellings.get(_folded(name), _folded(name)) for name in map(str.strip, first)]
+    wanted = [*wanted, EXACT] if EXACT in names else wanted
     for name in wanted:
         if (count := names.count(name)) != 1:
             raise ValueError(f"the result needs one column {name}, but has {count} among {names!r:.300}")
@@ -128,7 +139,7 @@ def _cells(lines: list[str], wanted: list[str]) -> Table:
 
 
 def _warn_if_rounded(table: Table, forms: Mapping[str, Form]) -> None:
-    """Version 1 has no exact column, but its timings have 16 or 17 digits unless something has rounded them."""
+    """For a file without the exact column. Timings have 16 or 17 digits unless something has rounded them."""
     timings = [cell for name in TIMINGS for cell in table[name][:100]]
     kept = max(map(significant_digits, timings), default=0)
     rewards = (cell for name, form in forms.items() if form.name == "reward" for cell in table[name])
@@ -138,14 +149,16 @@ def _warn_if_rounded(table: Table, forms: Mapping[str, Form]) -> None:
 
 def read_csv_table(lines: list[str], header: Header) -> Table:
     """The table as JSON would hold it, except that a number or a flag may be text."""
-    forms, has_exact = forms_of(header), header["version"] > 1
-    table = _cells(lines, [*forms, EXACT] if has_exact else list(forms))
-    check_length("index", table["index"], header["rows"])
+    forms = forms_of(header)
+    table = _cells(lines, list(forms))
+    if (count := len(table["index"])) != header["rows"]:
+        cause = "Some were repeated or added." if count > header["rows"] else "Some were deleted, filtered or cut off."
+        raise ValueError(f"the result should have {header['rows']:,} rows, but its column index has {count:,}. {cause}")
     table |= plain_numbers({name: table[name] for name, form in forms.items() if form.is_number})
-    if has_exact:
+    if EXACT in header and any(cell.strip() for cell in table.get(EXACT, ())):
         check_entry(header, EXACT, list)
         restore_digits(table, header[EXACT], forms)
-    else:
+    elif EXACT in header or header["version"] == 1 or EXACT in table:  # else nothing could be rounded
         _warn_if_rounded(table, forms)
     for name, form in forms.items():
         if form.is_nested:

@@ -62,6 +62,7 @@ def restore_digits(table: Table, names: Sequence[object], forms: Mapping[str, Fo
             elif cell != str(spelled(value)) and not is_rounding_of(cell, value):
                 raise ValueError(
                     f"{name} in row {row} of the episodes is {cell!r:.40}, but was saved as {value!r}. It was edited, "
-                    "sorted apart from its row, or opened with the wrong decimal mark or as a date."
+                    "sorted apart from its row, or opened with the wrong decimal mark or as a date. "
+                    f"To load the numbers as they are shown, delete the column {EXACT}."
                 )
         table[name] = values

@@ -167,7 +167,7 @@ def _info_column(stored: str, form: Form, values: list[Any]) -> InfoColumn:
     return column
 
 
-def check_length(stored: str, values: object, rows: int) -> None:
+def _check_length(stored: str, values: object, rows: int) -> None:
     if not isinstance(values, list) or len(values) != rows:
         found = f"has {len(values):,}" if isinstance(values, list) else "is missing"
         raise ValueError(f"the result should have {rows:,} rows, but its column {stored} {found}")
@@ -179,7 +179,7 @@ def read_table(table: Mapping[str, Any], header: Mapping[str, Any]) -> tuple[Col
     parts: dict[str, list[NDArray[Any]]] = {name: [] for name in COLUMNS}
     infos = {}
     for stored, form in forms_of(header).items():
-        check_length(stored, table.get(stored), header["rows"])
+        _check_length(stored, table.get(stored), header["rows"])
         if form.is_info:
             infos[form.name] = _info_column(stored, form, table[stored])
         else:
