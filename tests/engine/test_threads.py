@@ -1,5 +1,6 @@
 """Promise 5. The tuner is given simulated step times; benchmarks/classic.py measures real ones."""
 
+import sys
 import threading
 
 import numpy as np
@@ -114,6 +115,30 @@ def test_a_child_has_threads_unless_the_thread_that_forked_had_a_team():
     if not TOOLCHAIN["openmp_flags"] or "gcc" not in TOOLCHAIN["compiler"]:
         pytest.skip("needs GNU OpenMP")
     assert python(code).stdout.split() == ["2", "2", "2", "1", "2"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs dl_iterate_phdr")
+def test_a_child_starts_although_another_thread_held_the_loaders_lock():
+    code = """
+        import ctypes, multiprocessing.popen_fork, threading, operant
+
+        inside, leave = threading.Event(), threading.Event()
+
+        @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
+        def visit(*_):
+            inside.set()
+            return leave.wait()
+
+        child = multiprocessing.get_context("fork").Process()
+        threading.Thread(target=ctypes.CDLL(None).dl_iterate_phdr, args=(visit, None)).start()
+        inside.wait()
+        child.start()
+        leave.set()
+        child.join(30)
+        child.kill()
+        print(child.exitcode)
+    """
+    assert python(code).stdout.split() == ["0"]
 
 
 @pytest.mark.skipif(default_threads() == 1, reason="needs two threads")

@@ -55,10 +55,15 @@ cdef extern from * nogil:
         return NULL;
     }
 
+    static operant_locals operant_openmp;
+
+    static void operant_locate_openmp(void) {
+        dl_iterate_phdr(operant_find_openmp, &operant_openmp);
+    }
+
     static int operant_may_have_team(void) {
-        operant_locals locals = {0, 0, 0, NULL, 0};
+        operant_locals locals = operant_openmp;
         pthread_t scratch;
-        dl_iterate_phdr(operant_find_openmp, &locals);
         if (!locals.module || !locals.size || locals.size > 64 * 8) return 1;
         uint64_t changed = operant_changed_words(&locals);
         /* Merely importing PyTorch changes the settings. A new thread shows which words that accounts for. */
@@ -66,7 +71,10 @@ cdef extern from * nogil:
         return (changed & ~locals.settings) != 0;
     }
     #else
+    #define operant_locate_openmp()
     #define operant_may_have_team() 1
     #endif
     """
+    # Call it once, at import. It takes a lock of the loader's that a forked child may find held for ever.
+    void locate_openmp "operant_locate_openmp"()
     bint may_have_team "operant_may_have_team"()  # of the calling thread

@@ -3,7 +3,7 @@
 from cython.parallel cimport parallel
 from libc.stdlib cimport calloc, free
 
-from operant.engine._runtime.fork cimport may_have_team
+from operant.engine._runtime.fork cimport locate_openmp, may_have_team
 from operant.engine._runtime.system cimport HAS_OPENMP, stay_scalar
 
 import os
@@ -46,6 +46,8 @@ cdef extern from * nogil:
     int last_team "operant_last_team"  # of several that the calling thread led. OpenMP keeps only those.
 
 cdef const int SPARE_THREADS = 2  # their stacks' room is left for OpenMP's own needs
+
+locate_openmp()
 
 # GNU OpenMP keeps a team for each thread that has led one. If the thread that forked had a team, be it ours or
 # PyTorch's, the child would wait for members that are not there. That thread is the child's first.
