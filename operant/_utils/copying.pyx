@@ -5,9 +5,13 @@ cimport numpy as cnp
 import copy
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import ItemsView, KeysView, Mapping
+
+import numpy as np
 
 cnp.import_array()
+
+cdef tuple DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
 
 cdef enum:
     MAX_DEPTH = 1000  # Python's own limit can be raised beyond what the stack holds
@@ -100,6 +104,10 @@ cdef object isolate_parts(value, key, dict memo, int depth):
         clone = memo[key] = value.copy() if kind in (OrderedDict, defaultdict, Counter) else {}
         for name, item in value.items():
             clone[name] = isolate(item, memo, depth)
+    elif isinstance(value, DICT_VIEWS):
+        clone = memo[key] = view_like(value, [isolate(item, memo, depth) for item in value])
+    elif kind is memoryview:
+        clone = memo[key] = memoryview(np.array(value))
     elif cnp.PyArray_CheckExact(value) and value.dtype == object:
         clone = memo[key] = value.copy()
         cells = clone.reshape(-1)
@@ -108,6 +116,13 @@ cdef object isolate_parts(value, key, dict memo, int depth):
     else:
         clone = memo[key] = isolate_object(value, key, memo, depth)
     return clone
+
+
+cdef object view_like(view, list items):
+    """The same kind of view, of a new dict. ``deepcopy`` refuses a dict's keys, values and items."""
+    if isinstance(view, KeysView):
+        return dict.fromkeys(items).keys()
+    return dict(items).items() if isinstance(view, ItemsView) else dict(enumerate(items)).values()
 
 
 cdef object isolate_object(value, key, dict memo, int depth):

@@ -47,6 +47,24 @@ def test_what_the_caller_holds_is_never_rewritten(workers):
     envs.close()
 
 
+def test_a_view_keeps_what_it_showed(workers):
+    stock, memory = {"wood": [1]}, bytearray(b"a")
+
+    def report(env):
+        if env.steps:
+            stock["wood"].append(2)
+            stock["iron"], memory[0] = [], 0
+        views = {"keys": stock.keys(), "values": stock.values(), "items": stock.items(), "memory": memoryview(memory)}
+        return {"info": views}
+
+    envs = scripted(report, 2, workers)
+    info = envs.step([1, 0])[4]
+    envs.step([1, 0])
+    held = {key: list(view) for key, view in split_infos(info, 2)[0].items()}
+    assert held == {"keys": ["wood"], "values": [[1]], "items": [("wood", [1])], "memory": [ord("a")]}
+    envs.close()
+
+
 def test_a_tensor_is_copied_even_if_it_has_a_history(workers):
     torch = pytest.importorskip("torch")
     total = torch.zeros(1)
