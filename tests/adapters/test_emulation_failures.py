@@ -148,7 +148,8 @@ def test_a_dead_worker_takes_only_its_own_results(when):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_ctrl_c_lets_the_step_finish(workers):
+def test_ctrl_c_lets_the_step_finish(workers, monkeypatch):
+    monkeypatch.setattr("operant.adapters._emulation.guard._GRACE_SECONDS", 60)  # however busy the machine is
     parent = os.getpid()
     envs = scripted(lambda env: os.kill(parent, signal.SIGINT) or time.sleep(0.02) or END, 3, workers)
     with pytest.raises(KeyboardInterrupt) as caught:
@@ -178,6 +179,35 @@ def test_ctrl_c_closes_a_batch_that_is_stuck(presses):
     assert built[0].is_closed
 
 
+def test_a_handler_that_compiled_code_has_installed_stays():
+    code = """
+        import faulthandler, signal, operant, gymnasium as gym
+
+        def install():
+            faulthandler.register(signal.SIGINT, all_threads=False)
+
+        def press():
+            signal.raise_signal(signal.SIGINT)
+
+        class Calling(gym.Env):
+            observation_space = action_space = gym.spaces.Discrete(2)
+            def reset(self, seed=None, options=None):
+                options["call"]()
+                return 0, {}
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        install()
+        envs = operant.emulate(Calling)
+        for _ in range(2):
+            envs.reset(options={"call": press})
+            press()
+        faulthandler.unregister(signal.SIGINT)
+        envs.reset(options={"call": install})
+        press()
+    """
+    assert python(code).stderr.count("in press") == 5
+
+
 def test_an_exception_from_a_signal_at_any_moment_never_tears_the_batch():
     python(
         """
@@ -192,6 +222,7 @@ def test_an_exception_from_a_signal_at_any_moment_never_tears_the_batch():
                 self.steps += 1
                 return self.steps, 0, False, False, {"steps": self.steps}
 
+        operant.adapters._emulation.guard._GRACE_SECONDS = 60
         outcomes = set()
         for trial in range(600):
             signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -258,7 +289,13 @@ def test_close_gives_up_on_a_long_step_and_changes_nothing(monkeypatch):
 def test_close_from_a_thread_ends_a_worker_that_is_stuck(monkeypatch):
     monkeypatch.setattr("operant.adapters._emulation.pool._CLOSE_SECONDS", 0.3)
     envs = scripted(lambda env: time.sleep(600), 2, 2)
-    closer = threading.Timer(0.3, envs.close)
+
+    def close():
+        while not envs._batch.buffers.rewards[0, 1]:  # until the other worker has stepped
+            time.sleep(0.01)
+        envs.close()
+
+    closer = threading.Thread(target=close, daemon=True)
     closer.start()
     with pytest.raises(WorkerError, match="kept the batch from closing") as caught:
         envs.step([1, 0])

@@ -5,6 +5,8 @@ between a check here and the assignment that follows it.
 """
 
 cimport cython
+from libc cimport signal as c_signal
+from posix.signal cimport sigaction, sigaction_t
 
 import _signal  # the functions of `signal` convert to enums, which takes longer than a small batch's step
 import _thread
@@ -23,6 +25,25 @@ cdef object SIGINT = _signal.SIGINT, default_handler = _signal.default_int_handl
 _GRACE_SECONDS = 0.5  # for a call to finish after Ctrl-C
 _BUSY = "another call is still running on this environment. Give each thread its own."
 
+cdef sigaction_t pythons_action  # what the system does on Ctrl-C after Python has set a handler, once that is known
+
+
+cdef bint is_pythons(const sigaction_t* action) noexcept:
+    return action.sa_handler == pythons_action.sa_handler and action.sa_flags == pythons_action.sa_flags
+
+
+cdef int replace_handler(handler, const sigaction_t* action) except -1:
+    """Set the handler that Python calls, and keep the system's ``action``.
+
+    Compiled code may have put its own in the place of Python's, as ROS does, and ``signal.getsignal`` cannot tell.
+    """
+    set_handler(SIGINT, handler)
+    if pythons_action.sa_handler == NULL:
+        sigaction(c_signal.SIGINT, NULL, &pythons_action)
+    if not is_pythons(action):
+        sigaction(c_signal.SIGINT, action, NULL)
+    return 0
+
 
 @cython.final
 @cython.internal
@@ -40,11 +61,15 @@ cdef class InterruptDelay:
         self.pid = os.getpid()
 
     cdef int start(self) except -1:
+        cdef sigaction_t action
         if get_handler(SIGINT) is not default_handler:
+            return 0
+        sigaction(c_signal.SIGINT, NULL, &action)
+        if pythons_action.sa_handler != NULL and not is_pythons(&action):
             return 0
         self.handler, self.held = self.on_signal, False
         try:
-            set_handler(SIGINT, self.handler)
+            replace_handler(self.handler, &action)
         except ValueError:  # this is not the main thread, so Ctrl-C will not arrive here
             self.handler = None
             return 0
@@ -69,8 +94,10 @@ cdef class InterruptDelay:
         return self.held
 
     cdef int restore(self) except -1:
+        cdef sigaction_t action
         if get_handler(SIGINT) is self.handler:  # or else an environment has installed its own
-            set_handler(SIGINT, default_handler)
+            sigaction(c_signal.SIGINT, NULL, &action)
+            replace_handler(default_handler, &action)
         return 0
 
     def on_signal(self, number, frame):
