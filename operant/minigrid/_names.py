@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,17 @@ from operant.minigrid.cells import COLOURS, decode, encode
 _TYPES = "unseen", "empty", "wall", "floor", "door", "key", "ball", "box", "goal", "lava"
 _EMPTY = _TYPES.index("empty")
 _STEPS = (1, 0), (0, 1), (-1, 0), (0, -1)
+
+
+@picklable
+class Actions(enum.IntEnum):
+    left = 0
+    right = 1
+    forward = 2
+    pickup = 3
+    drop = 4
+    toggle = 5
+    done = 6
 
 
 @picklable
@@ -115,6 +127,8 @@ def attributes(missions: Sequence[str], max_steps: int, see_through_walls: bool)
         "agent_dir": "direction",
         "step_count": "tick",
         "dir_vec": Attribute(lambda world: np.array(_STEPS[world["direction"]])),
+        "steps_remaining": Attribute(lambda world: max_steps - world["tick"]),
+        "right_vec": Attribute(lambda world: np.array(_STEPS[(world["direction"] + 1) % 4])),
         "front_pos": Attribute(lambda world: np.array(_ahead(world))),
         "grid": Attribute(Grid, lambda world, value: {"grid": _cells(value, "grid")}),
         "carrying": Attribute(
@@ -123,4 +137,9 @@ def attributes(missions: Sequence[str], max_steps: int, see_through_walls: bool)
         "mission": _mission(missions),
         "max_steps": Attribute.argument(max_steps),
         "see_through_walls": Attribute.constant(see_through_walls),
+        "actions": Attribute.constant(Actions),
+        # Frames are drawn in one way, and sized by the grid.
+        "highlight": Attribute.constant(True),
+        "agent_pov": Attribute.constant(False),
+        "tile_size": Attribute.constant(None),
     }

@@ -37,6 +37,7 @@ def test_a_world_that_is_copied_by_attribute_plays_alike():
             assert (mine[0]["image"] == wanted[0]["image"]).all() and mine[1:4] == pytest.approx(wanted[1:4])
             for name in "agent_pos", "agent_dir", "step_count", "front_pos", "dir_vec", "mission", "max_steps":
                 assert np.array_equal(getattr(ours, name), getattr(theirs, name)), name
+            assert (ours.steps_remaining, *ours.right_vec) == (theirs.steps_remaining, *theirs.right_vec)
             assert facts(ours.carrying) == facts(theirs.carrying)
             assert facts(ours.grid.get(*ours.front_pos)) == facts(theirs.grid.get(*theirs.front_pos))
             if any(mine[2:4]):
@@ -44,6 +45,11 @@ def test_a_world_that_is_copied_by_attribute_plays_alike():
         assert (ours.grid.encode() == theirs.grid.encode()).all()
         ends.add(mine[2:4])
     assert {(True, False), (False, True)} <= ends
+
+
+def test_the_actions_have_their_names():
+    ours, theirs = gym.make(f"operant/{NAME}").unwrapped, gym.make(NAME).unwrapped
+    assert dict(pickle.loads(pickle.dumps(ours.actions)).__members__) == dict(theirs.actions.__members__)
 
 
 def test_copies_of_a_grid_are_apart_from_the_world():
@@ -65,6 +71,9 @@ def test_copies_of_a_grid_are_apart_from_the_world():
         ("carrying", objects.Wall(), "nothing that it can hold"),
         ("carrying", objects.Box("red", objects.Key()), "with nothing inside it"),
         ("see_through_walls", True, "built into DoorKey"),
+        ("highlight", False, "built into DoorKey"),
+        ("agent_pov", True, "built into DoorKey"),
+        ("tile_size", 8, "built into DoorKey"),
         ("size", 8, "would change"),
     ],
 )
