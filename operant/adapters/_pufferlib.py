@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -13,6 +12,7 @@ import pufferlib
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from operant._utils.modules import picklable
 from operant._utils.validation import Integer
 from operant.adapters._batches import AnyEnv
 from operant.adapters._infos import Info
@@ -25,7 +25,10 @@ from operant.vector.internal import Step, engine_backend_of
 
 PufferStep: TypeAlias = tuple[NDArray[Any], NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_], list[Info]]
 
+_CONNECTED = ("_out", "_buffers", "_backend", "_direct", "_packing", "env")
 
+
+@picklable
 class OperantPufferEnv(pufferlib.PufferEnv):
     """What ``operant.puffer_env`` builds.
 
@@ -52,17 +55,33 @@ class OperantPufferEnv(pufferlib.PufferEnv):
         self.single_observation_space = spaces.Box(0, 1, space.shape, np.uint8) if space.dtype == bool else space
         self.single_action_space = rows.single_action_space
         super().__init__(self._own_buffers() if buf is None else self._checked(buf))
-        self._out = self.observations.view(space.dtype)
-        self._buffers = self._out, self.rewards, self.terminals, self.truncations
-        self._direct = None  # the backend, if it can step straight into the buffers
-        if isinstance(rows.envs, VectorEnv) and not rows._by_agent and rows._actions.unchanged:
-            self._direct = engine_backend_of(rows.envs).packed()
         self._started = False
-        # The sum and the count of each number in the final infos.
-        self._sums: defaultdict[str, NDArray[np.float64]] = defaultdict(lambda: np.zeros(2))
+        self._sums: dict[str, NDArray[np.float64]] = {}  # the sum and the count of each number in the final infos
+        self._connect()
+
+    def _connect(self) -> None:
+        """Set what follows from the rows and the buffers."""
+        rows = self._rows
+        self._out = self.observations.view(rows.single_observation_space.dtype)
+        self._buffers = self._out, self.rewards, self.terminals, self.truncations
+        self._backend = self._direct = None  # the batch's backend, and one that steps straight into the buffers
+        if isinstance(rows.envs, VectorEnv) and not rows._by_agent and rows._actions.unchanged:
+            self._backend = engine_backend_of(rows.envs)
+            self._direct = self._backend.packed()
         packing = self._packing = rows._observations.packing
         if packing and isinstance(packing.space, spaces.Dict):
             self.env = SimpleNamespace(observation_space=packing.space)  # where PufferLib's policies look for a Dict
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _CONNECTED}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy has buffers of its own."""
+        self.__dict__.update(state)
+        for key, pool in self._pools().items():
+            setattr(self, key, pool.take())
+            getattr(self, key)[...] = state[key]
+        self._connect()
 
     def _pools(self) -> dict[str, ArrayPool]:
         """The shape and dtype of each buffer that a step writes."""
@@ -121,6 +140,9 @@ class OperantPufferEnv(pufferlib.PufferEnv):
         if self._direct is None:
             acted = self._rows.playing
             return self._rows._step(actions, self._out, lambda result: self._store(result, acted))
+        envs: Any = self.envs
+        if engine_backend_of(envs) is not self._backend:  # an assignment has built the kernel again
+            self._connect()
         try:
             return self._finish(self._direct.step_into(actions, *self._buffers))
         except StepError as error:
@@ -146,7 +168,8 @@ class OperantPufferEnv(pufferlib.PufferEnv):
             if isinstance(column, dict):
                 self._accumulate(column, f"{prefix}{key}/")
             elif column.ndim == 1 and column.dtype.kind in "biuf":
-                self._sums[f"{prefix}{key}"] += column[mask].sum(dtype=float), np.count_nonzero(mask)
+                sums = self._sums.setdefault(f"{prefix}{key}", np.zeros(2))
+                sums += column[mask].sum(dtype=float), np.count_nonzero(mask)
 
     def _log(self) -> list[Info]:
         """There is a report even if no episode ended, since ``pufferl.train`` does not return until it gets one."""

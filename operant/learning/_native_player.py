@@ -38,6 +38,9 @@ class NativePlayer(Player):
         self._final_turns = np.zeros((1, self._layout.num_worlds), np.intc)  # if the agents take turns
         self._recording: tuple[Outputs, RolloutMemory] | None = None  # for the latest length of a rollout
 
+    def is_outdated(self) -> bool:
+        return scheduler_of(self._backend.engine) is not self._scheduler
+
     def _planned(self, arrays: list[Arrays]) -> Arrays:
         """Those of each agent's arrays that the tiles write, by the names of their outputs."""
         named = {f"{k}/{name}": array for k, own in enumerate(arrays) for name, array in own.items()}

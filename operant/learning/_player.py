@@ -95,6 +95,10 @@ class Player(abc.ABC):
         given = for_agents(policy, list(self.policies))
         return given is not None and all(given[agent] is own for agent, own in self.policies.items())
 
+    def is_outdated(self) -> bool:
+        """Whether an assignment to an attribute has built the batch's kernel again, so that it needs a new player."""
+        return False
+
     @abc.abstractmethod
     def collect(self, steps: int) -> dict[Agent, Rollout]:
         """Restart any world that has ended, and take these steps with same-step restarts."""

@@ -122,6 +122,8 @@ class PPO:
                 )
 
     def _collect(self) -> dict[Agent, Rollout]:
+        if self._player.is_outdated():
+            self._player = make_player(self.envs, self.policies)
         rollouts = self._player.collect(self.settings.horizon)
         for agent, rollout in rollouts.items():
             if not -_LARGEST_REWARD < rollout.rewards.min() <= rollout.rewards.max() < _LARGEST_REWARD:

@@ -77,6 +77,7 @@ cdef class EngineEnv:
         self._backend = EngineBackend(old.engine, old.first_seeds, copy=old.copy, batched=old.batched,
                                       by_agent=old.by_agent)
         self._backend.seeds, self._lender = old.seeds, None
+        old.close()  # whoever has kept it must not play on in worlds that nobody else sees
         add_attributes(self, self._backend)
         if isinstance(self, Specified):
             self._note_arguments(arguments)

@@ -1,7 +1,9 @@
 import contextlib
+import copy
 import functools
 import importlib
 import importlib.util
+import pickle
 import warnings
 
 import gymnasium as gym
@@ -198,3 +200,26 @@ def test_a_row_that_waits_for_its_turn_is_not_masked(games):
         _, rewards, terminals, *_ = env.step(np.array([move, move]))
         assert env.masks.all()
     assert (rewards.tolist(), terminals.tolist()) == ([1, -1], [True, True])
+
+
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "MiniGrid-Empty-Random-5x5-v0", "MPE-SimpleSpread-v4"])
+def test_a_pickle_or_a_copy_continues_bit_for_bit(env_id):
+    env = operant.puffer_env(env_id, 3, log_interval=8, max_episode_steps=4)
+    env.reset(seed=0)
+    for _ in range(5):
+        env.step(env.action_space.sample())
+    copies = pickle.loads(pickle.dumps(env)), copy.deepcopy(env)
+    for other in copies:
+        assert_same(other.observations, env.observations)
+    for _ in range(20):
+        actions = env.action_space.sample()
+        wanted = env.step(actions)
+        for other in copies:
+            assert_same(other.step(actions), wanted)
+
+
+def test_it_follows_an_assignment_that_builds_the_kernel_again():
+    env = operant.puffer_env("FrozenLake-v1", 16)
+    env.reset(seed=0)
+    env.envs.is_slippery = False
+    assert env.step(np.ones(16, int))[0].ravel().tolist() == env.envs.s.tolist() == [4] * 16

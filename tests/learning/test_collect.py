@@ -332,3 +332,23 @@ def test_a_bad_policy_is_refused_after_a_good_one():
     collect(envs, Policy(envs.single_observation_space, envs.single_action_space), 1)
     with pytest.raises(operant.ConfigError, match=r"policy must be an operant\.Policy"):
         collect(envs, np.zeros(3), 1)
+
+
+def test_it_follows_an_assignment_that_builds_the_kernel_again():
+    envs, _ = started("Pendulum-v1", 2)
+    policy = policy_for(envs)
+    collect(envs, policy, 3)
+    envs.max_episode_steps = 5
+    assert np.flatnonzero(collect(envs, policy, 8).truncated[:, 0]).tolist() == [1, 6]
+    assert envs.engine.world_tick(0) == 1
+
+
+def test_training_follows_a_callback_that_builds_the_kernel_again():
+    lengths = []
+
+    def shorten(state):
+        lengths.append(state.metrics["mean_length"])
+        state.envs.max_episode_steps = 4
+
+    operant.train("Pendulum-v1", num_envs=16, horizon=8, steps=3 * 16 * 8, callback=shorten)
+    assert lengths[-1] == 4
