@@ -8,8 +8,8 @@ import gymnasium
 
 from operant._utils.callers import callers
 from operant.engine import BatchedEngine
-from operant.engine.arguments import Seed
-from operant.engine.internal import EnvLike, look_up
+from operant.engine.arguments import Seed, time_limit
+from operant.engine.internal import EnvLike, layout_of, look_up
 from operant.vector.internal import (
     EngineBackend,
     Seeded,
@@ -17,7 +17,7 @@ from operant.vector.internal import (
     Specified,
     WorldAttributes,
     engine_backend_of,
-    mark_unlimited,
+    replace_limit,
     reset_single,
 )
 
@@ -33,7 +33,9 @@ def _limit_of_gym_make() -> int | None:
     if frame is None or frame.f_code is not gymnasium.make.__code__:
         return None
     given, spec = frame.f_locals.get("max_episode_steps"), frame.f_locals.get("env_spec")
-    return getattr(spec, "max_episode_steps", None) if given is None else given
+    if given is not None or spec is None:
+        return given
+    return None if "max_episode_steps" in spec.kwargs else spec.max_episode_steps
 
 
 class GymEnv(SingleEnv, Seeded, Specified, gymnasium.Env[Any, Any], WorldAttributes):
@@ -52,14 +54,18 @@ class GymEnv(SingleEnv, Seeded, Specified, gymnasium.Env[Any, Any], WorldAttribu
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # gym.make reads it from the class
 
     def __init__(self, env: EnvLike, *, seed: Seed = None, render_mode: str | None = None, **arguments: Any) -> None:
-        if look_up(env).limited_by_gymnasium:
+        outer = _limit_of_gym_make()
+        if outer is not None and "max_episode_steps" in arguments:  # from a spec, which gym.make's argument overrides
+            arguments["max_episode_steps"] = outer
+            replace_limit(self, outer)
+        elif look_up(env).limited_by_gymnasium:
             arguments.setdefault("max_episode_steps", -1)
-        engine, outer = BatchedEngine.from_env(env, 1, seed=seed, **arguments), _limit_of_gym_make()
-        own = None if "max_episode_steps" in arguments else engine.max_episode_steps
-        if own is not None and outer not in (None, own):
-            engine = BatchedEngine.from_env(env, 1, seed=seed, max_episode_steps=outer, **arguments)
-            if outer == -1:
-                mark_unlimited(self)
+        engine = BatchedEngine.from_env(env, 1, seed=seed, **arguments)
+        needs_limit = engine.max_episode_steps is not None or layout_of(engine.kernel).reads_limit
+        if needs_limit and outer is not None and time_limit(outer) != engine.max_episode_steps:
+            arguments["max_episode_steps"] = outer
+            engine = BatchedEngine.from_env(env, 1, seed=seed, **arguments)
+            replace_limit(self, outer)
         backend = EngineBackend(engine, seed, copy=True, batched=False, by_agent=False)
         SingleEnv.__init__(self, backend, render_mode)
         self.observation_space, self.action_space = backend.spaces(*backend.agents)

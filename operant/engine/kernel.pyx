@@ -213,6 +213,7 @@ cdef class Kernel:
 
         It is filled after ``__init__``, since the user may replace the kernel's ``max_episode_steps``.
         """
+        layout_of(self).reads_limit = True
         return layout_of(self).step_limit
 
     def truncations(self):

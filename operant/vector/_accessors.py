@@ -297,8 +297,17 @@ class TimeLimitAccessor(SharedAccessor):
             _rebuild(env, self.name, value, {}, limit or -1)
 
 
+@dataclass(frozen=True)
+class AbsentLimitAccessor(AbsentAccessor):
+    """In a ``gymnasium.Env`` whose engine has no limit. It cannot be read, since a ``TimeLimit`` may have one."""
+
+    def assign(self, env: Worlds, value: Any) -> None:
+        TimeLimitAccessor(self.name).assign(env, value)
+
+
 def _rebuild(env: Worlds, name: str, value: object, params: Mapping[str, Any], limit: int | None) -> None:
     backend = env._own_backend()
+    backend.check_open()
 
     def check(other: BatchedEngine) -> None:
         if _interface(other) != _interface(backend.engine):

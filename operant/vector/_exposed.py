@@ -13,6 +13,7 @@ from operant.engine import Attribute, ConfigError
 from operant.engine.internal import TICK, Argument, Exposed, Field, Layout, OfKernel, given_arguments
 from operant.vector._accessors import (
     AbsentAccessor,
+    AbsentLimitAccessor,
     Accessor,
     ArgumentAccessor,
     ComputedAccessor,
@@ -49,8 +50,7 @@ def _list_accessors(backend: EngineBackend) -> dict[str, Accessor]:
     layout = backend.layout
     accessors: list[Accessor] = [_whole_state(layout)]
     accessors += [ArgumentAccessor(name, value) for name, value in given_arguments(backend.engine).items()]
-    if backend.batched or backend.by_agent or backend.engine.max_episode_steps is not None:  # else TimeLimit has it
-        accessors += [TimeLimitAccessor("max_episode_steps"), TimeLimitAccessor("_max_episode_steps")]
+    accessors += [_time_limit(name, backend) for name in ("max_episode_steps", "_max_episode_steps")]
     if backend.batched and TICK not in layout.fields:
         accessors.append(FieldAccessor("_elapsed_steps", TICK))
     accessors += [_of_field(name, field) for name, field in layout.fields.items() if not name.startswith("_")]
@@ -64,6 +64,12 @@ def _whole_state(layout: Layout) -> Accessor:
     if fields and all(not field.shape and (field.dtype.kind == "f" or field.dtype.itemsize < 8) for field in fields):
         return JoinedAccessor("state", names)
     return AbsentAccessor("state", f"{layout.name} has no one array named state. Its state is in {list(names)}.")
+
+
+def _time_limit(name: str, backend: EngineBackend) -> Accessor:
+    if backend.batched or backend.by_agent or backend.engine.max_episode_steps is not None:
+        return TimeLimitAccessor(name)
+    return AbsentLimitAccessor(name, f"this {backend.name} has no {name} of its own. A TimeLimit's is in its spec.")
 
 
 def _of_field(name: str, field: Field) -> FieldAccessor:

@@ -66,6 +66,8 @@ class LiveArray(np.ndarray[Any, Any]):
                 options["out"] = tuple(
                     edits.enter_context(out._editing()) if isinstance(out, LiveArray) else out for out in given
                 )
+            if method == "at" and isinstance(inputs[0], LiveArray):  # NumPy writes even to a read-only array
+                inputs = edits.enter_context(inputs[0]._editing()), *inputs[1:]
             inputs = tuple(np.asarray(each) if isinstance(each, LiveArray) else each for each in inputs)
             if isinstance(options.get("where"), LiveArray):
                 options["where"] = np.asarray(options["where"])

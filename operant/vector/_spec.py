@@ -33,8 +33,6 @@ def spec_arguments(env_id: str, entry: Entry | LazyEntry, varied: object, params
 class Specified:
     """States the engine's time limit in an environment's ``spec``, and the arguments that have been assigned."""
 
-    _is_unlimited = False
-
     def _running(self) -> EngineBackend:
         raise NotImplementedError
 
@@ -49,8 +47,11 @@ class Specified:
     def _truthful(self, spec: EnvSpec) -> EnvSpec:
         backend = self._running()
         limit = backend.engine.max_episode_steps
-        if self._is_unlimited:
-            spec = dataclasses.replace(spec, kwargs={"max_episode_steps": -1, **spec.kwargs})
+        if (replaced := vars(self).pop("_replaced_limit", None)) is not None:
+            kwargs = {name: value for name, value in spec.kwargs.items() if name != "max_episode_steps"}
+            if replaced == -1:  # a spec without a limit would bring back the kernel's own
+                kwargs["max_episode_steps"] = -1
+            spec = dataclasses.replace(spec, kwargs=kwargs)
         if limit is None and not backend.batched:  # TimeLimit states its own
             return spec
         return dataclasses.replace(spec, max_episode_steps=limit)
@@ -60,6 +61,6 @@ class Specified:
             self.spec = dataclasses.replace(self.spec, max_episode_steps=None, kwargs={**self.spec.kwargs, **arguments})
 
 
-def mark_unlimited(env: Specified) -> None:
-    """Say that ``gym.make`` has removed the kernel's own limit, which a spec without a limit would bring back."""
-    env._is_unlimited = True
+def replace_limit(env: Specified, limit: int) -> None:
+    """Say that ``gym.make`` has replaced the limit, for the spec that it is about to assign."""
+    vars(env)["_replaced_limit"] = limit

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -101,16 +100,39 @@ class WorldCalls:
         return tuple(call_worlds(self, name, range(self.num_envs), args, kwargs))
 
 
+def _get_wrapper_attr(envs: Any, worlds: Sequence[int], name: str) -> list[Any]:
+    return read_worlds(envs, name, worlds)
+
+
+def _has_wrapper_attr(envs: Any, worlds: Sequence[int], name: str) -> list[bool]:
+    try:
+        read_worlds(envs, name, worlds)
+    except AttributeError:
+        return [False] * len(worlds)
+    return [True] * len(worlds)
+
+
+def _set_wrapper_attr(envs: Any, worlds: Sequence[int], name: str, value: object, *, force: bool = True) -> list[bool]:
+    if not force and not all(_has_wrapper_attr(envs, worlds, name)):
+        return [False] * len(worlds)
+    write_worlds(envs, name, value, np.isin(np.arange(envs.num_envs), worlds))
+    return [True] * len(worlds)
+
+
+_WRAPPER_METHODS: dict[str, Callable[..., list[Any]]] = {
+    "get_wrapper_attr": _get_wrapper_attr,
+    "has_wrapper_attr": _has_wrapper_attr,
+    "set_wrapper_attr": _set_wrapper_attr,
+}
+
+
 def call_worlds(envs: Any, name: str, worlds: Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
     if name in ("step", "reset", "close"):
         raise ArgumentError(f"calling {name!r} would go behind the batch's back, so use its own {name}()")
     if name == "render":
         return [envs.render_world(world, *args, **kwargs) for world in worlds]
-    if name == "get_wrapper_attr":
-        return partial(read_worlds, envs, worlds=worlds)(*args, **kwargs)
-    if name == "set_wrapper_attr":
-        partial(write_worlds, envs, chosen=np.isin(np.arange(envs.num_envs), worlds))(*args, **kwargs)
-        return [True] * len(worlds)
+    if name in _WRAPPER_METHODS:
+        return _WRAPPER_METHODS[name](envs, worlds, *args, **kwargs)
     values = read_worlds(envs, name, worlds)
     if (args or kwargs) and not all(map(callable, values)):
         raise TypeError(f"{name} is no method, so it takes no arguments. To set it, use set_attr.")

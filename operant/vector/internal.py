@@ -8,7 +8,7 @@ from operant.vector._multi import make_either
 from operant.vector._options import options_by_world
 from operant.vector._registry import mark_as_port
 from operant.vector._seeding import Seeded, reset_single
-from operant.vector._spec import Specified, mark_unlimited
+from operant.vector._spec import Specified, replace_limit
 from operant.vector._world_calls import call_worlds, read_worlds, write_worlds
 
 __all__ = [
@@ -28,9 +28,9 @@ __all__ = [
     "engine_backend_of",
     "make_either",
     "mark_as_port",
-    "mark_unlimited",
     "options_by_world",
     "read_worlds",
+    "replace_limit",
     "reset_single",
     "write_worlds",
 ]

@@ -89,3 +89,25 @@ def test_a_spec_outlives_its_id(own_ids):
     spec = gym.make("operant/Moon-v0").spec
     operant.register("Moon-v0", "Pendulum-v1")
     assert gym.make(spec).unwrapped.gravity == 1.6
+
+
+def test_a_game_that_is_registered_with_a_limit_knows_how_it_ended(own_ids):
+    operant.register("Short-v0", "PursuitEvasion-v0", max_episode_steps=3)
+    for arguments, steps in ({}, 3), ({"max_episode_steps": 5}, 5):
+        outcomes = []
+        for env in gym.make("operant/Short-v0", **arguments), gym.make_vec("operant/Short-v0", **arguments):
+            env.reset(seed=0)
+            info = [env.step(np.zeros(env.action_space.shape, np.float32))[4] for _ in range(steps)][-1]
+            outcomes.append((info["outcome"], info["is_success"]))
+        assert outcomes[0] == outcomes[1] and outcomes[0][1]
+
+
+@pytest.mark.parametrize("env_id", ["PursuitEvasion-v0", "MiniGrid-Empty-5x5-v0", "Pendulum-v1"])
+def test_a_limit_can_be_assigned_where_there_is_none_and_replaced_in_its_spec(env_id):
+    env = gym.make(f"operant/{env_id}", max_episode_steps=-1).unwrapped
+    assert not hasattr(env, "max_episode_steps")
+    env.max_episode_steps = 5
+    assert length(env) == env.max_episode_steps == length(gym.make(env.spec)) == 5
+    for limit, steps in (9, 9), (-1, None):
+        other = gym.make(env.spec, max_episode_steps=limit)
+        assert length(other) == length(gym.make(other.spec)) == length(gym.make_vec(other.spec)) == steps

@@ -251,3 +251,27 @@ def test_a_bad_definition_is_refused(definition, message):
         operant.make(Mine)
     with pytest.raises(TypeError, match="must be functions"):
         Attribute(definition)
+
+
+def test_the_methods_for_wrappers_answer_as_those_of_gymnasiums_batch():
+    answers = []
+    for mode in "sync", "vector_entry_point":
+        envs = gym.make_vec("operant/CartPole-v1", 2, mode)
+        answers.append([envs.call("has_wrapper_attr", name) for name in ("gravity", "wind")])
+        answers[-1] += [envs.call("set_wrapper_attr", name, 2, force=False) for name in ("gravity", "wind")]
+        answers[-1].append(envs.call("get_wrapper_attr", "gravity"))
+    assert answers[0] == answers[1] == [(True, True), (False, False)] * 2 + [(2, 2)]
+
+
+def test_adding_at_indices_reaches_the_world():
+    env = gym.make("operant/CartPole-v1").unwrapped
+    env.state = [0, 0, 0, 0]
+    np.add.at(env.state, [0, 0, 1], 1)
+    assert env.state.tolist() == [2, 1, 0, 0]
+
+
+def test_an_assignment_does_not_open_a_closed_batch():
+    envs = operant.make("CartPole-v1", 2)
+    envs.close()
+    with pytest.raises(operant.ClosedError):
+        envs.max_episode_steps = 9

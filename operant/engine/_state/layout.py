@@ -89,6 +89,7 @@ class Layout:
         self.num_worlds = whole_number(num_worlds, "the number of worlds", 1, 2**63 - 1, ConfigError)
         self.max_episode_steps = time_limit(max_episode_steps)
         self.step_limit = np.zeros(1, np.longlong)  # the limit in force, in the kernel's steps; 0 for none
+        self.reads_limit = False  # the kernel has asked for it
         self.tile_size = whole_number(tile_size, "tile_size", 1, MAX_TILE_SIZE, ConfigError)
         self.live_only = bool(live_only)
         self.flush_subnormals = bool(flush_subnormals)
