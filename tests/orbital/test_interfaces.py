@@ -122,7 +122,7 @@ def test_the_time_limit_truncates(arguments, flags):
         operant.parallel_env("PursuitEvasion-v0", **arguments),
     )
     single.reset(), several.reset()
-    assert single.spec.max_episode_steps is None
+    assert single.spec.max_episode_steps == (1 if "max_horizon_s" in arguments else 200)
     assert single.step(np.zeros(3, np.float32))[2:4] == flags
     assert tuple(by["bandit_0"] for by in several.step(dict.fromkeys(several.agents, np.zeros(3)))[2:4]) == flags
 
