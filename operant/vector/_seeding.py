@@ -206,6 +206,8 @@ class Seeded:
 
 
 def reset_single(env: Seeded, seed: Seed, options: object) -> tuple[Any, dict[str, Any]]:
+    if seed is None and env._next_seeds is None and env._np_random_seed != -1:  # the usual case, kept short
+        return env._running().reset(None, None, options)
     bits = None if seed is None else seed_bits(seed)
     result = env._running().reset(None, env._seed_for_reset(bits), options)
     env._note_reset(bits)

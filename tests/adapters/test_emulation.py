@@ -238,3 +238,26 @@ def test_a_batch_that_cannot_be_built(arguments, message):
 def test_it_says_that_it_cannot_be_copied():
     with pytest.raises(TypeError, match="call emulate again"):
         copy.deepcopy(operant.emulate(Trouble))
+
+
+@pytest.mark.parametrize("space", [gym.spaces.Discrete(3, start=-1), gym.spaces.Discrete(1000, start=-1)])
+def test_discrete_actions_arrive_as_int64_from_any_array_and_a_bad_one_moves_nothing(space):
+    class Echo(gym.Env):
+        observation_space = action_space = space
+
+        def reset(self, *, seed=None, options=None):
+            return 0, {}
+
+        def step(self, action):
+            self.action = action
+            return 0, 0.0, False, False, {}
+
+    envs = operant.emulate(Echo, 2)
+    envs.reset()
+    for actions in np.array([1, -1]), np.array([1, 5, -1])[::2], np.array([1, -1], ">i8"), np.int8([1, -1]):
+        envs.step(actions)
+        assert [(type(each), each) for each in envs.get_attr("action")] == [(np.int64, 1), (np.int64, -1)]
+    for actions in [0, -2], [0, space.n - 1], [0], [[0, 0]]:
+        with pytest.raises(operant.ArgumentError):
+            envs.step(np.array(actions))
+    assert envs.get_attr("action") == (1, -1)

@@ -153,7 +153,7 @@ class EmulatedBackend:
             checked = [packing.checked(own, count, f"actions[{agent!r}]") for agent, packing, own in each]
             for array, values in zip(buffers.actions, checked, strict=True):
                 array[rows] = values
-        else:
+        elif buffers.discrete is None or not isinstance(rows, slice) or not buffers.discrete.store(actions):
             buffers.actions[0][rows] = buffers.action_packings[0].checked(actions, count, "actions")
         self._pool.submit(groups, "step", mode)
 

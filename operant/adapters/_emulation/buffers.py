@@ -17,6 +17,7 @@ from operant._utils.spaces import SOLE_AGENT, space_tree
 from operant._utils.trees import tree_map
 from operant.adapters._custom_spaces import standard_leaf
 from operant.adapters._emulation import attributes
+from operant.adapters._emulation.discrete import DiscreteRows
 from operant.adapters._packing import ActionPacking, ObservationPacking
 from operant.engine import ConfigError
 
@@ -36,6 +37,17 @@ def _comparable(spaces: list[gymnasium.Space[Any]]) -> list[Any]:
         return standard_leaf(space) if type(space).__eq__ is object.__eq__ else space
 
     return [tree_map(leaf, space_tree(space)) for space in spaces]
+
+
+def _same_spaces(own: list[gymnasium.Space[Any]], first: list[gymnasium.Space[Any]]) -> bool:
+    """A Box is first compared by its bytes, since its own test takes a third as long as making an environment."""
+
+    def exact(space: Any) -> object:
+        if type(space) is gymnasium.spaces.Box:
+            return space.dtype, space.shape, space.low.tobytes(), space.high.tobytes()
+        return space
+
+    return list(map(exact, own)) == list(map(exact, first)) or _comparable(own) == _comparable(first)
 
 
 @dataclass
@@ -73,7 +85,7 @@ class EnvSignature:
         for i, signature in enumerate(signatures):
             for name in "multi_agent", "agents", "observation_spaces", "action_spaces":
                 own, first = getattr(signature, name), getattr(signatures[0], name)
-                if own != first and (not name.endswith("spaces") or _comparable(own) != _comparable(first)):
+                if not (_same_spaces(own, first) if name.endswith("spaces") else own == first):
                     raise ConfigError(
                         f"the environments of a batch must have the same {name.replace('_', ' ')}, but environment "
                         f"{i} has {own!r:.300} and environment 0 has {first!r:.300}"
@@ -93,6 +105,8 @@ class SharedBuffers:
     ended, restarted : bool arrays, shape (num_envs,)
     totals : float64 array, shape (num_envs, 2 + agents)
         Finished episodes, their steps, and each agent's return in them.
+    discrete : DiscreteRows or None
+        A faster way to the actions, if there is one agent with a Discrete space.
     """
 
     def __init__(self, signature: EnvSignature, num_envs: int) -> None:
@@ -121,6 +135,8 @@ class SharedBuffers:
             [allocate(packing.flat.dtype, n, *packing.flat.shape) for packing in packings]
             for packings in (self.action_packings, self.observation_packings, self.observation_packings)
         )
+        is_plain = memory is not None and not self.signature.multi_agent
+        self.discrete = DiscreteRows.of(self.signature.action_spaces[0], self.actions[0]) if is_plain else None
         self.rewards = allocate(np.float64, agents, n)
         self.terminated, self.truncated, self.present, self.final_present = (
             allocate(bool, agents, n) for _ in range(4)

@@ -329,9 +329,12 @@ cdef class EnvGroup:
 
     def step(self, int mode):
         cdef Py_ssize_t i = self.start
-        rows = slice(self.start, self.start + len(self.envs))
-        actions = [packing.unbatch(array[rows])
-                   for packing, array in zip(self.buffers.action_packings, self.buffers.actions)]
+        cdef Py_ssize_t stop = self.start + len(self.envs)
+        if (discrete := self.buffers.discrete) is not None:
+            actions = [discrete.unbatch(self.start, stop)]
+        else:
+            actions = [packing.unbatch(array[self.start:stop])
+                       for packing, array in zip(self.buffers.action_packings, self.buffers.actions)]
         self.infos, self.final_infos, self.failures = [], [], []
         for env in self.envs:
             try:

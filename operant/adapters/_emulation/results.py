@@ -20,6 +20,7 @@ Rows: TypeAlias = slice | NDArray[np.integer[Any]]
 Replies: TypeAlias = Mapping[int, Any]  # by group, in order: what ``EnvGroup.step`` or ``reset`` returned
 
 _INFOS, _FINAL_INFOS, _FAILURES = range(3)  # the parts of a reply
+_POOLED_BYTES = 16_384  # below this, a new array costs less than finding one to reuse
 
 
 class ResultCollector:
@@ -36,6 +37,8 @@ class ResultCollector:
         return self._array_pools[key, like.shape]
 
     def _copy(self, key: Hashable, source: NDArray[Any]) -> NDArray[Any]:
+        if source.nbytes < _POOLED_BYTES and not self._shared:
+            return source.copy()
         array = (self._array_pools.get((key, source.shape)) or self._array_pool(key, source)).take()
         array[...] = source
         return array

@@ -1,0 +1,13 @@
+from typing import Any, final
+
+import numpy as np
+from gymnasium import Space
+from numpy.typing import NDArray
+
+@final
+class DiscreteRows:
+    def __init__(self, space: Space[Any], array: NDArray[Any]) -> None: ...
+    @staticmethod
+    def of(space: Space[Any], array: NDArray[Any]) -> DiscreteRows | None: ...
+    def store(self, actions: object) -> bool: ...
+    def unbatch(self, start: int, stop: int) -> list[np.int64]: ...
