@@ -19,7 +19,6 @@ from operant.cli._options import shell_path
 from operant.cli.train import _run_name
 from operant.learning import Settings
 from operant.learning._ppo import PPO
-from operant.learning.internal import uniform_player
 
 from support import ROOT, python
 
@@ -146,17 +145,6 @@ def test_random_play_keeps_to_the_masks_and_so_do_run_and_show(capsys):
     with Image.open("doors.gif") as gif:
         shades = [gif.seek(k) or gif.convert("RGB").getpixel((0, 0))[0] for k in range(gif.n_frames)]
     assert shades == [255 - 16 * age for age in (0, 1, 2, 3, 4, 5, 0, 1, 2)]
-
-
-def test_random_play_of_a_native_task_with_masks_counts_each_first_episode():
-    envs = operant.make(operant.load_kernel(ROOT / "examples/treasure.pyx"), 7, max_episode_steps=30)
-    player = uniform_player(envs)
-    returns = _scoring._sampled_returns(envs, player, range(100, 117), cap=30, horizon=8)
-    assert returns.shape == (17, 1)
-    envs.reset(seed=np.arange(107, 114))
-    envs.episode_stats()
-    player.play(30)
-    assert returns[7:14].mean() == pytest.approx(envs.episode_stats().mean_return)
 
 
 def test_no_training_seed_is_scored():

@@ -120,7 +120,7 @@ def test_native_infos_belong_to_their_observation_however_late_they_are_read(cop
         return context.predict_seed % 6
 
     kept, rules = [], gym.make(TAXI).unwrapped
-    envs = operant.make(f"operant/{TAXI}", 3, copy=copy, max_episode_steps=7)
+    envs = operant.make("operant/Taxi-v4", 3, copy=copy, max_episode_steps=7)
     run(model, envs, episodes=8, prefetch_lead=lead)
     for states, context in kept:
         expected = [rules.action_mask(state).tolist() for state in states]
@@ -148,12 +148,12 @@ def test_worlds_that_restart_get_the_info_of_their_reset_and_the_others_keep_the
 def test_a_model_that_does_not_read_them_does_not_pay_for_them(monkeypatch):
     for name in "info", "infos", "_masks":
         monkeypatch.setattr(Feedback, name, property(lambda self: pytest.fail("they were sorted out")))
-    for env, choices in (Doors, 4), (f"operant/{TAXI}", 6):
+    for env, choices in (Doors, 4), ("operant/Taxi-v4", 6):
         assert run(lambda rows, context: [row.predict_seed % choices for row in context], env, episodes=3).complete  # noqa: B023
 
 
 @pytest.mark.filterwarnings("ignore:.*is Gymnasium's here")
-@pytest.mark.parametrize("env", [TAXI, f"operant/{TAXI}"])
+@pytest.mark.parametrize("env", [TAXI, "operant/Taxi-v4"])
 def test_the_random_taxi_is_never_fined(env):
     one, many = (run(RandomModel(), env, episodes=6, max_episode_steps=40, num_envs=n) for n in (1, 4))
     assert one == many and (one.columns["reward"] >= -40).all()
