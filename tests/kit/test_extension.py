@@ -17,6 +17,14 @@ def test_it_has_the_engines_flags_and_the_users_settings(tmp_path, monkeypatch):
     assert {"kernel.pyx", "constants.pxi"} <= set(module.depends)
 
 
+def test_one_process_builds_in_two_folders(tmp_path, monkeypatch):
+    for folder in tmp_path / "first", tmp_path / "second":
+        folder.mkdir()
+        monkeypatch.chdir(folder)
+        (folder / "kernel.pyx").write_text("cdef const float DT = 0.1\n")
+        assert (folder / operant.extension("maze.kernel", "kernel.pyx").sources[0]).exists()
+
+
 @pytest.mark.parametrize(
     ("name", "sources", "settings", "message"),
     [
