@@ -214,8 +214,8 @@ def translate(
     """Turn Cython into C, somewhere under ``folder``."""
     # Cython does not notice changed directives, so each set of them has its own folder.
     generated = folder / f"cython-{hashlib.sha256(repr(toolchain.directives).encode()).hexdigest()[:8]}"
-    for extension in extensions:  # Cython makes each folder only once, though a relative one moves with `chdir`
-        parent = _main_source(extension).parent
+    # Cython makes each folder only once, though a relative one moves with `chdir`.
+    for parent in {Path(source).parent for extension in extensions for source in extension.sources}:
         (generated / parent.relative_to(parent.anchor)).mkdir(parents=True, exist_ok=True)
     translated: list[Extension] = cythonize(
         list(extensions),
