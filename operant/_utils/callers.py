@@ -14,11 +14,11 @@ def callers() -> Iterator[FrameType]:
     return (frame for frame, _ in traceback.walk_stack(sys._getframe(1).f_back))
 
 
-def warn(message: str) -> None:
-    """Warn at the user's line: the first that is outside Operant and the wrappers around its environments."""
-    level = 2
+def warn(message: str, skipped: tuple[str, ...] = ("operant", "gymnasium", "pettingzoo")) -> None:
+    """Warn at the user's line: the first that is outside the ``skipped`` packages."""
+    level, prefixes = 2, tuple(f"{package}." for package in skipped)
     for frame in callers():
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("operant", "gymnasium", "pettingzoo"):
+        if not f"{frame.f_globals.get('__name__')}.".startswith(prefixes):
             break
         level += 1
     warnings.warn(message, stacklevel=level)

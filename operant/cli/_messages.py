@@ -34,7 +34,7 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {message}".removesuffix(": ")
 
 
-def _is_library(file: Path) -> bool:
+def is_library(file: Path) -> bool:
     ours_or_pythons = any(file.is_relative_to(Path(module.__file__ or "").parent) for module in (operant, traceback))
     return ours_or_pythons or not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
 
@@ -46,7 +46,7 @@ def _users_line(error: BaseException) -> str:
         chain.append(cause)
     frames = [frame for link in chain for frame in traceback.extract_tb(link.__traceback__)]
     for frame in reversed(frames):
-        if os.path.exists(frame.filename) and not _is_library(Path(frame.filename).absolute()):
+        if os.path.exists(frame.filename) and not is_library(Path(frame.filename).absolute()):
             function = "" if frame.name == "<module>" else f", in {frame.name}"
             return f"{frame.filename}, line {frame.lineno}{function}"
     return ""

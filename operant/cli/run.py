@@ -7,7 +7,6 @@ import contextlib
 import dataclasses
 import os
 import sys
-import sysconfig
 import threading
 import traceback
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from typing import Any
 
 import operant
 from operant.cli._loading import ANY_ENV_HELP, OBJECT, Files, load_env, load_object, names_an_object
+from operant.cli._messages import is_library
 from operant.cli._options import (
     INTERRUPTED,
     TERMINATED,
@@ -149,17 +149,10 @@ def _cancelling(token: CancelToken, after: float | None) -> Iterator[list[int]]:
         yield statuses
 
 
-def _is_users(file: str) -> bool:
-    """Whether this is a file that belongs neither to Operant nor to anything installed."""
-    roots = Path(operant.__file__).parent, Path(sysconfig.get_path("stdlib"))
-    path = Path(file)
-    is_installed = {"site-packages", "dist-packages"} & set(path.parts) or any(map(path.is_relative_to, roots))
-    return path.is_absolute() and not is_installed
-
-
 def _report(error: BaseException) -> None:
     """A traceback helps only with the user's own code. Any other failure of a run comes of its arguments."""
-    if any(_is_users(frame.filename) for frame in traceback.extract_tb(error.__traceback__)):
+    files = (Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__))
+    if any(file.is_absolute() and not is_library(file) for file in files):
         lines = "".join(traceback.format_exception(error)).splitlines()
         print(*map(printable, lines), sep="\n", file=sys.stderr)
     else:

@@ -126,9 +126,13 @@ _WRAPPER_METHODS: dict[str, Callable[..., list[Any]]] = {
 }
 
 
-def call_worlds(envs: Any, name: str, worlds: Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+def refuse_batch_method(name: str) -> None:
     if name in ("step", "reset", "close"):
         raise ArgumentError(f"calling {name!r} would go behind the batch's back, so use its own {name}()")
+
+
+def call_worlds(envs: Any, name: str, worlds: Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    refuse_batch_method(name)
     if name == "render":
         return [envs.render_world(world, *args, **kwargs) for world in worlds]
     if name in _WRAPPER_METHODS:

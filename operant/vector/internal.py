@@ -9,7 +9,7 @@ from operant.vector._options import options_by_world
 from operant.vector._registry import mark_as_port
 from operant.vector._seeding import Seeded, reset_single
 from operant.vector._spec import Specified, replace_limit
-from operant.vector._world_calls import call_worlds, read_worlds, write_worlds
+from operant.vector._world_calls import call_worlds, read_worlds, refuse_batch_method, write_worlds
 
 __all__ = [
     "MODES",
@@ -30,6 +30,7 @@ __all__ = [
     "mark_as_port",
     "options_by_world",
     "read_worlds",
+    "refuse_batch_method",
     "replace_limit",
     "reset_single",
     "write_worlds",

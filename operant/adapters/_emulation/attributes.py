@@ -10,6 +10,7 @@ import pettingzoo
 
 from operant._utils.copying import isolated_copy
 from operant.engine import ArgumentError
+from operant.vector.internal import refuse_batch_method
 
 _MISSING = object()
 _FIXED = ("observation_space", "action_space", "observation_spaces", "action_spaces", "possible_agents")
@@ -58,8 +59,7 @@ def put(env: Any, name: str, value: object) -> None:
 
 
 def call(env: Any, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
-    if name in ("step", "reset", "close"):
-        raise ArgumentError(f"calling {name!r} would go behind the batch's back, so use its own {name}()")
+    refuse_batch_method(name)
     found = get(env, name)
     if callable(found):
         return found(*args, **kwargs)

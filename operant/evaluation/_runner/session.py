@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import sys
 import time
-import traceback
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from operant._utils.callers import warn
 from operant.adapters.internal import is_native, registered_name, resolve
 from operant.evaluation._hooks import RunCancelled, RunContext, RunHooks, overridden
 from operant.evaluation._inference.action_queue import (
@@ -98,12 +96,7 @@ def emit_warning(advisory: str) -> None:
     if advisory.startswith("trial_index_base"):  # it still sets the seeds, so this is for the log alone
         logging.getLogger("operant").warning(advisory)
         return
-    level = 1  # raised to that of the first frame outside this package, which is the caller's line
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        if not f"{frame.f_globals.get('__package__')}.".startswith("operant.evaluation."):
-            break
-        level += 1
-    warnings.warn(advisory, stacklevel=level)
+    warn(advisory, skipped=("operant.evaluation",))
 
 
 class Advisories(list[str]):
