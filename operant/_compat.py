@@ -73,6 +73,7 @@ PRIVATE = {
     "GameReward": "operant.orbital._api.terminations:GameReward",
     "GuardedState": "operant.orbital._kernels.opponent:GuardedState",
     "Command": "operant.orbital._scenario.records:Command",
+    "FleetParams": "operant.orbital._api.dynamics:FleetParams",
     "FleetState": "operant.orbital._scenario.records:FleetState",
     "InPlaneCommand": "operant.orbital._scenario.records:InPlaneCommand",
     "PlanarCommand": "operant.orbital._scenario.records:PlanarCommand",

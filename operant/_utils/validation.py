@@ -51,6 +51,18 @@ def is_integer(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
+def refuse_jax_key(seed: Any, error: ErrorType) -> None:
+    """A raw key is a pair of 32-bit words, which would pass for two seeds. Other JAX arrays may hold seeds."""
+    if type(seed).__module__.partition(".")[0] not in ("jax", "jaxlib"):
+        return
+    dtype, shape = str(getattr(seed, "dtype", "")), tuple(getattr(seed, "shape", ()))
+    if dtype.startswith("key<") or (dtype == "uint32" and shape[-1:] == (2,)):
+        raise error(
+            "seed must be an integer or a sequence of integers, but is a JAX key. "
+            "Pass the integer that you made the key from."
+        )
+
+
 class Constraint(Generic[T]):
     """The values that an argument may take."""
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from operant._utils import validation
 from operant._utils.hashing import GOLDEN_GAMMA, mix64
 from operant._utils.modules import set_module
-from operant._utils.validation import Integer, first, is_integer, subscript
+from operant._utils.validation import Integer, first, is_integer, refuse_jax_key, subscript
 from operant.engine.errors import ArgumentError, BatchError, ConfigError
 
 __all__ = ["first", "is_integer", "real_array", "seed_bits", "subscript", "time_limit", "whole_number", "world_seeds"]
@@ -82,6 +82,7 @@ def world_seeds(seed: Any, num_worlds: int) -> tuple[NDArray[np.uint64], NDArray
     neighbouring seeds share no world.
     """
     if hasattr(seed, "__array__") and not isinstance(seed, np.generic):
+        refuse_jax_key(seed, ArgumentError)
         seed = np.asarray(seed)[()]
     if isinstance(seed, str | bytes) or not isinstance(seed, Sequence | np.ndarray):
         root = np.array([seed_bits(seed)], np.uint64)

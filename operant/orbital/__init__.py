@@ -1,4 +1,4 @@
-"""Two-sided spacecraft games. The modules ``policies`` and ``rollout`` have the rest."""
+"""Two-sided spacecraft games. The modules ``policies`` and ``rollout`` repeat some of the names."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -19,4 +19,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*__getattr__("__all__"), "policies", "rollout"])
+    return sorted([*__getattr__("__all__"), "policies"])

@@ -1,7 +1,11 @@
-"""Whole episodes, for one seed or for a sequence of them at once."""
+"""Whole episodes, for one seed or for a sequence of them at once. Calling this module calls its ``rollout``."""
 
 from __future__ import annotations
 
+import inspect
+import sys
+from importlib import import_module
+from types import ModuleType
 from typing import Any, TypeVar
 
 from operant._utils.modules import set_module
@@ -13,6 +17,7 @@ from operant.orbital._kernels.calling import Seeds, batch_of
 from operant.orbital._kernels.recorder import BeliefRecorder, Recorder
 from operant.orbital._kernels.scripted import bind_policy
 from operant.orbital._scenario.checks import Batch, require, require_function
+from operant.orbital._scenario.marks import seeded
 from operant.orbital._scenario.records import SIDES, BySide, EnvState, Trajectory, episode_mask
 from operant.orbital._scenario.tree import row_of, stack_in_time
 
@@ -23,6 +28,7 @@ set_module(episode_mask, __name__)
 _Recorder = TypeVar("_Recorder", bound=Recorder)
 
 
+@seeded
 @refuse_too_large("the trajectory")
 def rollout(
     env: OrbitalGymEnv,
@@ -52,6 +58,7 @@ def rollout(
     return _as_seeded(recorder.run(), batch)
 
 
+@seeded
 def rollout_single_agent(
     view: SingleAgentView, controlled_policy: Any, init_controlled_ps_fn: Any, seed: Any, n_steps: int
 ) -> Trajectory:
@@ -62,6 +69,7 @@ def rollout_single_agent(
     return rollout(view.env, policies, initializers, seed, n_steps)
 
 
+@seeded
 @refuse_too_large("the trajectory and its beliefs")
 def belief_rollout(
     env: OrbitalGymEnv,
@@ -115,3 +123,18 @@ def _prepared(
 def _as_seeded(tree: Any, batch: Batch) -> Any:
     """With a batch axis only if the seed was a sequence."""
     return row_of(tree, 0) if batch is None else tree
+
+
+class _CallableModule(ModuleType):
+    """``operant.orbital.rollout`` names both this module and its main function."""
+
+    __signature__ = inspect.signature(rollout)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Trajectory:
+        return rollout(*arguments, **keywords)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return import_module, (__name__,)
+
+
+sys.modules[__name__].__class__ = _CallableModule

@@ -89,7 +89,6 @@ def with_guards(sampler):
         ({"truth_dynamics": "j2_eci"}, "guard_components must have 'eci'"),
         ({"bandit_components": ("rtn", "rt")}, "bandit_components is .* 'rt' goes with neither"),
         ({"bandit_components": "rtn"}, "bandit_components must be tuple or list"),
-        ({"bandit_components": ("rtn", "mass")}, "bandit_sampler needs a mass_sampler"),
         ({**under("hcw_rt"), "action_frame": "rtn"}, "action_frame is 'rtn', but must be 'rt'"),
         ({"controlled_side": "lady"}, "unknown controlled_side 'lady'"),
         ({"shaping_scale_m": 0}, "shaping_scale_m is 0, but must be above 0"),

@@ -66,6 +66,7 @@ def make_lady_bandit_guard(**arguments: Any) -> ScenarioConfig:
     ``breach_dwell_steps`` (0); ``escape_radius_m`` (0, for none) and ``repel_on_empty_tank`` (false);
     ``dv_cost`` (0), ``shaping_scale_m`` (300), ``shaping_gain`` (50), ``shaping_discount`` (1),
     ``home_weight`` (0), ``guard_separation_m`` (20), ``lady_keepout_m`` (20), ``separation_cost`` (10);
+    ``refund_at_time_limit`` (true), by which the last step pays for all the distance that is left;
     and every field of ``ScenarioConfig``.
     Source: the game of the same name in orbitalgym 0.1.0.
     Versions: v0 is the first.

@@ -20,7 +20,7 @@ from operant.orbital._kernels.kernel import OrbitalKernel
 from operant.orbital._kernels.observers import FlatObserver
 from operant.orbital._kernels.sensors import FullObservation
 from operant.orbital._scenario.frames import Frame
-from operant.orbital._scenario.scenario import FIELDS, Scenario, parameters_of
+from operant.orbital._scenario.scenario import FIELDS, Scenario, parameters_of, settings_of
 from operant.orbital.policies import ZeroControl
 
 _KEEP: Any = object()
@@ -146,9 +146,7 @@ class ScenarioDescription:
         agents = VehicleAgents if self.by_vehicle else SideAgent
         numbers = {**self.numbers, **by_world}
         kernel = OrbitalKernel(num_worlds, config, agents(observer, config, options), observer, numbers)
-        settings = {name: getattr(config, name) for name in FIELDS if name != "seed"} | vars(options)
-        settings |= {each.name: getattr(config.game, each.name) for each in dataclasses.fields(config.game)}
-        parameters = parameters_of(config)
+        settings, parameters = settings_of(config) | vars(options), parameters_of(config)
         kernel.expose(**{name: Attribute.argument(value) for name, value in settings.items() if name not in parameters})
         return kernel
 

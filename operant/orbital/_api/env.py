@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 from operant.engine import ArgumentError
 from operant.engine.errors import refuse_too_large
 from operant.orbital._api.config import ScenarioConfig
+from operant.orbital._api.dynamics import Dynamics, FleetParams, dynamics_of
 from operant.orbital._kernels.callbacks import policy_check
 from operant.orbital._kernels.calling import Purpose, batch_of, call
 from operant.orbital._kernels.functional import EnginePool
 from operant.orbital._kernels.scripted import bind_policy, first_state
 from operant.orbital._scenario.channels import flatten_observations
 from operant.orbital._scenario.checks import Array, Batch, require
-from operant.orbital._scenario.frames import check_perigee
+from operant.orbital._scenario.frames import VehicleParamsSpec, check_perigee
+from operant.orbital._scenario.marks import seeded
 from operant.orbital._scenario.records import SIDES, Actions, BySide, EnvState, SideOutput, StepOutput, batch_of_state
 
 
@@ -33,6 +36,7 @@ class OrbitalGymEnv:
 
     A ``seed`` is an integer. A sequence of them adds a leading batch axis to every array, and each row is
     then what its seed alone gives. A state or command without that axis holds for every world.
+    ``key`` is another name for ``seed``.
 
     Attributes
     ----------
@@ -41,13 +45,55 @@ class OrbitalGymEnv:
     mean_motion : float
     guard_command_cls, bandit_command_cls : type
         ``cls(dv=...)`` makes a command, and ``cls.zeros(n)`` one that does nothing.
+    guard_observation_fn, bandit_observation_fn, reward_fn, termination_fn : callable
+        The config's. They are read-only, as are the rest.
+    truth_dynamics, policy_dynamics : callable
+        The config's, as functions ``(state, dv, params, dt)``.
+    guard_params, bandit_params
+        The vehicle's numbers and ``mean_motion``, for those functions.
     """
 
     def __init__(self, config: ScenarioConfig) -> None:
         require(config, (ScenarioConfig,), "config")
         check_perigee(config.reference_orbit)
+        config._check_starts(complete=True)
         self.config, self.layout, self.mean_motion = config, config.layout, config.mean_motion
         self.guard_command_cls = self.bandit_command_cls = config.command_cls
+
+    @property
+    def guard_observation_fn(self) -> Callable[..., Any]:
+        return self.config.guard_observation_fn
+
+    @property
+    def bandit_observation_fn(self) -> Callable[..., Any]:
+        return self.config.bandit_observation_fn
+
+    @property
+    def reward_fn(self) -> Callable[..., Any]:
+        return self.config.reward_fn
+
+    @property
+    def termination_fn(self) -> Callable[..., Any]:
+        return self.config.termination_fn
+
+    @property
+    def truth_dynamics(self) -> Dynamics:
+        return dynamics_of(self.config.truth_dynamics, self.config.epoch_mjd_utc)
+
+    @property
+    def policy_dynamics(self) -> Dynamics:
+        return dynamics_of(self.config.policy_dynamics, self.config.epoch_mjd_utc)
+
+    @property
+    def guard_params(self) -> FleetParams:
+        return self._with_mean_motion(self.config.guard_params)
+
+    @property
+    def bandit_params(self) -> FleetParams:
+        return self._with_mean_motion(self.config.bandit_params)
+
+    def _with_mean_motion(self, vehicle: VehicleParamsSpec) -> FleetParams:
+        return FleetParams(vehicle.dry_mass_kg, vehicle.isp_s, vehicle.max_thrust_n, mean_motion=self.mean_motion)
 
     @cached_property
     def _engines(self) -> EnginePool:
@@ -56,16 +102,19 @@ class OrbitalGymEnv:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_engines"}
 
+    @seeded
     def reset(self, seed: Any) -> tuple[EnvState, BySide[SideOutput]]:
         """Draw a start, and return it with what each side sees."""
         with self._engines.borrow(self.config, batch_of(seed)) as engine:
             return engine.reset(seed)
 
+    @seeded
     def reset_from_state(self, state: EnvState, seed: Any) -> tuple[EnvState, BySide[SideOutput]]:
         """As ``reset``, from these fleets and this reference orbit. Under inertial dynamics ``eci`` counts."""
         with self._engines.borrow(self.config, batch_of_call(seed, state)) as engine:
             return engine.reset(seed, state)
 
+    @seeded
     def step(self, seed: Any, state: EnvState, actions: Actions) -> StepOutput:
         """One step, which neither resets nor stops at an episode's end. The seed drives only sensor noise."""
         with self._engines.borrow(self.config, batch_of_call(seed, state)) as engine:
@@ -95,6 +144,7 @@ class SingleAgentView:
         self.opponent_side = other = self.controlled_side.opposite()
         self.opponent_policy = bind_policy(env.config._policy(other), env.config, other)
 
+    @seeded
     @refuse_too_large("the observations and the opponent's state")
     def reset(self, seed: Any) -> tuple[EnvState, Array, Any]:
         """The state, the controlled side's flat observation and the opponent's policy state."""
@@ -102,6 +152,7 @@ class SingleAgentView:
         observation = flatten_observations(outputs.get(self.controlled_side).obs)
         return state, observation, first_state(self.opponent_policy, batch_of(seed))
 
+    @seeded
     @refuse_too_large("the observations and the opponent's state")
     def step(
         self, seed: Any, state: EnvState, controlled_action: Any, opp_policy_state: Any

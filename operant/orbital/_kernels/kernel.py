@@ -22,12 +22,17 @@ from operant.orbital._render.picture import picture
 from operant.orbital._scenario.checks import Array, Batch
 from operant.orbital._scenario.frames import check_perigee, inside_earth, state_vector
 from operant.orbital._scenario.records import Actions, EnvState, Side
-from operant.orbital._scenario.scenario import FIELDS, Scenario, zero_actions
+from operant.orbital._scenario.scenario import Scenario, game_settings, settings_of, zero_actions
 from operant.orbital._scenario.tree import row_of
 from operant.orbital.policies import ZeroControl
 
 # The parts of a config whose own fields are settings, and those that no kernel reads.
-_UNPLAYED = "game", "guard_params", "bandit_params", "seed", "policy_dynamics"
+_UNPLAYED = "game", "guard_params", "bandit_params", "policy_dynamics"
+
+
+def _without_defaults_added_later(settings: dict[str, Any]) -> dict[str, Any]:
+    """Snapshots and results from before a setting existed must still match a scenario that leaves it alone."""
+    return {name: value for name, value in settings.items() if not (name == "refund_at_time_limit" and value)}
 
 
 class OrbitalKernel(Pipeline):
@@ -92,26 +97,25 @@ class OrbitalKernel(Pipeline):
 
     def _rules(self) -> dict[str, Any]:
         """What decides trajectories, and is neither a parameter nor in the fields' shapes or the table."""
-        config, game = self.config, self.config.game
-        switches = [each.name for each in dataclasses.fields(game) if each.name not in self.fields.numbers]
+        config = self.config
+        game = _without_defaults_added_later(game_settings(config.game))
         names = "truth_dynamics", "action_frame", "max_steps", "ic_sampler", "reward_fn", "termination_fn"
         return {
-            "game": {name: getattr(game, name) for name in switches},
+            "game": {name: value for name, value in game.items() if name not in self.fields.numbers},
             **{name: getattr(config, name) for name in names},
             **{f"{side}_observation_fn": config._observation_fn(side) for side in self.observer.sides},
         }
 
     def task_settings(self) -> dict[str, Any]:
         """For a run's result, what describes the task beside its parameters, under the names that ``make`` takes."""
-        config, game = self.config, self.config.game
-        settings = {name: getattr(config, name) for name in FIELDS if name not in _UNPLAYED}
-        settings |= {each.name: getattr(game, each.name) for each in dataclasses.fields(game)}
+        config = self.config
+        settings = {name: value for name, value in settings_of(config).items() if name not in _UNPLAYED}
         for side in Side:
             if side in self.source.agent_sides or type(config._policy(side)) is ZeroControl:
                 del settings[f"{side}_policy"]
         if len(self.source.agent_sides) > 1:
             del settings["controlled_side"]
-        return settings | vars(self.source.options)
+        return _without_defaults_added_later(settings) | vars(self.source.options)
 
     def before_step(self, live: Array) -> None:
         if self.source.opponent and live.any():

@@ -28,6 +28,8 @@ from operant.orbital._scenario.terminations import (
 TRIAL_DRAWS = 4_000_000
 MAX_DRAWS = 200_000_000
 
+NEVER = 2**63 - 1  # as a step
+
 
 def reset_stages(fields: Fields) -> list[Stage]:
     config, spec, rows = fields.config, fields.config.ic_sampler, fields.rows
@@ -124,7 +126,8 @@ class ScoringStages:
                 sweep, (in_catch, in_breach) = self._sweep(numbers)
                 detect, self.events = self._detect(config.game, numbers, rows.dwell_catch, rows.dwell_breach, ended)
                 dwell = defence.Dwell(rows.dwell_catch, in_catch), defence.Dwell(rows.dwell_breach, in_breach)
-                reward = defence.DefenceReward(*self._pair, numbers, config.max_steps, rows.step, self.events)
+                refund_step = config.max_steps if config.game.refund_at_time_limit else NEVER
+                reward = defence.DefenceReward(*self._pair, numbers, refund_step, rows.step, self.events)
                 return [sweep, *dwell, detect, reward]
         return []
 

@@ -3,6 +3,8 @@
 An ``orbit`` argument is six numbers: the inertial position, then the velocity.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
+
 from operant.engine.maths64 cimport atan2, cos, fabs, sin, wrap_angle
 
 import numpy as np
@@ -106,6 +108,32 @@ def mean_motion(orbit):
 def transition_matrix(double n, double dt):
     cdef Transition m = transition(n, dt)
     return np.stack([row(drift(m, body_of(e))) for e in np.eye(6)], axis=1)
+
+
+cdef inline Body load(const double* at) noexcept nogil:
+    return Body(Vec(at[0], at[1], at[2]), Vec(at[3], at[4], at[5]))
+
+
+cdef inline void store(double* at, Body b) noexcept nogil:
+    at[0], at[1], at[2], at[3], at[4], at[5] = b.p.x, b.p.y, b.p.z, b.v.x, b.v.y, b.v.z
+
+
+def drift_rows(double[:, ::1] states, double n, double dt):
+    """Carry relative states, [row, 6], through ``dt`` seconds of coasting, in place."""
+    cdef Transition m = transition(n, dt)
+    cdef Py_ssize_t i
+    for i in range(states.shape[0]):
+        store(&states[i, 0], drift(m, load(&states[i, 0])))
+
+
+def integrate_rows(double[:, ::1] states, double dt, Py_ssize_t steps, bint oblate):
+    """Carry inertial states, [row, 6], through so many Runge-Kutta steps of ``dt`` seconds, in place."""
+    cdef double mu = MU if oblate else MU_KEPLER, j2_term = 1.5 * J2 * EARTH_RADIUS * EARTH_RADIUS if oblate else 0
+    cdef Py_ssize_t i, _step
+    for _step in range(steps):
+        PyErr_CheckSignals()
+        for i in range(states.shape[0]):
+            store(&states[i, 0], rk4_step(load(&states[i, 0]), dt, mu, j2_term))
 
 
 def swept_distances(const double[:, ::1] before, const double[:, ::1] after, double dt):

@@ -15,6 +15,8 @@ from operant.orbital._physics import orbits
 from operant.orbital._scenario.checks import FINITE, Array, Checked, Rule, number, shaped
 from operant.orbital._scenario.tree import Record
 
+PLANAR = [0, 1, 3, 4]  # the components of a relative state that lie in the orbital plane
+
 
 class Frame(StrEnum):
     """Inertial; radial, along-track and normal, centred on the lady; or the first two of those."""
@@ -156,4 +158,4 @@ def hcw_transition(mean_motion: float, dt: float, state_dim: int = 6) -> Array:
         raise ConfigError(f"state_dim must be 4 or 6, but is {state_dim!r:.80}")
     n = Rule(positive=True).check(mean_motion, "mean_motion")
     matrix = orbits.transition_matrix(n, FINITE.check(dt, "dt"))
-    return matrix if state_dim == 6 else matrix[np.ix_([0, 1, 3, 4], [0, 1, 3, 4])]
+    return matrix if state_dim == 6 else matrix[np.ix_(PLANAR, PLANAR)]

@@ -5,17 +5,34 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
-from operant._utils.modules import picklable
 from operant._utils.validation import Boolean, first
 from operant.engine import ConfigError
 from operant.orbital._scenario.checks import Checked, number
 
 
-@picklable
+class GameKey(StrEnum):
+    """The games' names. ``make_game`` takes all but ``NONE``, which has no builder."""
+
+    NONE = "no_game"
+    PURSUIT_EVASION = "pursuit_evasion"
+    LADY_BANDIT_GUARD = "lady_bandit_guard"
+    GET_OFF_MY_LAWN = "get_off_my_lawn"
+    SUN_BLOCKING = "sun_blocking"
+    OBSERVATION_BLOCKING = "observation_blocking"
+
+
+class RewardScope(StrEnum):
+    """A label for a reward function. Only the shape of its result decides who is paid."""
+
+    PER_VEHICLE = "per_vehicle"
+    PER_SIDE = "per_side"
+
+
 @dataclass(frozen=True)
 class Game(Checked):
     """Rewards and an ending. Each number is a kernel parameter, so the worlds of a batch may differ in it."""
@@ -70,6 +87,11 @@ class LadyBanditGuard(Zones, Game):
     guard_separation_m: float = number(20.0, low=0)
     lady_keepout_m: float = number(20.0, low=0)
     separation_cost: float = number(10.0)
+    refund_at_time_limit: bool = True  # whether the potentials count as zero there, as they do after an event
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        Boolean().check(self.refund_at_time_limit, self._name("refund_at_time_limit"), ConfigError)
 
 
 @dataclass(frozen=True)
@@ -121,3 +143,5 @@ class ObservationBlocking(Blocking):
 @dataclass(frozen=True)
 class GameScore:
     """As a ``reward_fn``, it stands for the reward of the scenario's game."""
+
+    scope = RewardScope.PER_SIDE

@@ -206,7 +206,6 @@ class StepOutput(Record):
     info: dict[str, Any]
 
 
-@picklable
 @dataclass(frozen=True, eq=False)
 class SideTrajectory(Record):
     """One side's rows: ``obs`` (flat) and ``policy_state`` before each step, and the rest of that step."""

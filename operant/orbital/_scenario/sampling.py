@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,26 @@ from operant.engine import ConfigError
 from operant.orbital._scenario.checks import Array, Checked, number, require, rules_of, tuple_of
 from operant.orbital._scenario.records import BySide, Side
 
-SCOPES = ("within_guards", "within_bandits", "cross")
-FLEETS = ("guards", "bandits")
+
+class SeparationScope(StrEnum):
+    """The pairs of vehicles that ``MinSeparation`` keeps apart."""
+
+    ALL = "all"
+    WITHIN_GUARDS = "within_guards"
+    WITHIN_BANDITS = "within_bandits"
+    CROSS = "cross"
+
+
+class SideSelector(StrEnum):
+    """The vehicles that ``MaxRange`` keeps near the lady."""
+
+    ALL = "all"
+    GUARDS = "guards"
+    BANDITS = "bandits"
+
+
+SCOPES = (SeparationScope.WITHIN_GUARDS, SeparationScope.WITHIN_BANDITS, SeparationScope.CROSS)
+FLEETS = (SideSelector.GUARDS, SideSelector.BANDITS)
 
 
 def _mean() -> Any:
@@ -122,7 +141,7 @@ class MinSeparation(Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        Choice(("all", *SCOPES), exact=True).check(self.scope, "MinSeparation.scope", ConfigError)
+        Choice(SeparationScope, exact=True).check(self.scope, "MinSeparation.scope", ConfigError)
 
 
 @dataclass(frozen=True)
@@ -134,7 +153,7 @@ class MaxRange(Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        Choice(("all", *FLEETS), exact=True).check(self.side, "MaxRange.side", ConfigError)
+        Choice(SideSelector, exact=True).check(self.side, "MaxRange.side", ConfigError)
 
 
 @dataclass(frozen=True)

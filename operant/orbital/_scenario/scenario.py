@@ -112,8 +112,13 @@ class Scenario(Checked, Opaque):
                 self._check_repel()
             if isinstance(part, ZoneEnding):
                 self._check_dwell(part)
+        self._check_starts(complete=False)
+
+    def _check_starts(self, complete: bool) -> None:
+        """A config may get its mass samplers later, from ``replace``. An environment needs it ``complete``."""
         for side, sampler in self.ic_sampler._samplers().items():
-            sampler_tables(sampler, side, self.n_vehicles.get(side), self._has_mass(side))
+            has_tanks = self._has_mass(side) and (complete or sampler.mass_sampler is not None)
+            sampler_tables(sampler, side, self.n_vehicles.get(side), has_tanks)
 
     def _check_frames(self) -> None:
         truth = self.truth_dynamics
@@ -197,6 +202,15 @@ class Scenario(Checked, Opaque):
 
 
 FIELDS = (*(each.name for each in dataclasses.fields(Scenario) if not each.name.startswith("_")), "action_frame")
+
+
+def game_settings(game: Game) -> dict[str, Any]:
+    return {each.name: getattr(game, each.name) for each in dataclasses.fields(game)}
+
+
+def settings_of(config: Scenario) -> dict[str, Any]:
+    """The config's fields and its game's, under the names that ``make`` takes. The seed there is the engine's."""
+    return {name: getattr(config, name) for name in FIELDS if name != "seed"} | game_settings(config.game)
 
 
 def parameters_of(config: Scenario) -> dict[str, tuple[float, Rule]]:
