@@ -74,7 +74,7 @@ PRIVATE = {
     "GuardedState": "operant.orbital._kernels.opponent:GuardedState",
     "Command": "operant.orbital._scenario.records:Command",
     "FleetParams": "operant.orbital._api.dynamics:FleetParams",
-    "FleetState": "operant.orbital._scenario.records:FleetState",
+    "FleetState": "operant.orbital._scenario.fleet:FleetState",
     "InPlaneCommand": "operant.orbital._scenario.records:InPlaneCommand",
     "PlanarCommand": "operant.orbital._scenario.records:PlanarCommand",
     "SideTrajectory": "operant.orbital._scenario.records:SideTrajectory",

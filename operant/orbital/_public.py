@@ -22,6 +22,7 @@ from operant.orbital._api.dynamics import (
 )
 from operant.orbital._api.env import OrbitalGymEnv, SingleAgentView
 from operant.orbital._api.metrics import EpisodeMetrics, lbg_episode_metrics, pe_episode_metrics
+from operant.orbital._api.pomdp import POMDPAdapter
 from operant.orbital._api.terminations import (
     AnyOfTermination,
     LbgEventTermination,
@@ -134,6 +135,7 @@ __all__ = [
     "OrthogonalEvader",
     "Outcome",
     "PDFeedback",
+    "POMDPAdapter",
     "PettingZooAdapter",
     "PhasedBandit",
     "PhasedState",

@@ -14,8 +14,9 @@ from operant.engine import ArgumentError
 from operant.orbital._kernels.calling import Purpose, Seeds
 from operant.orbital._physics.stages import Bodies, DeriveSeeds, Fleet, Pipeline, Stage
 from operant.orbital._scenario.checks import FINITE, Array, Batch, Rule, batch_shape, require, shaped
+from operant.orbital._scenario.fleet import FleetState
 from operant.orbital._scenario.frames import DynamicsKey, Frame, ReferenceOrbitState, StateComponentKey, state_vector
-from operant.orbital._scenario.records import SIDES, EnvState, FleetState, Side
+from operant.orbital._scenario.records import SIDES, EnvState, Side
 from operant.orbital._scenario.scenario import Scenario, parameters_of
 from operant.orbital._scenario.tree import leaves, tree_map
 

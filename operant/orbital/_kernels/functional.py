@@ -136,13 +136,15 @@ class FunctionalEngine:
         )
         return start, outputs
 
-    def observe(self, seed: Any, state: EnvState, side: Side) -> tuple[EnvState, Channels]:
-        """A checked copy of ``state``, and what one side sees of it."""
+    def observe(
+        self, seed: Any, state: EnvState, side: Side, actions: Actions | None = None
+    ) -> tuple[EnvState, Channels]:
+        """A checked copy of ``state``, and what one side sees of it after ``actions``, which default to zero."""
         self._load_keys(seed)
         self._load_state(state)
         self._kernel.observing.run_all(self.fields.num_worlds)
         state = copy_out(self._result.state)
-        return state, self._channels(side, state)
+        return state, self._channels(side, state, actions)
 
     def _channels(self, side: Side, state: EnvState, actions: Actions | None = None) -> Channels:
         if side in self._python_sides:

@@ -120,3 +120,13 @@ def shaped(
     if rule is not None:
         rule.check_array(array, name, error)
     return array
+
+
+def vectors(value: Any, name: str, length: int, rule: Rule | None = FINITE) -> Array:
+    """``value`` in float64, as one vector of this length or a batch of them."""
+    array = real_array(value, name, ArgumentError)
+    if array.ndim not in (1, 2) or array.shape[-1] != length or not array.size:
+        raise ArgumentError(f"{name} must have shape ({length},), or (worlds, {length}), but has {array.shape}")
+    if rule is not None:
+        rule.check_array(array, name, ArgumentError)
+    return array.astype(np.float64, copy=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -12,7 +12,9 @@ import numpy as np
 from operant._utils.modules import picklable
 from operant.engine import ConfigError
 from operant.orbital._physics import orbits
-from operant.orbital._scenario.checks import FINITE, Array, Checked, Rule, number, shaped
+from operant.orbital._scenario.checks import FINITE, Array, Checked, Rule, number, shaped, vectors
+from operant.orbital._scenario.flat import FlatLayout, flat_layout
+from operant.orbital._scenario.fleet import FleetState
 from operant.orbital._scenario.tree import Record
 
 PLANAR = [0, 1, 3, 4]  # the components of a relative state that lie in the orbital plane
@@ -56,6 +58,30 @@ class StateLayout:
     n_guards: int
     n_bandits: int
     dynamics_state_dim: int
+    _components: tuple[tuple[str, ...], tuple[str, ...]] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def _flat(self) -> FlatLayout:
+        if self._components is None:
+            raise ConfigError("this layout does not know its scenario's components. Use the config's own layout.")
+        return flat_layout((self.n_guards, self.n_bandits), self._components)
+
+    @property
+    def flat_dim(self) -> int:
+        """The length of the vector that ``flatten`` gives."""
+        return self._flat.length
+
+    def flatten(self, guards: FleetState, bandits: FleetState) -> Array:
+        """Both fleets as one vector, or a batch of them.
+
+        The guards come first. A side gives each of its components for all its vehicles, in the config's order,
+        then ``rtn`` if inertial dynamics imply it, then three zeros for each vehicle.
+        """
+        return self._flat.flatten((guards, bandits))
+
+    def unflatten(self, vec: Any) -> tuple[FleetState, FleetState]:
+        """The guards and the bandits of a vector from ``flatten``."""
+        return self._flat.unflatten(vectors(vec, "vec", self.flat_dim, rule=None))
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import FrozenInstanceError, dataclass
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from operant._utils.modules import picklable
 from operant._utils.validation import Choice, real_array
 from operant.engine import ArgumentError, ConfigError
 from operant.orbital._scenario.checks import Array, Batch, require
+from operant.orbital._scenario.fleet import FleetState
 from operant.orbital._scenario.frames import ReferenceOrbitState
 from operant.orbital._scenario.tree import Record
 
@@ -91,44 +92,6 @@ class Actions(Record):
     """Both sides' commands."""
 
     sides: BySide[Command]
-
-
-@picklable
-class FleetState(Record):
-    """One side's vehicles. It has only the attributes that the side's components give it.
-
-    Attributes
-    ----------
-    rtn : (N, 6), or rt : (N, 4)
-        Position (m) and velocity (m/s) relative to the lady.
-    eci : (N, 6)
-        Inertial position and velocity.
-    propellant_mass : (N,)
-        In kilograms.
-    """
-
-    rt: Array
-    rtn: Array
-    eci: Array
-    propellant_mass: Array
-
-    def __init__(self, **arrays: Any) -> None:
-        if unexpected := arrays.keys() - FleetState.__annotations__.keys():
-            raise TypeError(f"a fleet holds {', '.join(FleetState.__annotations__)}, but not {min(unexpected)!r}")
-        vars(self).update(arrays)
-
-    @property
-    def relative(self) -> Array:
-        """Whichever of ``rtn`` and ``rt`` it has."""
-        return self.rt if "rt" in vars(self) else self.rtn
-
-    def __setattr__(self, name: str, value: object = None) -> NoReturn:
-        raise FrozenInstanceError(f"cannot assign to field {name!r}; use replace")
-
-    __delattr__ = __setattr__
-
-    def __repr__(self) -> str:
-        return f"FleetState({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
 
 @dataclass(frozen=True, eq=False)

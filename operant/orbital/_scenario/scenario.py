@@ -167,7 +167,8 @@ class Scenario(Checked, Opaque):
 
     @cached_property
     def layout(self) -> StateLayout:
-        return StateLayout(self.n_guards, self.n_bandits, 4 if self.truth_dynamics is DynamicsKey.HCW_RT else 6)
+        state_dim = 4 if self.truth_dynamics is DynamicsKey.HCW_RT else 6
+        return StateLayout(self.n_guards, self.n_bandits, state_dim, (self.guard_components, self.bandit_components))
 
     @cached_property
     def n_vehicles(self) -> BySide[int]:

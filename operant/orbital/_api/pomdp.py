@@ -1,0 +1,162 @@
+"""A scenario as pure functions of flat vectors, as planners and POMDP solvers want it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from operant.engine import ArgumentError, ConfigError
+from operant.orbital._api.env import OrbitalGymEnv, batch_of_call
+from operant.orbital._kernels.callbacks import PythonScoring
+from operant.orbital._kernels.packing import Packing
+from operant.orbital._scenario.channels import flatten_observations
+from operant.orbital._scenario.checks import Array, Batch, Rule, batch_shape, require, vectors
+from operant.orbital._scenario.marks import seeded
+from operant.orbital._scenario.records import Actions, BySide, EnvState, Side, side_of
+from operant.orbital._scenario.tree import select
+
+
+class POMDPAdapter:
+    """A scenario's states and actions as vectors, with steps that hold an action for ``action_repeat`` of the game's.
+
+    A state ``s`` is ``layout.flatten`` of the fleets, then ``t``, ``step``, ``dwell_catch`` and ``dwell_breach``.
+    An action ``a`` is the guards' ``dv``, ravelled, then the bandits'. Either may have a leading batch axis,
+    and one without it holds for every world. Seeds are as in ``OrbitalGymEnv``.
+
+    Parameters
+    ----------
+    env : OrbitalGymEnv
+    action_repeat : int
+    discount : float
+        For each step of the game, above 0 and at most 1.
+
+    Attributes
+    ----------
+    env, layout, action_repeat
+    macro_dt : float
+        The seconds for which an action is held.
+    states_dim, guard_action_flat_dim, bandit_action_flat_dim : int
+    action_dim_per_side : int
+        The width of one vehicle's command.
+    """
+
+    def __init__(self, env: OrbitalGymEnv, action_repeat: int = 1, discount: float = 1.0) -> None:
+        require(env, (OrbitalGymEnv,), "env", ConfigError)
+        config = env.config
+        self.env, self.layout = env, config.layout
+        self.action_repeat: int = Rule(low=1, integer=True).check(action_repeat, "action_repeat")
+        self._discount: float = Rule(high=1, positive=True).check(discount, "discount")
+        self.macro_dt = self.action_repeat * config.dt
+        self.states_dim = self._packing.length
+        self.action_dim_per_side = width = config.command_cls.width
+        self.guard_action_flat_dim, self.bandit_action_flat_dim = config.n_guards * width, config.n_bandits * width
+
+    @cached_property
+    def _packing(self) -> Packing:
+        return Packing(self.env.config)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), (self.env, self.action_repeat, self._discount)
+
+    def __repr__(self) -> str:
+        return f"POMDPAdapter({self.env!r}, action_repeat={self.action_repeat}, discount={self._discount})"
+
+    def discount(self) -> float:
+        """The discount of one ``step``: the game's, to the power ``action_repeat``."""
+        # By squaring, since the C library's power differs between machines.
+        result, factor, count = 1.0, self._discount, self.action_repeat
+        while count:
+            if count % 2:
+                result *= factor
+            factor, count = factor * factor, count // 2
+        return result
+
+    def pack(self, state: EnvState) -> Array:
+        """The vector of a state. It leaves out ``ic_valid`` and the reference orbit."""
+        return self._packing.pack(state)
+
+    def unpack(self, s: Any) -> EnvState:
+        """The state of a vector. Its reference orbit is the config's, ``step`` steps on."""
+        return self._packing.unpack(s)
+
+    @seeded
+    def initialstate(self, seed: Any) -> Array:
+        """The start that ``env.reset`` draws."""
+        return self.pack(self.env.reset(seed)[0])
+
+    @seeded
+    def step_with_termination(self, s: Any, a: Any, seed: Any, side: Side | str) -> tuple[Array, Any, Any]:
+        """The next state, the side's discounted reward, and whether the episode has ended.
+
+        It stops early, after a step of the game that ends the episode.
+        """
+        side, state = side_of(side), self.unpack(s)
+        batch = batch_of_call(seed, state, "s")
+        actions, batch = self._actions(a, batch)
+        if batch and not np.ndim(state.t):
+            state = self.unpack(np.broadcast_to(s, (batch, self.states_dim)))
+        total, weight, done = 0.0, 1.0, np.zeros(batch_shape(batch), bool)[()]
+        for _ in range(self.action_repeat):
+            result = self.env.step(seed, state, actions)
+            gain = weight * result.outputs.get(side).reward
+            if done.any():
+                state, gain[done] = select(~done, result.state, state), 0
+            else:
+                state = result.state
+            total, weight, done = total + gain, weight * self._discount, done | result.episode_done
+            if done.all():
+                break
+        return self.pack(state), total, done
+
+    @seeded
+    def step(self, s: Any, a: Any, seed: Any, side: Side | str) -> tuple[Array, Any]:
+        """The next state, and the side's discounted reward."""
+        return self.step_with_termination(s, a, seed, side)[:2]
+
+    @seeded
+    def transition(self, s: Any, a: Any, seed: Any) -> Array:
+        """The next state."""
+        return self.step_with_termination(s, a, seed, Side.GUARD)[0]
+
+    def reward(self, s: Any, a: Any, s_next: Any, side: Side | str) -> Any:
+        """The reward for going from ``s`` to ``s_next``. If actions are repeated, it is that of ``step`` from ``s``."""
+        side = side_of(side)
+        s, s_next, actions = self._triple(s, a, s_next)
+        if self.action_repeat > 1:
+            return self.step(s, a, 0, side)[1]
+        return PythonScoring(self.env.config)._reward(self.unpack(s), actions, self.unpack(s_next), side, None)
+
+    @seeded
+    def observation(self, s: Any, a: Any, s_next: Any, side: Side | str, seed: Any = 0) -> Array:
+        """The side's flat observation of ``s_next``, with the noise that ``env.step`` gives it for this seed."""
+        side = side_of(side)
+        state = self.unpack(self._triple(s, a, s_next)[1])
+        actions, batch = self._actions(a, batch_of_call(seed, state, "s_next"))
+        with self.env._engines.borrow(self.env.config, batch) as engine:
+            return flatten_observations(engine.observe(seed, state, side, actions)[1])
+
+    def _triple(self, s: Any, a: Any, s_next: Any) -> tuple[Array, Array, Actions]:
+        """The three checked, and with a batch axis if any has one."""
+        s, s_next = self._packing.checked(s, "s"), self._packing.checked(s_next, "s_next")
+        actions, batch = self._actions(a, _joined(_joined(None, s, "s"), s_next, "s_next"))
+        shape = *batch_shape(batch), self.states_dim
+        return np.broadcast_to(s, shape), np.broadcast_to(s_next, shape), actions
+
+    def _actions(self, given: Any, batch: Batch) -> tuple[Actions, Batch]:
+        split, kind = self.guard_action_flat_dim, self.env.config.command_cls
+        a = vectors(given, "a", split + self.bandit_action_flat_dim)
+        batch = _joined(batch, a, "a")
+        a = np.broadcast_to(a, (*batch_shape(batch), a.shape[-1]))
+        sides = BySide(a[..., :split], a[..., split:])
+        return Actions(sides.map(lambda dv: kind(dv.reshape(*a.shape[:-1], -1, kind.width).copy()))), batch
+
+
+def _joined(batch: Batch, rows: Array, name: str) -> Batch:
+    """The batch of a call, once these vectors are counted too."""
+    if rows.ndim == 1:
+        return batch
+    if batch not in (None, len(rows)):
+        raise ArgumentError(f"{name} must have a row for each of the {batch} worlds, but has {len(rows)}")
+    return len(rows)

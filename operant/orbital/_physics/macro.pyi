@@ -1,0 +1,24 @@
+from operant.orbital._physics import Array
+from operant.orbital._physics.stages import Fleet, Stage
+
+def repeat(stage: Stage, times: int) -> None: ...
+
+class MacroStep(Stage):
+    def __init__(
+        self,
+        step: Stage,
+        times: int,
+        discount: float,
+        fleet: Fleet,
+        ended: Array,
+        clock: Array,
+        max_steps: int,
+        reward: Array,
+        terminated: Array,
+    ) -> None: ...
+
+class GridBurns(Stage):
+    def __init__(self, actions: Array, grid: Array, burns: Array) -> None: ...
+
+class JoinTeam(Stage):
+    def __init__(self, acting: Array, own: Array, team: Array, command: Array) -> None: ...
