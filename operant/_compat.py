@@ -78,6 +78,7 @@ PRIVATE = {
     "InPlaneCommand": "operant.orbital._scenario.records:InPlaneCommand",
     "PlanarCommand": "operant.orbital._scenario.records:PlanarCommand",
     "SideTrajectory": "operant.orbital._scenario.records:SideTrajectory",
+    "LearnableGame": "operant.orbital._registry:LearnableGame",
     "NamedGame": "operant.orbital._registry:NamedGame",
     "GameTermination": "operant.orbital._api.terminations:GameTermination",
 }

@@ -34,7 +34,9 @@ def _minigrid(name: str, task: str, params: Params, theirs: Params | None = None
 
 def _register_orbital() -> None:
     for game in "pursuit_evasion", "lady_bandit_guard", "get_off_my_lawn", "sun_blocking", "observation_blocking":
-        register(f"{game.title().replace('_', '')}-v0", f"operant.orbital._registry:{game.upper()}")
+        name, source = game.title().replace("_", ""), f"operant.orbital._registry:{game.upper()}"
+        register(f"{name}-v0", source)
+        register(f"{name}-v1", f"{source}_V1")
 
 
 def _register_lattice() -> None:

@@ -21,6 +21,7 @@ from operant.orbital._api.dynamics import (
     mean_motion,
 )
 from operant.orbital._api.env import OrbitalGymEnv, SingleAgentView
+from operant.orbital._api.learnable import make_learnable
 from operant.orbital._api.metrics import EpisodeMetrics, lbg_episode_metrics, pe_episode_metrics
 from operant.orbital._api.pomdp import POMDPAdapter
 from operant.orbital._api.terminations import (
@@ -81,8 +82,12 @@ from operant.orbital._scenario.sampling import (
 )
 from operant.orbital._scenario.tree import tree_map
 from operant.orbital.policies import (
+    ActionRepeatPolicy,
+    ActionRepeatState,
+    CompositeActionPolicy,
     GlideslopeIntercept,
     GlideslopeToLady,
+    HeuristicWithFallbackPolicy,
     JitteredPolicy,
     LeadInterceptPursuer,
     LQRFeedback,
@@ -91,14 +96,18 @@ from operant.orbital.policies import (
     PhasedBandit,
     PhasedState,
     SunTrackerBlocker,
+    UniformRandomDiscretePolicy,
     ZeroControl,
 )
 from operant.orbital.rollout import belief_rollout, episode_mask, rollout, rollout_single_agent
 
 __all__ = [
+    "ActionRepeatPolicy",
+    "ActionRepeatState",
     "Actions",
     "AnyOfTermination",
     "BySide",
+    "CompositeActionPolicy",
     "CompositeObservation",
     "ConstantMass",
     "DynamicsKey",
@@ -112,6 +121,7 @@ __all__ = [
     "GlideslopeIntercept",
     "GlideslopeToLady",
     "GymnasiumAdapter",
+    "HeuristicWithFallbackPolicy",
     "ICSpec",
     "JitteredPolicy",
     "KFBelief",
@@ -159,6 +169,7 @@ __all__ = [
     "SunTrackerBlocker",
     "Trajectory",
     "UniformMass",
+    "UniformRandomDiscretePolicy",
     "VehicleParamsSpec",
     "ZeroControl",
     "belief_rollout",
@@ -174,6 +185,7 @@ __all__ = [
     "make_game",
     "make_get_off_my_lawn",
     "make_lady_bandit_guard",
+    "make_learnable",
     "make_observation_blocking",
     "make_pursuit_evasion",
     "make_sun_blocking",

@@ -16,6 +16,11 @@ def _builder(key: str) -> Any:
     return getattr(import_module("operant.orbital._public"), f"make_{key}")
 
 
+def _learnable() -> Any:
+    import_module("operant.orbital._public")  # which gives the classes the names that pickles store
+    return import_module("operant.orbital._api.learnable")
+
+
 @picklable
 @dataclass(frozen=True)
 class NamedGame:
@@ -35,5 +40,25 @@ class NamedGame:
         return replace(self, by_vehicle=True)
 
 
+@picklable
+@dataclass(frozen=True)
+class LearnableGame:
+    key: str
+    by_vehicle: bool = False
+
+    @property
+    def __doc__(self) -> str:  # type: ignore[override]
+        return _learnable().VARIANTS[self.key].page
+
+    def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
+        return _learnable().build_kernel(self.key, self.by_vehicle, num_worlds, params)
+
+    def all_agents(self) -> LearnableGame:
+        return replace(self, by_vehicle=True)
+
+
 # What the ids stand for.
 PURSUIT_EVASION, LADY_BANDIT_GUARD, GET_OFF_MY_LAWN, SUN_BLOCKING, OBSERVATION_BLOCKING = map(NamedGame, GAMES)
+PURSUIT_EVASION_V1, LADY_BANDIT_GUARD_V1, GET_OFF_MY_LAWN_V1, SUN_BLOCKING_V1, OBSERVATION_BLOCKING_V1 = map(
+    LearnableGame, GAMES
+)

@@ -1,5 +1,5 @@
 """Scripted policies. They run inside the kernel as opponents and in rollouts, and can be called like any policy.
-Each is also a model for ``operant.run``.
+Each is also a model for ``operant.run``, as are the combinators, which run in Python.
 
 Each vehicle reads itself and the opponents from its own row of the view, and commands in RTN. A command is cut
 to ``max_dv_mps``, and then to the width of the action frame. "Nearest" ties go to the lowest index.
@@ -7,31 +7,51 @@ to ``max_dv_mps``, and then to the width of the action frame. "Nearest" ties go 
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from operant._utils.validation import Boolean
-from operant.engine import ArgumentError, ConfigError, Kernel
-from operant.orbital._kernels.actor import Actor
+from operant._utils.modules import set_module
+from operant._utils.validation import Boolean, real_array
+from operant.engine import ArgumentError, ConfigError
+from operant.engine.errors import refuse_too_large
+from operant.orbital._kernels.actor import Playable
 from operant.orbital._kernels.callbacks import policy_check
 from operant.orbital._kernels.calling import SALT, Seeds, call
-from operant.orbital._kernels.scripted import ControllerIO, Scripted, first_state, flat_view, from_rows
+from operant.orbital._kernels.combinators import (
+    ActionRepeatPolicy,
+    ActionRepeatState,
+    CompositeActionPolicy,
+    HeuristicWithFallbackPolicy,
+)
+from operant.orbital._kernels.scripted import ControllerIO, Scripted, batch_of_inputs, first_state, from_rows
 from operant.orbital._physics import controllers
 from operant.orbital._physics.kalman import product, solve
-from operant.orbital._physics.stages import Stage
-from operant.orbital._scenario.checks import Array, Batch, Rule, batch_shape, number, require, require_function, shaped
+from operant.orbital._physics.stages import Chain, Stage
+from operant.orbital._scenario.checks import (
+    FINITE,
+    Array,
+    Batch,
+    Rule,
+    batch_shape,
+    number,
+    require,
+    shaped,
+)
 from operant.orbital._scenario.frames import hcw_transition
 from operant.orbital._scenario.marks import built_in
 from operant.orbital._scenario.records import Command
 from operant.orbital._scenario.tree import Record
 
 __all__ = [
+    "ActionRepeatPolicy",
+    "ActionRepeatState",
+    "CompositeActionPolicy",
     "GlideslopeIntercept",
     "GlideslopeToLady",
+    "HeuristicWithFallbackPolicy",
     "JitteredPolicy",
     "LQRFeedback",
     "LeadInterceptPursuer",
@@ -40,14 +60,16 @@ __all__ = [
     "PhasedBandit",
     "PhasedState",
     "SunTrackerBlocker",
+    "UniformRandomDiscretePolicy",
     "ZeroControl",
 ]
 
+for _combinator in ActionRepeatPolicy, ActionRepeatState, CompositeActionPolicy, HeuristicWithFallbackPolicy:
+    set_module(_combinator, __name__)
 
-class _Playable(Scripted):
-    def bind_kernel(self, kernel: Kernel, agent: str | None) -> Callable[[Array, Array], Array]:
-        """What ``operant.run`` calls to have this policy play the controlled side, or the vehicle ``agent``."""
-        return Actor(self, kernel, agent)
+
+class _Playable(Scripted, Playable):
+    """A policy that runs inside the kernel, and is a model for ``operant.run``."""
 
 
 @dataclass(frozen=True)
@@ -62,14 +84,42 @@ class ZeroControl(_Playable):
         self, policy_state: Any, agent_view: Any = None, seed: Any = None, t: Any = None
     ) -> tuple[Command, Any]:
         count, kind = self._sizes()
-        return kind(np.zeros((*batch_shape(_batch_of(agent_view, t)), count, kind.width))), policy_state
+        return kind(np.zeros((*batch_shape(batch_of_inputs(agent_view, None, t)), count, kind.width))), policy_state
 
 
-def _batch_of(agent_view: Any, t: Any) -> Batch:
-    """For policies that do not read the view, which may then be anything."""
-    if np.ndim(t):
-        return len(t)
-    return flat_view(agent_view)[1] if hasattr(agent_view, "mean") else None
+@dataclass(frozen=True, init=False)
+class UniformRandomDiscretePolicy(_Playable):
+    """Each vehicle commands a random row of ``action_grid``, cut or padded with zeros to the command's width."""
+
+    action_grid: Any  # as nested tuples, so that policies compare and hash by value
+
+    _is_random = True
+
+    def __init__(
+        self, action_grid: Any, n_vehicles: int | None = None, command_cls: type[Command] | None = None
+    ) -> None:
+        name = self._name("action_grid")
+        grid = real_array(action_grid, name, ConfigError)
+        if grid.ndim != 2 or not grid.size:
+            raise ConfigError(f"{name} must have a row for each of one or more burns, but has shape {grid.shape}")
+        FINITE.check_array(grid, name, ConfigError)
+        self._set("action_grid", tuple(map(tuple, grid.astype(float).tolist())))
+        super().__init__(n_vehicles=n_vehicles, command_cls=command_cls)
+
+    def _stages(self, io: ControllerIO, depth: int = 0) -> list[Stage]:
+        given, burns = np.array(self.action_grid)[:, : io.width], np.zeros((len(self.action_grid), io.width))
+        burns[:, : given.shape[1]] = given
+        return [controllers.DrawRow(io.command, burns, io.seeds, depth * SALT)]
+
+    @built_in
+    @refuse_too_large("a policy's commands")
+    def __call__(
+        self, policy_state: Any, agent_view: Any = None, seed: Any = None, t: Any = None
+    ) -> tuple[Command, Any]:
+        (count, kind), batch = self._sizes(), batch_of_inputs(agent_view, seed, t)
+        io = ControllerIO(np.empty((count, kind.width, batch or 1)), kind.width, Seeds.given(seed, batch).bits)
+        Chain(self._stages(io)).run_all(batch or 1)
+        return kind(from_rows(io.command, batch)), policy_state
 
 
 @dataclass(frozen=True)
@@ -79,14 +129,8 @@ class JitteredPolicy(_Playable):
     base: Any
     sigma: float = number(0.01, low=0)
 
-    def __post_init__(self) -> None:
-        require_function(self.base, self._name("base"))
-        for name in "n_vehicles", "command_cls":
-            if getattr(self, name) is None:
-                self._set(name, getattr(self.base, name, None) or None)
-            elif isinstance(self.base, Scripted) and getattr(self.base, name) is None:
-                self._set("base", replace(self.base, **{name: getattr(self, name)}))
-        super().__post_init__()
+    _inner_names = ("base",)
+    _is_random = True
 
     def init_state(self) -> Any:
         return first_state(self.base)
@@ -104,7 +148,7 @@ class JitteredPolicy(_Playable):
     @built_in
     def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Any]:
         count, kind = self._sizes()
-        batch = _batch_of(agent_view, t)
+        batch = batch_of_inputs(agent_view, seed, t)
         seeds, shape = Seeds.given(seed, batch), (count, kind.width)
         inputs = policy_state, agent_view, seeds.salted(1), t
         dv, policy_state = call(self.base, batch, inputs, policy_check("JitteredPolicy.base", shape))

@@ -21,6 +21,7 @@ from operant.engine.internal import (
     layout_of,
     look_up,
     same_value,
+    whole_game,
 )
 from operant.evaluation._result.plain import Plain, name_of, plain, shortest
 
@@ -95,7 +96,7 @@ def _matching_id(blueprint: Blueprint, kernel: Kernel) -> str | None:
     fitting = {}
     for env_id, entry in ENTRIES.items():
         source = _source(entry)
-        if type(source) is not type(blueprint.source) or not same_value(source, blueprint.source):
+        if type(source) is not type(blueprint.source) or not _is_form_of(source, blueprint.source):
             continue
         given = {**_defaults(source), **blueprint.params} if entry.params else {}
         if all(name in given and same_value(given[name], value) for name, value in entry.params.items()):
@@ -105,9 +106,15 @@ def _matching_id(blueprint: Blueprint, kernel: Kernel) -> str | None:
     return _namesake(kernel) if hasattr(kernel, "task_settings") else None
 
 
-def _namesake(kernel: Kernel) -> str | None:
-    """The built-in id that has this kernel's name. The configs of an orbital game are all variants of it."""
-    name = f"operant/{layout_of(kernel).name}-v0"
+def _is_form_of(registered: Any, source: Any) -> bool:
+    """Whether ``source`` is the registered one, or its form in which every agent acts."""
+    return same_value(registered, source) or same_value(whole_game(registered).source, source)
+
+
+def _namesake(kernel: Kernel, env_id: str | None = None) -> str | None:
+    """The built-in id that has this kernel's name. The configs of an orbital game are all variants of its first."""
+    stem = f"operant/{layout_of(kernel).name}-v"
+    name = env_id if env_id and env_id.startswith(stem) and isinstance(ENTRIES[env_id], LazyEntry) else f"{stem}0"
     return name if isinstance(ENTRIES.get(name), LazyEntry) else None
 
 
@@ -145,7 +152,7 @@ def _settings(kernel: Kernel, blueprint: Blueprint, env_id: str | None) -> dict[
     entry = ENTRIES.get(env_id or "")
     registered = plain(entry.params) if entry else {}
     if hasattr(kernel, "task_settings"):
-        namesake = _namesake(kernel)
+        namesake = _namesake(kernel, env_id)
         default = _default_kernel(look_up(namesake).source, {}) if namesake else None
         return without_defaults(_own_settings(kernel), _own_settings(default) if default else {}, registered)
     source, parameters = blueprint.source, _parameters(kernel)

@@ -42,7 +42,8 @@ def make_pursuit_evasion(**arguments: Any) -> ScenarioConfig:
     Parameters: ``capture_distance_m`` (10), and every field of ``ScenarioConfig``, such as ``n_guards``,
     ``controlled_side`` (the guard) and ``bandit_policy`` (coasting).
     Source: the game of the same name in orbitalgym 0.1.0.
-    Versions: v0 is the first.
+    Versions: v0 has that library's defaults. To train, use [v1](PursuitEvasion-v1.md):
+    in v0 the bandit coasts, so there is nothing to evade.
     """
     starts = _starts((1000, 0, 0, 0), (500, 100, 200, math.pi / 2), 10)
     return with_arguments(ScenarioConfig(game=PursuitEvasion(), ic_sampler=starts), arguments, TypeError)
@@ -69,7 +70,8 @@ def make_lady_bandit_guard(**arguments: Any) -> ScenarioConfig:
     ``refund_at_time_limit`` (true), by which the last step pays for all the distance that is left;
     and every field of ``ScenarioConfig``.
     Source: the game of the same name in orbitalgym 0.1.0.
-    Versions: v0 is the first.
+    Versions: v0 has that library's defaults. To train, use [v1](LadyBanditGuard-v1.md):
+    v0 pays a guard far more for fleeing until the time limit than for a catch.
     """
     config = ScenarioConfig(
         game=LadyBanditGuard(),
@@ -97,7 +99,8 @@ def make_get_off_my_lawn(**arguments: Any) -> ScenarioConfig:
     (1,500), ``r_loiter`` (1), ``alpha`` (0.001), ``r_catch`` (1,000), ``r_pushout`` (500), ``alpha_chase``
     (0.001), and every field of ``ScenarioConfig``.
     Source: the game of the same name in orbitalgym 0.1.0.
-    Versions: v0 is the first.
+    Versions: v0 has that library's defaults. To train, use [v1](GetOffMyLawn-v1.md):
+    in v0 the bandit coasts, and every start is nearly the same.
     """
     starts = _starts((300, 0, 0, 0), (600, 50, 200, math.pi), 20)
     return with_arguments(
@@ -120,7 +123,8 @@ def make_sun_blocking(**arguments: Any) -> ScenarioConfig:
     Parameters: ``target_viewing_distance_m`` (500), ``range_decay_coef`` (4e-6 per m²), and every field of
     ``ScenarioConfig``, of which ``epoch_mjd_utc`` places the Sun.
     Source: the game of the same name in orbitalgym 0.1.0.
-    Versions: v0 is the first.
+    Versions: v0 has that library's defaults. To train, use [v1](SunBlocking-v1.md):
+    in v0 the Sun moves, and the guard cannot see where it is.
     """
     starts = _starts((500, 0, 0, 0), (2000, 200, 500, math.pi / 4), 10)
     return with_arguments(
@@ -144,7 +148,8 @@ def make_observation_blocking(**arguments: Any) -> ScenarioConfig:
     ``min_elevation_deg`` (5), ``target_viewing_distance_m`` (500), ``range_decay_coef`` (4e-6 per m²), and
     every field of ``ScenarioConfig``, of which ``epoch_mjd_utc`` turns the Earth.
     Source: the game of the same name in orbitalgym 0.1.0.
-    Versions: v0 is the first.
+    Versions: v0 has that library's defaults. To train, use [v1](ObservationBlocking-v1.md):
+    with these defaults v0 never pays anything.
     """
     starts = _starts((500, 0, 0, 0), (1500, 100, 300, math.pi / 6), 10)
     config = ScenarioConfig(game=ObservationBlocking(), max_horizon_s=5400.0, ic_sampler=starts)

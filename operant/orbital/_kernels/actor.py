@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from operant.engine import ConfigError, Kernel
@@ -9,7 +11,7 @@ from operant.orbital._kernels.callbacks import policy_check
 from operant.orbital._kernels.calling import Purpose, call
 from operant.orbital._kernels.fields import Fields
 from operant.orbital._kernels.observers import FlatObserver
-from operant.orbital._kernels.scripted import Scripted, bind_policy, first_state
+from operant.orbital._kernels.scripted import Seated, all_policies, bind_policy, first_state
 from operant.orbital._scenario.checks import Array
 from operant.orbital._scenario.records import Side
 from operant.orbital._scenario.tree import select
@@ -18,7 +20,7 @@ from operant.orbital._scenario.tree import select
 class Actor:
     """Plays the controlled side, or the vehicle ``agent``, from the view, seed and time that a rollout would give."""
 
-    def __init__(self, policy: Scripted, kernel: Kernel, agent: str | None) -> None:
+    def __init__(self, policy: Seated, kernel: Kernel, agent: str | None) -> None:
         name = type(policy).__name__
         fields, observer = getattr(kernel, "fields", None), getattr(kernel, "observer", None)
         if not isinstance(fields, Fields) or not isinstance(observer, FlatObserver):
@@ -33,8 +35,9 @@ class Actor:
 
         own, other = self._fields.own_and_other(self._side)
         shape = len(own), len(own) + len(other), own.shape[1]
-        length, core = sum(map(len, self._observer.views[self._side])), self._policy._chain()[-1]
-        if getattr(core, "_control_law", None) is not None and length != np.prod(shape):
+        length = sum(map(len, self._observer.views[self._side]))
+        reads_view = any(getattr(each, "_control_law", None) for each in all_policies(self._policy))
+        if reads_view and length != np.prod(shape):
             raise ConfigError(
                 f"{name} reads its view as {shape}, but {self._side}_observation_fn gives {length} values"
             )
@@ -62,3 +65,9 @@ class Actor:
         inputs = self._states, self._view(), fields.seeds(Purpose.POLICY, self._side), fields.world.t
         dv, self._states = call(self._policy, count, inputs, self._check, playing)
         return dv[worlds].reshape(len(worlds), -1) if self._vehicle is None else dv[worlds, self._vehicle]
+
+
+class Playable(Seated):
+    def bind_kernel(self, kernel: Kernel, agent: str | None) -> Callable[[Array, Array], Array]:
+        """What ``operant.run`` calls to have this policy play the controlled side, or the vehicle ``agent``."""
+        return Actor(self, kernel, agent)

@@ -91,10 +91,10 @@ class _ObservedCommands(CommandSource):
         """Have a compiled policy command a side. It decides in ``observe``, so its next command can be read."""
         fields = self.fields
         io = ControllerIO(fields.vectors(side, "command"), fields.config.command_cls.width)
-        *wrappers, core = policy._chain()
+        core = policy._chain()[-1]
         if core._control_law is not None:
             self._show_view(io, side, type(core).__name__)
-        if wrappers:
+        if any(each._is_random for each in policy._chain()):
             seeding, io.seeds = fields.seed_stage(Purpose.POLICY, side)
             self.deciding.append(seeding)
         if (start := core._state_rows(None, None)) is not None:

@@ -30,11 +30,6 @@ from operant.orbital.policies import ZeroControl
 _UNPLAYED = "game", "guard_params", "bandit_params", "policy_dynamics"
 
 
-def _without_defaults_added_later(settings: dict[str, Any]) -> dict[str, Any]:
-    """Snapshots and results from before a setting existed must still match a scenario that leaves it alone."""
-    return {name: value for name, value in settings.items() if not (name == "refund_at_time_limit" and value)}
-
-
 class OrbitalKernel(Pipeline):
     """Plays a scenario, with commands from ``source`` and observations by ``observer``.
 
@@ -97,8 +92,9 @@ class OrbitalKernel(Pipeline):
 
     def _rules(self) -> dict[str, Any]:
         """What decides trajectories, and is neither a parameter nor in the fields' shapes or the table."""
-        config = self.config
-        game = _without_defaults_added_later(game_settings(config.game))
+        config, game = self.config, game_settings(self.config.game)
+        if game.get("refund_at_time_limit"):  # as it was before there was a choice, and older snapshots do not name it
+            del game["refund_at_time_limit"]
         names = "truth_dynamics", "action_frame", "max_steps", "ic_sampler", "reward_fn", "termination_fn"
         return {
             "game": {name: value for name, value in game.items() if name not in self.fields.numbers},
@@ -115,7 +111,7 @@ class OrbitalKernel(Pipeline):
                 del settings[f"{side}_policy"]
         if len(self.source.agent_sides) > 1:
             del settings["controlled_side"]
-        return _without_defaults_added_later(settings) | vars(self.source.options)
+        return settings | vars(self.source.options)
 
     def before_step(self, live: Array) -> None:
         if self.source.opponent and live.any():

@@ -16,6 +16,7 @@ import numpy as np
 from operant._utils.validation import must_be, real_array
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.errors import refuse_too_large
+from operant.orbital._kernels.calling import batch_of
 from operant.orbital._physics.controllers import Controller, ViewRows
 from operant.orbital._physics.stages import Stage
 from operant.orbital._scenario.checks import Array, Batch, Checked, batch_shape, number, require_function
@@ -51,23 +52,44 @@ class ControllerIO:
         self.opponents = objects - count
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scripted(Checked):
-    """A policy that runs inside the kernel. Called from Python, it takes one view or a batch of them.
+def vehicle_count() -> Any:
+    """The field ``n_vehicles`` of a policy."""
+    return number(None, low=1, high=4096, integer=True, optional=True)
 
-    A scenario fills in ``n_vehicles`` and ``command_cls``, so they are needed only for such calls.
+
+class Seated(Checked):
+    """A policy of ours. It is a frozen dataclass with the fields below, which it shares with the policies it holds.
+
+    A scenario fills in ``n_vehicles`` and ``command_cls``, so they are needed only to call the policy directly.
     """
 
-    n_vehicles: int | None = number(None, low=1, high=4096, integer=True, optional=True)
-    command_cls: type[Command] | None = None
+    n_vehicles: int | None
+    command_cls: type[Command] | None
 
-    _control_law: ClassVar[type[Controller] | None] = None  # None if it does not read the view
+    _inner_names: ClassVar[tuple[str, ...]] = ()  # of the fields that hold other policies
 
     def __post_init__(self) -> None:
+        for name in self._inner_names:
+            require_function(getattr(self, name), self._name(name))
+        for size in "n_vehicles", "command_cls":
+            if getattr(self, size) is None:
+                self._set(size, next(filter(None, (getattr(inner, size, None) for inner in self._inner())), None))
         super().__post_init__()
         kind = self.command_cls
         if kind is not None and not (isinstance(kind, type) and issubclass(kind, Command)):
             raise ConfigError(must_be(self._name("command_cls"), "an env's command class", kind))
+        for name in self._inner_names:
+            self._share_sizes(name)
+
+    def _share_sizes(self, name: str) -> None:
+        inner: Any = getattr(self, name)
+        if isinstance(inner, Seated):
+            sizes = {"n_vehicles": self.n_vehicles, "command_cls": self.command_cls}
+            if missing := {size: value for size, value in sizes.items() if value and getattr(inner, size) is None}:
+                self._set(name, dataclasses.replace(getattr(self, name), **missing))
+
+    def _inner(self) -> list[Any]:
+        return [getattr(self, name) for name in self._inner_names]
 
     @classmethod
     def build(cls, **settings: Any) -> Self:
@@ -81,6 +103,17 @@ class Scripted(Checked):
                 f"{self.n_vehicles} and {self.command_cls}. Pass them, or use SingleAgentView's opponent_policy."
             )
         return self.n_vehicles, self.command_cls
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scripted(Seated):
+    """A policy that runs inside the kernel. Called from Python, it takes one view or a batch of them."""
+
+    n_vehicles: int | None = vehicle_count()
+    command_cls: type[Command] | None = None
+
+    _control_law: ClassVar[type[Controller] | None] = None  # None if it does not read the view
+    _is_random: ClassVar[bool] = False  # whether its stages read seeds
 
     def _chain(self) -> list[Any]:
         """This policy and those that it wraps, outermost first."""
@@ -132,6 +165,19 @@ def flat_view(agent_view: Any) -> tuple[Array, Batch]:
     return view.reshape(*view.shape[:axes], -1), len(view) if axes else None
 
 
+def batch_of_inputs(agent_view: Any, seed: Any, t: Any) -> Batch:
+    """For policies that do not read the view, which may then be anything."""
+    if np.ndim(t):
+        return len(t)
+    return flat_view(agent_view)[1] if hasattr(agent_view, "mean") else batch_of(seed)
+
+
+def all_policies(policy: Any) -> list[Any]:
+    """A policy and every one inside it, however deeply nested."""
+    inner = policy._inner() if isinstance(policy, Seated) else []
+    return [policy, *(each for part in inner for each in all_policies(part))]
+
+
 def is_compiled(policy: Any) -> bool:
     return isinstance(policy, Scripted) and all(isinstance(p, Scripted) and is_built_in(p) for p in policy._chain())
 
@@ -146,8 +192,8 @@ def bind_policy(policy: Any, config: Scenario, side: Side) -> Any:
         policy._check_sizes(config.n_vehicles.get(side.opposite()), config.layout.dynamics_state_dim, ConfigError)
         if policy._control_law is not None and config.action_frame is Frame.ECI:
             raise ConfigError(f"{type(policy).__name__} commands in RTN, so action_frame must be 'rtn', but is 'eci'")
-        if wrapped := policy._chain()[1:]:
-            values["base"] = bind_policy(wrapped[0], config, side)
+    if isinstance(policy, Seated):
+        values |= {name: bind_policy(getattr(policy, name), config, side) for name in policy._inner_names}
     names = {field.name for field in dataclasses.fields(policy)}
     changes = {name: value for name, value in values.items() if name in names and getattr(policy, name) is not value}
     policy = copy.copy(policy) if changes else policy

@@ -48,3 +48,7 @@ class Jitter(Stage):
     def __init__(
         self, command: Array, width: int, sigma: float, seeds: Array | None, salt: int, fresh: bool = False
     ) -> None: ...
+
+@final
+class DrawRow(Stage):
+    def __init__(self, command: Array, burns: Array, seeds: Array | None, salt: int) -> None: ...

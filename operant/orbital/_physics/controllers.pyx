@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport INFINITY
 
 from operant.engine.maths64 cimport exp, maximum, minimum, sqrt
-from operant.engine.random cimport word
+from operant.engine.random cimport hash_bits, to_below, word
 from operant.orbital._physics.noise cimport gaussian
 from operant.orbital._physics.stages cimport TILE, Rows, Stage
 from operant.orbital._physics.vectors cimport Body, Vec, add, along, capped, dot, norm, pick, square, sub, times, unit
@@ -290,3 +290,24 @@ cdef class Jitter(Stage):
                         self.command[v, k, i] = 0
                 for i in range(start, stop):  # operant: independent
                     self.command[v, k, i] += sigma * gaussian(self.seeds[i] + salt, 3 * v + k)
+
+
+@cython.final
+cdef class DrawRow(Stage):
+    """Commands for each vehicle a row of ``burns``, drawn from ``seeds[i] + salt``."""
+
+    cdef Rows command
+    cdef const double[:, ::1] burns
+    cdef const word[::1] seeds
+    cdef word salt
+
+    def __init__(self, command, burns, seeds, salt):
+        self.command, self.burns, self.seeds, self.salt = command, burns, seeds, salt
+
+    cdef void run(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t shift) noexcept nogil:
+        cdef unsigned int row, count = self.burns.shape[0]
+        for v in range(self.command.shape[0]):
+            for i in range(start, stop):
+                row = to_below(hash_bits(self.seeds[i] + self.salt, v), count)
+                for k in range(self.burns.shape[1]):
+                    self.command[v, k, i] = self.burns[row, k]

@@ -1,0 +1,175 @@
+"""Policies that are made of other policies. They run in Python, and call what they hold in the way that it expects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from operant._utils.hashing import splitmix
+from operant.engine import ArgumentError, ConfigError
+from operant.orbital._kernels.actor import Playable
+from operant.orbital._kernels.callbacks import policy_check
+from operant.orbital._kernels.calling import Seeds, call
+from operant.orbital._kernels.scripted import batch_of_inputs, bind_policy, first_state, vehicle_count
+from operant.orbital._scenario.checks import Array, Batch, Rule, batch_shape, number, require, shaped
+from operant.orbital._scenario.marks import built_in, seeded
+from operant.orbital._scenario.records import Command, Side
+from operant.orbital._scenario.scenario import Scenario
+from operant.orbital._scenario.tree import Record, leaves, select, stack
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    """What a combinator was called with, apart from its state."""
+
+    view: Any
+    seeds: Seeds
+    t: Any
+    batch: Batch
+
+    @classmethod
+    def of(cls, agent_view: Any, seed: Any, t: Any) -> _Inputs:
+        batch = batch_of_inputs(agent_view, seed, t)
+        if batch is not None and t is not None:
+            t = np.broadcast_to(t, batch)
+        return cls(agent_view, Seeds.given(seed, batch), t, batch)
+
+    def branch(self, index: int) -> _Inputs:
+        """With seeds that are independent of another branch's, however the policies are nested. They fit 62 bits."""
+        return _Inputs(self.view, Seeds(splitmix(self.seeds.bits, index) >> np.uint64(2)), self.t, self.batch)
+
+
+class _Combinator(Playable):
+    def _ask(self, name: str, state: Any, inputs: _Inputs, needed: Array | None = None) -> tuple[Array, Any]:
+        """An inner policy's velocity changes and next state. Only the ``needed`` worlds' count."""
+        count, kind = self._sizes()
+        check = policy_check(self._name(name), (count, kind.width))
+        return call(getattr(self, name), inputs.batch, (state, inputs.view, inputs.seeds, inputs.t), check, needed)
+
+
+class _OfStateless(_Combinator):
+    """It has nowhere to keep the states of the policies that it holds."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in self._inner_names:
+            if _keeps_state(policy := getattr(self, name)):
+                raise ConfigError(
+                    f"{self._name(name)} must be a policy without a state, but {type(policy).__name__} has one"
+                )
+
+    def _dv(self, name: str, inputs: _Inputs, needed: Array | None = None) -> Array:
+        dv, state = self._ask(name, None, inputs.branch(self._inner_names.index(name)), needed)
+        if leaves(state):
+            raise ArgumentError(f"{self._name(name)} must be a policy without a state, but returned {state!r:.80}")
+        return dv
+
+
+def _keeps_state(policy: Any) -> bool:
+    try:
+        return bool(leaves(first_state(policy)))
+    except (ConfigError, TypeError):  # it needs sizes or arguments to make one
+        return True
+
+
+@dataclass(frozen=True)
+class CompositeActionPolicy(_OfStateless):
+    """The sum of two policies' commands, which is not clipped. Neither may keep a state."""
+
+    base: Any
+    offset: Any
+    n_vehicles: int | None = vehicle_count()
+    command_cls: type[Command] | None = None
+
+    _inner_names = "base", "offset"
+
+    @built_in
+    def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Any]:
+        inputs = _Inputs.of(agent_view, seed, t)
+        return self._sizes()[1](self._dv("base", inputs) + self._dv("offset", inputs)), policy_state
+
+
+@dataclass(frozen=True)
+class HeuristicWithFallbackPolicy(_OfStateless):
+    """``primary`` while the confidence is at least ``threshold``, and else ``fallback``. Neither may keep a state.
+
+    The confidence is this policy's state. It is the caller's to set, is returned unchanged, and is 1 by default.
+    """
+
+    primary: Any
+    fallback: Any
+    threshold: float = number(0.5, finite=False)
+    n_vehicles: int | None = vehicle_count()
+    command_cls: type[Command] | None = None
+
+    _inner_names = "primary", "fallback"
+
+    def init_state(self) -> float:
+        return 1.0
+
+    @built_in
+    def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Any]:
+        inputs, kind = _Inputs.of(agent_view, seed, t), self._sizes()[1]
+        given, worlds = self.init_state() if policy_state is None else policy_state, batch_shape(inputs.batch)
+        confidence = shaped(given, f"the policy_state of {type(self).__name__}", worlds, (), rule=Rule(finite=False))
+        trusted = confidence.astype(float) >= self.threshold
+        if trusted.all() or not trusted.any():
+            return kind(self._dv("primary" if trusted.all() else "fallback", inputs)), policy_state
+        primary, fallback = self._dv("primary", inputs, trusted), self._dv("fallback", inputs, ~trusted)
+        return kind(select(trusted, primary, fallback)), policy_state
+
+
+@dataclass(frozen=True, eq=False)
+class ActionRepeatState(Record):
+    """The command that is being repeated, (N, width), the number of calls so far, and the inner policy's state."""
+
+    cached_dv: Array
+    step: Any
+    inner_state: Any = None
+
+
+@dataclass(frozen=True)
+class ActionRepeatPolicy(_Combinator):
+    """Ask ``inner`` on the first of every ``repeat`` calls, and give the same command on the others."""
+
+    inner: Any
+    repeat: int = number(low=1, integer=True)
+    n_vehicles: int | None = vehicle_count()
+    command_cls: type[Command] | None = None
+
+    _inner_names = ("inner",)
+
+    @seeded
+    def init_state(
+        self, config: Scenario | None = None, env_state: Any = None, seed: Any = None, inner_init_state: Any = None
+    ) -> ActionRepeatState:
+        """One world's first state. It has the arguments of a rollout's initializer, so that it can be one."""
+        policy = self
+        is_seated = self.n_vehicles is not None and self.command_cls is not None
+        if not is_seated and config is not None and config.n_guards == config.n_bandits:
+            policy = bind_policy(self, config, Side.GUARD)  # either side has these sizes
+        count, kind = policy._sizes()
+        inner_state = first_state(policy.inner) if inner_init_state is None else inner_init_state
+        return ActionRepeatState(np.zeros((count, kind.width)), np.int64(0), inner_state)
+
+    def _checked(self, policy_state: Any, batch: Batch) -> ActionRepeatState:
+        """A state without the batch axis holds for every world."""
+        state = self.init_state() if policy_state is None else policy_state
+        require(state, (ActionRepeatState,), f"the policy_state of {type(self).__name__}", ArgumentError)
+        count, kind = self._sizes()
+        step = shaped(state.step, "policy_state.step", batch_shape(batch), (), rule=Rule(low=0, integer=True))
+        dv = shaped(state.cached_dv, "policy_state.cached_dv", (*step.shape, count, kind.width))
+        state = ActionRepeatState(dv.astype(float), step.astype(np.int64)[()], state.inner_state)
+        return state if batch is None or step.ndim else stack([state] * batch)
+
+    @built_in
+    def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Any]:
+        inputs = _Inputs.of(agent_view, seed, t)
+        state = self._checked(policy_state, inputs.batch)
+        due, held = state.step % self.repeat == 0, (state.cached_dv, state.inner_state)
+        if due.any():
+            held = select(due, self._ask("inner", state.inner_state, inputs, due), held)
+        dv, inner_state = held
+        return self._sizes()[1](dv), ActionRepeatState(dv.copy(), state.step + 1, inner_state)
