@@ -70,6 +70,7 @@ PRIVATE = {
     "ScenarioDescription": "operant.orbital._api.config:ScenarioDescription",
     "StateLayout": "operant.orbital._scenario.frames:StateLayout",
     "Game": "operant.orbital._scenario.games:Game",
+    "LQRFeedbackFromGain": "operant.orbital._files.regulator:LQRFeedbackFromGain",
     "GameReward": "operant.orbital._api.terminations:GameReward",
     "GuardedState": "operant.orbital._kernels.opponent:GuardedState",
     "Command": "operant.orbital._scenario.records:Command",

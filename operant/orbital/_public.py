@@ -30,11 +30,24 @@ from operant.orbital._api.terminations import (
     MaxDistanceTermination,
     MaxStepsOnly,
 )
+from operant.orbital._files.runs import load_run, save_run
 from operant.orbital._kernels.sensors import (
     CompositeObservation,
     FullObservation,
     OnboardGPSObservation,
     RangeLimitedObservation,
+)
+from operant.orbital._render.plots import (
+    plot_mass_curve,
+    plot_reward_curve,
+    plot_rn,
+    plot_rollout_3d,
+    plot_rollout_mass,
+    plot_rollout_panels,
+    plot_rollout_rewards,
+    plot_rt,
+    plot_rtn_3d,
+    plot_tn,
 )
 from operant.orbital._render.scene import RolloutScene, render_frame, save_animation
 from operant.orbital._scenario.channels import flatten_observations, flatten_observations_per_agent
@@ -182,6 +195,7 @@ __all__ = [
     "hcw_transition",
     "j2_eci_step",
     "lbg_episode_metrics",
+    "load_run",
     "make_game",
     "make_get_off_my_lawn",
     "make_lady_bandit_guard",
@@ -191,10 +205,21 @@ __all__ = [
     "make_sun_blocking",
     "mean_motion",
     "pe_episode_metrics",
+    "plot_mass_curve",
+    "plot_reward_curve",
+    "plot_rn",
+    "plot_rollout_3d",
+    "plot_rollout_mass",
+    "plot_rollout_panels",
+    "plot_rollout_rewards",
+    "plot_rt",
+    "plot_rtn_3d",
+    "plot_tn",
     "render_frame",
     "rollout",
     "rollout_single_agent",
     "save_animation",
+    "save_run",
     "tree_map",
 ]
 

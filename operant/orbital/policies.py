@@ -237,6 +237,10 @@ class LQRFeedback(_Feedback):
     velocity_scale_mps: float = number(1.0, positive=True)
     impulse_scale_mps: float = number(0.1, positive=True)
 
+    def __hash__(self) -> int:
+        """Without the scales, since one that was read from a file has only the gain, and is equal all the same."""
+        return hash((self.max_dv_mps, self.n_opponents, self.to_origin))
+
     @cached_property
     def gain(self) -> Array:
         """(3, 6): the command is minus this times the error."""

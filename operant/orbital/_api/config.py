@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from operant._utils.modules import picklable
 from operant._utils.validation import real_array, unknown
 from operant.engine import Attribute, ConfigError, Kernel, UnknownArgumentError
 from operant.orbital._api.terminations import GameReward, GameTermination
+from operant.orbital._files import reading, writing
 from operant.orbital._kernels.commands import AgentOptions, SideAgent, VehicleAgents
 from operant.orbital._kernels.functional import observation_length
 from operant.orbital._kernels.kernel import OrbitalKernel
@@ -85,6 +86,15 @@ class ScenarioConfig(Scenario):
             if getattr(self, name) is None:
                 self._set(name, default)
         super().__post_init__()
+
+    def to_json(self) -> str:
+        """Text from which ``from_json`` makes an equal config. A function or class of your own is a ``ValueError``."""
+        return writing.to_json(self)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """The config that ``to_json`` wrote, be it Operant's or orbitalgym's. Nothing in it is imported or run."""
+        return cls(**reading.fields_from_json(text))
 
     def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
         """The controlled side against its opponent's policy. ``params`` replace settings, as in ``operant.make``."""

@@ -1,0 +1,1 @@
+"""Configs as JSON, and runs as HDF5."""
