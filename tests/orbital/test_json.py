@@ -63,6 +63,10 @@ VARIATIONS = [
             policies.GlideslopeIntercept(**GLIDE),
             policies.GlideslopeToLady(**GLIDE, avoidance_gain_mps=2),
             policies.PhasedBandit(**GLIDE, t_coast_s=10, standoff_m=90, t_hold_s=math.inf),
+            policies.UniformRandomDiscretePolicy(np.eye(3) / 7),
+            policies.CompositeActionPolicy(LQR, policies.JitteredPolicy(LEAD)),
+            policies.HeuristicWithFallbackPolicy(LEAD, LQR, -math.inf),
+            policies.ActionRepeatPolicy(policies.UniformRandomDiscretePolicy([[0.1], [-0.2]]), 2),
         ]
     ),
 ]
@@ -136,6 +140,17 @@ def test_every_game_comes_back_under_every_dynamics():
             config = make_game(game, **under(dynamics))
             seated = orbital.SingleAgentView(OrbitalGymEnv(config)).opponent_policy
             restored(replace(config, bandit_policy=seated))
+
+
+@pytest.mark.parametrize("version", [0, 1])
+@pytest.mark.parametrize("game", GAMES)
+def test_the_config_of_every_id_comes_back(game, version):
+    original = operant.make(f"{game.title().replace('_', '')}-v{version}", 2)
+    rebuilt = operant.make(restored(orbital.make_learnable(game) if version else make_game(game)), 2)
+    assert_identical(original.reset(seed=0)[0], rebuilt.reset(seed=0)[0])
+    actions = np.full(original.action_space.shape, 0.1, np.float32)
+    for _ in range(200):  # to the time limit, at which the versions' rules differ
+        assert_identical(original.step(actions)[:4], rebuilt.step(actions)[:4])
 
 
 def test_a_frame_follows_new_dynamics_only_if_it_did_before():

@@ -65,6 +65,10 @@ POLICIES: Table = {
     "glideslope_intercept": policies.GlideslopeIntercept,
     "glideslope_to_lady": policies.GlideslopeToLady,
     "phased_bandit": policies.PhasedBandit,
+    "uniform_random_discrete_policy": policies.UniformRandomDiscretePolicy,
+    "composite_action_policy": policies.CompositeActionPolicy,
+    "heuristic_with_fallback_policy": policies.HeuristicWithFallbackPolicy,
+    "action_repeat_policy": policies.ActionRepeatPolicy,
 }
 COMMANDS: Table = {"command": Command, "in_plane_command": InPlaneCommand, "planar_command": PlanarCommand}
 
@@ -78,9 +82,7 @@ KEYED = {
     "bandit_observation_fn": SENSORS,
     "reward_fn": REWARDS,
     "termination_fn": ENDINGS,
-    "guard_policy": POLICIES,
-    "bandit_policy": POLICIES,
-    "base": POLICIES,
+    **dict.fromkeys(("guard_policy", "bandit_policy", "base", "offset", "primary", "fallback", "inner"), POLICIES),
 }
 LISTS = {"validators": VALIDATORS, "constituents": SENSORS, "terminations": ENDINGS}
 UNKEYED: Table = {
