@@ -30,6 +30,7 @@ from operant.engine import (
     ObsSpec,
     ResetMask,
     ResetNeededError,
+    Simulation,
     StepError,
     TooLargeError,
     WorldConfig,
@@ -75,6 +76,7 @@ __all__ = [
     "RunHooks",
     "RunOptions",
     "RunResult",
+    "Simulation",
     "StepError",
     "TooLargeError",
     "TrainResult",
@@ -102,17 +104,17 @@ __all__ = [
     "train",
 ]
 
-_LAZY_FAMILIES = ("board", "lattice", "minigrid", "mpe", "orbital", "toy_text")
+_LAZY_PACKAGES = ("board", "lattice", "minigrid", "mpe", "orbital", "planning", "toy_text")
 
 
 def __getattr__(name: str) -> _ModuleType:
-    if name in _LAZY_FAMILIES:
+    if name in _LAZY_PACKAGES:
         return _import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY_FAMILIES})
+    return sorted({*globals(), *_LAZY_PACKAGES})
 
 
 _notebook.add_magic_if_in_ipython()

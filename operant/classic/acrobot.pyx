@@ -46,7 +46,7 @@ cdef class Acrobot(Kernel):
 
     def __init__(self, num_worlds, gravity=9.8, mass1=1.0, mass2=1.0, length1=1.0, centre1=0.5, centre2=0.5,
                  inertia=1.0, torque=1.0, dt=0.2, max_speed1=MAX_SPEED1, max_speed2=MAX_SPEED2):
-        super().__init__(num_worlds, Discrete(3), max_episode_steps=500)
+        super().__init__(num_worlds, Discrete(3), max_episode_steps=500, step_reads_outputs=False)
         self.theta1, self.theta2 = self.state("theta1"), self.state("theta2")
         self.omega1, self.omega2 = self.state("omega1"), self.state("omega2")
         trigonometry = ["cos_theta1", "sin_theta1", "cos_theta2", "sin_theta2"]

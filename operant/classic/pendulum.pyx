@@ -33,7 +33,8 @@ cdef class Pendulum(Kernel):
 
     def __init__(self, num_worlds, g=10.0, mass=1.0, length=1.0, dt=0.05, max_speed=8.0, max_torque=2.0):
         strongest = np.abs(np.nan_to_num(real_array(max_torque, "max_torque", ConfigError))).max(initial=0)
-        super().__init__(num_worlds, Box(-float(strongest), float(strongest), (1,)), max_episode_steps=200)
+        super().__init__(num_worlds, Box(-float(strongest), float(strongest), (1,)), max_episode_steps=200,
+                         step_reads_outputs=False)
         self.theta, self.omega = self.state("theta"), self.state("omega")
         self.cos_theta, self.sin_theta = self.output("cos_theta"), self.output("sin_theta")
         self.g = self.parameter("g", g)

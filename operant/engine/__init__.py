@@ -25,7 +25,7 @@ from operant.engine.errors import (
 )
 from operant.engine.kernel import Kernel
 from operant.engine.observation import ObsEntry, ObsLeaf, ObsSpec, Pool
-from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, Reason, Receipt, WorldMetrics
+from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, Reason, Receipt, Simulation, WorldMetrics
 
 __all__ = [
     "ArgumentError",
@@ -52,6 +52,7 @@ __all__ = [
     "ResetNeededError",
     "SetField",
     "SetFields",
+    "Simulation",
     "StepError",
     "TooLargeError",
     "UnknownArgumentError",

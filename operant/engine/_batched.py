@@ -4,20 +4,27 @@ from __future__ import annotations
 
 import copy
 import os
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from operant._utils.validation import must_be
 from operant.engine._build_seed import building_with
 from operant.engine._catalog import EnvLike
+from operant.engine._copying import checked_worlds, copier_between
 from operant.engine._observe.buffers import BufferObserver
+from operant.engine._runtime.copier import Copier
 from operant.engine._runtime.outputs import Mode, Outputs
 from operant.engine._runtime.scheduler import Scheduler
+from operant.engine._simulation import Simulator
 from operant.engine._state.field import Field, find_field
 from operant.engine._state.identity import Identity
+from operant.engine._state.layout import Layout
 from operant.engine._state.snapshot import Snapshots
 from operant.engine.arguments import (
     Seed,
@@ -33,7 +40,7 @@ from operant.engine.errors import ArgumentError, ConfigError, refuse_too_large
 from operant.engine.geometry import Geometry
 from operant.engine.kernel import Kernel, layout_of, member_of
 from operant.engine.observation import ObsSpec
-from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, PerWorld, Receipt, WorldMetrics
+from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, PerWorld, Receipt, Simulation, WorldMetrics
 
 _MAX_THREADS = max(256, os.cpu_count() or 1)
 
@@ -115,6 +122,9 @@ class BatchedEngine:
         self._scheduler, self._layout, self._observer = scheduler, layout, observer
         self._outputs = Outputs(layout, {}, by_agent=layout.multi_agent)
         self._snapshots: Snapshots | None = None
+        self._identity: Identity | None = None
+        self._simulator: Simulator | None = None
+        self._copiers: weakref.WeakKeyDictionary[Layout, Copier] = weakref.WeakKeyDictionary()  # by source
 
     @property
     def num_worlds(self) -> int:
@@ -192,6 +202,62 @@ class BatchedEngine:
         result = BatchResult(ticks, metrics, rewards, outputs.terminated.array, outputs.truncated.array, receipts)
         scheduler.raise_failures(result)
         return result
+
+    def simulate(self, actions: Any, gamma: float = 1.0, record: Iterable[str] = ()) -> Simulation:
+        """Play a sequence of actions in one call. No world restarts, and each stays where it ends.
+
+        Parameters
+        ----------
+        actions : array, shape (steps, num_worlds, ...), or a dict of them by agent
+        gamma : float
+            The discount of the returns.
+        record : names
+            The fields to keep after each step. ``"reward"`` and ``"observations"`` may be among them.
+        """
+        return simulate(self, actions, gamma, record, self._layout.multi_agent)
+
+    def copy_worlds(
+        self,
+        source: object = None,
+        src: ArrayLike | EllipsisType = ...,
+        dst: ArrayLike | None = None,
+        seed: Seeds = None,
+    ) -> None:
+        """Make worlds of this batch copies of others: their state, parameters, ticks and flags.
+
+        Parameters
+        ----------
+        source : engine or environment, optional
+            A batch of the same environment, of any size. By default, this one.
+        src : int, or one for each of ``dst``
+            The worlds to copy. By default they have the numbers in ``dst``. All are read before any is written.
+        dst : indices or a mask, optional
+            The worlds to overwrite. By default, all.
+        seed : int, or one for each of ``dst``, optional
+            Gives each copy new random streams. Without it, a copy repeats the draws of its original.
+        """
+        other = self if source is None else getattr(getattr(source, "unwrapped", source), "engine", source)
+        if not isinstance(other, BatchedEngine):
+            raise ArgumentError(must_be("source", "an engine, or an environment that runs on one", source))
+        theirs, ours = other._scheduler, self._scheduler
+        copier = self._copiers.get(other._layout)
+        if copier is None:
+            copier = copier_between(theirs, other._get_identity(), ours, self._get_identity())
+            self._copiers[other._layout] = copier
+        if src is ... and other is self and seed is None:
+            raise ArgumentError("copy_worlds needs src, the worlds to copy")
+        origins, places, seeds = checked_worlds(src, dst, seed, other.num_worlds, self.num_worlds)
+        if places is not None and not len(places):
+            return
+        with ours:
+            if other is self:
+                copier.copy(ours, ours, origins, places, seeds)
+            else:
+                with theirs:
+                    copier.copy(theirs, ours, origins, places, seeds)
+            ours.seeded = True  # so that a first reset goes on from these random streams
+            if places is None or len(places) == self.num_worlds:
+                ours.started = True
 
     def _reset(self, chosen: NDArray[np.bool_], seeds: NDArray[np.uint64]) -> None:
         with self._scheduler:
@@ -280,9 +346,14 @@ class BatchedEngine:
         """Continue, bit for bit, from a snapshot of an engine with the same environment, rules and size."""
         self._restore(state, from_pickle=False)
 
+    def _get_identity(self) -> Identity:
+        if self._identity is None:
+            self._identity = Identity(self.kernel, self._blueprint)
+        return self._identity
+
     def _get_snapshots(self) -> Snapshots:
         if self._snapshots is None:
-            scheduler, identity = self._scheduler, Identity(self.kernel, self._blueprint)
+            scheduler, identity = self._scheduler, self._get_identity()
             self._snapshots = Snapshots(self.kernel, scheduler.table, scheduler.totals, scheduler.limit, identity)
         return self._snapshots
 
@@ -320,6 +391,25 @@ class BatchedEngine:
 
     def __repr__(self) -> str:
         return f"<BatchedEngine: {self._layout.batch_name}>"
+
+
+def simulate(engine: BatchedEngine, actions: Any, gamma: float, record: Iterable[str], by_agent: bool) -> Simulation:
+    with engine._scheduler:
+        if engine._simulator is None or engine._simulator.is_outdated():
+            engine._simulator = Simulator(engine._scheduler)
+        return engine._simulator.run(actions, gamma, record, by_agent)
+
+
+def engine_like(engine: BatchedEngine, num_worlds: int, threads: int | None) -> BatchedEngine:
+    """A batch of another size, into which this one's worlds can be copied."""
+    blueprint, parameters = engine._blueprint, {field.name: field for field in engine._layout.of_kind("parameter")}
+    params = dict(blueprint.params)
+    for name in params.keys() & parameters.keys():
+        if np.shape(params[name]) == parameters[name].view.shape:
+            params[name] = np.asarray(params[name])[0]  # the copies bring their own
+    other, resized = BatchedEngine.__new__(BatchedEngine), replace(blueprint, num_worlds=num_worlds, params=params)
+    other._start(resized, 0, engine._settings["obs_spec"], threads, False)
+    return other
 
 
 def blueprint_of(engine: BatchedEngine) -> Blueprint:

@@ -66,6 +66,23 @@ def world_mask(mask: Any, num_worlds: int) -> NDArray[np.bool_]:
     return chosen
 
 
+def world_indices(worlds: Any, num_worlds: int, name: str) -> NDArray[np.intp]:
+    """A fresh array of different worlds, in the order given, from one index, several, a ``ResetMask`` or booleans."""
+    array = np.array(real_array(worlds, name))
+    if array.dtype == bool and array.shape == (num_worlds,):
+        return np.flatnonzero(array)
+    if array.ndim > 1 or (array.size and array.dtype.kind not in "iu"):
+        raise ArgumentError(
+            f"{name} must be integer indices or {num_worlds} booleans, but is {array.dtype} with shape {array.shape}"
+        )
+    inside = (array >= 0) & (array < num_worlds)
+    validation.check_elements(inside, array, name, f"one of the worlds, 0 to {num_worlds - 1}", ArgumentError)
+    indices = array.astype(np.intp).reshape(-1)
+    if not (indices[1:] > indices[:-1]).all() and (counts := np.bincount(indices)).max() > 1:
+        raise ArgumentError(f"{name} must name each world once, but has {counts.argmax()} {counts.max()} times")
+    return indices
+
+
 def seed_bits(seed: Any, name: str = "seed") -> int:
     """A seed as 64 unsigned bits. ``None`` draws fresh entropy."""
     if seed is None:

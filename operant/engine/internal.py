@@ -1,7 +1,7 @@
 """What Operant's other packages may use of the engine. It is not public, so the families may not."""
 
 from operant.engine._attributes import attribute_bytes, is_compiled
-from operant.engine._batched import blueprint_of, scheduler_of
+from operant.engine._batched import blueprint_of, engine_like, scheduler_of, simulate
 from operant.engine._build_seed import building_with
 from operant.engine._catalog import (
     ENTRIES,
@@ -31,6 +31,7 @@ from operant.engine._runtime.scheduler import Scheduler
 from operant.engine._runtime.sources import ActionSource, RandomActions
 from operant.engine._runtime.threads import default_threads
 from operant.engine._runtime.wrappers import BatchWrapper, TileWrapper
+from operant.engine._simulation import Observer
 from operant.engine._source import defaults_of
 from operant.engine._state.field import Field, differing_rows, find_field
 from operant.engine._state.layout import Layout
@@ -65,6 +66,7 @@ __all__ = [
     "Mode",
     "Observation",
     "ObservationTree",
+    "Observer",
     "OfKernel",
     "OneSide",
     "Original",
@@ -87,6 +89,7 @@ __all__ = [
     "defaults_of",
     "differing_rows",
     "encode_plain",
+    "engine_like",
     "episode_stats",
     "family_of",
     "field_plan",
@@ -106,6 +109,7 @@ __all__ = [
     "rebuild",
     "same_value",
     "scheduler_of",
+    "simulate",
     "streams_from",
     "substitutes",
     "whole_game",

@@ -31,6 +31,7 @@ class Kernel:
         calls_python: bool = False,
         owns_time_limit: bool = False,
         metadata: Mapping[str, Any] | None = None,
+        step_reads_outputs: bool = True,
     ) -> None: ...
     def state(
         self,
@@ -43,6 +44,7 @@ class Kernel:
         finite: bool = True,
         world_major: bool = False,
         on_set: Callable[[NDArray[np.bool_]], object] | None = None,
+        noise_key: bool = False,
     ) -> NDArray[Any]: ...
     def objects(self, name: str, initial: Callable[[], object]) -> NDArray[np.object_]: ...
     def parameter(

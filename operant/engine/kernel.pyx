@@ -59,6 +59,9 @@ cdef class Kernel:
         The constructor's arguments decide ``max_episode_steps``, so ``register`` must not fix it in Gymnasium.
     metadata : dict, optional
         Added to the ``metadata`` of its environments.
+    step_reads_outputs : bool
+        False promises that ``step`` reads nothing that ``observe`` writes. ``simulate`` and the planners then
+        observe only after their last step.
 
     Attributes
     ----------
@@ -80,11 +83,12 @@ cdef class Kernel:
 
     def __init__(self, num_worlds, action_space=None, *, max_episode_steps=None, tile_size=512,
                  live_only=False, flush_subnormals=False, name=None, calls_python=False, owns_time_limit=False,
-                 metadata=None):
+                 metadata=None, step_reads_outputs=True):
         if self._tiles is not None:
             raise RuntimeError(f"{type(self).__name__}.__init__ has already run")
         layout = Layout(type(self).__name__, num_worlds, action_space, max_episode_steps, tile_size,
                         live_only, flush_subnormals, name, calls_python, owns_time_limit, metadata)
+        layout.step_reads_outputs = bool(step_reads_outputs)
         self.num_worlds = layout.num_worlds
         self.rewards = layout.internals["reward"].storage
         self.reward = layout.internals["reward"].storage[0]
@@ -92,7 +96,7 @@ cdef class Kernel:
         self._tiles = _TileContext(layout)
 
     def state(self, name, dtype=np.float32, shape=(), *, low=None, high=None, finite=True, world_major=False,
-              on_set=None):
+              on_set=None, noise_key=False):
         """Declare something that ``reset`` and ``step`` write.
 
         ``set_field``, ``set_state`` and writes through ``view`` refuse values outside ``low`` and ``high``,
@@ -100,9 +104,12 @@ cdef class Kernel:
 
         ``on_set(chosen)`` is called after ``set_field`` or a view has changed the field, with a flag for each
         world, to bring other state in line with it. If it raises, the change is undone.
+
+        ``noise_key=True`` marks randomness that was drawn ahead, such as a stream of your own. A seeded
+        ``copy_worlds`` draws it anew: floats from [0, 1), and integers from their whole range.
         """
         return layout_of(self).declare("state", name, dtype, shape, low=low, high=high, finite=finite,
-                                       world_major=world_major, on_set=on_set).storage
+                                       world_major=world_major, on_set=on_set, is_noise_key=bool(noise_key)).storage
 
     def objects(self, name, initial):
         """Declare state that is a Python object for each world, and return the array that callbacks keep it in.

@@ -109,6 +109,33 @@ class BatchResult:
     receipts: Sequence[list[Receipt]]
 
 
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """What ``simulate`` played. The arrays have a row for each world, and are the caller's to keep.
+
+    Where ``step`` gives dicts by agent, so do ``returns``, ``terminated``, ``truncated`` and ``observations``.
+
+    Attributes
+    ----------
+    returns : float64 array
+        The discounted sum of this call's rewards.
+    lengths : int64 array
+        The steps that each world took in this call, before it ended.
+    terminated, truncated : bool arrays
+    observations
+        The last ones. They are ``None`` for an engine whose worlds observe nothing by themselves.
+    recorded : dict of arrays by name
+        The values after each step, with time as the first axis.
+    """
+
+    returns: Any
+    lengths: NDArray[np.int64]
+    terminated: Any
+    truncated: Any
+    observations: Any
+    recorded: dict[str, Any]
+
+
 class EpisodeStats(NamedTuple):
     """Episodes that have ended. The means are NaN if there are none."""
 

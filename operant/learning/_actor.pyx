@@ -194,6 +194,7 @@ cdef class Actor:
             self.distribution.log_probs(block, log_probs)
             for n in range(block.count):
                 target[block.rows[n]] = log_probs[n]
+        if self.values.data != NULL:
             self.write_values(block, <float*>at(self.values, step))
 
     cdef void pad(self, Py_ssize_t i, Py_ssize_t step) noexcept nogil:

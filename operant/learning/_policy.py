@@ -158,11 +158,17 @@ class Policy:
         """
         return self._act(observations, mask, agent, state, seed, drawn=True)
 
+    def value(self, observations: Any, *, agent: Any = None, state: Any = None) -> Any:
+        """The discounted return that the value head expects from each observation, as float32."""
+        return self._act(observations, None, agent, state, None, drawn=False, valued=True)
+
     def unpack(self, observations: Any) -> Any:
         """Packed rows, such as a ``Rollout``'s observations, as views nested like the observation space."""
         return self._architecture.inputs.packing.unpack(observations)
 
-    def _act(self, observations: Any, mask: Any, agent: Any, state: Any, seed: Seeds, drawn: bool) -> Any:
+    def _act(
+        self, observations: Any, mask: Any, agent: Any, state: Any, seed: Seeds, drawn: bool, valued: bool = False
+    ) -> Any:
         if state is not None:
             raise ArgumentError(must_be("state", "None, since this policy has no memory", state))
         inputs, head = self._architecture.inputs, self._architecture.head
@@ -170,6 +176,8 @@ class Policy:
         count = len(rows)
         actions = np.empty((1, count, *head.shape), head.dtype)
         arrays = {"observations": rows[None], "actions": actions, "active": np.ones((1, count), bool)}
+        if valued:
+            arrays["values"] = np.empty((1, count), np.float32)
         if mask is not None:
             arrays["action_masks"] = head.masks(mask, (count,) if batched else (), "mask").reshape(
                 1, count, head.mask_size
@@ -190,7 +198,7 @@ class Policy:
             if failure := actor.failure():
                 inputs.check_values(rows, "observations", ArgumentError)
                 raise NotFiniteError(f"the network's outputs must be finite, but overflow for row {failure[1]}")
-        nested = head.as_nested(actions[0])
+        nested = arrays["values"][0] if valued else head.as_nested(actions[0])
         return nested if batched else tree_map(lambda batch: batch[0], nested)
 
     def _agent_indices(self, agent: Any, count: int) -> NDArray[np.int32]:

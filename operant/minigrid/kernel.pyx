@@ -114,7 +114,8 @@ cdef class MiniGrid(Kernel):
         image_shape = (width, height, 3) if fully_observed else (view, view, 3)
         super().__init__(num_worlds, actions, max_episode_steps=steps, live_only=True, owns_time_limit=True,
                          tile_size=max(1, min(512, 2**17 // int(np.prod(image_shape)))),
-                         metadata={"missions": tuple(missions)})
+                         metadata={"missions": tuple(missions)},
+                         step_reads_outputs=not type(self).__module__.startswith("operant."))  # a user's task may
 
         self.width, self.height, self.agent_view_size, self.max_steps = width, height, view, steps
         self._fully_observed, self._see_through_walls = fully_observed, self.see_through_walls

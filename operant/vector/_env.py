@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from types import EllipsisType
 from typing import Any
 
 import gymnasium
 from gymnasium.vector import AutoresetMode
+from numpy.typing import ArrayLike
 
-from operant.engine import BatchedEngine, EpisodeStats, ObsSpec
+from operant.engine import BatchedEngine, EpisodeStats, ObsSpec, Simulation
 from operant.engine.arguments import Seeds
 from operant.engine.errors import refuse_too_large
-from operant.engine.internal import EnvLike
+from operant.engine.internal import EnvLike, simulate
 from operant.vector._backend import EngineBackend
 from operant.vector._base import MODES, VectorBase, autoreset_mode_of
 from operant.vector._engine_env import BatchEnv
+from operant.vector._engines import engine_of
 from operant.vector._exposed import WorldAttributes
 from operant.vector._seeding import Seeded
 from operant.vector._spec import Specified
@@ -76,6 +80,28 @@ class VectorEnv(
         """Change parameters, each to one value or one for each world, in the worlds of ``mask`` or in all."""
         self._backend.check_open()
         self.engine.set_params(mask, **values)
+
+    def copy_worlds(
+        self,
+        source: object = None,
+        src: ArrayLike | EllipsisType = ...,
+        dst: ArrayLike | None = None,
+        seed: Seeds = None,
+    ) -> None:
+        """Make the worlds in ``dst``, or all, copies of the worlds ``src`` of ``source``, or of this batch.
+
+        ``BatchedEngine.copy_worlds`` describes the arguments. Copying into all worlds serves as the first reset.
+        """
+        self._backend.check_open(needs_reset=source is None or dst is not None)
+        self._backend.engine.copy_worlds(None if source is None else engine_of(source, "copy_worlds"), src, dst, seed)
+
+    def simulate(self, actions: Any, gamma: float = 1.0, record: Iterable[str] = ()) -> Simulation:
+        """Take ``step_no_reset`` for each of ``actions``, whose axes are time and world, in one call.
+
+        ``BatchedEngine.simulate`` describes the arguments.
+        """
+        self._backend.check_open(needs_reset=True)
+        return simulate(self._backend.engine, actions, gamma, record, self._by_agent)
 
     def render(self) -> tuple[Any, ...] | None:
         """One frame for each world, if ``render_mode`` is ``"rgb_array"``."""

@@ -3,6 +3,7 @@
 from operant.vector._backend import EngineBackend
 from operant.vector._base import MODES, Backend, Step, VectorBase, autoreset_mode_of, backend_of
 from operant.vector._engine_env import EngineEnv, SingleEnv, engine_backend_of
+from operant.vector._engines import engine_of, not_native
 from operant.vector._exposed import WorldAttributes
 from operant.vector._multi import make_either
 from operant.vector._options import options_by_world
@@ -26,8 +27,10 @@ __all__ = [
     "backend_of",
     "call_worlds",
     "engine_backend_of",
+    "engine_of",
     "make_either",
     "mark_as_port",
+    "not_native",
     "options_by_world",
     "read_worlds",
     "refuse_batch_method",

@@ -6,7 +6,7 @@ import inspect
 import multiprocessing
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NoReturn
 
 import gymnasium
 import numpy as np
@@ -23,7 +23,7 @@ from operant.adapters._emulation.pool import EnvFn, LocalPool, WorkerPool
 from operant.engine import ArgumentError, ConfigError, EpisodeStats
 from operant.engine.arguments import Seeds, time_limit
 from operant.engine.internal import Mode
-from operant.vector.internal import MODES, Step, VectorBase, autoreset_mode_of
+from operant.vector.internal import MODES, Step, VectorBase, autoreset_mode_of, not_native
 
 _MAX_ENVS, _MAX_WORKERS = 2**20, 1024
 
@@ -188,6 +188,12 @@ class EmulatedVectorEnv(VectorBase, gymnasium.vector.VectorEnv[Any, Any, Any]):
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Each environment's method of this name, called, or its attribute."""
         return self._batch.map(attributes.call, name, args, kwargs)
+
+    def copy_worlds(self, *args: object, **kwargs: object) -> NoReturn:
+        raise ArgumentError(not_native(self._batch.name, "copy_worlds"))
+
+    def simulate(self, *args: object, **kwargs: object) -> NoReturn:
+        raise ArgumentError(not_native(self._batch.name, "simulate"))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """Each environment's attribute of this name."""

@@ -18,6 +18,10 @@ cdef struct Job:
     Py_ssize_t step, last_step      # the steps of this pass, counted within the call; the last is for RUN_AHEAD
     Py_ssize_t repeat               # BEGIN_REPEAT, ADVANCE and END_REPEAT: counted within the step
     const char** first_failures     # RUN_AHEAD: collects the failures of all its steps
+    double* returns                 # [agent, world], or null: gets each step's rewards times its discount
+    const double* discounts         # [step]
+    bint is_unwatched               # RUN_AHEAD: nobody reads the outputs of any step but the last,
+    bint skips_observe              # and nothing reads what `observe` writes either
     double* seconds                 # null unless profiling
     const unsigned char* chosen     # RESET: null for all
     const unsigned char* reseed     # RESET: null for none

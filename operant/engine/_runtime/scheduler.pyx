@@ -9,7 +9,7 @@ from libc.string cimport memchr, memset
 
 from operant._utils.arrays cimport address
 from operant.engine._runtime.actions cimport ActionLoader, actions_by_agent
-from operant.engine._runtime.outputs cimport FORBID, RESTARTED, SAME_STEP
+from operant.engine._runtime.outputs cimport FORBID, HOLD, RESTARTED, SAME_STEP
 from operant.engine._runtime.system cimport HAS_OPENMP, now
 from operant.engine._runtime.threads cimport start_team
 from operant.engine._runtime.tiles cimport (
@@ -62,6 +62,30 @@ cdef const int PASS_GROWTH = 16       # the most that a pass's steps grow from o
 
 cdef inline void* address_or_null(array) except? NULL:
     return NULL if array is None else address(array)
+
+
+cdef object aligned_zeros(Py_ssize_t rows, Py_ssize_t columns):
+    """Doubles that start on a cache line, since a vector that straddles two takes twice as long to store."""
+    memory = np.zeros(rows * columns + 7)
+    cdef Py_ssize_t first = (-<size_t>address(memory) & 63) // 8
+    return memory[first:first + rows * columns].reshape(rows, columns)
+
+
+cdef object powers(double base, Py_ssize_t count):
+    result = np.empty(count)
+    cdef double* values = <double*>address(result)
+    cdef double power = 1
+    for k in range(count):
+        values[k] = power
+        power *= base
+    return result
+
+
+cdef bint records_steps(Outputs outputs) noexcept:
+    for k in range(outputs.count):
+        if outputs.buffers[k].step_bytes:
+            return True
+    return False
 
 
 @cython.final
@@ -413,11 +437,14 @@ cdef class Scheduler:
         self.call_after_reset(np.array(<unsigned char[:self.tiles.num_worlds]>restarted, bool))
         return True
 
-    def run_ahead(self, ActionSource source not None, Outputs outputs not None, Mode mode):
+    def run_ahead(self, ActionSource source not None, Outputs outputs not None, Mode mode, gamma=None):
         """Take ``outputs.steps`` steps with the source's actions, each tile as many as it can while it is in cache.
 
         It equals that many calls to ``step``, of which each failure is reported at the end. If it is
         interrupted, or a callback raises, all worlds have taken the same whole number of steps.
+
+        With ``gamma``, it returns the discounted sums of the rewards, as float64 [agent, world]. The source may
+        then read only the worlds' state and masks, and its ``after_step`` may be skipped.
         """
         if source.layout is not self.layout:
             raise ArgumentError(f"the action source must be made for these {self.layout.batch_name}, but is another's")
@@ -431,6 +458,13 @@ cdef class Scheduler:
         if self.is_learning():
             source.pass_steps = 1
         first_failures = np.zeros(self.tiles.num_worlds, np.uintp)
+        self.job.returns, self.job.is_unwatched, self.job.skips_observe = NULL, False, False
+        returns = discounts = None
+        if gamma is not None:
+            returns, discounts = aligned_zeros(self.tiles.agents, self.tiles.num_worlds), powers(gamma, outputs.steps)
+            self.job.returns, self.job.discounts = <double*>address(returns), <const double*>address(discounts)
+            self.job.is_unwatched = mode == HOLD and not outputs.planned and not records_steps(outputs)
+            self.job.skips_observe = self.job.is_unwatched and not self.layout.needs_each_observation
         cdef Py_ssize_t taken = 0, steps
         cdef double began, seconds, fitting
         while taken < outputs.steps:
@@ -443,6 +477,7 @@ cdef class Scheduler:
             if self.rollback is None and not self.is_learning():
                 fitting = min(steps * PASS_SECONDS / (seconds + 1e-9), <double>source.pass_steps * PASS_GROWTH)
                 source.pass_steps = max(1, <Py_ssize_t>fitting)
+        return returns
 
     cdef int steps_ahead(self, Py_ssize_t first, Py_ssize_t last, first_failures) except -1:
         self.job.step, self.job.last_step = first, last

@@ -81,6 +81,10 @@ cdef class Tiles:
     cdef void move_clock(self, int steps) noexcept
     cdef void run(self, Phase phase, Py_ssize_t first, Py_ssize_t last, int thread) noexcept nogil
     cdef void run_ahead(self, Tile* tile, char* saved, int thread) noexcept nogil
+    cdef bint may_step_plainly(self, const Tile* tile) noexcept nogil
+    cdef void step_plainly(self, Tile* tile, int thread) noexcept nogil
+    cdef void age(self, const Tile* tile) noexcept nogil
+    cdef void end_step_ahead(self, const Tile* tile, int thread) noexcept nogil
     cdef int list_paused(self, const Tile* tile, Py_ssize_t* rows, int* num_ended) noexcept nogil
     cdef void take_step(self, const Tile* tile, char* saved) noexcept nogil
     cdef void advance(self, const Tile* tile, char* saved, Py_ssize_t repeat) noexcept nogil

@@ -7,7 +7,7 @@ cimport cython
 cimport numpy as cnp
 from libc.limits cimport LLONG_MAX, LLONG_MIN
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memchr, memcpy, memset
 
 from operant._utils.arrays cimport address
 from operant.engine._runtime.actions cimport ActionLoader
@@ -24,16 +24,21 @@ from operant.engine._runtime.outputs cimport (
     Mode,
 )
 from operant.engine._runtime.rows cimport MAX_ROWS, list_set, swap_rows
+from operant.engine._runtime.seeding cimport FOR_WRAPPERS, seed_streams
 from operant.engine._runtime.sources cimport ActionSource
 from operant.engine._runtime.system cimport now, prefetch, stay_scalar
 from operant.engine._runtime.timer cimport IN_OUTPUTS, IN_WRAPPERS
 from operant.engine._runtime.wrappers cimport IDLE, STARTED, STEPPED
 from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
-from operant.engine.random cimport hash_bits, seed_stream
+from operant.engine.random cimport hash_bits
 
 import numpy as np
 
 cnp.import_array()
+
+ctypedef fused flag:
+    short
+    int
 
 
 cdef inline void add_exactly(double* total, double term) noexcept nogil:
@@ -48,6 +53,27 @@ cdef inline void add_truncations(const int* flags, unsigned char* truncated, uns
     for i in range(start, stop):  # operant: independent
         truncated[i] |= flags[i] != 0
         ended[i] |= flags[i] != 0
+
+
+cdef inline bint any_nonzero(const flag* flags, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef flag found = 0
+    for i in range(start, stop):  # operant: independent
+        found |= flags[i]
+    return found != 0
+
+
+cdef inline void add_discounted(double* returns, const float* rewards, double discount, Py_ssize_t start,
+                                Py_ssize_t stop) noexcept nogil:
+    for i in range(start, stop):  # operant: independent
+        returns[i] += discount * rewards[i]
+
+
+cdef inline void collect_rewards(float* rewards, double* episode_return, double* returns, double discount,
+                                 Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    for i in range(start, stop):  # operant: independent
+        episode_return[i] += rewards[i]
+        returns[i] += discount * rewards[i]
+        rewards[i] = 0
 
 
 @cython.final
@@ -132,7 +158,7 @@ cdef class Tiles:
             elif phase == ACT:
                 (<ActionSource>self.job.source).act(tile.start, tile.stop, tile.step, thread)
             elif phase == AFTER_STEP:
-                (<ActionSource>self.job.source).after_step(tile.start, tile.stop, tile.step, thread)
+                self.end_step_ahead(&tile, thread)
             elif phase == ADVANCE:
                 self.advance(&tile, saved, self.job.repeat)
             elif phase == ADVANCE_AND_OBSERVE:
@@ -169,25 +195,72 @@ cdef class Tiles:
         leave_float_mode(mode, self.flush)
 
     cdef void run_ahead(self, Tile* tile, char* saved, int thread) noexcept nogil:
-        cdef long long* episode_start = self.episode_start
         cdef const char** failures = self.context.failures
-        cdef Py_ssize_t start = tile.start, stop = tile.stop
         while tile.step < self.job.last_step:
-            (<ActionSource>self.job.source).act(tile.start, tile.stop, tile.step, thread)
-            # The other tiles are at other steps, so the clock stands still and this tile's episodes grow older.
-            for i in range(start, stop):
-                episode_start[i] -= 1
-            if self.oldest[tile.index] > LLONG_MIN:
-                self.oldest[tile.index] -= 1
-            self.take_step(tile, saved)
-            self.finish_step(tile)
-            (<ActionSource>self.job.source).after_step(tile.start, tile.stop, tile.step, thread)
+            if self.may_step_plainly(tile):
+                self.step_plainly(tile, thread)
+            else:
+                (<ActionSource>self.job.source).act(tile.start, tile.stop, tile.step, thread)
+                self.age(tile)
+                self.take_step(tile, saved)
+            if self.job.skips_observe and tile.step + 1 < self.job.last_step:
+                self.count_only(tile)
+            else:
+                self.finish_step(tile)
+            self.end_step_ahead(tile, thread)
             if self.context.failed:
                 for i in range(tile.start, tile.stop):
                     if self.job.first_failures[i] == NULL:
                         self.job.first_failures[i] = failures[i]
                     failures[i] = NULL
             tile.step += 1
+
+    cdef inline bint may_step_plainly(self, const Tile* tile) noexcept nogil:
+        if not self.job.is_unwatched or self.job.seconds != NULL or self.context.failed:
+            return False
+        if self.wrappers is not None or self.repeater is not None or self.leaving != NULL:
+            return False
+        return memchr(self.ended + tile.start, True, tile.stop - tile.start) == NULL
+
+    cdef void step_plainly(self, Tile* tile, int thread) noexcept nogil:
+        """Take steps with no bookkeeping but the returns, up to the last or one that may end a world.
+
+        That step is advanced, and left for the caller to finish.
+        """
+        cdef Py_ssize_t start = tile.start, stop = tile.stop
+        while True:
+            (<ActionSource>self.job.source).act(start, stop, tile.step, thread)
+            self.age(tile)
+            self.hooks.step(start, stop)
+            if tile.step + 1 == self.job.last_step or self.oldest[tile.index] <= self.clock - self.limit:
+                return
+            if self.context.failed or any_nonzero(self.terminated, start, stop):
+                return
+            if self.truncated != NULL and any_nonzero(self.truncated, start, stop):
+                return
+            for agent in range(self.agents):
+                collect_rewards(self.reward + agent * self.pitch, self.episode_return + agent * self.pitch,
+                                self.job.returns + agent * self.num_worlds, self.job.discounts[tile.step], start, stop)
+            if not self.job.skips_observe:
+                self.hooks.observe(start, stop)
+            tile.step += 1
+
+    cdef inline void age(self, const Tile* tile) noexcept nogil:
+        """The other tiles are at other steps, so the clock stands still and this tile's episodes grow older."""
+        cdef long long* episode_start = self.episode_start
+        cdef Py_ssize_t start = tile.start, stop = tile.stop
+        for i in range(start, stop):
+            episode_start[i] -= 1
+        if self.oldest[tile.index] > LLONG_MIN:
+            self.oldest[tile.index] -= 1
+
+    cdef void end_step_ahead(self, const Tile* tile, int thread) noexcept nogil:
+        cdef const float* rewards = <const float*>output(&self.job, REWARD, tile)
+        if self.job.returns != NULL:
+            for agent in range(self.agents):
+                add_discounted(self.job.returns + agent * self.num_worlds, rewards + agent * self.num_worlds,
+                               self.job.discounts[tile.step], tile.start, tile.stop)
+        (<ActionSource>self.job.source).after_step(tile.start, tile.stop, tile.step, thread)
 
     cdef inline int list_paused(self, const Tile* tile, Py_ssize_t* rows, int* num_ended) noexcept nogil:
         """List the worlds that sit this step out: those that had ended, then those that have failed."""
@@ -488,10 +561,9 @@ cdef class Tiles:
             self.ended[i] = False
             if self.job.reseed != NULL and self.job.reseed[i]:
                 seed = self.job.seeds[i]
-                seed_stream(seed, self.kernel.stream(i))  # which takes the hashes 0 and 1
-                self.action_streams[0][i], self.action_streams[1][i] = hash_bits(seed, 2), hash_bits(seed, 3)
+                seed_streams(seed, self.kernel.stream(i), self.action_streams[0] + i, self.action_streams[1] + i)
                 if self.wrappers is not None:
-                    self.wrappers.seed(i, hash_bits(seed, 4))
+                    self.wrappers.seed(i, hash_bits(seed, FOR_WRAPPERS))
         self.restart(rows, count)
         if count or self.job.num_buffers > FIRST_PLANNED:
             self.write_observations(tile)

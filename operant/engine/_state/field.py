@@ -32,6 +32,7 @@ class Field:
     at_reset: bool = True
     by_agent: bool = False  # the first axis of the shape is the agents
     is_flag: bool = False  # stored as a C int, reported as a bool
+    is_noise_key: bool = False  # a seeded copy draws it anew
     not_below: str | None = None
     default: Any = None
     formerly: Any = None  # its value in snapshots that lack it

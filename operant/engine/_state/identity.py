@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 import inspect
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -35,6 +36,10 @@ class Identity:
         A digest of its classes without their names, or nothing if they cannot be read.
     rules, arguments : dict
         Digests by name. The constructor's arguments count only if the kernel has declared no rules.
+    settings : dict
+        The arguments that are not named after a field, and so do not travel with a world.
+    computed : list of Field
+        The parameters that no argument is named after. Where one differs, any argument may have gone into it.
     """
 
     def __init__(self, kernel: Kernel, blueprint: Blueprint) -> None:
@@ -48,10 +53,19 @@ class Identity:
         self.tables = _tables_digest(layout)
         blueprint = layout.wrapping.kernel_blueprint or blueprint
         self.arguments = _arguments(blueprint, layout) if layout.rules is None else {}
+        self.settings = {name: digest for name, digest in self.arguments.items() if name not in layout.fields}
+        explained = {*self.arguments, *layout.wrapping.drawn, *layout.wrapping.parameters}
+        self.computed = [field for field in layout.of_kind("parameter") if field.name not in explained]
         actions = [(agent, space.shape, action_bounds(space)) for agent, space in layout.action_spaces.items()]
         self.rules = {**(layout.rules or {}), "action spaces": fingerprint(actions)}
         if layout.wrapping.rules:
             self.rules["wrappers"] = fingerprint(layout.wrapping.rules)
+
+    def is_environment(self, environment: str, code: str) -> bool:
+        return environment == self.environment or (bool(code) and code == self.code)
+
+    def differing_rules(self, rules: Mapping[str, str]) -> list[str]:
+        return [name for name in {**self.rules, **rules} if self.rules.get(name) != rules.get(name)]
 
 
 def _tables_digest(layout: Layout) -> str:

@@ -61,6 +61,18 @@ def _checked_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
     return dict(metadata or {})
 
 
+def _check_noise_key(name: str, dtype: np.dtype[Any], low: Any, high: Any) -> None:
+    if dtype.kind == "f":
+        fits = (low is None or np.max(low) <= 0) and (high is None or np.min(high) >= 1)
+    else:
+        fits = dtype.kind != "b" and low is None and high is None
+    if not fits:
+        raise ConfigError(
+            f"the noise key {name} must be a float that may be 0 to 1, or an integer without bounds, "
+            f"but is {dtype} from {low} to {high}"
+        )
+
+
 class Layout:
     """A kernel's fields, tables, agents and settings."""
 
@@ -89,6 +101,7 @@ class Layout:
         self.num_worlds = whole_number(num_worlds, "the number of worlds", 1, 2**63 - 1, ConfigError)
         self.max_episode_steps = time_limit(max_episode_steps)
         self.step_limit = np.zeros(1, np.longlong)  # the limit in force, in the kernel's steps; 0 for none
+        self.step_reads_outputs = True
         self.reads_limit = False  # the kernel has asked for it
         self.tile_size = whole_number(tile_size, "tile_size", 1, MAX_TILE_SIZE, ConfigError)
         self.live_only = bool(live_only)
@@ -145,6 +158,11 @@ class Layout:
     def kernel_starts(self) -> Field:
         """What the kernel's ticks are counted from."""
         return self.internals.get("kernel_start") or self.internals["episode_start"]
+
+    @property
+    def needs_each_observation(self) -> bool:
+        """Whether the next step, or its actions, may depend on what ``observe`` writes."""
+        return self.step_reads_outputs or "action_mask" in self.fields or self.wrapping.changes_observations
 
     def add_internal(self, name: str) -> Field:
         if name not in self.internals:
@@ -205,6 +223,8 @@ class Layout:
             raise ConfigError(unknown("option", details["not_below"], earlier))
         if details.get("on_set") is not None and not callable(details["on_set"]):
             raise ConfigError(f"the on_set of {name} must be a function, but is {details['on_set']!r:.80}")
+        if details.get("is_noise_key"):
+            _check_noise_key(name, np.dtype(dtype), details.get("low"), details.get("high"))
         if details.get("by_agent"):
             sizes = (len(self.agents), *sizes)
         value = details.pop("value", None)

@@ -34,8 +34,6 @@ class Snapshots:
     ) -> None:
         self._layout, self._totals = layout_of(kernel), totals
         self._limit, self._identity = limit, identity
-        # An argument that is named after a parameter is restored with it.
-        self._arguments = {name: own for name, own in identity.arguments.items() if name not in self._layout.fields}
         self._entries = {_STORED_AS.get(entry.key, entry.key): entry for entry in table.entries}
 
     def take(self, clock: int, for_pickle: bool = False) -> dict[str, Any]:
@@ -48,7 +46,7 @@ class Snapshots:
             "max_episode_steps": self._limit or -1,
             "tables": identity.tables,
             **{f"rules/{name}": digest for name, digest in identity.rules.items()},
-            **{f"arguments/{name}": digest for name, digest in self._arguments.items()},
+            **{f"arguments/{name}": digest for name, digest in identity.settings.items()},
             "totals/episodes": sums.episodes,
             "totals/steps": sums.steps,
         }
@@ -101,28 +99,23 @@ class Snapshots:
 
     def _check_environment(self, stored: Stored, from_pickle: bool) -> None:
         environment, code = stored.scalar("environment", str), stored.scalar("code", str)
-        same_code = bool(code) and code == self._identity.code
-        if not (from_pickle or same_code or environment == self._identity.environment):
+        if not (from_pickle or self._identity.is_environment(environment, code)):
             raise ArgumentError(
                 f"the snapshot's environment is {environment!r:.80}, but this engine's is "
                 f"{self._identity.environment!r}"
             )
 
     def _check_rules(self, stored: Stored) -> None:
-        ours = self._identity.rules
         theirs = {name: stored.scalar(f"rules/{name}", str) for name in stored.names("rules/")}
-        self._refuse([name for name in ours | theirs if ours.get(name) != theirs.get(name)])
+        self._refuse(self._identity.differing_rules(theirs))
 
     def _check_arguments(self, stored: Stored, arrays: Mapping[str, NDArray[Any]]) -> None:
         """An argument counts only if both sides know its value, and it cannot have gone into a parameter."""
-        wrapping = self._layout.wrapping
-        explained = {*self._identity.arguments, *wrapping.drawn, *wrapping.parameters}
-        for field in self._layout.of_kind("parameter"):
-            if field.name not in explained and (arrays[f"field/{field.name}"] != field.view).any():
-                return
+        if any((arrays[f"field/{field.name}"] != field.view).any() for field in self._identity.computed):
+            return
         differing = [
             name
-            for name, digest in self._arguments.items()
+            for name, digest in self._identity.settings.items()
             if stored.get(f"arguments/{name}", str) not in (None, digest)
         ]
         self._refuse(differing, ". If that changes no trajectory, have the kernel list what does in declare_rules.")

@@ -58,7 +58,7 @@ class Fields:
         catch = self._state("dwell_catch", np.int64, config.n_bandits, low=0)
         breach = self._state("dwell_breach", np.int64, config.n_bandits, low=0)
         valid = self._state("ic_valid", np.uint8, low=0, high=1)
-        self.keys = self._state("noise_key", float, low=0, high=1)
+        self.keys = self._state("noise_key", float, low=0, high=1, noise_key=True)
         orbit = ReferenceOrbitState(reference[:3], reference[3:])
         self.rows = EnvState(t, step, fleets.guard, fleets.bandit, orbit, valid.view(bool), catch, breach)
         self.world: EnvState = self.batch_first(self.rows)

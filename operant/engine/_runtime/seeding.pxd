@@ -1,0 +1,15 @@
+"""How a world's random streams follow from its seed. It is inline, so there is no module to import."""
+
+from operant.engine.random cimport hash_bits, seed_stream, word
+
+# A seed's hashes 0 to 3 go to the two streams, and these to other uses.
+cdef enum:
+    FOR_WRAPPERS = 4
+    FOR_COPIES = 5
+    FOR_NOISE_KEYS = 6
+
+
+cdef inline void seed_streams(word seed, word* stream, word* first, word* second) noexcept nogil:
+    """Start a world's own stream, and the two words of its action source's."""
+    seed_stream(seed, stream)
+    first[0], second[0] = hash_bits(seed, 2), hash_bits(seed, 3)

@@ -1,0 +1,193 @@
+"""What all planners share: their copies, their random numbers, and the value at a horizon."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable
+from typing import Any, Protocol, runtime_checkable
+
+import gymnasium
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from operant._utils.hashing import splitmix
+from operant._utils.trees import leaves
+from operant._utils.validation import Integer, OrNone, Real, check_elements, must_be, real_array
+from operant.engine import ArgumentError, BatchedEngine, ConfigError
+from operant.engine.arguments import Seed, Seeds, seed_bits, world_indices, world_seeds
+from operant.engine.internal import Layout, engine_like, scheduler_of
+from operant.planning._target import Target
+from operant.vector import MultiAgentVectorEnv
+from operant.vector.internal import engine_of
+
+Worlds = NDArray[np.intp]
+Keys = NDArray[np.uint64]
+
+_FOR_PLANNERS = 7  # which hash of a seed they use. The engine takes the earlier ones.
+_MAX_CACHED = 4  # batches of copies
+
+
+@runtime_checkable
+class Critic(Protocol):
+    """Such as a ``Policy``."""
+
+    def value(self, observations: Any) -> Any: ...
+
+
+Value = Critic | Callable[[Any], ArrayLike]
+
+
+class Planner(abc.ABC):
+    """The base of ``MPPI``, ``CEM`` and ``MCTS``.
+
+    Parameters
+    ----------
+    env : str, Kernel class, description, or a batch
+        What it plans for. Its copies take their rules and parameters from the worlds that ``plan`` is given.
+    gamma : float
+        The discount.
+    value : Policy or function, optional
+        Gives the return that is still to come after each of a batch of observations.
+    seed : int, optional
+    threads : int, optional
+        For its copies. It never changes an action.
+    **params
+        The environment's arguments, as in ``make``. Worlds that have others are refused.
+    """
+
+    def __init__(
+        self, env: object, *, gamma: float, value: Value | None, seed: Seed, threads: int | None, **params: Any
+    ) -> None:
+        self._gamma = Real(0, 1).check(gamma, "gamma", ConfigError)
+        self._threads = OrNone(Integer(1, 256)).check(threads, "threads", ConfigError)
+        self._seed = seed_bits(seed)
+        if not (value is None or isinstance(value, Critic) or callable(value)):
+            raise ConfigError(must_be("value", "a Policy, or a function of a batch of observations", value))
+        self._value = value
+        self._target = Target(env, params, type(self).__name__)
+        if not self._target.layout.action_spaces:
+            raise ConfigError(f"{type(self).__name__} plans actions, but {self._target.layout.name} takes none")
+        # For each world of the batch that it plans for: a seed, and the plans that have been made from it.
+        self._seeds, self._counts = np.zeros(0, np.uint64), np.zeros(0, np.uint64)
+        self._source: BatchedEngine | None = None  # during a call
+        self._source_layout: Layout | None = None
+        self._engines: dict[int, BatchedEngine] = {}
+
+    @property
+    def gamma(self) -> float:
+        return self._gamma
+
+    def plan(self, envs: object, worlds: ArrayLike | None = None) -> Any:
+        """An action for each world of ``envs``, ready for ``step``. The worlds are left as they are.
+
+        Parameters
+        ----------
+        envs : vector environment, single environment or BatchedEngine
+        worlds : indices or a mask, optional
+            Plan only for these, and return their actions.
+        """
+        actions = self._call(envs, worlds, self._plan)
+        layout = self._target.layout
+        is_batch = isinstance(envs, BatchedEngine) or hasattr(getattr(envs, "unwrapped", envs), "num_envs")
+        if not is_batch and worlds is None:
+            return actions[0]
+        if isinstance(getattr(envs, "unwrapped", None), MultiAgentVectorEnv) and layout.turns is None:
+            return {layout.agents[0]: actions}
+        return actions
+
+    def reset(self, worlds: ArrayLike | None = None, seed: Seeds = None) -> None:
+        """Forget what earlier plans have left, for these worlds or for all.
+
+        With ``seed``, which is one integer or one for each of the worlds, their random numbers start again.
+        """
+        if worlds is None and seed is not None and np.ndim(seed) == 0:
+            self._seed = seed_bits(seed)
+            self._seeds, self._counts = self._seeds[:0], self._counts[:0]
+            self._forget(None)
+            return
+        if worlds is None:
+            chosen = np.arange(len(self._seeds) if seed is None else np.size(seed))  # type: ignore[arg-type]
+        else:
+            given = real_array(worlds, "worlds")
+            chosen = world_indices(given, given.size if given.dtype == bool else 2**31, "worlds")
+        if seed is not None and len(chosen):
+            seeds, _ = world_seeds(seed, len(chosen))
+            self._make_room(int(chosen.max()) + 1)
+            self._seeds[chosen], self._counts[chosen] = splitmix(seeds, _FOR_PLANNERS), 0
+        self._forget(chosen)
+
+    def _call(self, envs: object, worlds: ArrayLike | None, work: Callable[..., NDArray[Any]]) -> NDArray[Any]:
+        """``work(engine, worlds, keys)``, with checked arguments and a new random key for each world."""
+        engine = engine_of(envs, type(self).__name__)
+        _refuse_action_wrappers(envs)
+        if (layout := scheduler_of(engine).layout) is not self._source_layout:
+            self._target.check(engine)
+            self._bind(layout)
+            self._source_layout, self._engines = layout, {}
+        count = engine.num_worlds
+        chosen = np.arange(count) if worlds is None else world_indices(worlds, count, "worlds")
+        self._make_room(count)
+        self._source = engine
+        try:
+            result = work(engine, chosen, splitmix(self._seeds[chosen], self._counts[chosen]))
+        finally:
+            self._source = None
+        self._counts[chosen] += np.uint64(1)
+        return result
+
+    def _make_room(self, count: int) -> None:
+        if (known := len(self._seeds)) < count:
+            seeds = splitmix(world_seeds(self._seed, count)[0][known:], _FOR_PLANNERS)
+            self._seeds = np.concatenate([self._seeds, seeds])
+            self._counts = np.concatenate([self._counts, np.zeros(count - known, np.uint64)])
+
+    @abc.abstractmethod
+    def _plan(self, engine: BatchedEngine, worlds: Worlds, keys: Keys) -> NDArray[Any]:
+        """The actions of these worlds, of which there may be none."""
+
+    def _bind(self, layout: Layout) -> None:  # noqa: B027
+        """Get ready for another batch than the last, whose spaces may differ with its arguments."""
+
+    def _forget(self, worlds: Worlds | None) -> None:  # noqa: B027
+        """Drop what is kept for these worlds, which may be more than it has seen, or for all."""
+
+    def _copies(self, count: int) -> BatchedEngine:
+        """Room for copies of the present call's worlds. Under ``Normalize`` it has their statistics, frozen."""
+        assert self._source is not None
+        if count not in self._engines:
+            if len(self._engines) == _MAX_CACHED:
+                del self._engines[next(iter(self._engines))]
+            self._engines[count] = engine_like(self._source, count, self._threads)
+        copies = self._engines[count]
+        ours, theirs = scheduler_of(copies), scheduler_of(self._source)
+        if ours.layout.wrapping.batch_state:
+            with ours, theirs:
+                for name, field in ours.layout.wrapping.batch_state.items():
+                    field.view[...] = theirs.layout.wrapping.batch_state[name].view
+                ours.layout.wrapping.start_scoring()
+                ours.refresh(True)
+        return copies
+
+    def _values(self, observations: Any) -> NDArray[np.float64]:
+        """What ``value`` makes of a batch of one agent's observations."""
+        assert self._value is not None
+        count = len(leaves(observations)[0])
+        given = self._value.value(observations) if isinstance(self._value, Critic) else self._value(observations)
+        values = real_array(given, "the result of value", ArgumentError)
+        if values.shape not in ((count,), (count, 1)):
+            raise ArgumentError(f"value must give a number for each of {count} observations, but gave {values.shape}")
+        check_elements(values < np.inf, values, "value(observations)", "a number below infinity", ArgumentError)
+        return values.reshape(-1).astype(np.float64)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_source": None, "_source_layout": None, "_engines": {}}
+
+
+def _refuse_action_wrappers(envs: object) -> None:
+    while isinstance(envs, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+        if isinstance(envs, gymnasium.ActionWrapper | gymnasium.vector.VectorActionWrapper):
+            raise ArgumentError(
+                f"a planner gives the kernel's own actions, but {type(envs).__name__} would change them. "
+                "Plan for envs.unwrapped, and step that."
+            )
+        envs = envs.env

@@ -1,0 +1,270 @@
+"""Planners that play many sampled sequences of actions, and fit their plan to the best."""
+
+from __future__ import annotations
+
+import abc
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from operant._utils.hashing import splitmix
+from operant._utils.trees import tree_map
+from operant._utils.validation import Integer, Real, real_array
+from operant.engine import ArgumentError, BatchedEngine, ConfigError, StepError
+from operant.engine.arguments import Seed
+from operant.engine.internal import Layout, Mode, Observer, Outputs, Scheduler, default_threads, scheduler_of
+from operant.planning._planner import Keys, Planner, Value, Worlds
+from operant.planning._plans import BoxPlans, ChoicePlans, Plans, plans_for
+from operant.planning._samplers import exponential_weights
+
+MAX_HORIZON, MAX_SAMPLES, MAX_ITERATIONS = 10**5, 2**24, 10**4
+_COPIES_PER_THREAD = 4096  # enough to hide the cost of a call
+
+
+class _Workspace:
+    """What goes with one batch of copies."""
+
+    def __init__(self, scheduler: Scheduler, form: BoxPlans | ChoicePlans, horizon: int, samples: int) -> None:
+        self.scheduler, self.observer = scheduler, Observer(scheduler)
+        self.sampler = form.sampler(scheduler.layout, horizon, samples)
+        self.outputs = Outputs(scheduler.layout, {}, steps=horizon)
+        self.sample_numbers = np.arange(samples, dtype=np.uint64)
+
+
+class ShootingPlanner(Planner):
+    def __init__(
+        self,
+        env: object,
+        *,
+        horizon: int,
+        samples: int,
+        iterations: int,
+        noise: ArrayLike | None,
+        max_norm: float | None,
+        **others: Any,
+    ) -> None:
+        self._horizon = Integer(1, MAX_HORIZON).check(horizon, "horizon", ConfigError)
+        self._samples = Integer(1, MAX_SAMPLES).check(samples, "samples", ConfigError)
+        self._iterations = Integer(1, MAX_ITERATIONS).check(iterations, "iterations", ConfigError)
+        super().__init__(env, **others)
+        layout = self._target.layout
+        self._noise, self._max_norm = np.array(noise) if np.ndim(noise) else noise, max_norm
+        self._form = self._form_for(layout)
+        self._workspace: _Workspace | None = None
+        # Each world's last plan, and the tick at which it was made, or -1.
+        self._plans: Plans = np.zeros((0, self._horizon, len(self._form.blank)))
+        self._ticks = np.zeros(0, np.int64)
+
+    def _form_for(self, layout: Layout) -> BoxPlans | ChoicePlans:
+        if len(layout.agents) > 1:
+            remedy = "Use MCTS." if layout.turns else "Plan for a form of it in which the others are fixed."
+            raise ConfigError(
+                f"{type(self).__name__} plans for one agent, but {layout.name} has {list(layout.agents)}. {remedy}"
+            )
+        return plans_for(layout.action_spaces[layout.agents[0]], self._noise, self._max_norm)
+
+    @property
+    def horizon(self) -> int:
+        return self._horizon
+
+    @property
+    def samples(self) -> int:
+        return self._samples
+
+    @property
+    def plans(self) -> NDArray[np.float64]:
+        """A copy of each world's last plan, shaped as ``improve`` takes them. Row 0 gave its last action."""
+        return self._plans.reshape(len(self._plans), self._horizon, *self._form.shape).copy()
+
+    def improve(self, envs: object, plans: ArrayLike, worlds: ArrayLike | None = None) -> NDArray[np.float64]:
+        """Better plans for the worlds of ``envs``, or for ``worlds``. The planner's own warm starts are left alone.
+
+        Parameters
+        ----------
+        plans : array, shape (worlds, horizon, ...)
+            Each step's mean action or, for discrete actions, the probability of each choice.
+        """
+
+        def work(engine: BatchedEngine, chosen: Worlds, keys: Keys) -> Plans:
+            given, shape = real_array(plans, "plans", ArgumentError), (len(chosen), self._horizon, *self._form.shape)
+            if given.shape != shape:
+                raise ArgumentError(f"plans must have shape {shape}, but has {given.shape}")
+            flat = given.astype(np.float64).reshape(len(chosen), self._horizon, len(self._form.blank))
+            self._form.check(flat)
+            return self._improve(engine, chosen, keys, flat).reshape(shape)
+
+        return self._call(envs, worlds, work)
+
+    def _bind(self, layout: Layout) -> None:
+        form = self._form_for(layout)
+        if form.shape != self._form.shape:
+            self._plans, self._ticks = np.zeros((0, self._horizon, len(form.blank))), self._ticks[:0]
+        self._form, self._workspace = form, None
+
+    def _forget(self, worlds: Worlds | None) -> None:
+        self._ticks[slice(None) if worlds is None else worlds[worlds < len(self._ticks)]] = -1
+
+    def _plan(self, engine: BatchedEngine, worlds: Worlds, keys: Keys) -> NDArray[Any]:
+        if len(self._ticks) != engine.num_worlds:
+            self._plans = np.tile(self._form.blank, (engine.num_worlds, self._horizon, 1))
+            self._ticks = np.full(engine.num_worlds, -1)
+        ticks = scheduler_of(engine).ticks()[worlds]
+        plans = self._improve(engine, worlds, keys, self._warm_starts(worlds, ticks))
+        self._plans[worlds], self._ticks[worlds] = plans, ticks
+        return self._form.first_actions(plans)
+
+    def _warm_starts(self, worlds: Worlds, ticks: NDArray[np.int64]) -> Plans:
+        """The last plans, less the steps that have been taken since. A world whose tick has not risen starts afresh."""
+        last = self._ticks[worlds]
+        taken = np.where((last >= 0) & (ticks > last), ticks - last, self._horizon)
+        rows = taken[:, None] + np.arange(self._horizon)
+        kept = self._plans[worlds[:, None], np.minimum(rows, self._horizon - 1)]
+        kept[rows >= self._horizon] = self._form.blank
+        return kept
+
+    def _improve(self, engine: BatchedEngine, worlds: Worlds, keys: Keys, plans: Plans) -> Plans:
+        """It works in ``plans``, on as many worlds at a time as its copies have room for."""
+        room = max(1, (self._threads or default_threads()) * _COPIES_PER_THREAD // self._samples)
+        room = min(room, engine.num_worlds)
+        copies = self._copies(room * self._samples)
+        if self._workspace is None or self._workspace.scheduler is not scheduler_of(copies):
+            self._workspace = _Workspace(scheduler_of(copies), self._form, self._horizon, self._samples)
+        workspace = self._workspace
+        for start in range(0, len(worlds), room):
+            group = slice(start, start + room)
+            self._form.load(workspace.sampler, plans[group])
+            for iteration in range(self._iterations):
+                numbers = workspace.sample_numbers + np.uint64(iteration * self._samples)
+                self._fill(copies, engine, worlds[group], splitmix(keys[group, None], numbers).ravel())
+                self._fit(workspace.sampler, self._play(workspace, worlds[group]))
+            plans[group] = workspace.sampler.plans[: len(worlds[group])]
+        return plans
+
+    def _fill(self, copies: BatchedEngine, engine: BatchedEngine, worlds: Worlds, seeds: Keys) -> None:
+        src = int(worlds[0]) if len(worlds) == 1 else np.repeat(worlds, self._samples)
+        if len(seeds) == copies.num_worlds:
+            copies.copy_worlds(engine, src, seed=seeds)
+            return
+        copies.copy_worlds(engine, src, np.arange(len(seeds)), seeds)
+        with scheduler_of(copies):
+            scheduler_of(copies).halt(np.arange(copies.num_worlds) >= len(seeds))
+
+    def _play(self, workspace: _Workspace, worlds: Worlds) -> NDArray[np.float64]:
+        """Each sample's return, [world, sample]. It is -inf for one that failed, or has no finite return."""
+        scheduler, failure = workspace.scheduler, None
+        workspace.sampler.active = count = len(worlds) * self._samples
+        with scheduler:
+            returns = scheduler.run_ahead(workspace.sampler, workspace.outputs, Mode.HOLD, self._gamma)[0]
+            try:
+                scheduler.raise_failures(None)
+            except StepError as error:
+                failure, returns[list(error.worlds)] = error, -np.inf
+            if self._value is not None:
+                going_on = (scheduler.layout.internals["ended"].view == 0) & (returns > -np.inf)
+                observations = workspace.observer.observe()[scheduler.layout.agents[0]]
+        if self._value is not None and self._gamma and going_on.any():
+            values = self._values(tree_map(lambda rows: rows[going_on], observations))
+            returns[going_on] += math.prod([self._gamma] * self._horizon) * values
+        returns = returns[:count].reshape(len(worlds), self._samples)
+        if not (usable := np.isfinite(returns)).all():
+            if not usable.any(axis=1).all():
+                raise self._nothing_usable(int(worlds[usable.any(axis=1).argmin()]), failure) from failure
+            returns[~usable] = -np.inf
+        return returns
+
+    def _nothing_usable(self, world: int, failure: StepError | None) -> StepError:
+        reason = "none has a finite return" if failure is None else f"among its copies, {failure}"
+        error = StepError(f"{type(self).__name__} can use none of its samples for world {world}: {reason}")
+        error.worlds = (world,)
+        return error
+
+    @abc.abstractmethod
+    def _fit(self, sampler: Any, returns: NDArray[np.float64]) -> None:
+        """Fit the sampler's plans to its samples."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_workspace": None}
+
+
+class MPPI(ShootingPlanner):
+    """Model predictive path integral control (Williams and others, 2017), for one agent.
+
+    It plays ``samples`` noisy versions of its plan, and takes their mean, weighted by the exponential of their returns.
+    ``Planner`` describes the other arguments.
+
+    Parameters
+    ----------
+    horizon : int
+        The steps in a plan.
+    samples : int
+        The sequences that it plays for each world, in each iteration.
+    temperature : float
+        In deviations of the samples' returns. The lower it is, the more the best sample counts.
+    noise : float or array, optional
+        The deviation of a continuous action: by default a quarter of the Box's width. For discrete actions it is the
+        share of the probability that is spread evenly: by default 0.3.
+    iterations : int
+    max_norm : float, optional
+        The greatest length of an action, along its last axis.
+    """
+
+    def __init__(
+        self,
+        env: object,
+        *,
+        horizon: int = 30,
+        samples: int = 1024,
+        temperature: float = 0.1,
+        noise: ArrayLike | None = None,
+        iterations: int = 1,
+        max_norm: float | None = None,
+        gamma: float = 1.0,
+        value: Value | None = None,
+        seed: Seed = None,
+        threads: int | None = None,
+        **params: Any,
+    ) -> None:
+        self._temperature = Real(positive=True).check(temperature, "temperature", ConfigError)
+        own = {"horizon": horizon, "samples": samples, "iterations": iterations, "noise": noise, "max_norm": max_norm}
+        super().__init__(env, **own, gamma=gamma, value=value, seed=seed, threads=threads, **params)
+
+    def _fit(self, sampler: Any, returns: NDArray[np.float64]) -> None:
+        sampler.fit(exponential_weights(returns, self._temperature), False)
+
+
+class CEM(ShootingPlanner):
+    """The cross-entropy method (Rubinstein, 1999), for one agent.
+
+    In each iteration it plays ``samples`` sequences, and fits its plan and its noise to the best ``elites`` of them,
+    by default a tenth. ``MPPI`` describes the other arguments.
+    """
+
+    def __init__(
+        self,
+        env: object,
+        *,
+        horizon: int = 30,
+        samples: int = 512,
+        elites: int | None = None,
+        noise: ArrayLike | None = None,
+        iterations: int = 4,
+        max_norm: float | None = None,
+        gamma: float = 1.0,
+        value: Value | None = None,
+        seed: Seed = None,
+        threads: int | None = None,
+        **params: Any,
+    ) -> None:
+        own = {"horizon": horizon, "samples": samples, "iterations": iterations, "noise": noise, "max_norm": max_norm}
+        super().__init__(env, **own, gamma=gamma, value=value, seed=seed, threads=threads, **params)
+        self._elites = -(-self._samples // 10)
+        if elites is not None:
+            self._elites = Integer(1, self._samples).check(elites, "elites", ConfigError)
+
+    def _fit(self, sampler: Any, returns: NDArray[np.float64]) -> None:
+        # Those that tie with the last elite count too, so that the order of the samples does not matter.
+        least = np.partition(returns, -self._elites, axis=1)[:, -self._elites, None]
+        chosen = (returns >= least) & (returns > -np.inf)
+        sampler.fit(chosen / chosen.sum(axis=1, keepdims=True), True)
