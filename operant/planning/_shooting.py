@@ -264,7 +264,9 @@ class CEM(ShootingPlanner):
             self._elites = Integer(1, self._samples).check(elites, "elites", ConfigError)
 
     def _fit(self, sampler: Any, returns: NDArray[np.float64]) -> None:
-        # Those that tie with the last elite count too, so that the order of the samples does not matter.
         least = np.partition(returns, -self._elites, axis=1)[:, -self._elites, None]
-        chosen = (returns >= least) & (returns > -np.inf)
-        sampler.fit(chosen / chosen.sum(axis=1, keepdims=True), True)
+        better, tied = returns > least, (returns == least) & (least > -np.inf)
+        # Samples that tie share the remaining places, so that their order does not matter.
+        num_better, num_tied = better.sum(axis=1, keepdims=True), tied.sum(axis=1, keepdims=True)
+        places = np.where(num_tied > 0, self._elites, num_better)
+        sampler.fit((better + tied * (places - num_better) / np.maximum(num_tied, 1)) / places, True)
