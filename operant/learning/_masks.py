@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import emulated_backend_of
-from operant.engine import ConfigError
 from operant.engine.internal import Field, Layout
 from operant.learning._heads import HeadLayout
 
@@ -24,27 +23,10 @@ def _takes_masks(head: HeadLayout) -> bool:
     return head.mask_size > 0
 
 
-def _observed_mask(layout: Layout, k: int) -> Field | None:
-    """The field that agent ``k`` observes under the key ``action_mask``."""
-    leaf = dict(layout.observations[layout.agents[k]].leaves()).get(("action_mask",))
-    if leaf is None:
-        return None
-    part, *others = leaf.parts(layout.fields)
-    if others or part.table or part.entry.normalize:
-        raise ConfigError(f"the action_mask that {layout.name} observes must be one field as it is")
-    return part.field
-
-
 def mask_field(layout: Layout, k: int, head: HeadLayout) -> Field | None:
-    """Agent ``k``'s masks: those that it observes, or else its part of the kernel's ``action_mask`` info."""
-    field = _observed_mask(layout, k)
-    if field is None and (info := layout.fields.get("action_mask")) is not None and info.kind == "info":
-        field = info.row(k) if info.by_agent else info
-    if field is None or not _takes_masks(head):
-        return None
-    if field.size != head.mask_size:
-        raise ConfigError(f"the action_mask of {layout.name} must have {head.mask_size} values, but has {field.size}")
-    return field
+    """Agent ``k``'s masks, if it has any that a policy can keep to."""
+    field = layout.mask_field(k, head.mask_size or None)
+    return field if field is not None and _takes_masks(head) else None
 
 
 def mask_reader(layout: Layout, k: int) -> Callable[[NDArray[np.intp]], NDArray[np.bool_]] | None:

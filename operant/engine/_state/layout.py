@@ -341,6 +341,25 @@ class Layout:
         mask = field.view[:, self.agents.index(agent)] if field.by_agent else field.view
         return mask if mask.shape[1:] == (space.n,) else None
 
+    def mask_field(self, k: int, size: int | None) -> Field | None:
+        """Agent ``k``'s masks: the field that it observes as ``action_mask``, or else its part of that info.
+
+        If ``size`` is given, a mask of another size is refused.
+        """
+        leaf = dict(self.observations[self.agents[k]].leaves()).get(("action_mask",))
+        if leaf is not None:
+            part, *others = leaf.parts(self.fields)
+            if others or part.table or part.entry.normalize:
+                raise ConfigError(f"the action_mask that {self.name} observes must be one field as it is")
+            field = part.field
+        elif (info := self.fields.get("action_mask")) is not None and info.kind == "info":
+            field = info.row(k) if info.by_agent else info
+        else:
+            return None
+        if size is not None and field.size != size:
+            raise ConfigError(f"the action_mask of {self.name} must have {size} values, but has {field.size}")
+        return field
+
     def departures(self) -> NDArray[Any]:
         self._check_open()
         leaving = self.add_internal("leaving")

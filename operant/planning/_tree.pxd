@@ -1,0 +1,254 @@
+"""One world's search tree. All of it is inline, so there is no module to import.
+
+A node is a state at a depth, an edge is an action in it, and a link is one outcome of that action. Paths that reach
+the same state at the same depth share its node. Values are therefore not means of sampled returns, but are worked
+out from the nodes below, in proportion to how often each outcome came. The tree keeps no state to restart from:
+every simulation is played from the root, with new draws.
+"""
+
+from libc.math cimport INFINITY
+from libc.string cimport memcpy, memset
+
+from operant.engine.maths64 cimport log, sqrt
+from operant.engine.random cimport word
+
+cdef enum:
+    NONE = -1           # in place of an index
+    MAX_FEATURES = 32
+
+# What all the trees of a search share.
+cdef struct Rules:
+    int players, actions, features
+    int max_links, slots
+    double gamma, exploration
+    int mode
+    double k
+
+cdef struct Node:
+    word key            # a hash of the state and the depth
+    word choices        # and one of the player and the mask
+    double low, high    # of the returns that the player has had from here
+    int player
+    int edges           # the first of them, one for each action; NONE until one is taken
+    int tries           # of all its edges, those under way included
+    int playouts        # simulations that left the tree here
+
+cdef struct Edge:
+    int visits, pending  # simulations that have been backed up, and those under way
+    int first_link
+    int repeats          # how often its outcome already had a link
+
+cdef struct Link:
+    int child, visits, next
+
+cdef struct Tree:
+    const Rules* rules
+    Node* nodes             # the root is the first
+    Edge* edges
+    Link* links
+    int* slots              # a hash table of the nodes, by key
+    float* features         # [node, feature]: the state as numbers, by which to find a similar one
+    double* node_values     # [node, 2, player]: the value, and the sum of its playouts
+    double* edge_values     # [edge, 2, player]: the value, and the sum of all that no linked node accounts for
+    int num_nodes, num_edges, num_links
+
+# A state that a simulation has reached.
+cdef struct Outcome:
+    word key, choices
+    int player
+    float features[MAX_FEATURES]
+
+
+cdef inline double* node_value(const Tree* tree, Py_ssize_t node) noexcept nogil:
+    return tree.node_values + 2 * node * tree.rules.players
+
+
+cdef inline double* edge_value(const Tree* tree, Py_ssize_t edge) noexcept nogil:
+    return tree.edge_values + 2 * edge * tree.rules.players
+
+
+cdef inline void clear(Tree* tree) noexcept nogil:
+    tree.num_nodes = tree.num_edges = tree.num_links = 0
+    memset(tree.slots, NONE, tree.rules.slots * sizeof(int))
+
+
+cdef inline int* slot_of(const Tree* tree, word key) noexcept nogil:
+    """The slot that holds the node with this key, or the empty one where it belongs."""
+    cdef word last = tree.rules.slots - 1, at = key & last
+    while tree.slots[at] != NONE and tree.nodes[tree.slots[at]].key != key:
+        at = (at + 1) & last
+    return &tree.slots[at]
+
+
+cdef inline int add_node(Tree* tree, const Outcome* outcome) noexcept nogil:
+    cdef Py_ssize_t node = tree.num_nodes
+    tree.num_nodes += 1
+    tree.nodes[node] = Node(outcome.key, outcome.choices, INFINITY, -INFINITY, outcome.player, NONE, 0, 0)
+    memset(node_value(tree, node), 0, 2 * tree.rules.players * sizeof(double))
+    memcpy(tree.features + node * tree.rules.features, outcome.features, tree.rules.features * sizeof(float))
+    slot_of(tree, outcome.key)[0] = node
+    return node
+
+
+cdef inline void expand(Tree* tree, int node) noexcept nogil:
+    cdef Py_ssize_t first = tree.num_edges, actions = tree.rules.actions
+    tree.nodes[node].edges = first
+    tree.num_edges += actions
+    for edge in range(first, first + actions):
+        tree.edges[edge] = Edge(0, 0, NONE, 0)
+    memset(edge_value(tree, first), 0, 2 * actions * tree.rules.players * sizeof(double))
+
+
+cdef inline int select(const Tree* tree, int node, const int* allowed, int count, int offset) noexcept nogil:
+    """The allowed action with the highest upper confidence bound, on the scale of the returns seen at this node.
+
+    One that has never been tried comes first. Ties go to the least tried, and then to the first from ``offset``.
+    """
+    cdef const Node* here = &tree.nodes[node]
+    cdef double spread = here.high - here.low if here.high > here.low else 0
+    cdef double width = tree.rules.exploration * spread * sqrt(log(here.tries + 1)), score, best_score = -INFINITY
+    cdef int k, action, edge, tries, best = allowed[offset], best_tries = here.tries + 1
+    for k in range(offset, offset + count):
+        action = allowed[k if k < count else k - count]
+        edge = here.edges + action
+        tries = tree.edges[edge].visits + tree.edges[edge].pending
+        if tries == 0:
+            return action
+        score = (edge_value(tree, edge) if tree.edges[edge].visits else node_value(tree, node))[here.player]
+        score += width / sqrt(tries)
+        if score > best_score or (score == best_score and tries < best_tries):
+            best, best_score, best_tries = action, score, tries
+    return best
+
+
+cdef inline int known_link(Tree* tree, int edge, word key) noexcept nogil:
+    """The edge's link to the node with this key, or NONE."""
+    cdef int link = tree.edges[edge].first_link
+    while link != NONE and tree.nodes[tree.links[link].child].key != key:
+        link = tree.links[link].next
+    tree.edges[edge].repeats += link != NONE
+    return link
+
+
+cdef inline int nearest_link(const Tree* tree, int edge, const Outcome* outcome) noexcept nogil:
+    """To the most similar state that offers the same choices, or NONE. Each feature counts by its own range."""
+    cdef int k, link, best = NONE, count = tree.rules.features
+    cdef float low[MAX_FEATURES]
+    cdef float high[MAX_FEATURES]
+    cdef const float* features
+    cdef double distance, gap, least = INFINITY
+    memcpy(low, outcome.features, count * sizeof(float))
+    memcpy(high, outcome.features, count * sizeof(float))
+    link = tree.edges[edge].first_link
+    while link != NONE:
+        features = tree.features + <Py_ssize_t>tree.links[link].child * count
+        for k in range(count):
+            low[k], high[k] = min(low[k], features[k]), max(high[k], features[k])
+        link = tree.links[link].next
+    link = tree.edges[edge].first_link
+    while link != NONE:
+        features, distance = tree.features + <Py_ssize_t>tree.links[link].child * count, 0
+        for k in range(count):
+            if high[k] > low[k]:
+                gap = (<double>features[k] - outcome.features[k]) / (<double>high[k] - low[k])
+                distance += gap * gap
+        if distance < least and tree.nodes[tree.links[link].child].choices == outcome.choices:
+            best, least = link, distance
+        link = tree.links[link].next
+    return best
+
+
+cdef inline bint is_crowded(const Tree* tree, int edge) noexcept nogil:
+    """Whether it has all the outcomes that it should for now.
+
+    Under continuous noise no state comes twice, so a node for each would never be visited again, and the tree would
+    stay one action deep. An edge may have the cube root of its tries, and one more for each outcome that did repeat.
+    """
+    cdef const Edge* here = &tree.edges[edge]
+    cdef double surplus = -2 - here.repeats
+    cdef int link = here.first_link
+    while link != NONE:
+        surplus, link = surplus + 1, tree.links[link].next
+    return surplus * surplus * surplus >= here.visits + here.pending
+
+
+cdef inline int new_link(Tree* tree, int edge, const Outcome* outcome) noexcept nogil:
+    """The link for an outcome that this edge has not had, or NONE if the tree is full."""
+    cdef int link = NONE, child = slot_of(tree, outcome.key)[0]
+    if child == NONE and is_crowded(tree, edge):
+        link = nearest_link(tree, edge, outcome)
+    if link != NONE or tree.num_links == tree.rules.max_links:
+        return link
+    link = tree.num_links
+    tree.num_links += 1
+    tree.links[link] = Link(add_node(tree, outcome) if child == NONE else child, 0, tree.edges[edge].first_link)
+    tree.edges[edge].first_link = link
+    return link
+
+
+cdef inline void revalue_edge(Tree* tree, int edge) noexcept nogil:
+    cdef int p, players = tree.rules.players, link = tree.edges[edge].first_link
+    cdef double* value = edge_value(tree, edge)
+    cdef const double* below
+    for p in range(players):
+        value[p] = value[players + p]
+    while link != NONE:
+        below = node_value(tree, tree.links[link].child)
+        for p in range(players):
+            value[p] += tree.rules.gamma * tree.links[link].visits * below[p]
+        link = tree.links[link].next
+    for p in range(players):
+        value[p] /= tree.edges[edge].visits
+
+
+cdef inline void revalue_node(Tree* tree, int node) noexcept nogil:
+    cdef const Node* here = &tree.nodes[node]
+    cdef int p, edge, best = NONE, players = tree.rules.players
+    cdef int stop = here.edges + (0 if here.edges == NONE else tree.rules.actions)
+    cdef double* value = node_value(tree, node)
+    cdef double total = here.playouts, visits, gain, best_gain = 0, share = 0
+    for p in range(players):
+        value[p] = value[players + p]
+    for edge in range(here.edges, stop):
+        visits = tree.edges[edge].visits
+        if tree.rules.mode & 1:
+            visits *= visits
+        total += visits
+        for p in range(players):
+            value[p] += visits * edge_value(tree, edge)[p]
+    for p in range(players):
+        value[p] /= total
+    if tree.rules.mode & 2:
+        for edge in range(here.edges, stop):
+            visits = tree.edges[edge].visits
+            gain = (edge_value(tree, edge)[here.player] - value[here.player]) * visits / (visits + tree.rules.k)
+            if gain > best_gain:
+                best, best_gain, share = edge, gain, visits / (visits + tree.rules.k)
+        if best != NONE:
+            for p in range(players):
+                value[p] += share * (edge_value(tree, best)[p] - value[p])
+
+
+cdef inline void add_playout(Tree* tree, int node, const double* returns) noexcept nogil:
+    cdef int p, players = tree.rules.players
+    tree.nodes[node].playouts += 1
+    for p in range(players):
+        node_value(tree, node)[players + p] += returns[p]
+    revalue_node(tree, node)
+
+
+cdef inline void add_visit(Tree* tree, int node, int edge, int link, const float* rewards,
+                           double* returns) noexcept nogil:
+    """Back up one step. ``returns`` are those after it, and become those before it."""
+    cdef Node* here = &tree.nodes[node]
+    cdef int p, players = tree.rules.players
+    for p in range(players):
+        returns[p] = rewards[p] + tree.rules.gamma * returns[p]
+        edge_value(tree, edge)[players + p] += returns[p] if link == NONE else rewards[p]
+    here.low, here.high = min(here.low, returns[here.player]), max(here.high, returns[here.player])
+    tree.edges[edge].visits += 1
+    tree.edges[edge].pending -= 1
+    if link != NONE:
+        tree.links[link].visits += 1
+    revalue_edge(tree, edge)
+    revalue_node(tree, node)
