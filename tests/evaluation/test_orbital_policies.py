@@ -30,6 +30,13 @@ POLICIES = [
     PHASED,
     policies.JitteredPolicy(policies.JitteredPolicy(PHASED, 0.05), 0.1),
 ]
+DRAWING = policies.UniformRandomDiscretePolicy(0.2 * np.eye(3))
+COMBINED = [
+    DRAWING,
+    policies.CompositeActionPolicy(policies.LeadInterceptPursuer(), DRAWING),
+    policies.HeuristicWithFallbackPolicy(DRAWING, policies.ZeroControl()),
+    policies.ActionRepeatPolicy(POLICIES[-1], 4),
+]
 
 
 def returns(config, guard, bandit):
@@ -38,10 +45,12 @@ def returns(config, guard, bandit):
 
 
 def test_every_policy_is_tried():
-    assert {type(policy).__name__ for policy in POLICIES} == set(policies.__all__) - {"PhasedState"}
+    assert {type(policy).__name__ for policy in POLICIES + COMBINED} == {
+        name for name in policies.__all__ if hasattr(getattr(policies, name), "bind_kernel")
+    }
 
 
-@pytest.mark.parametrize("policy", POLICIES, ids=lambda policy: type(policy).__name__)
+@pytest.mark.parametrize("policy", POLICIES + COMBINED, ids=lambda policy: type(policy).__name__)
 def test_either_side_and_every_vehicle(policy):
     other = POLICIES[-1]
     as_guard, as_bandit = returns(CONFIG, policy, other), returns(CONFIG, other, policy)

@@ -98,3 +98,17 @@ def test_the_example(tmp_path, monkeypatch, capsys):
 def test_a_setting_without_effect_warns(setting):
     with pytest.warns(UserWarning, match=f"{next(iter(setting))} has no effect"):
         RolloutScene(played()[0], mode="2d", **setting)
+
+
+@pytest.mark.parametrize("mode", ["2d", "3d"])
+def test_frames_show_the_catch_radius_and_then_the_outcome(mode):
+    traj, config = played(capture_distance_m=40)
+    scene = RolloutScene(traj, config, mode=mode)
+    ax = drawn(scene, 2)
+    assert len(ax.patches) == 2 and not ax.texts
+    assert mode == "3d" or [circle.radius for circle in ax.patches] == [40, 40]
+    assert "catch radius 40 m" in ax.get_legend_handles_labels()[1]
+    assert [text.get_text() for text in drawn(scene, 3).texts] == ["Time is up: the guards win"]
+    assert drawn(RolloutScene(traj, mode=mode), -1).texts[0].get_text() == "Ended"
+    captured = RolloutScene(*played(capture_distance_m=1e4), mode=mode)
+    assert drawn(captured, 1).texts[0].get_text() == "Captured: the bandits win"

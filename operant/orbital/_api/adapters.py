@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
 from operant._utils.validation import real_array
 from operant.adapters import GymEnv, PettingZooEnv
@@ -25,6 +27,13 @@ def _functional(env: _EnvLike) -> OrbitalGymEnv:
     return env.env if isinstance(env, SingleAgentView) else env
 
 
+def _flat(action: Any, name: str, space: Space[Any], frame: Frame) -> Any:
+    """An action that has a row for each vehicle, made flat. Any other is left for the engine to check."""
+    rows = real_array(action, name, ArgumentError)
+    is_by_vehicle = rows.shape[1:] == (2 if frame is Frame.RT else 3,) and space.shape == (rows.size,)
+    return rows.ravel() if is_by_vehicle else action
+
+
 class GymnasiumAdapter(GymEnv):
     """The controlled side as a ``gymnasium.Env``. An action is its ``dv`` made flat, and info has ``applied_dv``."""
 
@@ -36,14 +45,8 @@ class GymnasiumAdapter(GymEnv):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Take the flat action, or one with a row for each vehicle."""
         if type(action) is not np.ndarray or action.ndim > 1:
-            action = self._flat(action)
+            action = _flat(action, "action", self.action_space, self.action_frame)
         return super().step(action)
-
-    def _flat(self, action: Any) -> Any:
-        rows = real_array(action, "action", ArgumentError)
-        width = 2 if self.action_frame is Frame.RT else 3  # arguments may have changed the config's, and its sizes
-        is_by_vehicle = rows.shape[1:] == (width,) and self.action_space.shape == (rows.size,)
-        return rows.ravel() if is_by_vehicle else action
 
     @property
     def view(self) -> SingleAgentView:
@@ -58,3 +61,12 @@ class PettingZooAdapter(PettingZooEnv):
     def __init__(self, env: _EnvLike, *, seed: int | None = 0, **arguments: Any) -> None:
         self.env = _functional(env)
         super().__init__(self.env.config, seed=seed, **arguments)
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
+        """Take each agent's burn, which may keep the vehicle axis of a command."""
+        if isinstance(actions, Mapping):
+            actions = dict(actions)
+            for agent, space in self.action_spaces.items():
+                if agent in actions and (type(actions[agent]) is not np.ndarray or actions[agent].ndim > 1):
+                    actions[agent] = _flat(actions[agent], f"actions[{agent!r}]", space, self.action_frame)
+        return super().step(actions)

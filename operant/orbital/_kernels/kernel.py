@@ -21,6 +21,7 @@ from operant.orbital._physics.stages import TILE_SIZE, Chain, Clock, Pipeline
 from operant.orbital._render.picture import picture
 from operant.orbital._scenario.checks import Array, Batch
 from operant.orbital._scenario.frames import check_perigee, inside_earth, state_vector
+from operant.orbital._scenario.outcomes import Outcome
 from operant.orbital._scenario.records import Actions, EnvState, Side
 from operant.orbital._scenario.scenario import Scenario, game_settings, settings_of, zero_actions
 from operant.orbital._scenario.tree import row_of
@@ -71,7 +72,8 @@ class OrbitalKernel(Pipeline):
         stepping = [self.scoring.before, *self.motion.stages, clock, self.scoring.after, *source.finishing]
         self._judge = None
         if source.agent_sides:
-            self._judge = outcome_stage(fields, source.agent_sides, source.ended, self.scoring.events)
+            self._judge, self._outcomes = outcome_stage(fields, source.agent_sides, source.ended, self.scoring.events)
+            self._limit = self.step_limit()
             stepping.append(self._judge)
         self.assemble(reset_stages(fields), stepping, [*observer.stages, *source.deciding])
 
@@ -147,7 +149,16 @@ class OrbitalKernel(Pipeline):
 
     def render(self, i: int) -> Array:
         numbers = {name: float(values[i]) for name, values in self.fields.numbers.items()}
-        return picture(row_of(self.fields.world, i), self.config, numbers)
+        return picture(row_of(self.fields.world, i), self.config, numbers, self._outcome(i))
+
+    def _outcome(self, i: int) -> Outcome | None:
+        """How world ``i`` has ended, if it has."""
+        if self._judge is None:
+            return None
+        outcome = Outcome(self._outcomes[i])
+        if outcome is Outcome.TIMEOUT:  # or a reset has left it at zero
+            return outcome if self.fields.rows.step[i] >= (self._limit[0] or self.config.max_steps) else None
+        return None if outcome is Outcome.UNRESOLVED and not self.source.ended[i] else outcome
 
     def _on_set(self, name: str, chosen: Array) -> None:
         """Make a user's write to a state field take effect, or refuse it."""

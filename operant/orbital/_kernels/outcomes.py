@@ -15,8 +15,11 @@ from operant.orbital._scenario.outcomes import BLOCKING_SCORE, Outcome, event_ou
 from operant.orbital._scenario.records import Side
 
 
-def outcome_stage(fields: Fields, sides: Sequence[Side], ended: Array, events: Array | None) -> Judge:
-    """``sides`` has each agent's, and ``events`` is the game's caught, breached and repelled, [event, world]."""
+def outcome_stage(fields: Fields, sides: Sequence[Side], ended: Array, events: Array | None) -> tuple[Judge, Array]:
+    """The stage, and where it puts each world's outcome.
+
+    ``sides`` has each agent's, and ``events`` is the game's caught, breached and repelled, [event, world].
+    """
     kernel, config, game = fields.kernel, fields.config, fields.config.game
     outcome = kernel.info("outcome", np.int8, at_reset=False, formerly=0)
     if isinstance(game, NoGame):  # nobody can win
@@ -24,7 +27,7 @@ def outcome_stage(fields: Fields, sides: Sequence[Side], ended: Array, events: A
     else:
         success = kernel.info("is_success", bool, at_reset=False, by_agent=len(sides) > 1, formerly=0)
     by_events = [event_outcome(game, bool(bits & 1), bool(bits & 2), bool(bits & 4)) for bits in range(8)]
-    return Judge(
+    judge = Judge(
         fields.fleets.guard,
         fields.fleets.bandit,
         ended,
@@ -40,3 +43,4 @@ def outcome_stage(fields: Fields, sides: Sequence[Side], ended: Array, events: A
         outcome=outcome,
         success=np.atleast_2d(success),
     )
+    return judge, outcome

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
 import warnings
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,15 @@ import numpy as np
 from operant._utils.files import atomic_path
 from operant._utils.validation import Choice, Instance, Integer
 from operant.engine import ArgumentError, ConfigError
+from operant.orbital._kernels.functional import score_step
 from operant.orbital._physics import orbits
-from operant.orbital._render.picture import COLOURS, LADY
+from operant.orbital._render.captions import catch_radius, length_caption, outcome_caption
+from operant.orbital._render.picture import CATCH, COLOURS, LADY
 from operant.orbital._scenario.checks import Array, Checked, Rule, number, require
+from operant.orbital._scenario.outcomes import Outcome, event_outcome
 from operant.orbital._scenario.records import SIDES, BySide, Side, Trajectory, episode_mask
-from operant.orbital._scenario.scenario import Scenario
+from operant.orbital._scenario.scenario import Scenario, game_settings
+from operant.orbital._scenario.tree import row_of
 
 _MODE = Choice(("auto", "2d", "3d"), exact=True)
 _VIDEOS = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm")
@@ -35,6 +41,7 @@ class RolloutScene(Checked):
     traj : Trajectory
         Without a batch axis: take one episode with ``tree_map(lambda a: a[i], traj)``.
     cfg : ScenarioConfig, optional
+        With it, frames show the catch radius, and name the outcome once the episode has ended.
     dt : float, optional
         Seconds between frames, for the title. By default it shows the trajectory's own clock.
     mode : "2d", "3d" or "auto"
@@ -98,6 +105,29 @@ class RolloutScene(Checked):
             if getattr(self, name) != getattr(RolloutScene, name):
                 warnings.warn(f"{name} has no effect, since {cause}", stacklevel=4)
 
+    @cached_property
+    def _last_frame(self) -> int:
+        """The one that shows the state after the episode's last step."""
+        return int(episode_mask(self.traj).sum())
+
+    @cached_property
+    def _ending(self) -> str:
+        if self.cfg is not None:
+            with contextlib.suppress(ArgumentError):  # a config of other sizes cannot judge it, but serves for the rest
+                return outcome_caption(self.cfg, self.traj.final_state, self._outcome(self.cfg))
+        return "Ended"
+
+    def _outcome(self, config: Scenario) -> Outcome:
+        before, last = row_of(self.traj.env_state, self._last_frame - 1), self.traj.final_state
+        if not last.ic_valid:
+            return Outcome.INVALID_IC
+        if not all(np.isfinite(last.fleet(side).relative).all() for side in Side):
+            return Outcome.INVALID_TRAJECTORY
+        events = score_step(config, before, last).events
+        if events is not None and events.any():
+            return event_outcome(config.game, *events) or Outcome.UNRESOLVED
+        return Outcome.TIMEOUT if last.step >= config.max_steps else Outcome.UNRESOLVED
+
     def _path(self, side: Side) -> Array:
         rows = np.concatenate([self.traj.env_state.fleet(side).relative, [self.traj.final_state.fleet(side).relative]])
         half = rows.shape[-1] // 2
@@ -111,6 +141,18 @@ class RolloutScene(Checked):
                 raise ConfigError(f"traj must have a reference orbit for each of its {len(dv)} rows of applied_dv")
             dv = orbits.turned_to_rtn(position, velocity, dv)
         return np.pad(dv, [(0, 1), (0, 0), (0, 0)])
+
+
+def _draw_catch_zones(ax: Any, centres: Array, radius: float) -> None:
+    """A circle round each guard. In space it is the sphere's outline in the guard's level plane."""
+    from matplotlib.patches import Circle
+    from mpl_toolkits.mplot3d.art3d import patch_2d_to_3d
+
+    for v, centre in enumerate(centres):
+        label = None if v else f"catch radius {length_caption(radius)}"
+        circle = ax.add_patch(Circle(centre[:2], radius, fill=False, color=CATCH, label=label))
+        if len(centre) == 3:
+            patch_2d_to_3d(circle, centre[2])
 
 
 def render_frame(scene: RolloutScene, ax: Any, frame: int) -> None:
@@ -136,6 +178,11 @@ def render_frame(scene: RolloutScene, ax: Any, frame: int) -> None:
         if scene.show_thrust and (firing := arrows.any(axis=1)).any():
             flat = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.005, "zorder": 3}
             ax.quiver(*now[firing].T, *arrows[firing].T, color="black", **({"linewidth": 1.2} if spatial else flat))
+    if scene.cfg is not None and (radius := catch_radius(scene.cfg, game_settings(scene.cfg.game))):
+        _draw_catch_zones(ax, scene._paths.guard[frame][:, order], radius)
+    if frame >= scene._last_frame and scene.traj.episode_done[scene._last_frame - 1]:
+        write = ax.text2D if spatial else ax.text
+        write(0.03, 0.03, scene._ending, transform=ax.transAxes, weight="bold")
     for name, axis in zip("xyz", order, strict=False):
         ax.set(**{f"{name}lim": (-scene.axis_limit, scene.axis_limit), f"{name}label": _LABELS[axis]})
     ax.locator_params(nbins=5)
@@ -178,7 +225,7 @@ def save_animation(scene: RolloutScene, output_path: str | os.PathLike[str], fps
         writer = animation.FFMpegWriter(fps=fps, extra_args=[*rcParams["animation.ffmpeg_args"], *_STOP_AT_ERRORS])
     try:
         with atomic_path(path) as draft, writer.saving(figure, draft, dpi):
-            for frame in range(episode_mask(scene.traj).sum() + 1):
+            for frame in range(scene._last_frame + 1):
                 render_frame(scene, ax, frame)
                 writer.grab_frame()
     except subprocess.CalledProcessError as error:
