@@ -1,38 +1,100 @@
-"""A task of one's own from a lattice: graze a meadow of hexagons that grows back slowly."""
+"""A foraging colony in Python alone: ants find food among rocks, mark a trail to it and carry it to their nest."""
+
+from dataclasses import replace
 
 import numpy as np
 
 import operant
 from operant import ObsEntry
-from operant.lattice import Agent, AgentDisk, Field, Hex2D, Lattice, LatticeTask, ResourceField, Reward
+from operant.lattice import (
+    Agent,
+    AgentDisk,
+    Deposit,
+    Drop,
+    Field,
+    Hex2D,
+    Lattice,
+    LatticeTask,
+    MorphologicalOp,
+    PickUp,
+    ScalarDiffusion,
+    Scatter,
+)
 
-meadow = Lattice(
-    Hex2D(10, 10),
-    fields=[Field("grass", initial=1.0), Field("sheep")],
-    propagators=[ResourceField("grass", "sheep", consumption_rate=1.0, regrowth_rate=0.01)],
+STEPS = 200
+
+ground = Lattice(
+    Hex2D(14, 14),
+    fields=[
+        Field("rock", "Static"),
+        Field("nest", "Static"),
+        Field("food", "Sparse"),
+        Field("nest_scent"),
+        Field("trail"),
+        Field("ants"),
+    ],
+    propagators=[
+        ScalarDiffusion("nest_scent", "nest_scent", 0.14, decay=0.05, walls="rock", emissions={"nest": 0.05}),
+        ScalarDiffusion("trail", "trail", 0.02, decay=0.05, walls="rock"),
+    ],
     dt=1.0,
+    on_reset=[
+        Scatter("nest", count=1),
+        MorphologicalOp("nest", "nest"),  # widens it to the cells around
+        Scatter("rock", count=25, avoid="nest"),
+        Scatter("food", count=4, value=8, avoid=["nest", "rock"]),
+    ],
 )
-sheep = Agent(
-    marker="sheep",
-    reward=Reward(fields={"grass": 1.0}),
-    observes=[ObsEntry("grass", AgentDisk(1))],
-    bounds=(0, 1),
+
+SENSES = "rock", "ants", "nest", "food", "nest_scent", "trail"
+ant = Agent(
+    marker="ants",
+    starts="nest",
+    walls="rock",
+    solid=True,
+    actions=[PickUp("food"), Drop("food", on="nest", reward=1)],
+    every_step=[Deposit("trail", carrying="food")],
+    observes=[*(ObsEntry(name, AgentDisk(1)) for name in SENSES), "carried"],
 )
-operant.register("Forage-v0", LatticeTask(meadow, [sheep], max_episode_steps=100))
+# A nest in a corner has only three cells, so the other ants start anywhere.
+scout = replace(ant, starts=None)
+colony = LatticeTask(ground, [ant] * 3 + [scout] * 3, warmup=20, max_episode_steps=STEPS, ends_when_empty="food")
 
-# Where each action leads in the 3×3 window. Action 0 stays.
-SLOTS = [4] + [3 * (q + 1) + (r + 1) for q, r in meadow.space.offsets]
+# Action 0 stays, and 1 to 6 move. These are the slots of the 3×3 window to which they lead.
+HERE, AROUND = 4, [3 * (q + 1) + (r + 1) for q, r in ground.space.offsets]
+PICK_UP, DROP = 7, 8
 
 
-def mean_return(policy):
-    envs = operant.make("Forage-v0", num_envs=1024, seed=0)
+def forager(observations, rng):
+    """One ant's action in each world. With food it follows the nest's scent, and without, a trail outwards."""
+    windows = observations[:, :-1].reshape(-1, len(SENSES), 9).swapaxes(0, 1)
+    here = dict(zip(SENSES, windows[..., HERE], strict=True))
+    around = dict(zip(SENSES, windows[..., AROUND], strict=True))
+    loaded = observations[:, -1] > 0
+
+    homewards = around["nest_scent"] > here["nest_scent"][:, None]
+    searching = 4 * (around["food"] > 0) + (~homewards & (around["trail"] > 0.1))
+    appeal = np.where(loaded[:, None], homewards, searching) + 1.2 * rng.random(homewards.shape)
+    actions = 1 + np.where(around["rock"] + around["ants"] > 0, -1, appeal).argmax(axis=1)
+    actions[~loaded & (here["food"] > 0)] = PICK_UP
+    actions[loaded & (here["nest"] > 0)] = DROP
+    return actions
+
+
+def wanderer(observations, rng):
+    return rng.integers(DROP + 1, size=len(observations))
+
+
+def food_delivered(policy, worlds=64, seed=0):
+    """The mean for each colony, in one episode's time."""
+    envs, rng, total = operant.make_multi(colony, worlds, seed=seed), np.random.default_rng(seed), 0.0
     observations, _ = envs.reset()
-    for _ in range(100):
-        observations, *_ = envs.step(policy(observations))
-    return envs.episode_stats().mean_return
+    for _ in range(STEPS):
+        observations, rewards, *_ = envs.step({name: policy(seen, rng) for name, seen in observations.items()})
+        total += sum(rewards.values()).mean()
+    return total
 
 
 if __name__ == "__main__":
-    rng = np.random.default_rng(0)
-    print(f"random: {mean_return(lambda seen: rng.integers(7, size=len(seen))):.1f}")
-    print(f"greedy: {mean_return(lambda seen: seen[:, SLOTS[1:]].argmax(axis=1) + 1):.1f}")
+    print(f"random: {food_delivered(wanderer):.1f}")
+    print(f"scripted: {food_delivered(forager):.1f}")

@@ -1,5 +1,6 @@
-"""Draws the manual's pictures of the spaces and tasks: python examples/lattice_pictures.py docs/images"""
+"""Draws the manual's pictures of the lattices: python examples/lattice_pictures.py docs/images"""
 
+import runpy
 import sys
 from pathlib import Path
 
@@ -20,6 +21,18 @@ def first_frame(task):
     envs = operant.make_multi(task, seed=3, render_mode="rgb_array")
     envs.reset()
     return envs.render()[0]
+
+
+def colony_frames(steps):
+    """The colony of forage.py after each of these numbers of steps."""
+    forage = runpy.run_path(str(Path(__file__).with_name("forage.py")))
+    envs, rng = operant.make_multi(forage["colony"], seed=3, render_mode="rgb_array"), np.random.default_rng(0)
+    observations, frames = envs.reset()[0], {}
+    for step in range(max(steps) + 1):
+        if step in steps:
+            frames[f"Step {step}"] = envs.render()[0]
+        observations = envs.step({name: forage["forager"](seen, rng) for name, seen in observations.items()})[0]
+    return frames
 
 
 def sheet(rows, path):
@@ -52,3 +65,4 @@ if __name__ == "__main__":
     )
     tasks = [["HeatSeeker-v0", "HexPursuit-v0"], ["CrystalNav-v0", "LayeredHex-v0"]]
     sheet([{task: first_frame(task) for task in row} for row in tasks], folder / "lattice-tasks.png")
+    sheet([colony_frames([0, 40])], folder / "lattice-colony.png")

@@ -20,6 +20,9 @@ from typing import Any
 
 import numpy as np
 
+# The metadata of a record's new field. It is no setting while it has its default, so stored digests still match.
+ADDED_LATER = {"added_later": True}
+
 _MAX_DEPTH = 32
 _MAX_LISTED = 4096  # an array up to this size counts as the same as a list
 _FUNCTIONS = types.FunctionType | types.BuiltinFunctionType | functools.partial | np.ufunc
@@ -93,10 +96,15 @@ def _only_fixed(values: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in values.items() if is_fixed(value)}
 
 
+def _is_setting(record: object, field: dataclasses.Field[Any]) -> bool:
+    return field.compare and not (field.metadata == ADDED_LATER and getattr(record, field.name) == field.default)
+
+
 def settings_of(value: Any) -> dict[str, object]:
     """A record's fields, or else those fixed attributes that are named after the constructor's arguments."""
     if _is_frozen(value) or (dataclasses.is_dataclass(value) and not callable(value)):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value) if field.compare}
+        fields = [field for field in dataclasses.fields(value) if _is_setting(value, field)]
+        return {field.name: getattr(value, field.name, None) for field in fields}
     attributes = getattr(value, "__dict__", {})
     if isinstance(value, types.SimpleNamespace):
         return attributes

@@ -5,7 +5,7 @@ from operant.engine import Pool, Reason, Receipt, SetField, SetFields
 from operant.lattice import tasks  # noqa: F401
 from operant.lattice._descriptions.lattice import Lattice
 from operant.lattice._descriptions.task import LatticeTask
-from operant.lattice._propagators.pointwise import AgentEmission, IdentityCopy, NoiseInjection, ResourceField
+from operant.lattice._propagators.pointwise import AgentEmission, IdentityCopy, NoiseInjection, ResourceField, Scatter
 from operant.lattice._propagators.python import PythonPropagator
 from operant.lattice._propagators.spatial import (
     FlowField,
@@ -15,6 +15,7 @@ from operant.lattice._propagators.spatial import (
     WavePropagation,
 )
 from operant.lattice._replay.logfile import ReplayError
+from operant.lattice.actions import Deposit, Drop, Eat, Move, PickUp
 from operant.lattice.agents import Agent, Reward
 from operant.lattice.drawing import draw
 from operant.lattice.fields import Field
@@ -30,7 +31,10 @@ __all__ = [
     "AgentRect",
     "All",
     "Coords",
+    "Deposit",
     "Disk",
+    "Drop",
+    "Eat",
     "Fcc12",
     "Field",
     "FlowField",
@@ -41,8 +45,10 @@ __all__ = [
     "LatticeTask",
     "Line1D",
     "MorphologicalOp",
+    "Move",
     "Neighbours",
     "NoiseInjection",
+    "PickUp",
     "Pool",
     "ProductSpace",
     "Propagator",
@@ -57,6 +63,7 @@ __all__ = [
     "Reward",
     "Ring1D",
     "ScalarDiffusion",
+    "Scatter",
     "SetField",
     "SetFields",
     "Space",

@@ -16,6 +16,7 @@ FieldKey: TypeAlias = str | int
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 MAX_COORDINATE = 2**30
+MAX_LISTED_FIELDS = 64
 
 NUMBER = Real(-FLOAT32_MAX, FLOAT32_MAX)
 NON_NEGATIVE = Real(0, FLOAT32_MAX)
@@ -32,7 +33,22 @@ class _FieldKey(Constraint[FieldKey]):
         raise (type_error or error)(must_be(name, "a field's name or id", value))
 
 
+class _FieldKeys(Constraint[tuple[FieldKey, ...]]):
+    """One field, or a list of them."""
+
+    def check(
+        self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None
+    ) -> tuple[FieldKey, ...]:
+        if not isinstance(value, list | tuple | np.ndarray):
+            return (FIELD_KEY.check(value, name, error),)
+        keys = as_tuple(value, name, error)
+        if len(keys) > MAX_LISTED_FIELDS:
+            raise error(f"{name} may list {MAX_LISTED_FIELDS} fields, but lists {len(keys):,}")
+        return tuple(FIELD_KEY.check(key, f"{name}[{k}]", error) for k, key in enumerate(keys))
+
+
 FIELD_KEY = _FieldKey()
+FIELD_KEYS = _FieldKeys()
 
 
 def as_tuple(values: Any, name: str, error: ErrorType = ConfigError) -> tuple[Any, ...]:

@@ -150,3 +150,10 @@ def observed(engine, centres=None):
     output, mask = np.full(shape, 77, np.float32), np.full(shape, 77, np.uint8)
     engine.observe_all(output, mask, centres=centres)
     return output, mask
+
+
+def diffused(model, u, rate, decay, walls, emitted):
+    """One tick of diffusion in float64, as flows between the cells that are not walls."""
+    u = u.astype(float)
+    flows = [sum(u[j] - u[i] for j in near if not walls[j]) for i, near in enumerate(model.neighbours)]
+    return np.where(walls, 0, (u + rate * np.array(flows)) * np.exp(-decay) + emitted)

@@ -1,5 +1,4 @@
 import pickle
-import re
 import runpy
 
 import numpy as np
@@ -10,7 +9,7 @@ import operant
 from operant import ConfigError, StepError
 from operant.lattice import Field, Lattice, Line1D, Square4
 
-from support import ROOT, python
+from support import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -44,10 +43,10 @@ def test_a_compiled_propagator_fails_one_world(windy):
         engine_of(windy(Line1D(3), 0, 0))
 
 
-def test_the_forager_does_better_than_chance():
-    printed = python("import runpy; runpy.run_path('examples/forage.py', run_name='__main__')").stdout
-    chance, greedy = map(float, re.findall(r": (.*)", printed))
-    assert greedy > 1.5 * chance > 0
+def test_the_scripted_colony_delivers_most_of_its_food_and_a_random_one_little(capsys):
+    runpy.run_path(str(ROOT / "examples/forage.py"), run_name="__main__")
+    chance, scripted = (float(line.split(": ")[1]) for line in capsys.readouterr().out.splitlines())
+    assert scripted > 20 > 2 > chance > 0
 
 
 def test_the_manuals_pictures_can_be_drawn(tmp_path, monkeypatch):

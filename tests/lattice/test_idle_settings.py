@@ -1,8 +1,9 @@
 import pytest
 
-from operant.lattice import Agent, Field, IdentityCopy, Lattice, LatticeTask, Line1D, Reward
+from operant.lattice import Agent, Field, IdentityCopy, Lattice, LatticeTask, Line1D, Reward, Scatter
 
 ROOM = Lattice(Line1D(4), [Field("heat")], [IdentityCopy("heat")])
+FADING = Lattice(Line1D(4), [Field("heat"), Field("food")], [IdentityCopy("heat")], on_reset=[Scatter("food")])
 
 
 @pytest.mark.parametrize(
@@ -14,6 +15,9 @@ ROOM = Lattice(Line1D(4), [Field("heat")], [IdentityCopy("heat")])
         (lambda: LatticeTask(ROOM, [Agent(min_distance=2)]), "min_distance has no effect"),
         (lambda: LatticeTask(ROOM, [Agent(reward=Reward(distance=1))]), "distance reward has no effect"),
         (lambda: LatticeTask(ROOM, [Agent(reward=Reward(meeting=1))]), "meeting reward has no effect"),
+        (lambda: LatticeTask(ROOM, [Agent(solid=True), Agent()]), "only one agent is solid"),
+        (lambda: LatticeTask(ROOM, [Agent(solid=True)] * 2, meeting_ends=True), "solid agents never meet"),
+        (lambda: LatticeTask(FADING, [Agent()]), "writes to 'food' lasts only one tick"),
     ],
 )
 def test_a_setting_without_effect_warns_at_the_callers_line(make, message):

@@ -384,7 +384,7 @@ def test_a_frame_shows_the_agent_move():
     spots = []
     for cell in 0, 255:
         env.unwrapped.engine.set_field("agent_cells", cell)
-        frame = env.render().astype(int)
+        frame = env.render().astype(int)[:480]  # the legend is below
         spots.append(np.argwhere(frame[..., 2] > frame[..., 0] + 100).mean(axis=0) / len(frame))
     np.testing.assert_allclose(spots, [[0.05, 0.05], [0.95, 0.95]], atol=0.02)
 

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import dataclasses
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
 from typing import Any
 
+from operant._utils.fingerprint import ADDED_LATER
 from operant._utils.modules import picklable
 from operant._utils.validation import Boolean, Instance, Integer, OrNone, check_fields
 from operant.engine import BatchedEngine, ConfigError, Kernel, WorldConfig
 from operant.engine.arguments import time_limit
 from operant.engine.errors import refuse_too_large
-from operant.lattice._arguments import FUNCTION, as_instances, refuse_params
+from operant.lattice._arguments import FIELD_KEY, FUNCTION, FieldKey, as_instances, refuse_params
 from operant.lattice._descriptions.lattice import Lattice, check_shared
 from operant.lattice._runtime.agent_tables import MAX_AGENTS, compile_agents
 from operant.lattice._runtime.callbacks import Callback
+from operant.lattice._runtime.interaction_kernel import InteractionKernel
+from operant.lattice._runtime.interaction_tables import compile_interactions, interacts
 from operant.lattice._runtime.task_kernel import TaskKernel
+from operant.lattice._runtime.wiring import wire, wire_reset
 from operant.lattice.agents import Agent
 from operant.lattice.fields import Field
 
@@ -30,6 +35,7 @@ _CONSTRAINTS = {
     "report_mask": Boolean(),
     "reward_fn": OrNone(FUNCTION),
     "terminated_fn": OrNone(FUNCTION),
+    "ends_when_empty": OrNone(FIELD_KEY),
 }
 
 
@@ -38,8 +44,9 @@ class LatticeTask:
     """A ``Lattice`` with agents. Give it to ``operant.make``, ``make_multi`` or ``register``.
 
     A reset restores the lattice, runs the warm-up ticks, places the agents and runs one tick that sets their
-    markers. A step moves all agents at once, runs one tick that sets the markers, and pays the rewards.
-    The field ``agent_cells`` holds each agent's rank.
+    markers. A step moves all agents at once, runs one tick that sets the markers, carries out the agents' effects
+    and pays the rewards. The field ``agent_cells`` holds each agent's rank. If some agent picks things up,
+    ``agent_loads`` holds what each carries, and ``carried`` is its own part of that, for it to observe.
 
     Parameters
     ----------
@@ -57,6 +64,8 @@ class LatticeTask:
         batch: read-only arrays by name, and the ranks with shape (worlds, agents), all theirs to keep. The first
         returns rewards to add, by world or by world and agent; the second says which worlds also terminate.
         A value that is not finite, for a world that has not ended, raises ``ArgumentError`` and undoes the step.
+    ends_when_empty : str or int, optional
+        The episode terminates when this field is above zero nowhere, and no agent carries any of it.
     """
 
     lattice: Lattice
@@ -68,6 +77,7 @@ class LatticeTask:
     report_mask: bool = False
     reward_fn: Callback | None = None
     terminated_fn: Callback | None = None
+    ends_when_empty: FieldKey | None = dataclasses.field(default=None, metadata=ADDED_LATER)
 
     def __post_init__(self) -> None:
         check_fields(self, _CONSTRAINTS, ConfigError)
@@ -76,7 +86,10 @@ class LatticeTask:
             agents=as_instances(self.agents, "agents", Agent, MAX_AGENTS),
             max_episode_steps=time_limit(self.max_episode_steps),
         )
-        compile_agents(self.agents, self.lattice.space, self.lattice.fields)  # refuses those that do not fit it
+        # These refuse agents that do not fit the lattice.
+        names = compile_agents(self.agents, self.lattice.space, self.lattice.fields)
+        named = dict(zip(names, self.agents, strict=True))
+        compile_interactions(named, self.lattice.fields, self.lattice.propagators, self.ends_when_empty)
         for cause in self._idle_settings():
             warnings.warn(cause, stacklevel=3)
 
@@ -96,6 +109,13 @@ class LatticeTask:
             for name, value in between_agents.items():
                 if value:
                     yield f"{name} has no effect, since the task has only one agent"
+        solid = sum(agent.solid for agent in self.agents)
+        if solid == 1:
+            yield "solid has no effect, since only one agent is solid"
+        elif solid == len(self.agents) and (self.meeting_ends or any(agent.reward.meeting for agent in self.agents)):
+            yield "meeting_ends and the meeting reward have no effect, since solid agents never meet"
+        for name in _lost_layouts(self.lattice):
+            yield f'what on_reset writes to {name!r} lasts only one tick, since it is PerTick. Declare it "Sparse".'
 
     @cached_property
     def _warm(self) -> tuple[Sequence[Lattice], int]:
@@ -115,6 +135,16 @@ class LatticeTask:
         return own | self.lattice._shared_parts()
 
 
+def _lost_layouts(lattice: Lattice) -> list[str]:
+    """The fields that ``on_reset`` writes and does not read, and that the first tick clears."""
+    at_reset = wire_reset(lattice.fields, lattice.on_reset)
+    written = {number for wiring in at_reset for number in wiring.writes}
+    read = {number for wiring in at_reset for number in wiring.reads + wiring.reads_previous}
+    kept = {number for wiring in wire(lattice.fields, lattice.propagators) for number in wiring.writes}
+    unused = [lattice.fields[number] for number in sorted(written - read - kept)]
+    return [field.name for field in unused if field.mutability == "PerTick"]
+
+
 @picklable
 @dataclass(frozen=True)
 class TaskBatch:
@@ -127,7 +157,8 @@ class TaskBatch:
     @refuse_too_large("these lattice worlds")
     def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
         refuse_params(params)
-        return TaskKernel(num_worlds, self.task, self.lattices, self.skipped)
+        plain = self.task.ends_when_empty is None and not any(map(interacts, self.task.agents))
+        return (TaskKernel if plain else InteractionKernel)(num_worlds, self.task, self.lattices, self.skipped)
 
     def __repr__(self) -> str:
         return f"<{len(self.lattices):,} worlds of LatticeTask>"
@@ -145,7 +176,8 @@ class WarmField(Field):
 def _warm_up(lattices: Sequence[Lattice], ticks: int) -> tuple[Sequence[Lattice], int]:
     """Lattices that start where these are after some of the ticks, and how many: all, or none if episodes differ."""
     distinct = list(dict.fromkeys(lattices))
-    if not ticks or any(stage.random or stage.calls_python for lattice in distinct for stage in lattice.propagators):
+    stages = [stage for lattice in distinct for stage in lattice._all_propagators()]
+    if not ticks or any(stage.random or stage.calls_python for stage in stages):
         return lattices, 0
     engine = BatchedEngine([WorldConfig(lattice, seed=0) for lattice in distinct], threads=1)
     for _ in range(ticks):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from operant._utils.modules import picklable
-from operant._utils.validation import Choice, Constraint, ErrorType, Integer, OrNone
+from operant._utils.validation import Choice, Constraint, ErrorType, Integer, OrNone, must_be
 from operant.engine import ConfigError
-from operant.lattice._arguments import FIELD_KEY, NUMBER, FieldKey, as_pairs, as_tuple
+from operant.lattice._arguments import FIELD_KEY, FIELD_KEYS, NON_NEGATIVE, NUMBER, FieldKey, as_pairs, as_tuple
 from operant.lattice.fields import MAX_COMPONENTS
 
 _COMPONENTS = OrNone(Integer(1, MAX_COMPONENTS))
@@ -51,7 +51,32 @@ class _Sources(Constraint[tuple[tuple[int, float], ...]]):
         )
 
 
+class _Emissions(Constraint[tuple[tuple[FieldKey, float], ...]]):
+    def check(
+        self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None
+    ) -> tuple[tuple[FieldKey, float], ...]:
+        pairs = as_pairs(value, name, "(field, rate)")
+        fields = FIELD_KEYS.check([field for field, _ in pairs], name, error)
+        rates = [NON_NEGATIVE.check(rate, f"the rate of {field!r} in {name}", error) for field, rate in pairs]
+        return tuple(zip(fields, rates, strict=True))
+
+
+class _NumberOrRange(Constraint[float | tuple[float, float]]):
+    def check(
+        self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None
+    ) -> float | tuple[float, float]:
+        if not isinstance(value, list | tuple):
+            return NUMBER.check(value, name, error)
+        if len(value) == 2:
+            low, high = (NUMBER.check(end, f"each end of {name}", error) for end in value)
+            if low <= high:
+                return low, high
+        raise error(must_be(name, "a number, or a range (low, high) with low at most high", value))
+
+
 SOURCES = _Sources()
+EMISSIONS = _Emissions()
+NUMBER_OR_RANGE = _NumberOrRange()
 
 
 def checked_settings(**settings: tuple[Any, Constraint[Any]]) -> dict[str, Any]:

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import final
 
 from operant.lattice._arguments import FieldKey
@@ -29,4 +30,17 @@ class IdentityCopy(Propagator):
 class NoiseInjection(Propagator):
     def __init__(
         self, field: FieldKey, noise_type: str = "gaussian", scale: float = 0.1, seed_offset: int = 0
+    ) -> None: ...
+
+@final
+class Scatter(Propagator):
+    def __init__(
+        self,
+        field: FieldKey,
+        count: int | None = None,
+        value: float | tuple[float, float] = 1.0,
+        *,
+        probability: float = 1.0,
+        within: FieldKey | Sequence[FieldKey] = (),
+        avoid: FieldKey | Sequence[FieldKey] = (),
     ) -> None: ...

@@ -3,16 +3,16 @@
 cimport cython
 
 from operant.engine.maths32 cimport clip, cos, log, sqrt
-from operant.engine.random cimport hash_bits, word
+from operant.engine.random cimport hash_bits, to_below, to_unit, word
 from operant.lattice.propagator cimport Propagator, Tick
 from operant.lattice.stencil cimport Grid
 
 import math
 
-from operant._utils.validation import Boolean, Choice, Integer, Real
+from operant._utils.validation import Boolean, Choice, Integer, OrNone, Real
 from operant.engine import ConfigError
-from operant.lattice._arguments import FIELD_KEY, NON_NEGATIVE, POSITIVE
-from operant.lattice._propagators.declarations import checked_settings
+from operant.lattice._arguments import FIELD_KEY, FIELD_KEYS, NON_NEGATIVE, POSITIVE
+from operant.lattice._propagators.declarations import NUMBER_OR_RANGE, checked_settings
 
 cdef const float ZERO = 0, HALF = 0.5, ONE = 1, MINUS_TWO = -2, TURN = 6.283185307179586
 cdef const float PER_23_BITS = 2.0 ** -23, PER_24_BITS = 2.0 ** -24, PER_31_BITS = 2.0 ** -31
@@ -156,3 +156,63 @@ cdef class NoiseInjection(Propagator):
                 bits = hash_bits(key, k)
                 old, new = u[k], <float><int>(bits & 1)
                 u[k] = new if bits >> 1 < chance else old
+
+
+@cython.final
+cdef class Scatter(Propagator):
+    """Sets random cells of a field to a value, and leaves the others as they are.
+
+    In a lattice's ``on_reset`` it lays out each episode. Among its propagators it acts in every tick.
+
+    Parameters
+    ----------
+    field : str or int
+    count : int, optional
+        How many different cells to draw from those allowed, with equal odds. By default, or if fewer are
+        allowed, it takes them all.
+    value : float or (low, high)
+        A range gives each cell its own uniform draw.
+    probability : float
+        The chance that each of those cells is set.
+    within, avoid : field, or list of fields
+        A cell is allowed if none of the first is zero there, and all of the second are.
+    """
+
+    cdef Py_ssize_t wanted, num_within, num_masks
+    cdef double chance, low, spread
+
+    def __init__(self, field, count=None, value=1.0, *, probability=1.0, within=(), avoid=()):
+        settings = checked_settings(
+            field=(field, FIELD_KEY), count=(count, OrNone(Integer(0, 2**31 - 1))), value=(value, NUMBER_OR_RANGE),
+            probability=(probability, Real(0, 1)), within=(within, FIELD_KEYS), avoid=(avoid, FIELD_KEYS))
+        super().__init__(settings=settings, reads_previous=settings["within"] + settings["avoid"],
+                         writes=[(field, "Incremental")], random=True, can_fail=False)
+
+    def max_dt(self, space):
+        if (self.count or 0) > space.cell_count:
+            raise ConfigError(f"Scatter's count is {self.count:,}, but {space} has {space.cell_count:,} cells")
+        return math.inf
+
+    cdef int prepare(self, Grid grid, double dt) except -1:
+        low, high = self.value if isinstance(self.value, tuple) else (self.value, self.value)
+        self.chance, self.low, self.spread = self.probability, low, high - low
+        self.wanted = grid.space.cell_count if self.count is None else self.count
+        self.num_within, self.num_masks = len(self.within), len(self.reads_previous)
+        return 0
+
+    cdef void apply(self, Tick* tick) noexcept nogil:
+        cdef int* allowed = <int*>tick.spare[0]
+        cdef float* out = tick.writes[0]
+        cdef Py_ssize_t c, k, other, count = 0
+        cdef bint fits
+        for c in range(tick.cells):
+            fits = True
+            for k in range(self.num_masks):
+                fits &= (tick.previous[k][c] != 0) == (k < self.num_within)
+            allowed[count] = c
+            count += fits
+        for k in range(min(self.wanted, count)):  # the start of a Fisher-Yates shuffle
+            other = k + to_below(hash_bits(tick.key, 3 * k), count - k)
+            c, allowed[other] = allowed[other], allowed[k]
+            if to_unit(hash_bits(tick.key, 3 * k + 1)) < self.chance:
+                out[c] = <float>(self.low + self.spread * to_unit(hash_bits(tick.key, 3 * k + 2)))

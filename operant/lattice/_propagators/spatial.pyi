@@ -19,6 +19,8 @@ class ScalarDiffusion(Propagator):
         max_degree: int | None = None,
         *,
         linear_decay: bool = False,
+        walls: FieldKey | Sequence[FieldKey] = (),
+        emissions: Sequence[tuple[FieldKey, float]] | Mapping[str, float] | Mapping[int, float] = (),
     ) -> None: ...
 
 @final

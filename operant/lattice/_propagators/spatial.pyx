@@ -5,6 +5,7 @@ They write every value, so their writes are ``Incremental``, which clears nothin
 
 cimport cython
 from libc.math cimport INFINITY
+from libc.string cimport memcpy
 
 from operant.engine cimport maths64
 from operant.engine.maths32 cimport clip, fabs, maximum, sqrt
@@ -17,8 +18,8 @@ import numpy as np
 
 from operant._utils.validation import Boolean, Integer, OrNone, Real
 from operant.engine import ConfigError
-from operant.lattice._arguments import FIELD_KEY, NON_NEGATIVE, NUMBER
-from operant.lattice._propagators.declarations import SOURCES, checked_settings
+from operant.lattice._arguments import FIELD_KEY, FIELD_KEYS, NON_NEGATIVE, NUMBER
+from operant.lattice._propagators.declarations import EMISSIONS, SOURCES, checked_settings
 
 cdef const float ZERO = 0, ONE = 1
 cdef const float SHORTEST = 1e-12  # a flow no longer than this is not normalized
@@ -64,7 +65,7 @@ cdef none_if(bound, infinity):
 cdef class ScalarDiffusion(Propagator):
     """Each cell exchanges ``coefficient * dt`` of its difference with each neighbour.
 
-    Then come decay, the sources and the clamp, in that order. ``dt`` may be at most
+    Then come decay, the emissions, the sources and the clamp, in that order. ``dt`` may be at most
     ``1 / (coefficient * K)``, where K is the most neighbours that any cell has.
 
     Parameters
@@ -83,6 +84,10 @@ cdef class ScalarDiffusion(Propagator):
         Used for K if it is larger. It has no other effect.
     linear_decay : bool
         Subtract ``decay * dt`` of the input instead. The limit is then ``1 / (coefficient * K + decay)``.
+    walls : field, or list of fields
+        A cell where one of them is not zero exchanges nothing with its neighbours, and ends each tick as 0.
+    emissions : dict of field to rate
+        Adds ``rate * dt`` times each of these fields.
     """
 
     cdef Stencil neighbours
@@ -90,9 +95,11 @@ cdef class ScalarDiffusion(Propagator):
     cdef float rate, keep, factor, low, high
     cdef const int[::1] source_ranks
     cdef const float[::1] source_values
+    cdef Py_ssize_t num_walls           # `tick.previous` has the input, then the walls, then the emitting fields
+    cdef const float[::1] emitted       # [emitting field]: its rate times dt
 
     def __init__(self, input_field, output_field, coefficient=0.0, decay=0.0, sources=(), clamp_min=None,
-                 clamp_max=None, gradient_field=None, max_degree=None, *, linear_decay=False):
+                 clamp_max=None, gradient_field=None, max_degree=None, *, linear_decay=False, walls=(), emissions=()):
         settings = checked_settings(
             input_field=(input_field, FIELD_KEY), output_field=(output_field, FIELD_KEY),
             coefficient=(coefficient, NON_NEGATIVE), decay=(decay, NON_NEGATIVE), sources=(sources, SOURCES),
@@ -103,10 +110,13 @@ cdef class ScalarDiffusion(Propagator):
         low, high = settings["clamp_min"], settings["clamp_max"]
         if low is not None and high is not None and low > high:
             raise ConfigError(f"clamp_min must not exceed clamp_max, but they are {low} and {high}")
+        extras = checked_settings(walls=(walls, FIELD_KEYS), emissions=(emissions, EMISSIONS))
+        settings |= {name: value for name, value in extras.items() if value}  # stored digests lack empty ones
+        reads = [input_field, *extras["walls"], *[field for field, _ in extras["emissions"]]]
         writes = [(output_field, "Incremental")]
         if gradient_field is not None:
             writes.append((gradient_field, "Incremental", 2))
-        super().__init__(reads_previous=[input_field], writes=writes, can_fail=False, settings=settings)
+        super().__init__(reads_previous=reads, writes=writes, can_fail=False, settings=settings)
 
     def max_dt(self, space):
         self.check_sources(space)
@@ -132,6 +142,8 @@ cdef class ScalarDiffusion(Propagator):
         self.high = INFINITY if self.clamp_max is None else self.clamp_max
         self.source_ranks = np.array([rank for rank, _ in self._settings["sources"]], np.intc)
         self.source_values = np.array([value for _, value in self._settings["sources"]], np.float32)
+        self.num_walls = len(self._settings.get("walls", ()))
+        self.emitted = np.array([rate * dt for _, rate in self._settings.get("emissions", ())], np.float32)
         return 0
 
     cdef void apply(self, Tick* tick) noexcept nogil:
@@ -141,13 +153,57 @@ cdef class ScalarDiffusion(Propagator):
         cdef float* out = tick.writes[0]
         cdef float rate = self.rate, keep = self.keep, factor = self.factor, low = self.low, high = self.high
         cdef Py_ssize_t k, start = 0, stop = tick.cells
-        self.neighbours.sum(u, total)
-        for c in range(start, stop):  # operant: independent
-            out[c] = clip(((keep - rate * count[c]) * u[c] + rate * total[c]) * factor, low, high)
+        if self.num_walls:
+            self.sum_open_neighbours(tick, total, tick.spare[1])
+            count = tick.spare[1]
+        else:
+            self.neighbours.sum(u, total)
+        if self.emitted.shape[0]:
+            for c in range(start, stop):  # operant: independent
+                out[c] = ((keep - rate * count[c]) * u[c] + rate * total[c]) * factor
+            self.emit_and_clamp(tick, out)
+        else:
+            for c in range(start, stop):  # operant: independent
+                out[c] = clip(((keep - rate * count[c]) * u[c] + rate * total[c]) * factor, low, high)
         for k in range(self.source_ranks.shape[0]):
             out[self.source_ranks[k]] = clip(self.source_values[k], low, high)
+        if self.num_walls:
+            self.clear_walls(tick, out)
         if self.gradient is not None:
             self.gradient.write(tick, u, tick.writes[1], 1, False)
+
+    cdef void clear_walls(self, const Tick* tick, float* values) noexcept nogil:
+        cdef const float* wall
+        cdef Py_ssize_t k, start = 0, stop = tick.cells
+        cdef float value
+        for k in range(self.num_walls):
+            wall = tick.previous[1 + k]
+            for c in range(start, stop):  # operant: independent
+                value = values[c]
+                values[c] = value if wall[c] == 0 else ZERO
+
+    cdef void sum_open_neighbours(self, const Tick* tick, float* total, float* count) noexcept nogil:
+        """The input's sum over the neighbours that are not walls, and their number."""
+        cdef float* masked = tick.spare[2]
+        cdef Py_ssize_t start = 0, stop = tick.cells
+        memcpy(masked, tick.previous[0], stop * sizeof(float))
+        self.clear_walls(tick, masked)
+        self.neighbours.sum(masked, total)
+        for c in range(start, stop):  # operant: independent
+            masked[c] = ONE
+        self.clear_walls(tick, masked)
+        self.neighbours.sum(masked, count)
+
+    cdef void emit_and_clamp(self, const Tick* tick, float* out) noexcept nogil:
+        cdef const float* emitter
+        cdef float amount, low = self.low, high = self.high
+        cdef Py_ssize_t k, start = 0, stop = tick.cells
+        for k in range(self.emitted.shape[0]):
+            emitter, amount = tick.previous[1 + self.num_walls + k], self.emitted[k]
+            for c in range(start, stop):  # operant: independent
+                out[c] += amount * emitter[c]
+        for c in range(start, stop):  # operant: independent
+            out[c] = clip(out[c], low, high)
 
 
 @cython.final

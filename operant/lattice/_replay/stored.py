@@ -12,6 +12,7 @@ from operant.lattice import spaces
 from operant.lattice._descriptions.lattice import Lattice
 from operant.lattice._runtime.digest import LIBRARY
 from operant.lattice.fields import Field
+from operant.lattice.propagator import Propagator
 
 # A file may not make its reader build more than this, nor work for long on one tick.
 MAX_VALUES = 2**22
@@ -28,12 +29,15 @@ _SPACES: dict[str, Any] = {
 
 def _check_size(lattice: Lattice) -> None:
     space, values = lattice.space, lattice.space.cell_count * sum(field.components for field in lattice.fields)
-    hops = sum(min(stage.settings.get("radius", 1), sum(space.sizes)) for stage in lattice.propagators)
+    stages = lattice._all_propagators()
+    hops = sum(
+        max(min(stage.settings.get("radius", 1), sum(space.sizes)), len(stage.reads_previous) - 1) for stage in stages
+    )
     if max(values, int(np.prod(space.sizes)) * len(space.sizes) // 2) > MAX_VALUES:
         raise ConfigError(f"it has {values:,} values on {len(space.sizes)} coordinates, and a log holds {MAX_VALUES:,}")
     if hops * space.cell_count > _MAX_CELL_HOPS:
         raise ConfigError(f"a tick may visit cells {_MAX_CELL_HOPS:,} times, but it does so more often")
-    if sum(len(stage.settings.get("sources", ())) for stage in lattice.propagators) > _MAX_SOURCES:
+    if sum(len(stage.settings.get("sources", ())) for stage in stages) > _MAX_SOURCES:
         raise ConfigError(f"it has more than {_MAX_SOURCES:,} sources")
 
 
@@ -69,18 +73,23 @@ def _field(data: dict[str, Any]) -> Field:
     return Field(**data | {"initial": initial})
 
 
+def _propagator(data: dict[str, Any]) -> Propagator:
+    return _PROPAGATORS[data["type"]](**data["settings"])
+
+
 def lattice_from_json(data: Any) -> Lattice:
     """The lattice that ``lattice_to_json`` described. For anything else it raises ``ConfigError``."""
     try:
-        fields, stages = data["fields"], data["propagators"]
-        if max(len(fields), len(stages)) > _MAX_PARTS:
+        fields, stages, on_reset = data["fields"], data["propagators"], data.get("on_reset", [])
+        if max(len(fields), len(stages) + len(on_reset)) > _MAX_PARTS:
             raise ConfigError(f"it has more than {_MAX_PARTS} fields or propagators")
         lattice = Lattice(
             _space(data["space"]),
             [_field(field) for field in fields],
-            [_PROPAGATORS[stage["type"]](**stage["settings"]) for stage in stages],
+            [_propagator(stage) for stage in stages],
             data["dt"],
             data["queue_capacity"],
+            on_reset=[_propagator(stage) for stage in on_reset],
         )
     except ConfigError:
         raise

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from operant.engine import ConfigError
 from operant.engine.errors import refuse_too_large
 from operant.lattice._runtime.wiring import field_id
+from operant.lattice.actions import Move, as_actions
 from operant.lattice.agents import Agent
 from operant.lattice.fields import Field
 from operant.lattice.spaces import Space
@@ -49,13 +50,16 @@ def _compile(agent: Agent, name: str, space: Space, fields: Sequence[Field]) -> 
             raise ConfigError(f"{name}'s marker is {fields[marker].name!r}, which is Static")
 
     columns, cells = space.columns(), np.arange(space.cell_count, dtype=np.intc)
-    offsets = agent.moves or [(0,) * len(columns), *space.offsets]
+    stay = (0,) * len(columns)
+    offsets = list(agent.moves or [stay, *space.offsets])
+    for action in as_actions(agent.actions):
+        offsets.append(action[0].offset if action and isinstance(action[0], Move) else stay)
     targets = np.stack([space.moved(offset, columns, slide=agent.slide) for offset in offsets], axis=1)
     starts = cells
-    if agent.starts:
+    if agent.starts and not isinstance(agent.starts, str):
         starts = np.unique(space.checked_ranks(agent.starts, f"{name}'s starts", ConfigError)).astype(np.intc)
     goals = None
-    if agent.goals:
+    if agent.goals and not isinstance(agent.goals, str):
         goals = np.zeros(space.cell_count, bool)
         goals[space.checked_ranks(agent.goals, f"{name}'s goals", ConfigError)] = True
 

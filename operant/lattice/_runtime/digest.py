@@ -30,6 +30,7 @@ LIBRARY: tuple[type[Propagator], ...] = (
     pointwise.IdentityCopy,
     pointwise.NoiseInjection,
     pointwise.ResourceField,
+    pointwise.Scatter,
     spatial.FlowField,
     spatial.GradientCompute,
     spatial.MorphologicalOp,
@@ -124,6 +125,10 @@ def describe_propagator(propagator: Propagator, fields: Sequence[Field], with_co
         for key, value in settings.items():
             if key.endswith("field") and value is not None:
                 settings[key] = field_id(fields, value, propagator.name)
+            elif key in ("walls", "within", "avoid"):
+                settings[key] = [field_id(fields, each, propagator.name) for each in value]
+            elif key == "emissions":
+                settings[key] = [(field_id(fields, each, propagator.name), rate) for each, rate in value]
         return {"type": kind.__name__, "settings": settings}
     if not with_code:
         name = f"custom {kind.__name__}"

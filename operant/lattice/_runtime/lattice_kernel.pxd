@@ -33,6 +33,8 @@ cdef struct CompiledLattice:
     double dt
     bint random, can_fail               # true if it is so for any propagator
     bint any_fades                      # or for any field
+    const CompiledLattice* on_reset     # [propagator]: each as a tick of its own, in which nothing fades
+    Py_ssize_t num_on_reset
 
 
 cdef class LatticeKernel(Kernel):
@@ -49,13 +51,21 @@ cdef class LatticeKernel(Kernel):
 
     cdef void* own(self, array) except NULL
     cdef void* allocate(self, Py_ssize_t size) except NULL
-    cdef list compile(self, lattices, bint clears_commands)
-    cdef list compile_stages(self, CompiledLattice* compiled, lattice, grid)
+    cdef int compile(self, lattices, bint clears_commands) except -1
+    cdef object compile_tick(self, CompiledLattice* compiled, lattice, propagators, wirings, grid, bint clears_commands)
+    cdef int compile_stages(self, CompiledLattice* compiled, propagators, grid) except -1
     cdef int compile_fields(self, CompiledLattice* compiled, lattice, written) except -1
     cdef void restore_initial(self, Py_ssize_t i) noexcept nogil
+    cdef bint run_on_reset(self, Py_ssize_t i) noexcept nogil
     cdef void init_tick(self, Py_ssize_t i, Tick* tick) noexcept nogil
-    cdef bint run_tick(self, Py_ssize_t i, Tick* tick, Write* writes, Py_ssize_t count, double* times) noexcept nogil
-    cdef void undo_tick(self, Py_ssize_t i, const float* slots, const Write* writes, Py_ssize_t count) noexcept nogil
+    cdef bint run_program(self, const CompiledLattice* lattice, Py_ssize_t i, Tick* tick, Write* writes,
+                          Py_ssize_t count, double* times) noexcept nogil
+    cdef void undo_tick(self, const CompiledLattice* lattice, Py_ssize_t i, const float* slots, const Write* writes,
+                        Py_ssize_t count) noexcept nogil
+
+    cdef inline bint run_tick(self, Py_ssize_t i, Tick* tick, Write* writes, Py_ssize_t count,
+                              double* times) noexcept nogil:
+        return self.run_program(&self.compiled[self.lattice_index[i]], i, tick, writes, count, times)
 
     cdef inline float* values(self, Py_ssize_t i, Py_ssize_t field) noexcept nogil:
         return self.compiled.fields[field].data + i * self.compiled.fields[field].size

@@ -15,6 +15,7 @@ from operant.engine import ConfigError
 from operant.engine.geometry import Geometry
 from operant.lattice._runtime.digest import custom_settings, digest
 from operant.lattice._runtime.program import padded_length, plan_tick
+from operant.lattice._runtime.wiring import wire, wire_reset
 
 cdef enum:  # as `Opcode` in program.py
     SAVE
@@ -65,7 +66,7 @@ cdef class LatticeKernel(Kernel):
             num_worlds, action_space, max_episode_steps=max_episode_steps, live_only=True, flush_subnormals=True,
             tile_size=min(max(TILE_BYTES // world_bytes, 1), 512),
             name="Lattice" if action_space is None else "LatticeTask",
-            calls_python=any([stage.calls_python for lattice in lattices for stage in lattice.propagators]))
+            calls_python=any([stage.calls_python for lattice in lattices for stage in lattice._all_propagators()]))
         self.lattices, self.arrays, self.owned = lattices, {}, []
         self.cells, self.num_fields = space.cell_count, len(fields)
         self.geometry = Geometry(space, tuple([field.name for field in fields]))
@@ -77,10 +78,11 @@ cdef class LatticeKernel(Kernel):
         indices = np.array([distinct.setdefault(lattice, len(distinct)) for lattice in lattices], np.intc)
         self.lattice_index = self.constant("_lattice_index", np.broadcast_to(indices, self.num_worlds))
         self.table("_lattices", batch_digest(list(distinct), indices))  # a snapshot fits no other worlds
-        self.declare_rules({"propagators": [custom_settings(lattice.propagators) for lattice in distinct]},
+        self.declare_rules({"propagators": [custom_settings(lattice._all_propagators()) for lattice in distinct]},
                            former_class="LatticeWorlds" if action_space is None else "LatticeEnv")
-        stages = self.compile(list(distinct), clears_commands)
+        self.compile(list(distinct), clears_commands)
         if action_space is None:
+            stages = [lattice.propagators for lattice in distinct]
             names = [[stage.name for stage in own] for own in stages]
             self.commands = CommandQueue(
                 self, self.geometry, writable=[field.mutability != "Static" for field in fields],
@@ -95,33 +97,49 @@ cdef class LatticeKernel(Kernel):
     cdef void* allocate(self, Py_ssize_t size) except NULL:
         return self.own(np.zeros(size, np.uint8))
 
-    cdef list compile(self, lattices, bint clears_commands):
-        """Fill in ``compiled`` and lay out the workspace. Return each lattice's prepared propagators."""
+    cdef int compile(self, lattices, bint clears_commands) except -1:
+        """Fill in ``compiled`` and lay out the workspace."""
         cdef Grid grid = Grid(self.geometry.space, lattices[0].fields)
         cdef CompiledLattice* compiled
-        cdef list stages = []
-        cdef Py_ssize_t k, slot_floats = 0, arguments = 0
+        cdef CompiledLattice* once
+        cdef list programs = []
+        cdef Py_ssize_t k
         self.compiled = <CompiledLattice*>self.allocate(len(lattices) * sizeof(CompiledLattice))
-        self.owned += [grid, stages]
+        self.owned.append(grid)
         for k, lattice in enumerate(lattices):
             compiled = &self.compiled[k]
-            compiled.dt = lattice.dt
-            stages.append(self.compile_stages(compiled, lattice, grid))
-            program = plan_tick(self.cells, lattice.fields, stages[k], clears_commands)
-            compiled.instructions = <const Instruction*>self.own(np.array(program.instructions, np.intp))
-            compiled.num_instructions = len(program.instructions)
+            wirings = wire(lattice.fields, lattice.propagators)
+            program = self.compile_tick(compiled, lattice, lattice.propagators, wirings, grid, clears_commands)
             self.compile_fields(compiled, lattice, program.written)
-            slot_floats, arguments = max(slot_floats, program.slot_floats), max(arguments, program.max_arguments)
+            programs.append(program)
+            once = <CompiledLattice*>self.allocate(len(lattice.on_reset) * sizeof(CompiledLattice))
+            compiled.on_reset, compiled.num_on_reset = once, len(lattice.on_reset)
+            for propagator, wiring in zip(lattice.on_reset, wire_reset(lattice.fields, lattice.on_reset), strict=True):
+                programs.append(self.compile_tick(once, lattice, [propagator], [wiring], grid, False))
+                once.fields = compiled.fields
+                once += 1
+        slot_floats = max([program.slot_floats for program in programs])
+        arguments = max([program.max_arguments for program in programs])
 
         # The workspace: arguments, a margin, the spares, the slots, a margin. What lies between serves as margin too.
         margin = padded_length(grid.margin)
         self.first_spare, self.spare_length = padded_length(2 * arguments) + margin, padded_length(self.cells)
         self.first_slot = self.first_spare + <int>SPARES * self.spare_length
         self.reserve_workspace(4 * (self.first_slot + slot_floats + margin))
-        return stages
+        return 0
 
-    cdef list compile_stages(self, CompiledLattice* compiled, lattice, grid):
-        cdef list copies = [copy.copy(given) for given in lattice.propagators]
+    cdef object compile_tick(self, CompiledLattice* compiled, lattice, propagators, wirings, grid,
+                             bint clears_commands):
+        """Fill in all but the fields, and return the ``Program``."""
+        compiled.dt = lattice.dt
+        self.compile_stages(compiled, propagators, grid)
+        program = plan_tick(self.cells, lattice.fields, propagators, wirings, clears_commands)
+        compiled.instructions = <const Instruction*>self.own(np.array(program.instructions, np.intp))
+        compiled.num_instructions = len(program.instructions)
+        return program
+
+    cdef int compile_stages(self, CompiledLattice* compiled, propagators, grid) except -1:
+        cdef list copies = [copy.copy(given) for given in propagators]
         cdef Stage* stage = <Stage*>self.allocate(len(copies) * sizeof(Stage))
         cdef Propagator propagator
         compiled.stages = stage
@@ -133,7 +151,8 @@ cdef class LatticeKernel(Kernel):
             compiled.random |= propagator.random
             compiled.can_fail |= propagator.can_fail
             stage += 1
-        return copies
+        self.owned.append(copies)
+        return 0
 
     cdef int compile_fields(self, CompiledLattice* compiled, lattice, written) except -1:
         cdef CompiledField* field = <CompiledField*>self.allocate(self.num_fields * sizeof(CompiledField))
@@ -164,6 +183,18 @@ cdef class LatticeKernel(Kernel):
                 for c in range(start, stop):  # operant: independent
                     values[c] = fill
 
+    cdef bint run_on_reset(self, Py_ssize_t i) noexcept nogil:
+        """Run the propagators of ``on_reset``, as tick 0. If one fails, report that and return false."""
+        cdef const CompiledLattice* lattice = &self.compiled[self.lattice_index[i]]
+        cdef Tick tick
+        cdef Py_ssize_t k
+        for k in range(lattice.num_on_reset):
+            self.init_tick(i, &tick)
+            tick.id = 0
+            if not self.run_program(&lattice.on_reset[k], i, &tick, NULL, 0, NULL):
+                return False
+        return True
+
     cdef void init_tick(self, Py_ssize_t i, Tick* tick) noexcept nogil:
         """Fill in what stays the same throughout a hook."""
         cdef float* workspace = <float*>self.workspace(i)
@@ -172,9 +203,9 @@ cdef class LatticeKernel(Kernel):
         for k in range(<int>SPARES):
             tick.spare[k] = workspace + self.first_spare + k * self.spare_length
 
-    cdef bint run_tick(self, Py_ssize_t i, Tick* tick, Write* writes, Py_ssize_t count, double* times) noexcept nogil:
+    cdef bint run_program(self, const CompiledLattice* lattice, Py_ssize_t i, Tick* tick, Write* writes,
+                          Py_ssize_t count, double* times) noexcept nogil:
         """Run world i's tick number ``tick.id``. If it fails, report that, undo it and return false."""
-        cdef const CompiledLattice* lattice = &self.compiled[self.lattice_index[i]]
         cdef const CompiledField* fields = lattice.fields
         cdef const Instruction* op
         cdef const Stage* stage
@@ -219,7 +250,7 @@ cdef class LatticeKernel(Kernel):
                 lap(times, 2 + op.a, &began)
                 if lattice.can_fail and tick.failure != NULL:
                     self.fail(i, tick.failure)
-                    self.undo_tick(i, slots, writes, count)
+                    self.undo_tick(lattice, i, slots, writes, count)
                     return False
 
         # Until now, the fields that no propagator writes have held their old values.
@@ -236,8 +267,8 @@ cdef class LatticeKernel(Kernel):
         lap(times, 0, &began)
         return True
 
-    cdef void undo_tick(self, Py_ssize_t i, const float* slots, const Write* writes, Py_ssize_t count) noexcept nogil:
-        cdef const CompiledLattice* lattice = &self.compiled[self.lattice_index[i]]
+    cdef void undo_tick(self, const CompiledLattice* lattice, Py_ssize_t i, const float* slots, const Write* writes,
+                        Py_ssize_t count) noexcept nogil:
         cdef const Instruction* op = lattice.instructions
         cdef Py_ssize_t k
         while op.code == SAVE:
@@ -250,6 +281,7 @@ cdef class LatticeKernel(Kernel):
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         self.restore_initial(i)
         self.commands.clear(i)
+        self.run_on_reset(i)
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Tick tick

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from operant.lattice._runtime.wiring import wire
+from operant.lattice._runtime.wiring import Wiring
 from operant.lattice.fields import Field
 from operant.lattice.propagator import Propagator
 
@@ -41,10 +41,13 @@ def padded_length(floats: int) -> int:
 
 
 def plan_tick(
-    cells: int, fields: Sequence[Field], propagators: Sequence[Propagator], clears_commands: bool = False
+    cells: int,
+    fields: Sequence[Field],
+    propagators: Sequence[Propagator],
+    wirings: Sequence[Wiring],
+    clears_commands: bool = False,
 ) -> Program:
     """With ``clears_commands``, a ``Full`` write always starts as zero, as some stored replay logs need."""
-    wirings = wire(fields, propagators)
     written = {field for wiring in wirings for field in wiring.writes}
     saves: list[tuple[Opcode, int, int]] = []
     rest: list[tuple[Opcode, int, int]] = []

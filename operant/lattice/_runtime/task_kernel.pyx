@@ -18,23 +18,6 @@ from operant.lattice._runtime.callbacks import FieldCopies, add_rewards, add_ter
 from operant.lattice._runtime.digest import digest
 from operant.lattice.drawing import draw
 
-cdef enum:
-    MAX_AGENTS = 64
-    MAX_GUESSES = 32  # at a start cell that is far enough from the others, before they are all counted
-
-# An AgentTables.
-cdef struct CompiledAgent:
-    int marker                  # a field's id, or -1
-    const int* moves            # [cell, action]: where the action leads
-    int num_actions
-    const int* starts           # the cells where it may start
-    int num_starts, min_distance
-    const unsigned char* goals  # [cell]; null if it has none
-    float step_reward, distance_reward, goal_reward, meeting_reward
-    const int* fields           # the ids of those that it is rewarded for
-    const float* weights        # one for each of them
-    int num_fields
-
 
 cdef dict rules_of(task, agents):
     """All that decides a task's trajectories, besides its lattice and time limit."""
@@ -56,20 +39,6 @@ cdef class TaskKernel(LatticeKernel):
 
     render_fps = 10
 
-    cdef object task
-    cdef list tables                    # each agent's `AgentTables`
-    cdef object agent_cells             # [world, agent]
-    cdef int[:, ::1] cell               # the same memory
-    cdef int[:, ::1] action             # [agent, world]
-    cdef CompiledAgent* agents
-    cdef int num_agents
-    cdef bint meeting_ends
-    cdef long long skipped, warmup
-    # For distances, and so set only if there are several agents.
-    cdef const int[:, ::1] coords       # [cell, coordinate]
-    cdef const int[:, ::1] norms        # a row for each `Norm` of the space
-    cdef const int[::1] periods         # [coordinate]: its size if it wraps, else 0
-
     def __init__(self, num_worlds, task, lattices, skipped):
         first = next(iter(lattices))
         agents = compile_agents(task.agents, first.space, first.fields)
@@ -79,7 +48,7 @@ cdef class TaskKernel(LatticeKernel):
         if len(agents) == 1:
             (action_space,) = action_space.values()
         super().__init__(num_worlds, lattices, action_space, task.max_episode_steps)
-        self.task, self.tables, self.num_agents = task, list(agents.values()), len(agents)
+        self.task, self.names, self.tables, self.num_agents = task, list(agents), list(agents.values()), len(agents)
         self.skipped, self.warmup, self.meeting_ends = skipped, task.warmup, task.meeting_ends
         storage = self.state("agent_cells", np.intc, self.num_agents, low=0, high=self.cells - 1, world_major=True)
         self.cell, self.agent_cells = storage, storage[:self.num_worlds]
@@ -87,12 +56,17 @@ cdef class TaskKernel(LatticeKernel):
         self.action = np.atleast_2d(self.actions())
         self.compile_tables()
         self.declare_rules(rules_of(task, self.tables))
+        everything = self.geometry.fields + self.declare_agents()
         for name, agent in zip(agents, task.agents, strict=True):
             low, high = agent.bounds or (None, None)
-            entries = agent.observes or self.geometry.fields
+            entries = agent.observes or everything
             self.observes(*entries, agent=name if len(agents) > 1 else None, low=low, high=high)
         if task.report_mask:
             self.report_obs_mask()
+
+    cdef tuple declare_agents(self):
+        """For a subclass to declare more of the agents' state. It returns the names to observe by default."""
+        return ()
 
     cdef int compile_tables(self) except -1:
         cdef CompiledAgent* agent = <CompiledAgent*>self.allocate(self.num_agents * sizeof(CompiledAgent))
@@ -108,6 +82,8 @@ cdef class TaskKernel(LatticeKernel):
             agent.weights = <const float*>self.own(tables.reward_weights)
             agent += 1
         if self.num_agents > 1:
+            rewards = [each.reward for each in self.task.agents]
+            self.needs_gaps = self.meeting_ends or any([reward.distance or reward.meeting for reward in rewards])
             space = self.geometry.space
             self.coords, self.norms = space.cells, np.array(space.norms, np.intc)
             self.periods = np.where(np.equal(space.edges, "Wrap"), space.sizes, 0).astype(np.intc)
@@ -134,10 +110,17 @@ cdef class TaskKernel(LatticeKernel):
                 kept.copy_all()
 
     def render(self, i):
+        return draw(self.geometry.space, **self._scene(i))
+
+    def _scene(self, i):
+        """The arguments of ``draw`` for world i."""
         markers = {agent.marker for agent in self.tables}
-        shown = [array[i] for k, array in enumerate(self.arrays.values()) if k not in markers]
-        goals = [rank for agent in self.tables if agent.goals is not None for rank in np.flatnonzero(agent.goals)]
-        return draw(self.geometry.space, shown, agents=self.agent_cells[i], goals=goals)
+        goals = [np.flatnonzero(agent.goals) for agent in self.tables if agent.goals is not None]
+        return {
+            "fields": {name: array[i] for k, (name, array) in enumerate(self.arrays.items()) if k not in markers},
+            "agents": dict(zip(self.names, self.agent_cells[i].tolist(), strict=True)),
+            "goals": {"goal": np.concatenate(goals)} if goals else {},
+        }
 
     cdef int distance(self, int a, int b) noexcept nogil:
         """Between two cells, as ``Space.distance``."""
@@ -178,31 +161,31 @@ cdef class TaskKernel(LatticeKernel):
                 return agent.starts[k]
         return -1
 
-    cdef inline int write_markers(self, const int* cells, float value, Write* writes) noexcept nogil:
-        """Write each agent's marker on these cells, and return the number of writes."""
-        cdef int k
-        for k in range(self.num_agents):
-            writes[k].field, writes[k].index, writes[k].value = self.agents[k].marker, cells[k], value
-        return self.num_agents
-
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         cdef Tick tick
         cdef Write writes[MAX_AGENTS]
         cdef int* cells = &self.cell[i, 0]
         cdef int a, cell
         self.restore_initial(i)
+        if not self.run_on_reset(i):
+            return
         for a in range(self.num_agents):
             cell = self.draw_start(i, a, cells)
             cells[a] = max(cell, 0)
             if cell < 0:
                 self.fail(i, "no start cell of an agent is its min_distance away from the agents before it")
-        self.init_tick(i, &tick)
+        if self.warm_up(i, &tick):
+            self.run_tick(i, &tick, writes, self.write_markers(cells, 1, writes), NULL)
+
+    cdef bint warm_up(self, Py_ssize_t i, Tick* tick) noexcept nogil:
+        """Run what is left of the warm-up, and leave ``tick`` ready for the next. Return false if a tick fails."""
+        self.init_tick(i, tick)
         tick.id = self.skipped + 1
         while tick.id <= self.warmup:
-            if not self.run_tick(i, &tick, NULL, 0, NULL):
-                return
+            if not self.run_tick(i, tick, NULL, 0, NULL):
+                return False
             tick.id += 1
-        self.run_tick(i, &tick, writes, self.write_markers(cells, 1, writes), NULL)
+        return True
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Tick tick
@@ -213,33 +196,9 @@ cdef class TaskKernel(LatticeKernel):
             i += 1
 
     cdef void step_world(self, Py_ssize_t i, Tick* tick) noexcept nogil:
-        cdef Write writes[2 * MAX_AGENTS]
         cdef int moved[MAX_AGENTS]
-        cdef int* cells = &self.cell[i, 0]
-        cdef const CompiledAgent* agent
-        cdef int a, k, gap, count
-        cdef float reward
+        cdef int a
         for a in range(self.num_agents):
-            agent = &self.agents[a]
-            moved[a] = agent.moves[<Py_ssize_t>cells[a] * agent.num_actions + self.action[a, i]]
-        count = self.write_markers(cells, 0, writes)
-        count += self.write_markers(moved, 1, writes + count)
-        tick.id = self.warmup + 1 + self.tick(i)
-        if not self.run_tick(i, tick, writes, count, NULL):
-            return
-
-        for a in range(self.num_agents):
-            agent = &self.agents[a]
-            cells[a] = moved[a]
-            reward = 0
-            for k in range(agent.num_fields):
-                reward += agent.weights[k] * self.values(i, agent.fields[k])[moved[a]]
-            reward += agent.step_reward
-            if agent.goals != NULL and agent.goals[moved[a]]:
-                reward += agent.goal_reward
-                self.terminated[i] = True
-            if self.num_agents > 1:
-                gap = self.nearest(moved[a], moved, self.num_agents, a)
-                reward += agent.distance_reward * gap + (agent.meeting_reward if gap == 0 else 0)
-                self.terminated[i] |= self.meeting_ends and gap == 0
-            self.rewards[a, i] = reward
+            moved[a] = self.target(i, a)
+        if self.move_and_tick(i, tick, moved):
+            self.pay(i)

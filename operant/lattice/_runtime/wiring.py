@@ -42,25 +42,50 @@ def field_id(fields: Sequence[Field], key: FieldKey, user: str, components: int 
 
 
 def wire(fields: Sequence[Field], propagators: Sequence[Propagator]) -> list[Wiring]:
+    """The propagators of a tick."""
     writers: dict[int, str] = {}
     wirings = []
     for k, propagator in enumerate(propagators):
-        if propagator.writes is None:
-            raise TypeError(f"{type(propagator).__name__}.__init__ must call super().__init__(writes=...)")
-        user = f"propagators[{k}] ({propagator.name})"
-        reads, reads_previous, writes = (
-            [field_id(fields, use.field, user, use.components) for use in uses]
-            for uses in (propagator.reads, propagator.reads_previous, propagator.writes)
-        )
-        cleared = []
-        for number, use in zip(writes, propagator.writes, strict=True):
-            name = fields[number].name
+        user, wiring = _wire_one(fields, propagator, f"propagators[{k}]")
+        for number in wiring.writes:
             if fields[number].mutability == "Static":
-                raise ConfigError(f"{user} writes {name!r}, which is Static")
-            if number in writers:
-                raise ConfigError(f"a field has one writer, but {name!r} is written by {writers[number]} and by {user}")
-            writers[number] = user
-            if use.mode == "Full" and fields[number].mutability == "PerTick":
-                cleared.append(number)
-        wirings.append(Wiring(reads, reads_previous, writes, cleared))
+                raise ConfigError(f"{user} writes {fields[number].name!r}, which is Static")
+            _claim(writers, fields, number, user)
+        wirings.append(wiring)
     return wirings
+
+
+def wire_reset(fields: Sequence[Field], propagators: Sequence[Propagator]) -> list[Wiring]:
+    """Those of ``on_reset``. Each runs alone, and may write any field."""
+    wirings = []
+    for k, propagator in enumerate(propagators):
+        user, wiring = _wire_one(fields, propagator, f"on_reset[{k}]")
+        writers: dict[int, str] = {}
+        for number in wiring.writes:
+            _claim(writers, fields, number, user)
+        wirings.append(wiring)
+    return wirings
+
+
+def _claim(writers: dict[int, str], fields: Sequence[Field], number: int, user: str) -> None:
+    if number in writers:
+        name = fields[number].name
+        raise ConfigError(f"a field has one writer, but {name!r} is written by {writers[number]} and by {user}")
+    writers[number] = user
+
+
+def _wire_one(fields: Sequence[Field], propagator: Propagator, place: str) -> tuple[str, Wiring]:
+    """What messages call it, and its fields."""
+    if propagator.writes is None:
+        raise TypeError(f"{type(propagator).__name__}.__init__ must call super().__init__(writes=...)")
+    user = f"{place} ({propagator.name})"
+    reads, reads_previous, writes = (
+        [field_id(fields, use.field, user, use.components) for use in uses]
+        for uses in (propagator.reads, propagator.reads_previous, propagator.writes)
+    )
+    cleared = [
+        number
+        for number, use in zip(writes, propagator.writes, strict=True)
+        if use.mode == "Full" and fields[number].mutability == "PerTick"
+    ]
+    return user, Wiring(reads, reads_previous, writes, cleared)

@@ -1,0 +1,91 @@
+from operant.engine.commands cimport Write
+from operant.lattice._runtime.lattice_kernel cimport LatticeKernel
+from operant.lattice.propagator cimport Tick
+
+cdef enum:
+    MAX_AGENTS = 64
+    MAX_GUESSES = 32  # at a start cell that is far enough from the others, before they are all counted
+
+# An AgentTables.
+cdef struct CompiledAgent:
+    int marker                  # a field's id, or -1
+    const int* moves            # [cell, action]: where the action leads
+    int num_actions
+    const int* starts           # the cells where it may start
+    int num_starts, min_distance
+    const unsigned char* goals  # [cell]; null if it has none
+    float step_reward, distance_reward, goal_reward, meeting_reward
+    const int* fields           # the ids of those that it is rewarded for
+    const float* weights        # one for each of them
+    int num_fields
+
+
+cdef class TaskKernel(LatticeKernel):
+    cdef object task
+    cdef list names                     # each agent's
+    cdef list tables                    # each agent's `AgentTables`
+    cdef object agent_cells             # [world, agent]
+    cdef int[:, ::1] cell               # the same memory
+    cdef int[:, ::1] action             # [agent, world]
+    cdef CompiledAgent* agents
+    cdef int num_agents
+    cdef bint meeting_ends
+    cdef bint needs_gaps                # a reward or the ending depends on the distance between agents
+    cdef long long skipped, warmup
+    # For distances, and so set only if there are several agents.
+    cdef const int[:, ::1] coords       # [cell, coordinate]
+    cdef const int[:, ::1] norms        # a row for each `Norm` of the space
+    cdef const int[::1] periods         # [coordinate]: its size if it wraps, else 0
+
+    cdef tuple declare_agents(self)
+    cdef int compile_tables(self) except -1
+    cdef int distance(self, int a, int b) noexcept nogil
+    cdef int nearest(self, int cell, const int* others, int count, int itself) noexcept nogil
+    cdef int draw_start(self, Py_ssize_t i, int a, const int* placed) noexcept nogil
+    cdef bint warm_up(self, Py_ssize_t i, Tick* tick) noexcept nogil
+    cdef void step_world(self, Py_ssize_t i, Tick* tick) noexcept nogil
+
+    cdef inline int write_markers(self, const int* cells, float value, Write* writes) noexcept nogil:
+        """Write each agent's marker on these cells, and return the number of writes."""
+        cdef int k
+        for k in range(self.num_agents):
+            writes[k].field, writes[k].index, writes[k].value = self.agents[k].marker, cells[k], value
+        return self.num_agents
+
+    cdef inline int target(self, Py_ssize_t i, int a) noexcept nogil:
+        """The cell to which an agent's action leads."""
+        return self.agents[a].moves[<Py_ssize_t>self.cell[i, a] * self.agents[a].num_actions + self.action[a, i]]
+
+    cdef inline bint move_and_tick(self, Py_ssize_t i, Tick* tick, const int* moved) noexcept nogil:
+        """Run a step's tick, and put the agents on these cells. If it fails, nothing has changed."""
+        cdef Write writes[2 * MAX_AGENTS]
+        cdef int* cells = &self.cell[i, 0]
+        cdef int a, count = self.write_markers(cells, 0, writes)
+        count += self.write_markers(moved, 1, writes + count)
+        tick.id = self.warmup + 1 + self.tick(i)
+        if not self.run_tick(i, tick, writes, count, NULL):
+            return False
+        for a in range(self.num_agents):
+            cells[a] = moved[a]
+        return True
+
+    cdef inline void pay(self, Py_ssize_t i) noexcept nogil:
+        """Write the terms of each agent's ``Reward``, and end the episode on a fixed goal or a meeting."""
+        cdef const int* cells = &self.cell[i, 0]
+        cdef const CompiledAgent* agent
+        cdef int a, k, gap
+        cdef float reward
+        for a in range(self.num_agents):
+            agent = &self.agents[a]
+            reward = 0
+            for k in range(agent.num_fields):
+                reward += agent.weights[k] * self.values(i, agent.fields[k])[cells[a]]
+            reward += agent.step_reward
+            if agent.goals != NULL and agent.goals[cells[a]]:
+                reward += agent.goal_reward
+                self.terminated[i] = True
+            if self.needs_gaps:
+                gap = self.nearest(cells[a], cells, self.num_agents, a)
+                reward += agent.distance_reward * gap + (agent.meeting_reward if gap == 0 else 0)
+                self.terminated[i] |= self.meeting_ends and gap == 0
+            self.rewards[a, i] = reward
