@@ -78,6 +78,7 @@ PRIVATE = {
     "FleetState": "operant.orbital._scenario.fleet:FleetState",
     "InPlaneCommand": "operant.orbital._scenario.records:InPlaneCommand",
     "PlanarCommand": "operant.orbital._scenario.records:PlanarCommand",
+    "RangeScore": "operant.orbital._scenario.channels:RangeScore",
     "SideTrajectory": "operant.orbital._scenario.records:SideTrajectory",
     "LearnableGame": "operant.orbital._registry:LearnableGame",
     "NamedGame": "operant.orbital._registry:NamedGame",

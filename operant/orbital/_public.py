@@ -2,7 +2,6 @@
 
 from operant._utils.modules import publish
 from operant.orbital._api.adapters import GymnasiumAdapter, PettingZooAdapter
-from operant.orbital._api.belief import KFBelief, KFBeliefUpdater, KFFromTruthInitializer, KFUniformDefaultInitializer
 from operant.orbital._api.builders import (
     make_game,
     make_get_off_my_lawn,
@@ -31,6 +30,24 @@ from operant.orbital._api.terminations import (
     MaxStepsOnly,
 )
 from operant.orbital._files.runs import load_run, save_run
+from operant.orbital._filters.functions import FilterDynamics
+from operant.orbital._filters.kalman import (
+    EKFBelief,
+    EKFBeliefUpdater,
+    EKFFromTruthInitializer,
+    EKFUniformDefaultInitializer,
+    KFBelief,
+    KFBeliefUpdater,
+    KFFromTruthInitializer,
+    KFUniformDefaultInitializer,
+)
+from operant.orbital._filters.negative_info import Hard, Off, Soft
+from operant.orbital._filters.particles import ParticleFilterBelief, ParticleFilterBeliefUpdater, PFTeamFusion
+from operant.orbital._filters.priors import (
+    ParticleFilterFromTruthInitializer,
+    ParticleFilterRingInitializer,
+    ParticleFilterTrackedInitializer,
+)
 from operant.orbital._kernels.sensors import (
     CompositeObservation,
     FullObservation,
@@ -124,8 +141,13 @@ __all__ = [
     "CompositeObservation",
     "ConstantMass",
     "DynamicsKey",
+    "EKFBelief",
+    "EKFBeliefUpdater",
+    "EKFFromTruthInitializer",
+    "EKFUniformDefaultInitializer",
     "EnvState",
     "EpisodeMetrics",
+    "FilterDynamics",
     "Frame",
     "FullObservation",
     "Game",
@@ -134,6 +156,7 @@ __all__ = [
     "GlideslopeIntercept",
     "GlideslopeToLady",
     "GymnasiumAdapter",
+    "Hard",
     "HeuristicWithFallbackPolicy",
     "ICSpec",
     "JitteredPolicy",
@@ -153,12 +176,19 @@ __all__ = [
     "NoGame",
     "Observation",
     "ObservationBlocking",
+    "Off",
     "OnboardGPSObservation",
     "OrbitalGymEnv",
     "OrthogonalEvader",
     "Outcome",
     "PDFeedback",
+    "PFTeamFusion",
     "POMDPAdapter",
+    "ParticleFilterBelief",
+    "ParticleFilterBeliefUpdater",
+    "ParticleFilterFromTruthInitializer",
+    "ParticleFilterRingInitializer",
+    "ParticleFilterTrackedInitializer",
     "PettingZooAdapter",
     "PhasedBandit",
     "PhasedState",
@@ -176,6 +206,7 @@ __all__ = [
     "SideSelector",
     "SideTrajectory",
     "SingleAgentView",
+    "Soft",
     "StateComponentKey",
     "StepOutput",
     "SunBlocking",

@@ -81,21 +81,36 @@ def belief_rollout(
     n_steps: int,
     *,
     initial_state: EnvState | None = None,
+    team_sync_fns: BySide[Any] | None = None,
 ) -> tuple[Trajectory, BySide[Any]]:
     """As ``rollout``, with each policy shown its side's belief. It also returns the beliefs before each step.
 
     An initializer is ``fn(state, side, seed)`` and an updater ``fn(belief, channels, applied_dv, side, seed)``.
     Beliefs are of relative states, so ``applied_dv`` is in RTN here even under inertial dynamics.
+
+    ``team_sync_fns`` has ``None`` or ``fn(belief, contact) -> belief``, such as ``PFTeamFusion()``, for each side. It
+    is applied before the policies act, with every vehicle in contact, and its result is what is recorded and updated.
     """
     for name, functions in ("belief_initializers", belief_initializers), ("belief_updaters", belief_updaters):
         require(functions, (BySide,), name, ArgumentError)
         for side, function in functions.items():
             require_function(function, f"{name}.{side}")
+    sync_fns = _optional_functions(team_sync_fns, "team_sync_fns")
     recorder, batch = _prepared(BeliefRecorder, env, policies, init_policy_state_fns, seed, n_steps, initial_state)
-    recorder.start_beliefs(belief_initializers, belief_updaters)
+    recorder.start_beliefs(belief_initializers, belief_updaters, sync_fns)
     trajectory = recorder.run()
     beliefs = recorder.beliefs.map(lambda history: stack_in_time(history[:-1], recorder.worlds))
     return _as_seeded(trajectory, batch), _as_seeded(beliefs, batch)
+
+
+def _optional_functions(functions: Any, name: str) -> BySide[Any]:
+    if functions is None:
+        return BySide(None, None)
+    require(functions, (BySide,), name, ArgumentError)
+    for side, function in functions.items():
+        if function is not None:
+            require_function(function, f"{name}.{side}")
+    return functions
 
 
 def _prepared(
@@ -107,13 +122,9 @@ def _prepared(
     n_steps: int,
     initial_state: Any,
 ) -> tuple[_Recorder, Batch]:
-    initializers = BySide(None, None) if initializers is None else initializers
     require(env, (OrbitalGymEnv,), "env", ArgumentError)
     require(policies, (BySide,), "policies", ArgumentError)
-    require(initializers, (BySide,), "init_policy_state_fns", ArgumentError)
-    for side, initializer in initializers.items():
-        if initializer is not None:
-            require_function(initializer, f"init_policy_state_fns.{side}")
+    initializers = _optional_functions(initializers, "init_policy_state_fns")
     steps = Integer(1, 2**40).check(n_steps, "n_steps", ArgumentError)
     batch = batch_of(seed) if initial_state is None else batch_of_call(seed, initial_state, "initial_state")
     players = SIDES.map(lambda side: bind_policy(policies.get(side), env.config, side))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.linalg import inv
 from numpy.testing import assert_allclose
+from orbital.filter_cases import covariance, normalized_errors
 from orbital.scenarios import INCLINED, SIDES, assert_identical, commands, row, scattered, under
 
 from operant import orbital
@@ -20,11 +21,6 @@ from operant.orbital import (
 )
 from operant.orbital.policies import LeadInterceptPursuer
 from operant.orbital.rollout import belief_rollout, episode_mask
-
-
-def covariance(rng, *shape):
-    root = rng.normal(size=(*shape, shape[-1]))
-    return root @ root.swapaxes(-1, -2) + np.eye(shape[-1])
 
 
 @pytest.mark.parametrize("joseph", [True, False])
@@ -102,9 +98,7 @@ def test_rows_of_a_batch_and_python_functions_give_the_same_bits():
 def test_a_vehicles_error_about_itself_is_what_its_covariance_says(arguments):
     _, _, traj, beliefs = filtered(range(300), 10, **arguments)
     error = beliefs.guard.mean[:, -1, 1, 1] - traj.env_state.guards.rtn[:, -1, 1]
-    assert np.einsum("bi,bij,bj->b", error, inv(beliefs.guard.cov[:, -1, 1, 1]), error).mean() == pytest.approx(
-        6, abs=0.6
-    )
+    assert normalized_errors(error, beliefs.guard.cov[:, -1, 1, 1]).mean() == pytest.approx(6, abs=0.6)
 
 
 def test_bad_filters_are_refused():
@@ -125,6 +119,7 @@ def test_bad_filters_are_refused():
         r"channels\[0\].obs_matrix must have shape \(4, 4\)": lambda: updater(
             belief, [exact.replace(obs_matrix=np.eye(6))], dv
         ),
+        r"cannot use channels\[0\], which has an obs_fn": lambda: updater(belief, [exact.replace(obs_fn=abs)], dv),
         "needs the obs_matrix and obs_noise": lambda: updater(belief, [exact.replace(obs_noise=None)], dv),
         r"the filter at \[0, 1\] cannot use channels\[0\]": lambda: updater(belief, [exact], dv),
     }

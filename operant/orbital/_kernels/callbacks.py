@@ -10,7 +10,8 @@ import numpy as np
 from operant._utils.validation import real_array
 from operant.engine import ArgumentError
 from operant.orbital._kernels.calling import Check, Seeds, call
-from operant.orbital._scenario.channels import check_channels
+from operant.orbital._kernels.copying import copy_out
+from operant.orbital._scenario.channels import RangeScore, check_channels, functions_by_world
 from operant.orbital._scenario.checks import Array, Batch, batch_shape, shaped
 from operant.orbital._scenario.games import GameScore
 from operant.orbital._scenario.marks import is_built_in
@@ -26,7 +27,7 @@ from operant.orbital._scenario.records import (
 )
 from operant.orbital._scenario.scenario import Scenario
 from operant.orbital._scenario.terminations import conditions_of, is_compiled_ending
-from operant.orbital._scenario.tree import tree_map
+from operant.orbital._scenario.tree import is_container, tree_map
 
 
 class PythonScoring:
@@ -96,10 +97,41 @@ def observe(
         channels = check_channels(result, name)
         return tuple(_checked_channel(channel, f"{name}[{k}]", batch, seen) for k, channel in enumerate(channels))
 
-    channels = call(function, batch_of_state(state), (state, actions, side, config, seeds, state.t), check, rows)
+    batch = batch_of_state(state)
+    channels = call(function, batch, (state, actions, side, config, seeds, state.t), check, rows)
     if not isinstance(channels, tuple) or any(channel.obs.dtype == object for channel in channels):
         raise ArgumentError(f"{side}_observation_fn must give every world channels of the same shapes, but they differ")
-    return channels
+    return tuple(
+        channel.replace(**{name: _unwrapped(getattr(channel, name), batch) for name in _FUNCTIONS})
+        for channel in channels
+    )
+
+
+_FUNCTIONS = "obs_fn", "visibility_score_fn"  # of a channel
+
+
+class _Leaf:
+    """Keeps a user's function, which may be a dataclass, from being taken apart while channels are stacked."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+
+def _wrapped(given: Any, batch: Batch, name: str) -> Any:
+    if given is None or type(given) is RangeScore:
+        return copy_out(given)
+    functions = functions_by_world(given, batch or 1, name)
+    return _Leaf(functions[0]) if batch is None else np.fromiter(map(_Leaf, functions), object, batch)
+
+
+def _unwrapped(given: Any, batch: Batch) -> Any:
+    """A batch keeps one function for all its worlds, if that survives being split into worlds, and else an array."""
+    if batch is None or not isinstance(given, np.ndarray):
+        return given.function if isinstance(given, _Leaf) else given
+    first, *others = functions = [_unwrapped(each, None) for each in given]
+    if all(other is first for other in others) and not is_container(first):
+        return first
+    return np.fromiter(functions, object, batch)
 
 
 def _checked_channel(channel: Observation, name: str, batch: Batch, seen: tuple[int, int]) -> Observation:
@@ -118,8 +150,15 @@ def _checked_channel(channel: Observation, name: str, batch: Batch, seen: tuple[
         shape = (width, array.shape[-1] if array.ndim else width)
         return np.broadcast_to(shaped(array, label, (*leading, *shape), shape), (*leading, *shape))
 
-    model, noise = matrix(channel.obs_matrix, f"{name}.obs_matrix"), matrix(channel.obs_noise, f"{name}.obs_noise")
-    return Observation(values, visible, model, noise)
+    noise: Array | None
+    if channel.obs_noise is not None and real_array(channel.obs_noise, f"{name}.obs_noise", ArgumentError).ndim > 3:
+        shape = (*seen, width, width)  # one for each observer and object
+        noise = shaped(channel.obs_noise, f"{name}.obs_noise", (*leading, *shape), shape, rule=None)
+        noise = np.broadcast_to(noise.copy(), (*leading, *shape))
+    else:
+        noise = matrix(channel.obs_noise, f"{name}.obs_noise")
+    functions = [_wrapped(getattr(channel, part), batch, f"{name}.{part}") for part in _FUNCTIONS]
+    return Observation(values, visible, matrix(channel.obs_matrix, f"{name}.obs_matrix"), noise, *functions)
 
 
 def checked_dv(command: Any, shape: tuple[int, ...], batch: Batch, name: str) -> Array:

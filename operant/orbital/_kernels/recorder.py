@@ -71,10 +71,13 @@ class Recorder:
             self._initialize(side, initializer)
         kernel.observing.run_all(self.worlds)
 
-    def _check_memory(self) -> None:
-        """The system may promise more memory than it has, and kill the process as the rows are filled."""
+    def _check_memory(self, other_bytes: int = 0) -> None:
+        """The system may promise more memory than it has, and kill the process as the rows are filled.
+
+        ``other_bytes`` is what a step records beyond the kernel's fields.
+        """
         recorded = self.fields.rows, self.source.rows, self.source.applied, self.observer.views
-        needed = self.steps * sum(rows[..., : self.worlds].nbytes for rows in leaves(recorded).values())
+        needed = self.steps * (other_bytes + sum(rows[..., : self.worlds].nbytes for rows in leaves(recorded).values()))
         if needed > usable_memory():
             raise TooLargeError(
                 f"a rollout of {self.worlds:,} seeds and {self.steps:,} steps needs {needed / 2**30:,.1f} GiB, "
@@ -167,14 +170,24 @@ class BeliefRecorder(Recorder):
 
     compiles_policies = False
 
-    def start_beliefs(self, initializers: BySide[Any], updaters: BySide[Any]) -> None:
-        self._updaters, self._state = updaters, copy_out(self.fields.world)
+    def start_beliefs(self, initializers: BySide[Any], updaters: BySide[Any], sync_fns: BySide[Any]) -> None:
+        self._updaters, self._sync_fns, self._state = updaters, sync_fns, copy_out(self.fields.world)
 
         def start(side: Side) -> list[Any]:
             arguments = self._state, side, self.fields.seeds(Purpose.BELIEF_START, side)
-            return [call(initializers.get(side), self.worlds, arguments, state_check(f"belief_initializers.{side}"))]
+            belief = call(initializers.get(side), self.worlds, arguments, state_check(f"belief_initializers.{side}"))
+            return [self._synced(side, belief, None)]
 
         self.beliefs = SIDES.map(start)
+        # The history is held twice while it is stacked.
+        self._check_memory(2 * sum(getattr(part, "nbytes", 0) for part in leaves(self.beliefs).values()))
+
+    def _synced(self, side: Side, belief: Any, live: Array | None) -> Any:
+        """The belief after the side's vehicles, who are all in contact, have shared theirs."""
+        if (function := self._sync_fns.get(side)) is None:
+            return belief
+        contact = np.ones((self.worlds, self.config.n_vehicles.get(side)), bool)
+        return call(function, self.worlds, (belief, contact), state_check(f"team_sync_fns.{side}"), live)
 
     def view(self, side: Side) -> Any:
         return self.beliefs.get(side)[-1]
@@ -193,4 +206,6 @@ class BeliefRecorder(Recorder):
             belief = call(
                 self._updaters.get(side), self.worlds, arguments, state_check(f"belief_updaters.{side}"), live
             )
+            if len(history) < self.steps:  # no policy sees the belief after the last step
+                belief = self._synced(side, belief, live)
             history.append(select(live, belief, history[-1]))

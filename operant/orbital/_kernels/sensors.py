@@ -14,6 +14,7 @@ from operant.orbital._kernels.callbacks import observe
 from operant.orbital._kernels.calling import SALT, Seeds
 from operant.orbital._physics.sensing import Reach, Sensor
 from operant.orbital._physics.stages import Chain, Stage
+from operant.orbital._scenario.channels import RangeScore
 from operant.orbital._scenario.checks import Array, Batch, Checked, batch_shape, functions_in, number, shaped
 from operant.orbital._scenario.frames import StateLayout
 from operant.orbital._scenario.marks import built_in, is_built_in
@@ -41,7 +42,10 @@ class SensorModel(NamedTuple):
         stages = [self.stage(fleets, v, seeds, channel, values[v], visible[v]) for v in range(len(values))]
         obs, seen = (np.moveaxis(rows[..., :worlds], -1, 0) for rows in (values, visible.view(bool)))
         matrix, noise = (np.broadcast_to(m, (worlds, *m.shape)) for m in (np.eye(k, d), self.variance * np.eye(k)))
-        return Chain(stages), Observation(obs, seen, matrix, noise)
+        score = None
+        if self.reach == Reach.OPPONENTS_IN_RANGE:
+            score = RangeScore(np.moveaxis(fleets[0][:, :k, :worlds], -1, 0), np.broadcast_to(self.range_m, worlds))
+        return Chain(stages), Observation(obs, seen, matrix, noise, visibility_score_fn=score)
 
 
 @dataclass(frozen=True)
@@ -71,12 +75,12 @@ class _Sensor(Checked):
 
 
 def _rows(state: EnvState, side: Side, config: Scenario, batch: Batch) -> Array:
-    """A fleet's relative states as the kernels index them."""
+    """A copy of a fleet's relative states, as the kernels index them."""
     shape = config.n_vehicles.get(side), config.layout.dynamics_state_dim
     states = shaped(
         state.fleet(side).relative, f"the relative state of the {side}s", (*batch_shape(batch), *shape), rule=None
     )
-    return np.ascontiguousarray(np.moveaxis(states.reshape(-1, *shape), 0, -1), float)
+    return np.array(np.moveaxis(states.reshape(-1, *shape), 0, -1), float, order="C")
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,18 @@
-"""Small dense matrices, and the Kalman filter's two steps. Unlike BLAS, they give the same bits on every CPU.
+"""The Kalman filter's two steps, and other work on small matrices.
 
 Arrays are indexed without checks: callers see to the shapes.
 """
 
 from libc.string cimport memcpy
 
-from operant.engine.maths64 cimport fabs, fma
+from operant.engine.maths64 cimport fabs, fma, sqrt
+from operant.orbital._physics.matrices cimport (
+    Matrix, cholesky, identity_less, joseph_form, matrix, multiply, transposed)
 
 import numpy as np
 
-# A matrix in someone else's memory. Swapping the steps transposes it.
-cdef struct Matrix:
-    double* data
-    Py_ssize_t rows, columns, down, across
-
-
-cdef inline Matrix matrix(const double* data, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
-    return Matrix(<double*>data, rows, columns, columns, 1)
-
-
-cdef inline Matrix transposed(Matrix a) noexcept nogil:
-    return Matrix(a.data, a.columns, a.rows, a.across, a.down)
-
-
-cdef inline Matrix multiply(Matrix a, Matrix b, double* out, const double* plus) noexcept nogil:
-    """a b, added to ``plus`` unless that is NULL. ``plus`` may be ``out``."""
-    cdef Py_ssize_t r, c, k
-    cdef double total
-    for r in range(a.rows):
-        for c in range(b.columns):
-            total = 0 if plus == NULL else plus[r * b.columns + c]
-            for k in range(a.columns):
-                total = fma(a.data[r * a.down + k * a.across], b.data[k * b.down + c * b.across], total)
-            out[r * b.columns + c] = total
-    return matrix(out, a.rows, b.columns)
+# How far a covariance may be from symmetric and positive, as a correlation. It allows for rounding to float32.
+cdef const double SLACK = 1e-5
 
 
 cdef bint eliminate(double* a, double* b, Py_ssize_t size, Py_ssize_t width) noexcept nogil:
@@ -76,33 +55,67 @@ def solve(square, right):
     return result
 
 
-def predict(double[:, ::1] mean, double[:, :, ::1] cov, const double[:, ::1] burns, const double[:, ::1] stm,
-            const double[:, ::1] control, const double[:, ::1] noise):
-    """Advance each filter in place. ``burns`` has the velocity change that each knows of."""
+cdef bint is_covariance(const double* a, Py_ssize_t size, double* spare) noexcept nogil:
+    cdef Py_ssize_t r, c
+    cdef double scale
+    for r in range(size):
+        for c in range(size):
+            scale = sqrt(a[r * size + r]) * sqrt(a[c * size + c])
+            if not fabs(a[r * size + c] - a[c * size + r]) <= SLACK * scale or (scale == 0 and a[r * size + c] != 0):
+                return False
+            spare[r * size + c] = 1 + SLACK if r == c else a[r * size + c] / scale if scale > 0 else 0
+    return cholesky(spare, size, 0)
+
+
+def first_non_covariance(const double[:, :, ::1] matrices):
+    """The index of the first matrix that is not finite, symmetric and positive semidefinite, or -1."""
+    cdef Py_ssize_t f, size = matrices.shape[1]
+    cdef double[::1] spare = np.empty(size * size)
+    for f in range(matrices.shape[0]):
+        if not is_covariance(&matrices[f, 0, 0], size, &spare[0]):
+            return f
+    return -1
+
+
+def predict_means(double[:, ::1] mean, const double[:, ::1] burns, const double[:, ::1] stm,
+                  const double[:, ::1] control):
+    """Advance each mean in place. ``burns`` has the velocity change that each filter knows of."""
     cdef Py_ssize_t f, d = mean.shape[1], width = control.shape[1]
-    cdef double[::1] spare = np.empty(d * d)
+    cdef double[::1] spare = np.empty(d)
     cdef Matrix step = matrix(&stm[0, 0], d, d), push = matrix(&control[0, 0], d, width)
     with nogil:
         for f in range(mean.shape[0]):
             multiply(step, matrix(&mean[f, 0], d, 1), &spare[0], NULL)
             multiply(push, matrix(&burns[f, 0], width, 1), &mean[f, 0], &spare[0])
+
+
+def predict_covariances(double[:, :, ::1] cov, const double[:, :, ::1] steps, const double[:, ::1] noise):
+    """Advance each covariance in place. ``steps`` has one F for all filters, or one for each."""
+    cdef Py_ssize_t f, d = cov.shape[1], each = cov.shape[0] // steps.shape[0]
+    cdef double[::1] spare = np.empty(d * d)
+    cdef Matrix step
+    with nogil:
+        for f in range(cov.shape[0]):
+            step = matrix(&steps[f // each, 0, 0], d, d)
             multiply(multiply(step, matrix(&cov[f, 0, 0], d, d), &spare[0], NULL), transposed(step),
                      &cov[f, 0, 0], &noise[0, 0])
 
 
 def correct(double[:, ::1] mean, double[:, :, ::1] cov, const double[:, ::1] readings, const unsigned char[::1] visible,
-            const double[:, :, ::1] models, const double[:, :, ::1] noises, bint joseph):
+            const double[:, :, ::1] models, const double[:, :, ::1] noises, bint joseph,
+            const double[:, ::1] expected=None):
     """Update the visible filters in place, and return the first whose innovation is singular, or -1.
 
-    ``models`` and ``noises`` have H and R for each world, and a world's filters lie together.
+    Equal runs of filters share each H of ``models`` and each R of ``noises``. ``expected`` takes the place of H x.
     """
-    cdef Py_ssize_t f, j, d = mean.shape[1], k = readings.shape[1], each = mean.shape[0] // models.shape[0]
-    cdef double[:, ::1] spare = np.empty((4, max(d, k) * max(d, k)))
-    cdef Matrix h, r, p, gain, keep
-    for f in range(mean.shape[0]):
+    cdef Py_ssize_t f, j, count = mean.shape[0], d = mean.shape[1], k = readings.shape[1]
+    cdef double[:, ::1] spare = np.empty((3, max(d, k) * max(d, k)))
+    cdef Matrix h, r, p, gain
+    for f in range(count):
         if not visible[f]:
             continue
-        h, r = matrix(&models[f // each, 0, 0], k, d), matrix(&noises[f // each, 0, 0], k, k)
+        h = matrix(&models[f // (count // models.shape[0]), 0, 0], k, d)
+        r = matrix(&noises[f // (count // noises.shape[0]), 0, 0], k, k)
         p = matrix(&cov[f, 0, 0], d, d)
         # The innovation's covariance is symmetric, so solving for H Pᵀ gives the gain transposed.
         gain = multiply(h, transposed(p), &spare[0, 0], NULL)
@@ -112,16 +125,11 @@ def correct(double[:, ::1] mean, double[:, :, ::1] cov, const double[:, ::1] rea
         gain = transposed(gain)
         multiply(h, matrix(&mean[f, 0], d, 1), &spare[1, 0], NULL)
         for j in range(k):
-            spare[1, j] = readings[f, j] - spare[1, j]
+            spare[1, j] = readings[f, j] - (spare[1, j] if expected is None else expected[f, j])
         multiply(gain, matrix(&spare[1, 0], k, 1), &mean[f, 0], &mean[f, 0])
-
-        keep = multiply(gain, h, &spare[1, 0], NULL)
-        for j in range(d * d):
-            keep.data[j] = (j % (d + 1) == 0) - keep.data[j]
-        kept = multiply(keep, p, &spare[2, 0], NULL)
         if joseph:
-            multiply(kept, transposed(keep), p.data, NULL)
-            multiply(multiply(gain, r, &spare[3, 0], NULL), transposed(gain), p.data, p.data)
+            joseph_form(gain, h, r, p, &spare[1, 0], &spare[2, 0])
         else:
-            memcpy(p.data, kept.data, d * d * sizeof(double))
+            multiply(identity_less(multiply(gain, h, &spare[1, 0], NULL)), p, &spare[2, 0], NULL)
+            memcpy(p.data, &spare[2, 0], d * d * sizeof(double))
     return -1

@@ -3,14 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from operant._utils.validation import must_be
-from operant.engine import ArgumentError
+from operant._utils.modules import picklable
+from operant._utils.validation import must_be, real_array
+from operant.engine import ArgumentError, batched
 from operant.orbital._scenario.checks import Array
 from operant.orbital._scenario.records import Observation
+from operant.orbital._scenario.tree import Record
+
+OUT_OF_SCOPE = -1e30  # the score of an object that a sensor never reports, so that missing it says nothing
+
+
+@picklable
+@dataclass(frozen=True, eq=False)
+class RangeScore(Record):
+    """The range sensor's ``visibility_score_fn``: how many metres inside the range each particle is.
+
+    It is a record, so that it is stacked and indexed with its channel.
+    """
+
+    observers: Array  # their true positions, (N, d / 2)
+    range_m: Any
+
+    @batched
+    def __call__(self, particles: Any) -> Array:
+        particles = real_array(particles, "particles", ArgumentError)
+        *worlds, count, axes = self.observers.shape
+        shape = particles.shape
+        fits = len(shape) >= 4 + len(worlds) and list(shape[-4 - len(worlds) : -3]) == [*worlds, count]
+        if not fits or shape[-3] < count or shape[-1] != 2 * axes:
+            wanted = ", ".join(map(str, [*worlds, count, "G + B", "K", 2 * axes]))
+            raise ArgumentError(f"particles must have shape ({wanted}), but has {shape}")
+        scores = np.empty(shape[:-1])
+        scores[..., :count, :] = OUT_OF_SCOPE
+        gaps = (particles[..., count:, :, axis] - self.observers[..., axis, None, None] for axis in range(axes))
+        distances = np.sqrt(sum(gap * gap for gap in gaps))
+        scores[..., count:, :] = np.asarray(self.range_m)[..., None, None, None] - distances
+        return scores
+
+
+def functions_by_world(given: Any, worlds: int, name: str) -> list[Any]:
+    """Each world's ``obs_fn`` or ``visibility_score_fn``, from one for all or an array of them."""
+    is_array = isinstance(given, np.ndarray) and given.shape == (worlds,)
+    for function in given if is_array else [given]:
+        if function is not None and (isinstance(function, type) or not callable(function)):
+            raise ArgumentError(must_be(name, "a function or None", function))
+    return list(given) if is_array else [given] * worlds
 
 
 def check_channels(channels: Any, name: str) -> Sequence[Observation]:

@@ -138,13 +138,28 @@ class Observation(Record):
     obs : (N, G + B, k)
     visible : bool, (N, G + B)
     obs_matrix, obs_noise : (k, d) and (k, k)
-        How a reading follows from a state, and the covariance of its error. Only a filter reads them.
+        How a reading follows from a state, and the covariance of its error, which may also be (N, G + B, k, k).
+        Only a filter reads these and the rest.
+    obs_fn : callable, optional
+        A nonlinear ``h(x) -> (k,)``, in place of ``obs_matrix``.
+    visibility_score_fn : callable, optional
+        Maps particles, (N, G + B, K, d), to scores, (N, G + B, K), that are positive where the sensor would see them.
+
+    In a batch, either function may be an array with one for each world.
     """
 
     obs: Array
     visible: Array
     obs_matrix: Any = None
     obs_noise: Any = None
+    obs_fn: Any = None
+    visibility_score_fn: Any = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Older pickles lack the functions."""
+        vars(self).update(state)
+        for name in "obs_fn", "visibility_score_fn":
+            vars(self).setdefault(name, None)
 
 
 Channels = tuple[Observation, ...]

@@ -48,6 +48,10 @@ def _parts(node: Any) -> dict[Any, Any] | None:
     return None
 
 
+def is_container(node: Any) -> bool:
+    return _parts(node) is not None
+
+
 def _rebuilt(like: Any, keys: Iterable[Any], values: Iterable[Any]) -> Any:
     if isinstance(like, Record):
         node = object.__new__(type(like))
