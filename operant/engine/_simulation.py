@@ -71,8 +71,12 @@ class Simulator:
         gamma, names = _GAMMA.check(gamma, "gamma", ArgumentError), self._checked_names(record)
         arrays = _actions_by_agent(actions, self._layout, by_agent)
         outputs = self._outputs(len(next(iter(arrays.values()))), names)
-        before = scheduler.ticks()
+        starts = self._layout.internals["episode_start"].view
+        lengths, clock = np.array(starts, np.int64), scheduler.clock
         returns = self._play(arrays, outputs, gamma)
+        lengths -= starts  # a tick is the clock less the start, and either may have moved
+        if scheduler.clock != clock:
+            lengths += scheduler.clock - clock
 
         def shaped(values: Mapping[str, Any]) -> Any:
             if by_agent and values:
@@ -94,7 +98,7 @@ class Simulator:
                 recorded[name] = shaped(self._observer.nest(outputs))
         result = Simulation(
             shaped(dict(zip(agents, returns, strict=True))),
-            scheduler.ticks() - before,
+            lengths,
             shaped(ends),
             shaped({agent: outputs.truncated.array.copy() for agent in agents}),
             shaped(self._observer.observe()),

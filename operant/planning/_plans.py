@@ -17,7 +17,7 @@ from operant.planning._samplers import BoxSampler, ChoiceSampler
 Plans = NDArray[np.float64]  # [world, step, column]
 
 MAX_CHOICES = 2**16  # of all components together
-_NOISE_PER_WIDTH = 0.25  # of the Box
+_NOISE_PER_WIDTH = 0.375  # of the Box
 _CHOICE_NOISE = 0.3
 
 

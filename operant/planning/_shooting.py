@@ -203,7 +203,7 @@ class MPPI(ShootingPlanner):
     temperature : float
         In deviations of the samples' returns. The lower it is, the more the best sample counts.
     noise : float or array, optional
-        The deviation of a continuous action: by default a quarter of the Box's width. For discrete actions it is the
+        The deviation of a continuous action: by default 3/8 of the Box's width. For discrete actions it is the
         share of the probability that is spread evenly: by default 0.3.
     iterations : int
     max_norm : float, optional
@@ -216,7 +216,7 @@ class MPPI(ShootingPlanner):
         *,
         horizon: int = 30,
         samples: int = 1024,
-        temperature: float = 0.1,
+        temperature: float = 0.05,
         noise: ArrayLike | None = None,
         iterations: int = 1,
         max_norm: float | None = None,
@@ -265,8 +265,8 @@ class CEM(ShootingPlanner):
 
     def _fit(self, sampler: Any, returns: NDArray[np.float64]) -> None:
         least = np.partition(returns, -self._elites, axis=1)[:, -self._elites, None]
-        better, tied = returns > least, (returns == least) & (least > -np.inf)
-        # Samples that tie share the remaining places, so that their order does not matter.
-        num_better, num_tied = better.sum(axis=1, keepdims=True), tied.sum(axis=1, keepdims=True)
-        places = np.where(num_tied > 0, self._elites, num_better)
-        sampler.fit((better + tied * (places - num_better) / np.maximum(num_tied, 1)) / places, True)
+        better, level = returns > least, (returns >= least) & (returns > -np.inf)
+        # Where rewards are sparse most samples tie, and would drown the few that are better.
+        too_many = level.sum(axis=1, keepdims=True) > self._elites
+        chosen = np.where(too_many & better.any(axis=1, keepdims=True), better, level)
+        sampler.fit(chosen / chosen.sum(axis=1, keepdims=True), True)

@@ -29,7 +29,8 @@ cdef class ActionTable(ActionSource):
     cdef PyObject** loaders         # [thread, agent], since each thread is at its own step
     cdef Rows* rows                 # [agent]
     cdef Py_ssize_t agents, num_worlds
-    cdef unsigned char[::1] refused  # [step]: an action that counts was invalid, and was replaced
+    cdef char* refused              # [step]: an action that counts was invalid, and was replaced
+    cdef bytearray refusals
     cdef tuple memory, given
     cdef list own_loaders
 
@@ -45,10 +46,11 @@ cdef class ActionTable(ActionSource):
 
     def bind(self, arrays):
         """Take each agent's actions, which have the right shape. Return whether all are valid, whoever is to play."""
-        cdef Py_ssize_t k, step, steps = len(arrays[0])
+        cdef Py_ssize_t k, steps = len(arrays[0])
         cdef ActionLoader loader
         cdef bint bad = False
-        self.refused = np.zeros(steps, np.uint8)
+        self.refusals = bytearray(steps)
+        self.refused = self.refusals
         self.given = tuple([loadable(array) for array in arrays])
         for k, loader in enumerate(self.own_loaders):
             loader.bind(self.given[k % self.agents][0], True)
@@ -56,16 +58,25 @@ cdef class ActionTable(ActionSource):
         for k, array in enumerate(self.given):
             self.rows[k].data, self.rows[k].step_bytes = <const char*>address(array), array.nbytes // steps
         with nogil:
-            for step in range(steps):
-                for k in range(self.agents):
-                    (<ActionLoader>self.loaders[k]).source = self.rows[k].data + step * self.rows[k].step_bytes
-                    bad |= (<ActionLoader>self.loaders[k]).load_all(0, self.num_worlds)
+            for k in range(self.agents):
+                bad |= self.any_invalid(k, steps)
         return not bad
+
+    cdef bint any_invalid(self, Py_ssize_t agent, Py_ssize_t steps) noexcept nogil:
+        cdef PyObject* loader = self.loaders[agent]
+        cdef const Rows* rows = &self.rows[agent]
+        if (<ActionLoader>loader).source_code == c"f" and (<ActionLoader>loader).target_code != c"i":
+            return any_not_finite(<const unsigned int*>rows.data, steps * rows.step_bytes // 4)
+        for step in range(steps):
+            (<ActionLoader>loader).source = rows.data + step * rows.step_bytes
+            if (<ActionLoader>loader).load_all(0, self.num_worlds):
+                return True
+        return False
 
     def release(self):
         """Let go of the arrays. Return the first step that had an invalid action, or None."""
-        refused, self.given = np.asarray(self.refused), ()
-        return int(refused.argmax()) if refused.any() else None
+        step, self.given = self.refusals.find(1), ()
+        return None if step < 0 else step
 
     cdef void act(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int thread) noexcept nogil:
         cdef PyObject* loader
@@ -75,6 +86,14 @@ cdef class ActionTable(ActionSource):
             if (<ActionLoader>loader).load(start, stop):
                 self.refused[step] = True
                 make_harmless(<ActionLoader>loader, start, stop)
+
+
+cdef bint any_not_finite(const unsigned int* floats, Py_ssize_t count) noexcept nogil:
+    """Without the sign, the bits of infinity and NaN are the largest."""
+    cdef unsigned int largest = 0
+    for k in range(count):  # operant: independent
+        largest = max(largest, floats[k] << 1)
+    return largest >= 0xFF000000U
 
 
 cdef object loadable(array):
