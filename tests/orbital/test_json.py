@@ -312,6 +312,7 @@ def test_what_operant_lacks_is_refused_by_name(path, value):
         ("guard_policy.base.command_cls", "os.system"),
         ("bandit_policy.commit.slope_s", 0),
         ("bandit_policy.dt", 5),
+        ("bandit_policy.t_hold_s", math.nan),
         ("termination_fn.terminations[1].max_distance_m", [1]),
     ],
 )
@@ -342,7 +343,9 @@ def test_a_misspelt_or_repeated_field_is_named():
 
 def test_text_is_read_as_editors_save_it():
     text = sample().to_json().replace("\n", "\r\n")
-    for saved in "\ufeff" + text, text.encode("utf-8-sig"), text.encode("utf-16"), text.replace('"inf"', "Infinity"):
+    infinities = [text.replace('"inf"', spelling) for spelling in ("Infinity", '"Infinity"', '"Inf"')]
+    with_points = json.dumps(json.loads(text, parse_int=float))
+    for saved in "\ufeff" + text, text.encode("utf-8-sig"), text.encode("utf-16"), with_points, *infinities:
         assert ScenarioConfig.from_json(saved) == sample()
 
 
@@ -350,13 +353,15 @@ def test_text_is_read_as_editors_save_it():
     ("text", "message"),
     [
         ("", "not valid JSON"),
-        ('{\n"dt": 10,}', "line 2"),
+        ('{\n"dt": 10,}', "line 2.*10,}"),
+        ("// mine\n{}", "// mine"),
         ("scenario.json", "contents, and not its name"),
         (Path("scenario.json"), "read_text"),
         ("[]", "must be a JSON object"),
         ("{}", "n_guards, .* are missing"),
         (b"\xff\x00\xfe", "not valid JSON"),
         pytest.param("[" * 100_000, "nested", id="endless"),
+        pytest.param(b"[" + b"{}," * 100_000, "at most 100,000 lists and objects", id="wide"),
         pytest.param("[" * 200 + "]" * 200, "nested", id="deep"),
         pytest.param(" " * (2**23 + 1), "at most 8,388,608", id="long"),
     ],

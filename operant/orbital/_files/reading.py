@@ -26,7 +26,7 @@ _REQUIRED = (
     *("n_guards", "n_bandits", "dt", "max_horizon_s", "epoch_mjd_utc", "reference_orbit", "ic_sampler", "seed"),
     *("guard_components", "bandit_components", "guard_params", "bandit_params"),
 )
-_INFINITIES = {"inf": math.inf, "-inf": -math.inf}
+_INFINITIES = {"inf": math.inf, "infinity": math.inf, "-inf": -math.inf, "-infinity": -math.inf}
 _LIST = Instance(list, wanted="a list")
 
 
@@ -56,17 +56,19 @@ class _Object(dict[str, Any]):
 
 def _parse(text: str | bytes) -> Any:
     Instance(str, bytes, bytearray, wanted="JSON, such as path.read_text() gives").check(text, "text", ArgumentError)
-    schema.check_length(text)
+    schema.check_size(text)
     if isinstance(text, str):
         text = text.removeprefix("\ufeff")  # the byte order mark, which read_text keeps
     try:
         document = json.loads(text, object_pairs_hook=_Object.of)
     except RecursionError:
         raise ConfigError("the config's JSON is nested too deeply to read") from None
-    except ValueError as cause:
-        is_name = isinstance(text, str) and text.lower().endswith(".json")
-        hint = ". Pass the file's contents, and not its name." if is_name else ""
-        raise ConfigError(f"the config is not valid JSON: {cause}{hint}") from None
+    except json.JSONDecodeError as cause:
+        nearby = cause.doc[max(0, cause.pos - 20) : cause.pos + 20]
+        hint = " Pass the file's contents, and not its name." if cause.doc.lower().endswith(".json") else ""
+        raise ConfigError(f"the config is not valid JSON: {cause}, in {nearby!r}.{hint}") from None
+    except ValueError as cause:  # bytes that are no text, or an integer of thousands of digits
+        raise ConfigError(f"the config is not valid JSON: {cause}") from None
     check_nesting(document, "the config's JSON", ConfigError)
     return document
 
@@ -97,7 +99,7 @@ def _plain(value: Any, path: str) -> Any:
     if isinstance(value, dict):
         raise ConfigError(must_be(path, "a plain value, and not an object", value))
     if isinstance(value, str):
-        return _INFINITIES.get(value, value)
+        return _INFINITIES.get(value.lower(), value)
     if not isinstance(value, list):
         return value
     for k, item in enumerate(value):
@@ -166,6 +168,8 @@ class _Reader:
             return schema.COMMANDS[Choice(schema.COMMANDS, exact=True).check(value, path, ConfigError)]
         if name == "n_vehicles" and value == 0 and value is not False:
             return None
+        if name == "seed" and isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+            return int(value)  # some tools write every number with a point
         return _plain(value, path)
 
     def _build(self, kind: type, given: dict[str, Any], path: str) -> Any:
@@ -209,7 +213,7 @@ class _Reader:
         _take_key(commit, ["glideslope_to_lady"], f"{path}.commit")
         self._build(GlideslopeToLady, commit, f"{path}.commit")  # so that an error in it has this path
         for name, value in given.items():
-            if commit.get(name, value) != value:
+            if name in commit and commit[name] != value:
                 raise ConfigError(must_be(f"{path}.{name}", f"the same as {path}.commit.{name}, {commit[name]}", value))
         return self._build(PhasedBandit, commit | given, path)
 

@@ -22,6 +22,7 @@ from operant.orbital._scenario.records import Command, InPlaneCommand, PlanarCom
 FORMAT = 1
 OBSERVATION_VERSION = 1
 MAX_LENGTH = 2**23  # characters
+MAX_CONTAINERS = 100_000  # lists and objects, which take far longer to parse than their text suggests
 MAX_PARTS = 10_000  # samplers, sensors, policies and the like, in one config
 MAX_DEPTH = 24  # of those inside each other
 
@@ -145,6 +146,12 @@ class Limits:
             raise ConfigError(f"{field} must be nested at most {MAX_DEPTH} deep in a config's JSON, but is deeper")
 
 
-def check_length(text: str | bytes | bytearray) -> None:
+def check_size(text: str | bytes | bytearray) -> None:
     if len(text) > MAX_LENGTH:
         raise ConfigError(f"a config's JSON must have at most {MAX_LENGTH:,} characters, but has {len(text):,}")
+    containers = sum(text.count(mark) if isinstance(text, str) else text.count(mark.encode()) for mark in "[{")
+    if containers > MAX_CONTAINERS:
+        raise ConfigError(
+            f"a config's JSON must have at most {MAX_CONTAINERS:,} lists and objects, nested or not, "
+            f"but has {containers:,}"
+        )

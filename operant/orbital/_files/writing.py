@@ -22,7 +22,7 @@ _FLAT_LIST = re.compile(r"\[\n([^\[\]{}]*)\]")
 def to_json(config: Scenario) -> str:
     text = json.dumps(_Writer(config).document(), indent=2, allow_nan=False)
     text = _FLAT_LIST.sub(lambda found: f"[{' '.join(found[1].split())}]", text) + "\n"
-    schema.check_length(text)
+    schema.check_size(text)
     return text
 
 
