@@ -208,12 +208,16 @@ def _draw_paths(paths: Sequence[_Line], view: _View, ax: Axes | None, show_endpo
     if view == _SPACE:
         ax.locator_params(nbins=5)
         ax.tick_params(labelsize="small")
-        ax.set_box_aspect((1, 1, 1), zoom=0.85)  # or the labels fall outside the figure
+        # Without the zoom, the labels fall outside the figure. Matplotlib has no types for its 3D axes.
+        ax.set_box_aspect((1, 1, 1), zoom=0.85)  # type: ignore[arg-type, call-arg]
     else:
         ax.grid(alpha=0.3)
     # Widening the limits keeps a flat path from collapsing the box, but Matplotlib forbids it on shared axes.
     is_shared = len(ax.get_shared_x_axes().get_siblings(ax)) > 1 or len(ax.get_shared_y_axes().get_siblings(ax)) > 1
+    follows_data = ax.get_autoscale_on()
     ax.set_aspect("equal", adjustable="box" if is_shared else "datalim")
+    if follows_data:  # in space, Matplotlib 3.8 has just fixed the limits, which would cut off a later plot
+        ax.set_autoscale_on(True)
     return ax
 
 
