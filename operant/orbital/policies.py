@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from operant._utils.modules import set_module
-from operant._utils.validation import Boolean, real_array
+from operant._utils.validation import Boolean
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.errors import refuse_too_large
 from operant.orbital._kernels.actor import Playable
@@ -26,12 +26,20 @@ from operant.orbital._kernels.combinators import (
     CompositeActionPolicy,
     HeuristicWithFallbackPolicy,
 )
-from operant.orbital._kernels.scripted import ControllerIO, Scripted, batch_of_inputs, first_state, from_rows
+from operant.orbital._kernels.planners import BeliefAdaptedMCTSPolicy, MCTSPolicy, MPPIPolicy
+from operant.orbital._kernels.scripted import (
+    ControllerIO,
+    Scripted,
+    batch_of_inputs,
+    checked_grid,
+    first_state,
+    fitted_grid,
+    from_rows,
+)
 from operant.orbital._physics import controllers
 from operant.orbital._physics.kalman import product, solve
 from operant.orbital._physics.stages import Chain, Stage
 from operant.orbital._scenario.checks import (
-    FINITE,
     Array,
     Batch,
     Rule,
@@ -48,6 +56,7 @@ from operant.orbital._scenario.tree import Record
 __all__ = [
     "ActionRepeatPolicy",
     "ActionRepeatState",
+    "BeliefAdaptedMCTSPolicy",
     "CompositeActionPolicy",
     "GlideslopeIntercept",
     "GlideslopeToLady",
@@ -55,6 +64,8 @@ __all__ = [
     "JitteredPolicy",
     "LQRFeedback",
     "LeadInterceptPursuer",
+    "MCTSPolicy",
+    "MPPIPolicy",
     "OrthogonalEvader",
     "PDFeedback",
     "PhasedBandit",
@@ -66,6 +77,8 @@ __all__ = [
 
 for _combinator in ActionRepeatPolicy, ActionRepeatState, CompositeActionPolicy, HeuristicWithFallbackPolicy:
     set_module(_combinator, __name__)
+for _planner in BeliefAdaptedMCTSPolicy, MCTSPolicy, MPPIPolicy:
+    set_module(_planner, __name__)
 
 
 class _Playable(Scripted, Playable):
@@ -98,18 +111,11 @@ class UniformRandomDiscretePolicy(_Playable):
     def __init__(
         self, action_grid: Any, n_vehicles: int | None = None, command_cls: type[Command] | None = None
     ) -> None:
-        name = self._name("action_grid")
-        grid = real_array(action_grid, name, ConfigError)
-        if grid.ndim != 2 or not grid.size:
-            raise ConfigError(f"{name} must have a row for each of one or more burns, but has shape {grid.shape}")
-        FINITE.check_array(grid, name, ConfigError)
-        self._set("action_grid", tuple(map(tuple, grid.astype(float).tolist())))
+        self._set("action_grid", tuple(map(tuple, checked_grid(action_grid, self._name("action_grid")).tolist())))
         super().__init__(n_vehicles=n_vehicles, command_cls=command_cls)
 
     def _stages(self, io: ControllerIO, depth: int = 0) -> list[Stage]:
-        given, burns = np.array(self.action_grid)[:, : io.width], np.zeros((len(self.action_grid), io.width))
-        burns[:, : given.shape[1]] = given
-        return [controllers.DrawRow(io.command, burns, io.seeds, depth * SALT)]
+        return [controllers.DrawRow(io.command, fitted_grid(self.action_grid, io.width), io.seeds, depth * SALT)]
 
     @built_in
     @refuse_too_large("a policy's commands")

@@ -14,6 +14,7 @@ from operant.orbital._kernels.callbacks import policy_check
 from operant.orbital._kernels.calling import Purpose, batch_of, call
 from operant.orbital._kernels.functional import EnginePool
 from operant.orbital._kernels.scripted import bind_policy, first_state
+from operant.orbital._kernels.telemetry import Telemetry
 from operant.orbital._scenario.channels import flatten_observations
 from operant.orbital._scenario.checks import Array, Batch, require
 from operant.orbital._scenario.frames import VehicleParamsSpec, check_perigee
@@ -164,7 +165,8 @@ class SingleAgentView:
             seeds = engine.fields.seeds(Purpose.POLICY, other)
             inputs = opp_policy_state, flatten_observations(channels), seeds, state.t
             check = policy_check(f"{other}_policy", (config.n_vehicles.get(other), config.command_cls.width))
-            dv, opp_policy_state = call(self.opponent_policy, batch, inputs, check)
+            with Telemetry(config, other, state):
+                dv, opp_policy_state = call(self.opponent_policy, batch, inputs, check)
             commands = SIDES.map(lambda side: config.command_cls(dv) if side is other else controlled_action)
             result = engine.step(seed, state, Actions(commands))
         own = result.outputs.get(self.controlled_side)

@@ -12,6 +12,7 @@ from operant.orbital._kernels.calling import Purpose, call
 from operant.orbital._kernels.fields import Fields
 from operant.orbital._kernels.observers import FlatObserver
 from operant.orbital._kernels.scripted import Seated, all_policies, bind_policy, first_state
+from operant.orbital._kernels.telemetry import Telemetry
 from operant.orbital._scenario.checks import Array
 from operant.orbital._scenario.records import Side
 from operant.orbital._scenario.tree import select
@@ -63,7 +64,8 @@ class Actor:
         if first.any():
             self._states = select(starting, first_state(self._policy, count), self._states)
         inputs = self._states, self._view(), fields.seeds(Purpose.POLICY, self._side), fields.world.t
-        dv, self._states = call(self._policy, count, inputs, self._check, playing)
+        with Telemetry(fields.config, self._side, fields.world):
+            dv, self._states = call(self._policy, count, inputs, self._check, playing)
         return dv[worlds].reshape(len(worlds), -1) if self._vehicle is None else dv[worlds, self._vehicle]
 
 

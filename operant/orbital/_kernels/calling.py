@@ -13,6 +13,7 @@ import numpy as np
 from operant.engine import ArgumentError, is_batched
 from operant.engine.arguments import seed_bits, world_seeds
 from operant.orbital._kernels.copying import copy_out
+from operant.orbital._kernels.telemetry import each_world
 from operant.orbital._scenario.checks import Array, Batch
 from operant.orbital._scenario.marks import is_built_in
 from operant.orbital._scenario.records import Actions, EnvState, Side
@@ -115,11 +116,13 @@ def call_each(
     columns = [a.bits.tolist() if isinstance(a, Seeds) else unstack(private_copy(a), batch) for a in arguments]
     worlds = np.flatnonzero(rows).tolist() if rows is not None and rows.any() else range(batch)
     results = {}
-    for i in worlds:
-        try:
-            results[i] = check(function(*[column[i] for column in columns]), None)
-        except Exception as error:
-            if batch > 1:
-                error.add_note(f"This was in world {i} of {batch}.")
-            raise
+    with each_world(batch) as focus:
+        for i in worlds:
+            focus.world = i
+            try:
+                results[i] = check(function(*[column[i] for column in columns]), None)
+            except Exception as error:
+                if batch > 1:
+                    error.add_note(f"This was in world {i} of {batch}.")
+                raise
     return results

@@ -79,7 +79,7 @@ class CallerCommands(CommandSource):
         self.finishing.append(MarkDone(self.ended, fields.rows.step, fields.config.max_steps, self.done))
 
 
-class _ObservedCommands(CommandSource):
+class ObservedCommands(CommandSource):
     """Commands from agents and policies that read flat observations."""
 
     def __init__(self, observer: FlatObserver) -> None:
@@ -126,7 +126,7 @@ class _ObservedCommands(CommandSource):
         io.read_flat_view(view, own.shape[1], policy_name)
 
 
-class PolicyCommands(_ObservedCommands):
+class PolicyCommands(ObservedCommands):
     """A rollout's. Each side has a compiled policy or, where that is ``None``, the recorder writes its commands."""
 
     def __init__(self, observer: FlatObserver, policies: BySide[Scripted | None]) -> None:
@@ -166,7 +166,7 @@ class AgentOptions(Checked):
         return Box(-self.action_bound, self.action_bound, (length,), np.float32)
 
 
-class SideAgent(_ObservedCommands):
+class SideAgent(ObservedCommands):
     """One agent commands every vehicle of the controlled side, against a policy. Rewards by vehicle are added up."""
 
     former_class = "OrbitalSide"
@@ -187,7 +187,7 @@ class SideAgent(_ObservedCommands):
         if is_compiled(self._policy):
             theirs = self._compile(other, self._policy)
         else:
-            self.opponent = PythonOpponent(fields, self.observer, other, self._policy)
+            self.opponent = PythonOpponent(fields, self.observer, other, self._policy, f"{other}_policy")
             theirs = self.opponent.command
         ours = kernel.actions(dtype=np.float64).reshape(*self._shape, -1)
         self.rows = SIDES.map(lambda each: ours if each is side else theirs)
@@ -200,7 +200,7 @@ class SideAgent(_ObservedCommands):
         self.fields.kernel.view("reward")[:] = rewards.get(self._side).reshape(self.fields.num_worlds, -1).sum(axis=1)
 
 
-class VehicleAgents(_ObservedCommands):
+class VehicleAgents(ObservedCommands):
     """Each vehicle is an agent. It gets its side's whole reward, or its own if rewards are by vehicle."""
 
     former_class = "OrbitalVehicles"

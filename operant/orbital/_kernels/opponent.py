@@ -18,6 +18,7 @@ from operant.orbital._kernels.calling import Purpose, call, call_each, private_c
 from operant.orbital._kernels.fields import Fields
 from operant.orbital._kernels.observers import FlatObserver
 from operant.orbital._kernels.scripted import first_state
+from operant.orbital._kernels.telemetry import Telemetry
 from operant.orbital._scenario.checks import Array
 from operant.orbital._scenario.records import Side
 from operant.orbital._scenario.tree import leaves, row_of, stack, tree_map, unstack
@@ -28,9 +29,9 @@ _STORED = {"b": np.uint8, "i": np.int64, "u": np.uint64, "f": np.float64}  # by 
 class PythonOpponent:
     """Calls the policy before each step. ``command`` receives its velocity changes."""
 
-    def __init__(self, fields: Fields, observer: FlatObserver, side: Side, policy: Any) -> None:
+    def __init__(self, fields: Fields, observer: FlatObserver, side: Side, policy: Any, name: str) -> None:
         self._fields, self._observer, self._side, self._policy = fields, observer, side, policy
-        name, width = f"{side}_policy", fields.config.command_cls.width
+        width = fields.config.command_cls.width
         observer.watch(side)
         self.command = fields.vectors(side, "command")
         self._dv = fields.batch_first(self.command[:, :width])
@@ -46,13 +47,14 @@ class PythonOpponent:
     def decide(self, live: Array) -> None:
         fields, side, worlds = self._fields, self._side, self._fields.num_worlds
         inputs = self.states.read(), self._observer.flat(side), fields.seeds(Purpose.POLICY, side), fields.world.t
-        if is_batched(self._policy):
-            self._dv[...], states = call(self._policy, worlds, inputs, self._check)
-            self.states.write_batch(states, live)
-        else:
-            results = call_each(self._policy, worlds, inputs, self._check, live).values()
-            self._dv[live] = [dv for dv, _ in results]
-            self.states.write_each([state for _, state in results], live)
+        with Telemetry(fields.config, side, fields.world):
+            if is_batched(self._policy):
+                self._dv[...], states = call(self._policy, worlds, inputs, self._check)
+                self.states.write_batch(states, live)
+            else:
+                results = call_each(self._policy, worlds, inputs, self._check, live).values()
+                self._dv[live] = [dv for dv, _ in results]
+                self.states.write_each([state for _, state in results], live)
 
 
 def _fits_fields(start: Any) -> bool:

@@ -43,8 +43,10 @@ class Packing:
         self._high = np.where(self._is_count, 2.0**62, np.finfo(float).max)
         self._low = np.where(self._is_count, 0.0, -self._high)
         self._high[self.spans["step"]] = MAX_STEP
+        self._is_reserved = np.arange(self.length) < start
         for parts in self.fleets.parts:
             for part in parts:
+                self._is_reserved[part.span] = False
                 if part.name == "propellant_mass":
                     self._low[part.span] = 0
 
@@ -58,6 +60,10 @@ class Packing:
             shape = (*leading, self._config.n_bandits) if key.startswith("dwell") else leading
             columns.append(shaped(getattr(state, key), f"{name}.{key}", shape, rule=None).reshape(*leading, -1))
         return np.concatenate(columns, axis=-1, dtype=np.float64)
+
+    def could_be_packed(self, values: Array) -> bool:
+        """Whether vectors of the right length have zeros where a state does."""
+        return not values[..., self._is_reserved].any()
 
     def checked(self, given: Any, name: str) -> Array:
         s = vectors(given, name, self.length, rule=None)

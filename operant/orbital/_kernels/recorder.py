@@ -17,6 +17,7 @@ from operant.orbital._kernels.functional import observation_length
 from operant.orbital._kernels.kernel import KernelParts, OrbitalKernel
 from operant.orbital._kernels.observers import FlatObserver
 from operant.orbital._kernels.scripted import first_state, is_compiled
+from operant.orbital._kernels.telemetry import Telemetry
 from operant.orbital._physics.orbits import turned_to_rtn
 from operant.orbital._scenario.checks import Array
 from operant.orbital._scenario.frames import Frame
@@ -109,7 +110,8 @@ class Recorder:
         self.histories[side].append(state)
         inputs = state, self.view(side), self.fields.seeds(Purpose.POLICY, side), self.fields.world.t
         check = policy_check(f"the {side} policy", dv.shape[1:])
-        dv[...], new_state = call(self.policies.get(side), self.worlds, inputs, check)
+        with Telemetry(self.config, side, self.fields.world):
+            dv[...], new_state = call(self.policies.get(side), self.worlds, inputs, check)
         self.states[side] = select(live, new_state, state)
 
     def run(self) -> Trajectory:

@@ -19,7 +19,7 @@ from operant.engine.errors import refuse_too_large
 from operant.orbital._kernels.calling import batch_of
 from operant.orbital._physics.controllers import Controller, ViewRows
 from operant.orbital._physics.stages import Stage
-from operant.orbital._scenario.checks import Array, Batch, Checked, batch_shape, number, require_function
+from operant.orbital._scenario.checks import FINITE, Array, Batch, Checked, batch_shape, number, require_function
 from operant.orbital._scenario.frames import Frame
 from operant.orbital._scenario.marks import built_in, is_built_in
 from operant.orbital._scenario.records import Command, Side
@@ -90,6 +90,9 @@ class Seated(Checked):
 
     def _inner(self) -> list[Any]:
         return [getattr(self, name) for name in self._inner_names]
+
+    def _check_seat(self, config: Scenario, side: Side) -> None:
+        """Refuse a side or a scenario that it cannot play."""
 
     @classmethod
     def build(cls, **settings: Any) -> Self:
@@ -172,6 +175,22 @@ def batch_of_inputs(agent_view: Any, seed: Any, t: Any) -> Batch:
     return flat_view(agent_view)[1] if hasattr(agent_view, "mean") else batch_of(seed)
 
 
+def checked_grid(given: Any, name: str) -> Array:
+    """A float64 copy of a table with a burn in each row."""
+    grid = real_array(given, name, ConfigError)
+    if grid.ndim != 2 or not grid.size:
+        raise ConfigError(f"{name} must have a row for each of one or more burns, but has shape {grid.shape}")
+    FINITE.check_array(grid, name, ConfigError)
+    return grid.astype(float)
+
+
+def fitted_grid(grid: Any, width: int) -> Array:
+    """Its rows cut, or padded with zeros, to this width."""
+    given, burns = np.array(grid)[:, :width], np.zeros((len(grid), width))
+    burns[:, : given.shape[1]] = given
+    return burns
+
+
 def all_policies(policy: Any) -> list[Any]:
     """A policy and every one inside it, however deeply nested."""
     inner = policy._inner() if isinstance(policy, Seated) else []
@@ -193,6 +212,7 @@ def bind_policy(policy: Any, config: Scenario, side: Side) -> Any:
         if policy._control_law is not None and config.action_frame is Frame.ECI:
             raise ConfigError(f"{type(policy).__name__} commands in RTN, so action_frame must be 'rtn', but is 'eci'")
     if isinstance(policy, Seated):
+        policy._check_seat(config, side)
         values |= {name: bind_policy(getattr(policy, name), config, side) for name in policy._inner_names}
     names = {field.name for field in dataclasses.fields(policy)}
     changes = {name: value for name, value in values.items() if name in names and getattr(policy, name) is not value}

@@ -1,0 +1,387 @@
+"""Policies that choose by simulating, with the planners of ``operant.planning``."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass, field, fields
+from functools import cached_property, partial
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from operant._utils.validation import Choice, must_be
+from operant.engine import ArgumentError, BatchedEngine, ConfigError, is_batched
+from operant.engine.errors import refuse_too_large
+from operant.orbital._kernels.actor import Playable
+from operant.orbital._kernels.calling import SALT, Seeds, batch_of
+from operant.orbital._kernels.model import Model
+from operant.orbital._kernels.packing import Packing
+from operant.orbital._kernels.roots import Roots, Template, View
+from operant.orbital._kernels.scripted import bind_policy, checked_grid, fitted_grid
+from operant.orbital._kernels.telemetry import readings_for
+from operant.orbital._scenario.channels import flatten_observations
+from operant.orbital._scenario.checks import (
+    Array,
+    Batch,
+    batch_shape,
+    number,
+    require,
+    require_function,
+    shaped,
+)
+from operant.orbital._scenario.frames import state_vector
+from operant.orbital._scenario.marks import built_in
+from operant.orbital._scenario.records import SIDES, Command, EnvState, Side, batch_of_state, side_of
+from operant.orbital._scenario.scenario import Scenario
+from operant.planning import MCTS, MPPI
+
+MAX_JOINT_ACTIONS = 2**20
+MAX_DEPTH = 10**6
+MAX_IDLE_PLANNERS = 4  # for each policy, so that a few batch sizes can take turns
+
+_Search = TypeVar("_Search", MPPI, MCTS)
+ValueFn = Callable[[Array], Any]
+
+
+class _Adapter(Protocol):
+    """A ``POMDPAdapter``, whose module imports the policies."""
+
+    env: Any
+    action_repeat: int
+    _discount: float
+
+    @property
+    def _packing(self) -> Packing: ...
+    def discount(self) -> float: ...
+
+
+@dataclass(frozen=True, eq=False)
+class _Planning(Playable, Generic[_Search]):
+    """What the two planners share: their model of the game, and how a view becomes the worlds to plan from."""
+
+    env_model: _Adapter
+    side: Side
+    _: KW_ONLY
+    n_vehicles: int | None = None
+    command_cls: type[Command] | None = None
+    coordination: str = "joint"
+    teammate_model: Any = None
+    model_view_fn: Callable[..., Any] = flatten_observations
+
+    def __post_init__(self) -> None:
+        if not isinstance(getattr(self.env_model, "_packing", None), Packing):
+            raise ConfigError(must_be(self._name("env_model"), "a POMDPAdapter", self.env_model))
+        super().__post_init__()
+        self._set("side", side_of(self.side, self._name("side")))
+        Choice(("joint", "independent"), exact=True).check(self.coordination, self._name("coordination"), ConfigError)
+        count = self._config.n_vehicles.get(self.side)
+        for name, value in ("n_vehicles", count), ("command_cls", self._config.command_cls):
+            if getattr(self, name) not in (None, 0, value):
+                raise ConfigError(f"{self._name(name)} is {getattr(self, name)!r}, but env_model's is {value!r}")
+            self._set(name, value)
+        require_function(self.model_view_fn, self._name("model_view_fn"))
+        if self.teammate_model is not None:
+            require_function(self.teammate_model, self._name("teammate_model"))
+        elif self.coordination == "independent" and count > 1:
+            raise ConfigError(
+                f"{self._name('teammate_model')} must be a policy when {count} vehicles each plan alone, but is None"
+            )
+
+    @property
+    def _config(self) -> Scenario:
+        return self.env_model.env.config
+
+    def _describe(self, opponent_model: Any, grid: Array | None, value_name: str) -> Model:
+        require_function(opponent_model, self._name("opponent_model"))
+        if (value_fn := getattr(self, value_name)) is not None:
+            require_function(value_fn, self._name(value_name))
+        adapter, config, other = self.env_model, self._config, self.side.opposite()
+        alone = self.coordination == "independent" and config.n_vehicles.get(self.side) > 1
+        team = bind_policy(self.teammate_model, config, self.side) if alone else None
+        policies = SIDES.map(lambda side: bind_policy(opponent_model, config, other) if side is other else team)
+        repeating = adapter.action_repeat, adapter._discount
+        return Model(config, self.side, *repeating, policies, self.model_view_fn, grid, value_fn is not None)
+
+    def _build(self, worlds: int) -> tuple[Roots, _Search]:
+        raise NotImplementedError
+
+    @cached_property
+    def _idle(self) -> dict[int, tuple[Roots, _Search]]:
+        return {}
+
+    @cached_property
+    def _default_template(self) -> Template:
+        return self._template(self.env_model.env.reset(0)[0], "the start")
+
+    def _template(self, state: EnvState, name: str) -> Template:
+        try:
+            if (batch := batch_of_state(state, name)) is not None:
+                raise ConfigError(f"{name} must be one world, but is a batch of {batch}")
+            packing = self.env_model._packing
+            s = packing.checked(packing.pack(state, name), f"the packed {name}")
+            return Template(s, shaped(state_vector(state.reference_orbit), f"{name}.reference_orbit", (6,)))
+        except ArgumentError as error:
+            raise ConfigError(str(error)) from None
+
+    def _check_seat(self, config: Scenario, side: Side) -> None:
+        """Refuse to play another side, or a scenario of other sizes."""
+        name, own = type(self).__name__, self._config
+        if side is not self.side:
+            raise ConfigError(f"this {name} plans for the {self.side}s, so it cannot play the {side}s")
+        for setting in "n_guards", "n_bandits", "action_frame", "command_cls":
+            if (ours := getattr(own, setting)) != (theirs := getattr(config, setting)):
+                raise ConfigError(f"{setting} is {ours} in this {name}'s env_model, but {theirs} in the scenario")
+
+    @contextlib.contextmanager
+    def _prepared(
+        self, agent_view: Any, seed: Any, template: Template | None
+    ) -> Iterator[tuple[_Search, BatchedEngine, Batch]]:
+        """The sole use of a seeded planner, with the worlds of this view."""
+        view, packing = View.of(agent_view), self.env_model._packing
+        batch = view.batch or batch_of(seed)
+        seeds, readings, worlds = Seeds.given(seed, batch).bits, readings_for(self.side, batch), batch or 1
+        means = view.means(self._config, self.side, packing, readings)
+        if means is not None and template is None and readings is None:
+            raise ArgumentError(
+                f"outside a rollout, {type(self).__name__} needs a template_env_state to plan from a belief or an "
+                "observation, but has none. MPPIPolicy and BeliefAdaptedMCTSPolicy take one."
+            )
+        roots, planner = self._idle.pop(worlds, None) or self._build(worlds)
+        try:
+            if means is None:
+                roots.load_states(packing.checked(view.values, "agent_view"))
+            else:
+                roots.load_beliefs(means, template or self._default_template, readings)
+            if roots.per_world > 1:
+                seeds = (seeds[:, None] + np.arange(roots.per_world, dtype=np.uint64) * np.uint64(SALT)).ravel()
+            planner.reset(seed=seeds)
+            yield planner, roots.engine, batch
+        finally:
+            self._idle[worlds] = roots, planner
+            if len(self._idle) > MAX_IDLE_PLANNERS:
+                self._idle.pop(next(iter(self._idle.copy())), None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+def _values(function: ValueFn, name: str, states: Array) -> Array:
+    values = function(states) if is_batched(function) else [function(s) for s in states]
+    return shaped(values, f"the results of {name} for {len(states)} states", (len(states),)).astype(float)
+
+
+def _worthless(observations: Array) -> Array:
+    return np.zeros(len(observations))
+
+
+@dataclass(frozen=True, eq=False)
+class MPPIPolicy(_Planning[MPPI]):
+    """Model predictive path integral control: try noisy versions of a plan, and average them by their returns.
+
+    The policy state is the plan, (horizon, N, width). Each call improves it, commands its first row and shifts it.
+    The view is a flat state of ``env_model``, a belief or a full observation.
+
+    Parameters
+    ----------
+    env_model : POMDPAdapter
+    side : Side or str
+    opponent_model : policy
+        How the other side is expected to play. It decides once in each step of ``env_model``.
+    n_samples, horizon : int
+        How many plans are tried, and their length in steps of ``env_model``.
+    temperature : float
+        In standard deviations of the returns. The lower it is, the more the best plans count.
+    noise_sigma, dv_max : float
+        The noise on each component of a burn, and the greatest length of one, in m/s.
+    terminal_value_fn : callable, optional
+        The value of the flat state at which a plan ends, unless the episode has. It may be ``operant.batched``.
+    discount : float, optional
+        For each step of ``env_model``, whose own is the default.
+    template_env_state : EnvState, optional
+        It supplies what a belief does not hold. A rollout supplies the clock and the side's propellant.
+    coordination : "joint" or "independent"
+        Whether the side plans as one, or each vehicle alone.
+    teammate_model : policy, optional
+        How a vehicle that plans alone expects the rest of its side to play.
+    model_view_fn : callable
+        Turns a side's simulated channels into its model's view.
+    n_vehicles, command_cls : optional
+        They follow from ``env_model``.
+    """
+
+    opponent_model: Any
+    n_samples: int = number(256, low=1, integer=True)
+    horizon: int = number(10, low=1, integer=True)
+    temperature: float = number(1.0, positive=True)
+    noise_sigma: float = number(0.1, low=0)
+    dv_max: float = number(0.5, positive=True, finite=False)
+    terminal_value_fn: ValueFn | None = None
+    discount: float | None = number(None, low=0, high=1, optional=True)
+    _: KW_ONLY
+    template_env_state: EnvState | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._own_template  # noqa: B018  (both check their arguments)
+        self._idle[1] = self._build(1)
+
+    @cached_property
+    def _own_template(self) -> Template | None:
+        state = self.template_env_state
+        return None if state is None else self._template(state, self._name("template_env_state"))
+
+    def _build(self, worlds: int) -> tuple[Roots, MPPI]:
+        model, value_fn = self._describe(self.opponent_model, None, "terminal_value_fn"), self.terminal_value_fn
+        planner = MPPI(
+            model,
+            horizon=self.horizon,
+            samples=self.n_samples,
+            temperature=self.temperature,
+            noise=self.noise_sigma,
+            iterations=1,
+            max_norm=self.dv_max if math.isfinite(self.dv_max) else None,
+            gamma=self.env_model.discount() if self.discount is None else self.discount,
+            value=None if value_fn is None else partial(_values, value_fn, "terminal_value_fn"),
+            seed=0,
+        )
+        return Roots(model, self.env_model._packing, worlds), planner
+
+    @property
+    def _plan_shape(self) -> tuple[int, int, int]:
+        return self.horizon, self._config.n_vehicles.get(self.side), self._config.command_cls.width
+
+    def init_state(self) -> Array:
+        """A plan of zeros."""
+        return np.zeros(self._plan_shape)
+
+    @built_in
+    @refuse_too_large("MPPIPolicy's samples")
+    def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Array]:
+        horizon, count, width = shape = self._plan_shape
+        with self._prepared(agent_view, seed, self._own_template) as (planner, roots, batch):
+            full_shape = (*batch_shape(batch), *shape)
+            plans = np.zeros((batch or 1, *shape))
+            if policy_state is not None:
+                plans[...] = shaped(policy_state, "the policy_state of MPPIPolicy", full_shape, shape)
+            if roots.num_worlds == len(plans):
+                plans = planner.improve(roots, plans)
+            else:  # a root for each vehicle
+                plans = planner.improve(roots, plans.swapaxes(1, 2).reshape(-1, horizon, 1, width))
+                plans = plans.reshape(-1, count, horizon, width).swapaxes(1, 2)
+        shifted = np.zeros(plans.shape)
+        shifted[:, :-1] = plans[:, 1:]
+        dv = plans[:, 0].reshape(*batch_shape(batch), count, width).copy()
+        return self._config.command_cls(dv), shifted.reshape(full_shape)
+
+
+@dataclass(frozen=True, eq=False)
+class MCTSPolicy(_Planning[MCTS]):
+    """Monte Carlo tree search, in which each vehicle picks a row of ``action_grid``. It keeps no state.
+
+    The view is a flat state of ``env_model``. In a rollout it may be a belief or a full observation, which elsewhere
+    need ``BeliefAdaptedMCTSPolicy``. The arguments not listed here are as for ``MPPIPolicy``.
+
+    Parameters
+    ----------
+    action_grid : array, shape (burns, width)
+        Rows are cut or padded with zeros to the width of a command. A joint search has every combination.
+    opponent_action_grid
+        Unused. It is here for code that was written for orbitalgym.
+    num_simulations : int
+    max_depth : int, optional
+        The most steps of ``env_model`` that the tree looks ahead.
+    leaf_value_fn : callable, optional
+        The value of a flat state at the edge of the tree, which is otherwise 0. It may be ``operant.batched``.
+    variant : "gumbel_muzero" or "muzero"
+        The first tries at most ``max_num_considered_actions`` first moves, drawn at random, and the second all.
+    """
+
+    action_grid: Array
+    opponent_model: Any
+    opponent_action_grid: Any
+    num_simulations: int = number(32, low=1, integer=True)
+    max_depth: int | None = number(None, low=1, integer=True, optional=True)
+    leaf_value_fn: ValueFn | None = None
+    discount: float | None = number(None, low=0, high=1, optional=True)
+    variant: str = "gumbel_muzero"
+    _: KW_ONLY
+    max_num_considered_actions: int = number(16, low=1, integer=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        Choice(("gumbel_muzero", "muzero"), exact=True).check(self.variant, self._name("variant"), ConfigError)
+        grid = checked_grid(self.action_grid, self._name("action_grid"))
+        grid.flags.writeable = False
+        self._set("action_grid", grid)
+        self._idle[1] = self._build(1)
+
+    @cached_property
+    def _burns(self) -> Array:
+        return fitted_grid(self.action_grid, self._config.command_cls.width)
+
+    def _build(self, worlds: int) -> tuple[Roots, MCTS]:
+        model, value_fn = self._describe(self.opponent_model, self._burns, "leaf_value_fn"), self.leaf_value_fn
+        rows, vehicles = len(self._burns), model.action_shape[0]
+        if rows**vehicles > MAX_JOINT_ACTIONS:
+            raise ConfigError(
+                f"MCTSPolicy searches at most {MAX_JOINT_ACTIONS:,} actions, but {rows:,} rows of action_grid for "
+                f"{vehicles:,} vehicles make more. Use fewer rows, or coordination='independent'."
+            )
+        planner = MCTS(
+            model,
+            simulations=self.num_simulations,
+            horizon=min(self.max_depth or self.num_simulations, MAX_DEPTH),
+            max_root_actions=self.max_num_considered_actions if self.variant == "gumbel_muzero" else None,
+            gamma=self.env_model.discount() if self.discount is None else self.discount,
+            value=_worthless if value_fn is None else partial(_values, value_fn, "leaf_value_fn"),
+            seed=0,
+        )
+        return Roots(model, self.env_model._packing, worlds), planner
+
+    @refuse_too_large("MCTSPolicy's trees")
+    def _search(self, agent_view: Any, seed: Any, template: Template | None) -> Command:
+        count, kind = self._config.n_vehicles.get(self.side), self._config.command_cls
+        with self._prepared(agent_view, seed, template) as (planner, roots, batch):
+            actions = np.asarray(planner.plan(roots), np.int64)
+        vehicles = count * (batch or 1) // len(actions)  # that one action commands
+        places = len(self._burns) ** np.arange(vehicles)[::-1]
+        rows = actions[:, None] // places % len(self._burns)
+        return kind(self._burns[rows.reshape(*batch_shape(batch), count)])
+
+    @built_in
+    def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Any]:
+        return self._search(agent_view, seed, None), policy_state
+
+
+@dataclass(frozen=True, eq=False)
+class BeliefAdaptedMCTSPolicy(Playable):
+    """An ``MCTSPolicy`` that searches from a belief, with ``template_env_state`` for what that does not hold.
+
+    A joint search reads observer 0's mean, and an independent one each vehicle's own. A rollout supplies the clock
+    and the side's propellant. A flat state is searched as it is.
+    """
+
+    inner_mcts: MCTSPolicy
+    template_env_state: EnvState
+    side: Side = field(init=False)
+    n_vehicles: int | None = field(init=False)
+    command_cls: type[Command] | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        require(self.inner_mcts, (MCTSPolicy,), "BeliefAdaptedMCTSPolicy.inner_mcts")
+        for name in "side", "n_vehicles", "command_cls":
+            self._set(name, getattr(self.inner_mcts, name))
+        self._own_template  # noqa: B018  (it checks the template)
+
+    @cached_property
+    def _own_template(self) -> Template:
+        return self.inner_mcts._template(self.template_env_state, "BeliefAdaptedMCTSPolicy.template_env_state")
+
+    def _check_seat(self, config: Scenario, side: Side) -> None:
+        self.inner_mcts._check_seat(config, side)
+
+    @built_in
+    def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Any]:
+        return self.inner_mcts._search(agent_view, seed, self._own_template), policy_state
