@@ -41,20 +41,13 @@ class NamedGame:
 
 
 @picklable
-@dataclass(frozen=True)
-class LearnableGame:
-    key: str
-    by_vehicle: bool = False
-
+class LearnableGame(NamedGame):
     @property
     def __doc__(self) -> str:  # type: ignore[override]
         return _learnable().VARIANTS[self.key].page
 
     def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
         return _learnable().build_kernel(self.key, self.by_vehicle, num_worlds, params)
-
-    def all_agents(self) -> LearnableGame:
-        return replace(self, by_vehicle=True)
 
 
 # What the ids stand for.

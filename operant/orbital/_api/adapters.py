@@ -10,11 +10,11 @@ from gymnasium import Space
 
 from operant._utils.validation import real_array
 from operant.adapters import GymEnv, PettingZooEnv
-from operant.engine import ArgumentError
+from operant.engine import ArgumentError, BatchedEngine
 from operant.orbital._api.config import ScenarioConfig
 from operant.orbital._api.env import OrbitalGymEnv, SingleAgentView
+from operant.orbital._kernels.kernel import OrbitalKernel
 from operant.orbital._scenario.checks import require
-from operant.orbital._scenario.frames import Frame
 from operant.orbital._scenario.marks import seeded
 
 _EnvLike = OrbitalGymEnv | SingleAgentView | ScenarioConfig
@@ -27,10 +27,11 @@ def _functional(env: _EnvLike) -> OrbitalGymEnv:
     return env.env if isinstance(env, SingleAgentView) else env
 
 
-def _flat(action: Any, name: str, space: Space[Any], frame: Frame) -> Any:
+def _flat(action: Any, name: str, space: Space[Any], engine: BatchedEngine) -> Any:
     """An action that has a row for each vehicle, made flat. Any other is left for the engine to check."""
-    rows = real_array(action, name, ArgumentError)
-    is_by_vehicle = rows.shape[1:] == (2 if frame is Frame.RT else 3,) and space.shape == (rows.size,)
+    rows, kernel = real_array(action, name, ArgumentError), engine.kernel
+    assert isinstance(kernel, OrbitalKernel)  # its config has the adapter's arguments too
+    is_by_vehicle = rows.shape[1:] == (kernel.config.command_cls.width,) and space.shape == (rows.size,)
     return rows.ravel() if is_by_vehicle else action
 
 
@@ -45,7 +46,7 @@ class GymnasiumAdapter(GymEnv):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Take the flat action, or one with a row for each vehicle."""
         if type(action) is not np.ndarray or action.ndim > 1:
-            action = _flat(action, "action", self.action_space, self.action_frame)
+            action = _flat(action, "action", self.action_space, self.engine)
         return super().step(action)
 
     @property
@@ -68,5 +69,5 @@ class PettingZooAdapter(PettingZooEnv):
             actions = dict(actions)
             for agent, space in self.action_spaces.items():
                 if agent in actions and (type(actions[agent]) is not np.ndarray or actions[agent].ndim > 1):
-                    actions[agent] = _flat(actions[agent], f"actions[{agent!r}]", space, self.action_frame)
+                    actions[agent] = _flat(actions[agent], f"actions[{agent!r}]", space, self.engine)
         return super().step(actions)

@@ -51,7 +51,7 @@ def _anywhere_on(sizes: str) -> str:
     return f"anywhere on natural ellipses of radial size {sizes}, with 100 m of noise, and at least 200 m apart."
 
 
-def _blocking(summary: str, name: str, orbit: str, *elements: float) -> Variant:
+def _blocking(summary: str, name: str, orbit: str, reference: ReferenceOrbitState) -> Variant:
     """The time is not observed, so the reference orbit must keep the target in one direction."""
     page = _page(
         summary,
@@ -65,7 +65,7 @@ def _blocking(summary: str, name: str, orbit: str, *elements: float) -> Variant:
     arguments = {
         "ic_sampler": _starts(300.0, 300.0),
         "max_horizon_s": 2000.0,
-        "reference_orbit": ReferenceOrbitState.from_keplerian(*elements),
+        "reference_orbit": reference,
     }
     return Variant(page, arguments, PDFeedback, {"max_dv_mps": 0.05})
 
@@ -123,13 +123,13 @@ VARIANTS = {
         "A guard spacecraft keeps to the sunny side of a bandit that follows it.",
         "SunBlocking",
         "faces the Sun, which therefore stays along the normal axis",
-        *(7e6, 0, 74.6, 129.5, 0, 0),
+        ReferenceOrbitState.from_keplerian(7e6, 0, 74.6, 129.5, 0, 0),
     ),
     "observation_blocking": _blocking(
         "A guard spacecraft keeps between a place on the ground and a bandit that follows it.",
         "ObservationBlocking",
         "is geostationary at the place's longitude, so the place stays in view and almost straight below",
-        *(42164e3, 0, 0, 0, 0, 98.1),
+        ReferenceOrbitState.from_keplerian(42164e3, 0, 0, 0, 0, 98.1),
     ),
 }
 
