@@ -1,4 +1,4 @@
-"""Plays one world, with a policy or at random, and saves its frames."""
+"""Plays one world, with a policy, with a planner or at random, and saves its frames."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from operant._utils.trees import leaves
 from operant.adapters import EmulatedVectorEnv
@@ -24,6 +24,9 @@ from operant.learning.internal import (
     wrapping_of,
 )
 from operant.vector.internal import backend_of
+
+if TYPE_CHECKING:
+    from operant.planning import Planner
 
 _DEFAULT_FPS = 30
 # Rendering takes milliseconds a frame, which beside a second of training is a lot.
@@ -74,9 +77,9 @@ def _frame(envs: Batch) -> Frame:
     return backend_of(envs).render([0])[0]
 
 
-def _stepper(envs: Batch, policy: Policies | None, seed: int) -> Callable[[], bool]:
+def _stepper(envs: Batch, policy: Policies | None, seed: int, planner: Planner | None) -> Callable[[], bool]:
     """A function that takes one step, and says whether the first world has ended."""
-    if policy is not None or takes_turns(envs):  # where an illegal move would end most games at once
+    if policy is not None or (planner is None and takes_turns(envs)):  # where an illegal move would end most games at once
         player = uniform_player(envs) if policy is None else make_player(envs, policy)
 
         def play() -> bool:
@@ -85,17 +88,18 @@ def _stepper(envs: Batch, policy: Policies | None, seed: int) -> Callable[[], bo
 
         return play
 
-    def play_at_random() -> bool:
-        _, _, terminated, truncated, _ = envs.step_no_reset(envs.action_space.sample())
+    def step() -> bool:
+        actions = envs.action_space.sample() if planner is None else planner.plan(envs)
+        _, _, terminated, truncated, _ = envs.step_no_reset(actions)
         return all(end[0] or cut[0] for end, cut in zip(leaves(terminated), leaves(truncated), strict=True))
 
     envs.action_space.seed(seed % 2**64)
-    return play_at_random
+    return step
 
 
-def save_steps(path: Path, envs: Batch, policy: Policies | None, seed: int, steps: int) -> None:
+def save_steps(path: Path, envs: Batch, policy: Policies | None, seed: int, steps: int, planner: Planner | None) -> None:
     """A frame for each step. A restart counts as one, so that each episode's last state is seen."""
-    step = _stepper(envs, policy, seed)
+    step = _stepper(envs, policy, seed, planner)
 
     def frames() -> Iterator[Frame]:
         envs.reset(seed=seed)

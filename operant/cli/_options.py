@@ -72,15 +72,19 @@ def _parameter(text: str) -> tuple[str, Any]:
 class _AddParameter(argparse.Action):
     def __call__(self, parser: object, namespace: argparse.Namespace, values: Any, flag: str | None = None) -> None:
         name, value = values
-        if name in dict(namespace.param):
+        given = getattr(namespace, self.dest)
+        if name in dict(given):
             print_warning(f"{flag} gives {name} more than once, and only the last value, {value!r:.80}, has effect")
-        namespace.param = [*namespace.param, values]
+        setattr(namespace, self.dest, [*given, values])
+
+
+def add_pairs(add_argument: Callable[..., object], short: str, long: str, text: str) -> None:
+    """Add a flag that may be repeated, and gives a list of names and values."""
+    add_argument(short, long, type=_parameter, action=_AddParameter, default=[], metavar="NAME=VALUE", help=text)
 
 
 def add_params(add_argument: Callable[..., object]) -> None:
-    """Add ``-p``, which gives the pairs of names and values as ``param``."""
-    text = "an argument of the environment; may be repeated"
-    add_argument("-p", "--param", type=_parameter, action=_AddParameter, default=[], metavar="NAME=VALUE", help=text)
+    add_pairs(add_argument, "-p", "--param", "an argument of the environment; may be repeated")
 
 
 def with_params(env: EnvLike, params: Mapping[str, Any]) -> Entry:

@@ -27,10 +27,11 @@ from operant.cli._options import (
     print_error,
     seconds,
 )
+from operant.cli._planners import PLANNERS, add_planner_params, make_planner, wants_planner
 from operant.evaluation import CancelToken, RandomModel, RunCancelled, RunOptions, RunResult
 from operant.evaluation.internal import as_view, printable, result_suffix
 
-_MODELS = f"random, {OBJECT}, or a policy's file or a run's folder"
+_MODELS = f"random, {', '.join(PLANNERS)}, {OBJECT}, or a policy's file or a run's folder"
 _TIMED_OUT = 124
 
 
@@ -81,6 +82,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--execution-horizon", type=integer, metavar="N", help="actions to play from each chunk (default: 1)")
     add("--prefetch-lead", type=integer, metavar="N", help="plan ahead once N actions remain (default: 0, off)")
     add("--trust-entrypoints", action=either, help="import what the spec names (default: the model's setting)")
+    add_planner_params(add)
 
     add = parser.add_argument_group("where to play").add_argument
     add("-n", "--num-envs", type=count(10**12), metavar="N", help="episodes at once (default: up to 16,384)")
@@ -123,7 +125,11 @@ def _model(text: str, files: Files) -> Any:
 def _evaluate(arguments: argparse.Namespace, token: CancelToken) -> RunResult:
     options = _options(arguments, token)
     files: Files = {}
-    model, env = _model(arguments.model, files), load_env(arguments.env, files)
+    if wants_planner(arguments.model, arguments):
+        env = load_env(arguments.env, files)
+        model = make_planner(arguments.model, env, arguments, 0, files)
+    else:
+        model, env = _model(arguments.model, files), load_env(arguments.env, files)
     if arguments.hooks is not None:
         hooks = load_object(arguments.hooks, "--hooks", files)
         options = dataclasses.replace(options, hooks=hooks() if isinstance(hooks, type) else hooks)

@@ -1,4 +1,4 @@
-"""Save an animation of an environment under a policy or random actions."""
+"""Save an animation of an environment under a policy, a planner or random actions."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import contextlib
 import os
 from pathlib import Path
 
-from operant.cli._loading import ANY_ENV_HELP, load_env
+from operant.cli._loading import ANY_ENV_HELP, Files, load_env
 from operant.cli._messages import print_error
 from operant.cli._options import add_params, check_output, count, refusing
+from operant.cli._planners import PLANNERS, add_planner_params, make_planner, wants_planner
 from operant.engine import ConfigError
 from operant.engine.arguments import seed_bits
 from operant.evaluation.internal import printable
@@ -30,8 +31,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=_gif_path, required=True, metavar="FILE.gif")
     parser.add_argument("--steps", type=count(2000), default=150, help="default: 150")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
-    parser.add_argument("--policy", metavar="FILE", help="a policy's file or a run's folder (default: random actions)")
+    players = f"a policy's file, a run's folder, or one of {', '.join(PLANNERS)} (default: random actions)"
+    parser.add_argument("--policy", metavar="POLICY", help=players)
     add_params(parser.add_argument)
+    add_planner_params(parser.add_argument)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -41,8 +44,12 @@ def run(arguments: argparse.Namespace) -> int:
     with contextlib.ExitStack() as stack:
         with refusing():
             seed_bits(arguments.seed)
-            policy = None if arguments.policy is None else load_policies(arguments.policy)
-            envs = stack.enter_context(one_world(load_env(arguments.id, {}), dict(arguments.param), policy))
+            plans = wants_planner(arguments.policy, arguments)
+            policy = None if arguments.policy is None or plans else load_policies(arguments.policy)
+            files: Files = {}
+            env = load_env(arguments.id, files)
+            planner = make_planner(arguments.policy, env, arguments, arguments.seed, files) if plans else None
+            envs = stack.enter_context(one_world(env, dict(arguments.param), policy))
         if policy is not None:
             policies_for(envs, policy)
         if could_render(envs) and not can_render(envs):
@@ -50,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not can_render(envs):
             raise ConfigError(f"{arguments.id} cannot be shown, since it has no render method that gives pictures")
         try:
-            save_steps(arguments.output, envs, policy, arguments.seed, arguments.steps)
+            save_steps(arguments.output, envs, policy, arguments.seed, arguments.steps, planner)
         except OSError:
             raise
         except Exception as error:

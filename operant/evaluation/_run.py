@@ -28,15 +28,15 @@ def run(
     ----------
     model
         A ``Policy``, a function from a batch of observations to a batch of actions, a ``Model``, an object with
-        a predict method, a Stable-Baselines3 model, a scripted orbital policy, or a class that makes one.
+        a predict method, a Stable-Baselines3 model, a planner, a scripted orbital policy, or a class that makes one.
         In a game it plays every agent, unless it is a dict of these by agent.
     env
         An id (Operant's, else Gymnasium's), a ``Kernel`` class, a description, a vector environment from
         ``make``, ``make_multi`` or ``emulate``, a Gymnasium environment, or a function that makes one.
-        A bare toy-text id, such as ``FrozenLake-v1``, is Gymnasium's unless the model is a ``Policy``.
+        A bare toy-text id, such as ``FrozenLake-v1``, is Gymnasium's unless the model is a ``Policy`` or a planner.
     options : RunOptions, optional
     num_envs : int, optional
-        The most episodes to play at once. By default up to 4,096, or 16,384 for one ``Policy``.
+        The most episodes to play at once. By default up to 4,096, 16,384 for one ``Policy``, or 64 with a planner.
         Of a Python environment it is up to 64, or 16 if its observations are large.
         A policy with a ``reset()`` plays one at a time.
     threads : int, optional

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
@@ -20,6 +20,9 @@ from operant.evaluation._inference.context import ContextSource, PredictContexts
 from operant.evaluation._inference.predictor import Chunks, Predictor
 from operant.evaluation._result.telemetry import LatencyHistogram
 from operant.learning.internal import BoundPolicy
+
+if TYPE_CHECKING:
+    from operant.planning.internal import EpisodePlayer
 
 Index = slice | Rows
 
@@ -111,6 +114,24 @@ class ActorQueue(ActionQueue):
         self._put(rows, self._actor(rows, self._is_first[rows]))
         self._is_first[rows] = False
         self._latency.add(time.perf_counter() - began)
+
+
+class PlannerQueue(ActorQueue):
+    """Asks a planner on every step. ``seeds`` holds that of each world's episode."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        contexts: ContextSource,
+        player: EpisodePlayer,
+        seeds: NDArray[np.int64],
+        latency: LatencyHistogram,
+    ) -> None:
+        super().__init__(predictor, contexts, lambda rows, _: player.act(rows), latency)
+        self._player, self._seeds = player, seeds
+
+    def begin(self, rows: Rows) -> None:
+        self._player.begin(rows, self._seeds[rows])
 
 
 class ChunkQueue(ActionQueue):

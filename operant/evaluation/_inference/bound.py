@@ -1,21 +1,28 @@
-"""Policies that read a kernel themselves, as a family's scripted ones do."""
+"""Models that read a kernel themselves, as planners and a family's scripted policies do."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 from weakref import WeakKeyDictionary
 
+import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import emulated_backend_of
-from operant.engine import BatchedEngine, Kernel
+from operant.engine import BatchedEngine, ConfigError, Kernel
 from operant.evaluation._inference.batches import Rows, row_of, stack
 from operant.evaluation._inference.model import BaseModel, best_method
+from operant.evaluation._inference.planners import PlannerMethod
 from operant.evaluation.spec import ModelSpec
 from operant.vector import VectorEnv
+from operant.vector.internal import backend_of, not_native
+
+if TYPE_CHECKING:
+    from operant.planning import Planner
 
 # Gives the actions of the worlds at these indices. The flags say which of them are at an episode's first action.
 Actor = Callable[[Rows, NDArray[np.bool_]], Any]
@@ -28,14 +35,42 @@ class KernelPolicy(Protocol):
     def bind_kernel(self, kernel: Kernel, agent: str | None) -> Actor: ...
 
 
+def _refuse_spec(model: BaseModel, reader: object) -> None:
+    if isinstance(model.spec, ModelSpec):
+        raise ValueError(f"{type(reader).__name__} reads the environment itself, so it takes no spec")
+
+
 def kernel_policy(model: BaseModel) -> KernelPolicy | None:
     """The policy of this kind that a model is, unless a predict method of its own stands in between."""
     function = best_method(model, chunked=True).function
     if not isinstance(function, KernelPolicy):
         return None
-    if isinstance(model.spec, ModelSpec):
-        raise ValueError(f"{type(function).__name__} reads the environment itself, so it takes no spec")
+    _refuse_spec(model, function)
     return function
+
+
+def planner_of(model: BaseModel) -> Planner | None:
+    """Likewise, the planner that a model is."""
+    function = best_method(model, chunked=True).function
+    if not isinstance(function, PlannerMethod):
+        return None
+    _refuse_spec(model, function.planner)
+    return function.planner
+
+
+def refuse_emulated(env: object, planner: str) -> None:
+    """``env`` is what ``resolve`` gives. What a function makes is not known yet, so it passes."""
+    if isinstance(env, EnvSpec):
+        raise ConfigError(not_native(env.id, planner))
+    if isinstance(env, EmulatedVectorEnv):
+        raise ConfigError(not_native(backend_of(env).name, planner))
+    if isinstance(env, gymnasium.Env):
+        name = env.spec.id if env.spec else type(env.unwrapped).__name__
+        if isinstance(getattr(env.unwrapped, "engine", None), BatchedEngine):
+            raise ConfigError(
+                f"{planner} needs a batch, but a single {name} is emulated here. Pass its id, or what make returns."
+            )
+        raise ConfigError(not_native(name, planner))
 
 
 def bind(policy: KernelPolicy, envs: VectorEnv | EmulatedVectorEnv, agent: str | None) -> Actor:

@@ -14,6 +14,7 @@ from typing import Any
 
 from operant.evaluation._hooks import overridden
 from operant.evaluation._inference.model import BaseModel, bare_policy, best_method, own_callback, takes_episode_id
+from operant.evaluation._inference.planners import is_planner
 from operant.learning import Policy
 
 _ASSIGNMENTS = "STORE_ATTR", "DELETE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "STORE_SLICE"
@@ -86,6 +87,8 @@ def _only_logs(function: Callable[..., object]) -> bool:
 
 def _callbacks(model: object) -> Iterator[Callable[..., object]]:
     """Whatever a model, and the policies that it wraps, have for the end of an episode."""
+    if is_planner(model):
+        return
     for name in "on_episode_end", "reset":
         callback = getattr(model, name, None)
         is_inherited = getattr(callback, "__func__", None) is BaseModel.on_episode_end

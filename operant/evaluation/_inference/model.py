@@ -12,6 +12,7 @@ from operant._utils.trees import tree_map
 from operant.evaluation._hooks import overridden
 from operant.evaluation._inference.batches import count_rows, row_of, stack
 from operant.evaluation._inference.context import PredictContext, info_of, infos_of, masks_of
+from operant.evaluation._inference.planners import PlannerMethod, is_planner
 from operant.evaluation._inference.sb3 import Sb3Predict, is_sb3_predict
 from operant.evaluation.spec import NO_ADAPTER
 from operant.learning import Policy
@@ -78,6 +79,8 @@ def predict_methods(model: BaseModel) -> dict[str, PredictMethod]:
     found = {name: getattr(model, name) for name in names if overridden(model, BaseModel, name)}
     if not found and isinstance(policy, BaseModel):
         return predict_methods(policy)
+    if not found and is_planner(policy):
+        found = {"predict_batch": PlannerMethod(policy)}
     found = found or {name: getattr(policy, name) for name in names if callable(getattr(policy, name, None))}
     if not found and callable(policy):
         found = {"predict_batch": policy}
@@ -104,6 +107,8 @@ def bare_policy(model: BaseModel) -> Policy | None:
 
 def own_callback(model: object) -> Callable[..., object] | None:
     """What a model or a policy has written for the end of an episode."""
+    if is_planner(model):  # its reset is called at an episode's start, for that world alone
+        return None
     if not isinstance(model, BaseModel):
         callback = getattr(model, "on_episode_end", None) or getattr(model, "reset", None)
         return callback if callable(callback) else None

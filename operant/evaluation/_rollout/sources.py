@@ -29,6 +29,7 @@ _MAX_NATIVE, _MAX_NATIVE_FOR_POLICY, _MAX_EMULATED = 4096, 16_384, 64
 # An environment that observes more values than this is seldom cheap to build, so fewer are.
 _LARGE_OBSERVATION, _MAX_EMULATED_LARGE = 1024, 16
 _MAX_BYTES = 2**28
+_MAX_PLANNED = 64  # a planner's copies fill the tiles, and a step of more worlds would be a long wait
 
 Cleanup = Callable[[], object]  # closes something that the run has built
 
@@ -59,10 +60,12 @@ class BatchRequest:
     frames: bool
     policy: Policy | None  # the model, if it is one Policy, which may play every agent of a game
     one_at_a_time: bool  # whether a model can play only one episode at once
+    plans: bool  # whether a model is a planner
 
     def batch_size(self, limit: int) -> int:
         if self.one_at_a_time:
             return 1
+        limit = min(limit, _MAX_PLANNED) if self.plans else limit
         return max(1, min(self.num_envs, self.episodes)) if self.num_envs else _even_batch_size(self.episodes, limit)
 
     def refuse(self, what: str, **allowed: int | None) -> None:
@@ -121,6 +124,8 @@ def open_worlds(env: Any, request: BatchRequest, cleanups: list[Cleanup]) -> Wor
 
     first = factory()
     if _is_single(first):
+        if request.plans:  # the run will refuse it, and needs one for its name
+            return _emulated(first, None, 1, cleanups)
         limit = _MAX_EMULATED_LARGE if _is_large(first) else _MAX_EMULATED
         return _emulated(first, factory, request.batch_size(limit), cleanups)
     if not is_built(first):

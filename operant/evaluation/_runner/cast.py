@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from operant._utils.agents import for_agents
+from operant.evaluation._inference.bound import planner_of
 from operant.evaluation._inference.memory import keeps_memory, keeps_memory_by_episode, misses_its_reset, separate_copy
 from operant.evaluation._inference.model import BaseModel, best_method, predict_methods
 from operant.evaluation._rollout.sources import Cleanup
@@ -22,6 +23,8 @@ class Cast:
         Each distinct model, with the copies that ``assign`` has made.
     one_at_a_time : bool
         Whether one of them keeps memory that two episodes would share.
+    planners : list of str
+        The class of each model that is a planner.
     """
 
     def __init__(self, given: Any, cleanups: list[Cleanup]) -> None:
@@ -30,6 +33,7 @@ class Cast:
         self._by_id = {key: self._as_model(each) for key, each in distinct.items()}
         self.models = list(self._by_id.values())
         self.one_at_a_time = any(map(keeps_memory, self.models))
+        self.planners = [type(planner).__name__ for planner in map(planner_of, self.models) if planner is not None]
 
     def _as_model(self, given: object) -> BaseModel:
         made = given() if isinstance(given, type) else given

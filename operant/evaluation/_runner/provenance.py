@@ -20,6 +20,7 @@ from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import emulated_backend_of
 from operant.engine import BatchedEngine
 from operant.evaluation._inference.model import BaseModel
+from operant.evaluation._inference.planners import is_planner
 from operant.evaluation._result.plain import Plain, name_of, plain
 from operant.evaluation._runner.tasks import Task, native_task, without_defaults
 from operant.learning import Policy
@@ -70,6 +71,12 @@ def model_name(model: object) -> str:
         arrays = *model.parameters.values(), *model.statistics.values()
         weights = hashlib.blake2b(b"".join(array.tobytes() for array in arrays), digest_size=4).hexdigest()
         return f"{name_of(model)}(hidden={model.hidden}, weights={weights!r})"
+    if is_planner(model):
+        from operant.planning.internal import planner_settings
+
+        settings = planner_settings(model)
+        shown = [f"{name}={model_name(own) if name == 'value' else plain(own)}" for name, own in settings.items()]
+        return f"{name_of(model)}({', '.join(shown)})"
     if inspect.ismethod(model):
         return f"{model_name(model.__self__)}.{model.__name__}"
     if isinstance(model, type) or inspect.isroutine(model):

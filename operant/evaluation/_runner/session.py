@@ -16,12 +16,13 @@ from operant.evaluation._inference.action_queue import (
     ActionQueue,
     ActorQueue,
     ChunkQueue,
+    PlannerQueue,
     PolicyQueue,
     Prefetcher,
     PrefetchQueue,
 )
 from operant.evaluation._inference.adapter import SpecAdapter, check_inputs
-from operant.evaluation._inference.bound import bind, kernel_policy
+from operant.evaluation._inference.bound import bind, kernel_policy, planner_of, refuse_emulated
 from operant.evaluation._inference.context import AgentSlot, ContextSource
 from operant.evaluation._inference.memory import forget
 from operant.evaluation._inference.model import BaseModel, bare_policy, end_callback
@@ -135,10 +136,16 @@ class Session:
         frames = self._view is not None and self._view.source == "render"
         policy = None if cast.by_agent else bare_policy(cast.models[0])
         settings = arguments.num_envs, arguments.threads, arguments.params
-        request = BatchRequest(options._count, cast.by_agent, *settings, frames, policy, cast.one_at_a_time)
+        plans = bool(cast.planners)
+        request = BatchRequest(options._count, cast.by_agent, *settings, frames, policy, cast.one_at_a_time, plans)
         # A seed of a toy-text id must keep the episode that it gave when only Gymnasium had those tasks.
-        self.env, our_id = resolve(arguments.env, prefer_gymnasium=policy is None), registered_name(arguments.env)
+        self.env = resolve(arguments.env, prefer_gymnasium=policy is None and not plans)
+        our_id = registered_name(arguments.env)
+        if plans:
+            refuse_emulated(self.env, cast.planners[0])
         worlds = open_worlds(self.env, request, self._built)
+        if plans:  # a function has now made it
+            refuse_emulated(worlds.envs, cast.planners[0])
         if our_id and not isinstance(worlds, NativeWorlds):
             self._warn(
                 f"{arguments.env} is Gymnasium's here, so that each seed keeps its episode. {our_id} is Operant's: "
@@ -211,8 +218,9 @@ class Session:
     def _action_queue(self, model: BaseModel, slot: AgentSlot) -> ActionQueue:
         loop, worlds, options = self._loop, self._loop.worlds, self._options
         slices = worlds.observation_slices[slot.index], worlds.action_slices[slot.index]
-        policy, scripted = bare_policy(model), kernel_policy(model)
-        is_bound = policy is not None or scripted is not None  # it is checked against the worlds, so it needs no spec
+        policy, scripted, planner = bare_policy(model), kernel_policy(model), planner_of(model)
+        # One of these is checked against the worlds, so it needs no spec.
+        is_bound = policy is not None or scripted is not None or planner is not None
         adapter = SpecAdapter(model, *slices, worlds.tagged and not is_bound, options.instruction)
         latency, lead = self.telemetry["predict"], options.prefetch_lead
         predictor = Predictor(model, adapter, slot.action_space, options.execution_horizon, latency, self._warn)
@@ -224,6 +232,8 @@ class Session:
                 "Leave execution_horizon at 1 and prefetch_lead at 0."
             )
         method = predictor.method
+        if planner is not None and lead:
+            raise ValueError(f"prefetch_lead is {lead}, but must be 0 for a planner, which reads the present worlds")
         if is_bound and lead:
             kind = "Policy" if scripted is None else "policy that reads the kernel"
             raise ValueError(f"prefetch_lead is {lead}, but must be 0 for a {kind}, which never plans ahead")
@@ -234,6 +244,11 @@ class Session:
             return PolicyQueue(predictor, contexts, BoundPolicy(worlds.envs, slot.index, policy), latency)
         if scripted is not None:
             return ActorQueue(predictor, contexts, bind(scripted, worlds.envs, slot.agent), latency)
+        if planner is not None:
+            from operant.planning.internal import EpisodePlayer
+
+            player = EpisodePlayer(planner, worlds.envs.engine, slot.index, self._arguments.threads)
+            return PlannerQueue(predictor, contexts, player, loop.seed, latency)
         if isinstance(method.function, Sb3Predict) and not isinstance(model.spec, ModelSpec):
             method.function.fit(worlds.observation_spaces, worlds.action_spaces, slot.index)
         if loop.prefetcher is None:
