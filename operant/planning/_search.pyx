@@ -6,12 +6,13 @@ and play one simulation each. Only one thread touches a tree, and it takes the l
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport isfinite
 from libc.string cimport memset
 
 from operant._utils.arrays cimport address
 from operant.engine.internal cimport ActionSource
 from operant.engine.random cimport draw_bits, hash_bits, seed_stream, to_below, word
+from operant.planning._reading cimport Numbers, Player, bits_at, list_allowed, number_at
+from operant.planning._root cimport Root, begin_phase, least_tried, narrow, rank
 from operant.planning._tree cimport (
     MAX_FEATURES,
     NONE,
@@ -25,11 +26,9 @@ from operant.planning._tree cimport (
     add_playout,
     add_visit,
     clear,
-    edge_value,
     expand,
     known_link,
     new_link,
-    node_value,
     select,
 )
 
@@ -51,6 +50,7 @@ cdef enum Stage:
 # One step of a simulation within the tree.
 cdef struct Move:
     int node, edge, link
+    bint ended          # the episode
 
 cdef struct Lane:
     Stage stage
@@ -61,99 +61,6 @@ cdef struct Lane:
     Move* moves
     float* rewards      # [move, player]
     double* returns     # [player]: from where it left the tree
-
-# The first move is chosen by sequential halving (Karnin, Koren and Somekh, 2013): the candidates share the
-# simulations equally, and the worse half is dropped from time to time.
-cdef struct Root:
-    Tree tree
-    int* candidates     # the best is first after each halving
-    int num_candidates
-    int target          # the visits that each is to have by the next halving
-    int remaining       # simulations not yet begun
-    int running         # lanes
-    int* allowed        # [action]: room to list them
-    word key
-
-cdef struct Player:
-    int* actions        # the kernel's, [world]
-    int first_action, num_actions
-    const char* mask    # if it is not null, a nonzero item allows an action
-    Py_ssize_t world_stride, action_stride, item_size  # of the mask, in bytes
-
-# A field, in either layout.
-cdef struct Numbers:
-    const char* data
-    Py_ssize_t count, world_stride, stride, item_size
-    char kind           # of its dtype
-    bint is_feature
-
-
-cdef inline word bits_at(const char* item, Py_ssize_t size) noexcept nogil:
-    if size == 1:
-        return (<const unsigned char*>item)[0]
-    if size == 2:
-        return (<const unsigned short*>item)[0]
-    return (<const unsigned int*>item)[0] if size == 4 else (<const word*>item)[0]
-
-
-cdef inline double number_at(const char* item, Py_ssize_t size, char kind) noexcept nogil:
-    cdef Py_ssize_t unused = 64 - 8 * size
-    if kind == c"f":
-        return (<const float*>item)[0] if size == 4 else (<const double*>item)[0]
-    if kind == c"u":
-        return bits_at(item, size)
-    return <long long>(bits_at(item, size) << unused) >> unused
-
-
-cdef inline int list_allowed(const Player* player, Py_ssize_t i, int* allowed) noexcept nogil:
-    """List the actions that the mask allows, or all if it allows none, and return how many there are."""
-    cdef int action, count = 0
-    cdef const char* mask
-    if player.mask != NULL:
-        mask = player.mask + i * player.world_stride
-        for action in range(player.num_actions):
-            allowed[count] = action
-            count += bits_at(mask + action * player.action_stride, player.item_size) != 0
-    if count:
-        return count
-    for action in range(player.num_actions):
-        allowed[action] = action
-    return player.num_actions
-
-
-cdef inline int tries_of(const Root* root, int action) noexcept nogil:
-    return root.tree.edges[action].visits + root.tree.edges[action].pending
-
-
-cdef inline int least_tried(const Root* root) noexcept nogil:
-    cdef int k, best = root.candidates[0]
-    for k in range(1, root.num_candidates):
-        if tries_of(root, root.candidates[k]) < tries_of(root, best):
-            best = root.candidates[k]
-    return best
-
-
-cdef inline double root_value(const Root* root, int action) noexcept nogil:
-    return edge_value(&root.tree, action)[root.tree.nodes[0].player]
-
-
-cdef void rank_candidates(Root* root) noexcept nogil:
-    """Best first. Equals keep their order, which began at random."""
-    cdef int k, at, action
-    for k in range(1, root.num_candidates):
-        at, action = k, root.candidates[k]
-        while at and root_value(root, root.candidates[at - 1]) < root_value(root, action):
-            root.candidates[at] = root.candidates[at - 1]
-            at -= 1
-        root.candidates[at] = action
-
-
-cdef void begin_phase(Root* root) noexcept nogil:
-    """Share the remaining simulations equally among the halvings to come."""
-    cdef int phases = 1
-    while 1 << phases < root.num_candidates:
-        phases += 1
-    root.target = tries_of(root, least_tried(root)) + max(1, root.remaining // phases // root.num_candidates)
 
 
 def array_sizes(simulations, lanes, depth, players, actions, fields):
@@ -167,6 +74,7 @@ def array_sizes(simulations, lanes, depth, players, actions, fields):
         "features": nodes * features * sizeof(float),
         "node_values": nodes * 2 * players * sizeof(double),
         "edge_values": nodes * actions * 2 * players * sizeof(double),
+        "highest": players * sizeof(double),
         "candidates": actions * sizeof(int),
         "allowed": actions * sizeof(int),
         "moves": lanes * depth * sizeof(Move),
@@ -233,8 +141,6 @@ cdef class Search(ActionSource):
         self.in_tiles = layout.tile_size % lanes == 0 or layout.num_tiles == 1
         self.rules.players, self.rules.actions = len(masks), max([space.n for space in layout.action_spaces.values()])
         self.rules.gamma, self.rules.exploration, self.rules.features = gamma, exploration, count_features(fields)
-        import os
-        self.rules.mode, self.rules.k = int(os.environ.get("MODE", 2)), float(os.environ.get("K", 4))
         self.rewards = np.zeros((len(masks), self.num_worlds), np.float32)
         self.step_rewards, self.returns = <const float*>address(self.rewards), np.zeros((self.num_worlds, len(masks)))
         self.bind_fields(fields, masks)
@@ -286,6 +192,7 @@ cdef class Search(ActionSource):
             root.allowed = <int*>self.reserve(sizes["allowed"])
             root.tree.rules, root.tree.nodes = &self.rules, <Node*>self.reserve(sizes["nodes"])
             root.tree.edges, root.tree.links = <Edge*>self.reserve(sizes["edges"]), <Link*>self.reserve(sizes["links"])
+            root.tree.highest = <double*>self.reserve(sizes["highest"])
             root.tree.slots = <int*>self.reserve(sizes["slots"])
             root.tree.features = <float*>self.reserve(sizes["features"])
             root.tree.node_values = <double*>self.reserve(sizes["node_values"])
@@ -314,8 +221,10 @@ cdef class Search(ActionSource):
         cdef const char* items
         cdef int at = 0
         outcome.choices = outcome.player = self.player_of(i)
+        outcome.num_allowed = self.players[outcome.player].num_actions
         if self.players[outcome.player].mask != NULL:
-            for action in range(list_allowed(&self.players[outcome.player], i, root.allowed)):
+            outcome.num_allowed = list_allowed(&self.players[outcome.player], i, root.allowed)
+            for action in range(outcome.num_allowed):
                 outcome.choices = hash_bits(outcome.choices, root.allowed[action])
         memset(outcome.features, 0, sizeof(outcome.features))
         for f in range(self.num_fields):
@@ -345,7 +254,7 @@ cdef class Search(ActionSource):
         self.describe(root, i, &outcome)
         clear(&root.tree)
         expand(&root.tree, add_node(&root.tree, &outcome))
-        root.num_candidates = min(count, self.max_root_actions, self.simulations)
+        root.num_leaders = root.num_candidates = min(count, self.max_root_actions, self.simulations)
         for k in range(root.num_candidates):
             other = k + to_below(hash_bits(~key, k), count - k)
             root.candidates[k], root.candidates[other] = root.candidates[other], root.candidates[k]
@@ -392,9 +301,8 @@ cdef class Search(ActionSource):
     def first_not_finite(self, Py_ssize_t count):
         """Among the first ``count`` trees, one that has met a reward that is infinite or NaN, or else None."""
         for t in range(count):
-            for p in range(self.rules.players):
-                if not isfinite(node_value(&self.roots[t].tree, 0)[p]):
-                    return t
+            if not self.roots[t].tree.is_finite:
+                return t
         return None
 
     def best_actions(self, Py_ssize_t count):
@@ -403,7 +311,7 @@ cdef class Search(ActionSource):
         cdef Root* root
         for t in range(count):
             root = &self.roots[t]
-            rank_candidates(root)
+            rank(root, root.num_leaders)
             actions[t] = self.players[root.tree.nodes[0].player].first_action + root.candidates[0]
         return np.asarray(actions)
 
@@ -457,7 +365,7 @@ cdef class Search(ActionSource):
         if tree.nodes[lane.node].edges == NONE:
             expand(tree, lane.node)
         action = least_tried(root) if lane.depth == 0 else select(tree, lane.node, root.allowed, count, drawn)
-        lane.moves[lane.depth] = Move(lane.node, tree.nodes[lane.node].edges + action, NONE)
+        lane.moves[lane.depth] = Move(lane.node, tree.nodes[lane.node].edges + action, NONE, False)
         tree.nodes[lane.node].tries += 1
         tree.edges[lane.moves[lane.depth].edge].pending += 1
         return action
@@ -497,7 +405,7 @@ cdef class Search(ActionSource):
         cdef Outcome outcome
         for p in range(self.rules.players):
             lane.rewards[lane.depth * self.rules.players + p] = self.step_rewards[p * self.num_worlds + i]
-        lane.depth += 1
+        lane.depth, move.ended = lane.depth + 1, self.ended[i]
         if not self.ended[i] and lane.depth < self.max_depth:
             outcome.key = self.key_of(i, hash_bits(0, lane.depth if self.shares_nodes else move.edge + 1))
             move.link = known_link(&root.tree, move.edge, outcome.key)
@@ -521,12 +429,9 @@ cdef class Search(ActionSource):
                 add_playout(&root.tree, lane.node, lane.returns)
             for depth in range(lane.depth - 1, -1, -1):
                 move = &lane.moves[depth]
-                add_visit(&root.tree, move.node, move.edge, move.link, lane.rewards + depth * self.rules.players,
-                          lane.returns)
-        if root.num_candidates > 2 and tries_of(root, least_tried(root)) >= root.target:
-            rank_candidates(root)
-            root.num_candidates -= root.num_candidates // 2
-            begin_phase(root)
+                add_visit(&root.tree, move.node, move.edge, move.link, move.ended,
+                          lane.rewards + depth * self.rules.players, lane.returns)
+        narrow(root)
 
 
 def strides_of(field):

@@ -4,25 +4,27 @@ A node is a state at a depth, an edge is an action in it, and a link is one outc
 the same state at the same depth share its node. Values are therefore not means of sampled returns, but are worked
 out from the nodes below, in proportion to how often each outcome came. The tree keeps no state to restart from:
 every simulation is played from the root, with new draws.
+
+An edge is settled if, so far, it has always led the same way to the end of the episode. Its value is then taken as it
+stands, as a solver would. Chance may only have been kind, so it is still tried from time to time.
 """
 
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
-from operant.engine.maths64 cimport log, sqrt
+from operant.engine.maths64 cimport fabs, log, sqrt
 from operant.engine.random cimport word
 
 cdef enum:
     NONE = -1           # in place of an index
     MAX_FEATURES = 32
+    HALF_TRUST = 16     # the visits at which an action's own value counts as much as the mean of its node
 
 # What all the trees of a search share.
 cdef struct Rules:
     int players, actions, features
     int max_links, slots
     double gamma, exploration
-    int mode
-    double k
 
 cdef struct Node:
     word key            # a hash of the state and the depth
@@ -32,11 +34,15 @@ cdef struct Node:
     int edges           # the first of them, one for each action; NONE until one is taken
     int tries           # of all its edges, those under way included
     int playouts        # simulations that left the tree here
+    int num_allowed     # actions
+    bint is_settled     # all its edges are, or one that is earns as much as anything in the tree has
 
 cdef struct Edge:
     int visits, pending  # simulations that have been backed up, and those under way
     int first_link
     int repeats          # how often its outcome already had a link
+    bint varies          # not all its visits earned the same, and then reached the same node or ended the episode
+    bint is_settled
 
 cdef struct Link:
     int child, visits, next
@@ -50,12 +56,14 @@ cdef struct Tree:
     float* features         # [node, feature]: the state as numbers, by which to find a similar one
     double* node_values     # [node, 2, player]: the value, and the sum of its playouts
     double* edge_values     # [edge, 2, player]: the value, and the sum of all that no linked node accounts for
+    double* highest         # [player]: of the returns from any node
+    bint is_finite          # every return has been
     int num_nodes, num_edges, num_links
 
 # A state that a simulation has reached.
 cdef struct Outcome:
     word key, choices
-    int player
+    int player, num_allowed
     float features[MAX_FEATURES]
 
 
@@ -69,6 +77,9 @@ cdef inline double* edge_value(const Tree* tree, Py_ssize_t edge) noexcept nogil
 
 cdef inline void clear(Tree* tree) noexcept nogil:
     tree.num_nodes = tree.num_edges = tree.num_links = 0
+    tree.is_finite = True
+    for p in range(tree.rules.players):
+        tree.highest[p] = -INFINITY
     memset(tree.slots, NONE, tree.rules.slots * sizeof(int))
 
 
@@ -83,7 +94,8 @@ cdef inline int* slot_of(const Tree* tree, word key) noexcept nogil:
 cdef inline int add_node(Tree* tree, const Outcome* outcome) noexcept nogil:
     cdef Py_ssize_t node = tree.num_nodes
     tree.num_nodes += 1
-    tree.nodes[node] = Node(outcome.key, outcome.choices, INFINITY, -INFINITY, outcome.player, NONE, 0, 0)
+    tree.nodes[node] = Node(outcome.key, outcome.choices, INFINITY, -INFINITY, outcome.player, NONE, 0, 0,
+                            outcome.num_allowed, False)
     memset(node_value(tree, node), 0, 2 * tree.rules.players * sizeof(double))
     memcpy(tree.features + node * tree.rules.features, outcome.features, tree.rules.features * sizeof(float))
     slot_of(tree, outcome.key)[0] = node
@@ -95,7 +107,7 @@ cdef inline void expand(Tree* tree, int node) noexcept nogil:
     tree.nodes[node].edges = first
     tree.num_edges += actions
     for edge in range(first, first + actions):
-        tree.edges[edge] = Edge(0, 0, NONE, 0)
+        tree.edges[edge] = Edge(0, 0, NONE, 0, False, False)
     memset(edge_value(tree, first), 0, 2 * actions * tree.rules.players * sizeof(double))
 
 
@@ -114,6 +126,8 @@ cdef inline int select(const Tree* tree, int node, const int* allowed, int count
         tries = tree.edges[edge].visits + tree.edges[edge].pending
         if tries == 0:
             return action
+        if tree.edges[edge].is_settled and not here.is_settled and 4.0 * tries * tries > here.tries:
+            continue
         score = (edge_value(tree, edge) if tree.edges[edge].visits else node_value(tree, node))[here.player]
         score += width / sqrt(tries)
         if score > best_score or (score == best_score and tries < best_tries):
@@ -192,6 +206,8 @@ cdef inline void revalue_edge(Tree* tree, int edge) noexcept nogil:
     cdef const double* below
     for p in range(players):
         value[p] = value[players + p]
+    tree.edges[edge].is_settled = not tree.edges[edge].varies and (
+        link == NONE or tree.nodes[tree.links[link].child].is_settled)
     while link != NONE:
         below = node_value(tree, tree.links[link].child)
         for p in range(players):
@@ -201,32 +217,50 @@ cdef inline void revalue_edge(Tree* tree, int edge) noexcept nogil:
         value[p] /= tree.edges[edge].visits
 
 
-cdef inline void revalue_node(Tree* tree, int node) noexcept nogil:
-    cdef const Node* here = &tree.nodes[node]
-    cdef int p, edge, best = NONE, players = tree.rules.players
-    cdef int stop = here.edges + (0 if here.edges == NONE else tree.rules.actions)
+cdef inline void estimate(Tree* tree, int node, int first, int stop) noexcept nogil:
+    """Value a node by its playouts and its unsettled edges. It is NaN if it has neither.
+
+    Their mean is dragged down by the actions that were only tried, and their maximum is lifted by luck. So it is the
+    mean, moved towards the best edge as far as that edge's visits warrant.
+    """
+    cdef int p, edge, best = NONE, player = tree.nodes[node].player, players = tree.rules.players
     cdef double* value = node_value(tree, node)
-    cdef double total = here.playouts, visits, gain, best_gain = 0, share = 0
+    cdef double total = tree.nodes[node].playouts, visits, trust, gain, best_gain = 0, best_trust = 0
     for p in range(players):
         value[p] = value[players + p]
-    for edge in range(here.edges, stop):
-        visits = tree.edges[edge].visits
-        if tree.rules.mode & 1:
-            visits *= visits
-        total += visits
-        for p in range(players):
-            value[p] += visits * edge_value(tree, edge)[p]
+    for edge in range(first, stop):
+        if not tree.edges[edge].is_settled:
+            total += tree.edges[edge].visits
+            for p in range(players):
+                value[p] += tree.edges[edge].visits * edge_value(tree, edge)[p]
     for p in range(players):
         value[p] /= total
-    if tree.rules.mode & 2:
-        for edge in range(here.edges, stop):
-            visits = tree.edges[edge].visits
-            gain = (edge_value(tree, edge)[here.player] - value[here.player]) * visits / (visits + tree.rules.k)
-            if gain > best_gain:
-                best, best_gain, share = edge, gain, visits / (visits + tree.rules.k)
-        if best != NONE:
-            for p in range(players):
-                value[p] += share * (edge_value(tree, best)[p] - value[p])
+    for edge in range(first, stop):
+        visits = tree.edges[edge].visits
+        trust = visits / (visits + <int>HALF_TRUST)
+        gain = trust * (edge_value(tree, edge)[player] - value[player])
+        if gain > best_gain and not tree.edges[edge].is_settled:
+            best, best_gain, best_trust = edge, gain, trust
+    if best != NONE:
+        for p in range(players):
+            value[p] += best_trust * (edge_value(tree, best)[p] - value[p])
+
+
+cdef inline void revalue_node(Tree* tree, int node) noexcept nogil:
+    """It is worth its best settled edge, unless its estimate promises its player more."""
+    cdef Node* here = &tree.nodes[node]
+    cdef int edge, best = NONE, num_settled = 0, stop = here.edges + (0 if here.edges == NONE else tree.rules.actions)
+    cdef double assured = -INFINITY
+    for edge in range(here.edges, stop):
+        if tree.edges[edge].is_settled:
+            num_settled += 1
+            if best == NONE or edge_value(tree, edge)[here.player] > assured:
+                best, assured = edge, edge_value(tree, edge)[here.player]
+    here.is_settled = best != NONE and (num_settled == here.num_allowed or assured >= tree.highest[here.player])
+    if not here.is_settled:
+        estimate(tree, node, here.edges, stop)
+    if here.is_settled or (best != NONE and not assured < node_value(tree, node)[here.player]):
+        memcpy(node_value(tree, node), edge_value(tree, best), tree.rules.players * sizeof(double))
 
 
 cdef inline void add_playout(Tree* tree, int node, const double* returns) noexcept nogil:
@@ -237,17 +271,25 @@ cdef inline void add_playout(Tree* tree, int node, const double* returns) noexce
     revalue_node(tree, node)
 
 
-cdef inline void add_visit(Tree* tree, int node, int edge, int link, const float* rewards,
+cdef inline void add_visit(Tree* tree, int node, int edge, int link, bint ended, const float* rewards,
                            double* returns) noexcept nogil:
     """Back up one step. ``returns`` are those after it, and become those before it."""
     cdef Node* here = &tree.nodes[node]
     cdef int p, players = tree.rules.players
+    cdef Edge* taken = &tree.edges[edge]
+    if link == NONE:
+        taken.varies |= not ended or taken.first_link != NONE
+    else:
+        taken.varies |= tree.links[link].visits != taken.visits
     for p in range(players):
+        taken.varies |= edge_value(tree, edge)[players + p] != <double>rewards[p] * taken.visits
         returns[p] = rewards[p] + tree.rules.gamma * returns[p]
         edge_value(tree, edge)[players + p] += returns[p] if link == NONE else rewards[p]
+        tree.is_finite &= fabs(returns[p]) < INFINITY
+        tree.highest[p] = max(tree.highest[p], returns[p])
     here.low, here.high = min(here.low, returns[here.player]), max(here.high, returns[here.player])
-    tree.edges[edge].visits += 1
-    tree.edges[edge].pending -= 1
+    taken.visits += 1
+    taken.pending -= 1
     if link != NONE:
         tree.links[link].visits += 1
     revalue_edge(tree, edge)
