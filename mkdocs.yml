@@ -12,7 +12,7 @@ nav:
   - Writing your own:
       [tutorial.md, kernels.md, multi-agent.md, random.md, mistakes.md, checking.md, comparing.md, notebooks.md, vectorizing.md, kit.md]
   - Standard tasks: [standard-tasks.md, minigrid.md]
-  - Orbital games: [orbital.md, orbital-scenarios.md, orbital-policies.md, orbital-planning.md, orbital-data.md, orbital-files.md]
+  - Orbital games: [orbital.md, orbital-scenarios.md, orbital-policies.md, orbital-filters.md, orbital-planning.md, orbital-data.md, orbital-files.md]
   - Lattice worlds: [lattice.md, lattice-propagators.md, lattice-tasks.md, lattice-colony.md, lattice-replay.md]
   - Learning: [training.md, runs.md, policies.md, learners.md, stable-baselines3.md, pufferlib.md, emulation.md]
   - Evaluation: [evaluation.md, evaluation-models.md, evaluation-results.md, evaluation-command.md, ray.md]

@@ -94,6 +94,16 @@ def test_with_linear_dynamics_it_is_the_linear_filter(dynamics):
         assert_allclose(updated.cov, expected.cov, atol=1e-9)
 
 
+def test_inertial_dynamics_carry_a_covariance_as_they_carry_small_offsets():
+    start, dynamics = np.array([7e6, 0, 0, 0, 5e3, 5.5e3]), FilterDynamics(orbital.j2_eci_step)
+    offset, still = np.array([3, -2, 1, 0.01, 0.02, -0.03]), np.zeros(3)
+    belief = EKFBelief(start[None, None], np.outer(offset, offset)[None, None])
+    updated = EKFBeliefUpdater(dynamics, np.zeros((6, 6)), 200)(belief, [], [still])
+    carried = (dynamics(start + offset, still, 200) - dynamics(start - offset, still, 200)) / 2
+    assert_identical(updated.mean[0], orbital.j2_eci_step(start[None], still[None], None, 200))
+    assert_allclose(updated.cov[0, 0], np.outer(carried, carried), rtol=1e-5)
+
+
 def test_its_errors_are_what_its_covariances_say():
     """Each of 400 worlds draws a start from the prior, and noise as the filter is told."""
     rng, worlds, noise, sensor = np.random.default_rng(0), 400, 1e-4 * np.eye(4), np.diag([0.01, 1e-4])

@@ -1,5 +1,6 @@
 """The particle filter, against NumPy, against the Kalman filter and against orbitalgym."""
 
+import hashlib
 import pickle
 from dataclasses import replace
 
@@ -304,6 +305,12 @@ def test_rows_of_a_batch_and_python_functions_give_the_same_bits(dynamics):
     assert_identical(row(batch[1].guard.mean, 4), tracked(env, 4)[1].guard.mean)
     assert_identical(tracked(env, range(6), wrap=lambda f: lambda *arguments: f(*arguments)), batch)
     assert_identical(tracked(env, range(6), dynamics=operant.batched(lambda *arguments: ours(*arguments))), batch)
+
+
+def test_the_bits_are_the_same_on_every_machine():
+    beliefs = tracked(game(), 0)[1].guard
+    arrays = beliefs.particles, beliefs.log_weights, beliefs.n_eff, beliefs.weight_entropy, beliefs.mean
+    assert hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16] == "56e884ab1bb341e6"
 
 
 def test_a_rollout_syncs_a_team_before_it_acts_and_then_freezes():

@@ -24,9 +24,9 @@ from operant.orbital._filters.inputs import (
     read_channels,
     true_states,
 )
-from operant.orbital._physics import kalman
+from operant.orbital._physics import clouds, kalman
 from operant.orbital._scenario.checks import Array, Checked, Rule, number, require, shaped
-from operant.orbital._scenario.frames import StateLayout, hcw_transition
+from operant.orbital._scenario.frames import StateLayout
 from operant.orbital._scenario.marks import built_in
 from operant.orbital._scenario.records import EnvState, Observation, Side
 from operant.orbital._scenario.tree import Record
@@ -221,12 +221,12 @@ class EKFBeliefUpdater(Checked):
         read, burns = read_channels(channels, filters.pairs, d), known_burns(applied_dv, filters.pairs, burn_width(d))
         for channel in read:
             channel.check_values()
-        move = partial(advance, self.dynamics_fn, burns=burns, dt=self.dt)
         if (mean_motion := hcw_mean_motion(self.dynamics_fn)) is None:
+            move = partial(advance, self.dynamics_fn, burns=burns, dt=self.dt)
             filters.mean, jacobians = _linearized(move, filters.mean)
-        else:
-            filters.mean = move(filters.mean[:, None]).reshape(-1, d)
-            jacobians = packed(hcw_transition(mean_motion, self.dt, d), d, d)
+        else:  # the map is linear, so its Jacobian is what it makes of the unit vectors
+            filters.mean = clouds.coast(filters.mean[..., None], burns, mean_motion, self.dt).reshape(-1, d)
+            jacobians = clouds.coast(np.eye(d)[None], np.zeros((1, d // 2)), mean_motion, self.dt)
         kalman.predict_covariances(filters.cov, jacobians, self.process_noise)
         for channel in read:
             filters.correct(channel, self.use_joseph_form)

@@ -98,11 +98,11 @@ class ParticleFilterRingInitializer(_Prior):
     The radius and the offset are each one number, or one for each opponent. The own side is at the truth, with jitter.
     """
 
-    ring_radius_m: float = number(low=0, per_vehicle=True)
+    ring_radius_m: float | tuple[float, ...] = number(low=0, per_vehicle=True)
     mean_motion_rad_s: float = number(positive=True)
     n_particles: int = _particle_count()
     truth_jitter_scale: float = number(1e-3, low=0)
-    along_track_offset_m: float = number(0.0, per_vehicle=True)
+    along_track_offset_m: float | tuple[float, ...] = number(0.0, per_vehicle=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -10,7 +10,7 @@ from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
 from operant.engine cimport maths32
-from operant.engine.maths64 cimport exp, fabs, fma, log, log1p, maximum, minimum, sincos
+from operant.engine.maths64 cimport exp, fabs, fma, log, log1p, maximum, minimum, sincos, sqrt
 from operant.engine.random cimport hash_bits, to_unit, word
 from operant.orbital._physics.matrices cimport Matrix, cholesky, joseph_form, matrix, multiply, transposed
 from operant.orbital._physics.orbits cimport PI, Transition, drift, transition
@@ -24,6 +24,8 @@ cdef enum:
 
 cdef const double NEGLIGIBLE = 1e-13  # a pivot below this share of its variance is rounding error
 cdef const double MISSED = -27.631021115928547  # ln 1e-12
+cdef const double OUT_OF_SCOPE = -1e30
+cdef const double FAR = 100  # softnesses from an edge, beyond which it is as good as hard
 cdef const double NO_WEIGHT = -700  # a log weight this far below the largest counts as none: denormals are slow
 cdef const float MINUS_TWO = -2, RADIUS_UNIT = 2.0 ** -31, ANGLE_UNIT = 3.14159265358979323846 * 2.0 ** -31
 
@@ -344,6 +346,41 @@ def weigh_residuals(double[:, ::1] log_weights, const Py_ssize_t[::1] clouds, co
     return -1
 
 
+def range_scores(const double[:, :, :, ::1] particles, const double[:, ::1] observers, const double[::1] ranges,
+                 Py_ssize_t friends):
+    """How far inside its observer's range each particle, [observer, object, component, particle], is.
+
+    The first ``friends`` objects are never reported, and score so low that missing them says nothing.
+    """
+    cdef Py_ssize_t v, o, axis, i, count = particles.shape[3]
+    result = np.empty((particles.shape[0], particles.shape[1], count))
+    cdef double[:, :, ::1] scores = result
+    cdef const double* row
+    cdef double* out
+    cdef double at, reach
+    with nogil:
+        for v in range(particles.shape[0]):
+            fill(&scores[v, 0, 0], OUT_OF_SCOPE, friends * count)
+            for o in range(friends, particles.shape[1]):
+                out, reach = &scores[v, o, 0], ranges[v]
+                fill(out, 0, count)
+                for axis in range(observers.shape[1]):
+                    row, at = &particles[v, o, axis, 0], observers[v, axis]
+                    for i in range(count):  # operant: independent
+                        out[i] = fma(row[i] - at, row[i] - at, out[i])
+                for i in range(count):  # operant: independent
+                    out[i] = reach - sqrt(out[i])
+    return result
+
+
+cdef bint any_above(const double* values, Py_ssize_t count, double limit) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef long long found = 0
+    for i in range(count):
+        found |= values[i] > limit
+    return found
+
+
 def weigh_misses(double[:, ::1] log_weights, const double[:, ::1] scores, const unsigned char[::1] visible,
                  double softness):
     """Take weight from the particles that a sensor would have seen, where it saw nothing. Softness 0 is a hard edge."""
@@ -353,16 +390,16 @@ def weigh_misses(double[:, ::1] log_weights, const double[:, ::1] scores, const 
     cdef const double* score
     with nogil:
         for f in range(scores.shape[0]):
-            if visible[f]:
-                continue
             out, score = &log_weights[f, 0], &scores[f, 0]
+            if visible[f] or not any_above(score, count, -FAR * softness):
+                continue
             if softness == 0:
                 for i in range(count):  # operant: independent
                     out[i] += MISSED if score[i] > 0 else 0
             else:
                 for i in range(count):  # operant: independent
                     c = score[i] / softness
-                    out[i] -= maximum(c, 0) + (log1p(exp(maximum(-fabs(c), -100))) if fabs(c) < 100 else 0)
+                    out[i] -= maximum(c, 0) + (log1p(exp(maximum(-fabs(c), -FAR))) if fabs(c) < FAR else 0)
 
 
 def resample(double[:, :, ::1] particles, double[:, ::1] log_weights, double[::1] n_eff, double[::1] entropy,

@@ -11,11 +11,10 @@ import numpy as np
 from operant._utils.modules import picklable
 from operant._utils.validation import must_be, real_array
 from operant.engine import ArgumentError, batched
+from operant.orbital._physics import clouds
 from operant.orbital._scenario.checks import Array
 from operant.orbital._scenario.records import Observation
 from operant.orbital._scenario.tree import Record
-
-OUT_OF_SCOPE = -1e30  # the score of an object that a sensor never reports, so that missing it says nothing
 
 
 @picklable
@@ -23,7 +22,7 @@ OUT_OF_SCOPE = -1e30  # the score of an object that a sensor never reports, so t
 class RangeScore(Record):
     """The range sensor's ``visibility_score_fn``: how many metres inside the range each particle is.
 
-    It is a record, so that it is stacked and indexed with its channel.
+    The own side scores -1e30. It is a record, so that it is stacked and indexed with its channel.
     """
 
     observers: Array  # their true positions, (N, d / 2)
@@ -38,12 +37,12 @@ class RangeScore(Record):
         if not fits or shape[-3] < count or shape[-1] != 2 * axes:
             wanted = ", ".join(map(str, [*worlds, count, "G + B", "K", 2 * axes]))
             raise ArgumentError(f"particles must have shape ({wanted}), but has {shape}")
-        scores = np.empty(shape[:-1])
-        scores[..., :count, :] = OUT_OF_SCOPE
-        gaps = (particles[..., count:, :, axis] - self.observers[..., axis, None, None] for axis in range(axes))
-        distances = np.sqrt(sum(gap * gap for gap in gaps))
-        scores[..., count:, :] = np.asarray(self.range_m)[..., None, None, None] - distances
-        return scores
+        if not particles.size:
+            return np.empty(shape[:-1])
+        rows = np.ascontiguousarray(particles.swapaxes(-1, -2), float).reshape(-1, shape[-3], shape[-1], shape[-2])
+        observers, ranges = np.empty((*shape[:-3], axes)), np.empty(shape[:-3])
+        observers[...], ranges[...] = self.observers, np.asarray(self.range_m)[..., None]
+        return clouds.range_scores(rows, observers.reshape(-1, axes), ranges.ravel(), count).reshape(shape[:-1])
 
 
 def functions_by_world(given: Any, worlds: int, name: str) -> list[Any]:
