@@ -268,6 +268,14 @@ def test_each_agent_sees_its_own_loads_which_a_reset_empties():
     assert info["final_obs"]["agent_0"].tolist() == [[0, 7, 7, 1, 2]] and seen["agent_0"].tolist() == [[0, 9, 9, 0, 0]]
 
 
+def test_agents_may_have_different_actions():
+    agents = [Agent(moves=[0], actions=[Eat("food", 2, reward=1)]), Agent(actions=[[], Deposit("food", 5, reward=1)])]
+    envs = operant.make_multi(LatticeTask(ground(Line1D(1), food=3), agents), seed=0)
+    envs.reset()
+    assert_same({"agent_0": np.float32([2]), "agent_1": np.float32([0])}, envs.step([[1, 3]])[1])
+    assert_same({"agent_0": np.float32([0]), "agent_1": np.float32([5])}, envs.step([[0, 4]])[1])
+
+
 def test_a_wall_that_an_agent_builds_stops_it_from_coming_back():
     engine = batch(ground(Line1D(3)), [Agent(starts=[0], walls="wall", actions=[Deposit("wall")])])
     for action, cell in (3, 0), (RIGHT, 1), (LEFT, 1):
@@ -323,6 +331,19 @@ def test_the_colony_continues_from_a_snapshot_or_a_pickle(colony):
     assert_same(wanted, played(unpickled))
 
 
+def test_a_copied_colony_continues_alike_and_a_seeded_copy_draws_its_own_layout(colony):
+    envs, copies, seeded = started(colony), started(colony, 3), started(colony, 3)
+    envs.engine.set_field("agent_loads", 1)
+    played(envs, 5)
+    copies.copy_worlds(envs, src=6)
+    seeded.copy_worlds(envs, src=6, seed=1)
+    for each in envs, copies, seeded:
+        played(each, 40)
+    for name in "agent_cells", "agent_loads", "rock", "food", "trail":
+        assert_same(envs.engine.field(name)[[6, 6, 6]], copies.engine.field(name).copy())
+    assert len({rocks.tobytes() for rocks in seeded.engine.field("rock")}) == 3
+
+
 def test_a_colony_does_not_depend_on_its_batch(colony):
     engines = [BatchedEngine([WorldConfig(colony, seed=seed) for seed in seeds]) for seeds in ([7], [1, 2, 3, 4, 7])]
     for actions in np.random.default_rng(0).integers(9, size=(20, 6)):
@@ -376,11 +397,11 @@ YARD = Lattice(Line1D(4), FIELDS, [IdentityCopy("food")])
         (lambda: Agent(walls=[(0, 1)]), r"walls\[0\] must be a field's name or id"),
         (lambda: Agent(walls=["rock"] * 65), "may list 64 fields"),
         (lambda: Agent(walls="wind"), "components=1"),
-        (lambda: Agent(walls="blank"), "'blank', which is always zero"),
-        (lambda: Agent(starts="blank"), "starts uses 'blank', which is always zero"),
+        (lambda: Agent(walls="blank"), "'blank', which each tick clears"),
+        (lambda: Agent(starts="blank"), "starts uses 'blank', which each tick clears"),
         (lambda: Agent(goals="exit"), "goals uses an unknown field"),
         (lambda: Agent(solid=1), "solid must be True or False"),
-        (lambda: Agent(actions=[Eat("blank")]), "Eat uses 'blank', which is always zero"),
+        (lambda: Agent(actions=[Eat("blank")]), "Eat uses 'blank', which each tick clears"),
         (lambda: Agent(actions=[Eat("rock")]), "Eat changes 'rock', which is Static"),
         (lambda: Agent("me", actions=[Deposit("me")]), "which is an agent's marker"),
         (lambda: Agent(actions=[Drop("food")]), "agent_0 has no PickUp of it"),
@@ -405,6 +426,12 @@ def test_a_bad_agent_is_refused(make, message):
         LatticeTask(YARD, [make()])
 
 
+def test_a_stock_that_the_first_tick_would_clear_is_refused_though_agents_add_to_it():
+    lattice = replace(YARD, fields=[*FIELDS, Field("seeds", initial=5)])
+    with pytest.raises(ConfigError, match="PickUp uses 'seeds', which each tick clears"):
+        LatticeTask(lattice, [Agent(actions=[PickUp("seeds"), Drop("seeds", into="seeds")])])
+
+
 def test_an_ending_on_a_field_that_is_always_empty_is_refused():
-    with pytest.raises(ConfigError, match="ends_when_empty uses 'blank', which is always zero"):
+    with pytest.raises(ConfigError, match="ends_when_empty uses 'blank', which each tick clears"):
         LatticeTask(YARD, [Agent()], ends_when_empty="blank")

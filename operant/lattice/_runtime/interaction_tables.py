@@ -101,7 +101,9 @@ class _Compiler:
                 if isinstance(effect, PickUp):
                     self.picked_up[name].add(self._id(effect.field, user))
                 elif isinstance(effect, Deposit | Drop):
-                    self.filled.add(self._id(effect.into if isinstance(effect, Drop) else effect.field, user))
+                    target = self._id(effect.into if isinstance(effect, Drop) else effect.field, user)
+                    if target != NONE and fields[target].initial is None:  # else a stock would vanish unnoticed
+                        self.filled.add(target)
         self.carried = sorted(set().union(*self.picked_up.values()))
 
     def _id(self, key: FieldKey | None, user: str) -> int:
@@ -111,8 +113,8 @@ class _Compiler:
         number = self._id(key, user)
         if number != NONE and self.fields[number].mutability == "PerTick" and number not in self.filled:
             raise ConfigError(
-                f"{user} uses {self.fields[number].name!r}, which is always zero, since it is PerTick and nothing "
-                'writes it. Declare it "Sparse", or "Static" if only a reset changes it.'
+                f"{user} uses {self.fields[number].name!r}, which each tick clears, since it is PerTick and no "
+                'propagator writes it. Declare it "Sparse", or "Static" if only a reset changes it.'
             )
         return number
 
