@@ -18,7 +18,8 @@ from operant.engine.random cimport word
 cdef enum:
     NONE = -1           # in place of an index
     MAX_FEATURES = 32
-    HALF_TRUST = 16     # the visits at which an action's own value counts as much as the mean of its node
+    TRIES_TO_WIDEN = 32  # after k² times as many, an edge may have k + 1 outcomes although none has repeated
+    HALF_TRUST = 16      # the visits at which an action's own value counts as much as the mean of its node
 
 # What all the trees of a search share.
 cdef struct Rules:
@@ -176,14 +177,14 @@ cdef inline bint is_crowded(const Tree* tree, int edge) noexcept nogil:
     """Whether it has all the outcomes that it should for now.
 
     Under continuous noise no state comes twice, so a node for each would never be visited again, and the tree would
-    stay one action deep. An edge may have the cube root of its tries, and one more for each outcome that did repeat.
+    stay one action deep. So an edge gets two new outcomes for each that did repeat, and otherwise ever more slowly.
     """
     cdef const Edge* here = &tree.edges[edge]
-    cdef double surplus = -2 - here.repeats
+    cdef double unearned = -2.0 * here.repeats
     cdef int link = here.first_link
     while link != NONE:
-        surplus, link = surplus + 1, tree.links[link].next
-    return surplus * surplus * surplus >= here.visits + here.pending
+        unearned, link = unearned + 1, tree.links[link].next
+    return unearned > 0 and <int>TRIES_TO_WIDEN * unearned * unearned > here.visits + here.pending
 
 
 cdef inline int new_link(Tree* tree, int edge, const Outcome* outcome) noexcept nogil:
