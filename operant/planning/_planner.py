@@ -108,7 +108,7 @@ class Planner(abc.ABC):
         if worlds is None:
             chosen = np.arange(len(self._seeds) if seed is None else np.size(seed))  # type: ignore[arg-type]
         else:
-            given = real_array(worlds, "worlds")
+            given = real_array(worlds, "worlds", ArgumentError)
             chosen = world_indices(given, given.size if given.dtype == bool else 2**31, "worlds")
         if seed is not None and len(chosen):
             seeds, _ = world_seeds(seed, len(chosen))
