@@ -16,7 +16,7 @@ from report import EXIT_MISSED, EXIT_NOT_MEASURED, build_info, summarize, vector
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs/performance.md"
 SUITES = [
-    *("classic", "scaling", "ahead", "standard", "orbital", "orbital_planning", "filters", "lattice"),
+    *("classic", "scaling", "ahead", "planning", "standard", "orbital", "orbital_planning", "filters", "lattice"),
     *("kit", "contract", "learning", "training", "evaluation", "endurance"),
 ]
 

@@ -23,7 +23,7 @@ def copier_between(source: Scheduler, theirs: Identity, target: Scheduler, ours:
     their_forms, our_forms = _forms(source), _forms(target)
     differing = ours.differing_rules(theirs.rules)
     if (source.limit, source.layout.step_limit[0]) != (target.limit, target.layout.step_limit[0]):
-        differing.append("max_episode_steps")
+        differing.append(f"max_episode_steps ({source.limit or -1} there, and {target.limit or -1} here)")
     if list(their_forms.items()) != list(our_forms.items()):
         unlike = [key for key in our_forms | their_forms if our_forms.get(key) != their_forms.get(key)]
         differing += [*_differing_settings(theirs, ours), *(unlike or ["the order of its fields"])]

@@ -114,6 +114,25 @@ cdef class Undeclared(Sound):
         self.reward[i] = self.total[i]
 
 
+cdef class ReadsAnOutput(Kernel):
+    cdef float[::1] x, twice
+
+    def __init__(self, num_worlds):
+        super().__init__(num_worlds, Discrete(2), max_episode_steps=20, step_reads_outputs=False)
+        self.x, self.twice = self.state("x"), self.output("twice")
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        self.x[i] = 1
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            self.x[i] = self.twice[i]
+
+    cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            self.twice[i] = 2 * self.x[i]
+
+
 cdef class SharedScratch(Sound):
     cdef float scratch
 

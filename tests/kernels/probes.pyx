@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t, uint8_t
 
 from operant.engine cimport maths32, maths64
 from operant.engine.kernel cimport Kernel
+from operant.engine.random cimport draw_bits, hash_bits, word
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
@@ -234,6 +235,28 @@ cdef class Duel(Kernel):
         for i in range(start, stop):
             self.chosen[i], self.pushed[0, i], self.pushed[1, i] = self.choice[i], self.push[0, i], self.push[1, i]
             self.rewards[0, i], self.rewards[1, i] = self.push[0, i], -self.push[0, i]
+
+
+cdef class Coin(Kernel):
+    """Pays 1 for guessing a flip, which comes from the world's stream or, ``ahead``, from a key drawn at the reset."""
+
+    cdef word[::1] key
+    cdef int[::1] action
+    cdef bint ahead
+
+    def __init__(self, num_worlds, ahead=False):
+        super().__init__(num_worlds, Discrete(2), max_episode_steps=50)
+        self.key, self.action, self.ahead = self.state("key", np.ulonglong, noise_key=True), self.actions(), ahead
+        self.state("nothing")
+        self.observes("nothing")
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        self.key[i] = draw_bits(self.stream(i)) if self.ahead else 0
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            bits = hash_bits(self.key[i], self.tick(i)) if self.ahead else draw_bits(self.stream(i))
+            self.reward[i] = self.action[i] == <int>(bits >> 63)
 
 
 FUNCTIONS = "sin cos asin acos wrap_angle exp expm1 log log1p tanh sqrt floor atan2".split()

@@ -40,6 +40,7 @@ def report_on(name, **arguments):
         ("Global", "seeds", "the reward differs after 1 step"),
         ("Positional", "position", "the reward differs"),
         ("Undeclared", "snapshots", "the reward differs"),
+        ("ReadsAnOutput", "snapshots", "`simulate`, which observes only after its last step, disagrees"),
         ("SharedScratch", "hooks", "`step` writes a C attribute"),
         ("Neighbourly", "hooks", "writes reward of world"),
         ("WritesAParameter", "hooks", "`step` changes gain, which is declared by `parameter`"),

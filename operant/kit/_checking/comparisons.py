@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.trees import tree_map
 from operant.engine import ArgumentError
 from operant.engine.internal import Entry, Field, default_threads, differing_rows
 from operant.kit._checking.outcomes import DECLARE_IT, Fault, Outcomes, Tested, Untested
@@ -79,7 +80,25 @@ def snapshots(env: Entry, steps: int) -> Outcomes:
                 f"Something outside the declared state is remembered. {DECLARE_IT} Write every `output` in `observe`.",
             )
             return
+    if original.layout.actions and not original.layout.needs_each_observation:
+        yield from _unobserved_steps(env, _brief(steps))
     yield Tested()
+
+
+def _unobserved_steps(env: Entry, steps: int) -> Outcomes:
+    stepped, simulated, actions = Trial(env, SEEDS), Trial(env, SEEDS), []
+    for _ in range(steps):
+        actions.append(stepped.actions())
+        stepped.step()
+    simulated.engine.simulate(tree_map(lambda *each: np.stack(each), *actions))
+    simulated.steps = steps
+    returns = [trial.layout.internals["episode_return"].view for trial in (stepped, simulated)]
+    found = "the return differs" if differing_rows(*returns).any() else first_difference(stepped, simulated, 0)
+    if found:
+        yield Fault(
+            f"`simulate`, which observes only after its last step, disagrees with single steps: {found}.",
+            "`step` reads something that `observe` writes, so do not pass `step_reads_outputs=False`.",
+        )
 
 
 def position(env: Entry, steps: int) -> Outcomes:
