@@ -12,7 +12,7 @@ from operant._utils.validation import check_elements
 from operant.engine._runtime.copier import Copier
 from operant.engine._runtime.scheduler import Scheduler
 from operant.engine._state.identity import Identity
-from operant.engine.arguments import Seeds, real_array, world_indices, world_seeds
+from operant.engine.arguments import Seeds, is_integer, real_array, world_indices, world_seeds
 from operant.engine.errors import ArgumentError
 
 
@@ -68,7 +68,7 @@ def checked_worlds(
     count = targets if places is None else len(places)
     seeds = None
     if seed is not None:
-        seeds = np.ascontiguousarray(world_seeds(seed, max(count, 1) if np.ndim(seed) == 0 else count)[0])
+        seeds = np.ascontiguousarray(world_seeds(seed, max(count, 1) if is_integer(seed) else count)[0])
     if type(src) is int and 0 <= src < sources:
         return src, places, seeds
     if isinstance(src, EllipsisType):

@@ -100,7 +100,7 @@ class Planner(abc.ABC):
 
         With ``seed``, which is one integer or one for each of the worlds, their random numbers start again.
         """
-        if worlds is None and seed is not None and np.ndim(seed) == 0:
+        if worlds is None and seed is not None and not hasattr(seed, "__len__"):
             self._seed = seed_bits(seed)
             self._seeds, self._counts = self._seeds[:0], self._counts[:0]
             self._forget(None)

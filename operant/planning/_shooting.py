@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import copy
 import math
 from typing import Any
 
@@ -37,7 +38,6 @@ class ShootingPlanner(Planner):
     def __init__(
         self,
         env: object,
-        *,
         horizon: int,
         samples: int,
         iterations: int,
@@ -50,7 +50,7 @@ class ShootingPlanner(Planner):
         self._iterations = Integer(1, MAX_ITERATIONS).check(iterations, "iterations", ConfigError)
         super().__init__(env, **others)
         layout = self._target.layout
-        self._noise, self._max_norm = np.array(noise) if np.ndim(noise) else noise, max_norm
+        self._noise, self._max_norm = copy.deepcopy(noise), max_norm
         self._form = self._form_for(layout)
         self._workspace: _Workspace | None = None
         # Each world's last plan, and the tick at which it was made, or -1.
@@ -227,8 +227,8 @@ class MPPI(ShootingPlanner):
         **params: Any,
     ) -> None:
         self._temperature = Real(positive=True).check(temperature, "temperature", ConfigError)
-        own = {"horizon": horizon, "samples": samples, "iterations": iterations, "noise": noise, "max_norm": max_norm}
-        super().__init__(env, **own, gamma=gamma, value=value, seed=seed, threads=threads, **params)
+        shared = {"gamma": gamma, "value": value, "seed": seed, "threads": threads}
+        super().__init__(env, horizon, samples, iterations, noise, max_norm, **shared, **params)
 
     def _fit(self, sampler: Any, returns: NDArray[np.float64]) -> None:
         sampler.fit(exponential_weights(returns, self._temperature), False)
@@ -257,8 +257,8 @@ class CEM(ShootingPlanner):
         threads: int | None = None,
         **params: Any,
     ) -> None:
-        own = {"horizon": horizon, "samples": samples, "iterations": iterations, "noise": noise, "max_norm": max_norm}
-        super().__init__(env, **own, gamma=gamma, value=value, seed=seed, threads=threads, **params)
+        shared = {"gamma": gamma, "value": value, "seed": seed, "threads": threads}
+        super().__init__(env, horizon, samples, iterations, noise, max_norm, **shared, **params)
         self._elites = -(-self._samples // 10)
         if elites is not None:
             self._elites = Integer(1, self._samples).check(elites, "elites", ConfigError)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, Description
 from operant.engine.internal import (
@@ -57,7 +56,7 @@ class Target:
         given = {**given_arguments(engine), **blueprint_of(engine).params}
         for name, value in self._arguments.items():
             if name in layout.fields and layout.fields[name].kind == "parameter":
-                agrees = np.all(layout.fields[name].view == self.layout.fields[name].view)
+                agrees = bool((layout.fields[name].view == self.layout.fields[name].view).all())
             elif name == "max_episode_steps":
                 agrees = engine.max_episode_steps == self._engine.max_episode_steps
             else:
