@@ -21,7 +21,8 @@ from operant.planning._search import MAX_INDEX, Search, tree_bytes
 
 MAX_HORIZON = 10**6
 _MAX_LANES = 128  # simulations of one tree that run side by side
-_COPIES_PER_THREAD = 1024  # enough to hide the cost of a call, while their trees stay in cache
+# Enough to hide the cost of a call, and no more, so that their trees stay in cache. Calls to Python cost more.
+_COPIES_PER_THREAD, _COPIES_FOR_PYTHON = 256, 2048
 _STEPS_PER_CALL = 8  # of playouts, after which it looks whether any is still going
 
 
@@ -160,7 +161,9 @@ class MCTS(Planner):
             return actions
         threads = self._threads or default_threads()
         rounded_up = 1 << (len(worlds) - 1).bit_length()  # so that few sizes of batch are ever built
-        room = min(rounded_up, engine.num_worlds, threads * _COPIES_PER_THREAD // self._lanes, self._max_trees)
+        calls_python = self._value is not None or scheduler_of(engine).runs_python
+        copies = max(threads * _COPIES_PER_THREAD, _COPIES_FOR_PYTHON if calls_python else 0)
+        room = min(rounded_up, engine.num_worlds, copies // self._lanes, self._max_trees)
         workspace = self._workspace_for(room, threads)
         for start in range(0, len(worlds), room):
             group = slice(start, start + room)

@@ -29,6 +29,7 @@ from operant.planning._tree cimport (
     expand,
     known_link,
     new_link,
+    prefetch_edges,
     select,
 )
 
@@ -50,7 +51,7 @@ cdef enum Stage:
 # One step of a simulation within the tree.
 cdef struct Move:
     int node, edge, link
-    bint ended          # the episode
+    bint ended          # nothing follows it
 
 cdef struct Lane:
     Stage stage
@@ -405,7 +406,8 @@ cdef class Search(ActionSource):
         cdef Outcome outcome
         for p in range(self.rules.players):
             lane.rewards[lane.depth * self.rules.players + p] = self.step_rewards[p * self.num_worlds + i]
-        lane.depth, move.ended = lane.depth + 1, self.ended[i]
+        lane.depth += 1
+        move.ended = self.ended[i] or (self.plays_out and lane.depth == self.horizon)
         if not self.ended[i] and lane.depth < self.max_depth:
             outcome.key = self.key_of(i, hash_bits(0, lane.depth if self.shares_nodes else move.edge + 1))
             move.link = known_link(&root.tree, move.edge, outcome.key)
@@ -415,6 +417,8 @@ cdef class Search(ActionSource):
         lane.node = NONE if move.link == NONE else root.tree.links[move.link].child
         if lane.node == NONE or lane.node == old_nodes:
             lane.stage = PLAYING_OUT if self.plays_out else AT_LEAF
+        else:
+            prefetch_edges(&root.tree, lane.node)
 
     cdef void end_round(self, Py_ssize_t t) noexcept nogil:
         cdef Root* root = &self.roots[t]

@@ -15,6 +15,9 @@ from libc.string cimport memcpy, memset
 from operant.engine.maths64 cimport fabs, log, sqrt
 from operant.engine.random cimport word
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept
+
 cdef enum:
     NONE = -1           # in place of an index
     MAX_FEATURES = 32
@@ -74,6 +77,16 @@ cdef inline double* node_value(const Tree* tree, Py_ssize_t node) noexcept nogil
 
 cdef inline double* edge_value(const Tree* tree, Py_ssize_t edge) noexcept nogil:
     return tree.edge_values + 2 * edge * tree.rules.players
+
+
+cdef inline void prefetch_edges(const Tree* tree, int node) noexcept nogil:
+    """A tree outgrows the cache, and the other lanes' work hides the wait."""
+    cdef Py_ssize_t first = tree.nodes[node].edges, actions = min(tree.rules.actions, 16)
+    if first != NONE:
+        for k in range(0, actions, 3):
+            prefetch(tree.edges + first + k)
+        for k in range(0, 2 * actions * tree.rules.players, 8):
+            prefetch(edge_value(tree, first) + k)
 
 
 cdef inline void clear(Tree* tree) noexcept nogil:
@@ -294,4 +307,5 @@ cdef inline void add_visit(Tree* tree, int node, int edge, int link, bint ended,
     if link != NONE:
         tree.links[link].visits += 1
     revalue_edge(tree, edge)
-    revalue_node(tree, node)
+    if node:  # nothing reads the root's
+        revalue_node(tree, node)
