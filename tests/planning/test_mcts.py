@@ -308,7 +308,7 @@ def test_the_trees_keep_within_max_memory():
     tracemalloc.start()
     try:
         planner.plan(envs)
-        assert most < tracemalloc.get_traced_memory()[1] < most + 2**19  # the rest is its copies
+        assert most < tracemalloc.get_traced_memory()[1] < most + planner.tree_bytes  # its copies are extra
     finally:
         tracemalloc.stop()
 
