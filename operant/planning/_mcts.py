@@ -15,7 +15,7 @@ from operant._utils.trees import tree_map
 from operant._utils.validation import Integer, OrNone, Real, check_elements, real_array
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, StepError, TooLargeError
 from operant.engine.arguments import Seed
-from operant.engine.internal import Field, Layout, Mode, Observer, Outputs, default_threads, scheduler_of
+from operant.engine.internal import Field, Layout, Mode, Observer, Outputs, scheduler_of
 from operant.planning._planner import Critic, Keys, Planner, Value, Worlds
 from operant.planning._search import MAX_INDEX, Search, tree_bytes
 
@@ -159,7 +159,7 @@ class MCTS(Planner):
         actions = np.empty(len(worlds), np.int64)
         if not len(worlds):
             return actions
-        threads = self._threads or default_threads()
+        threads = self._max_threads
         rounded_up = 1 << (len(worlds) - 1).bit_length()  # so that few sizes of batch are ever built
         calls_python = self._value is not None or scheduler_of(engine).runs_python
         copies = max(threads * _COPIES_PER_THREAD, _COPIES_FOR_PYTHON if calls_python else 0)

@@ -15,7 +15,8 @@ from operant._utils.trees import leaves
 from operant._utils.validation import Integer, OrNone, Real, check_elements, must_be, real_array
 from operant.engine import ArgumentError, BatchedEngine, ConfigError
 from operant.engine.arguments import Seed, Seeds, seed_bits, world_indices, world_seeds
-from operant.engine.internal import Layout, engine_like, scheduler_of
+from operant.engine.internal import Layout, default_threads, engine_like, scheduler_of
+from operant.planning._samplers import next_keys, split_keys
 from operant.planning._target import Target
 from operant.vector import MultiAgentVectorEnv
 from operant.vector.internal import engine_of
@@ -60,6 +61,7 @@ class Planner(abc.ABC):
     ) -> None:
         self._gamma = Real(0, 1).check(gamma, "gamma", ConfigError)
         self._threads = OrNone(Integer(1, 256)).check(threads, "threads", ConfigError)
+        self._max_threads = 1  # known once it has worlds. Asking the system takes longer than a small plan.
         self._seed = seed_bits(seed)
         if not (value is None or isinstance(value, Critic) or callable(value)):
             raise ConfigError(must_be("value", "a Policy, or a function of a batch of observations", value))
@@ -105,6 +107,11 @@ class Planner(abc.ABC):
             self._seeds, self._counts = self._seeds[:0], self._counts[:0]
             self._forget(None)
             return
+        if worlds is None and isinstance(seed, np.ndarray) and len(seed) == len(self._seeds):  # as before each plan
+            self._seeds = split_keys(world_seeds(seed, len(seed))[0], _FOR_PLANNERS, 1)
+            self._counts.fill(0)
+            self._forget(None)
+            return
         if worlds is None:
             chosen = np.arange(len(self._seeds) if seed is None else np.size(seed))  # type: ignore[arg-type]
         else:
@@ -124,12 +131,13 @@ class Planner(abc.ABC):
             self._target.check(engine)
             self._bind(layout)
             self._source_layout, self._engines = layout, {}
+            self._max_threads = self._threads or default_threads()
         count = engine.num_worlds
         chosen = np.arange(count) if worlds is None else world_indices(worlds, count, "worlds")
         self._make_room(count)
         self._source = engine
         try:
-            result = work(engine, chosen, splitmix(self._seeds[chosen], self._counts[chosen]))
+            result = work(engine, chosen, next_keys(self._seeds, self._counts, chosen))
         finally:
             self._source = None
         self._counts[chosen] += np.uint64(1)

@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 from operant._utils.arrays cimport address
 from operant.engine cimport maths32, maths64
 from operant.engine.internal cimport MAX_TILE, ActionSource
-from operant.engine.random cimport draw_bits, to_unit, word
+from operant.engine.random cimport draw_bits, hash_bits, to_unit, word
 
 import numpy as np
 
@@ -327,4 +327,26 @@ def exponential_weights(const double[:, ::1] returns not None, double temperatur
         total = moment(&kept[0], &weights[world, 0], count, 0, False)
         for k in range(count):  # operant: independent
             weights[world, k] *= kept[k] / total
+    return result
+
+
+def split_keys(const word[::1] keys not None, word first, Py_ssize_t count):
+    """For each key in turn, ``count`` outputs of its SplitMix generator from number ``first`` on."""
+    cdef cnp.ndarray result = np.empty(keys.shape[0] * count, np.uint64)
+    cdef word* bits = <word*>cnp.PyArray_DATA(result)
+    cdef Py_ssize_t world, k
+    for world in range(keys.shape[0]):
+        key = keys[world]
+        for k in range(count):  # operant: independent
+            bits[world * count + k] = hash_bits(key, first + k)
+    return result
+
+
+def next_keys(const word[::1] seeds not None, const word[::1] counts not None, const Py_ssize_t[:] worlds not None):
+    """For each of ``worlds``, the output of its seed's generator that has the number in ``counts``."""
+    cdef cnp.ndarray result = np.empty(worlds.shape[0], np.uint64)
+    cdef word* bits = <word*>cnp.PyArray_DATA(result)
+    cdef Py_ssize_t k
+    for k in range(worlds.shape[0]):
+        bits[k] = hash_bits(seeds[worlds[k]], counts[worlds[k]])
     return result

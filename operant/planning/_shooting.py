@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from operant._utils.hashing import splitmix
 from operant._utils.trees import tree_map
 from operant._utils.validation import Integer, Real, real_array
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, StepError
 from operant.engine.arguments import Seed
-from operant.engine.internal import Layout, Mode, Observer, Outputs, Scheduler, default_threads, scheduler_of
+from operant.engine.internal import Layout, Mode, Observer, Outputs, Scheduler, scheduler_of
 from operant.planning._planner import Keys, Planner, Value, Worlds
 from operant.planning._plans import BoxPlans, ChoicePlans, Plans, plans_for
-from operant.planning._samplers import exponential_weights
+from operant.planning._samplers import exponential_weights, split_keys
 
 MAX_HORIZON, MAX_SAMPLES, MAX_ITERATIONS = 10**5, 2**24, 10**4
 _COPIES_PER_THREAD = 4096  # enough to hide the cost of a call
@@ -31,7 +30,6 @@ class _Workspace:
         self.scheduler, self.observer = scheduler, Observer(scheduler)
         self.sampler = form.sampler(scheduler.layout, horizon, samples)
         self.outputs = Outputs(scheduler.layout, {}, steps=horizon)
-        self.sample_numbers = np.arange(samples, dtype=np.uint64)
 
 
 class ShootingPlanner(Planner):
@@ -126,7 +124,7 @@ class ShootingPlanner(Planner):
 
     def _improve(self, engine: BatchedEngine, worlds: Worlds, keys: Keys, plans: Plans) -> Plans:
         """It works in ``plans``, on as many worlds at a time as its copies have room for."""
-        room = max(1, (self._threads or default_threads()) * _COPIES_PER_THREAD // self._samples)
+        room = max(1, self._max_threads * _COPIES_PER_THREAD // self._samples)
         room = min(room, engine.num_worlds)
         copies = self._copies(room * self._samples)
         if self._workspace is None or self._workspace.scheduler is not scheduler_of(copies):
@@ -136,8 +134,8 @@ class ShootingPlanner(Planner):
             group = slice(start, start + room)
             self._form.load(workspace.sampler, plans[group])
             for iteration in range(self._iterations):
-                numbers = workspace.sample_numbers + np.uint64(iteration * self._samples)
-                self._fill(copies, engine, worlds[group], splitmix(keys[group, None], numbers).ravel())
+                seeds = split_keys(keys[group], iteration * self._samples, self._samples)
+                self._fill(copies, engine, worlds[group], seeds)
                 self._fit(workspace.sampler, self._play(workspace, worlds[group]))
             plans[group] = workspace.sampler.plans[: len(worlds[group])]
         return plans

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property, partial
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
+from operant._utils.hashing import splitmix
 from operant._utils.validation import Choice, must_be
-from operant.engine import ArgumentError, BatchedEngine, ConfigError, is_batched
-from operant.engine.errors import refuse_too_large
+from operant.engine import ArgumentError, BatchedEngine, ConfigError, TooLargeError, is_batched
+from operant.engine.errors import too_large
 from operant.orbital._kernels.actor import Playable
-from operant.orbital._kernels.calling import SALT, Seeds, batch_of
+from operant.orbital._kernels.calling import Seeds, batch_of
 from operant.orbital._kernels.model import Model
 from operant.orbital._kernels.packing import Packing
 from operant.orbital._kernels.roots import Roots, Template, View
@@ -64,8 +64,8 @@ class _Planning(Playable, Generic[_Search]):
     env_model: _Adapter
     side: Side
     _: KW_ONLY
-    n_vehicles: int | None = None
-    command_cls: type[Command] | None = None
+    n_vehicles: Any = None  # these two are filled in
+    command_cls: Any = None
     coordination: str = "joint"
     teammate_model: Any = None
     model_view_fn: Callable[..., Any] = flatten_observations
@@ -134,11 +134,8 @@ class _Planning(Playable, Generic[_Search]):
             if (ours := getattr(own, setting)) != (theirs := getattr(config, setting)):
                 raise ConfigError(f"{setting} is {ours} in this {name}'s env_model, but {theirs} in the scenario")
 
-    @contextlib.contextmanager
-    def _prepared(
-        self, agent_view: Any, seed: Any, template: Template | None
-    ) -> Iterator[tuple[_Search, BatchedEngine, Batch]]:
-        """The sole use of a seeded planner, with the worlds of this view."""
+    def _plan(self, policy_state: Any, agent_view: Any, seed: Any, template: Template | None) -> tuple[Command, Any]:
+        """Taking a planner out of ``_idle`` lets threads, and planners within planners, each have their own."""
         view, packing = View.of(agent_view), self.env_model._packing
         batch = view.batch or batch_of(seed)
         seeds, readings, worlds = Seeds.given(seed, batch).bits, readings_for(self.side, batch), batch or 1
@@ -155,13 +152,20 @@ class _Planning(Playable, Generic[_Search]):
             else:
                 roots.load_beliefs(means, template or self._default_template, readings)
             if roots.per_world > 1:
-                seeds = (seeds[:, None] + np.arange(roots.per_world, dtype=np.uint64) * np.uint64(SALT)).ravel()
+                seeds = splitmix(seeds[:, None], np.arange(roots.per_world)).ravel()
             planner.reset(seed=seeds)
-            yield planner, roots.engine, batch
+            return self._decide(planner, roots.engine, policy_state, batch)
+        except TooLargeError:
+            raise
+        except MemoryError as cause:
+            raise too_large(f"the simulations of this {type(self).__name__}") from cause
         finally:
             self._idle[worlds] = roots, planner
             if len(self._idle) > MAX_IDLE_PLANNERS:
                 self._idle.pop(next(iter(self._idle.copy())), None)
+
+    def _decide(self, planner: _Search, roots: BatchedEngine, policy_state: Any, batch: Batch) -> tuple[Command, Any]:
+        raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -248,7 +252,7 @@ class MPPIPolicy(_Planning[MPPI]):
         )
         return Roots(model, self.env_model._packing, worlds), planner
 
-    @property
+    @cached_property
     def _plan_shape(self) -> tuple[int, int, int]:
         return self.horizon, self._config.n_vehicles.get(self.side), self._config.command_cls.width
 
@@ -256,24 +260,24 @@ class MPPIPolicy(_Planning[MPPI]):
         """A plan of zeros."""
         return np.zeros(self._plan_shape)
 
-    @built_in
-    @refuse_too_large("MPPIPolicy's samples")
-    def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Array]:
+    def _decide(self, planner: MPPI, roots: BatchedEngine, policy_state: Any, batch: Batch) -> tuple[Command, Any]:
         horizon, count, width = shape = self._plan_shape
-        with self._prepared(agent_view, seed, self._own_template) as (planner, roots, batch):
-            full_shape = (*batch_shape(batch), *shape)
-            plans = np.zeros((batch or 1, *shape))
-            if policy_state is not None:
-                plans[...] = shaped(policy_state, "the policy_state of MPPIPolicy", full_shape, shape)
-            if roots.num_worlds == len(plans):
-                plans = planner.improve(roots, plans)
-            else:  # a root for each vehicle
-                plans = planner.improve(roots, plans.swapaxes(1, 2).reshape(-1, horizon, 1, width))
-                plans = plans.reshape(-1, count, horizon, width).swapaxes(1, 2)
-        shifted = np.zeros(plans.shape)
-        shifted[:, :-1] = plans[:, 1:]
-        dv = plans[:, 0].reshape(*batch_shape(batch), count, width).copy()
-        return self._config.command_cls(dv), shifted.reshape(full_shape)
+        full_shape = (*batch_shape(batch), *shape)
+        plans, shifted = np.zeros((batch or 1, *shape)), np.zeros(full_shape)
+        if policy_state is not None:
+            plans[...] = shaped(policy_state, "the policy_state of MPPIPolicy", full_shape, shape)
+        if roots.num_worlds == len(plans):
+            plans = planner.improve(roots, plans)
+        else:  # a root for each vehicle
+            plans = planner.improve(roots, plans.swapaxes(1, 2).reshape(-1, horizon, 1, width))
+            plans = plans.reshape(-1, count, horizon, width).swapaxes(1, 2)
+        plans = plans.reshape(full_shape)
+        shifted[..., :-1, :, :] = plans[..., 1:, :, :]
+        return self.command_cls(plans[..., 0, :, :].copy()), shifted
+
+    @built_in
+    def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Array]:
+        return self._plan(policy_state, agent_view, seed, self._own_template)
 
 
 @dataclass(frozen=True, eq=False)
@@ -340,19 +344,15 @@ class MCTSPolicy(_Planning[MCTS]):
         )
         return Roots(model, self.env_model._packing, worlds), planner
 
-    @refuse_too_large("MCTSPolicy's trees")
-    def _search(self, agent_view: Any, seed: Any, template: Template | None) -> Command:
-        count, kind = self._config.n_vehicles.get(self.side), self._config.command_cls
-        with self._prepared(agent_view, seed, template) as (planner, roots, batch):
-            actions = np.asarray(planner.plan(roots), np.int64)
-        vehicles = count * (batch or 1) // len(actions)  # that one action commands
-        places = len(self._burns) ** np.arange(vehicles)[::-1]
-        rows = actions[:, None] // places % len(self._burns)
-        return kind(self._burns[rows.reshape(*batch_shape(batch), count)])
+    def _decide(self, planner: MCTS, roots: BatchedEngine, policy_state: Any, batch: Batch) -> tuple[Command, Any]:
+        actions = planner.plan(roots)
+        vehicles = self.n_vehicles * (batch or 1) // len(actions)  # that one action commands
+        rows = actions[:, None] // len(self._burns) ** np.arange(vehicles)[::-1] % len(self._burns)
+        return self.command_cls(self._burns[rows.reshape(*batch_shape(batch), -1)]), policy_state
 
     @built_in
     def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Any]:
-        return self._search(agent_view, seed, None), policy_state
+        return self._plan(policy_state, agent_view, seed, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -384,4 +384,4 @@ class BeliefAdaptedMCTSPolicy(Playable):
 
     @built_in
     def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Any]:
-        return self.inner_mcts._search(agent_view, seed, self._own_template), policy_state
+        return self.inner_mcts._plan(policy_state, agent_view, seed, self._own_template)
