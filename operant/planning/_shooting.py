@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from operant._utils.machine import usable_memory
 from operant._utils.trees import tree_map
 from operant._utils.validation import Integer, Real, real_array
-from operant.engine import ArgumentError, BatchedEngine, ConfigError, StepError
+from operant.engine import ArgumentError, BatchedEngine, ConfigError, StepError, TooLargeError
 from operant.engine.arguments import Seed
 from operant.engine.internal import Layout, Mode, Observer, Outputs, Scheduler, scheduler_of
 from operant.planning._planner import Keys, Planner, Value, Worlds
@@ -50,6 +51,13 @@ class ShootingPlanner(Planner):
         layout = self._target.layout
         self._noise, self._max_norm = copy.deepcopy(noise), max_norm
         self._form = self._form_for(layout)
+        action_bytes = layout.actions[layout.agents[0]].bytes_per_world
+        needed = self._samples * (layout.bytes_per_world + self._horizon * action_bytes)
+        if needed > (usable := usable_memory()):  # found out before the copies are built, which would take seconds
+            raise TooLargeError(
+                f"{self._samples:,} samples of {self._horizon:,} steps need {needed / 2**30:,.1f} GiB, "
+                f"but this process may use {usable / 2**30:,.1f} GiB. Use fewer samples or a shorter horizon."
+            )
         self._workspace: _Workspace | None = None
         # Each world's last plan, and the tick at which it was made, or -1.
         self._plans: Plans = np.zeros((0, self._horizon, len(self._form.blank)))

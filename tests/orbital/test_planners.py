@@ -456,6 +456,7 @@ def test_other_mistakes_say_what_was_wanted():
         (lambda: BeliefAdaptedMCTSPolicy(policy, template), "inner_mcts must be MCTSPolicy"),
         (lambda: mcts(model, grid=[0.1, 0.2]), "action_grid must have a row"),
         (lambda: mcts(adapter(n_guards=40)), "coordination='independent'"),
+        (lambda: mppi(model, n_samples=2**24, horizon=10**5), "fewer samples"),
         (lambda: mppi(model)(None, belief, 0), "needs a template_env_state"),
         (lambda: mcts(model)(None, belief, 0), "BeliefAdaptedMCTSPolicy"),
         (lambda: policy(None, s[:5], 0), "flat state of 23 values"),

@@ -216,8 +216,8 @@ class MPPIPolicy(_Planning[MPPI]):
     """
 
     opponent_model: Any
-    n_samples: int = number(256, low=1, integer=True)
-    horizon: int = number(10, low=1, integer=True)
+    n_samples: int = number(256, low=1, high=2**24, integer=True)
+    horizon: int = number(10, low=1, high=10**5, integer=True)
     temperature: float = number(1.0, positive=True)
     noise_sigma: float = number(0.1, low=0)
     dv_max: float = number(0.5, positive=True, finite=False)
