@@ -60,8 +60,10 @@ cdef inline void begin_phase(Root* root) noexcept nogil:
 
 cdef inline void narrow(Root* root) noexcept nogil:
     """Choose the leaders of the next round."""
+    if not root.remaining:  # the best is yet to be picked from the leaders that have played
+        return
     if root.num_leaders > 2 and root.remaining <= root.next_halving:
         root.num_leaders -= root.num_leaders // 2
         begin_phase(root)
-    if root.remaining and root.num_leaders < root.num_candidates:
+    if root.num_leaders < root.num_candidates:
         rank(root, root.num_candidates)

@@ -176,6 +176,14 @@ def test_mcts_of_depth_one_finds_the_best_combination(n_guards, seed):
     assert state == "untouched"
 
 
+@pytest.mark.parametrize("simulations", range(5, 13))
+def test_one_simulation_for_each_row_is_enough_to_find_the_best(simulations):
+    model = adapter("pursuit_evasion")
+    s = model.pack(placed(model.env, [[0, 0]], [[0, 500]]))
+    command, _ = mcts(model, "bandit", max_depth=1, num_simulations=simulations)(None, s, range(32), 0.0)
+    assert (command.dv == [0, -0.3, 0]).all()
+
+
 def test_mcts_looks_past_the_first_step_but_no_further_than_max_depth():
     def reward(before, actions, state, side, config, t):
         """Waiting pays 1 at once. A first burn pays 10 a step later."""
