@@ -382,3 +382,18 @@ cdef class SlowObserver(Sound):
             for _ in range(100):
                 value = log(2 + value * value)
             self.blurred[i] = value
+
+
+ctypedef float (*Curve)(float) noexcept nogil
+
+
+cdef float rise(Curve curve, float x) noexcept nogil:
+    return curve(x + 1) - curve(x)
+
+
+cdef class PointsToMaths(Sound):
+    """It is sound."""
+
+    cdef void extra(self, Py_ssize_t i) noexcept nogil:
+        cdef Curve curve = log
+        self.reward[i] = curve(1 + self.count[i]) + rise(log, 1 + self.count[i])

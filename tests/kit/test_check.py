@@ -84,6 +84,10 @@ def test_a_sound_kernel_passes_until_a_parameter_breaks_it():
     assert "within its space" in report_on("Sound", gain=1.0).findings[0].problem
 
 
+def test_a_kernel_may_call_our_maths_through_a_pointer():
+    assert "memory" in operant.check(f"{FAULTY}:PointsToMaths", steps=5).passed
+
+
 @pytest.mark.parametrize("way", ["by_header", "by_decorator", "by_block"])
 def test_turning_bounds_checks_off_hides_nothing(way):
     with pytest.raises(operant.CheckError) as caught:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import json
 import pickle
 import re
@@ -27,15 +28,17 @@ _CLANG_REMARKS = [
     *(f"-Rpass{kind}=loop-vectorize" for kind in ("", "-missed", "-analysis")),
     *("-gline-tables-only", "-Wdouble-promotion", "-fno-caret-diagnostics"),
 ]
+# At -Og and -O1, GCC refuses some calls through a pointer to a function that it must inline, as it must our maths.
+_MAY_STAY_A_CALL = "-Dalways_inline=unused"
 
 
 def _flags(variant: Variant, compiler: str) -> list[str]:
     if variant.sanitize:
-        return ["-O1", "-g", *sanitizer.FLAGS]
+        return ["-Og", "-g1", _MAY_STAY_A_CALL, *sanitizer.FLAGS]  # this compiles in half the time of -O1 -g
     if variant.debug:
         return ["-O0", "-g"]
     if variant.bounds_checks:
-        return ["-O1"]
+        return ["-O1", _MAY_STAY_A_CALL]
     return _CLANG_REMARKS if "clang" in compiler.lower() else _GCC_REMARKS
 
 
@@ -76,8 +79,10 @@ def compile_module(sources: Sources, variant: Variant, output: Path) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # Cython's trees live to the end, so searching them for garbage only takes time
     try:
         with using_cythons_internals():
             compile_module(*pickle.load(sys.stdin.buffer))
     except Exception as error:
         sys.exit(f"stopped: {type(error).__name__}: {error}")
+    gc.freeze()  # or Python would search them as it exits
