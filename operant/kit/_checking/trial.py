@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +18,7 @@ from operant.engine import BatchedEngine
 from operant.engine.internal import Entry, Layout, ObservationTree, Outputs, differing_rows, scheduler_of
 
 SEEDS = range(100, 137)  # more than two vectors' worth, and a multiple of no vector's length
+_BLOCK = 4096  # numbers that are drawn at once, for steps to come
 
 # Arrays by a name that a person can read, each with the batch axis first.
 Record = dict[str, NDArray[Any]]
@@ -29,6 +32,26 @@ def _hashed(*keys: ArrayLike) -> NDArray[np.float64]:
     return ((bits >> np.uint64(12)) + 0.5) / 2**52
 
 
+def _units(seeds: NDArray[np.int64], agent: int, size: int, step: ArrayLike) -> NDArray[np.float64]:
+    """The numbers behind an agent's actions, [..., world, component]."""
+    # Worlds keep an action for 1, 4, 16 or 64 steps. Those that keep it long reach the edges.
+    return _hashed(seeds, agent, np.right_shift(step, 2 * (seeds % 4)), np.arange(size))
+
+
+@functools.lru_cache(maxsize=256)
+def _block_of_units(seeds: tuple[int, ...], agent: int, size: int, steps: range) -> NDArray[np.float64]:
+    return _units(np.array(seeds)[:, None], agent, size, np.array(steps)[:, None, None])
+
+
+def _units_at(seeds: NDArray[np.int64], agent: int, size: int, step: int) -> NDArray[np.float64]:
+    """A small batch's time goes into NumPy's calls, so its steps are drawn in blocks, which the trials share."""
+    span = _BLOCK // max(1, seeds.size * size)
+    if span < 2:
+        return _units(seeds, agent, size, step)
+    first = step - step % span
+    return _block_of_units(tuple(seeds.ravel().tolist()), agent, size, range(first, first + span))[step - first]
+
+
 def random_actions(layout: Layout, seeds: NDArray[np.int64], step: int, rough: bool = False) -> Any:
     """The actions of one step, as the engine takes them."""
     chosen = {agent: _draw(layout, agent, seeds[:, None], step, rough) for agent in layout.action_spaces}
@@ -38,8 +61,7 @@ def random_actions(layout: Layout, seeds: NDArray[np.int64], step: int, rough: b
 def _draw(layout: Layout, agent: str, seeds: NDArray[np.int64], step: int, rough: bool) -> NDArray[Any]:
     space = layout.action_spaces[agent]
     shape = space.shape or ()
-    # Worlds keep an action for 1, 4, 16 or 64 steps. Those that keep it long reach the edges.
-    unit = _hashed(seeds, layout.agents.index(agent), step >> 2 * (seeds % 4), np.arange(np.prod(shape, dtype=int)))
+    unit = _units_at(seeds, layout.agents.index(agent), math.prod(shape), step)
     mask = None if rough else layout.action_mask(agent)
     if mask is not None:
         allowed = np.cumsum(mask != 0, axis=1)
