@@ -1,3 +1,5 @@
+import gc
+import multiprocessing
 import os
 import signal
 
@@ -14,6 +16,17 @@ os.environ.setdefault("OPERANT_CACHE_DIR", str(ROOT / "build" / "cache"))
 
 # A shell ignores Ctrl-C in its background jobs, and the tests of Ctrl-C would then wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    # What is imported by now stays to the end, so no later collection of garbage needs to search it.
+    gc.collect()
+    gc.freeze()
+    # Importing TorchRL makes "spawn" the default, so each of hundreds of workers would import everything afresh.
+    # A fork server's workers also get their work by pickle. The tests of "spawn" itself ask for it by name.
+    if multiprocessing.get_start_method(allow_none=True) == "spawn":
+        multiprocessing.set_start_method("forkserver", force=True)
+        multiprocessing.set_forkserver_preload(["operant.adapters._emulation.worker", "pytest"])
 
 
 @pytest.fixture

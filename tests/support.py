@@ -114,8 +114,10 @@ def assert_same(a, b):
         for first, second in zip(a, b, strict=True):
             assert_same(first, second)
     else:
-        np.testing.assert_array_equal(a, b, strict=True)
-        assert np.asarray(a).tobytes() == np.asarray(b).tobytes()
+        first, second = np.asarray(a), np.asarray(b)
+        if (first.dtype, first.shape, first.tobytes()) != (second.dtype, second.shape, second.tobytes()):
+            np.testing.assert_array_equal(a, b, strict=True)  # slow, but it says what differs
+            raise AssertionError(f"equal values have different bits: {a!r} and {b!r}")
 
 
 def python(code, *arguments, cwd=None, check=True, timeout=120, **environment):
