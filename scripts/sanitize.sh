@@ -13,12 +13,13 @@ tar --create --format=posix --exclude='*.so' --exclude=__pycache__ operant tests
 cd "$copy"
 
 export CC=gcc OPERANT_BOUNDS_CHECKS=1 PYTHONPATH="$copy"
-export OPERANT_CFLAGS="-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+# With the sanitizers, -Og compiles in half the time of -O1.
+export OPERANT_CFLAGS="-Og -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 python setup.py --quiet build_ext --inplace
 
 # Python itself is not instrumented, so the runtime is loaded first. It never frees everything at exit.
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)"
 export LD_PRELOAD PYTHONMALLOC=malloc UBSAN_OPTIONS=print_stacktrace=1
-export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
+export ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1:${ASAN_OPTIONS:-}"
 # tests/installed makes a build of its own. A report must reach the terminal, since it ends the process.
 exec python -m pytest --capture=sys --ignore=tests/installed "$@"
