@@ -12,7 +12,7 @@ from operant._utils.arrays cimport address
 from operant.engine.internal cimport ActionSource
 from operant.engine.random cimport draw_bits, hash_bits, seed_stream, to_below, word
 from operant.planning._reading cimport Numbers, Player, bits_at, list_allowed, number_at
-from operant.planning._root cimport Root, begin_phase, least_tried, narrow, rank
+from operant.planning._root cimport Root, begin_phase, least_tried, narrow, note_visit, rank
 from operant.planning._tree cimport (
     MAX_FEATURES,
     NONE,
@@ -77,6 +77,7 @@ def array_sizes(simulations, lanes, depth, players, actions, fields):
         "edge_values": nodes * actions * 2 * players * sizeof(double),
         "highest": players * sizeof(double),
         "candidates": actions * sizeof(int),
+        "earlier": actions * sizeof(double),
         "allowed": actions * sizeof(int),
         "moves": lanes * depth * sizeof(Move),
         "rewards": lanes * depth * players * sizeof(float),
@@ -190,6 +191,8 @@ cdef class Search(ActionSource):
         for i in range(self.num_trees):
             root = &self.roots[i]
             root.candidates = <int*>self.reserve(sizes["candidates"])
+            if not self.plays_out:
+                root.earlier = <double*>self.reserve(sizes["earlier"])
             root.allowed = <int*>self.reserve(sizes["allowed"])
             root.tree.rules, root.tree.nodes = &self.rules, <Node*>self.reserve(sizes["nodes"])
             root.tree.edges, root.tree.links = <Edge*>self.reserve(sizes["edges"]), <Link*>self.reserve(sizes["links"])
@@ -431,6 +434,8 @@ cdef class Search(ActionSource):
             lane = &self.lanes[i]
             if lane.node != NONE:
                 add_playout(&root.tree, lane.node, lane.returns)
+            if lane.depth:
+                note_visit(root, lane.moves[0].edge)
             for depth in range(lane.depth - 1, -1, -1):
                 move = &lane.moves[depth]
                 add_visit(&root.tree, move.node, move.edge, move.link, move.ended,

@@ -392,6 +392,20 @@ def test_planning_guards_beat_coasting_and_random_ones(kind):
     assert max(catches(ZeroControl()), catches(UniformRandomDiscretePolicy(GRID))) <= 2
 
 
+@pytest.mark.parametrize(("side", "sign"), [("bandit", -1), ("guard", 1)])
+@pytest.mark.parametrize("simulations", [19, 32, 100])
+def test_a_search_is_not_misled_by_rewards_that_dwarf_their_differences(side, sign, simulations):
+    # Each step pays about a thousand, so without a leaf value a line's depth counts for more than its burns.
+    model = adapter("pursuit_evasion")
+    planner = mcts(model, side, num_simulations=simulations)
+
+    def last_distances(policy):
+        policies = SIDES.map(lambda each: policy if each == side else ZeroControl())
+        return rollout(model.env, policies, None, range(8), 20).sides.guard.reward[:, -1]
+
+    assert (sign * (last_distances(planner) - last_distances(ZeroControl())) > 200).all()
+
+
 def test_a_planner_pursues_under_inertial_dynamics_and_commands():
     model = adapter("pursuit_evasion", 3, ic_sampler=scattered(), reference_orbit=INCLINED, **under("j2_eci"))
     planner = ActionRepeatPolicy(mppi(model, "bandit", n_samples=64, horizon=6, temperature=0.2), 3)

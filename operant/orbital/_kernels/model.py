@@ -63,7 +63,7 @@ class Model:
         """The vehicles that an action commands, and the width of a burn."""
         return 1 if self.plans_alone else self.config.n_vehicles.get(self.side), self.config.command_cls.width
 
-    def build_kernel(self, num_worlds: int) -> ModelKernel:
+    def build_kernel(self, num_worlds: int, **params: Any) -> ModelKernel:
         return ModelKernel(num_worlds, self)
 
 

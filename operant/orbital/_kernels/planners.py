@@ -145,7 +145,8 @@ class _Planning(Playable, Generic[_Search]):
                 f"outside a rollout, {type(self).__name__} needs a template_env_state to plan from a belief or an "
                 "observation, but has none. MPPIPolicy and BeliefAdaptedMCTSPolicy take one."
             )
-        roots, planner = self._idle.pop(worlds, None) or self._build(worlds)
+        idle = self._idle.pop(worlds, None)
+        roots, planner = idle or self._build(worlds)
         try:
             if means is None:
                 roots.load_states(packing.checked(view.values, "agent_view"))
