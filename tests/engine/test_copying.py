@@ -189,7 +189,10 @@ def test_a_noise_key_must_be_able_to_hold_any_draw(key):
         ({"source": lambda: started("FrozenLake-v1", 3)}, "the source has 3 worlds and this has 4"),
         ({"source": lambda: started("Taxi-v4", 4)}, "must have worlds of .*FrozenLake.*, but has worlds of .*Taxi"),
         ({"source": lambda: started("FrozenLake-v1", 4, is_slippery=False)}, "under the same rules"),
-        ({"source": lambda: started("FrozenLake-v1", 4, max_episode_steps=7)}, r"in max_episode_steps \(7 there, and 100 here\)"),
+        (
+            {"source": lambda: started("FrozenLake-v1", 4, max_episode_steps=7)},
+            r"in max_episode_steps \(7 there, and 100 here\)",
+        ),
         ({"source": lambda: started(ActionRepeat("FrozenLake-v1", 2), 4)}, "in wrappers"),
         ({"source": lambda: gymnasium.make("FrozenLake-v1")}, "FrozenLake-v1 is emulated"),
     ],
