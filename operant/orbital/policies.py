@@ -1,5 +1,5 @@
 """Scripted policies. They run inside the kernel as opponents and in rollouts, and can be called like any policy.
-Each is also a model for ``operant.run``, as are the combinators, which run in Python.
+Each is also a model for ``operant.run``, as are the combinators and the planners, which run in Python.
 
 Each vehicle reads itself and the opponents from its own row of the view, and commands in RTN. A command is cut
 to ``max_dv_mps``, and then to the width of the action frame. "Nearest" ties go to the lowest index.

@@ -319,6 +319,15 @@ def test_belief_adapted_mcts_searches_the_state_that_the_belief_describes():
     assert (policy.side, policy.n_vehicles, policy.command_cls) == (Side.GUARD, 1, model.env.guard_command_cls)
 
 
+def test_a_particle_belief_is_read_by_its_weighted_mean():
+    model = adapter()
+    state = model.env.reset(0)[0]
+    belief = orbital.ParticleFilterTrackedInitializer(model.layout, 8, 100, 0.1)(state, Side.BANDIT, 0)
+    guards, bandits = state.guards.replace(rtn=belief.mean[0, 1:]), state.bandits.replace(rtn=belief.mean[0, :1])
+    expected = model.transition(model.pack(state.replace(guards=guards, bandits=bandits)), np.zeros(6), 0)
+    assert_identical(first_state_seen(belief, model, state)[0], expected)
+
+
 def kalman_rollout(env, policies, seed, steps):
     phi = orbital.hcw_transition(env.mean_motion, env.config.dt)
     start = orbital.KFFromTruthInitializer(env.layout, np.ones(6))

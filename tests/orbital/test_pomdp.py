@@ -134,6 +134,14 @@ def test_an_observation_function_is_given_the_action():
     assert_identical(model.observation(s, a, s, "guard"), a)
 
 
+def test_an_environment_that_was_stored_without_components_in_its_layout_can_flatten():
+    env = adapter().env
+    env.layout = type(env.layout)(1, 1, 6)
+    with pytest.raises(ValueError, match="config's own layout"):
+        env.layout.unflatten(np.zeros(19))
+    assert pickle.loads(pickle.dumps(env)).layout.flat_dim == 19
+
+
 def test_it_survives_pickling():
     model = adapter(action_repeat=3, discount=0.9)
     arguments = model.initialstate(0), np.full(6, 0.1), 0, "guard"

@@ -17,7 +17,7 @@ from operant.orbital._kernels.scripted import bind_policy, first_state
 from operant.orbital._kernels.telemetry import Telemetry
 from operant.orbital._scenario.channels import flatten_observations
 from operant.orbital._scenario.checks import Array, Batch, require
-from operant.orbital._scenario.frames import VehicleParamsSpec, check_perigee
+from operant.orbital._scenario.frames import StateLayout, VehicleParamsSpec, check_perigee
 from operant.orbital._scenario.marks import seeded
 from operant.orbital._scenario.records import SIDES, Actions, BySide, EnvState, SideOutput, StepOutput, batch_of_state
 
@@ -58,7 +58,7 @@ class OrbitalGymEnv:
         require(config, (ScenarioConfig,), "config")
         check_perigee(config.reference_orbit)
         config._check_starts(complete=True)
-        self.config, self.layout, self.mean_motion = config, config.layout, config.mean_motion
+        self.config, self.mean_motion = config, config.mean_motion
         self.guard_command_cls = self.bandit_command_cls = config.command_cls
 
     @property
@@ -97,11 +97,20 @@ class OrbitalGymEnv:
         return FleetParams(vehicle.dry_mass_kg, vehicle.isp_s, vehicle.max_thrust_n, mean_motion=self.mean_motion)
 
     @cached_property
+    def layout(self) -> StateLayout:
+        return self.config.layout
+
+    @cached_property
     def _engines(self) -> EnginePool:
         return EnginePool()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_engines"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "layout" in state and self.layout._components is None:  # it was stored before layouts could flatten
+            del self.layout
 
     @seeded
     def reset(self, seed: Any) -> tuple[EnvState, BySide[SideOutput]]:

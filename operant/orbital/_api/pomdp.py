@@ -57,8 +57,8 @@ class POMDPAdapter:
     def _packing(self) -> Packing:
         return Packing(self.env.config)
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return type(self), (self.env, self.action_repeat, self._discount)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_packing"}
 
     def __repr__(self) -> str:
         return f"POMDPAdapter({self.env!r}, action_repeat={self.action_repeat}, discount={self._discount})"
