@@ -169,14 +169,15 @@ cdef class Kernel:
         """Declare read-only data with a row for each world. A snapshot fits only worlds that have the same."""
         return layout_of(self).add_constant(name, values)
 
-    def declare_rules(self, rules, *, former_class=None):
+    def declare_rules(self, rules, *, former_class=None, former_rules=None):
         """Say what decides trajectories besides fields and tables, so that a snapshot of other rules is refused.
 
         ``rules`` is a dict by name, and stands in for the constructor's arguments. Data counts by value,
         and functions and other objects by name and settings. If the class has been renamed, ``former_class``
-        is the name that snapshots of version 1 know it by.
+        is the name that snapshots of version 1 know it by. If a rule used to be given in another form,
+        ``former_rules`` has that form under its name, so that older snapshots still match.
         """
-        layout_of(self).add_rules(rules, former_class)
+        layout_of(self).add_rules(rules, former_class, {} if former_rules is None else former_rules)
 
     def pin_arguments(self, **arguments):
         """Give the constructor's arguments that repeat what it has drawn from ``operant.engine.build_rng``.

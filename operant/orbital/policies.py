@@ -247,6 +247,14 @@ class LQRFeedback(_Feedback):
         """Without the scales, since one that was read from a file has only the gain, and is equal all the same."""
         return hash((self.max_dv_mps, self.n_opponents, self.to_origin))
 
+    def _gain_and_settings(self) -> dict[str, object]:
+        """All that decides its commands, and all that a file holds."""
+        names = "n_vehicles", "command_cls", "max_dv_mps", "n_opponents", "to_origin"
+        return {"gain": self.gain.tolist(), **{name: getattr(self, name) for name in names}}
+
+    def _as_rule(self) -> object:
+        return self._gain_and_settings() if type(self) is LQRFeedback else self  # a subclass may do anything
+
     @cached_property
     def gain(self) -> Array:
         """(3, 6): the command is minus this times the error."""

@@ -288,6 +288,27 @@ def test_declared_names_rules_and_constants():
     assert not accepts(Keeper, Keeper, own={"places": (1, 0)})
 
 
+class Rewording(operant.Kernel):
+    def __init__(self, num_worlds, rules, former_rules=None):
+        super().__init__(num_worlds)
+        self.declare_rules(rules, former_rules=former_rules)
+
+
+def test_a_rule_matches_its_former_form_too():
+    def engine(rules, former_rules=None):
+        return operant.BatchedEngine.from_env(Rewording, 2, rules=rules, former_rules=former_rules)
+
+    reworded = engine({"goal": "left", "prize": 1}, {"goal": 0})
+    for goal in "left", 0:
+        reworded.set_state(engine({"goal": goal, "prize": 1}).get_state())
+    for name, rules in ("goal", {"goal": 1, "prize": 1}), ("goal", {"prize": 1}), ("prize", {"goal": 0, "prize": 0}):
+        with pytest.raises(ArgumentError, match=name):
+            reworded.set_state(engine(rules).get_state())
+    for former_rules in {"gaol": 0}, ["goal"]:
+        with pytest.raises(operant.ConfigError, match="former_rules must be a dict with names that rules has"):
+            engine({"goal": "left"}, former_rules)
+
+
 def test_a_snapshot_holds_plain_objects_and_says_when_it_could_not():
     engine, other = (operant.BatchedEngine.from_env(Keeper, 2) for _ in range(2))
     plain = {

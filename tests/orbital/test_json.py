@@ -89,6 +89,12 @@ def played(config, seed=0, steps=3):
     return rollout(OrbitalGymEnv(config), BySide(config.guard_policy, config.bandit_policy), None, seed, steps)
 
 
+def started(config):
+    envs = operant.make(config, seed=0)
+    envs.reset()
+    return envs.engine
+
+
 def restored(config):
     text = config.to_json()
     json.loads(text, parse_constant=pytest.fail)  # Infinity and NaN are not JSON
@@ -132,6 +138,7 @@ def paths_in(value, path=""):
 def test_a_config_comes_back_equal_and_plays_the_same(arguments):
     config = make_lady_bandit_guard(**arguments)
     assert_identical(played(restored(config)), played(config))
+    started(restored(config)).set_state(started(config).get_state())
 
 
 def test_every_game_comes_back_under_every_dynamics():
@@ -148,6 +155,7 @@ def test_the_config_of_every_id_comes_back(game, version):
     original = operant.make(f"{game.title().replace('_', '')}-v{version}", 2)
     rebuilt = operant.make(restored(orbital.make_learnable(game) if version else make_game(game)), 2)
     assert_identical(original.reset(seed=0)[0], rebuilt.reset(seed=0)[0])
+    rebuilt.copy_worlds(original, src=[0, 1])
     actions = np.full(original.action_space.shape, 0.1, np.float32)
     for _ in range(200):  # to the time limit, at which the versions' rules differ
         assert_identical(original.step(actions)[:4], rebuilt.step(actions)[:4])
@@ -255,6 +263,15 @@ def test_a_regulator_is_stored_as_its_gain():
         replace(policy, position_scale_m=31)
     with pytest.raises(ValueError, match=r"bandit_policy\.gain must have shape \(3, 6\)"):
         read(edited(document, "bandit_policy.gain[2]", REMOVED))
+
+
+def test_snapshots_tell_regulators_apart_and_older_ones_still_load():
+    config = make_game("pursuit_evasion", bandit_policy=policies.JitteredPolicy(LQR))
+    snapshot = started(config).get_state()
+    started(config).set_state(snapshot | {"rules/bandit_policy": "9f28914f8a091770"})  # as 0.2.0 wrote it
+    for other in replace(LQR, position_scale_m=31), replace(LQR, max_dv_mps=1), replace(LQR, to_origin=False):
+        with pytest.raises(ValueError, match="bandit_policy"):
+            started(restored(replace(config, bandit_policy=policies.JitteredPolicy(other)))).set_state(snapshot)
 
 
 @pytest.mark.parametrize(

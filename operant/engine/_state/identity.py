@@ -60,12 +60,14 @@ class Identity:
         self.rules = {**(layout.rules or {}), "action spaces": fingerprint(actions)}
         if layout.wrapping.rules:
             self.rules["wrappers"] = fingerprint(layout.wrapping.rules)
+        self._former_rules = layout.former_rules
 
     def is_environment(self, environment: str, code: str) -> bool:
         return environment == self.environment or (bool(code) and code == self.code)
 
     def differing_rules(self, rules: Mapping[str, str]) -> list[str]:
-        return [name for name in {**self.rules, **rules} if self.rules.get(name) != rules.get(name)]
+        differing = [name for name in {**self.rules, **rules} if self.rules.get(name) != rules.get(name)]
+        return [name for name in differing if (name, rules.get(name)) not in self._former_rules.items()]
 
 
 def _tables_digest(layout: Layout) -> str:

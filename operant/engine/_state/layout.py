@@ -121,6 +121,7 @@ class Layout:
         self.constants: dict[str, NDArray[Any]] = {}
         self.objects: dict[str, tuple[NDArray[np.object_], Callable[[], object]]] = {}
         self.rules: dict[str, str] | None = None  # digests, if the kernel has declared any
+        self.former_rules: dict[str, str] = {}  # digests that older snapshots have for some of those
         self.actions: dict[str, Field] = {}
         self.internals: dict[str, Field] = {}
         self.watched = WatchedFields()
@@ -277,13 +278,18 @@ class Layout:
         self.objects[name] = objects, initial
         return objects
 
-    def add_rules(self, rules: Mapping[str, object], former_class: str | None) -> None:
+    def add_rules(
+        self, rules: Mapping[str, object], former_class: str | None, former_rules: Mapping[str, object]
+    ) -> None:
         self._check_open()
         if not isinstance(rules, Mapping) or not all(isinstance(name, str) for name in rules):
             raise ConfigError(f"rules must be a dict with a name for each, but is {rules!r:.80}")
         if former_class is not None and not isinstance(former_class, str):
             raise ConfigError(f"former_class must be a class's name, but is {former_class!r:.80}")
+        if not isinstance(former_rules, Mapping) or not former_rules.keys() <= rules.keys():
+            raise ConfigError(f"former_rules must be a dict with names that rules has, but is {former_rules!r:.80}")
         self.rules = (self.rules or {}) | {name: fingerprint(value) for name, value in rules.items()}
+        self.former_rules |= {name: fingerprint(value) for name, value in former_rules.items()}
         if former_class is not None:
             self.class_names.append(former_class)
 

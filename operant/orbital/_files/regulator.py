@@ -12,8 +12,6 @@ from operant.engine import ConfigError
 from operant.orbital._scenario.checks import Array, shaped
 from operant.orbital.policies import LQRFeedback
 
-_SHARED = "n_vehicles", "command_cls", "max_dv_mps", "n_opponents", "to_origin"
-
 
 def _unknown() -> Any:
     return field(default=None, init=False, repr=False)
@@ -40,10 +38,12 @@ class LQRFeedbackFromGain(LQRFeedback):
         gain.flags.writeable = False
         self._set("gain", gain)
 
+    def _as_rule(self) -> object:
+        return self._gain_and_settings()
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, LQRFeedback) or type(other) not in (LQRFeedback, LQRFeedbackFromGain):
             return NotImplemented
-        same_settings = all(getattr(self, name) == getattr(other, name) for name in _SHARED)
-        return same_settings and np.array_equal(self.gain, other.gain)
+        return self._gain_and_settings() == other._gain_and_settings()
 
     __hash__ = LQRFeedback.__hash__

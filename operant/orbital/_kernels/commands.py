@@ -16,7 +16,7 @@ from operant.orbital._kernels.calling import Purpose
 from operant.orbital._kernels.fields import Fields
 from operant.orbital._kernels.observers import FlatObserver
 from operant.orbital._kernels.opponent import PythonOpponent
-from operant.orbital._kernels.scripted import ControllerIO, Scripted, bind_policy, is_compiled
+from operant.orbital._kernels.scripted import ControllerIO, Scripted, as_rule, bind_policy, is_compiled
 from operant.orbital._physics.controllers import ViewRows
 from operant.orbital._physics.stages import Copy, MarkDone, Stage
 from operant.orbital._scenario.checks import Array, Checked, number
@@ -29,7 +29,7 @@ class CommandSource:
 
     Attributes
     ----------
-    action_space, former_class, rules
+    action_space, former_class, rules, former_rules
         What the kernel tells the engine.
     rows, applied : BySide
         Each side's commands, [vehicle, component, world], and where its velocity changes go, if anywhere.
@@ -45,6 +45,7 @@ class CommandSource:
     rows: BySide[Array]
     action_space: Box | dict[str, Box] | None = None
     rules: Mapping[str, Any] | None = None  # its own, if anyone can take a snapshot
+    former_rules: Mapping[str, Any] | None = None
     former_class: str | None = None  # what the first release's snapshots call the kernel
     is_stateless = False  # the caller holds the state, so the engine must neither end episodes nor call Python
 
@@ -178,7 +179,8 @@ class SideAgent(ObservedCommands):
         self._shape = config.n_vehicles.get(self._side), config.command_cls.width
         self._policy = bind_policy(config._policy(other), config, other)
         self.action_space = options.space(math.prod(self._shape))
-        self.rules = {"agents": "one side", "controlled_side": self._side, f"{other}_policy": self._policy}
+        self.rules = {"agents": "one side", "controlled_side": self._side, f"{other}_policy": as_rule(self._policy)}
+        self.former_rules = {f"{other}_policy": self._policy}  # older snapshots know a regulator by its scales
 
     def declare(self, fields: Fields) -> None:
         super().declare(fields)

@@ -63,7 +63,8 @@ class OrbitalKernel(Pipeline):
         observer.declare(fields)
         source.declare(fields)
         if source.rules is not None:
-            self.declare_rules({**source.rules, **self._rules()}, former_class=source.former_class)
+            rules = {**source.rules, **self._rules()}
+            self.declare_rules(rules, former_class=source.former_class, former_rules=source.former_rules)
 
         self.motion = MotionStages(fields, source.rows, source.applied)
         self.scoring = ScoringStages(fields, source.ended)

@@ -91,6 +91,13 @@ class Seated(Checked):
     def _inner(self) -> list[Any]:
         return [getattr(self, name) for name in self._inner_names]
 
+    def _as_rule(self) -> object:
+        """What snapshots know it by, which is the same for policies that are equal."""
+        rule = copy.copy(self)
+        for name in self._inner_names:
+            rule._set(name, as_rule(getattr(self, name)))
+        return rule
+
     def _check_seat(self, config: Scenario, side: Side) -> None:
         """Refuse a side or a scenario that it cannot play."""
 
@@ -195,6 +202,10 @@ def all_policies(policy: Any) -> list[Any]:
     """A policy and every one inside it, however deeply nested."""
     inner = policy._inner() if isinstance(policy, Seated) else []
     return [policy, *(each for part in inner for each in all_policies(part))]
+
+
+def as_rule(policy: object) -> object:
+    return policy._as_rule() if isinstance(policy, Seated) else policy
 
 
 def is_compiled(policy: Any) -> bool:
