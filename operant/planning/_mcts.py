@@ -20,6 +20,9 @@ from operant.planning._planner import Critic, Keys, Planner, Value, Worlds
 from operant.planning._search import MAX_INDEX, Search, tree_bytes
 
 MAX_HORIZON = 10**6
+# Games reward a narrow, deep tree. But where each step pays, a line that is searched more deeply earns more than its
+# random playout would, and a narrow search of CartPole then prefers the edge of a fall, where most lines end early.
+_GAME_EXPLORATION, _SOLO_EXPLORATION = 0.75, 4.0
 _MAX_LANES = 128  # simulations of one tree that run side by side
 # Enough to hide the cost of a call, and no more, so that their trees stay in cache. Calls to Python cost more.
 _COPIES_PER_THREAD, _COPIES_FOR_PYTHON = 256, 2048
@@ -79,8 +82,9 @@ class MCTS(Planner):
         The most steps in a simulation, its playout included.
     max_depth : int, optional
         The most actions on a path through the tree.
-    exploration : float
-        The weight of the confidence bound, relative to the range of the returns from each node.
+    exploration : float, optional
+        The weight of the confidence bound, relative to the range of the returns that the search has seen.
+        By default 0.75 in a game, and 4 for one agent.
     max_root_actions : int, optional
         Consider at most this many first moves, drawn at random from those that are allowed.
     max_memory : int
@@ -98,7 +102,7 @@ class MCTS(Planner):
         simulations: int = 4096,
         horizon: int = 200,
         max_depth: int | None = None,
-        exploration: float = 1.0,
+        exploration: float | None = None,
         max_root_actions: int | None = None,
         max_memory: int = 2**30,
         gamma: float = 1.0,
@@ -110,13 +114,15 @@ class MCTS(Planner):
         self._simulations = Integer(1).check(simulations, "simulations", ConfigError)
         self._horizon = Integer(1, MAX_HORIZON).check(horizon, "horizon", ConfigError)
         self._max_depth = OrNone(Integer(1)).check(max_depth, "max_depth", ConfigError)
-        self._exploration = Real(0).check(exploration, "exploration", ConfigError)
+        exploration = OrNone(Real(0)).check(exploration, "exploration", ConfigError)
         self._max_root_actions = OrNone(Integer(1)).check(max_root_actions, "max_root_actions", ConfigError)
         self._max_memory = Integer(1).check(max_memory, "max_memory", ConfigError)
         # It depends on nothing else, since it changes which simulations hear of which.
         self._lanes = min(1 << (math.isqrt(self._simulations).bit_length() - 1), _MAX_LANES)
         self._depth = min(self._horizon, self._simulations, self._max_depth or MAX_HORIZON)
         super().__init__(env, gamma=gamma, value=value, seed=seed, threads=threads, **params)
+        default = _GAME_EXPLORATION if len(self._target.layout.agents) > 1 else _SOLO_EXPLORATION
+        self._exploration = default if exploration is None else exploration
         self._workspace: _Workspace | None = None
         self._bind(self._target.layout)
 

@@ -16,6 +16,7 @@ from operant.planning._root cimport Root, begin_phase, least_tried, narrow, note
 from operant.planning._tree cimport (
     MAX_FEATURES,
     NONE,
+    Bounds,
     Edge,
     Link,
     Node,
@@ -75,7 +76,7 @@ def array_sizes(simulations, lanes, depth, players, actions, fields):
         "features": nodes * features * sizeof(float),
         "node_values": nodes * 2 * players * sizeof(double),
         "edge_values": nodes * actions * 2 * players * sizeof(double),
-        "highest": players * sizeof(double),
+        "bounds": players * sizeof(Bounds),
         "candidates": actions * sizeof(int),
         "earlier": actions * sizeof(double),
         "allowed": actions * sizeof(int),
@@ -196,7 +197,7 @@ cdef class Search(ActionSource):
             root.allowed = <int*>self.reserve(sizes["allowed"])
             root.tree.rules, root.tree.nodes = &self.rules, <Node*>self.reserve(sizes["nodes"])
             root.tree.edges, root.tree.links = <Edge*>self.reserve(sizes["edges"]), <Link*>self.reserve(sizes["links"])
-            root.tree.highest = <double*>self.reserve(sizes["highest"])
+            root.tree.bounds = <Bounds*>self.reserve(sizes["bounds"])
             root.tree.slots = <int*>self.reserve(sizes["slots"])
             root.tree.features = <float*>self.reserve(sizes["features"])
             root.tree.node_values = <double*>self.reserve(sizes["node_values"])

@@ -22,7 +22,7 @@ cdef enum:
     NONE = -1           # in place of an index
     MAX_FEATURES = 32
     TRIES_TO_WIDEN = 32  # after k² times as many, an edge may have k + 1 outcomes although none has repeated
-    HALF_TRUST = 16      # the visits at which an action's own value counts as much as the mean of its node
+    HALF_TRUST = 256     # the visits at which an action's own value counts as much as the mean of its node
 
 # What all the trees of a search share.
 cdef struct Rules:
@@ -33,7 +33,6 @@ cdef struct Rules:
 cdef struct Node:
     word key            # a hash of the state and the depth
     word choices        # and one of the player and the mask
-    double low, high    # of the returns that the player has had from here
     int player
     int edges           # the first of them, one for each action; NONE until one is taken
     int tries           # of all its edges, those under way included
@@ -51,6 +50,11 @@ cdef struct Edge:
 cdef struct Link:
     int child, visits, next
 
+# Of one player's returns so far.
+cdef struct Bounds:
+    double low, high    # from the root
+    double highest      # from any node
+
 cdef struct Tree:
     const Rules* rules
     Node* nodes             # the root is the first
@@ -60,7 +64,7 @@ cdef struct Tree:
     float* features         # [node, feature]: the state as numbers, by which to find a similar one
     double* node_values     # [node, 2, player]: the value, and the sum of its playouts
     double* edge_values     # [edge, 2, player]: the value, and the sum of all that no linked node accounts for
-    double* highest         # [player]: of the returns from any node
+    Bounds* bounds          # [player]
     bint is_finite          # every return has been
     int num_nodes, num_edges, num_links
 
@@ -93,7 +97,7 @@ cdef inline void clear(Tree* tree) noexcept nogil:
     tree.num_nodes = tree.num_edges = tree.num_links = 0
     tree.is_finite = True
     for p in range(tree.rules.players):
-        tree.highest[p] = -INFINITY
+        tree.bounds[p] = Bounds(INFINITY, -INFINITY, -INFINITY)
     memset(tree.slots, NONE, tree.rules.slots * sizeof(int))
 
 
@@ -108,8 +112,7 @@ cdef inline int* slot_of(const Tree* tree, word key) noexcept nogil:
 cdef inline int add_node(Tree* tree, const Outcome* outcome) noexcept nogil:
     cdef Py_ssize_t node = tree.num_nodes
     tree.num_nodes += 1
-    tree.nodes[node] = Node(outcome.key, outcome.choices, INFINITY, -INFINITY, outcome.player, NONE, 0, 0,
-                            outcome.num_allowed, False)
+    tree.nodes[node] = Node(outcome.key, outcome.choices, outcome.player, NONE, 0, 0, outcome.num_allowed, False)
     memset(node_value(tree, node), 0, 2 * tree.rules.players * sizeof(double))
     memcpy(tree.features + node * tree.rules.features, outcome.features, tree.rules.features * sizeof(float))
     slot_of(tree, outcome.key)[0] = node
@@ -126,12 +129,12 @@ cdef inline void expand(Tree* tree, int node) noexcept nogil:
 
 
 cdef inline int select(const Tree* tree, int node, const int* allowed, int count, int offset) noexcept nogil:
-    """The allowed action with the highest upper confidence bound, on the scale of the returns seen at this node.
+    """The allowed action with the highest upper confidence bound, on the scale of the returns from the root.
 
     One that has never been tried comes first. Ties go to the least tried, and then to the first from ``offset``.
     """
     cdef const Node* here = &tree.nodes[node]
-    cdef double spread = here.high - here.low if here.high > here.low else 0
+    cdef double spread = max(tree.bounds[here.player].high - tree.bounds[here.player].low, 0.0)
     cdef double width = tree.rules.exploration * spread * sqrt(log(here.tries + 1)), score, best_score = -INFINITY
     cdef int k, action, edge, tries, best = allowed[offset], best_tries = here.tries + 1
     for k in range(offset, offset + count):
@@ -140,9 +143,10 @@ cdef inline int select(const Tree* tree, int node, const int* allowed, int count
         tries = tree.edges[edge].visits + tree.edges[edge].pending
         if tries == 0:
             return action
-        if tree.edges[edge].is_settled and not here.is_settled and 4.0 * tries * tries > here.tries:
-            continue
         score = (edge_value(tree, edge) if tree.edges[edge].visits else node_value(tree, node))[here.player]
+        if tree.edges[edge].is_settled and not here.is_settled and score >= node_value(tree, node)[here.player]:
+            if 4.0 * tries * tries > here.tries:  # it would take all the visits, and they would teach nothing
+                continue
         score += width / sqrt(tries)
         if score > best_score or (score == best_score and tries < best_tries):
             best, best_score, best_tries = action, score, tries
@@ -232,7 +236,7 @@ cdef inline void revalue_edge(Tree* tree, int edge) noexcept nogil:
 
 
 cdef inline void estimate(Tree* tree, int node, int first, int stop) noexcept nogil:
-    """Value a node by its playouts and its unsettled edges. It is NaN if it has neither.
+    """Value a node by its playouts and its edges.
 
     Their mean is dragged down by the actions that were only tried, and their maximum is lifted by luck. So it is the
     mean, moved towards the best edge as far as that edge's visits warrant.
@@ -243,17 +247,16 @@ cdef inline void estimate(Tree* tree, int node, int first, int stop) noexcept no
     for p in range(players):
         value[p] = value[players + p]
     for edge in range(first, stop):
-        if not tree.edges[edge].is_settled:
-            total += tree.edges[edge].visits
-            for p in range(players):
-                value[p] += tree.edges[edge].visits * edge_value(tree, edge)[p]
+        total += tree.edges[edge].visits
+        for p in range(players):
+            value[p] += tree.edges[edge].visits * edge_value(tree, edge)[p]
     for p in range(players):
         value[p] /= total
     for edge in range(first, stop):
         visits = tree.edges[edge].visits
         trust = visits / (visits + <int>HALF_TRUST)
         gain = trust * (edge_value(tree, edge)[player] - value[player])
-        if gain > best_gain and not tree.edges[edge].is_settled:
+        if gain > best_gain:
             best, best_gain, best_trust = edge, gain, trust
     if best != NONE:
         for p in range(players):
@@ -270,10 +273,11 @@ cdef inline void revalue_node(Tree* tree, int node) noexcept nogil:
             num_settled += 1
             if best == NONE or edge_value(tree, edge)[here.player] > assured:
                 best, assured = edge, edge_value(tree, edge)[here.player]
-    here.is_settled = best != NONE and (num_settled == here.num_allowed or assured >= tree.highest[here.player])
+    cdef bint is_unbeaten = best != NONE and assured >= tree.bounds[here.player].highest
+    here.is_settled = is_unbeaten or num_settled == here.num_allowed
     if not here.is_settled:
         estimate(tree, node, here.edges, stop)
-    if here.is_settled or (best != NONE and not assured < node_value(tree, node)[here.player]):
+    if here.is_settled or (best != NONE and assured >= node_value(tree, node)[here.player]):
         memcpy(node_value(tree, node), edge_value(tree, best), tree.rules.players * sizeof(double))
 
 
@@ -288,7 +292,7 @@ cdef inline void add_playout(Tree* tree, int node, const double* returns) noexce
 cdef inline void add_visit(Tree* tree, int node, int edge, int link, bint ended, const float* rewards,
                            double* returns) noexcept nogil:
     """Back up one step. ``returns`` are those after it, and become those before it."""
-    cdef Node* here = &tree.nodes[node]
+    cdef Bounds* bounds
     cdef int p, players = tree.rules.players
     cdef Edge* taken = &tree.edges[edge]
     if link == NONE:
@@ -300,8 +304,10 @@ cdef inline void add_visit(Tree* tree, int node, int edge, int link, bint ended,
         returns[p] = rewards[p] + tree.rules.gamma * returns[p]
         edge_value(tree, edge)[players + p] += returns[p] if link == NONE else rewards[p]
         tree.is_finite &= fabs(returns[p]) < INFINITY
-        tree.highest[p] = max(tree.highest[p], returns[p])
-    here.low, here.high = min(here.low, returns[here.player]), max(here.high, returns[here.player])
+        bounds = &tree.bounds[p]
+        bounds.highest = max(bounds.highest, returns[p])
+        if node == 0:
+            bounds.low, bounds.high = min(bounds.low, returns[p]), max(bounds.high, returns[p])
     taken.visits += 1
     taken.pending -= 1
     if link != NONE:

@@ -283,12 +283,16 @@ def test_wrappers_of_observations_and_rewards_change_no_action():
 
 
 def test_it_plans_with_repeated_actions():
-    """From the cliff's start, two steps up and then six times two to the right lead to the goal's column."""
-    env = ActionRepeat("CliffWalking-v1", 2)
-    envs, planner = operant.make(env, 1, seed=0), MCTS(env, horizon=10, seed=0)
+    """Round the cliff by the walls: 11 steps up, 11 to the right, and 3 down."""
+    env = ActionRepeat("CliffWalking-v1", 11)
+    envs, planner = operant.make(env, 1, seed=0), MCTS(env, horizon=4, simulations=512, seed=0)
     envs.reset(seed=0)
-    assert sum(envs.step_no_reset(planner.plan(envs))[1][0] for _ in range(8)) == -16
-    assert envs.engine.field("state")[0] == 47
+    assert sum(envs.step_no_reset(planner.plan(envs))[1][0] for _ in range(4)) == -25
+
+
+def test_it_keeps_a_pole_away_from_the_edge_of_a_fall():
+    result = operant.run(MCTS("CartPole-v1", seed=0), "CartPole-v1", operant.RunOptions(max_episode_steps=130))
+    assert result.mean_reward == 130
 
 
 def test_a_pickled_planner_goes_on_alike():
