@@ -22,7 +22,7 @@ cdef enum:
     NONE = -1           # in place of an index
     MAX_FEATURES = 32
     TRIES_TO_WIDEN = 32  # after k² times as many, an edge may have k + 1 outcomes although none has repeated
-    HALF_TRUST = 256     # the visits at which an action's own value counts as much as the mean of its node
+    HALF_TRUST = 32      # the visits at which an action's own value counts as much as the mean of its node
 
 # What all the trees of a search share.
 cdef struct Rules:
