@@ -49,6 +49,15 @@ def test_the_scale_bar_and_the_catch_ring_are_true_to_scale(captions):
     assert {"200 m", "catch radius 250 m", "t = 0 s"} <= set(captions(envs))
 
 
+def test_a_guard_and_a_bandit_at_one_place_are_both_seen():
+    envs = started("SunBlocking-v1")
+    for side in "guard", "bandit":
+        envs.engine.set_field(f"{side}_rtn", [[[100, 200, 0, 0, 0, 0]]])
+    scene = envs.render_world(0).astype(int)[30:370, :550]
+    for colour in (0x1F, 0x6F, 0xD0), (0xD9, 0x44, 0x2B):
+        assert (np.abs(scene - colour).max(axis=-1) < 30).sum() >= 8
+
+
 def test_the_outcome_is_shown_from_the_last_step_to_the_next_reset(captions):
     envs = started("LadyBanditGuard-v0", 3, max_horizon_s=20, catch_radius_m=[0, 1e4, 0], breach_radius_m=[0, 0, 1e4])
 

@@ -112,3 +112,10 @@ def test_frames_show_the_catch_radius_and_then_the_outcome(mode):
     assert drawn(RolloutScene(traj, mode=mode), -1).texts[0].get_text() == "Ended"
     captured = RolloutScene(*played(capture_distance_m=1e4), mode=mode)
     assert drawn(captured, 1).texts[0].get_text() == "Captured: the bandits win"
+
+
+@pytest.mark.parametrize("mode", ["2d", "3d"])
+def test_a_title_is_text(mode):
+    ax = drawn(RolloutScene(played()[0], mode=mode, title_prefix=r"$5 a_b_c \oops $9"), 0)
+    ax.figure.draw_without_rendering()  # which fails on bad TeX
+    assert ax.get_title() == r"$5 a_b_c \oops $9 t = 0 s"

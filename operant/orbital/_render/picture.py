@@ -102,6 +102,8 @@ def _draw_vehicles(frame: _Frame, config: Scenario, fleets: BySide[Array], radiu
     for side, fleet in fleets.items():
         for x, y in fleet[:, :2]:
             frame.disc((y, x), 4 * frame.pixel, COLOURS.get(side))
+    for x, y in fleets.guard[:, :2]:  # or a bandit at the same place would hide it
+        frame.ring((y, x), 4 * frame.pixel, 1.5 * frame.pixel, COLOURS.guard)
 
 
 def _draw_normal_axis(frame: _Frame, fleets: BySide[Array]) -> None:

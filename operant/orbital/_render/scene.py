@@ -50,6 +50,8 @@ class RolloutScene(Checked):
         The part of the scene's width that the longest thrust arrow spans.
     axis_limit : float, optional
         Metres from the lady to the edge. By default the episode just fits.
+    title_prefix : str
+        Shown as typed, and not as TeX.
     elev, azim : float
         The 3d camera, in degrees.
 
@@ -193,7 +195,8 @@ def render_frame(scene: RolloutScene, ax: Any, frame: int) -> None:
         ax.set_aspect("equal")
         ax.grid(alpha=0.3)
     clock = np.append(scene.traj.env_state.t, scene.traj.final_state.t)
-    ax.set_title(f"{scene.title_prefix} t = {frame * scene.dt if scene.dt else clock[frame]:,g} s".strip())
+    title = f"{scene.title_prefix} t = {frame * scene.dt if scene.dt else clock[frame]:,g} s"
+    ax.set_title(title.strip(), parse_math=False)
     ax.legend(loc="upper right", fontsize="small")
 
 
