@@ -14,6 +14,7 @@ from operant.engine import ArgumentError
 from operant.engine.errors import refuse_too_large
 from operant.orbital._api.env import OrbitalGymEnv, SingleAgentView, batch_of_call
 from operant.orbital._kernels.calling import Seeds, batch_of
+from operant.orbital._kernels.combinators import ActionRepeatPolicy
 from operant.orbital._kernels.recorder import BeliefRecorder, Recorder
 from operant.orbital._kernels.scripted import bind_policy
 from operant.orbital._scenario.checks import Batch, require, require_function
@@ -128,7 +129,14 @@ def _prepared(
     steps = Integer(1, 2**40).check(n_steps, "n_steps", ArgumentError)
     batch = batch_of(seed) if initial_state is None else batch_of_call(seed, initial_state, "initial_state")
     players = SIDES.map(lambda side: bind_policy(policies.get(side), env.config, side))
+    initializers = SIDES.map(lambda side: _seated(initializers.get(side), policies.get(side), players.get(side)))
     return kind(env.config, players, initializers, Seeds.given(seed, batch).bits, steps, initial_state), batch
+
+
+def _seated(initializer: Any, policy: Any, player: Any) -> Any:
+    """A policy's own ``init_state`` is taken from its copy ``player``, which knows how many vehicles its side has."""
+    is_own = isinstance(policy, ActionRepeatPolicy) and initializer == policy.init_state
+    return player.init_state if is_own else initializer
 
 
 def _as_seeded(tree: Any, batch: Batch) -> Any:

@@ -114,10 +114,19 @@ def test_worlds_of_a_batch_may_be_out_of_step():
     assert policy(policy.init_state(), None, range(3), 0.0)[1].step.tolist() == [1, 1, 1]
 
 
-def test_init_state_serves_as_an_initializer():
-    policy = ActionRepeatPolicy(PHASED, 2)
+@pytest.mark.parametrize("guards", [2, 3])
+def test_init_state_serves_as_an_initializer(guards):
+    env, policy = OrbitalGymEnv(replace(ENV.config, n_guards=guards)), ActionRepeatPolicy(PHASED, 2)
     players = BySide(policy, ZeroControl())
-    assert rollout(ENV, players, BySide(policy.init_state, None), 1, 5) == rollout(ENV, players, None, 1, 5)
+    assert rollout(env, players, BySide(policy.init_state, None), 1, 5) == rollout(env, players, None, 1, 5)
+
+
+@pytest.mark.parametrize("view", [np.zeros(0), np.zeros(()), np.zeros((2, 4, 6)), {"range": 3}])
+def test_a_view_that_no_scripted_policy_reads_may_be_anything(view):
+    policy = ActionRepeatPolicy(CompositeActionPolicy(DRAWING, constant(1)), 2, *SEAT)
+    assert policy(None, view, 3, 0.0) == policy(None, None, 3, 0.0)
+    with pytest.raises(ValueError, match="agent_view"):
+        CompositeActionPolicy(DRAWING, LeadInterceptPursuer(), *SEAT)(None, view, 3, 0.0)
 
 
 POLICIES = {

@@ -5,6 +5,7 @@ A policy is ``policy(policy_state, agent_view, seed, t) -> (command, policy_stat
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -179,7 +180,10 @@ def batch_of_inputs(agent_view: Any, seed: Any, t: Any) -> Batch:
     """For policies that do not read the view, which may then be anything."""
     if np.ndim(t):
         return len(t)
-    return flat_view(agent_view)[1] if hasattr(agent_view, "mean") else batch_of(seed)
+    if hasattr(agent_view, "mean"):
+        with contextlib.suppress(ArgumentError):
+            return flat_view(agent_view)[1]
+    return batch_of(seed)
 
 
 def checked_grid(given: Any, name: str) -> Array:
