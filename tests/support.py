@@ -30,7 +30,13 @@ TASKS = ["CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-
 EVERY_KERNEL = list({id(look_up(name).source): name for name in operant.list_envs()}.values())
 # To the engine and the adapters, MiniGrid's other tasks are the same as these.
 _GRIDS = "DoorKey", "Dynamic-Obstacles", "KeyCorridor"
-ONE_OF_EACH = [name for name in EVERY_KERNEL if "MiniGrid" not in name or any(task in name for task in _GRIDS)]
+# And these are the same as their v1. PursuitEvasion-v0 stays, for its unbounded actions and coasting opponent.
+_OLDER = "LadyBanditGuard-v0", "GetOffMyLawn-v0", "SunBlocking-v0", "ObservationBlocking-v0"
+ONE_OF_EACH = [
+    name
+    for name in EVERY_KERNEL
+    if name not in _OLDER and ("MiniGrid" not in name or any(task in name for task in _GRIDS))
+]
 MODES = ["SameStep", "NextStep", "Disabled"]
 SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
 SEARCH_PATH = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
