@@ -6,16 +6,17 @@ If pytorch_mppi is not installed here, set MPPI_PYTHON to an interpreter that ha
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 
 import numpy as np
-from report import main, ratio_row, row, times
+from report import main, ratio_row, readable, row, times
 from timing import has_module, looped, one_core, rates, remote, stepping
 from workload import random_actions
 
 import operant
-from operant.planning import MPPI
+from operant.planning import MCTS, MPPI
 
 PEER_PYTHON = os.environ.get("MPPI_PYTHON") or sys.executable
 WORLDS, SAMPLES, HORIZON = 4096, 1024, 30
@@ -74,5 +75,17 @@ def mppi(seconds: float) -> None:
         ratio_row("The same, beside the peer as it is by default", ours, rate["plain"], "pytorch_mppi, plain", 15)
 
 
+@one_core()
+def mcts(seconds: float) -> None:
+    runners = {}
+    for count, worlds in (1, "one world"), (64, "each of 64 worlds"):
+        engine = operant.BatchedEngine.from_env("ConnectFour-v3", count, seed=0, threads=1)
+        planner = MCTS(engine, seed=0, threads=1)
+        case = f"`MCTS`, Connect Four from the empty board, {planner.simulations:,} playouts for {worlds}"
+        runners[case] = looped(functools.partial(planner.plan, engine), count * planner.simulations)
+    for case, rate in rates(runners, seconds).items():
+        row(case, f"{readable(rate)} playouts a second")
+
+
 if __name__ == "__main__":
-    main(__doc__, simulate, copies, mppi)
+    main(__doc__, simulate, copies, mppi, mcts)

@@ -79,7 +79,8 @@ def _frame(envs: Batch) -> Frame:
 
 def _stepper(envs: Batch, policy: Policies | None, seed: int, planner: Planner | None) -> Callable[[], bool]:
     """A function that takes one step, and says whether the first world has ended."""
-    if policy is not None or (planner is None and takes_turns(envs)):  # where an illegal move would end most games at once
+    # In a game of turns, random actions keep to the mask, or an illegal move would end most games at once.
+    if policy is not None or (planner is None and takes_turns(envs)):
         player = uniform_player(envs) if policy is None else make_player(envs, policy)
 
         def play() -> bool:
@@ -97,7 +98,9 @@ def _stepper(envs: Batch, policy: Policies | None, seed: int, planner: Planner |
     return step
 
 
-def save_steps(path: Path, envs: Batch, policy: Policies | None, seed: int, steps: int, planner: Planner | None) -> None:
+def save_steps(
+    path: Path, envs: Batch, policy: Policies | None, seed: int, steps: int, planner: Planner | None
+) -> None:
     """A frame for each step. A restart counts as one, so that each episode's last state is seen."""
     step = _stepper(envs, policy, seed, planner)
 

@@ -71,4 +71,4 @@ def make_planner(name: str, env: Any, arguments: argparse.Namespace, seed: int, 
     env = resolve(env)
     refuse_emulated(env, kind.__name__)
     params = {key: value for key, value in arguments.param if key != "render_mode"}
-    return kind(with_params(env, params) if is_native(env) else env, **settings)  # type: ignore[no-any-return]
+    return kind(with_params(env, params) if is_native(env) else env, **settings)

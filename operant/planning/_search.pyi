@@ -8,7 +8,9 @@ from operant.engine.internal import ActionSource, Field, Layout
 
 MAX_INDEX: int
 
-def tree_bytes(simulations: int, lanes: int, depth: int, players: int, actions: int, fields: Sequence[Field]) -> int: ...
+def tree_bytes(
+    simulations: int, lanes: int, depth: int, players: int, actions: int, fields: Sequence[Field]
+) -> int: ...
 
 @final
 class Search(ActionSource):

@@ -142,7 +142,7 @@ class Council(operant.Kernel):
 
     def after_step(self, live):
         game, moves, t, mover = (self.view(name) for name in ("game", "moves", "t", "to_play"))
-        actions = np.choose(mover, [row[: self.num_worlds] - size for row, size in zip(self.chosen, self.SIZES)])
+        actions = np.choose(mover, [row[: self.num_worlds] for row in self.chosen]) - np.choose(mover, self.SIZES)
         moves[...], t[...] = (4 * moves + actions) % 4**4, np.minimum(t + 1, 4)
         self.view("reward")[...] = self.PAYS[game, moves] * (t == 4)[:, None]
         self.view("terminated")[...], mover[...] = t == 4, self.ORDER[game, t]

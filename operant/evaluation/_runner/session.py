@@ -42,6 +42,7 @@ from operant.evaluation._workflow import choose_rules
 from operant.evaluation.spec import ModelSpec
 from operant.learning import Policy
 from operant.learning.internal import BoundPolicy, make_player
+from operant.vector.internal import engine_of
 
 _ONE_AT_A_TIME = (
     "the model keeps an episode's memory on itself, so it plays one episode at a time. "
@@ -247,7 +248,8 @@ class Session:
         if planner is not None:
             from operant.planning.internal import EpisodePlayer
 
-            player = EpisodePlayer(planner, worlds.envs.engine, slot.index, self._arguments.threads)
+            engine = engine_of(worlds.envs, type(planner).__name__, needs_reset=False)
+            player = EpisodePlayer(planner, engine, slot.index, self._arguments.threads)
             return PlannerQueue(predictor, contexts, player, loop.seed, latency)
         if isinstance(method.function, Sb3Predict) and not isinstance(model.spec, ModelSpec):
             method.function.fit(worlds.observation_spaces, worlds.action_spaces, slot.index)
