@@ -35,7 +35,7 @@ _OLDER = "LadyBanditGuard-v0", "GetOffMyLawn-v0", "SunBlocking-v0", "Observation
 ONE_OF_EACH = [
     name
     for name in EVERY_KERNEL
-    if name not in _OLDER and ("MiniGrid" not in name or any(task in name for task in _GRIDS))
+    if not name.endswith(_OLDER) and ("MiniGrid" not in name or any(task in name for task in _GRIDS))
 ]
 MODES = ["SameStep", "NextStep", "Disabled"]
 SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
