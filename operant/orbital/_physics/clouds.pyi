@@ -1,5 +1,8 @@
+from typing import final
+
 from operant.orbital._physics import Array
 
+@final
 class Workspace: ...
 
 def log_of(value: float) -> float: ...

@@ -1,8 +1,11 @@
+from typing import final
+
 from operant.orbital._physics import Array
 from operant.orbital._physics.stages import Fleet, Stage
 
 def repeat(stage: Stage, times: int) -> None: ...
 
+@final
 class MacroStep(Stage):
     def __init__(
         self,
@@ -17,8 +20,10 @@ class MacroStep(Stage):
         terminated: Array,
     ) -> None: ...
 
+@final
 class GridBurns(Stage):
     def __init__(self, actions: Array, grid: Array, burns: Array) -> None: ...
 
+@final
 class JoinTeam(Stage):
     def __init__(self, acting: Array, own: Array, team: Array, command: Array) -> None: ...
