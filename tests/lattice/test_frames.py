@@ -6,7 +6,7 @@ from PIL import ImageDraw
 
 import operant
 from operant import ArgumentError
-from operant.lattice import Agent, Field, IdentityCopy, Lattice, LatticeTask, Line1D, PickUp, Square4, draw
+from operant.lattice import Agent, Drop, Field, IdentityCopy, Lattice, LatticeTask, Line1D, PickUp, Square4, draw
 
 CELL = Square4(1, 1)
 
@@ -65,6 +65,18 @@ def test_a_tasks_frame_names_its_parts_and_shows_a_load(written):
     envs.step([3])
     after, (row, first, last) = envs.render()[0], (114, 114, 366)
     assert before[row, last].max() < 100 and before[row, first, 0] < 100 < after[row, first, 0]
+
+
+def test_a_store_shows_on_the_nest_where_it_lies():
+    values = {"food": 0, "nest": [0, 1], "store": 0}
+    fields = [Field(name, "Sparse", initial=initial) for name, initial in values.items()]
+    ant = Agent(starts=[0], actions=[PickUp("food"), Drop("food", on="nest", into="store")])
+    envs = operant.make(LatticeTask(Lattice(Line1D(2), fields, [IdentityCopy("food")]), [ant]), render_mode="rgb_array")
+    envs.reset()
+    middle_of_nest = 154, 326
+    empty = envs.render()[0][middle_of_nest]
+    envs.engine.set_field("store", [[0, 3]])
+    assert (envs.render()[0][middle_of_nest] != empty).any()
 
 
 def test_a_catch_shows_both_agents(written):

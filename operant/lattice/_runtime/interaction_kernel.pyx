@@ -99,7 +99,7 @@ cdef class InteractionKernel(TaskKernel):
         goals = take([rules.goal_field for rules in agents])
         scene["walls"] = {name: np.flatnonzero(values) for name, values in walls.items()}
         scene["goals"] |= {name: np.flatnonzero(values) for name, values in goals.items()}
-        scene["items"] = take([row.field for row in effects if row.kind in (<int>EAT, <int>PICK_UP)])
+        scene["items"] = take([row.field for row in effects if row.kind != <int>DEPOSIT])
         fields.update(take([row.on for row in effects]))  # a place such as a nest is drawn over the scents
         if self.num_loads:
             scene["carrying"] = np.asarray(self.loads)[i].any(axis=1)
