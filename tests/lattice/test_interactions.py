@@ -408,6 +408,7 @@ YARD = Lattice(Line1D(4), FIELDS, [IdentityCopy("food")])
         (lambda: Agent(actions=[Eat("food", carrying="food")]), "agent_0 has no PickUp of it"),
         (lambda: Agent(actions=[PickUp("food", carrying="food", not_carrying=1)]), "can never act"),
         (lambda: Agent(actions=[PickUp("food"), Drop("food", into="rock")]), "Drop changes 'rock'"),
+        (lambda: Agent(actions=[PickUp("food"), Drop("food", into="blank")]), "Drop uses 'blank', which each tick"),
         (lambda: Agent(actions=Eat("food")), "actions must be a list"),
         (lambda: Agent(actions=["eat"]), r"actions\[0\] must be an Eat or"),
         (lambda: Agent(actions=[Eat("food")] * 1025), "may have 1,024 entries"),
@@ -429,9 +430,35 @@ def test_a_bad_agent_is_refused(make, message):
 def test_a_stock_that_the_first_tick_would_clear_is_refused_though_agents_add_to_it():
     lattice = replace(YARD, fields=[*FIELDS, Field("seeds", initial=5)])
     with pytest.raises(ConfigError, match="PickUp uses 'seeds', which each tick clears"):
-        LatticeTask(lattice, [Agent(actions=[PickUp("seeds"), Drop("seeds", into="seeds")])])
+        LatticeTask(lattice, [Agent(actions=[PickUp("seeds"), Deposit("seeds")])])
 
 
 def test_an_ending_on_a_field_that_is_always_empty_is_refused():
     with pytest.raises(ConfigError, match="ends_when_empty uses 'blank', which each tick clears"):
         LatticeTask(YARD, [Agent()], ends_when_empty="blank")
+
+
+def test_an_ending_on_a_field_that_never_changes_is_refused():
+    with pytest.raises(ConfigError, match="ends_when_empty is 'rock', which is Static"):
+        LatticeTask(YARD, [Agent()], ends_when_empty="rock")
+
+
+@pytest.mark.parametrize(
+    "using",
+    [
+        lambda field: ScalarDiffusion("food", "food", walls=field),
+        lambda field: ScalarDiffusion("food", "food", emissions={field: 1}),
+        lambda field: Scatter("food", within=field),
+        lambda field: Scatter("food", avoid=field),
+    ],
+)
+def test_a_propagator_is_refused_a_layout_that_each_tick_clears(using):
+    for kept in "rock", "me":
+        LatticeTask(replace(YARD, propagators=[using(kept)]), [Agent("me")])
+    with pytest.raises(ConfigError, match=r"propagators\[0\] \(\w+\) uses 'blank', which each tick clears"):
+        LatticeTask(replace(YARD, propagators=[using("blank")]), [Agent("me")])
+
+
+def test_diffusion_has_its_walls_and_emissions_as_attributes_even_if_empty():
+    plain, full = ScalarDiffusion("u", "u"), ScalarDiffusion("u", "u", walls="rock", emissions={"nest": 2})
+    assert (plain.walls, plain.emissions, full.walls, full.emissions) == ((), (), ("rock",), (("nest", 2),))

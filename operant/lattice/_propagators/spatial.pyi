@@ -22,6 +22,10 @@ class ScalarDiffusion(Propagator):
         walls: FieldKey | Sequence[FieldKey] = (),
         emissions: Sequence[tuple[FieldKey, float]] | Mapping[str, float] | Mapping[int, float] = (),
     ) -> None: ...
+    @property
+    def walls(self) -> tuple[FieldKey, ...]: ...
+    @property
+    def emissions(self) -> tuple[tuple[FieldKey, float], ...]: ...
 
 @final
 class GradientCompute(Propagator):

@@ -118,6 +118,14 @@ cdef class ScalarDiffusion(Propagator):
             writes.append((gradient_field, "Incremental", 2))
         super().__init__(reads_previous=reads, writes=writes, can_fail=False, settings=settings)
 
+    @property
+    def walls(self):
+        return self._settings.get("walls", ())
+
+    @property
+    def emissions(self):
+        return self._settings.get("emissions", ())
+
     def max_dt(self, space):
         self.check_sources(space)
         loss = self.coefficient * max(space.max_degree, self.max_degree or 0)
@@ -142,8 +150,8 @@ cdef class ScalarDiffusion(Propagator):
         self.high = INFINITY if self.clamp_max is None else self.clamp_max
         self.source_ranks = np.array([rank for rank, _ in self._settings["sources"]], np.intc)
         self.source_values = np.array([value for _, value in self._settings["sources"]], np.float32)
-        self.num_walls = len(self._settings.get("walls", ()))
-        self.emitted = np.array([rate * dt for _, rate in self._settings.get("emissions", ())], np.float32)
+        self.num_walls = len(self.walls)
+        self.emitted = np.array([rate * dt for _, rate in self.emissions], np.float32)
         return 0
 
     cdef void apply(self, Tick* tick) noexcept nogil:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from operant.engine import ConfigError
 from operant.lattice._arguments import FLOAT32_MAX, FieldKey
+from operant.lattice._propagators.pointwise import Scatter
+from operant.lattice._propagators.spatial import ScalarDiffusion
 from operant.lattice._runtime.wiring import field_id, wire
 from operant.lattice.actions import Deposit, Drop, Eat, Effect, PickUp, as_actions
 from operant.lattice.agents import Agent
@@ -78,7 +80,22 @@ def compile_interactions(
     """From the agents by name. It refuses those that do not fit the lattice."""
     compiler = _Compiler(agents, fields, propagators)
     rules = [compiler.rules(agent, name) for name, agent in agents.items()]
-    return Interactions(rules, compiler.carried, compiler.read(ends_when_empty, "ends_when_empty"))
+    for k, propagator in enumerate(propagators):
+        for key in _layout_fields(propagator):
+            compiler.read(key, f"propagators[{k}] ({propagator.name})")
+    emptied = compiler.read(ends_when_empty, "ends_when_empty")
+    if emptied != NONE and fields[emptied].mutability == "Static":
+        raise ConfigError(f"ends_when_empty is {fields[emptied].name!r}, which is Static and so never runs out")
+    return Interactions(rules, compiler.carried, emptied)
+
+
+def _layout_fields(propagator: Propagator) -> list[FieldKey]:
+    """The fields that tell a propagator where to act."""
+    if isinstance(propagator, Scatter):
+        return [*propagator.within, *propagator.avoid]
+    if isinstance(propagator, ScalarDiffusion):
+        return [*propagator.walls, *(field for field, _ in propagator.emissions)]
+    return []
 
 
 def _effect_lists(agent: Agent) -> list[list[Effect]]:
@@ -100,9 +117,9 @@ class _Compiler:
                 user = f"{name}'s {type(effect).__name__}"
                 if isinstance(effect, PickUp):
                     self.picked_up[name].add(self._id(effect.field, user))
-                elif isinstance(effect, Deposit | Drop):
-                    target = self._id(effect.into if isinstance(effect, Drop) else effect.field, user)
-                    if target != NONE and fields[target].initial is None:  # else a stock would vanish unnoticed
+                elif isinstance(effect, Deposit):
+                    target = self._id(effect.field, user)
+                    if fields[target].initial is None:  # else a stock would vanish unnoticed
                         self.filled.add(target)
         self.carried = sorted(set().union(*self.picked_up.values()))
 
