@@ -11,9 +11,9 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import ArrayLike
 
 from operant.engine import BatchedEngine, EpisodeStats, ObsSpec, Simulation
-from operant.engine.arguments import Seeds
+from operant.engine.arguments import Seeds, world_indices
 from operant.engine.errors import refuse_too_large
-from operant.engine.internal import EnvLike, simulate
+from operant.engine.internal import EnvLike, scheduler_of, simulate
 from operant.vector._backend import EngineBackend
 from operant.vector._base import MODES, VectorBase, autoreset_mode_of
 from operant.vector._engine_env import BatchEnv
@@ -92,7 +92,9 @@ class VectorEnv(
 
         ``BatchedEngine.copy_worlds`` describes the arguments. Copying into all worlds serves as the first reset.
         """
-        self._backend.check_open(needs_reset=source is None or dst is not None)
+        is_first = source is not None and not scheduler_of(self._backend.engine).started
+        fills_all = is_first and (dst is None or len(world_indices(dst, self.num_envs, "dst")) == self.num_envs)
+        self._backend.check_open(needs_reset=not fills_all)
         self._backend.engine.copy_worlds(None if source is None else engine_of(source, "copy_worlds"), src, dst, seed)
 
     def simulate(self, actions: Any, gamma: float = 1.0, record: Iterable[str] = ()) -> Simulation:

@@ -211,7 +211,9 @@ def test_both_batches_must_be_ready():
         copies.copy_worlds(source)
     source.reset()
     with pytest.raises(operant.ResetNeededError):
-        copies.copy_worlds(source, dst=[0])
+        copies.copy_worlds(source, dst=[True, False])
+    copies.copy_worlds(source, src=[0, 1], dst=[1, 0])
+    assert_go_on_alike(source, copies, [1, 0], 2)
     source.close()
     with pytest.raises(operant.ClosedError):
         copies.copy_worlds(source)
