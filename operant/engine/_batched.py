@@ -36,7 +36,7 @@ from operant.engine.arguments import (
     world_seeds,
 )
 from operant.engine.config import Blueprint, WorldConfig, merge_configs
-from operant.engine.errors import ArgumentError, ConfigError, refuse_too_large
+from operant.engine.errors import ArgumentError, ConfigError, TooLargeError, refuse_too_large
 from operant.engine.geometry import Geometry
 from operant.engine.kernel import Kernel, layout_of, member_of
 from operant.engine.observation import ObsSpec
@@ -408,7 +408,16 @@ def engine_like(engine: BatchedEngine, num_worlds: int, threads: int | None) -> 
         if np.shape(params[name]) == parameters[name].view.shape:
             params[name] = np.asarray(params[name])[0]  # the copies bring their own
     other, resized = BatchedEngine.__new__(BatchedEngine), replace(blueprint, num_worlds=num_worlds, params=params)
-    other._start(resized, 0, engine._settings["obs_spec"], threads, False)
+    try:
+        other._start(resized, 0, engine._settings["obs_spec"], threads, False)
+    except TooLargeError:
+        raise
+    except ValueError as error:
+        raise ConfigError(
+            f"these {engine._layout.batch_name} cannot be built again as a batch of {num_worlds:,}, to hold their "
+            "copies. The worlds may differ only in arguments that are named after a parameter. "
+            f"Make a batch for each kind of world. Building it raised: {error}"
+        ) from error
     return other
 
 

@@ -13,19 +13,20 @@ from numpy.typing import ArrayLike, NDArray
 from operant._utils.hashing import splitmix
 from operant._utils.trees import leaves
 from operant._utils.validation import Integer, OrNone, Real, check_elements, must_be, real_array
-from operant.engine import ArgumentError, BatchedEngine, ConfigError
+from operant.engine import ArgumentError, BatchedEngine, BusyError, ConfigError
 from operant.engine.arguments import Seed, Seeds, seed_bits, world_indices, world_seeds
 from operant.engine.internal import Layout, default_threads, engine_like, scheduler_of
 from operant.planning._samplers import next_keys, split_keys
 from operant.planning._target import Target
 from operant.vector import MultiAgentVectorEnv
-from operant.vector.internal import engine_of
+from operant.vector.internal import EngineEnv, engine_of
 
 Worlds = NDArray[np.intp]
 Keys = NDArray[np.uint64]
 
 _FOR_PLANNERS = 7  # which hash of a seed they use. The engine takes the earlier ones.
 _MAX_CACHED = 4  # batches of copies
+_MAX_VALUE = 1e100  # so that the squares in a deviation cannot overflow
 
 
 @runtime_checkable
@@ -80,7 +81,7 @@ class Planner(abc.ABC):
         return self._gamma
 
     def plan(self, envs: object, worlds: ArrayLike | None = None) -> Any:
-        """An action for each world of ``envs``, ready for ``step``. The worlds are left as they are.
+        """An action for each world of ``envs``, as an environment's ``step`` takes them. It changes no world.
 
         Parameters
         ----------
@@ -89,21 +90,23 @@ class Planner(abc.ABC):
             Plan only for these, and return their actions.
         """
         actions = self._call(envs, worlds, self._plan)
-        layout = self._target.layout
-        is_batch = isinstance(envs, BatchedEngine) or hasattr(getattr(envs, "unwrapped", envs), "num_envs")
-        if not is_batch and worlds is None:
-            return actions[0]
-        if isinstance(getattr(envs, "unwrapped", None), MultiAgentVectorEnv) and layout.turns is None:
+        inner, layout = getattr(envs, "unwrapped", envs), self._source_layout
+        assert layout is not None
+        if isinstance(inner, MultiAgentVectorEnv) and layout.turns is None:
             return {layout.agents[0]: actions}
-        return actions
+        if isinstance(inner, BatchedEngine) or hasattr(inner, "num_envs") or worlds is not None:
+            return actions
+        if isinstance(inner, EngineEnv) and not isinstance(inner, gymnasium.Env):  # PettingZoo's parallel interface
+            return {layout.agents[0 if layout.turns is None else layout.turns.view[0]]: actions[0]}
+        return actions[0]
 
     def reset(self, worlds: ArrayLike | None = None, seed: Seeds = None) -> None:
         """Forget what earlier plans have left, for these worlds or for all.
 
         With ``seed``, which is one integer or one for each of the worlds, their random numbers start again.
         """
-        if worlds is None and seed is not None and not hasattr(seed, "__len__"):
-            self._seed = seed_bits(seed)
+        if worlds is None and seed is not None and np.ndim(seed) == 0:  # type: ignore[arg-type]
+            self._seed = seed_bits(seed[()] if isinstance(seed, np.ndarray) else seed)
             self._seeds, self._counts = self._seeds[:0], self._counts[:0]
             self._forget(None)
             return
@@ -127,20 +130,25 @@ class Planner(abc.ABC):
         """``work(engine, worlds, keys)``, with checked arguments and a new random key for each world."""
         engine = engine_of(envs, type(self).__name__)
         _refuse_action_wrappers(envs)
-        if (layout := scheduler_of(engine).layout) is not self._source_layout:
-            self._target.check(engine)
-            self._bind(layout)
-            self._source_layout, self._engines = layout, {}
-            self._max_threads = self._threads or default_threads()
-        count = engine.num_worlds
-        chosen = np.arange(count) if worlds is None else world_indices(worlds, count, "worlds")
-        self._make_room(count)
+        if self._source is not None:
+            raise BusyError(
+                f"another call is still running on this {type(self).__name__}. Give each thread its own, or take "
+                "turns; value must not call its planner."
+            )
         self._source = engine
         try:
+            if (layout := scheduler_of(engine).layout) is not self._source_layout:
+                self._target.check(engine)
+                self._bind(layout)
+                self._source_layout, self._engines = layout, {}
+                self._max_threads = self._threads or default_threads()
+            count = engine.num_worlds
+            chosen = np.arange(count) if worlds is None else world_indices(worlds, count, "worlds")
+            self._make_room(count)
             result = work(engine, chosen, next_keys(self._seeds, self._counts, chosen))
+            self._counts[chosen] += np.uint64(1)
         finally:
             self._source = None
-        self._counts[chosen] += np.uint64(1)
         return result
 
     def _make_room(self, count: int) -> None:
@@ -185,7 +193,8 @@ class Planner(abc.ABC):
         if values.shape not in ((count,), (count, 1)):
             raise ArgumentError(f"value must give a number for each of {count} observations, but gave {values.shape}")
         check_elements(values < np.inf, values, "value(observations)", "a number below infinity", ArgumentError)
-        return values.reshape(-1).astype(np.float64)
+        values = values.reshape(-1).astype(np.float64)
+        return np.clip(values, -_MAX_VALUE, _MAX_VALUE, out=values, where=values > -np.inf)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_source": None, "_source_layout": None, "_engines": {}}

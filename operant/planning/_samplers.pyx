@@ -14,6 +14,7 @@ from operant.engine.internal cimport MAX_TILE, ActionSource
 from operant.engine.random cimport draw_bits, hash_bits, to_unit, word
 
 import numpy as np
+from gymnasium.spaces import Discrete, MultiDiscrete
 
 from operant._utils.spaces import flat_bounds
 
@@ -224,8 +225,9 @@ cdef class ChoiceSampler(Sampler):
         super().__init__(layout, horizon, samples, counts.sum())
         self.probabilities, self.noise = self.plans, noise
         self.low, self.counts, self.columns = low.astype(np.intp), counts, np.cumsum(counts) - counts
-        mask = layout.action_mask(layout.agents[0])
-        if mask is not None:
+        field = layout.mask_field(0, counts.sum()) if isinstance(space, (Discrete, MultiDiscrete)) else None
+        if field is not None:
+            mask = field.view.reshape(layout.num_worlds, field.size)  # the same memory, in either layout
             self.mask, self.mask_item_size = <const char*>address(mask), mask.itemsize
             self.world_stride, self.action_stride = mask.strides
 
@@ -248,7 +250,7 @@ cdef class ChoiceSampler(Sampler):
                 self.choose(actions + i, shares + (i - start), end - i, plan, c)
                 if self.mask != NULL:
                     for k in range(i, end):
-                        actions[k] = self.choose_allowed(k, shares[k - start], plan, actions[k])
+                        actions[k] = self.choose_allowed(k, shares[k - start], plan, c, actions[k])
                 i = end
         self.keep(start, stop, step)
 
@@ -273,17 +275,18 @@ cdef class ChoiceSampler(Sampler):
                 return True
         return False
 
-    cdef int choose_allowed(self, Py_ssize_t i, double share, const double* plan, int unmasked) noexcept nogil:
-        """A mask that allows nothing counts as none."""
+    cdef int choose_allowed(self, Py_ssize_t i, double share, const double* plan, Py_ssize_t c,
+                            int unmasked) noexcept nogil:
+        """A mask that allows none of a component's choices counts as none."""
         cdef double left = 0
         cdef int action = unmasked
-        for choice in range(self.counts[0]):
-            if self.is_allowed(i, choice):
-                left += self.chance(plan, choice, 0)
+        for choice in range(self.counts[c]):
+            if self.is_allowed(i, self.columns[c] + choice):
+                left += self.chance(plan, choice, c)
         left *= share
-        for choice in range(self.counts[0]):
-            if self.is_allowed(i, choice):
-                action, left = <int>(self.low[0] + choice), left - self.chance(plan, choice, 0)
+        for choice in range(self.counts[c]):
+            if self.is_allowed(i, self.columns[c] + choice):
+                action, left = <int>(self.low[c] + choice), left - self.chance(plan, choice, c)
                 if left < 0:
                     break
         return action

@@ -50,8 +50,11 @@ class Target:
     def check(self, engine: BatchedEngine) -> None:
         """Refuse another environment, and this one with other values for the arguments that the planner was given."""
         ours, theirs = blueprint_of(self._engine).source, blueprint_of(engine).source
+        remedy = f"To plan for them as they are, make it from them: {self._planner}(envs)."
         if not (same_value(ours, theirs) or same_value(whole_game(ours).source, theirs)):
-            raise ArgumentError(f"this {self._planner} is for {_name(ours)}, but the worlds are of {_name(theirs)}")
+            raise ArgumentError(
+                f"this {self._planner} is for {_name(ours)}, but the worlds are of {_name(theirs)}. {remedy}"
+            )
         layout = scheduler_of(engine).layout
         given = {**given_arguments(engine), **blueprint_of(engine).params}
         for name, value in self._arguments.items():
@@ -64,7 +67,7 @@ class Target:
             if not agrees:
                 raise ArgumentError(
                     f"this {self._planner} is for {self.layout.name} with {name}={value!r:.80}, but the worlds have "
-                    f"another. To plan for them as they are, make it from them: {self._planner}(envs)."
+                    f"another. {remedy}"
                 )
 
 

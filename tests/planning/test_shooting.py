@@ -10,7 +10,9 @@ from scipy import special, stats
 
 import operant
 from operant import ArgumentError, ConfigError
-from operant.planning import CEM, MPPI
+from operant.engine.internal import scheduler_of
+from operant.lattice import Agent, Field, IdentityCopy, Lattice, LatticeTask, Line1D
+from operant.planning import CEM, MCTS, MPPI
 from operant.wrappers import Normalize
 
 from support import assert_same
@@ -181,6 +183,52 @@ def test_masks_are_obeyed(planner):
         info = envs.step(actions)[4]
 
 
+class Fenced(operant.Kernel):
+    """Pays more for higher choices. Its mask, which it observes or reports, forbids the highest."""
+
+    def __init__(self, num_worlds, space, allowed, observed, world_major):
+        super().__init__(num_worlds, space, step_reads_outputs=False)
+        self.allowed, self.field = np.array(allowed), "legal" if observed else "action_mask"
+        self.state("nothing")
+        self.actions()
+        (self.state if observed else self.info)(self.field, np.int8, self.allowed.shape, world_major=world_major)
+        if observed:
+            self.observes({"nothing": "nothing", "action_mask": "legal"})
+
+    def after_reset(self, restarted):
+        self.view(self.field)[:] = self.allowed
+
+    def after_step(self, live):
+        self.view("reward")[:] = self.view("action").reshape(len(live), -1).sum(axis=1)
+
+
+@both
+@pytest.mark.parametrize("observed", [False, True])
+@pytest.mark.parametrize("world_major", [False, True])
+@pytest.mark.parametrize(
+    ("space", "allowed", "best"),
+    [
+        (Discrete(4, start=1), [1, 0, 1, 0], 3),
+        (MultiDiscrete([2, 3, 2], start=[5, 0, 0]), [1, 0, 1, 1, 0, 0, 0], [5, 1, 1]),
+        (MultiDiscrete([3, 3]), [[1, 1, 0], [1, 0, 0]], [1, 0]),
+    ],
+    ids=str,
+)
+def test_they_obey_every_mask_that_a_policy_does(planner, observed, world_major, space, allowed, best):
+    envs = started(Fenced, 2, space=space, allowed=allowed, observed=observed, world_major=world_major)
+    assert planner(envs, horizon=1, samples=128, seed=0).plan(envs).tolist() == [best] * 2
+    assert scheduler_of(envs.engine).layout.needs_each_observation
+
+
+@both
+@pytest.mark.parametrize("worst", [-np.inf, np.finfo(float).min])
+def test_a_value_may_rule_a_state_out(planner, worst):
+    envs = started("MountainCar-v0", 6)
+    envs.engine.set_field("position", np.full(6, -np.pi / 6))  # where the ground is level
+    planner = planner(envs, horizon=1, samples=64, value=lambda seen: np.where(seen[:, 1] > 5e-4, 0, worst), seed=0)
+    assert (planner.plan(envs) == 2).all()
+
+
 @both
 def test_the_value_counts_at_the_horizon_unless_the_episode_has_ended(planner):
     def pushes(sign, **arguments):
@@ -227,8 +275,37 @@ def test_a_pickle_goes_on_alike_and_a_seed_starts_again(planner):
     first, _ = play(planner, envs, 3)
     other, twin = pickle.loads(pickle.dumps((planner, envs)))
     assert_same(play(other, twin, 3), play(planner, envs, 3))
-    planner.reset(seed=4)
-    assert_same(play(planner, started("Pendulum-v1", 2), 3)[0], first)
+    for seed in 4, np.array(4):
+        planner.reset(seed=seed)
+        assert_same(play(planner, started("Pendulum-v1", 2), 3)[0], first)
+
+
+def test_a_planner_takes_one_call_at_a_time():
+    envs = started("Pendulum-v1", 2)
+    calls = [lambda seen: seen[:, 0], lambda seen: planner.plan(envs)]
+    planner = MPPI(envs, samples=8, value=lambda seen: calls.pop()(seen))
+    with pytest.raises(operant.BusyError, match="still running on this MPPI"):
+        planner.plan(envs)
+    assert planner.plan(envs).shape == (2, 1)
+
+
+def test_a_parallel_environment_gets_the_action_of_whoever_is_to_play():
+    env = operant.parallel_env("Pendulum-v1")
+    env.reset(seed=0)
+    env.step(MPPI(env, samples=8).plan(env))
+    env, planner = operant.parallel_env("TicTacToe-v3"), MCTS("TicTacToe-v3", simulations=8)
+    env.reset(seed=0)
+    for agent in env.possible_agents:
+        actions = planner.plan(env)
+        assert list(actions) == [agent]
+        env.step(actions)
+
+
+def test_worlds_that_were_each_built_their_own_way_are_refused():
+    lattices = [Lattice(Line1D(3), [Field("f", initial=k)], [IdentityCopy("f")], dt=1.0) for k in range(2)]
+    engine = operant.BatchedEngine([operant.WorldConfig(LatticeTask(each, [Agent()])) for each in lattices])
+    with pytest.raises(ConfigError, match="2 worlds of LatticeTask cannot be built again.*a batch for each kind"):
+        MPPI(engine)
 
 
 def test_a_single_environment_gets_one_action():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -160,10 +161,12 @@ class Layout:
         """What the kernel's ticks are counted from."""
         return self.internals.get("kernel_start") or self.internals["episode_start"]
 
-    @property
+    @cached_property
     def needs_each_observation(self) -> bool:
-        """Whether the next step, or its actions, may depend on what ``observe`` writes."""
-        return self.step_reads_outputs or "action_mask" in self.fields or self.wrapping.changes_observations
+        """Whether the next step, or its actions, may depend on what ``observe`` writes. Ask once it is sealed."""
+        if self.step_reads_outputs or "action_mask" in self.fields or self.wrapping.changes_observations:
+            return True
+        return any(("action_mask",) in dict(tree.leaves()) for tree in self.observations.values())
 
     def add_internal(self, name: str) -> Field:
         if name not in self.internals:
