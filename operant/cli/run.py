@@ -31,7 +31,7 @@ from operant.cli._planners import PLANNERS, add_planner_params, make_planner, wa
 from operant.evaluation import CancelToken, RandomModel, RunCancelled, RunOptions, RunResult
 from operant.evaluation.internal import as_view, printable, result_suffix
 
-_MODELS = f"random, {', '.join(PLANNERS)}, {OBJECT}, or a policy's file or a run's folder"
+_MODELS = f"random, {OBJECT}, a planner ({', '.join(PLANNERS)}), or a policy's file or a run's folder"
 _TIMED_OUT = 124
 
 

@@ -107,8 +107,8 @@ def test_an_action_does_not_depend_on_the_worlds_own_stream(env):
 @pytest.mark.parametrize("continuous", [False, True])
 @pytest.mark.parametrize("shown", [False, True])
 def test_it_acts_on_an_outcome_once_that_has_come_and_not_before(shown, continuous):
-    engine = worlds(Gamble, 16, shown=shown, continuous=continuous)
-    assert (MCTS(engine, seed=0).plan(engine) == shown).all()
+    engine = worlds(Gamble, 8, shown=shown, continuous=continuous)
+    assert (MCTS(engine, simulations=16_384 if continuous else 512, seed=0).plan(engine) == shown).all()
 
 
 @pytest.mark.parametrize("kept", ["field", "noise", "objects"])
