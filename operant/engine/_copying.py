@@ -12,7 +12,7 @@ from operant._utils.validation import check_elements
 from operant.engine._runtime.copier import Copier
 from operant.engine._runtime.scheduler import Scheduler
 from operant.engine._state.identity import Identity
-from operant.engine.arguments import Seeds, is_integer, real_array, world_indices, world_seeds
+from operant.engine.arguments import Seeds, is_integer, real_array, seed_bits, world_indices, world_seeds
 from operant.engine.errors import ArgumentError
 
 
@@ -62,13 +62,15 @@ def _has_other_values(ours: NDArray[Any], theirs: NDArray[Any]) -> bool:
 
 def checked_worlds(
     src: ArrayLike | EllipsisType, dst: ArrayLike | None, seed: Seeds, sources: int, targets: int
-) -> tuple[int | NDArray[np.intp], NDArray[np.intp] | None, NDArray[np.uint64] | None]:
+) -> tuple[int | NDArray[np.intp], NDArray[np.intp] | None, int | NDArray[np.uint64] | None]:
     """The arguments as a ``Copier`` takes them. ``sources`` and ``targets`` are the sizes of the two batches."""
     places = None if dst is None else world_indices(dst, targets, "dst")
     count = targets if places is None else len(places)
-    seeds = None
-    if seed is not None:
-        seeds = np.ascontiguousarray(world_seeds(seed, max(count, 1) if is_integer(seed) else count)[0])
+    seeds: int | NDArray[np.uint64] | None = None
+    if is_integer(seed):
+        seeds = seed_bits(seed)
+    elif seed is not None:
+        seeds = np.ascontiguousarray(world_seeds(seed, count)[0])
     if type(src) is int and 0 <= src < sources:
         return src, places, seeds
     if isinstance(src, EllipsisType):

@@ -14,5 +14,5 @@ class Copier:
         target: Scheduler,
         src: int | NDArray[np.intp],
         dst: NDArray[np.intp] | None,
-        seeds: NDArray[np.uint64] | None,
+        seeds: int | NDArray[np.uint64] | None,
     ) -> None: ...

@@ -134,9 +134,9 @@ cdef class Copier:
             key += 1
 
     def copy(self, Scheduler source not None, Scheduler target not None, src, dst, seeds):
-        """``src`` is an int or an array, and ``dst`` an array or None for all. ``seeds`` is None or one for each copy.
+        """``src`` is an int or an array, and ``dst`` an array or None for all.
 
-        The arrays are the caller's own, contiguous, and checked.
+        ``seeds`` is None, an int, or an array with one for each copy. The arrays are the caller's own, contiguous, and checked.
         """
         cdef Py_ssize_t count = target.tiles.num_worlds if dst is None else len(dst)
         cdef Py_ssize_t num_runs = 1
@@ -177,7 +177,8 @@ cdef class Copier:
         for ours, theirs in self.objects:
             theirs.rows[rows] = ours.rows[np.broadcast_to(src, count)]
         if seeds is not None:
-            self.reseed(target, places, <const word*>address(seeds), count)
+            own_seeds = seeds_of_copies(seeds, count)
+            self.reseed(target, places, <const word*>address(own_seeds), count)
 
         target.tiles.forget_history()
         if target.watched_settings or target.watched_stepped:
@@ -191,23 +192,38 @@ cdef class Copier:
         cdef word* first = target.tiles.action_streams[0]
         cdef word* second = target.tiles.action_streams[1]
         cdef Py_ssize_t i, k, c
-        cdef word seed
-        # Hashed first, or a copy would repeat the draws of any world that was reset with the same seed.
         if places == NULL:
             for i in range(count):  # operant: independent
-                seed_streams(hash_bits(seeds[i], FOR_COPIES), streams + 2 * i, first + i, second + i)
+                seed_streams(seeds[i], streams + 2 * i, first + i, second + i)
         else:
             for k in range(count):
                 i = places[k]
-                seed_streams(hash_bits(seeds[k], FOR_COPIES), streams + 2 * i, first + i, second + i)
+                seed_streams(seeds[k], streams + 2 * i, first + i, second + i)
         if self.num_keys == 0 and target.hooks.wrappers is None:
             return
         for k in range(count):
-            i, seed = (k if places == NULL else places[k]), hash_bits(seeds[k], FOR_COPIES)
+            i, seed = (k if places == NULL else places[k]), seeds[k]
             if target.hooks.wrappers is not None:
                 target.hooks.wrappers.seed(i, hash_bits(seed, FOR_WRAPPERS))
             for c in range(self.num_keys):
                 store_key(&keys[c], i, hash_bits(hash_bits(seed, FOR_NOISE_KEYS), c))
+
+
+cdef object seeds_of_copies(given, Py_ssize_t count):
+    """They are hashed, or a copy would repeat the draws of any world that was reset with the same seed."""
+    result = np.empty(count, np.uint64)
+    cdef word* seeds = <word*>address(result)
+    cdef const word* each
+    cdef word root
+    if isinstance(given, int):
+        root = hash_bits(given, FOR_COPIES)
+        for k in range(count):  # operant: independent
+            seeds[k] = hash_bits(root, k)
+    else:
+        each = <const word*>address(given)
+        for k in range(count):  # operant: independent
+            seeds[k] = hash_bits(each[k], FOR_COPIES)
+    return result
 
 
 cdef inline void shift_starts(long long* starts, long long shift, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:

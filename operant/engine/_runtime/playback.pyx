@@ -89,11 +89,11 @@ cdef class ActionTable(ActionSource):
 
 
 cdef bint any_not_finite(const unsigned int* floats, Py_ssize_t count) noexcept nogil:
-    """Without the sign, the bits of infinity and NaN are the largest."""
-    cdef unsigned int largest = 0
+    """Infinity and NaN have the largest exponent, so only for them does adding 1 to it carry into the top bit."""
+    cdef unsigned int exponent = 0x7F800000, one = 0x00800000, sums = 0
     for k in range(count):  # operant: independent
-        largest = max(largest, floats[k] << 1)
-    return largest >= 0xFF000000U
+        sums |= (floats[k] & exponent) + one
+    return sums >> 31
 
 
 cdef object loadable(array):
