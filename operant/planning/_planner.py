@@ -25,6 +25,8 @@ Worlds = NDArray[np.intp]
 Keys = NDArray[np.uint64]
 
 _FOR_PLANNERS = 7  # which hash of a seed they use. The engine takes the earlier ones.
+_ONE = np.ones((), np.uint64)  # NumPy adds this much faster than a scalar
+_WRAPPERS = gymnasium.Wrapper, gymnasium.vector.VectorWrapper
 _MAX_CACHED = 4  # batches of copies
 _MAX_VALUE = 1e100  # so that the squares in a deviation cannot overflow
 
@@ -105,14 +107,15 @@ class Planner(abc.ABC):
 
         With ``seed``, which is one integer or one for each of the worlds, their random numbers start again.
         """
+        if worlds is None and type(seed) is np.ndarray and seed.shape == self._seeds.shape:  # as before each plan
+            bits = seed.copy() if seed.dtype == np.uint64 else world_seeds(seed, len(seed))[0]
+            self._seeds = split_keys(bits, _FOR_PLANNERS, 1)
+            self._counts.fill(0)
+            self._forget(None)
+            return
         if worlds is None and seed is not None and np.ndim(seed) == 0:  # type: ignore[arg-type]
             self._seed = seed_bits(seed[()] if isinstance(seed, np.ndarray) else seed)
             self._seeds, self._counts = self._seeds[:0], self._counts[:0]
-            self._forget(None)
-            return
-        if worlds is None and isinstance(seed, np.ndarray) and len(seed) == len(self._seeds):  # as before each plan
-            self._seeds = split_keys(world_seeds(seed, len(seed))[0], _FOR_PLANNERS, 1)
-            self._counts.fill(0)
             self._forget(None)
             return
         if worlds is None:
@@ -146,7 +149,7 @@ class Planner(abc.ABC):
             chosen = np.arange(count) if worlds is None else world_indices(worlds, count, "worlds")
             self._make_room(count)
             result = work(engine, chosen, next_keys(self._seeds, self._counts, chosen))
-            self._counts[chosen] += np.uint64(1)
+            self._counts[chosen] = self._counts[chosen] + _ONE
         finally:
             self._source = None
         return result
@@ -201,7 +204,7 @@ class Planner(abc.ABC):
 
 
 def _refuse_action_wrappers(envs: object) -> None:
-    while isinstance(envs, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+    while isinstance(envs, _WRAPPERS):
         if isinstance(envs, gymnasium.ActionWrapper | gymnasium.vector.VectorActionWrapper):
             raise ArgumentError(
                 f"a planner gives the kernel's own actions, but {type(envs).__name__} would change them. "

@@ -140,12 +140,13 @@ class ShootingPlanner(Planner):
         workspace = self._workspace
         for start in range(0, len(worlds), room):
             group = slice(start, start + room)
+            chosen = worlds[group]
             self._form.load(workspace.sampler, plans[group])
             for iteration in range(self._iterations):
                 seeds = split_keys(keys[group], iteration * self._samples, self._samples)
-                self._fill(copies, engine, worlds[group], seeds)
-                self._fit(workspace.sampler, self._play(workspace, worlds[group]))
-            plans[group] = workspace.sampler.plans[: len(worlds[group])]
+                self._fill(copies, engine, chosen, seeds)
+                self._fit(workspace.sampler, self._play(workspace, chosen))
+            plans[group] = workspace.sampler.plans[: len(chosen)]
         return plans
 
     def _fill(self, copies: BatchedEngine, engine: BatchedEngine, worlds: Worlds, seeds: Keys) -> None:
@@ -174,7 +175,7 @@ class ShootingPlanner(Planner):
             values = self._values(tree_map(lambda rows: rows[going_on], observations))
             returns[going_on] += math.prod([self._gamma] * self._horizon) * values
         returns = returns[:count].reshape(len(worlds), self._samples)
-        if not (usable := np.isfinite(returns)).all():
+        if np.count_nonzero(usable := np.isfinite(returns)) < count:
             if not usable.any(axis=1).all():
                 raise self._nothing_usable(int(worlds[usable.any(axis=1).argmin()]), failure) from failure
             returns[~usable] = -np.inf

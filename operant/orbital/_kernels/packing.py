@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from operant._utils.validation import check_elements
+from operant._utils.validation import subscript
 from operant.engine import ArgumentError
-from operant.orbital._physics.macro import repeat
+from operant.orbital._physics.macro import Bounds, repeat
 from operant.orbital._physics.motion import ReferenceMotion
 from operant.orbital._physics.stages import Bodies
 from operant.orbital._scenario.checks import Array, batch_shape, shaped, vectors
@@ -49,6 +49,7 @@ class Packing:
                 self._is_reserved[part.span] = False
                 if part.name == "propellant_mass":
                     self._low[part.span] = 0
+        self._bounds = Bounds(self._low, self._high, start + 1)
 
     def pack(self, state: EnvState, name: str = "state") -> Array:
         leading = batch_shape(batch_of_state(state, name))
@@ -67,13 +68,12 @@ class Packing:
 
     def checked(self, given: Any, name: str) -> Array:
         s = vectors(given, name, self.length, rule=None)
-        valid = (s >= self._low) & (s <= self._high) & ((s == np.floor(s)) | ~self._is_count)
-        if not valid.all():
-            k = np.argwhere(~valid)[0][-1]
+        if (outside := self._bounds.first_outside(s.flatten())) is not None:
+            place, k = np.unravel_index(outside, s.shape), outside % self.length
             wanted = "a finite number" if self._low[k] else "a finite propellant mass of at least 0"
             if self._is_count[k]:
                 wanted = f"a whole number of steps from 0 to {int(self._high[k]):,}"
-            check_elements(valid, s, name, wanted, ArgumentError)
+            raise ArgumentError(f"{name}{subscript(place)} is {s[place]!s}, but must be {wanted}")
         return s
 
     def unpack(self, given: Any, name: str = "s") -> EnvState:

@@ -25,6 +25,7 @@ from operant.orbital._scenario.channels import flatten_observations
 from operant.orbital._scenario.checks import (
     Array,
     Batch,
+    Rule,
     batch_shape,
     number,
     require,
@@ -39,6 +40,7 @@ from operant.planning import MCTS, MPPI
 
 MAX_JOINT_ACTIONS = 2**20
 MAX_DEPTH = 10**6
+MAX_BURN = 1e30  # in a plan or its noise, as for `MPPI`
 MAX_IDLE_PLANNERS = 4  # for each policy, so that a few batch sizes can take turns
 
 _Search = TypeVar("_Search", MPPI, MCTS)
@@ -220,7 +222,7 @@ class MPPIPolicy(_Planning[MPPI]):
     n_samples: int = number(256, low=1, high=2**24, integer=True)
     horizon: int = number(10, low=1, high=10**5, integer=True)
     temperature: float = number(1.0, positive=True)
-    noise_sigma: float = number(0.1, low=0)
+    noise_sigma: float = number(0.1, low=0, high=MAX_BURN)
     dv_max: float = number(0.5, positive=True, finite=False)
     terminal_value_fn: ValueFn | None = None
     discount: float | None = number(None, low=0, high=1, optional=True)
@@ -264,14 +266,18 @@ class MPPIPolicy(_Planning[MPPI]):
     def _decide(self, planner: MPPI, roots: BatchedEngine, policy_state: Any, batch: Batch) -> tuple[Command, Any]:
         horizon, count, width = shape = self._plan_shape
         full_shape = (*batch_shape(batch), *shape)
-        plans, shifted = np.zeros((batch or 1, *shape)), np.zeros(full_shape)
-        if policy_state is not None:
-            plans[...] = shaped(policy_state, "the policy_state of MPPIPolicy", full_shape, shape)
-        if roots.num_worlds == len(plans):
-            plans = planner.improve(roots, plans)
-        else:  # a root for each vehicle
-            plans = planner.improve(roots, plans.swapaxes(1, 2).reshape(-1, horizon, 1, width))
-            plans = plans.reshape(-1, count, horizon, width).swapaxes(1, 2)
+        name, shifted = "the policy_state of MPPIPolicy", np.zeros(full_shape)
+        given = shifted if policy_state is None else shaped(policy_state, name, full_shape, shape, rule=None)
+        plans = given[None] if batch is None else np.broadcast_to(given, full_shape)
+        try:
+            if roots.num_worlds == len(plans):
+                plans = planner.improve(roots, plans)
+            else:  # a root for each vehicle
+                plans = planner.improve(roots, plans.swapaxes(1, 2).reshape(-1, horizon, 1, width))
+                plans = plans.reshape(-1, count, horizon, width).swapaxes(1, 2)
+        except ArgumentError:  # the planner checks the burns, but under another name
+            Rule(low=-MAX_BURN, high=MAX_BURN).check_array(given, name, ArgumentError)
+            raise
         plans = plans.reshape(full_shape)
         shifted[..., :-1, :, :] = plans[..., 1:, :, :]
         return self.command_cls(plans[..., 0, :, :].copy()), shifted

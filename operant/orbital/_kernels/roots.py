@@ -15,7 +15,7 @@ from operant.orbital._kernels.sensors import sensor_models
 from operant.orbital._kernels.telemetry import Readings
 from operant.orbital._physics.sensing import Reach
 from operant.orbital._scenario.checks import FINITE, Array, Batch
-from operant.orbital._scenario.records import Side
+from operant.orbital._scenario.records import EnvState, Side
 from operant.orbital._scenario.scenario import Scenario
 
 
@@ -35,6 +35,10 @@ class View(NamedTuple):
 
     @classmethod
     def of(cls, agent_view: Any) -> View:
+        if type(agent_view) is np.ndarray and agent_view.ndim == 1 and agent_view.dtype == float:  # the usual case
+            return cls(agent_view, None, False)
+        if isinstance(agent_view, EnvState):
+            raise ArgumentError("agent_view must be a flat state, but is an EnvState. Pass env_model.pack(state).")
         mean = getattr(agent_view, "mean", None)
         is_belief = mean is not None and not callable(mean)
         values = real_array(mean if is_belief else agent_view, "agent_view", ArgumentError)
@@ -98,10 +102,11 @@ class Roots:
 
         self._clock = target(rows.t), target(rows.step)
         self._orbit = target(rows.reference_orbit.position_eci), target(rows.reference_orbit.velocity_eci)
-        self._targets = [(target(getattr(rows, name)), span) for name, span in packing.spans.items()]
+        self._states = states = np.zeros((worlds, 1, packing.length))  # so that they are sliced only once
+        self._parts = [(target(getattr(rows, name)), states[..., span]) for name, span in packing.spans.items()]
         for side, parts in zip(Side, packing.fleets.parts, strict=True):
-            self._targets += [(target(getattr(rows.fleet(side), part.name)), part.span) for part in parts]
-        self._motion = [target(states) for states in kernel.fields.own_and_other(model.side)]
+            self._parts += [(target(getattr(rows.fleet(side), part.name)), states[..., part.span]) for part in parts]
+        self._motion = [target(fleet) for fleet in kernel.fields.own_and_other(model.side)]
         has_mass = model.config._has_mass(model.side)
         self._propellant = target(rows.fleet(model.side).propellant_mass) if has_mass else None
 
@@ -127,9 +132,9 @@ class Roots:
             self._project()
 
     def _write(self, s: Array) -> None:
-        rows = s[..., None, :]
-        for target, span in self._targets:
-            target[...] = rows[..., span]
+        self._states[:, 0] = s
+        for target, part in self._parts:
+            target[...] = part
 
     def _write_reference(self, reference: Array) -> None:
         position, velocity = self._orbit

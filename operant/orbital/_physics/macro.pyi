@@ -6,6 +6,11 @@ from operant.orbital._physics.stages import Fleet, Stage
 def repeat(stage: Stage, times: int) -> None: ...
 
 @final
+class Bounds:
+    def __init__(self, low: Array, high: Array, first_count: int) -> None: ...
+    def first_outside(self, values: Array) -> int | None: ...
+
+@final
 class MacroStep(Stage):
     def __init__(
         self,

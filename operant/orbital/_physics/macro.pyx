@@ -16,6 +16,28 @@ def repeat(Stage stage not None, long long times):
 
 
 @cython.final
+cdef class Bounds:
+    """What each column of a flat state may hold. NumPy would take a tenth of a small plan's time over this."""
+
+    cdef const double[::1] low, high
+    cdef Py_ssize_t first_count  # from this column on, the values are whole numbers
+
+    def __init__(self, low, high, first_count):
+        self.low, self.high, self.first_count = low, high, first_count
+
+    def first_outside(self, const double[:] values not None):
+        """The place of the first value that is out of bounds, in states that lie end to end, or None."""
+        cdef Py_ssize_t i, k = 0
+        for i in range(values.shape[0]):
+            if not self.low[k] <= values[i] <= self.high[k]:
+                return i
+            if k >= self.first_count and values[i] != <long long>values[i]:
+                return i
+            k = k + 1 if k + 1 < self.low.shape[0] else 0
+        return None
+
+
+@cython.final
 cdef class MacroStep(Stage):
     """Runs ``step`` so many ``times``, and pays the fleet's discounted rewards up to the end of the episode.
 
