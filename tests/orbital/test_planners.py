@@ -451,6 +451,14 @@ def test_it_is_a_model_for_run_and_the_opponent_of_a_view():
     assert plan[0].any() and info["applied_dv"].bandit.any()
 
 
+@pytest.mark.parametrize("wrap", [lambda p: p, orbital.JitteredPolicy, lambda p: ActionRepeatPolicy(p, 2)])
+def test_a_first_state_of_none_is_recorded_as_the_zeros_that_it_means(wrap):
+    model = adapter()
+    players, nothing = BySide(wrap(mppi(model)), ZeroControl()), SIDES.map(lambda _: lambda *arguments: None)
+    for seed in 0, [0, 1]:
+        assert_identical(rollout(model.env, players, nothing, seed, 3), rollout(model.env, players, None, seed, 3))
+
+
 def test_a_planner_can_be_the_model_of_the_opponent():
     model, seen = adapter("pursuit_evasion"), []
     hunter = mcts(model, "bandit", max_depth=1, num_simulations=5)

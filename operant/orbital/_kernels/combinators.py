@@ -140,6 +140,7 @@ class ActionRepeatPolicy(_Combinator):
     command_cls: type[Command] | None = None
 
     _inner_names = ("inner",)
+    _fills_in_state = True
 
     @seeded
     def init_state(

@@ -229,6 +229,8 @@ class MPPIPolicy(_Planning[MPPI]):
     _: KW_ONLY
     template_env_state: EnvState | None = None
 
+    _fills_in_state = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._own_template  # noqa: B018  (both check their arguments)

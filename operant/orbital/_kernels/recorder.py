@@ -16,7 +16,7 @@ from operant.orbital._kernels.copying import copy_out
 from operant.orbital._kernels.functional import observation_length
 from operant.orbital._kernels.kernel import KernelParts, OrbitalKernel
 from operant.orbital._kernels.observers import FlatObserver
-from operant.orbital._kernels.scripted import first_state, is_compiled
+from operant.orbital._kernels.scripted import fills_in_state, first_state, is_compiled
 from operant.orbital._kernels.telemetry import Telemetry
 from operant.orbital._physics.orbits import turned_to_rtn
 from operant.orbital._scenario.checks import Array
@@ -92,6 +92,8 @@ class Recorder:
         else:
             arguments = self.config, self.fields.world, self.fields.seeds(Purpose.POLICY_START, side)
             state = call(initializer, self.worlds, arguments, state_check(f"the {side} initializer"))
+            if state is None and fills_in_state(policy):  # so that the first row has the form of the others
+                state = first_state(policy, self.worlds)
         if side in self.source.policy_states:
             for name, rows in vars(policy._chain()[-1]._state_rows(state, self.worlds)).items():
                 getattr(self.source.policy_states[side], name)[:, : self.worlds] = rows

@@ -68,6 +68,7 @@ class Seated(Checked):
     command_cls: type[Command] | None
 
     _inner_names: ClassVar[tuple[str, ...]] = ()  # of the fields that hold other policies
+    _fills_in_state: ClassVar[bool] = False  # whether it takes None for `init_state()`, and returns a state
 
     def __post_init__(self) -> None:
         for name in self._inner_names:
@@ -206,6 +207,10 @@ def all_policies(policy: Any) -> list[Any]:
     """A policy and every one inside it, however deeply nested."""
     inner = policy._inner() if isinstance(policy, Seated) else []
     return [policy, *(each for part in inner for each in all_policies(part))]
+
+
+def fills_in_state(policy: Any) -> bool:
+    return any(isinstance(each, Seated) and each._fills_in_state for each in all_policies(policy))
 
 
 def as_rule(policy: object) -> object:
