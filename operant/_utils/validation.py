@@ -94,7 +94,7 @@ class Real(Constraint[float]):
         self.low, self.high, self.positive, self.finite = low, high, positive, finite
 
     def check(self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None) -> float:
-        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
             raise (type_error or error)(must_be(name, self._wanted(), value))
         try:
             number = float(value)
@@ -239,6 +239,8 @@ def _check_first_items(values: object, name: str, error: ErrorType) -> None:
 
 def real_array(values: Any, name: str, error: ErrorType) -> NDArray[Any]:
     """``values`` as an array of booleans, integers or floats, without a copy where it can."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
     if isinstance(values, (list, tuple)):
         _check_first_items(values, name, error)
     elif hasattr(values, "detach"):  # a PyTorch tensor; NumPy knows neither gradients nor bfloat16

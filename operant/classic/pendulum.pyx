@@ -61,9 +61,11 @@ cdef class Pendulum(Kernel):
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef float omega
+        for i in range(start, stop):  # on its own, since one long chain of operations would stall the CPU
+            self.theta[i] = wrap_angle(self.theta[i])
         for i in range(start, stop):
             p = self.parameter_row(i, start)
-            theta, omega, dt = wrap_angle(self.theta[i]), self.omega[i], self.dt[p]
+            theta, omega, dt = self.theta[i], self.omega[i], self.dt[p]
             u = clip(self.torque[i], -self.max_torque[p], self.max_torque[p])
             self.reward[i] = -(theta * theta + SPEED_COST * omega * omega + TORQUE_COST * u * u)
             omega += dt * (self.pull[p] * sin(theta) + self.per_inertia[p] * u)

@@ -67,48 +67,43 @@ class Simulator:
         return self._threads != self._scheduler.max_threads
 
     def run(self, actions: object, gamma: float, record: Iterable[str], by_agent: bool) -> Simulation:
-        scheduler = self._scheduler
+        scheduler, layout = self._scheduler, self._layout
         gamma, names = _GAMMA.check(gamma, "gamma", ArgumentError), self._checked_names(record)
-        arrays = _actions_by_agent(actions, self._layout, by_agent)
-        outputs = self._outputs(len(next(iter(arrays.values()))), names)
-        starts = self._layout.internals["episode_start"].view
-        lengths, clock = np.array(starts, np.int64), scheduler.clock
+        arrays = _actions_by_agent(actions, layout, by_agent)
+        outputs = self._outputs(len(arrays[0]), names)
+        starts = layout.internals["episode_start"].view
+        lengths, clock = starts.astype(np.int64), scheduler.clock
         returns = self._play(arrays, outputs, gamma)
         lengths -= starts  # a tick is the clock less the start, and either may have moved
         if scheduler.clock != clock:
             lengths += scheduler.clock - clock
 
-        def shaped(values: Mapping[str, Any]) -> Any:
-            if by_agent and values:
-                return values
-            return values.get(self._layout.agents[0])
-
-        agents, terminated = self._layout.agents, outputs.terminated.array
-        if by_agent and outputs.departed is not None:
-            ends = dict(zip(agents, outputs.departed.array | terminated, strict=True))
+        terminated, truncated = outputs.terminated.array, outputs.truncated.array
+        observations = self._observer.observe() if names else self._observer.nest(outputs)
+        recorded = {name: self._recorded(name, outputs, by_agent) for name in names}
+        if by_agent:
+            departed = np.zeros(returns.shape, bool) if outputs.departed is None else outputs.departed.array
+            rows = returns, departed | terminated, np.tile(truncated, (len(returns), 1))
+            totals, ends, cuts = (dict(zip(layout.agents, each, strict=True)) for each in rows)
+            result = Simulation(totals, lengths, ends, cuts, observations or None, recorded)
         else:
-            ends = {agent: terminated.copy() for agent in agents}
-        recorded = {}
-        for name in names:
-            if name in self._layout.fields:
-                recorded[name] = outputs[f"field/{name}"].array
-            elif name == "reward":
-                recorded[name] = shaped(dict(zip(agents, outputs.reward.array.swapaxes(0, 1), strict=True)))
-            else:
-                recorded[name] = shaped(self._observer.nest(outputs))
-        result = Simulation(
-            shaped(dict(zip(agents, returns, strict=True))),
-            lengths,
-            shaped(ends),
-            shaped({agent: outputs.truncated.array.copy() for agent in agents}),
-            shaped(self._observer.observe()),
-            recorded,
-        )
+            result = Simulation(
+                returns[0], lengths, terminated, truncated, observations.get(layout.agents[0]), recorded
+            )
         scheduler.raise_failures(result)
         return result
 
+    def _recorded(self, name: str, outputs: Outputs, by_agent: bool) -> Any:
+        if name in self._layout.fields:
+            return outputs[f"field/{name}"].array
+        if name == "reward":
+            values = dict(zip(self._layout.agents, outputs.reward.array.swapaxes(0, 1), strict=True))
+        else:
+            values = self._observer.nest(outputs)
+        return values if by_agent else values[self._layout.agents[0]]
+
     def _checked_names(self, record: Iterable[str]) -> list[str]:
-        if not isinstance(record, Iterable):
+        if not hasattr(record, "__iter__"):
             raise ArgumentError(must_be("record", "the names of fields", record))
         names = [record] if isinstance(record, str) else list(record)
         for name in names:
@@ -125,7 +120,7 @@ class Simulator:
         layout = self._layout
         if not names:
             if self._plain_outputs is None or self._plain_outputs.steps != steps:
-                self._plain_outputs = Outputs(layout, {}, by_agent=True, steps=steps)
+                self._plain_outputs = Outputs(layout, self._observer.plans, by_agent=True, steps=steps)
             return self._plain_outputs
         plans = {f"field/{name}": field_plan(layout.fields[name]) for name in names if name in layout.fields}
         others = set(names) - set(layout.fields)
@@ -134,10 +129,10 @@ class Simulator:
         layout.check_memory(steps * (sum(plan.row_bytes for plan in plans.values()) + 4 * len(layout.agents)))
         return Outputs(layout, plans, by_agent=True, steps=steps, recorded=[*plans, *(others & {"reward"})])
 
-    def _play(self, arrays: Mapping[str, NDArray[Any]], outputs: Outputs, gamma: float) -> NDArray[np.float64]:
+    def _play(self, arrays: list[NDArray[Any]], outputs: Outputs, gamma: float) -> NDArray[np.float64]:
         scheduler = self._scheduler
         try:
-            if not self._table.bind(list(arrays.values())):
+            if not self._table.bind(arrays):
                 if self._layout.turns is None:
                     self._refuse(arrays, None)
                 self._check_movers(arrays)
@@ -148,14 +143,14 @@ class Simulator:
             raise ArgumentError("the actions were changed by another thread while they were being played")
         return returns
 
-    def _check_movers(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _check_movers(self, arrays: list[NDArray[Any]]) -> None:
         """Only the mover's action counts, and only playing shows who that is. So play, and undo it."""
         scheduler, layout = self._scheduler, self._layout
         assert layout.turns is not None
         rollback, clock = Rollback(scheduler.table, scheduler.totals), scheduler.clock
         rollback.save()
         first = layout.turns.view.copy()
-        steps = len(next(iter(arrays.values())))
+        steps = len(arrays[0])
         outputs = Outputs(layout, {"to_play": field_plan(layout.turns)}, steps=steps, recorded=["to_play"])
         try:
             scheduler.run_ahead(self._table, outputs, Mode.HOLD)
@@ -168,13 +163,13 @@ class Simulator:
             scheduler.started = started
         if (step := self._table.release()) is not None:
             movers = np.vstack([first, outputs["to_play"].array[:step]])
-            self._refuse({agent: array[: step + 1] for agent, array in arrays.items()}, movers)
-        self._table.bind(list(arrays.values()))
+            self._refuse([array[: step + 1] for array in arrays], movers)
+        self._table.bind(arrays)
 
-    def _refuse(self, arrays: Mapping[str, NDArray[Any]], movers: NDArray[Any] | None) -> None:
+    def _refuse(self, arrays: list[NDArray[Any]], movers: NDArray[Any] | None) -> None:
         """Raise for the first invalid action that counts, if there is one."""
         layout = self._layout
-        for number, (agent, values) in enumerate(arrays.items()):
+        for number, (agent, values) in enumerate(zip(layout.agents, arrays, strict=True)):
             space, field = layout.action_spaces[agent], layout.actions[agent]
             if movers is not None:
                 counts = (movers == number).reshape(*movers.shape, *[1] * len(field.shape))
@@ -185,7 +180,7 @@ class Simulator:
                 raise ArgumentError(message)
 
 
-def _actions_by_agent(actions: object, layout: Layout, by_agent: bool) -> dict[str, NDArray[Any]]:
+def _actions_by_agent(actions: object, layout: Layout, by_agent: bool) -> list[NDArray[Any]]:
     """Each agent's actions, in the layout's order, with checked shapes."""
     agents, shapes = layout.agents, [field.shape for field in layout.actions.values()]
     if not by_agent:
@@ -214,4 +209,4 @@ def _actions_by_agent(actions: object, layout: Layout, by_agent: bool) -> dict[s
                 f"{label} must have shape (steps, {sizes}), with an action of {layout.action_spaces[agent]} for each "
                 f"world at one or more {steps}, but has shape {array.shape}"
             )
-    return dict(zip(agents, given, strict=True))
+    return given

@@ -53,6 +53,9 @@ def test_every_environment(env):
     assert result.lengths.max() <= 3
 
 
+RETURN_STATISTICS = {"version": 1, "return/count": 9, "return/mean": 0, "return/variance": 4}
+
+
 class Taxed(CartPole):
     def after_step(self, live):
         self.view("reward")[live] -= self.view("action")[live]
@@ -69,6 +72,7 @@ class Taxed(CartPole):
         ActionRepeat("Acrobot-v1", 3),
         Randomize("Pendulum-v1", g=(5, 15)),
         Normalize("Pendulum-v1"),
+        Normalize("Pendulum-v1", observations=False, frozen=True, statistics=RETURN_STATISTICS),
     ],
     ids=repr,
 )
@@ -91,6 +95,13 @@ def test_departures_turns_and_truncations(probes, games):
     actions = np.zeros((30, 3), int)
     actions[20, 1] = 1
     assert assert_equals_steps(envs, twin, actions).lengths.tolist() == [30, 21, 30]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_kernel_sees_each_steps_tick(probes, threads):
+    envs, twin = twins(probes.Walk, 700, threads=threads, max_episode_steps=45)
+    for _ in range(3):
+        assert_equals_steps(envs, twin, np.zeros((20, 700), int))
 
 
 def test_fields_are_recorded_after_each_step():

@@ -22,6 +22,7 @@ cdef struct Job:
     const double* discounts         # [step]
     bint is_unwatched               # RUN_AHEAD: nobody reads the outputs of any step but the last,
     bint skips_observe              # and nothing reads what `observe` writes either
+    bint is_alone                   # RUN_AHEAD: on one thread
     double* seconds                 # null unless profiling
     const unsigned char* chosen     # RESET: null for all
     const unsigned char* reseed     # RESET: null for none

@@ -463,7 +463,8 @@ cdef class Scheduler:
         if gamma is not None:
             returns, discounts = aligned_zeros(self.tiles.agents, self.tiles.num_worlds), powers(gamma, outputs.steps)
             self.job.returns, self.job.discounts = <double*>address(returns), <const double*>address(discounts)
-            self.job.is_unwatched = mode == HOLD and not outputs.planned and not records_steps(outputs)
+            scales_rewards = self.layout.wrapping.batch_wrapper is not None  # while it writes the outputs
+            self.job.is_unwatched = mode == HOLD and not scales_rewards and not records_steps(outputs)
             self.job.skips_observe = self.job.is_unwatched and not self.layout.needs_each_observation
         cdef Py_ssize_t taken = 0, steps
         cdef double began, seconds, fitting
@@ -480,7 +481,7 @@ cdef class Scheduler:
         return returns
 
     cdef int steps_ahead(self, Py_ssize_t first, Py_ssize_t last, first_failures) except -1:
-        self.job.step, self.job.last_step = first, last
+        self.job.step, self.job.last_step, self.job.is_alone = first, last, self.team == 1
         self.job.first_failures = <const char**>address(first_failures)
         if self.rollback is not None:
             self.staged_step()

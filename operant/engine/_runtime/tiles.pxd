@@ -83,7 +83,7 @@ cdef class Tiles:
     cdef void run_ahead(self, Tile* tile, char* saved, int thread) noexcept nogil
     cdef bint may_step_plainly(self, const Tile* tile) noexcept nogil
     cdef void step_plainly(self, Tile* tile, int thread) noexcept nogil
-    cdef void age(self, const Tile* tile) noexcept nogil
+    cdef void age(self, const Tile* tile, long long steps) noexcept nogil
     cdef void end_step_ahead(self, const Tile* tile, int thread) noexcept nogil
     cdef int list_paused(self, const Tile* tile, Py_ssize_t* rows, int* num_ended) noexcept nogil
     cdef void take_step(self, const Tile* tile, char* saved) noexcept nogil

@@ -201,10 +201,12 @@ cdef class Tiles:
                 self.step_plainly(tile, thread)
             else:
                 (<ActionSource>self.job.source).act(tile.start, tile.stop, tile.step, thread)
-                self.age(tile)
+                self.age(tile, 1)
                 self.take_step(tile, saved)
-            if self.job.skips_observe and tile.step + 1 < self.job.last_step:
+            if self.job.is_unwatched and tile.step + 1 < self.job.last_step:
                 self.count_only(tile)
+                if not self.job.skips_observe:
+                    self.hooks.observe(tile.start, tile.stop)
             else:
                 self.finish_step(tile)
             self.end_step_ahead(tile, thread)
@@ -228,31 +230,39 @@ cdef class Tiles:
         That step is advanced, and left for the caller to finish.
         """
         cdef Py_ssize_t start = tile.start, stop = tile.stop
+        cdef long long ahead = 0  # of the kernel's clock, which a lone thread may move in place of ageing the tile
         while True:
             (<ActionSource>self.job.source).act(start, stop, tile.step, thread)
-            self.age(tile)
+            if self.job.is_alone:
+                ahead += 1
+                self.context.clock += 1
+            else:
+                self.age(tile, 1)
             self.hooks.step(start, stop)
-            if tile.step + 1 == self.job.last_step or self.oldest[tile.index] <= self.clock - self.limit:
-                return
+            if tile.step + 1 == self.job.last_step or self.oldest[tile.index] <= self.clock + ahead - self.limit:
+                break
             if self.context.failed or any_nonzero(self.terminated, start, stop):
-                return
+                break
             if self.truncated != NULL and any_nonzero(self.truncated, start, stop):
-                return
+                break
             for agent in range(self.agents):
                 collect_rewards(self.reward + agent * self.pitch, self.episode_return + agent * self.pitch,
                                 self.job.returns + agent * self.num_worlds, self.job.discounts[tile.step], start, stop)
             if not self.job.skips_observe:
                 self.hooks.observe(start, stop)
             tile.step += 1
+        if ahead:
+            self.context.clock -= ahead
+            self.age(tile, ahead)
 
-    cdef inline void age(self, const Tile* tile) noexcept nogil:
+    cdef inline void age(self, const Tile* tile, long long steps) noexcept nogil:
         """The other tiles are at other steps, so the clock stands still and this tile's episodes grow older."""
         cdef long long* episode_start = self.episode_start
         cdef Py_ssize_t start = tile.start, stop = tile.stop
         for i in range(start, stop):
-            episode_start[i] -= 1
+            episode_start[i] -= steps
         if self.oldest[tile.index] > LLONG_MIN:
-            self.oldest[tile.index] -= 1
+            self.oldest[tile.index] -= steps
 
     cdef void end_step_ahead(self, const Tile* tile, int thread) noexcept nogil:
         cdef const float* rewards = <const float*>output(&self.job, REWARD, tile)
