@@ -108,7 +108,7 @@ class Planner(abc.ABC):
         With ``seed``, which is one integer or one for each of the worlds, their random numbers start again.
         """
         if worlds is None and type(seed) is np.ndarray and seed.shape == self._seeds.shape:  # as before each plan
-            bits = seed.copy() if seed.dtype == np.uint64 else world_seeds(seed, len(seed))[0]
+            bits = seed.astype(np.uint64) if seed.dtype == np.uint64 else world_seeds(seed, len(seed))[0]
             self._seeds = split_keys(bits, _FOR_PLANNERS, 1)
             self._counts.fill(0)
             self._forget(None)

@@ -110,7 +110,10 @@ class ShootingPlanner(Planner):
         self._form, self._workspace = form, None
 
     def _forget(self, worlds: Worlds | None) -> None:
-        self._ticks[slice(None) if worlds is None else worlds[worlds < len(self._ticks)]] = -1
+        if worlds is None:
+            self._ticks.fill(-1)
+        else:
+            self._ticks[worlds[worlds < len(self._ticks)]] = -1
 
     def _plan(self, engine: BatchedEngine, worlds: Worlds, keys: Keys) -> NDArray[Any]:
         if len(self._ticks) != engine.num_worlds:
