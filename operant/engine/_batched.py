@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from operant._utils.validation import must_be
+from operant._utils.validation import must_be, real_array
 from operant.engine._build_seed import building_with
 from operant.engine._catalog import EnvLike
 from operant.engine._copying import checked_worlds, copier_between
@@ -43,6 +43,16 @@ from operant.engine.observation import ObsSpec
 from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, PerWorld, Receipt, Simulation, WorldMetrics
 
 _MAX_THREADS = max(256, os.cpu_count() or 1)
+
+
+def _with_agents(actions: object, layout: Layout) -> object:
+    """Where one agent acts at a time, an array with no axis of agents is given to each. Only the mover's counts."""
+    if not layout.actions or (layout.turns is None and len(layout.agents) > 1):
+        return actions
+    array = real_array(actions, "actions", ArgumentError)
+    if all(array.ndim == 1 + len(field.shape) for field in layout.actions.values()):
+        return dict.fromkeys(layout.agents, array)
+    return array
 
 
 class BatchedEngine:
@@ -156,6 +166,7 @@ class BatchedEngine:
     def step_all(self, commands: Any) -> BatchResult:
         """Step every world once. ``commands`` has one action for each world.
 
+        Several agents get a dict by agent, or an axis of agents. If one acts at a time, its actions are enough.
         Worlds that take commands in place of actions get a list of them each, one ``SetFields``, or ``None``.
         """
         with self._scheduler:
@@ -189,6 +200,8 @@ class BatchedEngine:
 
     def _step(self, commands: Any, outputs: Outputs) -> BatchResult:
         scheduler = self._scheduler
+        if self._layout.multi_agent and not isinstance(commands, Mapping):
+            commands = _with_agents(commands, self._layout)
         scheduler.step(commands, outputs, Mode.HOLD, True)
         micros = None if scheduler.seconds is None else scheduler.seconds * 1e6
         size, ticks, queue = self._layout.bytes_per_world, scheduler.ticks(), scheduler.commands

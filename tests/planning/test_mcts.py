@@ -295,6 +295,15 @@ def test_it_keeps_a_pole_away_from_the_edge_of_a_fall():
     assert result.mean_reward == 130
 
 
+@pytest.mark.parametrize("env", ["TicTacToe-v3", "MPE-Simple-v3"])
+def test_an_engine_with_named_agents_takes_a_plan_as_it_is(env):
+    engine, twin = worlds(env, 2), worlds(env, 2)
+    actions = MCTS(env, simulations=4, seed=0).plan(engine)
+    engine.step_all(actions)
+    twin.step_all(dict.fromkeys(layout_of(twin.kernel).agents, actions))
+    np.testing.assert_equal(engine.get_state(), twin.get_state())
+
+
 def test_a_pickled_planner_goes_on_alike():
     envs, planner = midgames(20), MCTS(ConnectFour, simulations=16, seed=0)
     first = planner.plan(envs)

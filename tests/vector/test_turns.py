@@ -32,6 +32,16 @@ def test_only_the_movers_action_counts_in_any_form(games, mode):
         assert_same([noisy.engine.field("total"), noisy.engine.field("to_play")], [total, to_play])
 
 
+def test_an_engine_takes_the_movers_actions_too(games):
+    plain, stacked, by_agent = (relay(games, 3)[0].engine for _ in range(3))
+    for moves in np.random.default_rng(0).integers(1, 9, (3, 3, 2)).astype(np.float32):
+        plain.step_all(moves.tolist())
+        stacked.step_all(np.stack([moves] * 3, axis=1))
+        by_agent.step_all(dict.fromkeys("abc", moves))
+        assert_same([plain.get_state(), stacked.get_state()], [by_agent.get_state()] * 2)
+    assert plain.field("total").all()
+
+
 def test_a_movers_bad_action_is_refused_by_its_place(games):
     envs = operant.make_multi(games.TicTacToe, 60)
     envs.reset()
