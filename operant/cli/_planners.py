@@ -71,4 +71,11 @@ def make_planner(name: str, env: Any, arguments: argparse.Namespace, seed: int, 
     env = resolve(env)
     refuse_emulated(env, kind.__name__)
     params = {key: value for key, value in arguments.param if key != "render_mode"}
-    return kind(with_params(env, params) if is_native(env) else env, **settings)
+    if is_native(env):
+        return kind(with_params(env, params), **settings)
+    if callable(env) and not isinstance(env, type):  # only calling it shows whether it makes a batch of a kernel
+        made = env(**params)
+        with contextlib.closing(made) if hasattr(made, "close") else contextlib.nullcontext():
+            if isinstance(made, operant.VectorEnv):
+                return kind(made, **settings)
+    return kind(env, **settings)

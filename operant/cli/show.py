@@ -15,6 +15,8 @@ from operant.engine import ConfigError
 from operant.engine.arguments import seed_bits
 from operant.evaluation.internal import printable
 
+_PLAYERS = f"a policy's file, a run's folder, or one of {', '.join(PLANNERS)}"
+
 
 def _gif_path(text: str) -> Path:
     path = Path(text)
@@ -31,8 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=_gif_path, required=True, metavar="FILE.gif")
     parser.add_argument("--steps", type=count(2000), default=150, help="default: 150")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
-    players = f"a policy's file, a run's folder, or one of {', '.join(PLANNERS)} (default: random actions)"
-    parser.add_argument("--policy", metavar="POLICY", help=players)
+    parser.add_argument("--policy", metavar="POLICY", help=f"{_PLAYERS} (default: random actions)")
     add_params(parser.add_argument)
     add_planner_params(parser.add_argument)
 
@@ -45,7 +46,10 @@ def run(arguments: argparse.Namespace) -> int:
         with refusing():
             seed_bits(arguments.seed)
             plans = wants_planner(arguments.policy, arguments)
-            policy = None if arguments.policy is None or plans else load_policies(arguments.policy)
+            path = None if plans else arguments.policy
+            if path is not None and not os.path.exists(path):
+                raise FileNotFoundError(f"No such file or directory: {path!r:.200}. --policy takes {_PLAYERS}.")
+            policy = None if path is None else load_policies(path)
             files: Files = {}
             env = load_env(arguments.id, files)
             planner = make_planner(arguments.policy, env, arguments, arguments.seed, files) if plans else None

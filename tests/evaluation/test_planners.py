@@ -179,6 +179,17 @@ def test_run_gives_the_planner_and_the_environment_their_own_arguments(scored, t
     assert result == expected and result.model == expected.model
 
 
+def test_run_takes_a_function_that_makes_a_batch(scored, tmp_path, capsys):
+    (path := tmp_path / "makers.py").write_text(
+        "import gymnasium, operant\n"
+        "def batch(g): return operant.make('Pendulum-v1', 2, g=g)\n"
+        "def python(): return gymnasium.make('Pendulum-v1')\n"
+    )
+    assert scored("mppi", f"{path}:batch", "-p", "g=3") == scored("mppi", "Pendulum-v1", "-p", "g=3")
+    assert main(["run", "mppi", f"{path}:python"]) == 2
+    assert "python is emulated" in capsys.readouterr().err
+
+
 def test_a_policy_that_was_saved_under_a_planners_name_keeps_it(scored, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     envs = operant.make("Pendulum-v1")
@@ -211,6 +222,7 @@ def test_show_takes_a_planner_by_name(tmp_path, name, env):
         ("mppi", "Pendulum-v1", ["-p", "horizon=3"], "horizon"),
         ("mppi", "Pendulum-v1", ["-P", "value=nowhere"], "value must be a Policy"),
         ("mcts", "CartPole-v1", ["-P", "simulations=10_000_000_000"], "max_memory is"),
+        ("MPPI", "Pendulum-v1", [], "mppi, cem, mcts"),
         ("random", "Pendulum-v1", ["-P", "horizon=3"], "--planner-param is for one of the planners"),
     ],
 )
