@@ -16,7 +16,7 @@ from operant._utils.validation import Integer, OrNone, Real, check_elements, rea
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, StepError, TooLargeError
 from operant.engine.arguments import Seed
 from operant.engine.internal import Field, Layout, Mode, Observer, Outputs, scheduler_of
-from operant.planning._planner import Critic, Keys, Planner, Value, Worlds
+from operant.planning._planner import MAX_VALUE, Critic, Keys, Planner, Value, Worlds
 from operant.planning._search import MAX_INDEX, Search, tree_bytes
 
 MAX_HORIZON = 10**6
@@ -244,6 +244,7 @@ class MCTS(Planner):
             given = value.value(observations)
         values = real_array(given, "the result of value", ArgumentError).astype(np.float64)
         check_elements(np.isfinite(values), values, "value(observations)", "finite", ArgumentError)
+        values = np.clip(values, -MAX_VALUE, MAX_VALUE)
         if values.shape in ((count,), (count, 1)) and players <= 2:
             return values.reshape(count, 1) * [1, -1][:players]
         if values.shape != (count, players):

@@ -28,7 +28,7 @@ _FOR_PLANNERS = 7  # which hash of a seed they use. The engine takes the earlier
 _ONE = np.ones((), np.uint64)  # NumPy adds this much faster than a scalar
 _WRAPPERS = gymnasium.Wrapper, gymnasium.vector.VectorWrapper
 _MAX_CACHED = 4  # batches of copies
-_MAX_VALUE = 1e100  # so that the squares in a deviation cannot overflow
+MAX_VALUE = 1e100  # so that sums, and the squares in a deviation, cannot overflow
 
 
 @runtime_checkable
@@ -197,7 +197,7 @@ class Planner(abc.ABC):
             raise ArgumentError(f"value must give a number for each of {count} observations, but gave {values.shape}")
         check_elements(values < np.inf, values, "value(observations)", "a number below infinity", ArgumentError)
         values = values.reshape(-1).astype(np.float64)
-        return np.clip(values, -_MAX_VALUE, _MAX_VALUE, out=values, where=values > -np.inf)
+        return np.clip(values, -MAX_VALUE, MAX_VALUE, out=values, where=values > -np.inf)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_source": None, "_source_layout": None, "_engines": {}}

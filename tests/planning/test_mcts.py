@@ -188,6 +188,14 @@ def test_a_value_is_discounted_and_does_not_follow_an_end(worth, action):
     assert (planner.plan(worlds(Lock, 4)) == action).all()
 
 
+def test_the_lowest_finite_value_rules_a_move_out():
+    def value(observations):
+        return np.where(observations[:, 1] > 0, np.finfo(float).min, 0)  # if the cart moves to the right
+
+    engine = worlds("CartPole-v1", 12)
+    assert not MCTS(engine, simulations=256, value=value, seed=0).plan(engine).any()
+
+
 def test_in_a_game_of_two_the_value_is_the_movers():
     def holds_the_corner(observations):
         return observations["observation"][:, 2, 2] @ [1, -1]
