@@ -7,8 +7,12 @@ follow themselves and one bandit. Both libraries take turns on the same single c
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
+
+# Before NumPy starts its threads, which would spin against each other on the one core.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 from orbital import PEER_PYTHON
@@ -85,7 +89,7 @@ PARTICLES = {
     Workload(
         "Particle filter, 64 worlds, 256 particles, `dynamics_fn` in NumPy",
         functools.partial(particle_filter, 64, 256, in_numpy),
-    ): (64, 256, None),
+    ): (64, 256, 5),
 }
 EXTENDED = {
     Workload("Extended Kalman filter, one world", functools.partial(extended_kalman, 1)): (1, 0, None),
