@@ -10,8 +10,8 @@ from libc.string cimport memcpy
 
 from operant._utils.arrays cimport address
 from operant.engine cimport maths32, maths64
-from operant.engine.internal cimport MAX_TILE, ActionSource
-from operant.engine.random cimport draw_bits, hash_bits, to_unit, word
+from operant.engine.internal cimport MAX_TILE, ActionSource, draw_action_bits
+from operant.engine.random cimport hash_bits, to_unit, word
 
 import numpy as np
 from gymnasium.spaces import Discrete, MultiDiscrete
@@ -29,14 +29,6 @@ cdef const float MINUS_TWO = -2
 cdef const double LEAST_DEVIATION = 1e-6
 
 
-cdef inline word draw(word* first, word* second, Py_ssize_t i) noexcept nogil:
-    cdef word stream[2]
-    stream[0], stream[1] = first[i], second[i]
-    cdef word bits = draw_bits(stream)
-    first[i], second[i] = stream[0], stream[1]
-    return bits
-
-
 cdef void draw_normals(word* first, word* second, float* normals, float* others, Py_ssize_t count) noexcept nogil:
     """Two for each stream, by Box and Muller's transform of one draw's top 48 bits."""
     cdef int radii[MAX_TILE]
@@ -44,7 +36,7 @@ cdef void draw_normals(word* first, word* second, float* normals, float* others,
     cdef word bits
     cdef float radius, angle
     for i in range(count):  # operant: independent
-        bits = draw(first, second, i)
+        bits = draw_action_bits(first, second, i)
         radii[i], angles[i] = <int>(bits >> 40), <int>(bits >> 16 & 0xFFFFFF)
     for i in range(count):  # operant: independent
         radius = maths32.sqrt(MINUS_TWO * maths32.log(<float>(radii[i] + 1) * PER_24_BITS))
@@ -242,7 +234,7 @@ cdef class ChoiceSampler(Sampler):
             return
         for c in range(self.width):
             for i in range(stop - start):  # operant: independent
-                shares[i] = to_unit(draw(first, second, i))
+                shares[i] = to_unit(draw_action_bits(first, second, i))
             actions, i = <int*>self.actions + c * self.pitch, start
             while i < stop:
                 world = i // self.samples

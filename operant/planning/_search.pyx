@@ -65,7 +65,7 @@ cdef struct Lane:
     double* returns     # [player]: from where it left the tree
 
 
-def array_sizes(simulations, lanes, depth, players, actions, fields):
+cdef dict array_sizes(simulations, lanes, depth, players, actions, fields):
     """The bytes of each array that one tree needs. Any whole numbers may be given, however large."""
     nodes, features = simulations + 1, count_features(fields)
     return {
@@ -89,7 +89,7 @@ def tree_bytes(simulations, lanes, depth, players, actions, fields):
     return sum(array_sizes(simulations, lanes, depth, players, actions, fields).values())
 
 
-def count_features(fields):
+cdef object count_features(fields):
     return min(sum([field.size for field in fields if field.kind != "info"]), <object>MAX_FEATURES)
 
 
@@ -444,7 +444,7 @@ cdef class Search(ActionSource):
         narrow(root)
 
 
-def strides_of(field):
+cdef tuple strides_of(field):
     """The bytes from one world to the next, and from one of a world's items to the next."""
     inner = [stride for stride, size in zip(field.view.strides[1:], field.shape) if size > 1]
     return field.view.strides[0], min(inner, default=0)

@@ -37,6 +37,13 @@ COMBINED = [
     policies.HeuristicWithFallbackPolicy(DRAWING, policies.ZeroControl()),
     policies.ActionRepeatPolicy(POLICIES[-1], 4),
 ]
+MODEL = orbital.POMDPAdapter(orbital.OrbitalGymEnv(CONFIG))
+SEARCH = policies.MCTSPolicy(MODEL, "guard", 0.2 * np.eye(3), policies.ZeroControl(), None, num_simulations=12)
+PLANNERS = [
+    policies.MPPIPolicy(MODEL, "guard", policies.ZeroControl(), n_samples=8, horizon=3),
+    SEARCH,
+    policies.BeliefAdaptedMCTSPolicy(SEARCH, MODEL.env.reset(0)[0]),
+]
 
 
 def returns(config, guard, bandit):
@@ -45,7 +52,7 @@ def returns(config, guard, bandit):
 
 
 def test_every_policy_is_tried():
-    assert {type(policy).__name__ for policy in POLICIES + COMBINED} == {
+    assert {type(policy).__name__ for policy in POLICIES + COMBINED + PLANNERS} == {
         name for name in policies.__all__ if hasattr(getattr(policies, name), "bind_kernel")
     }
 
@@ -62,6 +69,12 @@ def test_either_side_and_every_vehicle(policy):
     assert np.array_equal(guard.columns["reward"], as_guard.guard)
     assert np.array_equal(bandit.columns["reward"], as_bandit.bandit)
     assert np.array_equal(vehicles.columns["reward"].T, [as_guard.guard] * 2 + [as_guard.bandit] * 2)
+
+
+@pytest.mark.parametrize("planner", PLANNERS, ids=lambda policy: type(policy).__name__)
+def test_a_planner_plays_its_side(planner):
+    result = run(planner, replace(CONFIG, bandit_policy=PHASED), seeds=SEEDS, num_envs=2)
+    assert np.array_equal(result.columns["reward"], returns(CONFIG, planner, PHASED).guard)
 
 
 def test_a_python_policy_under_jitter_sees_its_sides_channels_in_order():

@@ -6,7 +6,7 @@ from libc.string cimport memcmp, memcpy
 
 from operant._utils.arrays cimport address
 from operant.engine._runtime.scheduler cimport Scheduler
-from operant.engine._runtime.seeding cimport FOR_COPIES, FOR_NOISE_KEYS, FOR_WRAPPERS, seed_streams
+from operant.engine._runtime.streams cimport FOR_COPIES, FOR_NOISE_KEYS, FOR_WRAPPERS, seed_streams
 from operant.engine.random cimport hash_bits, to_unit, word
 
 import numpy as np
@@ -136,7 +136,8 @@ cdef class Copier:
     def copy(self, Scheduler source not None, Scheduler target not None, src, dst, seeds):
         """``src`` is an int or an array, and ``dst`` an array or None for all.
 
-        ``seeds`` is None, an int, or an array with one for each copy. The arrays are the caller's own, contiguous, and checked.
+        ``seeds`` is None, an int, or an array with one for each copy.
+        The arrays are the caller's own, contiguous, and checked.
         """
         cdef Py_ssize_t count = target.tiles.num_worlds if dst is None else len(dst)
         cdef Py_ssize_t num_runs = 1

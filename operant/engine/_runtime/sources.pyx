@@ -5,9 +5,10 @@ cimport numpy as cnp
 from cython cimport floating
 
 from operant._utils.arrays cimport address
+from operant.engine._runtime.streams cimport draw_action_bits
 from operant.engine._runtime.turns cimport Turn
 from operant.engine.maths64 cimport clip
-from operant.engine.random cimport draw_bits, to_below, to_unit, word
+from operant.engine.random cimport to_below, to_unit, word
 
 import numpy as np
 
@@ -44,29 +45,20 @@ cdef class ActionSource:
             (<Turn>self.turn_table[k]).silence(start, stop)
 
 
-cdef inline word draw(word* first, word* second, Py_ssize_t i) noexcept nogil:
-    """From world i's stream, whose two words are in separate rows so that a loop of draws vectorizes."""
-    cdef word stream[2]
-    stream[0], stream[1] = first[i], second[i]
-    cdef word bits = draw_bits(stream)
-    first[i], second[i] = stream[0], stream[1]
-    return bits
-
-
 cdef void draw_integers(const Component* c, word* first, word* second, Py_ssize_t start,
                         Py_ssize_t stop) noexcept nogil:
     cdef unsigned int* actions = <unsigned int*>c.actions
     cdef unsigned int low = <unsigned int><int>c.low
     cdef unsigned int count = <unsigned int>min(c.high - c.low + 1, 4294967295.0)
     for i in range(start, stop):  # operant: independent
-        actions[i] = low + to_below(draw(first, second, i), count)
+        actions[i] = low + to_below(draw_action_bits(first, second, i), count)
 
 
 cdef void draw_reals(floating* actions, const Component* c, word* first, word* second, Py_ssize_t start,
                      Py_ssize_t stop) noexcept nogil:
     cdef double low = c.low, high = c.high, share
     for i in range(start, stop):  # operant: independent
-        share = to_unit(draw(first, second, i))
+        share = to_unit(draw_action_bits(first, second, i))
         actions[i] = <floating>clip(low * (1 - share) + high * share, low, high)
 
 
@@ -125,7 +117,8 @@ cdef class RandomActions(ActionSource):
             c = &self.components[k]
             if c.mask != NULL:
                 for i in range(start, stop):
-                    (<int*>c.actions)[i] = <int>c.low + draw_allowed(c, i, draw(self.first, self.second, i))
+                    bits = draw_action_bits(self.first, self.second, i)
+                    (<int*>c.actions)[i] = <int>c.low + draw_allowed(c, i, bits)
             elif c.code == c"i":
                 draw_integers(c, self.first, self.second, start, stop)
             elif c.code == c"f":

@@ -24,8 +24,8 @@ from operant.engine._runtime.outputs cimport (
     Mode,
 )
 from operant.engine._runtime.rows cimport MAX_ROWS, list_set, swap_rows
-from operant.engine._runtime.seeding cimport FOR_WRAPPERS, seed_streams
 from operant.engine._runtime.sources cimport ActionSource
+from operant.engine._runtime.streams cimport FOR_WRAPPERS, seed_streams
 from operant.engine._runtime.system cimport now, prefetch, stay_scalar
 from operant.engine._runtime.timer cimport IN_OUTPUTS, IN_WRAPPERS
 from operant.engine._runtime.wrappers cimport IDLE, STARTED, STEPPED
