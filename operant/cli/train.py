@@ -83,8 +83,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default = defaults[field.name]
         flags = *_SHORT_FLAGS.get(field.name, ()), "--" + field.name.replace("_", "-")
         shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
-        text = f"{field.metadata['help']} (default: {shown})".replace("%", "%%")
-        if isinstance(default, bool):
+        text = (field.metadata["help"] + ("" if default is None else f" (default: {shown})")).replace("%", "%%")
+        if default is None or isinstance(default, bool):
             add(*flags, action=argparse.BooleanOptionalAction, help=text)
         else:
             parse, metavar = _PARSERS[type(default)]
