@@ -54,6 +54,8 @@ class TrainRequest:
     resume: FilePath | None
     preset: bool | None
     tensorboard: bool
+    policies: Mapping[Any, str] | None = None
+    opponents: Mapping[Any, Any] | None = None
 
     def __post_init__(self) -> None:
         wanted = "a dict of the environment's arguments"

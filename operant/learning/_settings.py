@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from operant._utils.validation import Constraint, Integer, Real, check_fields, must_be, unknown
+from operant._utils.validation import Boolean, Constraint, Integer, OrNone, Real, check_fields, must_be, unknown
 from operant.engine import ConfigError
 from operant.learning._architecture import ACTIVATION, Widths
 
@@ -40,6 +40,13 @@ class Settings(Mapping[str, Any]):
     clip: float = _setting(0.25, Real(0, 1e30), "how far from 1 a ratio of probabilities is rewarded for moving")
     entropy: float = _setting(0.02, Real(0, 1e30), "the entropy bonus's weight at the start; it falls to zero too")
     value_weight: float = _setting(1.5, Real(0, 1e30), "the weight of the value loss")
+    self_play: bool | None = _setting(
+        None, OrNone(Boolean()), "also play earlier selves and random moves; by default, in games of opposed sides"
+    )
+    pool: int = _setting(8, Integer(0, 1024), "the earlier selves that self-play keeps, taken evenly over the run")
+    global_critic: bool | None = _setting(
+        None, OrNone(Boolean()), "estimate values from the global state; by default, in games that declare one"
+    )
 
     def __post_init__(self) -> None:
         check_fields(
