@@ -11,6 +11,7 @@ from learning.small_runs import FILES, UPDATE, Doors, Unequal, assert_same_polic
 from PIL import Image, ImageColor
 
 import operant
+from operant._utils import plot
 from operant.learning import NotFiniteError, _curve, _trainer
 from operant.learning._history import History
 from operant.learning.internal import load_policies
@@ -137,21 +138,21 @@ def columns(*returns):
 
 def test_the_curve_has_a_line_for_each_agent(tmp_path):
     picture = np.array(_curve.draw_curve(columns([0, np.nan, 50, 100], [100, 90, 20, 0]), "Game"))
-    for colour, slope in zip(_curve.COLOURS, [1, -1], strict=False):
+    for colour, slope in zip(plot.COLOURS, [1, -1], strict=False):
         rows, places = np.nonzero((picture[:, :600] == ImageColor.getrgb(colour)).all(axis=2))
         assert slope * np.corrcoef(places, -rows)[0, 1] > 0.9
     train(output=tmp_path)
     with Image.open(tmp_path / "curve.png") as saved:
-        assert (np.array(saved) == ImageColor.getrgb(_curve.COLOURS[0])).all(axis=2).any()
+        assert (np.array(saved) == ImageColor.getrgb(plot.COLOURS[0])).all(axis=2).any()
 
 
 @pytest.mark.parametrize("values", [[np.nan], [0, 0], [-3e35, 3e35], [1e9, 1e9 + 1e-6], [1e-44, 2e-44], [-7.25, -7.5]])
 def test_any_returns_can_be_drawn_within_distinct_ticks(values):
     _curve.draw_curve(columns(values), "line\nbreak, 迷路")
     if not math.isnan(values[0]):
-        ticks = _curve.round_ticks(min(values), max(values))
+        ticks = plot.round_ticks(min(values), max(values))
         assert ticks[0] <= min(values) <= max(values) <= ticks[-1]
-        assert 3 <= len(set(_curve.tick_labels(ticks))) == len(ticks) <= 9
+        assert 3 <= len(set(plot.tick_labels(ticks))) == len(ticks) <= 9
 
 
 def test_a_long_curve_is_averaged_over_episodes():
