@@ -68,15 +68,26 @@ def _print(kind: str, text: str, error: BaseException | None) -> None:
     print(f"operant: {kind}:", separator.join(map(printable, text.split("\n"))), file=sys.stderr)
 
 
+def _with_notes(error: BaseException) -> str:
+    text = _located(error)
+    if notes := [note for note in getattr(error, "__notes__", ()) if "\n" not in note]:  # the rest are tracebacks
+        text = " ".join([text.rstrip(".") + ".", *notes])
+    return text
+
+
+def error_text(error: BaseException) -> str:
+    """What ``print_error`` would say, for another process to print. A traceback that is asked for is printed now."""
+    if _debugging():
+        traceback.print_exception(error)
+    return _with_notes(error)
+
+
 def print_error(error: BaseException | str) -> None:
     """One line, with the place in the user's code and any notes that were added to the exception."""
     if isinstance(error, str):
         _print("error", error, None)
-        return
-    text = _located(error)
-    if notes := [note for note in getattr(error, "__notes__", ()) if "\n" not in note]:  # the rest are tracebacks
-        text = " ".join([text.rstrip(".") + ".", *notes])
-    _print("error", text, error)
+    else:
+        _print("error", _with_notes(error), error)
 
 
 def print_warning(text: str, cause: BaseException | None = None) -> None:
