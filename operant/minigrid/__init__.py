@@ -12,6 +12,7 @@ from operant.minigrid._navigation import (
     LavaGap,
     SimpleCrossing,
 )
+from operant.minigrid._transfer import MissionIndex
 from operant.minigrid.cells import decode, encode
 from operant.minigrid.kernel import MiniGrid
 
@@ -26,6 +27,7 @@ __all__ = [
     "LavaGap",
     "Memory",
     "MiniGrid",
+    "MissionIndex",
     "MultiRoom",
     "RedBlueDoors",
     "SimpleCrossing",

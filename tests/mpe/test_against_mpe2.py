@@ -294,3 +294,27 @@ def test_episodes_start_in_the_same_distribution(name):
         assert stats.chi2_contingency([[a[value], b[value]] for value in a]).pvalue > 1e-4
     varying = np.column_stack([ours[field].reshape(4000, -1) for field in ours.keys() - {"velocity", "message"}])
     assert abs(np.corrcoef(varying.T) - np.eye(varying.shape[1])).max() < 0.07
+
+
+@each_action_type
+@pytest.mark.parametrize("name", NAMES)
+def test_policies_for_our_spaces_play_the_reference(name, continuous):
+    arguments = {"continuous_actions": continuous, "max_cycles": 3}
+    small = {"steps": 1, "num_envs": 4, "horizon": 4, "hidden": (8,)}
+    policy = operant.train(f"MPE-{name}", params=arguments, threads=1, preset=False, **small).policy
+    result = operant.run(policy, make_reference(name, **arguments), operant.RunOptions(episodes=2))
+    assert result.total_steps == 6 and np.isfinite(result.columns["reward"]).all()
+
+
+@pytest.mark.parametrize(("name", "steps"), [("SimpleSpread-v4", 2_000_000), ("SimpleSpeakerListener-v4", 600_000)])
+def test_a_trained_policy_scores_the_same_in_the_reference(name, steps):
+    def score(model, env, episodes):
+        returns = operant.run(model, env, operant.RunOptions(episodes=episodes)).columns["reward"].mean(axis=1)
+        return returns.mean(), stats.sem(returns)
+
+    settings = {"horizon": 16, "hidden": (32, 32), "gamma": 0.9}
+    policy = operant.train(f"MPE-{name}", steps=steps, threads=1, preset=False, **settings).policy
+    ours, our_error = score(policy, f"MPE-{name}", 4000)
+    real, real_error = score(policy, lambda: make_reference(name), 120)
+    assert abs(real - ours) < 4 * np.hypot(our_error, real_error)
+    assert real > score(operant.RandomModel(), f"MPE-{name}", 4000)[0] + 8 * real_error
