@@ -20,6 +20,7 @@ from operant.orbital._api.dynamics import (
     mean_motion,
 )
 from operant.orbital._api.env import OrbitalGymEnv, SingleAgentView
+from operant.orbital._api.guards import scripted_guard
 from operant.orbital._api.learnable import make_learnable
 from operant.orbital._api.metrics import EpisodeMetrics, lbg_episode_metrics, pe_episode_metrics
 from operant.orbital._api.pomdp import POMDPAdapter
@@ -257,6 +258,7 @@ __all__ = [
     "rollout_single_agent",
     "save_animation",
     "save_run",
+    "scripted_guard",
     "tree_map",
 ]
 
