@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 
 MISSED, NOT_MEASURED = "**missed**", "**not measured**"
 EXIT_MISSED, EXIT_NOT_MEASURED = 3, 4
+HEADER = "| Case | Operant | Beside | Result | Target |\n|---|---|---|---|---|"
 
 _rows: list[str] = []
 
@@ -45,6 +46,10 @@ def times(ratio: float) -> str:
 def _print_row(*cells: str) -> None:
     _rows.append(f"| {' | '.join(cells)} |")
     print(_rows[-1], flush=True)
+
+
+def printed_rows() -> list[str]:
+    return list(_rows)
 
 
 def row(case: str, ours: str, peer: str = "", result: str = "", target: str = "", met: bool | None = None) -> None:
@@ -108,7 +113,7 @@ def main(description: str | None, *cases: Callable[[float], None], draw: Callabl
     if unknown := set(arguments.cases) - set(by_name):
         parser.error(f"unknown cases {sorted(unknown)}; the choices are {', '.join(by_name)}")
     print(build_info())
-    print("| Case | Operant | Beside | Result | Target |\n|---|---|---|---|---|")
+    print(HEADER)
     for name in arguments.cases or by_name:
         by_name[name](arguments.seconds)
     if draw and arguments.draw:

@@ -15,9 +15,13 @@ EPISODES = 1000
 FIRST_EPISODE_SEED = 1_000_000
 
 
-def returns(model: Any, env: Any, episodes: int = EPISODES) -> Any:
+def played(model: Any, env: Any, episodes: int = EPISODES) -> operant.RunResult:
     options = operant.RunOptions(seeds=range(FIRST_EPISODE_SEED, FIRST_EPISODE_SEED + episodes))
-    return operant.run(model, env, options, threads=1, progress=False).columns["reward"]
+    return operant.run(model, env, options, threads=1, progress=False)
+
+
+def returns(model: Any, env: Any, episodes: int = EPISODES) -> Any:
+    return played(model, env, episodes).columns["reward"]
 
 
 @dataclass(frozen=True)
