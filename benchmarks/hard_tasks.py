@@ -127,9 +127,11 @@ class Target:
         flags = ["--no-preset", "--steps", str(self.steps)] if self.steps else []
         command = ["-m", "operant", "train", self.env, "--seed", str(seed), "-o", str(self.folder(seed)), *flags]
         began = time.perf_counter()
-        output = subprocess.check_output([sys.executable, "-P", *command], cwd=HERE, text=True)
+        process = subprocess.run([sys.executable, "-P", *command], cwd=HERE, capture_output=True, text=True)
         whole = time.perf_counter() - began
-        steps, seconds = re.search(r"for (\d+) steps in ([\d.]+) s", output.replace(",", "")).groups()
+        if process.returncode:
+            raise RuntimeError(f"training on {self.env} failed:\n{process.stderr}")
+        steps, seconds = re.search(r"for (\d+) steps in ([\d.]+) s", process.stdout.replace(",", "")).groups()
         return int(steps), float(seconds), whole
 
     def folder(self, seed: int) -> Path:
