@@ -28,11 +28,13 @@ cdef class Actor:
     cdef Failure* failures          # [thread]
     cdef Series observations, masks, agents, active, finals, terminated, truncated, departed  # read
     cdef Series actions, raw_actions, log_probs, values, next_values                          # written
+    cdef float* state               # [world, state size], read and written; null without memory
     cdef Series final_turns         # whose move it was in `finals`; null unless agents take turns
     cdef int turn                   # this agent's number there
     cdef object arrays              # keeps those pointers valid
 
     cdef void act_on(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int thread) noexcept nogil
+    cdef void forget(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step) noexcept nogil
     cdef void act_on_block(self, Py_ssize_t step, int thread) noexcept nogil
     cdef void pad(self, Py_ssize_t i, Py_ssize_t step) noexcept nogil
     cdef void hold_values(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step) noexcept nogil

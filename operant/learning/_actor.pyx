@@ -3,14 +3,14 @@
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from operant._utils.arrays cimport address
 from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
 from operant.engine.maths64 cimport clip
 from operant.engine.random cimport draw_bits
 from operant.learning._distributions cimport distribution_for
-from operant.learning._matrix cimport BLOCK
+from operant.learning._matrix cimport BLOCK, padded
 
 cnp.import_array()
 
@@ -95,7 +95,9 @@ cdef class Actor:
         A rollout also has ``finals``, the observations that the latest step gave before any restart.
         Where ``terminated`` is the whole world's, ``departed`` says that this agent has left.
         Where agents take turns, ``final_turns`` has whose move it is in ``finals``, and this agent is ``turn``.
+        A policy with memory needs ``state``, of one step, which each action advances.
         """
+        self.state = <float*>address(arrays["state"]) if self.network.state_size else NULL
         self.arrays = arrays.copy(), streams
         self.observations, self.masks = series_of(arrays["observations"]), series_of(arrays.get("action_masks"))
         self.agents, self.active = series_of(arrays.get("agents")), series_of(arrays["active"])
@@ -138,6 +140,8 @@ cdef class Actor:
         cdef Block* block = self.network.blocks[thread]
         cdef const unsigned char* active = <const unsigned char*>at(self.active, step)
         cdef Py_ssize_t i = start, end
+        if step > 0 and self.state != NULL and self.terminated.data != NULL:
+            self.forget(start, stop, step - 1)
         while i < stop:
             end = fill(block, active + i, i, stop)
             if block.count:
@@ -176,11 +180,24 @@ cdef class Actor:
             if not (terminated[i] | truncated[i] | departed[i]):
                 next_values[i] = values[i] = values[i] if active[i] else earlier[i]
 
+    cdef void forget(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step) noexcept nogil:
+        """Zero the states of the episodes that this step ended."""
+        cdef const unsigned char* terminated = <const unsigned char*>at(self.terminated, step)
+        cdef const unsigned char* truncated = <const unsigned char*>at(self.truncated, step)
+        cdef Py_ssize_t size = self.network.state_size
+        for i in range(start, stop):
+            if terminated[i] | truncated[i]:
+                memset(self.state + i * size, 0, 4 * size)
+
     cdef void act_on_block(self, Py_ssize_t step, int thread) noexcept nogil:
         cdef Block* block = self.network.blocks[thread]
         cdef float log_probs[BLOCK]
         cdef float* target = <float*>at(self.log_probs, step)
+        cdef Py_ssize_t size = self.network.state_size
         self.forward(at(self.observations, step), step, thread)
+        if size:
+            for n in range(block.count):
+                memcpy(self.state + block.rows[n] * size, block.states + n * padded(size), 4 * size)
         if self.masks.data != NULL:
             self.distribution.mask(block, <const unsigned char*>at(self.masks, step))
         if self.streams[0] == NULL:
@@ -261,6 +278,9 @@ cdef class Actor:
         cdef Failure* failure = &self.failures[thread]
         cdef Py_ssize_t size = self.network.encoder.row_bytes
         cdef float output
+        if self.state != NULL:
+            for n in range(block.count):
+                block.before[n] = self.state + block.rows[n] * self.network.state_size
         if self.network.forward(block, observations, <const int*>self.agents.data, self.agent):
             return
         for n in range(block.count):

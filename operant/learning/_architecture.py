@@ -14,7 +14,17 @@ from gymnasium.spaces import Text
 from operant._utils.agents import stored_name
 from operant._utils.spaces import space_tree
 from operant._utils.trees import leaves
-from operant._utils.validation import Choice, Constraint, ErrorType, Instance, Integer, is_integer, must_be, unknown
+from operant._utils.validation import (
+    Boolean,
+    Choice,
+    Constraint,
+    ErrorType,
+    Instance,
+    Integer,
+    is_integer,
+    must_be,
+    unknown,
+)
 from operant.engine import ArgumentError, ConfigError, TooLargeError
 from operant.learning._heads import HeadLayout
 from operant.learning._inputs import InputLayout
@@ -59,6 +69,8 @@ class Architecture:
     head : HeadLayout
     widths : tuple of int
         The numbers that enter, each hidden layer, and the outputs, of which the value is the last.
+    state_size : int
+        Of the memory, which is as wide as the first hidden layer. It is 0 if there is none.
     num_embeddings : int
         The categories, and then the agents.
     parameter_shapes, statistic_shapes : dicts
@@ -72,10 +84,14 @@ class Architecture:
         hidden: Sequence[int],
         activation: str,
         agents: Sequence[str | int],
+        memory: bool = False,
     ) -> None:
         self.hidden = Widths().check(hidden, "hidden", ConfigError)
         self.activation = ACTIVATION.check(activation, "activation", ConfigError)
-        self.agents = _agent_names(agents)
+        self.agents, self.memory = _agent_names(agents), Boolean().check(memory, "memory", ConfigError)
+        if self.memory and not self.hidden:
+            raise ConfigError("memory is True, which needs a hidden layer to remember from, but hidden is ()")
+        self.state_size = self.hidden[0] if self.memory else 0
         _check_space(observation_space, "observation_space", MAX_OBSERVED)
         _check_space(action_space, "action_space", MAX_WIDTH)
         self.observation_space, self.action_space = copy.deepcopy((observation_space, action_space))
@@ -92,6 +108,8 @@ class Architecture:
         last = self.widths[-2]  # the two heads are one layer
         shapes |= {"action.weight": (outputs, last), "value.weight": (1, last)}
         shapes |= {"action.bias": (outputs,), "value.bias": (1,)}
+        if size := self.state_size:
+            shapes |= {"memory.weight": (2 * size, size), "memory.bias": (2 * size,)}
         if self.num_embeddings:
             shapes["embedding"] = (self.num_embeddings, self.widths[1])
         self.parameter_shapes = shapes
@@ -110,7 +128,7 @@ class Architecture:
 
     def arguments(self) -> dict[str, Any]:
         """What builds an equal one. Pickles hold these, so that the layouts can change."""
-        names = "observation_space", "action_space", "hidden", "activation", "agents"
+        names = "observation_space", "action_space", "hidden", "activation", "agents", "memory"
         return {name: getattr(self, name) for name in names}
 
     def agent_index(self, agent: Any) -> Any:

@@ -18,7 +18,7 @@ from operant.learning._rollout import Arrays, Rollout, RolloutMemory, playing_fo
 
 class EmulatedPlayer(Player):
     def __init__(self, envs: EmulatedVectorEnv, policies: Mapping[Agent, Policy]) -> None:
-        super().__init__(policies, envs.multi_agent, 1)
+        super().__init__(envs, policies, 1)
         self._backend, self._count = emulated_backend_of(envs), envs.num_envs
         self._masked: set[int] = set()  # the agents that have been given a mask
         self._masks = [EmulatedMasks(envs, k, each.head) for k, each in enumerate(self._architectures)]

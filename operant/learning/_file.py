@@ -19,7 +19,7 @@ from operant.learning._architecture import Architecture
 from operant.learning._stored_spaces import check_keys, plain_names, restore_space, store_space
 from operant.learning._tensor_file import MAX_HEADER_BYTES, FilePath, Tensors, read_tensors, unreadable, write_tensors
 
-KIND, VERSION = "policy", 1
+KIND, VERSION = "policy", 2
 MAX_FILE_BYTES = 2**31
 _SPACES = ("observation_space", "action_space")
 _STATISTICS = "statistics."  # the prefix of their tensors' names
@@ -42,16 +42,19 @@ def write_policy(path: FilePath, policy: StoredPolicy) -> None:
         "agents": architecture.agents,
         "trained_on": Instance(dict).check(policy.trained_on, "trained_on", ConfigError),
     }
+    if architecture.memory:
+        header["memory"] = True
     if (size := sum(tensor.nbytes for tensor in tensors.values())) + MAX_HEADER_BYTES >= MAX_FILE_BYTES:
         raise ConfigError(f"a policy file may have {MAX_FILE_BYTES:,} bytes, but these tensors alone take {size:,}")
-    write_tensors(path, KIND, VERSION, tensors, header)
+    write_tensors(path, KIND, VERSION if architecture.memory else 1, tensors, header)
 
 
 def read_policy(path: FilePath) -> StoredPolicy:
     """The arrays have the architecture's names, shapes and dtypes. The caller checks their values."""
     tensors, header = read_tensors(path, KIND, VERSION, max_bytes=MAX_FILE_BYTES)
     try:
-        check_keys(header, (*_SPACES, "hidden", "activation", "agents", "trained_on"), "its header")
+        header.setdefault("memory", False)
+        check_keys(header, (*_SPACES, "hidden", "activation", "agents", "memory", "trained_on"), "its header")
         trained_on = Instance(dict).check(header["trained_on"], "trained_on", ConfigError)
         architecture = _architecture(header, tensors)
         parameters = _take(tensors, "", architecture.parameter_shapes, np.float32)
@@ -70,7 +73,9 @@ def _architecture(header: dict[str, Any], tensors: Tensors) -> Architecture:
     if (cells := _count_cells(observation_space) + _count_cells(action_space)) > stored:
         raise ConfigError(f"its spaces have {min(cells, 2**63):,} values or more, but its tensors only {stored:,}")
     agents = plain_names(header["agents"], "agents")
-    return Architecture(observation_space, action_space, header["hidden"], header["activation"], agents)
+    return Architecture(
+        observation_space, action_space, header["hidden"], header["activation"], agents, header["memory"]
+    )
 
 
 def _count_cells(space: Space[Any]) -> int:

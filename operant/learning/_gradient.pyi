@@ -12,7 +12,9 @@ class Gradient:
     value_weight: float
     entropy_weight: float
     bound_weight: float
-    def __init__(self, architecture: Architecture, max_rows: int, threads: int, adaptive: bool) -> None: ...
+    def __init__(
+        self, architecture: Architecture, max_rows: int, threads: int, adaptive: bool, longest: int = 1
+    ) -> None: ...
     def bind(
         self,
         observations: NDArray[Any],
@@ -22,6 +24,8 @@ class Gradient:
         log_probs: NDArray[np.float32],
         advantages: NDArray[np.float32],
         returns: NDArray[np.float32],
+        origins: NDArray[np.int32] | None = None,
+        states: NDArray[np.float32] | None = None,
     ) -> None: ...
     def release(self) -> None: ...
     def compute(

@@ -8,6 +8,9 @@ from the action's bounds. Far beyond them every draw is clipped alike, and nothi
 
 The rows are summed in parts whose number depends on the minibatch alone, and the parts are added in pairs,
 then pairs of pairs. So threads never change the result.
+
+With memory, a minibatch is whole sequences end to end, and a block's rows are steps that follow one another.
+Derivatives go back to the start of each sequence.
 """
 
 cimport cython
@@ -21,7 +24,7 @@ from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
 from operant.engine.internal cimport ThreadTuner, now, start_team
 from operant.engine.maths32 cimport clip, exp, minimum
 from operant.learning._distributions cimport Distribution, distribution_for
-from operant.learning._matrix cimport BLOCK, add_rows
+from operant.learning._matrix cimport BLOCK, add_rows, padded
 from operant.learning._network cimport Block, Network
 
 import numpy as np
@@ -65,6 +68,8 @@ cdef class Gradient:
         The most to use.
     adaptive : bool
         Whether to use fewer where that is faster.
+    longest : int
+        The most rows in a sequence, with memory.
 
     Attributes
     ----------
@@ -79,6 +84,8 @@ cdef class Gradient:
     cdef Distribution distribution
     cdef ThreadTuner tuner
     cdef Py_ssize_t max_rows
+    cdef Py_ssize_t depth           # a thread's blocks, which hold the longest sequence
+    cdef float* by_states           # [thread, padded state]: derivatives, which are zero between sequences
     cdef float* parts               # [part, the network's padded weights]
     cdef double* part_terms         # [part, term]
     cdef double terms[TERMS]        # summed over the rows since `take_means`,
@@ -92,20 +99,31 @@ cdef class Gradient:
     cdef const float* log_probs
     cdef const float* advantages
     cdef const float* returns
+    cdef const int* origins          # null without memory
+    cdef const float* states
     cdef tuple arrays                # keeps those pointers valid
 
-    def __init__(self, architecture, Py_ssize_t max_rows, int threads, bint adaptive):
+    def __init__(self, architecture, Py_ssize_t max_rows, int threads, bint adaptive, Py_ssize_t longest=1):
         cdef int parts = count_parts(max_rows)
         threads = min(threads, parts)
-        self.network, self.distribution = Network(architecture, threads), distribution_for(architecture.head)
+        self.depth = (longest + BLOCK - 1) // BLOCK
+        self.network = Network(architecture, threads * self.depth)
+        self.distribution = distribution_for(architecture.head)
+        self.by_states = <float*>self.network.allocate(threads * padded(self.network.state_size) * sizeof(float))
         self.tuner, self.max_rows = ThreadTuner(threads, adaptive), max_rows
         self.vector = np.zeros(architecture.num_parameters, np.float32)
         self.parts = <float*>self.network.allocate(parts * self.network.size * sizeof(float))
         self.part_terms = <double*>self.network.allocate(parts * TERMS * sizeof(double))
 
-    def bind(self, observations, action_masks, agents, raw_actions, log_probs, advantages, returns):
-        """Take the batch. ``agents`` is int32, the last three are float32, and masks and agents may be ``None``."""
-        self.arrays = observations, action_masks, agents, raw_actions, log_probs, advantages, returns
+    def bind(self, observations, action_masks, agents, raw_actions, log_probs, advantages, returns, origins=None,
+             states=None):
+        """Take the batch. ``agents`` is int32, the three after the actions are float32, and masks and agents may be
+        ``None``. With memory, ``origins`` and ``states`` are those of ``ShuffledSequences``.
+        """
+        if (origins is None) != (self.network.state_size == 0):
+            raise ValueError("a batch must have origins if the policy has memory, and only then")
+        self.arrays = observations, action_masks, agents, raw_actions, log_probs, advantages, returns, origins, states
+        self.origins, self.states = <const int*>address_or_null(origins), <const float*>address_or_null(states)
         self.observations, self.raw_actions = <const char*>address(observations), <const char*>address(raw_actions)
         self.masks = <const unsigned char*>address_or_null(action_masks)
         self.agents, self.log_probs = <const int*>address_or_null(agents), <const float*>address(log_probs)
@@ -186,19 +204,48 @@ cdef class Gradient:
 
     cdef void compute_part(self, const Py_ssize_t* rows, Py_ssize_t count, int part, int parts,
                            int thread) noexcept nogil:
-        cdef Block* block = self.network.blocks[thread]
         cdef float* gradient = self.parts + part * self.network.size
         cdef double* terms = self.part_terms + part * TERMS
-        cdef Py_ssize_t k, blocks = (count + BLOCK - 1) // BLOCK
+        cdef Py_ssize_t end, blocks = (count + BLOCK - 1) // BLOCK
+        cdef Py_ssize_t start = self.sequence_start(rows, count, blocks * part // parts * BLOCK)
+        cdef Py_ssize_t stop = self.sequence_start(rows, count, blocks * (part + 1) // parts * BLOCK)
         memset(gradient, 0, self.network.size * sizeof(float))
         memset(terms, 0, TERMS * sizeof(double))
-        for k in range(blocks * part // parts, blocks * (part + 1) // parts):
+        while start < stop:
+            end = self.sequence_start(rows, count, min(start + self.depth * BLOCK, stop))
+            self.compute_rows(rows + start, end - start, <float>1 / count, gradient, terms, thread)
+            start = end
+
+    cdef Py_ssize_t sequence_start(self, const Py_ssize_t* rows, Py_ssize_t count, Py_ssize_t k) noexcept nogil:
+        """The last place, up to ``k``, at which the rows may be cut."""
+        if self.origins != NULL:
+            while 0 < k < count and self.origins[rows[k]] < 0:
+                k -= 1
+        return min(k, count)
+
+    cdef void compute_rows(self, const Py_ssize_t* rows, Py_ssize_t count, float share, float* gradient, double* terms,
+                           int thread) noexcept nogil:
+        """Forwards through a thread's blocks, and then backwards. ``share`` is each row's in the mean."""
+        cdef Block** blocks = self.network.blocks + thread * self.depth
+        cdef Block* block
+        cdef Py_ssize_t k, n, origin, used = (count + BLOCK - 1) // BLOCK, size = self.network.state_size
+        cdef const float* latest = NULL
+        for k in range(used):
+            block = blocks[k]
             block.count = min(BLOCK, count - k * BLOCK)
             memcpy(block.rows, rows + k * BLOCK, block.count * sizeof(Py_ssize_t))
-            self.compute_block(block, <float>1 / count, gradient, terms)
+            if size:
+                for n in range(block.count):
+                    origin = self.origins[block.rows[n]]
+                    block.follows[n] = origin < 0
+                    block.before[n] = latest if origin < 0 else self.states + origin * size
+                    latest = block.states + n * padded(size)
+            self.differentiate_loss(block, share, gradient, terms)
+        for k in range(used - 1, -1, -1):
+            self.network.backward(blocks[k], gradient, self.by_states + thread * padded(size))
 
-    cdef void compute_block(self, Block* block, float share, float* gradient, double* terms) noexcept nogil:
-        """``share`` is each row's in the mean."""
+    cdef void differentiate_loss(self, Block* block, float share, float* gradient, double* terms) noexcept nogil:
+        """The forward pass, which leaves the loss's derivatives in the block's outputs."""
         cdef float before[BLOCK]
         cdef float advantages[BLOCK]
         cdef float returns[BLOCK]
@@ -233,7 +280,6 @@ cdef class Gradient:
             each[<int>APPROX_KL][n] = (ratio - 1) - log_ratio
         self.distribution.differentiate(block, factors, -share * self.entropy_weight, each[<int>ENTROPY],
                                         gradient + self.network.log_deviation)
-        self.network.backward(block, gradient)
 
         cdef float sums[4]
         memset(sums, 0, sizeof(sums))

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from operant.engine.internal import default_threads
 from operant.learning._adam import Adam
-from operant.learning._arithmetic import estimate_advantages, moments, shuffle
+from operant.learning._arithmetic import estimate_advantages, moments
 from operant.learning._gradient import Gradient
+from operant.learning._minibatches import ShuffledRows, ShuffledSequences
 from operant.learning._policy import Policy
 from operant.learning._rollout import Rollout
 from operant.learning._settings import Settings
@@ -48,7 +49,10 @@ class Learner:
         policy.parameters["value.weight"] = 0  # the scale of the returns is not known yet
         self._statistics, self._optimizer = RunningStatistics(policy), Adam(policy.parameters, **ADAM)
         rows = min(settings.minibatch, settings.horizon * settings.num_envs * max(1, len(policy.agents)))
-        self._gradient = Gradient(policy._architecture, rows, threads or default_threads(), threads is None)
+        longest = settings.horizon if policy.memory else 1
+        self._gradient = Gradient(
+            policy._architecture, rows + longest - 1, threads or default_threads(), threads is None, longest
+        )
         self._gradient.clip = settings.clip
         self._gradient.value_weight, self._gradient.bound_weight = settings.value_weight, BOUND_WEIGHT
         self.state: dict[str, NDArray[Any]] = {
@@ -97,23 +101,27 @@ class Learner:
         advantages *= np.float32(1 / (math.sqrt(variance) + least))
 
         observations = _rows([each.observations for each in rollouts])
-        self._bind(rollouts, observations, advantages, returns)
+        dealer = ShuffledSequences(rollouts, rows) if self.policy.memory else ShuffledRows(rows)
+        self._bind(rollouts, observations, advantages, returns, dealer)
         parameters, statistics = self.state["parameters"], self.state["statistics"]
-        count = math.ceil(len(rows) / settings.minibatch)
-        minibatches = [rows[len(rows) * k // count : len(rows) * (k + 1) // count] for k in range(count)]
         for _ in range(settings.epochs):
-            shuffle(rows, settings.seed, _SHUFFLE_STREAMS + int(self._optimizer.steps))
-            for minibatch in minibatches:
+            stream = _SHUFFLE_STREAMS + int(self._optimizer.steps)
+            for minibatch in dealer.deal(settings.minibatch, settings.seed, stream):
                 gradient.compute(parameters, statistics, minibatch)
                 self._optimizer.step(gradient.vector, learning_rate)
         gradient.release()
 
         # Only now, since the rollout's log-probabilities came from the old statistics.
-        self._statistics.add_observations(observations, rows[:_SAMPLED_ROWS])
+        self._statistics.add_observations(observations, dealer.rows[:_SAMPLED_ROWS])
         return gradient.take_means()
 
     def _bind(
-        self, rollouts: Sequence[Rollout], observations: NDArray[Any], advantages: NDArray[Any], returns: NDArray[Any]
+        self,
+        rollouts: Sequence[Rollout],
+        observations: NDArray[Any],
+        advantages: NDArray[Any],
+        returns: NDArray[Any],
+        dealer: ShuffledRows | ShuffledSequences,
     ) -> None:
         head, masks, agents = self.policy._architecture.head, None, None
         if any(each.action_masks is not None for each in rollouts):
@@ -123,4 +131,5 @@ class Learner:
             agents = np.arange(len(rollouts), dtype=np.int32).repeat(rollouts[0].active.size)
         raw_actions = _rows([each.raw_actions for each in rollouts]).astype(head.dtype, copy=False)
         log_probs = _rows([each.log_probs for each in rollouts])
-        self._gradient.bind(observations, masks, agents, raw_actions, log_probs, advantages, returns)
+        memory = (dealer.origins, dealer.states) if isinstance(dealer, ShuffledSequences) else ()
+        self._gradient.bind(observations, masks, agents, raw_actions, log_probs, advantages, returns, *memory)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from operant.engine.internal import Mode, Outputs, field_plan, flag_plan, scheduler_of
 from operant.learning._masks import mask_field
-from operant.learning._player import Agent, Player, is_by_agent
+from operant.learning._player import Agent, Player
 from operant.learning._policy import Policy
 from operant.learning._rollout import Arrays, Rollout, RolloutMemory, playing_forms, rollout_forms, rollout_of
 from operant.learning._source import PolicySource
@@ -23,7 +23,7 @@ class NativePlayer(Player):
     def __init__(self, envs: VectorEnv, policies: Mapping[Agent, Policy]) -> None:
         self._backend = engine_backend_of(envs)
         self._scheduler, self._layout = scheduler_of(envs.engine), self._backend.layout
-        super().__init__(policies, is_by_agent(envs), self._scheduler.max_threads)
+        super().__init__(envs, policies, self._scheduler.max_threads)
         self._source = PolicySource(self._layout, self._actors)
         self._streams = self._layout.internals["action_stream"].storage
 

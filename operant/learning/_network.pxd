@@ -25,13 +25,20 @@ cdef struct Block:
     float* weights              # [output, BLOCK], for the distribution's own use
     float* totals               # [component, 2, BLOCK], likewise
     float* deltas[2]            # [row, padded width]
+    # With memory:
+    const float* before[BLOCK]  # each row's state, which the caller sets. It may be the last row's of `states`.
+    bint follows[BLOCK]         # whether it is, so that derivatives go back through it
+    float* states               # [row, padded width]: after each row
+    float* gates                # [row, padded 2 width]
+    float* recalled             # [row, padded width]: what the second layer takes
 
 
 @cython.final
 cdef class Network:
     cdef Encoder encoder
-    cdef Layer layers[MAX_LAYERS]
-    cdef int num_layers
+    cdef Layer layers[MAX_LAYERS + 1]       # with memory, its gates come after the heads
+    cdef int num_layers, num_matrices       # without those gates, and with them
+    cdef Py_ssize_t state_size              # 0 without memory
     cdef bint uses_tanh, has_agents
     cdef Py_ssize_t num_outputs, num_cells  # with the value, and with the agent
     cdef Py_ssize_t num_embeddings, first_agent
@@ -40,12 +47,16 @@ cdef class Network:
     cdef Py_ssize_t embedding, log_deviation, size  # two offsets into those, and their length
     cdef double value_mean, value_deviation
     cdef const double* action_statistics    # those that follow the value's
-    cdef Block** blocks                     # [thread]
+    cdef Block** blocks
     cdef list memory                        # keeps those pointers valid
 
+    cdef Block* new_block(self, Py_ssize_t components) except NULL
     cdef void* allocate(self, Py_ssize_t size) except NULL
     cdef bint load(self, const float* parameters, const double* statistics) noexcept nogil
     cdef void unpad(self, const float* padded_vector, float* vector) noexcept nogil
     cdef bint forward(self, Block* block, const char* observations, const int* agents, int agent) noexcept nogil
     cdef void embed(self, Block* block) noexcept nogil
-    cdef void backward(self, Block* block, float* gradient) noexcept nogil
+    cdef void recall(self, Block* block) noexcept nogil
+    cdef void backward(self, Block* block, float* gradient, float* by_state) noexcept nogil
+    cdef void add_gradient(self, const Layer* layer, const float* inputs, const float* delta, int count,
+                           float* gradient) noexcept nogil

@@ -3,11 +3,12 @@
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from operant._utils.arrays cimport address
 from operant.engine.maths32 cimport tanh
 from operant.learning._matrix cimport Product, add_rows, copy_rows, multiply, padded, product_of, transpose
+from operant.learning._recurrence cimport advance, differentiate
 
 import numpy as np
 
@@ -33,11 +34,17 @@ cdef inline void add_row(float* total, const float* row, Py_ssize_t pitch) noexc
         total[k] += row[k]
 
 
+cdef inline float* take(float** free, Py_ssize_t width) noexcept:
+    """The next ``width`` floats for each row of a block."""
+    free[0] += BLOCK * width
+    return free[0] - BLOCK * width
+
+
 @cython.final
 cdef class Network:
-    """A copy of a policy's weights, laid out for the matrix product, with a ``Block`` for each thread."""
+    """A copy of a policy's weights, laid out for the matrix product, with this many of ``Block``."""
 
-    def __init__(self, architecture, int threads):
+    def __init__(self, architecture, int blocks):
         widths, head = architecture.widths, architecture.head
         self.encoder, self.memory = Encoder(architecture.inputs), []
         self.num_layers, self.num_outputs = len(widths) - 1, widths[len(widths) - 1]
@@ -45,41 +52,51 @@ cdef class Network:
         self.num_cells = self.encoder.num_cells + self.has_agents
         self.num_embeddings, self.first_agent = architecture.num_embeddings, architecture.inputs.num_categories
         self.num_deviations = head.size if head.kind == "gaussian" else 0
+        self.state_size = architecture.state_size
+        self.num_matrices = self.num_layers + (self.state_size > 0)
 
         cdef Layer* layer
-        cdef Py_ssize_t k, widest = 0, transposed = 0, activations = self.encoder.pitch
-        for k in range(self.num_layers):
+        cdef Py_ssize_t k, transposed = 0
+        for k in range(self.num_matrices):
             layer = &self.layers[k]
-            layer.inputs, layer.outputs = widths[k], widths[k + 1]
+            if k < self.num_layers:
+                layer.inputs, layer.outputs = widths[k], widths[k + 1]
+            else:
+                layer.inputs, layer.outputs = self.state_size, 2 * self.state_size
             layer.weight, layer.bias = self.size, self.size + layer.outputs * padded(layer.inputs)
             self.size = layer.bias + padded(layer.outputs)
-            widest, activations = max(widest, padded(layer.outputs)), activations + padded(layer.outputs)
             transposed += layer.inputs * padded(layer.outputs)
         self.embedding = self.size
         self.log_deviation = self.embedding + self.num_embeddings * padded(self.layers[0].outputs)
         self.size = self.log_deviation + padded(self.num_deviations)
         self.weights = <float*>self.allocate(4 * (self.size + transposed))
         cdef float* free = self.weights + self.size
-        for k in range(self.num_layers):
+        for k in range(self.num_matrices):
             self.layers[k].transposed = free
             free += self.layers[k].inputs * padded(self.layers[k].outputs)
+        self.blocks = <Block**>self.allocate(blocks * sizeof(Block*))
+        for k in range(blocks):
+            self.blocks[k] = self.new_block(head.size)
 
-        cdef Py_ssize_t components = head.size
-        cdef Py_ssize_t floats = activations + 2 * self.num_outputs + 5 * components + 2 * widest + self.num_cells
-        cdef Block* block
-        self.blocks = <Block**>self.allocate(threads * sizeof(Block*))
-        for thread in range(threads):
-            free = <float*>self.allocate(4 * BLOCK * floats + sizeof(Block))
-            block = self.blocks[thread] = <Block*>(free + BLOCK * floats)
-            for k in range(self.num_layers + 1):
-                block.activations[k] = free
-                free += BLOCK * padded(widths[k])
-            block.outputs, block.weights = free, free + BLOCK * self.num_outputs
-            block.choices = block.weights + BLOCK * self.num_outputs
-            block.noise, block.totals = block.choices + BLOCK * components, block.choices + 3 * BLOCK * components
-            block.deltas[0] = block.choices + 5 * BLOCK * components
-            block.deltas[1] = block.deltas[0] + BLOCK * widest
-            block.categories = <int*>(block.deltas[1] + BLOCK * widest)
+    cdef Block* new_block(self, Py_ssize_t components) except NULL:
+        cdef Py_ssize_t k, widest = 0, floats = self.encoder.pitch, state = padded(self.state_size)
+        for k in range(self.num_layers):
+            widest, floats = max(widest, padded(self.layers[k].outputs)), floats + padded(self.layers[k].outputs)
+        floats += 2 * (self.num_outputs + widest + state) + 5 * components + padded(2 * self.state_size)
+        floats += self.num_cells
+        cdef float* free = <float*>self.allocate(4 * BLOCK * floats + sizeof(Block))
+        cdef Block* block = <Block*>(free + BLOCK * floats)
+        block.activations[0] = take(&free, self.encoder.pitch)
+        for k in range(self.num_layers):
+            block.activations[k + 1] = take(&free, padded(self.layers[k].outputs))
+        block.outputs, block.weights = take(&free, self.num_outputs), take(&free, self.num_outputs)
+        block.choices = take(&free, components)
+        block.noise, block.totals = take(&free, 2 * components), take(&free, 2 * components)
+        block.deltas[0], block.deltas[1] = take(&free, widest), take(&free, widest)
+        block.states, block.recalled = take(&free, state), take(&free, state)
+        block.gates = take(&free, padded(2 * self.state_size))
+        block.categories = <int*>take(&free, self.num_cells)
+        return block
 
     cdef void* allocate(self, Py_ssize_t size) except NULL:
         """Zeroed bytes that start a cache line, and live as long as this does."""
@@ -91,7 +108,7 @@ cdef class Network:
         """Take a policy's two vectors, and say whether all is finite and each scale is above 0."""
         cdef const Layer* layer
         cdef const float* source = parameters
-        for k in range(self.num_layers):
+        for k in range(self.num_matrices):
             layer = &self.layers[k]
             copy_rows(source, layer.inputs, self.weights + layer.weight, padded(layer.inputs), layer.outputs,
                       layer.inputs)
@@ -115,7 +132,7 @@ cdef class Network:
     cdef void unpad(self, const float* padded_vector, float* vector) noexcept nogil:
         """From the layout of ``weights`` to that of a policy's parameters."""
         cdef const Layer* layer
-        for k in range(self.num_layers):
+        for k in range(self.num_matrices):
             layer = &self.layers[k]
             copy_rows(padded_vector + layer.weight, padded(layer.inputs), vector, layer.inputs, layer.outputs,
                       layer.inputs)
@@ -143,6 +160,9 @@ cdef class Network:
             layer, result = &self.layers[k], block.activations[k + 1]
             p = product_of(count, layer.outputs, layer.inputs, block.activations[k], padded(layer.inputs), 1,
                            layer.transposed, result)
+            if k == 1 and self.state_size:
+                self.recall(block)
+                p.a = block.recalled
             p.start, p.rectify = self.weights + layer.bias, k + 1 < self.num_layers and not self.uses_tanh
             if k == 0 and cells:
                 self.embed(block)
@@ -173,24 +193,51 @@ cdef class Network:
                 else:
                     add_row(row, self.weights + self.embedding + category * pitch, pitch)
 
-    cdef void backward(self, Block* block, float* gradient) noexcept nogil:
-        """After ``forward``, add to ``gradient`` what follows from the derivatives in ``block.outputs``."""
+    cdef void recall(self, Block* block) noexcept nogil:
+        """The recurrent layer, between the first two. Only its last part goes a row at a time."""
+        cdef const Layer* layer = &self.layers[self.num_layers]
+        cdef Py_ssize_t n, pitch = padded(self.state_size)
+        cdef const float* inputs = block.activations[1]
+        cdef Product p = product_of(block.count, layer.outputs, layer.inputs, inputs, pitch, 1, layer.transposed,
+                                    block.gates)
+        p.start = self.weights + layer.bias
+        multiply(&p)
+        for n in range(block.count):
+            advance(block.gates + n * p.c_pitch, inputs + n * pitch, block.before[n], block.states + n * pitch,
+                    block.recalled + n * pitch, self.state_size)
+
+    cdef void backward(self, Block* block, float* gradient, float* by_state) noexcept nogil:
+        """After ``forward``, add to ``gradient`` what follows from the derivatives in ``block.outputs``.
+
+        With memory, ``by_state`` has those by the last row's state, and is left with those by the first row's before.
+        """
         cdef const Layer* layer
-        cdef float* inputs
+        cdef const float* inputs
         cdef Product p
         cdef float* delta = block.deltas[0]  # [row, output]: the derivatives of this layer's sums
         cdef float* spare = block.deltas[1]
         cdef Py_ssize_t k, n, category, pitch = padded(self.num_outputs), count = block.count
+        cdef bint recalls
         transpose(block.outputs, BLOCK, delta, pitch, self.num_outputs, count)
         for k in range(self.num_layers - 1, -1, -1):
             layer, inputs, pitch = &self.layers[k], block.activations[k], padded(self.layers[k].outputs)
-            p = product_of(layer.outputs, layer.inputs, count, delta, 1, pitch, inputs, gradient + layer.weight)
-            p.start, p.start_pitch = p.c, p.c_pitch
-            multiply(&p)
-            add_rows(gradient + layer.bias, delta, count, layer.outputs, pitch)
+            recalls = k == 1 and self.state_size > 0
+            self.add_gradient(layer, block.recalled if recalls else inputs, delta, count, gradient)
             if k == 0:
                 break
             p = product_of(count, layer.inputs, layer.outputs, delta, pitch, 1, self.weights + layer.weight, spare)
+            if recalls:
+                multiply(&p)
+                layer = &self.layers[self.num_layers]
+                pitch = padded(layer.outputs)
+                for n in range(count - 1, -1, -1):
+                    differentiate(block.gates + n * pitch, spare + n * p.c_pitch, by_state, self.state_size)
+                    if not block.follows[n]:
+                        memset(by_state, 0, 4 * self.state_size)
+                self.add_gradient(layer, inputs, block.gates, count, gradient)
+                p = product_of(count, layer.inputs, layer.outputs, block.gates, pitch, 1, self.weights + layer.weight,
+                               spare)
+                p.start, p.start_pitch = p.c, p.c_pitch
             p.gate = NULL if self.uses_tanh else inputs
             multiply(&p)
             if self.uses_tanh:
@@ -202,3 +249,13 @@ cdef class Network:
                 category = block.categories[n * self.num_cells + k]
                 if category >= 0:
                     add_row(gradient + self.embedding + category * pitch, delta + n * pitch, pitch)
+
+    cdef void add_gradient(self, const Layer* layer, const float* inputs, const float* delta, int count,
+                           float* gradient) noexcept nogil:
+        """That of one layer's weights and biases, given the derivatives by its sums."""
+        cdef Py_ssize_t pitch = padded(layer.outputs)
+        cdef Product p = product_of(layer.outputs, layer.inputs, count, delta, 1, pitch, inputs,
+                                    gradient + layer.weight)
+        p.start, p.start_pitch = p.c, p.c_pitch
+        multiply(&p)
+        add_rows(gradient + layer.bias, delta, count, layer.outputs, pitch)

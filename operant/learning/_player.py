@@ -20,6 +20,7 @@ from operant.engine.internal import layout_of
 from operant.learning._actor import Actor
 from operant.learning._errors import NotFiniteError
 from operant.learning._inputs import InputLayout
+from operant.learning._memory import Memories
 from operant.learning._policy import Policy
 from operant.learning._rollout import Arrays, Rollout
 from operant.vector import MultiAgentVectorEnv
@@ -80,9 +81,10 @@ def check_policy(envs: Batch, agent: Agent, policy: Policy) -> None:
 class Player(abc.ABC):
     """Plays a batch with a checked policy for each agent. It follows changes to their weights."""
 
-    def __init__(self, policies: Mapping[Agent, Policy], by_agent: bool, threads: int) -> None:
-        self.policies, self._by_agent = dict(policies), by_agent
+    def __init__(self, envs: Batch, policies: Mapping[Agent, Policy], threads: int) -> None:
+        self.policies, self._by_agent = dict(policies), is_by_agent(envs)
         self._architectures = [policy._architecture for policy in policies.values()]
+        self.memories = Memories(envs, [each.state_size for each in self._architectures])
         self._actors = [
             Actor(policy._architecture, threads, policy.agents.index(stored_name(agent)) if policy.agents else 0)
             for agent, policy in policies.items()
@@ -119,9 +121,10 @@ class Player(abc.ABC):
     def _acting(self, arrays: Sequence[Arrays], streams: NDArray[np.uint64] | None) -> Iterator[None]:
         """Bind the actors to each agent's arrays."""
         try:
-            for k, (actor, own) in enumerate(zip(self._actors, arrays, strict=True)):
-                actor.bind(own, streams, k)
-            yield
+            with self.memories.carried(arrays) as arrays:
+                for k, (actor, own) in enumerate(zip(self._actors, arrays, strict=True)):
+                    actor.bind(own, streams, k)
+                yield
         finally:
             for actor in self._actors:
                 actor.release()

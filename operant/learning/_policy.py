@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 _POSITIVE_STATISTICS = ("input_deviation", "input_limit", "value_deviation", "action_scale")
 _FIRST_LOG_DEVIATION = -0.5
 _ACTION_GAIN = 0.01  # so that a new policy plays almost at random
-_PICKLE_VERSION = 1
+_MEMORY_GAIN, _SLOWEST_GATE = 1.0, -4.0  # so that a new policy's units remember for 2 to 50 steps
+_PICKLE_VERSION = 2
 _INSTALL_TORCH = "Run: pip install torch"
 _ROWS_BETWEEN_SIGNALS = 2**30  # divided by the number of weights: a few hundredths of a second
 
@@ -58,6 +59,8 @@ class Policy:
     activation : "relu" or "tanh"
     agents : list of names
         The agents that share the policy, if it is to tell them apart.
+    memory : bool
+        Adds a recurrent layer, a MinGRU, to the first hidden layer.
 
     Attributes
     ----------
@@ -78,9 +81,10 @@ class Policy:
         *,
         activation: str = "relu",
         agents: Sequence[str | int] = (),
+        memory: bool = False,
     ) -> None:
         seed = Integer(0, 2**64 - 1).check(seed, "seed", ConfigError)
-        self._allocate(Architecture(observation_space, action_space, hidden, activation, agents))
+        self._allocate(Architecture(observation_space, action_space, hidden, activation, agents, memory))
         self._initialize(seed)
         if not self.hidden and self.activation != "relu":
             warnings.warn(f"activation={activation!r} has no effect, since there is no hidden layer", stacklevel=2)
@@ -101,6 +105,9 @@ class Policy:
             variance = 1 / num_inputs if is_first else (2 if self.activation == "relu" else 1) / array.shape[1]
             gain = _ACTION_GAIN if name == "action.weight" or (name == "embedding" and not self.hidden) else 1
             array[...] = gain * math.sqrt(variance) * orthogonal_matrix(seed, index, *array.shape)
+        if size := architecture.state_size:
+            self.parameters["memory.weight"] *= _MEMORY_GAIN
+            self.parameters["memory.bias"][:size] = _SLOWEST_GATE * np.arange(size) / size
         self.statistics.update(input_deviation=1, input_limit=np.finfo(np.float32).max, value_deviation=1)
         if architecture.head.kind == "gaussian":
             self.parameters["log_deviation"] = _FIRST_LOG_DEVIATION
@@ -127,6 +134,10 @@ class Policy:
         return self._architecture.agents
 
     @property
+    def memory(self) -> bool:
+        return self._architecture.memory
+
+    @property
     def parameters(self) -> NamedArrays:
         return self._parameters
 
@@ -146,8 +157,13 @@ class Policy:
             have one. A row that allows nothing counts as no mask.
         agent : name, index, or an index for each row
             Who is acting. A policy with ``agents`` needs it, and any other acts alike for all.
-        state : None
-            This policy has no memory.
+        state : array, shape (batch, hidden[0]), optional
+            For a policy with memory: what the last call returned, with zeros in the rows whose episodes are new.
+            ``None`` is all zeros. It is not written to.
+
+        Returns
+        -------
+        actions, or with memory ``(actions, state)``
         """
         return self._act(observations, mask, agent, state, None, drawn=False)
 
@@ -169,13 +185,15 @@ class Policy:
     def _act(
         self, observations: Any, mask: Any, agent: Any, state: Any, seed: Seeds, drawn: bool, valued: bool = False
     ) -> Any:
-        if state is not None:
+        if state is not None and not self.memory:
             raise ArgumentError(must_be("state", "None, since this policy has no memory", state))
         inputs, head = self._architecture.inputs, self._architecture.head
         rows, batched = inputs.rows(observations)
         count = len(rows)
         actions = np.empty((1, count, *head.shape), head.dtype)
         arrays = {"observations": rows[None], "actions": actions, "active": np.ones((1, count), bool)}
+        if self.memory:
+            arrays["state"] = self._own_state(state, (count,) if batched else ())
         if valued:
             arrays["values"] = np.empty((1, count), np.float32)
         if mask is not None:
@@ -198,8 +216,21 @@ class Policy:
             if failure := actor.failure():
                 inputs.check_values(rows, "observations", ArgumentError)
                 raise NotFiniteError(f"the network's outputs must be finite, but overflow for row {failure[1]}")
-        nested = arrays["values"][0] if valued else head.as_nested(actions[0])
-        return nested if batched else tree_map(lambda batch: batch[0], nested)
+        result = arrays["values"][0] if valued else head.as_nested(actions[0])
+        if self.memory and not valued:
+            result = result, arrays["state"][0]
+        return result if batched else tree_map(lambda batch: batch[0], result)
+
+    def _own_state(self, state: Any, batch: tuple[int, ...]) -> NDArray[np.float32]:
+        """A copy, of shape (1, rows, size)."""
+        size = self._architecture.state_size
+        given = np.zeros((*batch, size)) if state is None else real_array(state, "state", ArgumentError)
+        if given.shape != (*batch, size):
+            raise ArgumentError(f"state must have shape {(*batch, size)}, but has {given.shape}")
+        with np.errstate(over="ignore"):
+            own = given.astype(np.float32, order="C")
+        check_elements(np.isfinite(own), given, "state", "a finite value that float32 can hold", ArgumentError)
+        return own.reshape(1, -1, size)
 
     def _agent_indices(self, agent: Any, count: int) -> NDArray[np.int32]:
         indices = _agent_array(self._architecture.agent_index(agent), count)
@@ -342,5 +373,7 @@ class Policy:
 
     def __repr__(self) -> str:
         agents = f", agents={self.agents}" if self.agents else ""
-        shown = f"hidden={self.hidden}, activation={self.activation!r}{agents}"
+        shown = f"hidden={self.hidden}, activation={self.activation!r}{agents}" + (
+            ", memory=True" if self.memory else ""
+        )
         return f"Policy({self.observation_space}, {self.action_space}, {shown})"

@@ -67,6 +67,7 @@ class PPO:
                 settings.seed + k,
                 activation=settings.activation,
                 agents=[stored_name(agent) for agent in group] if len(group) > 1 else (),
+                memory=settings.memory,
             )
             policies |= dict.fromkeys(group, policy)
             self._learners.append(Learner(policy, settings, threads, takes_turns(envs)))
@@ -148,7 +149,7 @@ class PPO:
             if (state[name].shape, state[name].dtype) != (array.shape, array.dtype):
                 found = f"{state[name].dtype} with shape {state[name].shape}"
                 raise ConfigError(f"{name} must be {array.dtype} with shape {array.shape}, but is {found}")
-            is_signed = name.endswith(("parameters", "statistics", "mean"))
+            is_signed = name.endswith(("parameters", "statistics", "mean", "state"))
             limits = Real() if is_signed else Real(0, 2**62 if array.dtype.kind == "i" else np.inf)
             limits.check_array(state[name], name, ConfigError)
         for name, array in own.items():
@@ -158,4 +159,5 @@ class PPO:
             learner.policy._check()
 
     def _state(self) -> dict[str, NDArray[Any]]:
-        return {f"{k}/{name}": array for k, each in enumerate(self._learners) for name, array in each.state.items()}
+        learned = {f"{k}/{name}": array for k, each in enumerate(self._learners) for name, array in each.state.items()}
+        return learned | self._player.memories.arrays

@@ -42,6 +42,8 @@ class Rollout:
         False where the agent has left. Its action there was padding, and its log-probability and values are 0.
         It is false too where it is another's turn. Rewards and flags still arrive there, and the value is that of
         the agent's latest move, so the usual advantage estimate credits them to that move.
+    initial_state : float32, shape (world, size), or None
+        The state of a policy with memory before the first step. It is zero again after each step that ends an episode.
     """
 
     observations: NDArray[Any]
@@ -55,6 +57,7 @@ class Rollout:
     next_values: NDArray[np.float32]
     action_masks: NDArray[np.bool_] | None
     active: NDArray[np.bool_]
+    initial_state: NDArray[np.float32] | None = None
 
 
 def playing_forms(architecture: Architecture, worlds: int, masked: bool) -> Forms:
@@ -77,6 +80,8 @@ def rollout_forms(architecture: Architecture, worlds: int, masked: bool, steps: 
     forms["raw_actions"] = forms["actions"]
     forms |= dict.fromkeys(["log_probs", "values", "next_values"], ((steps, worlds), np.float32))
     forms |= dict.fromkeys(["terminated", "truncated"], ((steps, worlds), bool))
+    if architecture.memory:
+        forms["initial_state"] = (worlds, architecture.state_size), np.float32
     return forms
 
 
@@ -110,4 +115,5 @@ def rollout_of(architecture: Architecture, arrays: Mapping[str, NDArray[Any]]) -
         next_values=arrays["next_values"],
         action_masks=None if masks is None else masks[:-1],
         active=arrays["active"],
+        initial_state=arrays.get("initial_state"),
     )

@@ -13,6 +13,8 @@ from operant._utils.validation import Boolean, Constraint, Integer, OrNone, Real
 from operant.engine import ConfigError
 from operant.learning._architecture import ACTIVATION, Widths
 
+_LONGEST_SEQUENCE = 4096  # every step's activations are kept for the backward pass
+
 
 def _setting(default: Any, constraint: Constraint[Any], text: str) -> Any:
     return dataclasses.field(default=default, metadata={"constraint": constraint, "help": text})
@@ -47,6 +49,7 @@ class Settings(Mapping[str, Any]):
     global_critic: bool | None = _setting(
         None, OrNone(Boolean()), "estimate values from the global state; by default, in games that declare one"
     )
+    memory: bool = _setting(False, Boolean(), "a recurrent layer, for a task in which the past matters")
 
     def __post_init__(self) -> None:
         check_fields(
@@ -54,6 +57,8 @@ class Settings(Mapping[str, Any]):
         )
         if self.gamma == 1:
             raise ConfigError(must_be("gamma", "at least 0 and below 1", self.gamma))
+        if self.memory and self.horizon > _LONGEST_SEQUENCE:
+            raise ConfigError(must_be("horizon", f"at most {_LONGEST_SEQUENCE:,} with memory", self.horizon))
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]

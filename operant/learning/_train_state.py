@@ -28,8 +28,8 @@ class PolicyCopies:
     def by_agent(self) -> dict[Agent, Policy]:
         copies = {}
         for policy, (parameters, statistics) in self._vectors.items():
-            spaces = policy.observation_space, policy.action_space
-            twin = copies[policy] = Policy(*spaces, policy.hidden, activation=policy.activation, agents=policy.agents)
+            twin = copies[policy] = Policy.__new__(Policy)
+            twin._allocate(policy._architecture)
             twin.parameters.vector[:], twin.statistics.vector[:] = parameters, statistics
             twin.trained_on = copy.deepcopy(policy.trained_on) | {"steps": self._steps}
         return {agent: copies[policy] for agent, policy in self._originals.items()}

@@ -121,3 +121,25 @@ cdef class Store(Kernel):
             sold = min(wanted, self.stock[i])
             self.stock[i] -= sold
             self.reward[i] = -self.stock[i] - 10 * (wanted - sold)
+
+
+cdef class Recall(Kernel):
+    """Shows a sign on its first step only, and on step ``delay`` pays for repeating it and terminates."""
+
+    cdef float[::1] sign, seen
+    cdef int[::1] action
+    cdef int delay
+
+    def __init__(self, num_worlds, delay=8):
+        super().__init__(num_worlds, Discrete(2))
+        self.sign, self.seen = self.state("sign"), self.state("seen")
+        self.action, self.delay = self.actions(), delay
+        self.observes("seen")
+
+    cdef void reset(self, Py_ssize_t i) noexcept nogil:
+        self.seen[i] = self.sign[i] = 2 * self.integer(i, 0, 2) - 1
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        for i in range(start, stop):
+            self.seen[i], self.terminated[i] = 0, self.tick(i) == self.delay
+            self.reward[i] = self.terminated[i] and self.action[i] == (self.sign[i] > 0)

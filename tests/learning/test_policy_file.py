@@ -227,7 +227,7 @@ def test_a_wrong_tensor_is_refused(name, tensor, cause, path):
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
-        ("version", 2, "format version 2, and this Operant reads up to 1"),
+        ("version", 3, "format version 3, and this Operant reads up to 2"),
         ("version", True, "format version must be an integer"),
         ("kind", "checkpoint", "its kind is 'checkpoint'"),
         ("hidden", [65536] * 32, "at most 268,435,456 weights"),
@@ -236,7 +236,8 @@ def test_a_wrong_tensor_is_refused(name, tensor, cause, path):
         ("agents", ["a", "a", "b"], "distinct"),
         ("agents", {"a": 1}, "agents must be a list"),
         ("trained_on", [], "trained_on must be a dict"),
-        ("memory", 3, "unknown entry 'memory'"),
+        ("memory", 3, "memory must be True or False"),
+        ("attention", 3, "unknown entry 'attention'"),
         ("observation_space", {"type": "Graph"}, "unknown type of observation_space 'Graph'"),
         ("observation_space", {"type": "MultiBinary", "n": [10**6, 10**6]}, "spaces have 1,000,000,000,003 values"),
         ("observation_space", {"type": "MultiBinary", "n": [2**62] * 1000}, "n must be"),

@@ -47,6 +47,7 @@ class EmulatedBackend:
         self._first_seeds = dict(enumerate(first_seeds))  # by row, until a reset of that row succeeds
         self._action_streams = np.zeros((2, self.num_envs), np.uint64)  # zero until it is seeded
         self._stream_seeds: dict[int, int] = {}  # by row, hashed into its stream only if a policy draws from it
+        self._resets, self._steps = np.zeros(self.num_envs, np.uint64), 0
 
     @property
     def pending(self) -> int:
@@ -106,6 +107,7 @@ class EmulatedBackend:
         if self._first_seeds:
             seeds = [self._first_seeds.get(i) if one is None else one for i, one in enumerate(seeds)]
         rows = range(self.num_envs) if chosen is None else chosen.nonzero()[0].tolist()
+        self._resets[slice(None) if chosen is None else chosen] += 1
         self._pool.submit(self._groups, "reset", {i: {"seed": seeds[i], "options": options[i]} for i in rows})
         return self._receive(self.num_envs, self._after_reset, rows, seeds)
 
@@ -124,6 +126,10 @@ class EmulatedBackend:
         if (unseeded := ~self._action_streams.any(axis=0)).any():
             self._action_streams[:, unseeded] = action_streams(world_seeds(None, int(unseeded.sum()))[0])
         return self._action_streams
+
+    def count_calls(self) -> NDArray[np.uint64]:
+        """For each environment, a number that grows whenever it is reset, and whenever any is stepped."""
+        return self._resets + np.uint64(self._steps)
 
     def acting(self) -> NDArray[np.bool_]:
         """By agent and environment, whether its next action counts."""
@@ -155,6 +161,7 @@ class EmulatedBackend:
                 array[rows] = values
         elif buffers.discrete is None or not isinstance(rows, slice) or not buffers.discrete.store(actions):
             buffers.actions[0][rows] = buffers.action_packings[0].checked(actions, count, "actions")
+        self._steps += 1
         self._pool.submit(groups, "step", mode)
 
     def step(self, actions: Any, mode: Mode, out: Any) -> Step:
