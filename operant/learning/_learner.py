@@ -14,6 +14,7 @@ from operant.learning._adam import Adam
 from operant.learning._arithmetic import estimate_advantages, moments
 from operant.learning._gradient import Gradient
 from operant.learning._minibatches import ShuffledRows, ShuffledSequences
+from operant.learning._novelty import Novelty
 from operant.learning._policy import Policy
 from operant.learning._rollout import Rollout
 from operant.learning._settings import Settings
@@ -63,6 +64,10 @@ class Learner:
             "optimizer_steps": self._optimizer.steps,
             **self._statistics.state,
         }
+        self._novelty = None
+        if settings.exploration:
+            self._novelty = Novelty(policy._architecture.inputs.packing, settings.exploration)
+            self.state |= self._novelty.state
 
     def start(self, rollouts: Sequence[Rollout]) -> None:
         """Take the first statistics from untrained play."""
@@ -89,6 +94,8 @@ class Learner:
         if not len(rows):
             return gradient.take_means()
         counted = slice(None) if len(rows) == len(active) else rows
+        if self._novelty is not None:
+            rollouts = self._novelty.add_bonus(rollouts, remaining)
 
         advantages = _rows(
             [estimate_advantages(each, settings.gamma, settings.gae_lambda, self._takes_turns) for each in rollouts]

@@ -42,6 +42,7 @@ class Settings(Mapping[str, Any]):
     clip: float = _setting(0.25, Real(0, 1e30), "how far from 1 a ratio of probabilities is rewarded for moving")
     entropy: float = _setting(0.02, Real(0, 1e30), "the entropy bonus's weight at the start; it falls to zero too")
     value_weight: float = _setting(1.5, Real(0, 1e30), "the weight of the value loss")
+    exploration: float = _setting(0.0, Real(0, 1e30), "the weight of a bonus for rare observations; it ends halfway")
     self_play: bool | None = _setting(
         None, OrNone(Boolean()), "also play earlier selves and random moves; by default, in games of opposed sides"
     )

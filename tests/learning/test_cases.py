@@ -100,7 +100,7 @@ def test_a_batch_with_nothing_to_learn_from_leaves_all_finite(lessons, params, s
 
 
 def test_play_stays_random_while_every_reward_is_the_same():
-    histories = [trained("MountainCar-v0", steps=300_000, seed=seed).history for seed in range(9)]
+    histories = [trained("MountainCar-v0", preset=False, steps=300_000, seed=seed).history for seed in range(9)]
     assert all(np.nanmax(history["mean_return"]) == -200 for history in histories)
     assert np.median([history["entropy"].min() for history in histories]) > 0.97 * np.log(3)
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import operant
+from operant import orbital
 from operant.learning import Settings
 from operant.learning._settings import _presets, choose_settings
 
@@ -19,6 +20,19 @@ def test_a_policy_scores_as_well_in_gymnasium(name, goal):
     returns = np.array([episode.reward for episode in ours.episodes])
     assert ours.mean_reward >= goal
     assert theirs.mean_reward >= ours.mean_reward - 3 * returns.std() / np.sqrt(64)
+
+
+@pytest.mark.parametrize(("name", "goal"), [("MountainCar-v0", -110), ("Taxi-v4", 7.5)])
+def test_a_preset_solves_its_task(name, goal):
+    policy = operant.train(name, threads=1).policy
+    assert operant.run(policy, name, operant.RunOptions(episodes=1000)).mean_reward >= goal
+
+
+def test_a_trained_guard_wins_more_often_than_the_scripted_one():
+    name, options = "LadyBanditGuard-v1", operant.RunOptions(episodes=1000)
+    scripted = orbital.scripted_guard("lady_bandit_guard")
+    trained = operant.train(name, threads=1).policy
+    assert operant.run(trained, name, options).success_rate > operant.run(scripted, name, options).success_rate > 0.85
 
 
 def test_the_defaults_learn_a_python_environment():
