@@ -25,6 +25,10 @@ def names_an_object(text: str) -> bool:
     return bool(re.fullmatch(r"(.+\.py|\w+(\.\w+)*):\w+(\.\w+)*", text, re.DOTALL))
 
 
+def names_python_code(env: str) -> bool:
+    return names_an_object(env) and ".pyx:" not in env.lower()
+
+
 @contextlib.contextmanager
 def loading(what: str) -> Iterator[None]:
     """Whatever stops the user's file from running is bad input, even if it asks to exit."""
@@ -56,5 +60,4 @@ def load_object(text: str, what: str, files: Files) -> Any:
 
 def load_env(text: str, files: Files) -> Any:
     """The id itself, a kernel, or whatever a module or a Python file has under this name."""
-    is_object = names_an_object(text) and ".pyx:" not in text.lower()
-    return load_object(text, "ENV", files) if is_object else environment(text)
+    return load_object(text, "ENV", files) if names_python_code(text) else environment(text)

@@ -27,6 +27,7 @@ from operant.kit.internal import names_a_file
 from operant.vector.internal import make_either
 
 INTERRUPTED, BROKEN_PIPE, TERMINATED = 130, 141, 143  # exit statuses
+MAX_SEEDS = 1000  # to train at once
 
 
 def count(limit: int) -> Callable[[str], int]:
@@ -57,6 +58,15 @@ def seconds(limit: int) -> Callable[[str], float]:
         raise argparse.ArgumentTypeError(f"must be above 0 and at most {limit} seconds, but is {text!r:.80}")
 
     return parse
+
+
+def seed_list(text: str) -> range | list[int]:
+    try:
+        if ":" in text:
+            return range(*map(int, text.split(":")))
+        return [int(seed) for seed in text.replace(",", " ").split()]
+    except (TypeError, ValueError):
+        raise argparse.ArgumentTypeError(f"must look like 3,1,4 or 100:200, but is {text!r:.80}") from None
 
 
 def _parameter(text: str) -> tuple[str, Any]:

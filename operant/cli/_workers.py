@@ -43,6 +43,9 @@ class Outcome:
     stopped: bool = False
 
 
+STOPPED = Outcome(error="it was stopped", stopped=True)
+
+
 @dataclass(frozen=True)
 class _Warning:
     text: str
@@ -55,7 +58,7 @@ def attempt(payload: bytes, report: Report) -> Outcome:
         try:
             return Outcome(pickle.loads(payload)(report))
         except KeyboardInterrupt:
-            return Outcome(error="it was stopped", stopped=True)
+            return STOPPED
         except (Exception, SystemExit) as error:
             return Outcome(error=error_text(error))
 
@@ -229,7 +232,7 @@ def serve(descriptor: int) -> None:
     with contextlib.ExitStack() as stack:
         make_warnings_plain(stack)
         while payload := inbox.get():
-            outcome = Outcome(error="it was stopped", stopped=True)
+            outcome = STOPPED
             with contextlib.suppress(KeyboardInterrupt):
                 working = True
                 if not stopping:

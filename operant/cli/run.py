@@ -26,6 +26,7 @@ from operant.cli._options import (
     on_sigterm,
     print_error,
     seconds,
+    seed_list,
 )
 from operant.cli._planners import PLANNERS, add_planner_params, make_planner, wants_planner
 from operant.evaluation import CancelToken, RandomModel, RunCancelled, RunOptions, RunResult
@@ -33,15 +34,6 @@ from operant.evaluation.internal import as_view, printable, result_suffix
 
 _MODELS = f"random, {OBJECT}, a planner ({', '.join(PLANNERS)}), or a policy's file or a run's folder"
 _TIMED_OUT = 124
-
-
-def _seeds(text: str) -> range | list[int]:
-    try:
-        if ":" in text:
-            return range(*map(int, text.split(":")))
-        return [int(seed) for seed in text.replace(",", " ").split()]
-    except (TypeError, ValueError):
-        raise argparse.ArgumentTypeError(f"must look like 3,1,4 or 100:200, but is {text!r:.80}") from None
 
 
 def _output(text: str) -> Path:
@@ -68,7 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("what to play").add_argument
     add("-e", "--episodes", type=integer, metavar="N", help="default: the number of seeds, else 1")
-    add("--seeds", type=_seeds, help="one for each episode, as 3,1,4 or 100:200 (default: the trial numbers)")
+    add("--seeds", type=seed_list, help="one for each episode, as 3,1,4 or 100:200 (default: the trial numbers)")
     add("--trial-index-base", type=integer, metavar="N", help="the first trial number (default: 0)")
     add("--max-episode-steps", type=integer, metavar="N", help="default: 100,000")
     add("--max-episode", type=float, metavar="SECONDS", help="wall time for each episode")

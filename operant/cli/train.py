@@ -4,99 +4,40 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import dataclasses
 import itertools
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import operant
-from operant.cli._loading import ANY_ENV_HELP, load_env, names_an_object
+from operant.cli._loading import load_env, names_an_object
 from operant.cli._messages import describe, print_error, print_warning
-from operant.cli._options import INTERRUPTED, TERMINATED, add_params, count, integer, refusing, shell_path
+from operant.cli._options import INTERRUPTED, TERMINATED, refusing, shell_path
 from operant.cli._streams import OutputError
+from operant.cli._train_flags import add_flags, given_settings
 from operant.evaluation.internal import printable
 from operant.kit.internal import names_a_file
-from operant.learning import Settings, TrainResult
+from operant.learning import Policy, TrainResult
 
 if TYPE_CHECKING:
-    from operant.learning.internal import Trainer
+    from operant.learning.internal import Trainer, TrainRequest
 
 _RUNS = Path("runs")
-_SHORT_FLAGS = {"num_envs": ["-n"]}
-
-
-def _whole(text: str) -> int:
-    """Also as 2e6."""
-    if found := re.fullmatch(r"(\d{1,20})(?:\.(\d{1,20}))?[eE]\+?(\d{1,2})", text):
-        decimals = found[2] or ""
-        if len(decimals) <= int(found[3]):
-            return int(found[1] + decimals) * 10 ** (int(found[3]) - len(decimals))
-    return integer(text)
-
-
-def _real(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"must be a number, but is {text!r:.80}") from None
-
-
-def _widths(text: str) -> tuple[int, ...]:
-    if not re.fullmatch(r"(\d{1,9}( *[, ] *\d{1,9})*)?", text.strip()):
-        raise argparse.ArgumentTypeError(f"must look like 64,64, or be '' for no layer, but is {text!r:.80}")
-    return tuple(map(int, re.findall(r"\d+", text)))
-
-
-def _folder(text: str) -> Path:
-    if not text:
-        raise argparse.ArgumentTypeError("must be the path of a folder, but is empty")
-    return Path(text)
-
-
-_PARSERS: dict[type, tuple[Callable[[str], Any], str]] = {
-    int: (_whole, "N"),
-    float: (_real, "X"),
-    tuple: (_widths, "N,N"),
-    str: (str, "NAME"),
-}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"Exit status: 0 done, 1 training failed, 2 bad input, {INTERRUPTED} Ctrl-C, {TERMINATED} SIGTERM."
-    add = parser.add_argument
-    add("env", nargs="?", metavar="ENV", help=f"{ANY_ENV_HELP}; with --resume, an id may be left out")
-    add_params(add)
-    add("-t", "--threads", type=count(4096), metavar="N", help="default: chosen while it runs")
-    add("-o", "--output", type=_folder, metavar="FOLDER", help="default: runs/NAME, then runs/NAME-2")
-    add("--resume", type=_folder, metavar="FOLDER", help="continue that run, with its settings and arguments")
-    add("--tensorboard", action="store_true", help="also log for TensorBoard")
-    add("--no-preset", dest="preset", action="store_const", const=False, help="ignore the settings tuned for this id")
-
-    add = parser.add_argument_group(
-        "settings", "A preset or a Python environment may have other defaults."
-    ).add_argument
-    defaults = Settings()
-    for field in dataclasses.fields(Settings):
-        default = defaults[field.name]
-        flags = *_SHORT_FLAGS.get(field.name, ()), "--" + field.name.replace("_", "-")
-        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
-        text = (field.metadata["help"] + ("" if default is None else f" (default: {shown})")).replace("%", "%%")
-        if default is None or isinstance(default, bool):
-            add(*flags, action=argparse.BooleanOptionalAction, help=text)
-        else:
-            parse, metavar = _PARSERS[type(default)]
-            add(*flags, type=parse, metavar=metavar, help=text)
+    add_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from operant.learning.internal import TrainRequest, prepared
+    from operant.learning.internal import TrainRequest
 
+    is_sweep = _is_sweep(arguments)
     if arguments.env is None:
-        arguments.env = _stored_id(arguments.resume)
-    given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Settings)}
+        arguments.env = _stored_id(arguments.resume, is_sweep)
     with contextlib.ExitStack() as stack:
         with refusing():
             env = load_env(arguments.env, {})
@@ -105,14 +46,69 @@ def run(arguments: argparse.Namespace) -> int:
                 output = stack.enter_context(_new_folder(_run_name(arguments.env)))
             request = TrainRequest(
                 env=env,
-                settings={name: value for name, value in given.items() if value is not None},
+                settings=given_settings(arguments),
                 params=dict(arguments.param),
                 threads=arguments.threads,
                 output=output,
                 resume=arguments.resume,
                 preset=arguments.preset,
                 tensorboard=arguments.tensorboard,
+                policies=arguments.policy,
+                opponents=arguments.opponent and _opponents(arguments.opponent),
             )
+        command = _resume_command(output or arguments.resume, arguments)
+        return _run_many(request, arguments, command) if is_sweep else _run_one(request, command)
+
+
+def _is_sweep(arguments: argparse.Namespace) -> bool:
+    """Whether there are many seeds. Flags that contradict the answer are refused."""
+    from operant.cli._sweep.record import RECORD
+
+    resume, output = arguments.resume, arguments.output
+    is_sweep = arguments.seeds is not None if resume is None else (resume / RECORD).exists()
+    if is_sweep and arguments.seed is not None:
+        raise operant.ConfigError("--seed is for a single run, and a sweep has --seeds. Give only one of them.")
+    if is_sweep and resume is not None and output is not None and output.resolve() != resume.resolve():
+        raise operant.ConfigError("a sweep is resumed in its own folder, so leave out --output, or copy the folder")
+    if not is_sweep and resume is not None and (arguments.seeds is not None or arguments.ray):
+        raise operant.ConfigError(f"--seeds and --ray are for a sweep, but {str(resume)!r} has no {RECORD}")
+    if not is_sweep and arguments.ray:
+        raise operant.ConfigError("--ray gives each seed to a worker, so it needs --seeds, as in --seeds 0:10")
+    if not is_sweep and output is not None and (output / RECORD).exists():
+        raise operant.ConfigError(f"{str(output)!r} already holds a sweep's {RECORD}. Choose another folder.")
+    return is_sweep
+
+
+def _opponents(texts: Mapping[str, str]) -> dict[str, Any]:
+    """Loaded here, since a worker may not see the files."""
+    from operant.learning.internal import load_policies
+
+    def load(agent: str, text: str) -> Policy:
+        found = load_policies(text)
+        if isinstance(found, Policy):
+            return found
+        by_name = {str(name): policy for name, policy in found.items()}
+        if agent not in by_name:
+            raise operant.ConfigError(f"{text!r} has no policy for {agent!r:.80}, but for {list(by_name)!r:.200}")
+        return by_name[agent]
+
+    return {agent: text if text == "random" else load(agent, text) for agent, text in texts.items()}
+
+
+def _run_many(request: TrainRequest, arguments: argparse.Namespace, resume_command: str) -> int:
+    from operant.cli._sweep.run import SweepRequest, run_sweep
+
+    try:
+        return run_sweep(SweepRequest(request, arguments.env, arguments.seeds, arguments.ray or False, resume_command))
+    except (operant.learning.NotFiniteError, operant.StepError) as error:  # in the first steps of every seed tried
+        print_error(error)
+        return 1
+
+
+def _run_one(request: TrainRequest, resume_command: str) -> int:
+    from operant.learning.internal import prepared
+
+    with contextlib.ExitStack() as stack:
         trainer = None
         try:
             with refusing():
@@ -120,24 +116,25 @@ def run(arguments: argparse.Namespace) -> int:
             result = _run_with_bar(trainer)
         except KeyboardInterrupt:
             if trainer is not None:
-                print(f"Stopped. {_how_to_resume(trainer, arguments)}", file=sys.stderr)
+                print(f"Stopped. To continue:\n\n  {resume_command}", file=sys.stderr)
             raise
         except Exception as error:
             if trainer is None and not isinstance(error, operant.learning.NotFiniteError | operant.StepError):
                 raise
             print_error(error)
             return 1
-        _report(trainer, result, env, arguments.threads)
+        _report(trainer, result, request.env, request.threads)
     return 0
 
 
-def _stored_id(folder: Path | None) -> str:
+def _stored_id(folder: Path | None, is_sweep: bool) -> str:
     """Only a registered id is taken from a run, since anything else would mean running code that a file names."""
+    from operant.cli._sweep.record import Record
     from operant.learning.internal import read_run
 
     if folder is None:
         raise operant.ConfigError("name the environment to train on, as in: operant train CartPole-v1")
-    experiment = read_run(folder).experiment
+    experiment = Record.read(folder).plan if is_sweep else read_run(folder).experiment
     if experiment.id is None or experiment.id not in operant.list_envs():
         raise operant.ConfigError(f"name the environment again, since {experiment.environment!r:.80} is not an id here")
     return experiment.id
@@ -178,11 +175,13 @@ def _new_folder(name: str) -> Iterator[Path]:
                 folder.rmdir()
 
 
-def _how_to_resume(trainer: Trainer, arguments: argparse.Namespace) -> str:
-    words = ["operant", "train", shell_path(arguments.env), "--resume", shell_path(str(trainer.folder))]
+def _resume_command(folder: Path, arguments: argparse.Namespace) -> str:
+    words = ["operant", "train", shell_path(arguments.env), "--resume", shell_path(folder)]
     words += ["--threads", str(arguments.threads)] if arguments.threads else []
     words += ["--tensorboard"] if arguments.tensorboard else []
-    return f"To continue:\n\n  {' '.join(words)}"
+    if arguments.ray:
+        words += ["--ray"] if arguments.ray is True else ["--ray", shell_path(arguments.ray)]
+    return " ".join(words)
 
 
 def _report(trainer: Trainer, result: TrainResult, env: Any, threads: int | None) -> None:

@@ -29,16 +29,16 @@ def check_settings(path: Path, experiment: Experiment) -> None:
     if not path.exists():
         return
     try:
-        for difference in _differences(_read(path), _contents(experiment), ""):
+        for difference in _differences(read_json(path, _MAX_BYTES), _contents(experiment), ""):
             raise ConfigError(f"{difference}. A run keeps its settings")
     except ConfigError as cause:
         remedy = "Undo the change, or delete the file to have it written again."
         raise unreadable(path, "run's settings", f"{cause}. {remedy}") from None
 
 
-def _read(path: Path) -> dict[str, Any]:
-    if not path.is_file() or path.stat().st_size > _MAX_BYTES:
-        raise ConfigError(f"it must be a regular file of at most {_MAX_BYTES:,} bytes")
+def read_json(path: Path, max_bytes: int) -> dict[str, Any]:
+    if not path.is_file() or path.stat().st_size > max_bytes:
+        raise ConfigError(f"it must be a regular file of at most {max_bytes:,} bytes")
     try:
         contents = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as cause:

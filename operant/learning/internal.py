@@ -3,34 +3,58 @@
 from operant.learning._bound_policy import BoundPolicy
 from operant.learning._collect import make_player, uniform_player
 from operant.learning._environments import is_batch, open_batch, wrapping_of
-from operant.learning._history import return_columns
+from operant.learning._history import return_columns, write_csv
+from operant.learning._params import StoredParam, resumed_params
 from operant.learning._player import Player, agents_of, is_by_agent, policies_for, spaces_of, takes_turns
 from operant.learning._preparation import TrainRequest, prepared
-from operant.learning._run_folder import ANIMATION, created, load_policies, read_run, run_files
+from operant.learning._run_folder import (
+    ANIMATION,
+    CHECKPOINT,
+    CURVE,
+    check_unused,
+    created,
+    load_policies,
+    locked,
+    read_run,
+    run_files,
+)
+from operant.learning._settings import choose_settings
+from operant.learning._settings_file import read_json
+from operant.learning._tensor_file import unreadable
 from operant.learning._train_result import Policies
 from operant.learning._trainer import Trainer
 
 __all__ = [
     "ANIMATION",
+    "CHECKPOINT",
+    "CURVE",
     "BoundPolicy",
     "Player",
     "Policies",
+    "StoredParam",
     "TrainRequest",
     "Trainer",
     "agents_of",
+    "check_unused",
+    "choose_settings",
     "created",
     "is_batch",
     "is_by_agent",
     "load_policies",
+    "locked",
     "make_player",
     "open_batch",
     "policies_for",
     "prepared",
+    "read_json",
     "read_run",
+    "resumed_params",
     "return_columns",
     "run_files",
     "spaces_of",
     "takes_turns",
     "uniform_player",
+    "unreadable",
     "wrapping_of",
+    "write_csv",
 ]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cli.sweeps import SMALL, command
 from learning.small_runs import FILES, UPDATE, Doors, assert_same_policy, contents, train
 from PIL import Image
 
@@ -22,7 +23,6 @@ from operant.learning._ppo import PPO
 
 from support import ROOT, python
 
-SMALL = "--num-envs 8 --horizon 8 --minibatch 32 --epochs 1 --hidden 8 --steps 384"
 SHORT = "-p max_episode_steps=6"
 FRESH = "1000000000:1000001000"
 DOORS = "learning.small_runs:Doors"
@@ -55,13 +55,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path[:])
     monkeypatch.setitem(sys.modules, "these", sys.modules[__name__])
-
-
-def command(text):
-    try:
-        return main(shlex.split(text))
-    except SystemExit as exit_:
-        return exit_.code
 
 
 def scores(out, agent=""):

@@ -4,17 +4,10 @@ import time
 import warnings
 
 import pytest
+from cli.sweeps import is_gone
 
 from operant.cli import _workers
 from operant.cli._workers import Outcome, run_jobs, share_cpus
-
-
-def is_gone(pid):
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return True
-    return False
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """Against a real Ray, on loopback."""
 
+import ast
 import contextlib
 import json
 import os
 import re
+import runpy
 import shutil
 import signal
 import socket
@@ -16,9 +18,11 @@ from types import SimpleNamespace
 import gymnasium as gym
 import numpy as np
 import pytest
+from cli import sweeps
 from evaluation import toys
 from evaluation.test_memory import SEEDS, TRIANGLES, Counting, Leaving
 from evaluation.toys import Counter, Recorder, idle, run, wobble
+from learning.small_runs import FILES, contents
 
 import operant
 from operant.evaluation.cluster import local_ray
@@ -170,18 +174,12 @@ def test_cancelling_stops_the_workers(cluster, tmp_path):
         toys.wait_for(lambda: any(tmp_path.iterdir()))
         token.cancel()
 
-    def gone(pid):
-        try:
-            os.kill(pid, 0)
-        except ProcessLookupError:
-            return True
-
     token = operant.CancelToken()
     (thread := threading.Thread(target=cancel)).start()
     with pytest.raises(operant.RunCancelled, match="after 0 of 9"):
         run(endless, episodes=9, ray=True, cancel=token)
     thread.join()
-    toys.wait_for(lambda: all(gone(int(path.name)) for path in tmp_path.iterdir()))
+    toys.wait_for(lambda: all(sweeps.is_gone(int(path.name)) for path in tmp_path.iterdir()))
 
 
 def test_what_cannot_be_pickled_is_named(cluster):
@@ -208,6 +206,53 @@ def test_the_command_joins_a_cluster_by_address_and_sends_a_files_model(cluster,
         silent.bind(("127.0.0.1", 0))
         done = python(*command, "--ray", f"127.0.0.1:{silent.getsockname()[1]}", check=False)
     assert done.returncode and "no Ray answers at 127.0.0.1" in done.stderr
+
+
+def test_a_sweep_gives_the_local_weights_and_carries_its_folders(cluster, tmp_path):
+    shutil.copytree(sweeps.SAMPLE, out := tmp_path / "out")  # with a run to continue, and one to begin
+    assert sweeps.command(f"train --resume {out} --ray {cluster}") == 0
+    assert set(sweeps.statuses(out).values()) == {"done"} and list(contents(out / "seed-4")) == FILES
+    sweeps.assert_as_single_runs(out, [1, 4], params=sweeps.SAMPLE_PARAMS, **sweeps.record(out)["settings"])
+
+
+def test_a_sweep_outlives_a_failed_seed_and_brings_the_checkpoints_home_when_stopped(cluster, tmp_path, capsys):
+    def interrupt():
+        try:
+            toys.wait_for(lambda: len(list(out.glob("*/checkpoint.safetensors"))) == 3)
+            toys.wait_for(lambda: len(sweeps.pids(tmp_path)) == 2 and sweeps.statuses(out)[0] == "failed")
+            crawling = {int(path.name.removeprefix("seed-")) for path in out.glob("seed-*")} - {0}
+            at_start.update({seed: sweeps.saved_seconds(out, seed) for seed in crawling})
+        finally:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    env, out, at_start = sweeps.write_moody(tmp_path), tmp_path / "out", {}
+    (tmp_path / "fail-0").touch()
+    (tmp_path / "crawl").touch()
+    (thread := threading.Thread(target=interrupt)).start()
+    status = sweeps.command(f"train {env} {sweeps.SMALL} --steps 1e6 --seeds 0:100:20 -o {out} --ray")
+    thread.join()
+    err = capsys.readouterr().err
+    assert status == 130 and err.endswith(f"--resume {out} --ray\n")
+    assert f"saved in '{out}/seed-0'" in err
+    assert len(list(out.glob("seed-*"))) == 3
+    assert [sweeps.saved_seconds(out, seed) > seconds for seed, seconds in at_start.items()] == [True, True]
+    toys.wait_for(lambda: all(map(sweeps.is_gone, sweeps.pids(tmp_path))))
+
+
+def test_the_search_stops_bad_trials_and_rescores_the_winner(cluster, tmp_path, monkeypatch, capsys):
+    pytest.importorskip("ray.tune")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["tune.py", "CartPole-v1", "--trials", "6", "--steps", "131072", "--seeds", "1"])
+    runpy.run_path(str(ROOT / "examples/tune.py"), run_name="__main__")
+    out = capsys.readouterr().out
+    trials = [(float(a), int(b.replace(",", ""))) for a, b in re.findall(r"Trial: (\S+) after (\S+) steps", out)]
+    finished = [score for score, steps in trials if steps == 131_072]
+    assert len(trials) == 6 and 0 < len(finished) < 6
+    score, settings = re.search(r"Winner: (\S+), with (.*)", out).groups()
+    assert float(score) == max(finished)
+    policy = operant.train("CartPole-v1", steps=131_072, seed=1, **ast.literal_eval(settings)).policy
+    fresh = run(policy, "CartPole-v1", seeds=range(2 * 10**9, 2 * 10**9 + 1000)).mean_reward
+    assert f"Fresh seeds, winner: mean {fresh:.1f}," in out
 
 
 OWN_RAY = """

@@ -1,0 +1,1 @@
+"""``operant train --seeds``: the same run for many seeds, here or on a Ray cluster."""

@@ -1,0 +1,107 @@
+"""One seed's run, as a worker does it."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from operant._utils.files import write_bytes
+from operant.cli._scoring import score
+from operant.cli._sweep.record import DONE, SeedResult
+from operant.cli._workers import Report
+from operant.learning import NotFiniteError
+from operant.learning.internal import CHECKPOINT, TrainRequest, prepared
+
+_REPORT_PERIOD_S = 0.25
+
+
+@dataclass(frozen=True)
+class SeedJob:
+    """Begins the run in ``folder``, or continues it, and scores it. It reports the steps taken so far."""
+
+    load: Callable[[], Any]  # the environment
+    request: TrainRequest  # without an environment or a folder
+    folder: Path
+
+    def __call__(self, report: Report) -> SeedResult:
+        env, due = self.load(), 0.0
+
+        def on_update(row: Mapping[str, float]) -> None:
+            nonlocal due
+            if (now := time.monotonic()) >= due:
+                due = now + _REPORT_PERIOD_S
+                report(int(row["steps"]))
+
+        resume = self.folder if (self.folder / CHECKPOINT).exists() else None
+        with prepared(replace(self.request, env=env, output=self.folder, resume=resume)) as trainer:
+            trainer.listeners.append(on_update)
+            result = trainer.run(None)
+            scores = score(trainer, trainer.ppo.envs if trainer.has_other_parameters else env, self.request.threads)
+        trained, random = scores.trained.mean(axis=0), scores.random.mean(axis=0)
+        if not np.isfinite([trained, random]).all():
+            raise NotFiniteError("the policy is trained, but a return in its scoring is not finite")
+        agents = dict(zip(map(str, scores.agents), trained.tolist(), strict=False))  # none, unless it is a game
+        return SeedResult(DONE, result.steps, result.seconds, float(trained.mean()), float(random.mean()), agents)
+
+
+@dataclass(frozen=True)
+class Files:
+    """The contents of a run's folder, by relative path."""
+
+    contents: Mapping[Path, bytes]
+
+    @staticmethod
+    def read(folder: Path) -> Files:
+        paths = (path for path in folder.rglob("*") if path.is_file())
+        return Files({path.relative_to(folder): path.read_bytes() for path in paths})
+
+    def write(self, folder: Path) -> None:
+        """The checkpoint goes last, since a finished one vouches for the other files."""
+        for path in sorted(self.contents, key=lambda path: path.name == CHECKPOINT):
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            write_bytes(folder / path, self.contents[path])
+
+
+@dataclass(frozen=True)
+class TravellingJob:
+    """A job for a machine that cannot see its folder. It also reports the ``Files``, whenever the run was saved."""
+
+    job: SeedJob
+    files: Files
+
+    def __call__(self, report: Report) -> SeedResult:
+        with tempfile.TemporaryDirectory(prefix="operant-") as name:
+            folder = Path(name, "run")
+            self.files.write(folder)
+            sent = _saved_at(folder)
+
+            def send_files() -> None:
+                nonlocal sent
+                if (saved := _saved_at(folder)) != sent:
+                    sent = saved
+                    report(Files.read(folder))
+
+            def send(steps: int) -> None:
+                send_files()
+                report(steps)
+
+            try:
+                return replace(self.job, folder=folder)(send)
+            except Exception as error:
+                notes = getattr(error, "__notes__", [])
+                notes[:] = [note.replace(repr(str(folder)), repr(str(self.job.folder))) for note in notes]
+                raise
+            finally:
+                sent = None  # the TensorBoard log may have grown without the checkpoint
+                send_files()
+
+
+def _saved_at(folder: Path) -> int | None:
+    path = folder / CHECKPOINT
+    return path.stat().st_mtime_ns if path.exists() else None

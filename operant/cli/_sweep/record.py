@@ -1,0 +1,161 @@
+"""A sweep's sweep.json: what is trained, and how each seed has ended. docs/seeds.md describes the format."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from operant._utils.files import write_bytes
+from operant._utils.validation import Boolean, Choice, Constraint, Instance, Integer, OrNone, Real, must_be
+from operant.cli._iqm import Estimate, estimate
+from operant.cli._options import MAX_SEEDS
+from operant.engine import ConfigError
+from operant.learning.internal import StoredParam, choose_settings, read_json, unreadable
+
+RECORD, VERSION = "sweep.json", 1
+DONE, FAILED, UNFINISHED = "done", "failed", "unfinished"
+RANDOM = "random"  # as an opponent
+
+_MAX_BYTES = 2**26
+_TEXT, _OBJECT, _SCORE = Instance(str), Instance(dict), Real(-math.inf)
+_PLAN: dict[str, Constraint[Any]] = {
+    "environment": _TEXT,
+    "id": OrNone(_TEXT),
+    "emulated": Boolean(),
+    "spaces": _TEXT,
+    "params": _OBJECT,
+    "preset": Boolean(),
+    "settings": _OBJECT,
+    "policies": _OBJECT,
+    "opponents": _OBJECT,
+}
+_PARAM: dict[str, Constraint[Any]] = {"text": _TEXT, "digest": _TEXT}
+_RESULT: dict[str, Constraint[Any]] = {
+    "status": Choice([DONE, FAILED, UNFINISHED], exact=True),
+    "steps": OrNone(Integer(0)),
+    "seconds": OrNone(Real(0)),
+    "score": OrNone(_SCORE),
+    "random": OrNone(_SCORE),
+    "agents": _OBJECT,
+    "error": OrNone(_TEXT),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the runs have in common, which is all that it takes to begin one later.
+
+    Attributes
+    ----------
+    settings : dict
+        All but the seed, so that a later change of a default or a preset does not split a sweep in two.
+    opponents : dict
+        For each fixed agent, ``"random"`` or a digest of its policy.
+    """
+
+    environment: str
+    id: str | None
+    emulated: bool
+    spaces: str
+    params: Mapping[str, StoredParam]
+    preset: bool
+    settings: Mapping[str, Any]
+    policies: Mapping[str, str]
+    opponents: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class SeedResult:
+    """``score`` and ``random`` are means over the trained agents. A game has each one's score in ``agents``."""
+
+    status: str = UNFINISHED
+    steps: int | None = None
+    seconds: float | None = None
+    score: float | None = None
+    random: float | None = None
+    agents: Mapping[str, float] = field(default_factory=dict)
+    error: str | None = None
+
+
+@dataclass
+class Record:
+    plan: Plan
+    results: dict[int, SeedResult]  # by seed
+
+    def done(self) -> dict[int, SeedResult]:
+        return {seed: result for seed, result in self.results.items() if result.status == DONE}
+
+    def score(self) -> Estimate:
+        return estimate([result.score for result in self.done().values()])
+
+    def write(self, folder: Path) -> None:
+        params = {
+            name: {"shown": own.shown, "text": own.text.decode(), "digest": own.digest}
+            for name, own in self.plan.params.items()
+        }
+        contents = {
+            "version": VERSION,
+            **vars(self.plan),
+            "params": params,
+            "score": {name: None if math.isnan(value) else value for name, value in self.score()._asdict().items()},
+            "seeds": [{"seed": seed, **vars(result)} for seed, result in self.results.items()],
+        }
+        write_bytes(folder / RECORD, (json.dumps(contents, indent=2, allow_nan=False) + "\n").encode())
+
+    @staticmethod
+    def read(folder: Path) -> Record:
+        try:
+            contents = read_json(folder / RECORD, _MAX_BYTES)
+            if (version := Integer(1).check(contents.get("version"), "version", ConfigError)) > VERSION:
+                raise ConfigError(f"it has version {version}, but this Operant reads up to {VERSION}. Upgrade it")
+            return Record(_parse_plan(contents), _parse_results(contents.get("seeds")))
+        except ConfigError as cause:
+            raise unreadable(folder / RECORD, "sweep's record", cause) from None
+
+
+def seed_folder(folder: Path, seed: int) -> Path:
+    return folder / f"seed-{seed}"
+
+
+def _fields(stored: object, wanted: Mapping[str, Constraint[Any]], where: str) -> dict[str, Any]:
+    found = _OBJECT.check(stored, where.rstrip("."), ConfigError)
+    return {name: kind.check(found.get(name), where + name, ConfigError) for name, kind in wanted.items()}
+
+
+def _values(stored: Mapping[str, Any], kind: Constraint[Any], where: str) -> dict[str, Any]:
+    return {name: kind.check(value, f"{where}[{name!r:.80}]", ConfigError) for name, value in stored.items()}
+
+
+def _parse_plan(contents: dict[str, Any]) -> Plan:
+    plan = Plan(**_fields(contents, _PLAN, ""))
+    params = {}
+    for name, stored in contents["params"].items():
+        own = _fields(stored, _PARAM, f"params[{name!r:.80}].")
+        params[name] = StoredParam(own["text"].encode(errors="replace"), own["digest"], stored.get("shown"))
+    settings = choose_settings(plan.settings, None, emulated=plan.emulated)
+    return dataclasses.replace(
+        plan,
+        params=params,
+        settings={name: value for name, value in settings.items() if name != "seed"},
+        policies=_values(plan.policies, _TEXT, "policies"),
+        opponents=_values(plan.opponents, _TEXT, "opponents"),
+    )
+
+
+def _parse_results(rows: object) -> dict[int, SeedResult]:
+    if not isinstance(rows, list) or not 0 < len(rows) <= MAX_SEEDS:
+        raise ConfigError(must_be("seeds", f"a list of 1 to {MAX_SEEDS:,} results", rows))
+    results = {}
+    for k, row in enumerate(rows):
+        fields = _fields(row, {"seed": Integer(0), **_RESULT}, f"seeds[{k}].")
+        if (seed := fields.pop("seed")) in results:
+            raise ConfigError(f"it has the seed {seed} twice")
+        if fields["status"] == DONE and None in (fields[name] for name in ("steps", "seconds", "score", "random")):
+            raise ConfigError(f"seeds[{k}] is done, but lacks its steps, seconds or scores")
+        results[seed] = SeedResult(**fields | {"agents": _values(fields["agents"], _SCORE, f"seeds[{k}].agents")})
+    return results
