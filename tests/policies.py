@@ -57,7 +57,7 @@ def log_probs_of(policy, outputs, raw_actions, masks=None):
 PINNED_RUNS = {
     "CartPole-v1": {"hidden": (64, 64), "num_envs": 600, "minibatch": 1000},
     "Pendulum-v1": {"hidden": (20, 50), "num_envs": 130, "minibatch": 512, "activation": "tanh"},
-    "HexPursuit-v0": {"hidden": (9,), "num_envs": 70, "minibatch": 300},
+    "HexPursuit-v0": {"hidden": (9,), "num_envs": 70, "minibatch": 300, "self_play": False},
 }
 
 

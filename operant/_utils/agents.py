@@ -19,9 +19,14 @@ def stored_name(agent: Hashable) -> str | int:
     return str(agent)
 
 
+def agent_text(agent: Hashable) -> str:
+    """An agent's name as a key of JSON, or on a command line."""
+    return str(stored_name(agent))
+
+
 def for_agents(given: Mapping[Any, T], agents: Sequence[Hashable]) -> dict[Any, T] | None:
-    """Each agent's value, or ``None`` unless the keys are exactly the agents or exactly their stored names."""
-    for keys in agents, [stored_name(agent) for agent in agents]:
+    """Each agent's value, or ``None`` unless the keys are exactly the agents, their stored names or their text."""
+    for keys in agents, [stored_name(agent) for agent in agents], [agent_text(agent) for agent in agents]:
         if len(given) == len(agents) and set(given) == set(keys):
             return {agent: given[key] for agent, key in zip(agents, keys, strict=True)}
     return None

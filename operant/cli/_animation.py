@@ -15,7 +15,7 @@ from operant.adapters.internal import Batch, is_env_fn, is_native, resolve
 from operant.cli._gif import Frame, write_gif
 from operant.engine.internal import has_hook, whole_game
 from operant.learning.internal import (
-    Policies,
+    Lineup,
     is_batch,
     make_player,
     open_batch,
@@ -34,7 +34,7 @@ _EPISODE_FRAMES, _EPISODE_STEPS, _MIN_FPS = 60, 2000, 12
 
 
 @contextlib.contextmanager
-def one_world(env: Any, params: Mapping[str, Any], policy: Policies | None) -> Iterator[Batch]:
+def one_world(env: Any, params: Mapping[str, Any], policy: Lineup | None) -> Iterator[Batch]:
     """A batch that renders if the environment can, and that has every agent if the policy is for several."""
     env = resolve(env)
     if is_batch(env):
@@ -42,7 +42,7 @@ def one_world(env: Any, params: Mapping[str, Any], policy: Policies | None) -> I
             stack.callback(wrapping_of(env).start_scoring())
             yield open_batch(env, None, params)
         return
-    if is_native(env) and policy is not None and (isinstance(policy, dict) or policy.agents):
+    if is_native(env) and policy is not None and (isinstance(policy, Mapping) or policy.agents):
         env = whole_game(env)
     if not is_native(env) and (not is_env_fn(env) or _takes_render_mode(env)):  # a kernel draws without being told
         params = {"render_mode": "rgb_array", **params}
@@ -77,7 +77,7 @@ def _frame(envs: Batch) -> Frame:
     return backend_of(envs).render([0])[0]
 
 
-def _stepper(envs: Batch, policy: Policies | None, seed: int, planner: Planner | None) -> Callable[[], bool]:
+def _stepper(envs: Batch, policy: Lineup | None, seed: int, planner: Planner | None) -> Callable[[], bool]:
     """A function that takes one step, and says whether the first world has ended."""
     # In a game of turns, random actions keep to the mask, or an illegal move would end most games at once.
     if policy is not None or (planner is None and takes_turns(envs)):
@@ -99,7 +99,7 @@ def _stepper(envs: Batch, policy: Policies | None, seed: int, planner: Planner |
 
 
 def save_steps(
-    path: Path, envs: Batch, policy: Policies | None, seed: int, steps: int, planner: Planner | None
+    path: Path, envs: Batch, policy: Lineup | None, seed: int, steps: int, planner: Planner | None
 ) -> None:
     """A frame for each step. A restart counts as one, so that each episode's last state is seen."""
     step = _stepper(envs, policy, seed, planner)
@@ -117,7 +117,7 @@ def save_steps(
     write_gif(path, frames(), _fps(envs))
 
 
-def save_episode(path: Path, envs: Batch, policy: Policies, seed: int, length: int) -> None:
+def save_episode(path: Path, envs: Batch, policy: Lineup, seed: int, length: int) -> None:
     """One episode of about this length, with steps left out if it is long."""
     length = min(length, _EPISODE_STEPS)
     player, stride = make_player(envs, policy), math.ceil(length / _EPISODE_FRAMES)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from time import monotonic
 
 from tqdm import tqdm
 
 from operant.evaluation.internal import on_terminal, printable, terminal_size
-from operant.learning.internal import return_columns
+from operant.learning.internal import VS_RANDOM, return_columns
 
 _PERIOD_ON_TERMINAL_S, _PERIOD_IN_LOG_S = 0.1, 10.0
 _MAX_AGENTS = 3
@@ -33,29 +34,31 @@ class TrainingBar:
             miniters=0,
         )
         self._steps, self._due = steps, monotonic() + self._period
-        self._episodes = 0.0
+        self._label = "return"
+        self._episodes: dict[str, float] = {}
         self._sums: dict[str, float] = {}
         self._latest: dict[str, float] = {}
 
     def add(self, row: Mapping[str, float]) -> None:
         """Take in an update's row of the history."""
         self._steps = int(row["steps"])
-        if episodes := row["episodes"]:
-            self._latest = return_columns(row)
-            self._episodes += episodes
-            for agent, value in self._latest.items():
+        self._label = "vs random" if VS_RANDOM in row else "return"
+        for agent, value in return_columns(row).items():
+            if (episodes := row["episodes"]) and not math.isnan(value):  # few worlds meet random play
+                self._latest[agent] = value
+                self._episodes[agent] = self._episodes.get(agent, 0) + episodes
                 self._sums[agent] = self._sums.get(agent, 0) + episodes * value
         if (now := monotonic()) >= self._due:
             self._due = now + self._period
-            self._show({agent: total / self._episodes for agent, total in self._sums.items()})
-            self._episodes, self._sums = 0, {}
+            self._show({agent: total / self._episodes[agent] for agent, total in self._sums.items()})
+            self._episodes, self._sums = {}, {}
 
     def _show(self, returns: Mapping[str, float]) -> None:
         if len(returns) > _MAX_AGENTS:
             returns = {"": sum(returns.values()) / len(returns)}
         if returns:
             values = (f"{printable(agent[:20])} {value:.4g}".lstrip() for agent, value in returns.items())
-            self._bar.set_postfix_str(f"return {', '.join(values)}", refresh=False)
+            self._bar.set_postfix_str(f"{self._label} {', '.join(values)}", refresh=False)
         self._bar.update(min(self._steps, self._bar.total) - self._bar.n)
 
     def close(self) -> None:

@@ -1,30 +1,35 @@
-"""Scores a policy that has just been trained, beside random play."""
+"""Scores a policy that has just been trained, beside random play, and in a game of turns against MCTS."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 import operant
 from operant.adapters import EmulatedVectorEnv
+from operant.adapters.internal import Batch
 from operant.evaluation.internal import printable
 from operant.learning import Settings
-from operant.learning.internal import Trainer, agents_of, is_by_agent, takes_turns
+from operant.learning.internal import RandomPlay, Trainer, agents_of, is_by_agent, spaces_of, takes_turns
 
 NATIVE_EPISODES, EMULATED_EPISODES = 1000, 32
 STEP_CAP = 10_000  # for an episode without a time limit
 _MAX_STEP_CAP = 100_000
 _FIRST_SEED = 10**9
+PLAYOUTS = 100  # of MCTS, for each move
+_FEWEST_SEARCHED, _MOST_SEARCHED = 10, 200  # games against it
+_SEARCH_STEPS, _SEARCH_HORIZON = 2e7, 200  # that all its playouts may take, and that one does at most
 
 
 @dataclass(frozen=True)
 class Scores:
-    """The returns have a row for each episode and a column for each agent."""
+    """The returns have a row for each episode and a column for each trained agent."""
 
     seeds: range
     agents: list[Any]
@@ -32,11 +37,14 @@ class Scores:
     random: NDArray[np.float64]
     first_length: int
     note: str
+    against: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # by the name of a fixed opponent
 
     def __str__(self) -> str:
         names = [printable(str(agent)) for agent in self.agents] or [""]
-        rows = [("", "Trained", "Random play")]
-        rows += [(name, _mean(self.trained[:, k]), _mean(self.random[:, k])) for k, name in enumerate(names)]
+        columns = {"Trained": self.trained, "Random play": self.random}
+        columns |= {f"Trained against {name}": returns for name, returns in self.against.items()}
+        rows = [("", *columns)]
+        rows += [(name, *(_mean(returns[:, k]) for returns in columns.values())) for k, name in enumerate(names)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [f"Mean return ± standard error over {len(self.seeds):,} fresh seeds, from {self.seeds.start}"]
         lines += ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
@@ -58,36 +66,79 @@ def fresh_seeds(settings: Settings, count: int) -> range:
     return range(first, first + count)
 
 
+def as_models(lineup: Mapping[Any, Any]) -> dict[Any, Any]:
+    """What ``operant.run`` takes for each agent."""
+    return {agent: operant.RandomModel() if isinstance(own, RandomPlay) else own for agent, own in lineup.items()}
+
+
+def _sides(trainer: Trainer) -> list[list[Any]]:
+    """The trained agents that are scored together against fixed opponents."""
+    ppo, agents = trainer.ppo, agents_of(trainer.ppo.envs)
+    if ppo.roles.sides:
+        return [[agents[k] for k in side] for side in ppo.roles.sides]
+    return [[agent] for agent in ppo.policies] if takes_turns(ppo.envs) else [list(ppo.policies)]
+
+
 def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
     envs, settings = trainer.ppo.envs, trainer.experiment.settings
-    agents = agents_of(envs) if is_by_agent(envs) else []
+    learners, opponents, sides = trainer.ppo.policies, as_models(trainer.ppo.opponents), _sides(trainer)
     limit = None if isinstance(envs, EmulatedVectorEnv) else envs.engine.max_episode_steps
     cap = min(limit or STEP_CAP, _MAX_STEP_CAP)
     emulated = trainer.experiment.emulated
     seeds = fresh_seeds(settings, EMULATED_EPISODES if emulated else NATIVE_EPISODES)
-    options = operant.RunOptions(seeds=seeds, max_episode_steps=cap)
 
-    def play(models: Mapping[Any, Any]) -> operant.RunResult:
-        model = models if agents else next(iter(models.values()))
+    def play(models: Mapping[Any, Any], games: int | None = None) -> operant.RunResult:
+        model = (
+            {agent: models[agent] for agent in agents_of(envs)} if is_by_agent(envs) else next(iter(models.values()))
+        )
+        options = operant.RunOptions(seeds=seeds[:games], max_episode_steps=cap)
         if emulated or env is envs:
             return operant.run(model, envs, options)
         # By its full id, since for random play a bare one may be Gymnasium's.
         return operant.run(model, trainer.experiment.id or env, options, params=trainer.params, threads=threads)
 
-    result = play(trainer.ppo.policies)
-    trained, notes = _returns(result), []
-    at_random = dict.fromkeys(agents_of(envs), operant.RandomModel())
-    if takes_turns(envs):  # a policy that plays itself would show only who has the better side
-        matches = [_returns(play(at_random | {agent: trainer.ppo.policies[agent]})) for agent in agents]
-        trained = np.transpose([returns[:, k] for k, returns in enumerate(matches)])
+    def returns_of(results: Mapping[Any, operant.RunResult]) -> NDArray[np.float64]:
+        """A column for each trained agent, from the result that is given for it."""
+        return np.transpose([_returns(results[agent])[:, agents_of(envs).index(agent)] for agent in learners])
+
+    def against(others: Mapping[Any, Any], games: int | None = None) -> NDArray[np.float64]:
+        results = [play({**others, **{agent: learners[agent] for agent in side}}, games) for side in sides]
+        return returns_of({agent: result for side, result in zip(sides, results, strict=True) for agent in side})
+
+    at_random = dict.fromkeys(learners, operant.RandomModel()) | opponents
+    result, untrained, notes = play(learners | opponents), play(at_random), []
+    trained, random = (returns_of(dict.fromkeys(learners, each)) for each in (result, untrained))
+    matches = {}
+    if len(sides) > 1 and takes_turns(envs):  # a policy that plays itself would show only who has the better side
+        trained = against(at_random)
         notes.append("Each trained agent plays against random moves by the others.")
-    random = _returns(play(at_random))
+    elif len(sides) > 1:
+        matches["random play"] = against(at_random)
+    if opponents:
+        notes.append(f"As in training, fixed opponents play {', '.join(printable(str(agent)) for agent in opponents)}.")
+    if games := _searched_games(envs, [result, untrained], len(sides)):
+        search = operant.planning.MCTS(envs, simulations=PLAYOUTS, seed=0, threads=threads)
+        matches["MCTS"] = against(dict.fromkeys(agents_of(envs), search), games)
+        notes.append(f"In the last column MCTS plays the others, with {PLAYOUTS} playouts a move, for {games} games.")
 
     cut = np.count_nonzero(result.columns["end_reason"] == result.END_REASONS.index("step_cap"))
     if cut or (limit is None and not emulated):
         cause = "There is no time limit, so episodes" if limit is None else "Episodes"
         notes.append(f"{cause} are cut after {cap:,} steps, as {cut:,} of the policy's were.")
-    return Scores(seeds, agents, trained, random, int(result.columns["steps"][0]), "\n".join(notes))
+    agents = list(learners) if is_by_agent(envs) else []
+    return Scores(seeds, agents, trained, random, int(result.columns["steps"][0]), "\n".join(notes), matches)
+
+
+def _searched_games(envs: Batch, played: list[operant.RunResult], sides: int) -> int:
+    """How many games each side can play against MCTS in about a second. It is 0 where MCTS cannot play."""
+    agents = agents_of(envs)
+    if not takes_turns(envs) or len(agents) < 2:
+        return 0
+    if not all(isinstance(spaces_of(envs, agent)[1], Discrete) for agent in agents):
+        return 0
+    length = max(result.columns["steps"].mean() for result in played)
+    games = min(_MOST_SEARCHED, int(_SEARCH_STEPS / (sides * PLAYOUTS * length * min(length, _SEARCH_HORIZON))))
+    return games if games >= _FEWEST_SEARCHED else 0
 
 
 def _returns(result: operant.RunResult) -> NDArray[np.float64]:

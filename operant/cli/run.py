@@ -106,9 +106,11 @@ def _model(text: str, files: Files) -> Any:
     if text == "random":
         return RandomModel()
     if os.path.exists(text) and not text.endswith(".py"):
-        from operant.learning.internal import load_policies
+        from operant.cli._scoring import as_models
+        from operant.learning.internal import load_lineup
 
-        return load_policies(text)
+        lineup = load_lineup(text)
+        return as_models(lineup) if isinstance(lineup, dict) else lineup
     if not names_an_object(text):
         raise ValueError(f"MODEL must be {_MODELS} that exists, but is {text!r:.200}")
     return load_object(text, "MODEL", files)

@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from operant.cli._animation import can_render, could_render, one_world, save_steps
-    from operant.learning.internal import load_policies, policies_for
+    from operant.learning.internal import load_lineup, policies_for
 
     with contextlib.ExitStack() as stack:
         with refusing():
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
             path = None if plans else arguments.policy
             if path is not None and not os.path.exists(path):
                 raise FileNotFoundError(f"No such file or directory: {path!r:.200}. --policy takes {_PLAYERS}.")
-            policy = None if path is None else load_policies(path)
+            policy = None if path is None else load_lineup(path)
             files: Files = {}
             env = load_env(arguments.id, files)
             planner = make_planner(arguments.policy, env, arguments, arguments.seed, files) if plans else None

@@ -202,9 +202,9 @@ def _report(trainer: Trainer, result: TrainResult, env: Any, threads: int | None
         print(scores, end="\n\n", flush=True)
         failure = "there is no animation, since rendering failed"
         if could_render(trainer.ppo.envs):
-            with one_world(env, params, result.policy) as envs:
+            with one_world(env, params, trainer.lineup) as envs:
                 if can_render(envs):
-                    save_episode(trainer.folder / ANIMATION, envs, result.policy, scores.seeds[0], scores.first_length)
+                    save_episode(trainer.folder / ANIMATION, envs, trainer.lineup, scores.seeds[0], scores.first_length)
     except OutputError:
         raise
     except Exception as error:

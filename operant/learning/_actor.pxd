@@ -22,6 +22,7 @@ cdef class Actor:
     cdef Distribution distribution
     cdef int threads
     cdef int agent                  # the index of every row, unless there are `agents`
+    cdef public bint is_uniform     # whether continuous actions are drawn evenly from their bounds
     cdef Py_ssize_t action_bytes
     cdef Py_ssize_t steps           # of the rollout
     cdef word* streams[2]           # [world], a row for each word; null for the most likely actions

@@ -206,6 +206,10 @@ cdef class Actor:
             draw_noise(block, self.streams[0], self.streams[1], self.distribution.size)
             self.distribution.normalize(block)
             self.distribution.sample(block)
+            if self.is_uniform:
+                for c in range(self.distribution.size):
+                    for n in range(block.count):
+                        block.choices[c * BLOCK + n] = 2 * block.noise[2 * c * BLOCK + n] - 1
         self.distribution.store(block, at(self.actions, step), at(self.raw_actions, step))
         if target != NULL:
             self.distribution.log_probs(block, log_probs)

@@ -16,10 +16,11 @@ from operant._utils.validation import Boolean, Constraint, Instance, Integer, Or
 from operant.engine import ConfigError
 from operant.learning._history import History
 from operant.learning._params import StoredParam
+from operant.learning._roles import Roles
 from operant.learning._settings import Settings, choose_settings
-from operant.learning._tensor_file import Tensors, read_tensors, unreadable, write_tensors
+from operant.learning._tensor_file import Tensors, read_tensors, take_prefixed, unreadable, write_tensors
 
-KIND, VERSION = "checkpoint", 1
+KIND, VERSION = "checkpoint", 2
 
 _TEXT, _OBJECT = Instance(str), Instance(dict)
 _HEADER: dict[str, Constraint[Any]] = {
@@ -58,12 +59,13 @@ class Experiment:
     params: Mapping[str, StoredParam]
     preset: bool
     settings: Settings
+    roles: Roles
 
     def describe(self) -> dict[str, Any]:
         """Plain JSON data for people to read."""
         params = {name: param.shown for name, param in self.params.items()}
         described = {"environment": self.environment, "params": params, "settings": dict(self.settings)}
-        return json.loads(json.dumps(described))
+        return json.loads(json.dumps(described | self.roles.describe()))
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,9 @@ class Checkpoint:
 
     def write(self, path: Path) -> None:
         experiment, progress = self.experiment, self.progress
+        opponents, roles = experiment.roles.contents()
         tensors = {
+            **opponents,
             "history": self.history.table(),
             **{f"learner/{name}": values for name, values in progress.learner.items()},
             **{f"params/{name}": np.frombuffer(param.text, np.uint8) for name, param in experiment.params.items()},
@@ -113,6 +117,7 @@ class Checkpoint:
             "params": {name: {"digest": own.digest, "shown": own.shown} for name, own in experiment.params.items()},
             "preset": experiment.preset,
             "settings": dict(experiment.settings),
+            "roles": roles,
             "steps": progress.steps,
             "seconds": progress.seconds,
             "callback_due": progress.callback_due,
@@ -142,13 +147,14 @@ def checksum(tensors: Tensors, header: Mapping[str, Any]) -> str:
 
 def _parse(tensors: Tensors, header: dict[str, Any]) -> Checkpoint:
     fields = {name: wanted.check(header.get(name), name, ConfigError) for name, wanted in _HEADER.items()}
-    texts = _take(tensors, "params/")
+    texts = take_prefixed(tensors, "params/")
     params = {name: _parse_param(name, stored, texts) for name, stored in fields["params"].items()}
     settings = choose_settings(fields["settings"], None, emulated=fields["emulated"])
-    experiment = Experiment(
-        fields["environment"], fields["id"], fields["emulated"], fields["spaces"], params, fields["preset"], settings
-    )
-    learner, worlds = _take(tensors, "learner/"), _take_snapshot(tensors)
+    # A run of version 1 goes on as it began, with no pool and no critic.
+    roles = Roles.parse(tensors, header["roles"]) if "roles" in header else Roles(sides=[], has_critic=False)
+    environment, env_id, emulated = fields["environment"], fields["id"], fields["emulated"]
+    experiment = Experiment(environment, env_id, emulated, fields["spaces"], params, fields["preset"], settings, roles)
+    learner, worlds = take_prefixed(tensors, "learner/"), _take_snapshot(tensors)
     history = _parse_history(fields["columns"], tensors.pop("history", None), fields["steps"])
     if tensors:
         raise ConfigError(f"it has the unknown entry {min(tensors)!r:.80}")
@@ -175,10 +181,6 @@ def _parse_history(names: list[Any], table: NDArray[Any] | None, steps: int) -> 
     return history
 
 
-def _take(tensors: Tensors, prefix: str) -> Tensors:
-    return {name.removeprefix(prefix): tensors.pop(name) for name in list(tensors) if name.startswith(prefix)}
-
-
 def _snapshot_tensors(snapshot: Mapping[str, Any]) -> Tensors:
     """safetensors has no type for text, so a string, or bytes for each world, becomes uint8."""
     tensors: Tensors = {}
@@ -194,10 +196,10 @@ def _snapshot_tensors(snapshot: Mapping[str, Any]) -> Tensors:
 
 def _take_snapshot(tensors: Tensors) -> dict[str, Any]:
     """The engine checks what this gives."""
-    snapshot: dict[str, Any] = _take(tensors, "worlds/numbers/")
-    for name, values in _take(tensors, "worlds/text/").items():
+    snapshot: dict[str, Any] = take_prefixed(tensors, "worlds/numbers/")
+    for name, values in take_prefixed(tensors, "worlds/text/").items():
         snapshot[name] = values.tobytes().decode(errors="replace")
-    for name, values in _take(tensors, "worlds/bytes/").items():
+    for name, values in take_prefixed(tensors, "worlds/bytes/").items():
         if values.dtype != np.uint8 or values.ndim != 2 or not values.size:
             raise ConfigError(f"its {name!r:.80} must be a row of bytes for each world")
         snapshot[name] = values.view(f"S{values.shape[1]}")[:, 0]

@@ -12,8 +12,9 @@ from operant.adapters.internal import Batch
 from operant.engine import ArgumentError, ConfigError
 from operant.learning._emulated_player import EmulatedPlayer
 from operant.learning._native_player import NativePlayer
-from operant.learning._player import Agent, Player, agents_of, is_by_agent, policies_for, spaces_of
+from operant.learning._player import Agent, Lineup, Player, agents_of, is_by_agent, policies_for
 from operant.learning._policy import Policy
+from operant.learning._random_play import RandomPlay
 from operant.vector import VectorEnv
 from operant.vector.internal import backend_of
 
@@ -21,18 +22,17 @@ from operant.vector.internal import backend_of
 _PLAYERS: weakref.WeakKeyDictionary[Batch, Player] = weakref.WeakKeyDictionary()
 
 
-def make_player(envs: Batch, policy: Policy | Mapping[Agent, Policy]) -> Player:
+def make_player(envs: Batch, policy: Lineup, critics: Mapping[Agent, Policy] | None = None) -> Player:
     """What plays this batch with one policy, or with one for each agent."""
     policies = policies_for(envs, policy)
-    return EmulatedPlayer(envs, policies) if isinstance(envs, EmulatedVectorEnv) else NativePlayer(envs, policies)
+    if isinstance(envs, EmulatedVectorEnv):
+        return EmulatedPlayer(envs, policies, critics or {})
+    return NativePlayer(envs, policies, critics or {})
 
 
 def uniform_player(envs: Batch) -> Player:
-    """Without weights, a policy draws evenly from the actions that a mask allows."""
-    policies = {agent: Policy(*spaces_of(envs, agent), hidden=()) for agent in agents_of(envs)}
-    for policy in policies.values():
-        policy.parameters.vector.fill(0)
-    return make_player(envs, policies)
+    """It draws evenly from the actions that a mask allows."""
+    return make_player(envs, dict.fromkeys(agents_of(envs), RandomPlay()))
 
 
 def collect(envs: Batch, policy: Policy | Mapping[Agent, Policy], steps: int) -> Any:

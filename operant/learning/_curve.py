@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from operant._utils.plot import MAX_POINTS, Line, draw_lines
-from operant.learning._history import Columns, return_columns
+from operant.learning._history import VS_RANDOM, Columns, return_columns
 
 
 def binned(steps: NDArray[np.int64], returns: NDArray[np.float64], episodes: NDArray[np.int64]) -> Line:
@@ -24,4 +24,5 @@ def draw_curve(columns: Columns, title: str) -> Image.Image:
     """The mean return against the steps, with a line for each agent."""
     steps = columns["steps"]
     lines = {agent: binned(steps, values, columns["episodes"]) for agent, values in return_columns(columns).items()}
-    return draw_lines(lines, int(steps[-1]), title, "Mean return")
+    quantity = "Mean return against random play" if VS_RANDOM in columns else "Mean return"
+    return draw_lines(lines, int(steps[-1]), title, quantity)

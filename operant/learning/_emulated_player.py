@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import emulated_backend_of
 from operant.engine.internal import Mode
+from operant.learning._critic import EmulatedStates
 from operant.learning._masks import EmulatedMasks
 from operant.learning._player import Agent, Player
 from operant.learning._policy import Policy
@@ -17,11 +19,13 @@ from operant.learning._rollout import Arrays, Rollout, RolloutMemory, playing_fo
 
 
 class EmulatedPlayer(Player):
-    def __init__(self, envs: EmulatedVectorEnv, policies: Mapping[Agent, Policy]) -> None:
-        super().__init__(envs, policies, 1)
-        self._backend, self._count = emulated_backend_of(envs), envs.num_envs
+    def __init__(
+        self, envs: EmulatedVectorEnv, policies: Mapping[Agent, Policy], critics: Mapping[Agent, Policy]
+    ) -> None:
+        super().__init__(envs, policies, critics, 1)
+        self._backend, self._states = emulated_backend_of(envs), EmulatedStates(envs) if critics else None
         self._masked: set[int] = set()  # the agents that have been given a mask
-        self._masks = [EmulatedMasks(envs, k, each.head) for k, each in enumerate(self._architectures)]
+        self._masks = [EmulatedMasks(envs, k, each.head) for k, each in enumerate(self._architectures[: len(policies)])]
 
     def ended(self) -> NDArray[np.bool_]:
         return self._backend.buffers.ended.copy()
@@ -34,46 +38,78 @@ class EmulatedPlayer(Player):
         self._load()
         buffers, count = self._backend.buffers, self._count
         forms = [rollout_forms(each, count, each.head.mask_size > 0, steps) for each in self._architectures]
-        for form, rows in zip(forms, buffers.observations, strict=True):
-            form |= {"rewards": ((steps, count), np.float64), "finals": ((1, *rows.shape), rows.dtype)}
+        for form in forms:
+            shape, dtype = form["observations"]
+            form |= {"rewards": ((steps, count), np.float64), "finals": ((1, *shape[1:]), dtype)}
+        for form in forms[len(self.policies) :]:
+            del form["action_masks"]
         arrays = RolloutMemory(forms, f"{steps:,} steps of {count:,} environments").take()
         if (ended := self.ended()).any():
             self._backend.reset(ended, None, None)
+        if self._states is not None:
+            self._states.read(np.ones(count, bool))
         with self._acting(arrays, self._backend.action_streams()):
             for step in range(steps):
-                self._step(arrays, step, Mode.SAME_STEP)
-                for k, (own, actor) in enumerate(zip(arrays, self._actors, strict=True)):
-                    own["rewards"][step] = buffers.rewards[k]
-                    own["terminated"][step], own["truncated"][step] = buffers.terminated[k], buffers.truncated[k]
-                    own["finals"][0] = buffers.observations[k]
-                    own["finals"][0, buffers.restarted] = buffers.finals[k][buffers.restarted]
-                    actor.bootstrap(0, count, step)
+                if self._states is None:
+                    self._step(arrays, step, Mode.SAME_STEP)
+                else:
+                    self._step_watched(arrays, step, self._states)
+                for k, (own, place) in enumerate(zip(arrays, self._places, strict=True)):
+                    own["rewards"][step] = buffers.rewards[place]
+                    own["terminated"][step] = buffers.terminated[place]
+                    own["truncated"][step] = buffers.truncated[place]
+                    own["finals"][0] = self._observed(k)
+                    if self._states is None:
+                        own["finals"][0, buffers.restarted] = buffers.finals[k][buffers.restarted]
+                for seat in self._seats:
+                    for worlds in seat.worlds:
+                        seat.actor.bootstrap(worlds.start, worlds.stop, step)
+                if self._states is not None and (ended := self.ended()).any():
+                    self._backend.reset(ended, None, None)
+                    self._states.read(ended)
         self._raise_failures()
         for k, own in enumerate(arrays):
             if k not in self._masked:
                 own.pop("action_masks", None)
-        return dict(zip(self.policies, map(rollout_of, self._architectures, arrays), strict=True))
+        return dict(zip(self._networks, map(rollout_of, self._architectures, arrays), strict=True))
 
     def play(self, steps: int, *, greedy: bool = False) -> None:
         forms = [playing_forms(each, self._count, each.head.mask_size > 0) for each in self._architectures]
         arrays = RolloutMemory(forms, f"{self._count:,} environments").take()
-        streams = None if greedy else self._backend.action_streams()
-        with self._backend.reserved(), self._acting(arrays, streams):
+        with self._backend.reserved(), self._acting(arrays, self._backend.action_streams(), greedy):
             self._load()
             for _ in range(steps):
                 if self._backend.buffers.ended.all():
                     break
-                self._step(arrays, 0, Mode.HOLD)
+                self._step(arrays[: len(self.policies)], 0, Mode.HOLD)
+
+    def _observed(self, k: int) -> NDArray[Any]:
+        """What the agent or critic with this index sees now."""
+        if self._states is None or k < len(self.policies):
+            return self._backend.buffers.observations[k]
+        return self._states.rows(self._places[k], self._architectures[k].inputs.packing)
+
+    def _step_watched(self, arrays: list[Arrays], step: int, states: EmulatedStates) -> None:
+        """A world that ends waits, so that the critics can see its last state if a time limit has cut it short."""
+        self._step(arrays, step, Mode.HOLD)
+        buffers = self._backend.buffers
+        states.read(~buffers.ended | (buffers.truncated & ~buffers.terminated).any(axis=0))
 
     def _step(self, arrays: list[Arrays], step: int, mode: Mode) -> None:
-        acting, actions = self._backend.acting(), {}
-        for k, (agent, own, actor) in enumerate(zip(self.policies, arrays, self._actors, strict=True)):
-            own["observations"][step], own["active"][step] = self._backend.buffers.observations[k], acting[k]
-            if (masks := self._masks[k].read()) is not None:
+        acting = self._backend.acting()
+        for k, own in enumerate(arrays):
+            own["observations"][step], own["active"][step] = self._observed(k), acting[self._places[k]]
+        for k, (own, reader) in enumerate(zip(arrays, self._masks, strict=False)):  # a critic has no masks
+            if (masks := reader.read()) is not None:
                 self._masked.add(k)
             if "action_masks" in own:
                 own["action_masks"][step] = True if masks is None else masks
-            actor.act(0, self._count, step)
-            actions[agent] = self._architectures[k].head.as_flat(own["actions"][step])
+        for seat in self._seats:
+            for worlds in seat.worlds if seat.arrays < len(arrays) else ():
+                seat.actor.act(worlds.start, worlds.stop, step)
         self._raise_failures()
+        actions = {
+            agent: self._architectures[k].head.as_flat(arrays[k]["actions"][step])
+            for k, agent in enumerate(self.policies)
+        }
         self._backend.step(actions if self._by_agent else actions.popitem()[1], mode, None)

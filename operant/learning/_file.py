@@ -31,7 +31,8 @@ class StoredPolicy(NamedTuple):
     trained_on: dict[str, Any]
 
 
-def write_policy(path: FilePath, policy: StoredPolicy) -> None:
+def policy_contents(policy: StoredPolicy) -> tuple[Tensors, dict[str, Any]]:
+    """The tensors and the header of its file."""
     architecture = policy.architecture
     tensors = {name: policy.arrays[name] for name in architecture.parameter_shapes}
     tensors |= {_STATISTICS + name: policy.arrays[name] for name in architecture.statistic_shapes}
@@ -44,6 +45,11 @@ def write_policy(path: FilePath, policy: StoredPolicy) -> None:
     }
     if architecture.memory:
         header["memory"] = True
+    return tensors, header
+
+
+def write_policy(path: FilePath, policy: StoredPolicy) -> None:
+    architecture, (tensors, header) = policy.architecture, policy_contents(policy)
     if (size := sum(tensor.nbytes for tensor in tensors.values())) + MAX_HEADER_BYTES >= MAX_FILE_BYTES:
         raise ConfigError(f"a policy file may have {MAX_FILE_BYTES:,} bytes, but these tensors alone take {size:,}")
     write_tensors(path, KIND, VERSION if architecture.memory else 1, tensors, header)
@@ -53,16 +59,21 @@ def read_policy(path: FilePath) -> StoredPolicy:
     """The arrays have the architecture's names, shapes and dtypes. The caller checks their values."""
     tensors, header = read_tensors(path, KIND, VERSION, max_bytes=MAX_FILE_BYTES)
     try:
-        header.setdefault("memory", False)
-        check_keys(header, (*_SPACES, "hidden", "activation", "agents", "memory", "trained_on"), "its header")
-        trained_on = Instance(dict).check(header["trained_on"], "trained_on", ConfigError)
-        architecture = _architecture(header, tensors)
-        parameters = _take(tensors, "", architecture.parameter_shapes, np.float32)
-        statistics = _take(tensors, _STATISTICS, architecture.statistic_shapes, np.float64)
-        if tensors:
-            raise ConfigError(f"it has the unknown tensor {next(iter(tensors))!r:.80}")
+        return parse_policy(tensors, header)
     except ConfigError as cause:
         raise unreadable(path, KIND, cause) from None
+
+
+def parse_policy(tensors: Tensors, header: dict[str, Any]) -> StoredPolicy:
+    """The reverse of ``policy_contents``."""
+    header.setdefault("memory", False)
+    check_keys(header, (*_SPACES, "hidden", "activation", "agents", "memory", "trained_on"), "its header")
+    trained_on = Instance(dict).check(header["trained_on"], "trained_on", ConfigError)
+    architecture = _architecture(header, tensors)
+    parameters = _take(tensors, "", architecture.parameter_shapes, np.float32)
+    statistics = _take(tensors, _STATISTICS, architecture.statistic_shapes, np.float64)
+    if tensors:
+        raise ConfigError(f"it has the unknown tensor {next(iter(tensors))!r:.80}")
     return StoredPolicy(architecture, parameters | statistics, trained_on)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
+VS_RANDOM = "vs_random"  # the column of the mean return against random play, which only self-play has
 _COUNTS = ("steps", "episodes")
 _ROWS_AT_ONCE = 1024
 
@@ -55,7 +56,10 @@ def write_csv(columns: Columns, file: TextIO) -> None:
 
 
 def return_columns(columns: Mapping[str, Any]) -> dict[str, Any]:
-    """The mean return of each agent, or of the only one under the name ``""``."""
-    prefix = "mean_return/"
+    """The mean return of each agent, or of the only one under the name ``""``.
+
+    In self-play, where that says nothing of progress, it is the return against random play.
+    """
+    prefix = f"{VS_RANDOM}/" if VS_RANDOM in columns else "mean_return/"
     by_agent = {name.removeprefix(prefix): values for name, values in columns.items() if name.startswith(prefix)}
     return by_agent or {"": columns["mean_return"]}

@@ -82,6 +82,12 @@ class Learner:
         ending = np.count_nonzero(_rows([each.terminated for each in rollouts])[rows]) / len(rows)
         self.policy.statistics["value_mean"] = reward / (1 - self.settings.gamma * (1 - ending))
 
+    def add_bonus(self, rollouts: Sequence[Rollout], remaining: float) -> Sequence[Rollout]:
+        """The rollouts with the rewards that are to be learned from."""
+        if self._novelty is None or not any(each.active.any() for each in rollouts):
+            return rollouts
+        return self._novelty.add_bonus(rollouts, remaining)
+
     def update(self, rollouts: Sequence[Rollout], remaining: float) -> dict[str, float]:
         """Learn from one rollout of each agent, and return the mean of each term of the loss.
 
@@ -94,8 +100,6 @@ class Learner:
         if not len(rows):
             return gradient.take_means()
         counted = slice(None) if len(rows) == len(active) else rows
-        if self._novelty is not None:
-            rollouts = self._novelty.add_bonus(rollouts, remaining)
 
         advantages = _rows(
             [estimate_advantages(each, settings.gamma, settings.gae_lambda, self._takes_turns) for each in rollouts]

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine.internal import Mode, Outputs, field_plan, flag_plan, scheduler_of
+from operant.learning._critic import critic_plan
 from operant.learning._masks import mask_field
 from operant.learning._player import Agent, Player
 from operant.learning._policy import Policy
 from operant.learning._rollout import Arrays, Rollout, RolloutMemory, playing_forms, rollout_forms, rollout_of
+from operant.learning._seats import Guest
 from operant.learning._source import PolicySource
 from operant.vector import VectorEnv
 from operant.vector.internal import engine_backend_of
@@ -20,23 +22,30 @@ from operant.vector.internal import engine_backend_of
 class NativePlayer(Player):
     """It holds the engine but not the environment, so that it can be kept for as long as the environment lives."""
 
-    def __init__(self, envs: VectorEnv, policies: Mapping[Agent, Policy]) -> None:
+    def __init__(self, envs: VectorEnv, policies: Mapping[Agent, Policy], critics: Mapping[Agent, Policy]) -> None:
         self._backend = engine_backend_of(envs)
         self._scheduler, self._layout = scheduler_of(envs.engine), self._backend.layout
-        super().__init__(envs, policies, self._scheduler.max_threads)
-        self._source = PolicySource(self._layout, self._actors)
+        super().__init__(envs, policies, critics, self._scheduler.max_threads)
         self._streams = self._layout.internals["action_stream"].storage
 
-        # What the tiles write for each agent, named AGENT_INDEX/ARRAY, and the arrays of a single step.
+        # What the tiles write for each agent and critic, named INDEX/ARRAY, and the arrays of a single step.
         self._plans, self._one_step = {}, []
-        for k, (agent, architecture) in enumerate(zip(self._layout.agents, self._architectures, strict=True)):
-            self._plans[f"{k}/observations"] = self._layout.observations[agent].plan(self._layout.fields)
-            if (mask := mask_field(self._layout, k, architecture.head)) is not None:
-                self._plans[f"{k}/action_masks"] = flag_plan(mask)
+        for k, (place, architecture) in enumerate(zip(self._places, self._architectures, strict=True)):
+            agent, mask = self._layout.agents[place], None
+            if k >= len(policies):
+                self._plans[f"{k}/observations"] = critic_plan(self._layout, agent)
+            else:
+                self._plans[f"{k}/observations"] = self._layout.observations[agent].plan(self._layout.fields)
+                if (mask := mask_field(self._layout, k, architecture.head)) is not None:
+                    self._plans[f"{k}/action_masks"] = flag_plan(mask)
             forms = playing_forms(architecture, self._layout.num_worlds, mask is not None)
             self._one_step.append({name: np.zeros(*form) for name, form in forms.items()})
         self._final_turns = np.zeros((1, self._layout.num_worlds), np.intc)  # if the agents take turns
         self._recording: tuple[Outputs, RolloutMemory] | None = None  # for the latest length of a rollout
+
+    def seat(self, guests: Sequence[Guest]) -> None:
+        super().seat(guests)
+        self._source = PolicySource(self._layout, self._seats)
 
     def is_outdated(self) -> bool:
         return scheduler_of(self._backend.engine) is not self._scheduler
@@ -84,9 +93,9 @@ class NativePlayer(Player):
                 for own in bound:
                     own["final_turns"] = self._final_turns
             if outputs.departed is not None:
-                shared["departed"] = departed = np.empty((steps, len(arrays), self._layout.num_worlds), bool)
-                for k, own in enumerate(bound):
-                    own["departed"] = departed[:, k]
+                shared["departed"] = departed = np.empty((steps, len(self.policies), self._layout.num_worlds), bool)
+                for place, own in zip(self._places, bound, strict=True):
+                    own["departed"] = departed[:, place]
             if (ended := self.ended()).any():
                 scheduler.reset(ended, None, None)
                 scheduler.raise_failures(None)
@@ -101,13 +110,13 @@ class NativePlayer(Player):
                 scheduler.run_ahead(self._source, outputs, Mode.SAME_STEP)
 
             for k in reversed(range(len(arrays))):  # the first agent's arrays hold the worlds' flags until last
-                own = arrays[k]
-                own["rewards"] = np.ascontiguousarray(outputs.reward.array[:, k])
+                own, place = arrays[k], self._places[k]
+                own["rewards"] = np.ascontiguousarray(outputs.reward.array[:, place])
                 if k:
                     own["terminated"][...], own["truncated"][...] = terminated, truncated
                 if outputs.departed is not None:
-                    own["terminated"] |= departed[:, k]
-            rollouts = dict(zip(self.policies, map(rollout_of, self._architectures, arrays), strict=True))
+                    own["terminated"] |= departed[:, place]
+            rollouts = dict(zip(self._networks, map(rollout_of, self._architectures, arrays), strict=True))
             scheduler.raise_failures(rollouts if self._by_agent else next(iter(rollouts.values())))
             self._raise_failures()
         return rollouts
@@ -121,7 +130,7 @@ class NativePlayer(Player):
             for name, array in self._planned(self._one_step).items():
                 outputs[name].write_to(array)
             scheduler.observe(outputs)
-            with self._acting(self._one_step, None if greedy else self._streams):
+            with self._acting(self._one_step, self._streams, greedy):
                 try:
                     scheduler.run_ahead(self._source, outputs, Mode.HOLD)
                 finally:  # a later exception must not hide that a world was played wrongly

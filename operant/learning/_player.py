@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,15 +17,17 @@ from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.internal import layout_of
-from operant.learning._actor import Actor
 from operant.learning._errors import NotFiniteError
 from operant.learning._inputs import InputLayout
 from operant.learning._memory import Memories
 from operant.learning._policy import Policy
+from operant.learning._random_play import RandomPlay, UniformPolicy
 from operant.learning._rollout import Arrays, Rollout
+from operant.learning._seats import CriticOf, Guest, Seat, free_worlds, make_actor
 from operant.vector import MultiAgentVectorEnv
 
 Agent = Any  # a name, which for a PettingZoo game may be of any type
+Lineup: TypeAlias = Policy | Mapping[Agent, Policy | RandomPlay]  # what plays every agent
 _POLICY = Instance(Policy, wanted="an operant.Policy")
 
 
@@ -50,7 +52,7 @@ def spaces_of(envs: Batch, agent: Agent, *, packed: bool = False) -> tuple[Any, 
     return (both[0][agent], both[1][agent]) if is_by_agent(envs) else both
 
 
-def policies_for(envs: Batch, policy: Policy | Mapping[Agent, Policy]) -> dict[Agent, Policy]:
+def policies_for(envs: Batch, policy: Lineup) -> dict[Agent, Policy]:
     """Each agent's policy, once it is known to suit that agent."""
     agents = agents_of(envs)
     if not isinstance(policy, Mapping):
@@ -58,6 +60,9 @@ def policies_for(envs: Batch, policy: Policy | Mapping[Agent, Policy]) -> dict[A
     elif (given := for_agents(policy, agents)) is None:
         raise ConfigError(f"policy must have the keys {agents}, but has {list(policy)!r:.200}")
     else:
+        given |= {
+            agent: UniformPolicy(*spaces_of(envs, agent)) for agent in agents if isinstance(given[agent], RandomPlay)
+        }
         policies = {agent: _POLICY.check(given[agent], f"policy[{agent!r}]", ConfigError) for agent in agents}
     for agent, own in policies.items():
         check_policy(envs, agent, own)
@@ -79,16 +84,34 @@ def check_policy(envs: Batch, agent: Agent, policy: Policy) -> None:
 
 
 class Player(abc.ABC):
-    """Plays a batch with a checked policy for each agent. It follows changes to their weights."""
+    """Plays a batch with a checked policy for each agent. It follows changes to their weights.
 
-    def __init__(self, envs: Batch, policies: Mapping[Agent, Policy], threads: int) -> None:
+    Some agents may have ``critics``, which only watch. ``collect`` gives their rollouts under ``CriticOf(agent)``.
+    """
+
+    def __init__(
+        self, envs: Batch, policies: Mapping[Agent, Policy], critics: Mapping[Agent, Policy], threads: int
+    ) -> None:
         self.policies, self._by_agent = dict(policies), is_by_agent(envs)
-        self._architectures = [policy._architecture for policy in policies.values()]
+        self._agents, self._count, self._threads = list(policies), envs.num_envs, threads
+        # These three have an entry for each agent, and then for each critic.
+        self._networks = self.policies | {CriticOf(agent): critic for agent, critic in critics.items()}
+        self._places = [*range(len(policies)), *map(self._agents.index, critics)]
+        self._architectures = [policy._architecture for policy in self._networks.values()]
         self.memories = Memories(envs, [each.state_size for each in self._architectures])
-        self._actors = [
-            Actor(policy._architecture, threads, policy.agents.index(stored_name(agent)) if policy.agents else 0)
-            for agent, policy in policies.items()
-        ]
+        self.seat([])
+
+    def seat(self, guests: Sequence[Guest]) -> None:
+        """From now on these play in their worlds. Their moves are part of the agents' rollouts."""
+        self._seats: list[Seat] = []
+        for k, (place, network) in enumerate(zip(self._places, self._networks.values(), strict=True)):
+            own = [guest for guest in guests if guest.place == k]
+            worlds = {network: free_worlds(self._count, own)}
+            for guest in own:
+                worlds.setdefault(guest.policy, []).append(guest.worlds)
+            for policy, ranges in worlds.items():
+                actor = make_actor(policy, self._agents[place], self._threads)
+                self._seats.append(Seat(place, k, policy, actor, ranges))
 
     def plays_with(self, policy: Policy | Mapping[Agent, Policy]) -> bool:
         """Whether these are the very policies that it has."""
@@ -114,32 +137,35 @@ class Player(abc.ABC):
         """Which worlds are waiting for a reset."""
 
     def _load(self) -> None:
-        for policy, actor in zip(self.policies.values(), self._actors, strict=True):
-            policy._load_into(actor)
+        for seat in self._seats:
+            seat.policy._load_into(seat.actor)
 
     @contextmanager
-    def _acting(self, arrays: Sequence[Arrays], streams: NDArray[np.uint64] | None) -> Iterator[None]:
+    def _acting(self, arrays: Sequence[Arrays], streams: NDArray[np.uint64], greedy: bool = False) -> Iterator[None]:
         """Bind the actors to each agent's arrays."""
         try:
             with self.memories.carried(arrays) as arrays:
-                for k, (actor, own) in enumerate(zip(self._actors, arrays, strict=True)):
-                    actor.bind(own, streams, k)
+                for seat in self._seats:
+                    draws = isinstance(seat.policy, UniformPolicy) or not (greedy or seat.is_critic)
+                    seat.actor.bind(arrays[seat.arrays], streams if draws else None, seat.place)
                 yield
         finally:
-            for actor in self._actors:
-                actor.release()
+            for seat in self._seats:
+                seat.actor.release()
 
     def _raise_failures(self) -> None:
         """Name the observation, if there is one, for which an actor's outputs were not finite."""
-        for agent, architecture, actor in zip(self.policies, self._architectures, self._actors, strict=True):
-            if (failure := actor.failure()) is None:
+        for seat in self._seats:
+            if (failure := seat.actor.failure()) is None:
                 continue
+            agent, architecture = self._agents[seat.place], seat.policy._architecture
             _, world, row = failure
             flat = architecture.inputs.packing.flat
             place = f"world {world}" + (f" and agent {agent!r}" if self._by_agent else "")
             observation = np.frombuffer(row, flat.dtype).reshape(flat.shape)
             try:
-                architecture.inputs.check_values(observation, "observation", ArgumentError)
+                name = "the critic's (state, observation)" if seat.is_critic else "observation"
+                architecture.inputs.check_values(observation, name, ArgumentError)
             except ArgumentError as error:
                 raise NotFiniteError(f"in {place}, {error}") from None
             raise NotFiniteError(

@@ -2,42 +2,35 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from operant._utils.agents import stored_name
-from operant._utils.spaces import space_tree
-from operant._utils.trees import paths
 from operant._utils.validation import Real, first
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch
 from operant.engine import ConfigError
 from operant.learning._collect import make_player
+from operant.learning._critic import StateError, critic_spaces, wants_critic
 from operant.learning._errors import NotFiniteError
 from operant.learning._learner import Learner
-from operant.learning._player import Agent, agents_of, spaces_of, takes_turns
+from operant.learning._player import Agent, Player, agents_of, spaces_of, takes_turns
 from operant.learning._policy import Policy
+from operant.learning._roles import Roles
 from operant.learning._rollout import Rollout
+from operant.learning._seats import CriticOf
+from operant.learning._self_play import SelfPlay
 from operant.learning._settings import Settings
+from operant.learning._sides import find_sides
 from operant.learning._stagger import stagger
 
 _MIN_STAGGER, _MAX_STAGGER = 1000, 100_000  # steps, for an episode whose length is not known
 _LARGEST_REWARD = 1e30  # its sums must fit float32
-
-
-def _groups(envs: Batch) -> list[list[Agent]]:
-    """The agents, with those whose spaces are equal together."""
-    agents = agents_of(envs)
-    names = [str(stored_name(agent)) for agent in agents]
-    if len(set(names)) < len(names):
-        raise ConfigError(f"the agents' names must differ as text, since files store them so, but are {names!r:.200}")
-    # By their leaves, since Dicts are equal in any order.
-    spaces = [[list(paths(space_tree(space))) for space in spaces_of(envs, agent)] for agent in agents]
-    firsts = [spaces.index(own) for own in spaces]
-    return [[agent for agent, like in zip(agents, firsts, strict=True) if like == k] for k in sorted(set(firsts))]
 
 
 class PPO:
@@ -46,38 +39,65 @@ class PPO:
     Attributes
     ----------
     policies : dict of Policy by agent
-        Agents with equal spaces share one, which tells them apart.
+        Of those that learn. One that several share tells them apart.
+    opponents, lineup : dicts of Policy or RandomPlay by agent
+        The fixed agents, and all of them.
+    roles : Roles
     steps : int
         Taken so far, by all agents together.
     """
 
-    def __init__(self, envs: Batch, settings: Settings, threads: int | None) -> None:
+    def __init__(self, envs: Batch, settings: Settings, threads: int | None, roles: Roles) -> None:
         if takes_turns(envs) and settings.horizon < len(agents_of(envs)):
             raise ConfigError(
                 f"horizon is {settings.horizon}, but must be at least {len(agents_of(envs))}, so that a rollout holds "
                 "both a move and the other agents' replies"
             )
-        self.envs, self.settings, self.steps = envs, settings, 0
-        self._groups, self._learners = _groups(envs), []
-        policies: dict[Agent, Policy] = {}
-        for k, group in enumerate(self._groups):
-            policy = Policy(
-                *spaces_of(envs, group[0]),
-                settings.hidden,
-                settings.seed + k,
-                activation=settings.activation,
-                agents=[stored_name(agent) for agent in group] if len(group) > 1 else (),
-                memory=settings.memory,
-            )
-            policies |= dict.fromkeys(group, policy)
-            self._learners.append(Learner(policy, settings, threads, takes_turns(envs)))
-        self.policies: dict[Agent, Policy] = {agent: policies[agent] for agent in agents_of(envs)}
-        self._player = make_player(envs, self.policies)
+        self.envs, self.settings, self.roles, self.steps = envs, settings, roles, 0
+        self._groups, self.opponents = roles.groups(envs), roles.fixed(envs)
+        self._learners = [
+            self._new_learner(group, spaces_of(envs, group[0]), k, settings, threads)
+            for k, group in enumerate(self._groups)
+        ]
+        self.policies = self._by_agent(self._learners)
+        self.lineup = {agent: (self.policies | self.opponents)[agent] for agent in agents_of(envs)}
+        self._critics: list[Learner] = []  # none, or one for each group
+        if roles.has_critic is not False and wants_critic(envs, roles.has_critic or settings.global_critic):
+            plain = replace(settings, memory=False, exploration=0)  # it sees the state, and gets the policy's bonus
+            self._critics = [
+                self._new_learner(group, critic_spaces(envs, group[0]), len(self._groups) + k, plain, threads)
+                for k, group in enumerate(self._groups)
+            ]
+        self._self_play = SelfPlay(envs, self.policies, roles.sides, settings) if roles.sides else None
+        self._player = self._new_player()
+
+    def _new_learner(
+        self, group: list[Agent], spaces: tuple[Any, Any], index: int, settings: Settings, threads: int | None
+    ) -> Learner:
+        policy = Policy(
+            *spaces,
+            settings.hidden,
+            settings.seed + index,
+            activation=settings.activation,
+            agents=[stored_name(agent) for agent in group] if len(group) > 1 else (),
+            memory=settings.memory,
+        )
+        return Learner(policy, settings, threads, takes_turns(self.envs))
+
+    def _by_agent(self, learners: list[Learner]) -> dict[Agent, Policy]:
+        shared = {agent: learner.policy for k, learner in enumerate(learners) for agent in self._groups[k]}
+        return {agent: shared[agent] for agent in agents_of(self.envs) if agent in shared}
+
+    def _new_player(self) -> Player:
+        player = make_player(self.envs, self.lineup, self._by_agent(self._critics))
+        if self._self_play is not None:
+            player.seat(self._self_play.guests)
+        return player
 
     def restart_worlds(self) -> None:
         """Seed the worlds, and spread them over an episode."""
         envs, settings = self.envs, self.settings
-        agents = len(self.policies)
+        agents = len(self.lineup)
         run_length = settings.steps // (envs.num_envs * agents)
         if isinstance(envs, EmulatedVectorEnv):  # whose steps are most of the cost of training
             longest = max(_MIN_STAGGER // agents, run_length // 8, 1)
@@ -86,31 +106,74 @@ class PPO:
         envs.episode_stats()  # forget what a caller's batch has played
         stagger(envs, self._player, settings.seed + self.steps, settings.horizon, min(longest, _MAX_STAGGER))
         envs.episode_stats()
+        if self._self_play is not None:
+            self._self_play.forget_episodes()
 
     def start(self) -> None:
-        self.restart_worlds()
-        rollouts = self._collect()
+        """Play untrained, for the first statistics and to settle the ``roles``."""
+        rollouts = self._first_rollouts()
         for group, learner in zip(self._groups, self._learners, strict=True):
             learner.start([rollouts[agent] for agent in group])
+        for group, critic in zip(self._groups, self._critics, strict=False):
+            critic.start([rollouts[CriticOf(agent)] for agent in group])
         self.envs.episode_stats()
+
+        places = {agent: k for k, agent in enumerate(self.lineup)}
+        rewards = {places[agent]: rollouts[agent].rewards.astype(np.float32).ravel() for agent in self.policies}
+        groups = [[places[agent] for agent in group] for group in self._groups]
+        if sides := find_sides(rewards, groups, takes_turns(self.envs), self.settings):
+            self._self_play = SelfPlay(self.envs, self.policies, sides, self.settings)
+            self._player.seat(self._self_play.guests)
+        self.roles = replace(self.roles, sides=sides, has_critic=bool(self._critics))
+
+    def _first_rollouts(self) -> dict[Agent, Rollout]:
+        self.restart_worlds()
+        try:
+            return self._collect()
+        except StateError as cause:
+            if self.settings.global_critic:
+                raise
+            warnings.warn(f"training goes on without a global critic, since {cause.reason}", stacklevel=7)
+        self._critics = []
+        self._player = self._new_player()
+        return self._first_rollouts()
 
     def update(self) -> dict[str, float]:
         """Collect a rollout, learn from it, and return a row of the history."""
-        rollouts, losses = self._collect(), []
+        if self._self_play is not None:
+            self._self_play.draw(self.steps)
+        rollouts, progress = self._collect(), {}
+        if self._self_play is not None:
+            progress = self._self_play.measure(rollouts)
+            self._self_play.hide_guests(rollouts)
         remaining = max(0, 1 - self.steps / self.settings.steps)
-        for group, learner in zip(self._groups, self._learners, strict=True):
-            losses.append(learner.update([rollouts[agent] for agent in group], remaining))
-            self._check_finite(learner.policy)
-        self.steps += self.settings.horizon * self.envs.num_envs * len(self.policies)
+        losses = [self._learn(k, rollouts, remaining) for k in range(len(self._groups))]
+        self.steps += self.settings.horizon * self.envs.num_envs * len(self.lineup)
 
         episodes, returns, length = self.envs.episode_stats()
-        by_agent = returns if isinstance(returns, dict) else {None: returns}
-        row = {"steps": self.steps, "episodes": episodes, "mean_return": sum(by_agent.values()) / len(by_agent)}
-        row["mean_length"] = length
+        by_agent = returns if isinstance(returns, dict) else dict.fromkeys(self.lineup, returns)
+        mean_return = sum(by_agent[agent] for agent in self.policies) / len(self.policies)
+        row = {"steps": self.steps, "episodes": episodes, "mean_return": mean_return, "mean_length": length}
         row |= {name: sum(each[name] for each in losses) / len(losses) for name in losses[0]}
         if len(by_agent) > 1:
             row |= {f"mean_return/{stored_name(agent)}": value for agent, value in by_agent.items()}
-        return row
+        return row | progress
+
+    def _learn(self, k: int, rollouts: Mapping[Agent, Rollout], remaining: float) -> dict[str, float]:
+        """Update group ``k``. Where it has a critic, the policy learns from that one's values."""
+        group, critic_loss = self._groups[k], {}
+        own = self._learners[k].add_bonus([rollouts[agent] for agent in group], remaining)
+        if self._critics:
+            watched = [
+                replace(rollouts[CriticOf(agent)], active=played.active, rewards=played.rewards)
+                for agent, played in zip(group, own, strict=True)
+            ]
+            own = [replace(a, values=b.values, next_values=b.next_values) for a, b in zip(own, watched, strict=True)]
+            critic_loss = {"value_loss": self._critics[k].update(watched, remaining)["value_loss"]}
+            self._check_finite(self._critics[k].policy)
+        losses = self._learners[k].update(own, remaining)
+        self._check_finite(self._learners[k].policy)
+        return losses | critic_loss
 
     def _check_finite(self, policy: Policy) -> None:
         for arrays in policy.statistics, policy.parameters:
@@ -124,12 +187,13 @@ class PPO:
 
     def _collect(self) -> dict[Agent, Rollout]:
         if self._player.is_outdated():
-            self._player = make_player(self.envs, self.policies)
+            self._player = self._new_player()
         rollouts = self._player.collect(self.settings.horizon)
-        for agent, rollout in rollouts.items():
+        for agent in self.lineup:
+            rollout = rollouts[agent]
             if not -_LARGEST_REWARD < rollout.rewards.min() <= rollout.rewards.max() < _LARGEST_REWARD:
                 step, world = first(~(np.abs(rollout.rewards) < _LARGEST_REWARD))
-                whose = f" of {agent!r}" if len(rollouts) > 1 else ""
+                whose = f" of {agent!r}" if len(self.lineup) > 1 else ""
                 raise NotFiniteError(
                     f"the reward{whose} in world {world} is {rollout.rewards[step, world]!s}, but must be finite and "
                     f"within ±{_LARGEST_REWARD:g}. It came after {self.steps:,} steps of training."
@@ -155,9 +219,13 @@ class PPO:
         for name, array in own.items():
             array[...] = state[name]
         self.steps = int(steps)
-        for learner in self._learners:
+        for learner in self._learners + self._critics:
             learner.policy._check()
 
     def _state(self) -> dict[str, NDArray[Any]]:
         learned = {f"{k}/{name}": array for k, each in enumerate(self._learners) for name, array in each.state.items()}
+        for k, critic in enumerate(self._critics):
+            learned |= {f"critic/{k}/{name}": array for name, array in critic.state.items()}
+        if self._self_play is not None:
+            learned |= self._self_play.state
         return learned | self._player.memories.arrays

@@ -21,16 +21,18 @@ from operant._utils.spaces import flat_bounds, space_tree
 from operant._utils.trees import tree_map
 from operant._utils.validation import Boolean, Instance, Integer, OrNone, must_be
 from operant.adapters import EmulatedVectorEnv
-from operant.adapters.internal import Batch, ObservationPacking, registered_name, resolve
+from operant.adapters.internal import Batch, ObservationPacking, is_native, registered_name, resolve
 from operant.engine import ArgumentError, ConfigError
-from operant.engine.internal import building_with, layout_of, scheduler_of
+from operant.engine.internal import building_with, layout_of, scheduler_of, whole_game
 from operant.learning._checkpoint import Experiment
 from operant.learning._environments import fixed_size, is_batch, is_emulated, open_batch, wrapping_of
 from operant.learning._params import StoredParam, resumed_params
 from operant.learning._player import agents_of, spaces_of
 from operant.learning._ppo import PPO
+from operant.learning._role_arguments import asked_roles
+from operant.learning._roles import Roles
 from operant.learning._run_folder import TENSORBOARD, check_resumable, check_unused, created, locked, read_run
-from operant.learning._settings import choose_settings
+from operant.learning._settings import Settings, choose_settings
 from operant.learning._tensor_file import FilePath
 from operant.learning._tensorboard import TensorBoardLog, require_tensorboard
 from operant.learning._trainer import Trainer
@@ -54,7 +56,7 @@ class TrainRequest:
     resume: FilePath | None
     preset: bool | None
     tensorboard: bool
-    policies: Mapping[Any, str] | None = None
+    policies: Mapping[Any, str | int] | None = None
     opponents: Mapping[Any, Any] | None = None
 
     def __post_init__(self) -> None:
@@ -113,8 +115,13 @@ def _claim(folder: Path | None, source: Path | None, stack: contextlib.ExitStack
     return False
 
 
-def _open(request: TrainRequest, num_envs: int, params: Mapping[str, Any], stack: contextlib.ExitStack) -> Batch:
-    envs = open_batch(request.env, num_envs, params, request.threads)
+def _open(
+    request: TrainRequest, settings: Settings, roles: Roles, params: Mapping[str, Any], stack: contextlib.ExitStack
+) -> Batch:
+    env = request.env
+    if (roles.names or roles.opponents or settings.self_play) and not is_batch(env) and is_native(resolve(env)):
+        env = whole_game(resolve(env))  # an id may stand for one side's view of it
+    envs = open_batch(env, settings.num_envs, params, request.threads)
     if envs is not request.env:
         stack.callback(envs.close)
         if not isinstance(envs, EmulatedVectorEnv):
@@ -148,8 +155,9 @@ def _begin(request: TrainRequest, folder: Path | None, stack: contextlib.ExitSta
     choose = partial(choose_settings, request.given_settings(), env_id if preset else None, emulated=emulated)
     stored = {name: StoredParam.of(value) for name, value in params.items()}
     provisional = choose()  # the size of an observation is not known yet
+    roles = asked_roles(request.policies, request.opponents)
     with building_with(provisional.seed):
-        envs = _open(request, provisional.num_envs, params, stack)
+        envs = _open(request, provisional, roles, params, stack)
     if envs is not request.env and isinstance(envs, VectorEnv):  # what it drew belongs to the run
         pinned = layout_of(envs.engine.kernel).pinned
         params = {**params, **pinned}
@@ -161,11 +169,14 @@ def _begin(request: TrainRequest, folder: Path | None, stack: contextlib.ExitSta
         )
     rows = [ObservationPacking(spaces_of(envs, agent)[0], "observation_space").flat for agent in agents_of(envs)]
     settings = choose(inputs=max(math.prod(row.shape) for row in rows))
-    ppo = PPO(envs, settings, request.threads)
+    ppo = PPO(envs, settings, request.threads, roles)
     began = time.perf_counter()
     ppo.start()
     seconds = time.perf_counter() - began
-    experiment = Experiment(_name(request.env, envs), env_id, emulated, _spaces_digest(envs), stored, preset, settings)
+    if not ppo.roles.sides and request.settings.get("pool", Settings.pool) != Settings.pool:
+        raise ConfigError(f"pool is {settings.pool}, but this run has no self-play. Leave it out, or set self_play.")
+    name, spaces = _name(request.env, envs), _spaces_digest(envs)
+    experiment = Experiment(name, env_id, emulated, spaces, stored, preset, settings, ppo.roles)
     return Trainer(ppo, experiment, params, folder, None, seconds)
 
 
@@ -185,16 +196,17 @@ def _resume(request: TrainRequest, source: Path, folder: Path | None, stack: con
             request = replace(request, env=resolve(request.env, prefer_gymnasium=True))
         _check_kind(request.env, experiment)
         _check_settings(request, experiment)
+        _check_roles(request, experiment.roles)
         params = request.params or {}
         if not is_batch(request.env):  # which has had its arguments
             params = resumed_params(experiment.params, params)
-        envs = _open(request, experiment.settings.num_envs, params, stack)
-        ppo = PPO(envs, experiment.settings, request.threads)
+        envs = _open(request, experiment.settings, experiment.roles, params, stack)
         name = _name(request.env, envs)
         if experiment.emulated and name != experiment.environment:
             raise _other_environment(experiment, name)
         if _spaces_digest(envs) != experiment.spaces:
             raise _other_environment(experiment, f"{name}, whose agents or spaces differ")
+        ppo = PPO(envs, experiment.settings, request.threads, experiment.roles)
         ppo.set_state(progress.learner)
         if ppo.steps != progress.steps:
             raise ConfigError(f"the checkpoint is of step {progress.steps:,}, but its learner of step {ppo.steps:,}")
@@ -245,9 +257,19 @@ def _check_settings(request: TrainRequest, experiment: Experiment) -> None:
     asked = choose_settings({**stored, **given}, None, emulated=experiment.emulated)
     for name in given:
         if asked[name] != stored[name]:
-            raise ConfigError(
-                f"{name} is {asked[name]!r}, which conflicts with the run's {stored[name]!r}. "
-                "Leave it out, or start a new run."
-            )
+            raise _conflict(name, asked[name], stored[name])
     if request.preset is not None and request.preset != experiment.preset:
         raise ConfigError(f"preset is {request.preset}, which conflicts with the run's {experiment.preset}")
+
+
+def _check_roles(request: TrainRequest, roles: Roles) -> None:
+    asked, stored = asked_roles(request.policies, request.opponents).describe(), roles.describe()
+    for name, given in ("policies", request.policies), ("opponents", request.opponents):
+        if given is not None and asked.get(name) != stored.get(name):
+            raise _conflict(name, asked.get(name, {}), stored.get(name, {}))
+
+
+def _conflict(name: str, asked: object, stored: object) -> ConfigError:
+    return ConfigError(
+        f"{name} is {asked!r:.500}, which conflicts with the run's {stored!r:.500}. Leave it out, or start a new run."
+    )

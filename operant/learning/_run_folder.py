@@ -11,10 +11,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from operant._utils.agents import agent_text
 from operant._utils.files import atomic_path
 from operant.engine import ConfigError
 from operant.learning._checkpoint import Checkpoint
 from operant.learning._history import Columns, write_csv
+from operant.learning._player import Lineup
 from operant.learning._policy import Policy
 from operant.learning._settings_file import check_settings, write_settings
 from operant.learning._tensor_file import FilePath
@@ -94,7 +96,7 @@ def write_run(folder: Path, checkpoint: Checkpoint, policies: Mapping[Any, Polic
     if not checkpoint.finished:
         checkpoint.write(folder / CHECKPOINT)
     write_settings(folder / SETTINGS, checkpoint.experiment)
-    for name, policy in _policy_files(policies).items():
+    for name, policy in _policy_files(policies, checkpoint.experiment.roles.names).items():
         policy.save(folder / name)
     if len(checkpoint.history):
         columns = checkpoint.history.columns()
@@ -115,14 +117,14 @@ def _write_curve(path: Path, columns: Columns, title: str) -> None:
         draw_curve(columns, title).save(draft, compress_level=3)
 
 
-def _policy_files(policies: Mapping[Any, Policy]) -> dict[str, Policy]:
-    """Each different policy, under the name of the first agent that plays it."""
+def _policy_files(policies: Mapping[Any, Policy], names: Mapping[str, str]) -> dict[str, Policy]:
+    """Each different policy, under its own name, or else that of the first agent that plays it."""
     if len(distinct(policies)) == 1:
         return {POLICY: next(iter(policies.values()))}
     by_stem: dict[str, Policy] = {}
     for agent, policy in policies.items():
         if policy not in by_stem.values():
-            stem = re.sub(r"[^A-Za-z0-9_-]", "_", str(agent))[:60]
+            stem = re.sub(r"[^A-Za-z0-9_-]", "_", names.get(agent_text(agent), str(agent)))[:60]
             while stem.lower() in map(str.lower, by_stem):
                 stem += f"-{len(by_stem) + 1}"
             by_stem[stem] = policy
@@ -149,3 +151,14 @@ def load_policies(path: FilePath) -> Policies:
     if not policies:
         raise ConfigError(f"{str(path)!r} must be a policy's file or a run's folder, but it has no {POLICY}")
     return policies
+
+
+def load_lineup(path: FilePath) -> Lineup:
+    """As ``load_policies``, but a run that had opponents gives them too, so that its whole game can be played."""
+    trained = load_policies(path)
+    first = trained if isinstance(trained, Policy) else next(iter(trained.values()))
+    if "opponents" not in first.trained_on or not (checkpoint := Path(path) / CHECKPOINT).exists():
+        return trained
+    by_agent = dict.fromkeys(first.trained_on["agents"], first) if isinstance(trained, Policy) else trained
+    opponents = Checkpoint.read(checkpoint).experiment.roles.opponents
+    return {**{agent_text(agent): policy for agent, policy in by_agent.items()}, **opponents}

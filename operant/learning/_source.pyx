@@ -22,10 +22,13 @@ ctypedef fused stored:
     float
     double
 
-cdef struct Agent:
+# An actor in a range of worlds.
+cdef struct Stretch:
     PyObject* actor
+    Py_ssize_t start, stop
+    int agent
     const unsigned char* departed   # [world]; null if no agent can leave
-    void* actions                   # the kernel's, [component, world]
+    void* actions                   # the kernel's, [component, world]; null for a critic
     Py_ssize_t pitch
     char code                       # of their dtype, as in the struct module
 
@@ -38,66 +41,82 @@ cdef inline void copy_actions(const given* source, stored* target, Py_ssize_t si
             target[c * pitch + i] = <stored>source[i * size + c]
 
 
-cdef void hand_over(const Agent* agent, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step) noexcept nogil:
+cdef void hand_over(const Stretch* own, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step) noexcept nogil:
     """Copy the actor's actions to the kernel."""
-    cdef const char* source = at((<Actor>agent.actor).actions, step)
-    cdef char code = (<Actor>agent.actor).distribution.code
-    cdef Py_ssize_t size = (<Actor>agent.actor).distribution.size
-    if agent.code == c"i":
-        copy_actions(<const long long*>source, <int*>agent.actions, size, agent.pitch, start, stop)
-    elif code == c"f" and agent.code == c"f":
-        copy_actions(<const float*>source, <float*>agent.actions, size, agent.pitch, start, stop)
+    cdef const char* source = at((<Actor>own.actor).actions, step)
+    cdef char code = (<Actor>own.actor).distribution.code
+    cdef Py_ssize_t size = (<Actor>own.actor).distribution.size
+    if own.code == c"i":
+        copy_actions(<const long long*>source, <int*>own.actions, size, own.pitch, start, stop)
+    elif code == c"f" and own.code == c"f":
+        copy_actions(<const float*>source, <float*>own.actions, size, own.pitch, start, stop)
     elif code == c"f":
-        copy_actions(<const float*>source, <double*>agent.actions, size, agent.pitch, start, stop)
-    elif agent.code == c"f":
-        copy_actions(<const double*>source, <float*>agent.actions, size, agent.pitch, start, stop)
+        copy_actions(<const float*>source, <double*>own.actions, size, own.pitch, start, stop)
+    elif own.code == c"f":
+        copy_actions(<const double*>source, <float*>own.actions, size, own.pitch, start, stop)
     else:
-        copy_actions(<const double*>source, <double*>agent.actions, size, agent.pitch, start, stop)
+        copy_actions(<const double*>source, <double*>own.actions, size, own.pitch, start, stop)
 
 
 @cython.final
 cdef class PolicySource(ActionSource):
-    """An ``Actor`` for each agent, in the layout's order. The caller binds them to what the tiles write."""
+    """Plays each ``Seat`` in its worlds. The caller binds their actors to what the tiles write."""
 
-    cdef Agent* agents
+    cdef Stretch* stretches
     cdef Py_ssize_t count
     cdef const unsigned char* ended
     cdef const int* to_play  # null unless the agents take turns
     cdef tuple memory
 
-    def __init__(self, layout, actors):
+    def __init__(self, layout, seats):
         super().__init__(layout)
-        self.count, self.ended = len(actors), <const unsigned char*>address(layout.internals["ended"].storage)
-        self.memory = np.zeros(self.count * sizeof(Agent), np.uint8), tuple(actors)
-        self.agents = <Agent*>address(self.memory[0])
+        self.count = sum([len(seat.worlds) for seat in seats])
+        self.ended = <const unsigned char*>address(layout.internals["ended"].storage)
+        self.memory = np.zeros(self.count * sizeof(Stretch), np.uint8), tuple([seat.actor for seat in seats])
+        self.stretches = <Stretch*>address(self.memory[0])
         if layout.turns is not None:
             self.to_play = <const int*>address(layout.turns.storage)
-        cdef Agent* agent = self.agents
-        for k, field in enumerate(layout.actions.values()):
-            agent.actor, agent.actions = <PyObject*><Actor?>actors[k], address(field.storage)
-            agent.pitch, agent.code = field.storage.shape[field.storage.ndim - 1], ord(field.dtype.char)
-            if "departed" in layout.internals:
-                agent.departed = <const unsigned char*>address(layout.internals["departed"].storage[k])
-            agent += 1
+        cdef Stretch* own = self.stretches
+        fields = list(layout.actions.values())
+        for seat in seats:
+            field = fields[seat.place]
+            for worlds in seat.worlds:
+                own.actor, own.agent = <PyObject*><Actor?>seat.actor, seat.place
+                own.start, own.stop = worlds.start, worlds.stop
+                if not seat.is_critic:
+                    own.actions, own.code = address(field.storage), ord(field.dtype.char)
+                    own.pitch = field.storage.shape[field.storage.ndim - 1]
+                if "departed" in layout.internals:
+                    own.departed = <const unsigned char*>address(layout.internals["departed"].storage[seat.place])
+                own += 1
 
     cdef void act(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int thread) noexcept nogil:
-        cdef const unsigned char* ended = self.ended
-        cdef const unsigned char* departed
-        cdef const int* to_play = self.to_play
-        cdef unsigned char* active
+        cdef const Stretch* own
         for k in range(self.count):
-            active = <unsigned char*>at((<Actor>self.agents[k].actor).active, step)
-            departed = ended if self.agents[k].departed == NULL else self.agents[k].departed
-            for i in range(start, stop):  # operant: independent
-                active[i] = (ended[i] | departed[i]) == 0
-            if to_play != NULL:
-                for i in range(start, stop):  # operant: independent
-                    active[i] &= to_play[i] == k
-            (<Actor>self.agents[k].actor).act_on(start, stop, step, thread)
-            hand_over(&self.agents[k], start, stop, step)
+            own = &self.stretches[k]
+            if own.start < stop and start < own.stop:
+                self.act_in(own, max(start, own.start), min(stop, own.stop), step, thread)
         self.silence_waiting(start, stop)
 
+    cdef void act_in(self, const Stretch* own, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step,
+                     int thread) noexcept nogil:
+        cdef const unsigned char* ended = self.ended
+        cdef const unsigned char* departed = ended if own.departed == NULL else own.departed
+        cdef const int* to_play = self.to_play
+        cdef unsigned char* active = <unsigned char*>at((<Actor>own.actor).active, step)
+        cdef int agent = own.agent
+        for i in range(start, stop):  # operant: independent
+            active[i] = (ended[i] | departed[i]) == 0
+        if to_play != NULL:
+            for i in range(start, stop):  # operant: independent
+                active[i] &= to_play[i] == agent
+        (<Actor>own.actor).act_on(start, stop, step, thread)
+        if own.actions != NULL:
+            hand_over(own, start, stop, step)
+
     cdef void after_step(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, int thread) noexcept nogil:
+        cdef const Stretch* own
         for k in range(self.count):
-            if (<Actor>self.agents[k].actor).next_values.data != NULL:
-                (<Actor>self.agents[k].actor).bootstrap_on(start, stop, step, thread)
+            own = &self.stretches[k]
+            if (<Actor>own.actor).next_values.data != NULL:
+                (<Actor>own.actor).bootstrap_on(max(start, own.start), min(stop, own.stop), step, thread)

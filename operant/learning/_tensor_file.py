@@ -88,6 +88,11 @@ def unreadable(path: FilePath, kind: str, cause: object) -> ConfigError:
     return ConfigError(f"cannot load {os.fspath(path)!r} as a {kind}: {reason}")
 
 
+def take_prefixed(tensors: Tensors, prefix: str) -> Tensors:
+    """Remove the tensors whose names start so, and return them by the rest of their names."""
+    return {name.removeprefix(prefix): tensors.pop(name) for name in list(tensors) if name.startswith(prefix)}
+
+
 def _is_special(path: FilePath) -> bool:
     Instance(str, os.PathLike, wanted="a string or a Path").check(path, "path", ConfigError)
     return Path(path).exists() and not Path(path).is_file()

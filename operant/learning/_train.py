@@ -25,6 +25,8 @@ def train(
     callback: Callable[[TrainState], object] | None = None,
     preset: bool | None = None,
     tensorboard: bool = False,
+    policies: Mapping[Any, str | int] | None = None,
+    opponents: Mapping[Any, Any] | None = None,
     **settings: Any,
 ) -> TrainResult:
     """Train a policy with PPO. Equal settings give equal weights, on any number of threads.
@@ -49,14 +51,18 @@ def train(
         A folder for the policy, the history, its curve, the settings and a checkpoint. It must hold no other run.
         The files are written at every stop, by an error or Ctrl-C too, and about twice a minute.
     resume : path, optional
-        An earlier ``output``, which supplies the settings and ``params``. The run goes on in that folder, unless
-        ``output`` names another, and ends as it would have without the break.
+        An earlier ``output``, which supplies the settings, ``params``, ``policies`` and ``opponents``. The run goes
+        on in that folder, unless ``output`` names another, and ends as it would have without the break.
     callback : function, optional
         Called with a ``TrainState`` after each update. Training stops if it returns ``True``.
     preset : bool, optional
         ``False`` ignores the settings that were tuned for a registered id.
     tensorboard : bool
         Also log the history for TensorBoard, in the output folder.
+    policies : dict, optional
+        A name for each of some agents. Those with one name share a policy. The rest share by equal spaces.
+    opponents : dict, optional
+        For each agent that is not to learn, a ``Policy``, the path of a saved one, or ``"random"``.
     **settings
         Any other field of ``operant.learning.Settings``, such as ``learning_rate`` or ``hidden``.
 
@@ -74,5 +80,6 @@ def train(
         raise ConfigError(must_be("callback", "a function that takes the state", callback))
     named = {"steps": steps, "seed": seed, "num_envs": num_envs}
     settings |= {name: value for name, value in named.items() if value is not None}
-    with prepared(TrainRequest(env, settings, params, threads, output, resume, preset, tensorboard)) as trainer:
+    request = TrainRequest(env, settings, params, threads, output, resume, preset, tensorboard, policies, opponents)
+    with prepared(request) as trainer:
         return trainer.run(callback)

@@ -12,7 +12,7 @@ from operant.learning._errors import NotFiniteError
 from operant.learning._player import Agent
 from operant.learning._policy import Policy
 from operant.learning._settings import Settings
-from operant.learning._train_result import Policies, distinct, one_or_by_agent
+from operant.learning._train_result import Policies, PoliciesByAgent, distinct, one_or_by_agent
 
 
 class PolicyCopies:
@@ -32,7 +32,7 @@ class PolicyCopies:
             twin._allocate(policy._architecture)
             twin.parameters.vector[:], twin.statistics.vector[:] = parameters, statistics
             twin.trained_on = copy.deepcopy(policy.trained_on) | {"steps": self._steps}
-        return {agent: copies[policy] for agent, policy in self._originals.items()}
+        return PoliciesByAgent({agent: copies[policy] for agent, policy in self._originals.items()})
 
     def write_back(self) -> None:
         """Have training go on from whatever was written to the copies."""
@@ -70,8 +70,13 @@ class TrainState:
 
     @cached_property
     def policy(self) -> Policies:
-        """The policy after this update, or a dict of them by agent where the agents' spaces differ.
+        """The policy after this update, or a dict of them by agent if several are trained.
 
         It is yours to keep. Training goes on from any weights that the callback writes to it.
         """
         return one_or_by_agent(self._policies.by_agent)
+
+    @property
+    def policies(self) -> dict[Agent, Policy]:
+        """The same by agent, as in ``TrainResult``."""
+        return self._policies.by_agent

@@ -13,6 +13,7 @@ from operant._version import __version__
 from operant.adapters import EmulatedVectorEnv
 from operant.learning._checkpoint import Checkpoint, Experiment, Progress
 from operant.learning._history import History
+from operant.learning._player import Lineup
 from operant.learning._ppo import PPO
 from operant.learning._run_folder import write_run
 from operant.learning._train_result import TrainResult, distinct, one_or_by_agent
@@ -86,8 +87,13 @@ class Trainer:
             self._save_after(error)
             raise
         self._label_policies()
-        policy = one_or_by_agent(self.ppo.policies)
-        return TrainResult(policy, self.ppo.steps, self._seconds, self.experiment.settings, self.history.columns())
+        ppo, policies, columns = self.ppo, self.ppo.policies, self.history.columns()
+        return TrainResult(one_or_by_agent(policies), ppo.steps, self._seconds, ppo.settings, columns, policies)
+
+    @property
+    def lineup(self) -> Lineup:
+        """What plays the whole game: the trained policies, and any opponents."""
+        return self.ppo.lineup if self.ppo.opponents else one_or_by_agent(self.ppo.policies)
 
     @property
     def has_work(self) -> bool:

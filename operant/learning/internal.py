@@ -3,16 +3,18 @@
 from operant.learning._bound_policy import BoundPolicy
 from operant.learning._collect import make_player, uniform_player
 from operant.learning._environments import is_batch, open_batch, wrapping_of
-from operant.learning._history import return_columns, write_csv
+from operant.learning._history import VS_RANDOM, return_columns, write_csv
 from operant.learning._params import StoredParam, resumed_params
-from operant.learning._player import Player, agents_of, is_by_agent, policies_for, spaces_of, takes_turns
+from operant.learning._player import Lineup, Player, agents_of, is_by_agent, policies_for, spaces_of, takes_turns
 from operant.learning._preparation import TrainRequest, prepared
+from operant.learning._random_play import RandomPlay
 from operant.learning._run_folder import (
     ANIMATION,
     CHECKPOINT,
     CURVE,
     check_unused,
     created,
+    load_lineup,
     load_policies,
     locked,
     read_run,
@@ -28,9 +30,12 @@ __all__ = [
     "ANIMATION",
     "CHECKPOINT",
     "CURVE",
+    "VS_RANDOM",
     "BoundPolicy",
+    "Lineup",
     "Player",
     "Policies",
+    "RandomPlay",
     "StoredParam",
     "TrainRequest",
     "Trainer",
@@ -40,6 +45,7 @@ __all__ = [
     "created",
     "is_batch",
     "is_by_agent",
+    "load_lineup",
     "load_policies",
     "locked",
     "make_player",

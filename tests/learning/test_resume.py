@@ -284,7 +284,7 @@ def test_a_damaged_file_is_refused_by_name(folder, name):
 
 def test_a_checkpoint_with_a_true_checksum_and_wrong_contents_is_refused(folder):
     path, draws = folder / "checkpoint.safetensors", random.Random(0)
-    tensors, header = read_tensors(path, "checkpoint", 1)
+    tensors, header = read_tensors(path, "checkpoint", 2)
     del header["sha256"]
     (folder / "settings.json").unlink()
     cases = [(tensors, header | {name: [[1]]}) for name in header]
@@ -296,7 +296,7 @@ def test_a_checkpoint_with_a_true_checksum_and_wrong_contents_is_refused(folder)
         wrong = draws.choice([np.ones((3, 5), np.uint8), np.ones((1, 1, 0), np.float16), np.full(7, -1)])
         cases.append((tensors | {name: wrong}, header))
     for changed, fields in cases:
-        write_tensors(path, "checkpoint", 1, changed, fields | {"sha256": _checkpoint.checksum(changed, fields)})
+        write_tensors(path, "checkpoint", 2, changed, fields | {"sha256": _checkpoint.checksum(changed, fields)})
         with pytest.raises(operant.ConfigError, match="cannot (load|resume) .*run"):
             operant.train("CartPole-v1", resume=folder)
 

@@ -218,9 +218,9 @@ class EmulatedBackend:
     def render(self, worlds: Iterable[int]) -> tuple[Any, ...]:
         return self.map(attributes.frame, rows=worlds)
 
-    def states(self) -> tuple[Any, ...]:
+    def states(self, rows: Iterable[int] | None = None) -> tuple[Any, ...]:
         self.check_open(needs_reset=True)
-        return self.map(attributes.state)
+        return self.map(attributes.state, rows=rows)
 
     def close(self) -> None:
         self._guard.close()

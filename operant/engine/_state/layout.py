@@ -410,6 +410,11 @@ class Layout:
         self._check_open()
         self._state = declared
 
+    @property
+    def declares_state(self) -> bool:
+        """Whether the kernel has said what its global state is."""
+        return self._state is not None
+
     def reported(self) -> list[Field]:
         """The fields that ``info`` has."""
         return [*self.of_kind("info"), *([self.turns] if self.turns else [])]

@@ -1,0 +1,79 @@
+"""Tells from the rewards of untrained play which agents are on one side, and whether self-play suits the game."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from operant._utils.validation import must_be
+from operant.engine import ConfigError
+from operant.learning._arithmetic import moments
+from operant.learning._roles import Sides
+from operant.learning._settings import Settings
+
+Rewards = Mapping[int, NDArray[np.float32]]  # of each agent that learns, by its place
+
+_ALLIED, _OPPOSED = 0.5, -0.25  # correlations of rewards
+
+
+def fewest_worlds(sides: int) -> int:
+    """Each side meets random play in one and earlier selves in another, and all meet in the last."""
+    return 2 * sides + 1
+
+
+def find_sides(rewards: Rewards, groups: Sides, takes_turns: bool, settings: Settings) -> Sides:
+    """The sides of self-play, or none if there is to be none. ``groups`` are the agents that share a policy."""
+    if settings.self_play is False:
+        return []
+    allies = _allies(rewards)
+    if takes_turns and len(allies) > 1:
+        sides = allies
+    else:
+        sides = next((each for each in (allies, groups) if _are_two_opposed(each, rewards)), [])
+    if settings.self_play is None:
+        return sides if settings.num_envs >= fewest_worlds(len(sides)) else []
+
+    if len(rewards) < 2:
+        raise ConfigError("self_play is True, which needs two agents that learn, but there is only one")
+    sides = sides or next(each for each in (groups, allies, [[k] for k in rewards]) if len(each) > 1)
+    if settings.num_envs < (fewest := fewest_worlds(len(sides))):
+        raise ConfigError(
+            must_be("num_envs", f"at least {fewest} for self_play of {len(sides)} sides", settings.num_envs)
+        )
+    return sides
+
+
+def _standardized(rewards: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Zero where they never varied."""
+    mean, variance = moments(rewards)
+    return ((rewards.astype(np.float64) - mean) / (math.sqrt(variance) or math.inf)).astype(np.float32)
+
+
+def _correlation(a: NDArray[np.float32], b: NDArray[np.float32]) -> float:
+    """Of standardized rewards."""
+    return moments(a * b)[0]
+
+
+def _allies(rewards: Rewards) -> Sides:
+    """Each agent joins the first side whose founder's rewards go with its own."""
+    standard = {k: _standardized(own) for k, own in rewards.items()}
+    sides: Sides = []
+    for k, own in standard.items():
+        side = next((side for side in sides if _correlation(standard[side[0]], own) > _ALLIED), None)
+        if side is None:
+            sides.append([k])
+        else:
+            side.append(k)
+    return sides
+
+
+def _are_two_opposed(sides: Sides, rewards: Rewards) -> bool:
+    if len(sides) != 2:
+        return False
+    a, b = (_standardized(functools.reduce(np.add, [rewards[k] for k in side])) for side in sides)
+    by_chance = min(3 / math.sqrt(len(a)), 0.9)
+    return _correlation(a, b) < min(_OPPOSED, -by_chance)
