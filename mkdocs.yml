@@ -17,4 +17,4 @@ nav:
   - Learning: [training.md, runs.md, policies.md, learners.md, stable-baselines3.md, pufferlib.md, emulation.md]
   - Planning: [planning.md]
   - Evaluation: [evaluation.md, evaluation-models.md, evaluation-results.md, evaluation-command.md, ray.md]
-  - About: [performance.md, limits.md, migrating.md, architecture.md]
+  - About: [performance.md, baselines.md, limits.md, migrating.md, architecture.md]

@@ -16,6 +16,7 @@ from PIL import Image, ImageDraw, ImageFont
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _INK, _GRID = "#333333", "#e4e4e4"
 _WIDTH, _HEIGHT = 720, 440
+_PANEL_WIDTH, _PANEL_HEIGHT = 230, 140
 _TOP, _BOTTOM, _RIGHT = 44, 56, 28  # margins
 _OVERSAMPLING = 2  # Pillow draws no smooth lines
 _MAX_LEGEND_ROWS = 14
@@ -68,10 +69,10 @@ def tick_labels(ticks: list[float]) -> list[str]:
 class _Sheet:
     """An oversampled picture, addressed in the pixels of the final one."""
 
-    def __init__(self) -> None:
-        self.image = Image.new("RGB", (_OVERSAMPLING * _WIDTH, _OVERSAMPLING * _HEIGHT), "white")
+    def __init__(self, width: int = _WIDTH, height: int = _HEIGHT, font_size: int = 14) -> None:
+        self.image = Image.new("RGB", (_OVERSAMPLING * width, _OVERSAMPLING * height), "white")
         self._draw = ImageDraw.Draw(self.image)
-        self._font = ImageFont.load_default(14 * _OVERSAMPLING)
+        self._font = ImageFont.load_default(font_size * _OVERSAMPLING)
 
     def line(self, points: list[tuple[float, float]], colour: str, width: int = 1) -> None:
         scaled = [(_OVERSAMPLING * x, _OVERSAMPLING * y) for x, y in points]
@@ -114,8 +115,7 @@ def draw_lines(
 ) -> Image.Image:
     """A quantity from step 0 to ``steps``. A line named ``""`` has no legend, and a band goes by its line's name."""
     bands = bands or {}
-    edges = [edge for band in bands.values() for edge in (band.low, band.high)]
-    values = np.concatenate([*(y for _, y in lines.values()), *edges])
+    values = _all_values(lines, bands)
     last = max(7, steps)  # so that the ticks are whole
     x_ticks = [tick for tick in round_ticks(0, last) if tick <= last]
     y_ticks = round_ticks(float(values.min()), float(values.max())) if len(values) else round_ticks(0, 1)
@@ -129,7 +129,55 @@ def draw_lines(
     sheet.text(left, _TOP / 2, _label(title, 60), "lm")
     if not len(values):
         sheet.text((left + right) / 2, _HEIGHT / 2, "No episode has ended", "mm")
+    _draw_curves(sheet, x_axis, y_axis, lines, bands)
+    for row, (label, colour) in enumerate(zip(legend, itertools.cycle(COLOURS))):
+        level = _TOP + 10 + 22 * row
+        sheet.line([(right + 16, level), (right + 36, level)], colour, 2)
+        sheet.text(right + 42, level, label, "lm")
+    if len(lines) > _MAX_LEGEND_ROWS:
+        sheet.text(right + 16, _TOP + 10 + 22 * len(legend), f"{len(lines) - len(legend)} more", "lm")
+    return sheet.image.reduce(_OVERSAMPLING)
 
+
+def draw_panel(
+    lines: Mapping[str, Line], bands: Mapping[str, Band], levels: Mapping[str, float], steps: int, title: str
+) -> Image.Image:
+    """A small ``draw_lines``, to stand among many. Each of ``levels`` is a dashed line across it."""
+    values = np.append(_all_values(lines, bands), list(levels.values()))
+    ticks = round_ticks(float(values.min()), float(values.max())) if len(values) else [0.0, 1.0]
+    sheet = _Sheet(_PANEL_WIDTH, _PANEL_HEIGHT, 11)
+    legend = [_label(name, 26) for name in lines][:4] if "" not in lines else []
+    left, right, top, bottom = 44, _PANEL_WIDTH - 8, 26, _PANEL_HEIGHT - 8 - 12 * max(1, len(legend))
+    x_axis, y_axis = _Axis([0], max(1, steps), left, right), _Axis(ticks, ticks[-1], bottom, top)
+    sheet.text(right, 12, _label(title, 38), "rm")
+    sheet.text(right, bottom + 10, f"{steps / 1e6:.3g}M steps", "rm")
+    for tick, label in zip(ticks, tick_labels(ticks), strict=True):
+        y = y_axis.pixel(tick)
+        sheet.line([(left, y), (right, y)], _GRID)
+        sheet.text(left - 4, y, label, "rm")
+    sheet.line([(left, top), (left, bottom), (right, bottom)], _INK)
+    _draw_curves(sheet, x_axis, y_axis, lines, bands)
+    for k, (name, level) in enumerate(levels.items()):
+        y = y_axis.pixel(level)
+        for x in range(left, right - 3, 8):
+            sheet.line([(x, y), (x + 3, y)], _INK)
+        x, side = (left + 3, "l") if k else (right, "r")  # a curve rises from the first level to the second
+        sheet.text(x, y, name, side + ("a" if y < top + 14 else "d"))
+    for row, (label, colour) in enumerate(zip(legend, COLOURS, strict=False)):
+        y = bottom + 10 + 12 * row
+        sheet.line([(left - 16, y), (left - 6, y)], colour, 2)
+        sheet.text(left - 2, y, label, "lm")
+    return sheet.image.reduce(_OVERSAMPLING)
+
+
+def _all_values(lines: Mapping[str, Line], bands: Mapping[str, Band]) -> NDArray[np.float64]:
+    edges = [edge for band in bands.values() for edge in (band.low, band.high)]
+    return np.concatenate([*(y for _, y in lines.values()), *edges])
+
+
+def _draw_curves(
+    sheet: _Sheet, x_axis: _Axis, y_axis: _Axis, lines: Mapping[str, Line], bands: Mapping[str, Band]
+) -> None:
     def pixels(x: NDArray[np.float64], y: NDArray[np.float64]) -> list[tuple[float, float]]:
         return [(x_axis.pixel(u), y_axis.pixel(v)) for u, v in zip(x.tolist(), y.tolist(), strict=True)]
 
@@ -138,13 +186,6 @@ def draw_lines(
             sheet.shade(pixels(band.steps, band.low) + pixels(band.steps, band.high)[::-1], colour)
     for line, colour in zip(lines.values(), itertools.cycle(COLOURS)):
         sheet.line(pixels(*line), colour, 2)
-    for row, (label, colour) in enumerate(zip(legend, itertools.cycle(COLOURS))):
-        level = _TOP + 10 + 22 * row
-        sheet.line([(right + 16, level), (right + 36, level)], colour, 2)
-        sheet.text(right + 42, level, label, "lm")
-    if len(lines) > _MAX_LEGEND_ROWS:
-        sheet.text(right + 16, _TOP + 10 + 22 * len(legend), f"{len(lines) - len(legend)} more", "lm")
-    return sheet.image.reduce(_OVERSAMPLING)
 
 
 def _draw_axes(sheet: _Sheet, x_axis: _Axis, y_axis: _Axis, quantity: str) -> None:

@@ -41,6 +41,10 @@ class Curve(NamedTuple):
     low: NDArray[np.float64]
     high: NDArray[np.float64]
 
+    def line_and_band(self) -> tuple[Line, Band]:
+        steps, has_mean, has_band = self.steps.astype(np.float64), self.seeds > 0, self.seeds > 1
+        return Line(steps[has_mean], self.iqm[has_mean]), Band(steps[has_band], self.low[has_band], self.high[has_band])
+
 
 def _middle(count: int) -> slice:
     """Without the lowest and the highest quarter, each rounded down."""
@@ -69,7 +73,7 @@ def estimate(values: ArrayLike) -> Estimate:
     return Estimate(float(centre + offsets[_middle(len(ranked))].mean()), float(low), float(high))
 
 
-def _values_at(steps: NDArray[np.int64], history: History, column: str) -> NDArray[np.float64]:
+def values_at(steps: NDArray[np.int64], history: History, column: str) -> NDArray[np.float64]:
     """At each of these steps, the mean since the one before. Where there is none, the latest mean holds."""
     values = history[column]
     weights = history["episodes"] if column.startswith("mean_") else np.ones(len(values))
@@ -86,7 +90,7 @@ def iqm_curve(histories: Sequence[History], column: str | None = None) -> Curve:
     longest = max((history["steps"] for history in histories), key=lambda steps: steps[-1])
     points = min(MAX_POINTS, len(longest))
     steps = longest[np.arange(1, points + 1) * len(longest) // points - 1]
-    table = np.transpose([_values_at(steps, history, column) for history in histories])
+    table = np.transpose([values_at(steps, history, column) for history in histories])
     iqm, low, high = np.transpose([estimate(row) for row in table])
     return Curve(column, steps, np.isfinite(table).sum(axis=1), iqm, low, high)
 
@@ -95,9 +99,7 @@ def draw_iqm(curves: Mapping[str, Curve], title: str) -> Image.Image:
     """Each curve in its band. One that is named ``""`` has no legend."""
     lines, bands = {}, {}
     for name, curve in curves.items():
-        steps, has_mean, has_band = curve.steps.astype(np.float64), curve.seeds > 0, curve.seeds > 1
-        lines[name] = Line(steps[has_mean], curve.iqm[has_mean])
-        bands[name] = Band(steps[has_band], curve.low[has_band], curve.high[has_band])
+        lines[name], bands[name] = curve.line_and_band()
     against_random = all(curve.column.startswith("vs_random") for curve in curves.values())
     quantity = "Return against random play" if against_random else "Mean return"
     last = max(int(curve.steps[-1]) for curve in curves.values())

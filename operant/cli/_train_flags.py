@@ -44,13 +44,13 @@ def _widths(text: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", text)))
 
 
-def _folder(text: str) -> Path:
+def folder_path(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("must be the path of a folder, but is empty")
     return Path(text)
 
 
-def _distinct_seeds(text: str) -> list[int]:
+def distinct_seeds(text: str) -> list[int]:
     seeds = list(seed_list(text)[: MAX_SEEDS + 1])
     if not 0 < len(seeds) <= MAX_SEEDS:
         raise argparse.ArgumentTypeError(f"must give 1 to {MAX_SEEDS:,} seeds, as 0:10 gives ten, but is {text!r:.80}")
@@ -94,13 +94,18 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("env", nargs="?", metavar="ENV", help=f"{ANY_ENV_HELP}; with --resume, an id may be left out")
     add_params(add)
     add("-t", "--threads", type=count(4096), metavar="N", help="default: chosen while it runs")
-    add("-o", "--output", type=_folder, metavar="FOLDER", help="default: runs/NAME, then runs/NAME-2")
-    add("--resume", type=_folder, metavar="FOLDER", help="continue that run or sweep, with its settings and arguments")
+    add("-o", "--output", type=folder_path, metavar="FOLDER", help="default: runs/NAME, then runs/NAME-2")
+    add(
+        "--resume",
+        type=folder_path,
+        metavar="FOLDER",
+        help="continue that run or sweep, with its settings and arguments",
+    )
     add("--tensorboard", action="store_true", help="also log for TensorBoard")
     add("--no-preset", dest="preset", action="store_const", const=False, help="ignore the settings tuned for this id")
 
     add = parser.add_argument_group("many seeds").add_argument
-    add("--seeds", type=_distinct_seeds, help="a run for each, as 3,1,4 or 0:10, on every core")
+    add("--seeds", type=distinct_seeds, help="a run for each, as 3,1,4 or 0:10, on every core")
     add("--ray", nargs="?", type=_address, const=True, metavar="ADDRESS", help="default: a local Ray of its own")
 
     add = parser.add_argument_group("several agents", "Each flag may be repeated.").add_argument

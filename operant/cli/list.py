@@ -45,16 +45,24 @@ def _row(env_id: str) -> Row:
     return f"  {env_id}", printable(brief(envs.single_observation_space)), brief(envs.single_action_space), limit
 
 
-def run(arguments: argparse.Namespace) -> None:
-    pattern, ids = f"*{arguments.filter.lower()}*", operant.list_envs()
-    families: dict[str, list[Row]] = {}
-    for env_id in ids:
-        family = family_of(env_id)
-        if fnmatchcase(env_id.lower(), pattern) or fnmatchcase(family.lower(), re.sub("[- ]", "_", pattern)):
-            families.setdefault(family, []).append(_row(env_id))
-    if not families:
+def matching_ids(text: str) -> list[str]:
+    """The ids that contain this text, or whose family does. There must be one."""
+    pattern, ids = f"*{text.lower()}*", operant.list_envs()
+    found = [
+        env_id
+        for env_id in ids
+        if fnmatchcase(env_id.lower(), pattern) or fnmatchcase(family_of(env_id).lower(), re.sub("[- ]", "_", pattern))
+    ]
+    if not found:
         names = ", ".join(sorted(set(map(family_of, ids))))
-        raise operant.ConfigError(f"no id or family matches {arguments.filter!r:.80}. The families are {names}.")
+        raise operant.ConfigError(f"no id or family matches {text!r:.80}. The families are {names}.")
+    return found
+
+
+def run(arguments: argparse.Namespace) -> None:
+    families: dict[str, list[Row]] = {}
+    for env_id in matching_ids(arguments.filter):
+        families.setdefault(family_of(env_id), []).append(_row(env_id))
     header = "Id", "Observations", "Actions", "Time limit"
     rows = [row for members in families.values() for row in members]
     widths = [-max(map(len, column)) for column in zip(header, *rows, strict=True)]
