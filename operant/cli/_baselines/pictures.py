@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,8 +33,9 @@ def draw_family(tasks: Sequence[Task]) -> bytes | None:
     tasks = [task for task in tasks if task.runs]
     if not tasks:
         return None
-    shared = os.path.commonprefix([task.name for task in tasks])
-    prefix = shared[: shared.find("-") + 1] if shared.count("-") and len(tasks) > 1 else ""  # such as "MiniGrid-"
+    first = tasks[0].name.partition("-")[0] + "-"  # such as "MiniGrid-"
+    is_shared = all(task.name.startswith(first) and task.name.count("-") > 1 for task in tasks)
+    prefix = first if is_shared else ""
     panels = [_panel(task, prefix) for task in tasks]
     (width, height), columns = panels[0].size, min(_COLUMNS, len(panels))
     sheet = Image.new("RGB", (width * columns, height * -(-len(panels) // columns)), "white")

@@ -43,7 +43,7 @@ class Side:
 
 @dataclass(frozen=True)
 class Run:
-    """``scores`` and ``curves`` have an entry for each side. A curve has a value, or None, for each of ``curve_steps``."""
+    """``scores`` and ``curves`` have an entry for each side. A curve is taken at ``curve_steps``."""
 
     seed: int
     steps: int

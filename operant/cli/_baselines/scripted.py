@@ -62,7 +62,7 @@ def _value_iteration(env_id: str) -> Callable[[Array], Array]:
     q = np.zeros(shape)
     for _ in range(2000):
         returns = reward + np.where(ends, 0, 0.999 * q.max(axis=1)[successor])
-        q = np.bincount(pair, chance * returns).reshape(shape)
+        q = np.bincount(pair, chance * returns).reshape(shape).astype(float)
     best = q.argmax(axis=1)
     return lambda states: best[states]
 
