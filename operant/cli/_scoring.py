@@ -40,15 +40,19 @@ class Scores:
     against: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # by the name of a fixed opponent
 
     def __str__(self) -> str:
+        lines = [f"Mean return ± standard error over {len(self.seeds):,} fresh seeds, from {self.seeds.start}"]
+        lines += self._table({"Trained": self.trained, "Random play": self.random})
+        lines += [self.note] if self.note else []
+        for name, returns in self.against.items():
+            lines += ["", *self._table({f"Trained, in {len(returns):,} games against {name}": returns})]
+        return "\n".join(lines)
+
+    def _table(self, columns: Mapping[str, NDArray[np.float64]]) -> list[str]:
         names = [printable(str(agent)) for agent in self.agents] or [""]
-        columns = {"Trained": self.trained, "Random play": self.random}
-        columns |= {f"Trained against {name}": returns for name, returns in self.against.items()}
         rows = [("", *columns)]
         rows += [(name, *(_mean(returns[:, k]) for returns in columns.values())) for k, name in enumerate(names)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [f"Mean return ± standard error over {len(self.seeds):,} fresh seeds, from {self.seeds.start}"]
-        lines += ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([*lines, self.note] if self.note else lines)
+        return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _mean(returns: NDArray[np.float64]) -> str:
@@ -118,8 +122,7 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
         notes.append(f"As in training, fixed opponents play {', '.join(printable(str(agent)) for agent in opponents)}.")
     if games := _searched_games(envs, [result, untrained], len(sides)):
         search = operant.planning.MCTS(envs, simulations=PLAYOUTS, seed=0, threads=threads)
-        matches["MCTS"] = against(dict.fromkeys(agents_of(envs), search), games)
-        notes.append(f"In the last column MCTS plays the others, with {PLAYOUTS} playouts a move, for {games} games.")
+        matches[f"MCTS with {PLAYOUTS} playouts"] = against(dict.fromkeys(agents_of(envs), search), games)
 
     cut = np.count_nonzero(result.columns["end_reason"] == result.END_REASONS.index("step_cap"))
     if cut or (limit is None and not emulated):
