@@ -26,7 +26,7 @@ from operant.learning._rollout import Rollout
 from operant.learning._seats import CriticOf
 from operant.learning._self_play import SelfPlay
 from operant.learning._settings import Settings
-from operant.learning._sides import find_sides
+from operant.learning._sides import find_sides, present_rewards
 from operant.learning._stagger import stagger
 
 _MIN_STAGGER, _MAX_STAGGER = 1000, 100_000  # steps, for an episode whose length is not known
@@ -119,7 +119,8 @@ class PPO:
         self.envs.episode_stats()
 
         places = {agent: k for k, agent in enumerate(self.lineup)}
-        rewards = {places[agent]: rollouts[agent].rewards.astype(np.float32).ravel() for agent in self.policies}
+        earned = present_rewards([rollouts[agent] for agent in self.lineup], takes_turns(self.envs))
+        rewards = {places[agent]: earned[places[agent]] for agent in self.policies}
         groups = [[places[agent] for agent in group] for group in self._groups]
         if sides := find_sides(rewards, groups, takes_turns(self.envs), self.settings):
             self._self_play = SelfPlay(self.envs, self.policies, sides, self.settings)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +58,11 @@ class Rollout:
     action_masks: NDArray[np.bool_] | None
     active: NDArray[np.bool_]
     initial_state: NDArray[np.float32] | None = None
+
+
+def world_ends(rollouts: Iterable[Rollout]) -> NDArray[np.bool_]:
+    """Where an episode ended for all these agents."""
+    return np.logical_and.reduce([each.terminated | each.truncated for each in rollouts])
 
 
 def playing_forms(architecture: Architecture, worlds: int, masked: bool) -> Forms:

@@ -24,7 +24,7 @@ from operant.learning._player import Agent, agents_of, spaces_of
 from operant.learning._policy import Policy
 from operant.learning._random_play import UniformPolicy
 from operant.learning._roles import Sides
-from operant.learning._rollout import Rollout
+from operant.learning._rollout import Rollout, world_ends
 from operant.learning._seats import Guest
 from operant.learning._settings import Settings
 from operant.learning._sides import fewest_worlds
@@ -146,7 +146,7 @@ class SelfPlay:
 
     def measure(self, rollouts: Mapping[Agent, Rollout]) -> dict[str, float]:
         """The history's columns for the returns against random play."""
-        ends = np.logical_and.reduce([rollouts[agent].terminated | rollouts[agent].truncated for agent in self._agents])
+        ends = world_ends(rollouts[agent] for agent in self._agents)
         means = {
             f"{VS_RANDOM}/{stored_name(agent)}": self._returns[k].mean(rollouts[agent].rewards, ends)
             for k, agent in enumerate(self._agents)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,10 @@ from operant._utils.validation import must_be
 from operant.engine import ConfigError
 from operant.learning._arithmetic import moments
 from operant.learning._roles import Sides
+from operant.learning._rollout import Rollout, world_ends
 from operant.learning._settings import Settings
 
-Rewards = Mapping[int, NDArray[np.float32]]  # of each agent that learns, by its place
+Rewards = Mapping[int, NDArray[np.float32]]  # of each agent that learns, by its place. NaN where it is absent.
 
 _ALLIED, _OPPOSED = 0.5, -0.25  # correlations of rewards
 
@@ -23,6 +24,18 @@ _ALLIED, _OPPOSED = 0.5, -0.25  # correlations of rewards
 def fewest_worlds(sides: int) -> int:
     """Each side meets random play in one and earlier selves in another, and all meet in the last."""
     return 2 * sides + 1
+
+
+def present_rewards(rollouts: Sequence[Rollout], takes_turns: bool) -> list[NDArray[np.float32]]:
+    """Each agent's rewards in one row, with NaN where it has left, so that an ally does not then look like a rival."""
+    ends, rows = world_ends(rollouts), []
+    for rollout in rollouts:
+        is_present = rollout.active
+        if takes_turns:
+            is_done = rollout.terminated | rollout.truncated
+            is_present = is_present | ~np.vstack([is_done[0], (is_done & ~ends)[:-1]])
+        rows.append(np.where(is_present, rollout.rewards, np.nan).astype(np.float32).ravel())
+    return rows
 
 
 def find_sides(rewards: Rewards, groups: Sides, takes_turns: bool, settings: Settings) -> Sides:
@@ -48,22 +61,22 @@ def find_sides(rewards: Rewards, groups: Sides, takes_turns: bool, settings: Set
 
 
 def _standardized(rewards: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Zero where they never varied."""
+    """Zero if they never varied."""
     mean, variance = moments(rewards)
     return ((rewards.astype(np.float64) - mean) / (math.sqrt(variance) or math.inf)).astype(np.float32)
 
 
 def _correlation(a: NDArray[np.float32], b: NDArray[np.float32]) -> float:
-    """Of standardized rewards."""
-    return moments(a * b)[0]
+    """Over the steps in which both were there."""
+    both = ~np.isnan(a + b)
+    return moments(_standardized(a[both]) * _standardized(b[both]))[0] if both.any() else 0
 
 
 def _allies(rewards: Rewards) -> Sides:
     """Each agent joins the first side whose founder's rewards go with its own."""
-    standard = {k: _standardized(own) for k, own in rewards.items()}
     sides: Sides = []
-    for k, own in standard.items():
-        side = next((side for side in sides if _correlation(standard[side[0]], own) > _ALLIED), None)
+    for k, own in rewards.items():
+        side = next((side for side in sides if _correlation(rewards[side[0]], own) > _ALLIED), None)
         if side is None:
             sides.append([k])
         else:
@@ -74,6 +87,8 @@ def _allies(rewards: Rewards) -> Sides:
 def _are_two_opposed(sides: Sides, rewards: Rewards) -> bool:
     if len(sides) != 2:
         return False
-    a, b = (_standardized(functools.reduce(np.add, [rewards[k] for k in side])) for side in sides)
+    a, b = (functools.reduce(np.add, [np.nan_to_num(rewards[k]) for k in side]) for side in sides)
+    for side in sides:
+        a[np.isnan([rewards[k] for k in side]).all(axis=0)] = np.nan
     by_chance = min(3 / math.sqrt(len(a)), 0.9)
     return _correlation(a, b) < min(_OPPOSED, -by_chance)

@@ -1,6 +1,5 @@
-"""Runs that take milliseconds. ``python -m learning.small_runs``, from tests/, stores the samples again."""
+"""Runs that take milliseconds. ``python -m learning.small_runs``, from tests/, stores the newest sample again."""
 
-import pickle
 import shutil
 from pathlib import Path
 
@@ -17,7 +16,8 @@ SAMPLES = Path(__file__).with_name("samples")
 FILES = ["checkpoint.safetensors", "curve.png", "history.csv", "policy.safetensors", "settings.json"]
 UPDATE = 64  # steps, with one agent
 SMALL = {"num_envs": 8, "horizon": 8, "minibatch": 32, "epochs": 1, "hidden": (8,), "steps": 6 * UPDATE}
-SAMPLE = SMALL | {"seed": 3, "params": {"gravity": 5.0, "max_episode_steps": 20}}
+SAMPLE = SMALL | {"seed": 3, "params": {"gravity": 5.0, "max_episode_steps": 20}}  # of the run of version 1
+GAME = SMALL | {"steps": 24 * UPDATE, "self_play": True, "pool": 2, "policies": {"adversary_0": "chasers"}}
 
 
 def train(env="CartPole-v1", **arguments):
@@ -92,6 +92,7 @@ class Unequal(Musical):
 
 
 if __name__ == "__main__":
-    shutil.rmtree(SAMPLES / "run-version-1", ignore_errors=True)
-    operant.train("CartPole-v1", **SAMPLE, output=SAMPLES / "run-version-1", callback=stop_at(3 * UPDATE))
-    (SAMPLES / "train-result.pickle").write_bytes(pickle.dumps(operant.train("CartPole-v1", **SAMPLE), protocol=4))
+    shutil.rmtree(SAMPLES / "game-version-2", ignore_errors=True)
+    earlier = train("MPE-SimpleTag-v4").policies["adversary_1"]
+    opponents, output = {"adversary_1": earlier, "adversary_2": "random"}, SAMPLES / "game-version-2"
+    operant.train("MPE-SimpleTag-v4", **GAME, opponents=opponents, output=output, callback=stop_at(12 * UPDATE))

@@ -28,6 +28,12 @@ def test_a_preset_solves_its_task(name, goal):
     assert operant.run(policy, name, operant.RunOptions(episodes=1000)).mean_reward >= goal
 
 
+def test_the_preset_covers_the_landmarks():
+    name = "MPE-SimpleSpread-v4"
+    result = operant.run(operant.train(name, threads=1).policy, name, operant.RunOptions(episodes=1000))
+    assert result.columns["reward"].mean() >= -14.5
+
+
 def test_a_trained_guard_wins_more_often_than_the_scripted_one():
     name, options = "LadyBanditGuard-v1", operant.RunOptions(episodes=1000)
     scripted = orbital.scripted_guard("lady_bandit_guard")
