@@ -21,7 +21,7 @@ from operant.learning.internal import make_player, spaces_of
 from support import assert_same
 
 SPREAD = "MPE-SimpleSpread-v4"
-FAST = {"num_envs": 32, "horizon": 8, "minibatch": 64, "hidden": (16,), "learning_rate": 0.01}
+FAST = {"num_envs": 32, "horizon": 8, "minibatch": 64, "hidden": (32, 32), "learning_rate": 0.01}
 
 
 class Hidden(Musical):
