@@ -116,9 +116,12 @@ def test_the_bonus_goes_to_the_agent_that_acts_and_fades(remaining, weight):
     assert counter(space).add_bonus(idle, remaining) is idle
 
 
-@pytest.mark.parametrize("env", ["Pendulum-v1", "Blackjack-v1", "HexPursuit-v0", "TicTacToe-v3"])
-def test_a_run_has_the_same_bits_when_resumed_and_on_other_threads(tmp_path, env):
-    settings = {"exploration": 5, "num_envs": 128, "minibatch": 512, "steps": 400 * UPDATE}
+@pytest.mark.parametrize(
+    ("env", "memory"),
+    [("Pendulum-v1", False), ("Blackjack-v1", True), ("HexPursuit-v0", False), ("TicTacToe-v3", False)],
+)
+def test_a_run_has_the_same_bits_when_resumed_and_on_other_threads(tmp_path, env, memory):
+    settings = {"exploration": 5, "memory": memory, "num_envs": 128, "minibatch": 512, "steps": 400 * UPDATE}
     whole = train(env, threads=1, **settings)
     train(env, threads=2, output=tmp_path, callback=stop_at(2 * 16 * UPDATE), **settings)
     assert_same_run(operant.train(env, resume=tmp_path, threads=2), whole)
