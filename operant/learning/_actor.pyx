@@ -12,6 +12,8 @@ from operant.engine.random cimport draw_bits
 from operant.learning._distributions cimport distribution_for
 from operant.learning._matrix cimport BLOCK, padded
 
+import numpy as np
+
 cnp.import_array()
 
 cdef enum:
@@ -82,6 +84,7 @@ cdef class Actor:
 
     def load(self, const float[::1] parameters not None, const double[::1] statistics not None):
         """Copy a policy's vectors, and say whether they are valid."""
+        self.network.encoder.load_vocabulary(np.asarray(statistics))
         cdef uint64_t mode = enter_float_mode(False)
         cdef bint valid = self.network.load(&parameters[0], &statistics[0])
         self.distribution.load(self.network)

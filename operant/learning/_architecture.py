@@ -28,6 +28,7 @@ from operant._utils.validation import (
 from operant.engine import ArgumentError, ConfigError, TooLargeError
 from operant.learning._heads import HeadLayout
 from operant.learning._inputs import InputLayout
+from operant.learning._treatment import Categorical, Treatment
 
 MAX_LAYERS, MAX_WIDTH, MAX_OBSERVED, MAX_PARAMETERS = 32, 2**16, 2**24, 2**28
 ACTIVATION = Choice(("relu", "tanh"), exact=True)
@@ -72,7 +73,7 @@ class Architecture:
     state_size : int
         Of the memory, which is as wide as the first hidden layer. It is 0 if there is none.
     num_embeddings : int
-        The categories, and then the agents.
+        The declared categories, the agents, and the vocabulary's entries.
     parameter_shapes, statistic_shapes : dicts
         In the order in which compiled code finds them in one vector.
     """
@@ -85,6 +86,7 @@ class Architecture:
         activation: str,
         agents: Sequence[str | int],
         memory: bool = False,
+        categorical: Categorical | Treatment = None,
     ) -> None:
         self.hidden = Widths().check(hidden, "hidden", ConfigError)
         self.activation = ACTIVATION.check(activation, "activation", ConfigError)
@@ -95,12 +97,12 @@ class Architecture:
         _check_space(observation_space, "observation_space", MAX_OBSERVED)
         _check_space(action_space, "action_space", MAX_WIDTH)
         self.observation_space, self.action_space = copy.deepcopy((observation_space, action_space))
-        self.inputs, self.head = InputLayout(self.observation_space), HeadLayout(self.action_space)
+        self.inputs, self.head = InputLayout(self.observation_space, categorical), HeadLayout(self.action_space)
         numbers, outputs = self.inputs.num_numbers, self.head.num_outputs
         if outputs > MAX_WIDTH:
             raise TooLargeError(f"a policy has at most {MAX_WIDTH:,} outputs, but {action_space} needs {outputs:,}")
         self.widths = (numbers, *self.hidden, outputs + 1)
-        self.num_embeddings = self.inputs.num_categories + len(self.agents)
+        self.num_embeddings = self.inputs.num_categories + len(self.agents) + self.inputs.treatment.capacity
 
         shapes: dict[str, tuple[int, ...]] = {}
         for k, width in enumerate(self.hidden):
@@ -118,6 +120,10 @@ class Architecture:
         if self.head.kind == "gaussian":
             self.parameter_shapes["log_deviation"] = (outputs,)
             self.statistic_shapes |= {"action_centre": (outputs,), "action_scale": (outputs,)}
+        if self.inputs.num_seen:
+            entries = (self.inputs.treatment.capacity,)
+            self.statistic_shapes["usual_values"] = (self.inputs.num_seen,)
+            self.statistic_shapes |= {"category_cells": entries, "category_values": entries}
 
         self.num_parameters = sum(map(math.prod, shapes.values()))
         if self.num_parameters > MAX_PARAMETERS:
@@ -127,9 +133,10 @@ class Architecture:
             )
 
     def arguments(self) -> dict[str, Any]:
-        """What builds an equal one. Pickles hold these, so that the layouts can change."""
+        """What builds an equal one."""
         names = "observation_space", "action_space", "hidden", "activation", "agents", "memory"
-        return {name: getattr(self, name) for name in names}
+        categorical = None if self.inputs.is_plain else self.inputs.treatment
+        return {name: getattr(self, name) for name in names} | {"categorical": categorical}
 
     def agent_index(self, agent: Any) -> Any:
         """A name as its index. Indices stay as they are, but where some name is an integer, so is a lone integer."""

@@ -11,3 +11,6 @@ class Encoder:
     def moments(
         self, observations: NDArray[Any], rows: NDArray[np.intp]
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
+    def new_values(
+        self, statistics: NDArray[np.float64], observations: NDArray[Any], rows: NDArray[np.intp]
+    ) -> NDArray[np.float64]: ...

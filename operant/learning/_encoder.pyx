@@ -7,11 +7,16 @@ from libc.math cimport NAN, ldexp
 
 from operant._utils.arrays cimport address
 from operant.engine.maths32 cimport clip
+from operant.learning._embedding cimport differing, lowest_bit
 from operant.learning._matrix cimport BLOCK, padded
 
 import numpy as np
 
+from operant.learning import _treatment
+
 cnp.import_array()
+
+cdef int NUMBER = _treatment.NUMBER, DECLARED = _treatment.DECLARED, SEEN = _treatment.SEEN
 
 cdef struct half:
     unsigned short bits
@@ -38,9 +43,9 @@ cdef struct Job:
     float* numbers              # [row, number], standardized
     double* exact               # [row, number], as they are
     Py_ssize_t pitch
-    int* categories             # [row, cell]: the row of its embedding, or -1 for a value that has none
-    Py_ssize_t categories_pitch
-    Py_ssize_t first_category   # the row of the next cell's first embedding
+    Categories categories
+    double* unknown             # [seen cell]: a value that the vocabulary lacks
+    Py_ssize_t first_category   # the row of the next declared cell's first embedding
 
 
 cdef inline double from_half(unsigned short bits) noexcept nogil:
@@ -84,26 +89,78 @@ cdef inline void write_numbers(const number* first, Py_ssize_t width, Py_ssize_t
             numbers[k] = standardized(values[k], &scaling, place + k)
 
 
+cdef inline void list_bytes(const unsigned char* first, Vocabulary known, const Segment* s, Job job) noexcept nogil:
+    """As ``list_seen``, with a table, and many cells at a time past those that have their usual value."""
+    cdef const unsigned char* values
+    cdef const unsigned char* usual = known.usual_bytes + s.place
+    cdef const int* entries = known.byte_entries + s.place
+    cdef int* listed
+    cdef unsigned long long unusual
+    cdef Py_ssize_t n, k, chunk, count, width = s.count
+    cdef int entry
+    for n in range(job.count):
+        values, listed = first + job.rows[n] * job.row_bytes, job.categories.rows + n * job.categories.pitch
+        count = job.categories.counts[n]
+        for chunk in range(0, width, 64):
+            unusual = differing(values + chunk, usual + chunk, min(64, width - chunk))
+            while unusual:
+                k = chunk + lowest_bit(unusual)
+                entry = entries[values[k] * known.cells + k]
+                listed[count] = job.categories.first_seen + entry
+                count += entry >= 0
+                unusual &= unusual - 1
+        job.categories.counts[n] = count
+
+
+cdef inline void list_seen(const number* first, Vocabulary known, const Segment* s, Job job) noexcept nogil:
+    """Add the embeddings of these cells to each row's list, or else note the values that have none of their own."""
+    cdef const number* values
+    cdef Py_ssize_t n, k, slot
+    cdef int* listed
+    cdef double value
+    for n in range(job.count):
+        values = <const number*>(<const char*>first + job.rows[n] * job.row_bytes)
+        for k in range(s.place, s.place + s.count):
+            value, slot = as_double(values[k - s.place]), k * known.slots
+            if value == known.usual[k]:
+                continue
+            while value > known.limits[slot]:
+                slot += 1
+            if job.unknown != NULL:
+                job.unknown[k] = job.unknown[k] if value == known.values[slot] else value
+            elif known.entries[slot] >= 0:
+                listed = job.categories.rows + n * job.categories.pitch
+                listed[job.categories.counts[n]] = job.categories.first_seen + known.entries[slot]
+                job.categories.counts[n] += 1
+
+
 cdef void write_segment(const number* first, Encoder self, const Segment* s, Job* job) noexcept nogil:
     """``first`` addresses the segment in row 0."""
     cdef const number* values
     cdef Py_ssize_t n, k, start = 0
     cdef double index
-    if not s.categorical and job.numbers != NULL:
+    cdef int* listed
+    if s.kind == NUMBER and job.numbers != NULL:
         write_numbers(first, s.count, s.place, self.scaling, job)
+        return
+    if s.kind == SEEN:
+        if sizeof(number) == 1 and job.categories.rows != NULL:
+            list_bytes(<const unsigned char*>first, self.vocabulary, s, job[0])
+        elif job.categories.rows != NULL or job.unknown != NULL:
+            list_seen(first, self.vocabulary, s, job[0])
         return
     for n in range(job.count):
         values = <const number*>(<const char*>first + job.rows[n] * job.row_bytes)
-        if not s.categorical:
+        if s.kind == NUMBER and job.exact != NULL:
             for k in range(s.count):
                 job.exact[n * job.pitch + s.place + k] = as_double(values[k])
-        elif job.categories != NULL:
-            start = job.first_category
+        elif s.kind == DECLARED and job.categories.rows != NULL:
+            start, listed = job.first_category, job.categories.rows + n * job.categories.pitch
             for k in range(s.place, s.place + s.count):
                 index = as_double(values[k - s.place]) - self.low[k]
-                job.categories[n * job.categories_pitch + k] = start + <int>index if 0 <= index < self.counts[k] else -1
+                listed[k] = start + <int>index if 0 <= index < self.counts[k] else -1
                 start += self.counts[k]
-    if s.categorical:
+    if s.kind == DECLARED:
         job.first_category = start
 
 
@@ -142,7 +199,7 @@ cdef class Encoder:
     """Reads the rows of an ``InputLayout``."""
 
     def __init__(self, inputs):
-        self.num_segments, self.row_bytes = len(inputs.segments), inputs.row_bytes
+        self.inputs, self.num_segments, self.row_bytes = inputs, len(inputs.segments), inputs.row_bytes
         self.num_numbers, self.num_cells = inputs.num_numbers, len(inputs.category_counts)
         self.pitch = padded(self.num_numbers)
         segments = np.zeros(self.num_segments * sizeof(Segment), np.uint8)
@@ -154,15 +211,23 @@ cdef class Encoder:
         self.scaling.factor = self.scaling.mean + self.num_numbers
         self.scaling.factor32 = self.scaling.mean32 + self.num_numbers
         cdef Segment* s = <Segment*>address(segments)
-        cdef Py_ssize_t numbers = 0, cells = 0
-        self.segments = s
-        for code, s.offset, s.count, s.categorical in inputs.segments:
-            s.code, s.place = ord(code), cells if s.categorical else numbers
-            if s.categorical:
-                cells += s.count
-            else:
-                numbers += s.count
+        self.segments, places = s, {NUMBER: 0, DECLARED: 0, SEEN: 0}
+        for code, s.offset, s.count, s.kind in inputs.segments:
+            s.code, s.place = ord(code), places[s.kind]
+            places[s.kind] += s.count
             s += 1
+
+    cdef int load_vocabulary(self, statistics) except -1:
+        """From a policy's vector. It must come before any encoding."""
+        if not self.inputs.num_seen:
+            return 0
+        lookup, for_bytes = self.lookups = self.inputs.lookups(statistics)
+        self.vocabulary = Vocabulary(
+            len(lookup.usual), lookup.values.shape[1], <const double*>address(lookup.values),
+            <const double*>address(lookup.limits), <const int*>address(lookup.entries),
+            <const double*>address(lookup.usual), <const unsigned char*>address(for_bytes.usual),
+            <const int*>address(for_bytes.entries))
+        return 0
 
     cdef void load(self, const double* mean, const double* deviation, double limit) noexcept nogil:
         for k in range(self.num_numbers):
@@ -171,11 +236,19 @@ cdef class Encoder:
         self.scaling.limit = <float>min(limit, FLT_MAX)
 
     cdef void encode(self, const char* observations, const Py_ssize_t* rows, int count, float* numbers,
-                     int* categories, Py_ssize_t categories_pitch) noexcept nogil:
+                     Categories categories) noexcept nogil:
         """Write a row of numbers and a row of categories for each of these rows of the observations."""
-        cdef Job job = Job(observations, self.row_bytes, rows, count, numbers, NULL, self.pitch, categories,
-                           categories_pitch, 0)
+        cdef Job job = Job(observations, self.row_bytes, rows, count, numbers, NULL, self.pitch, categories, NULL, 0)
         write_segments(self, &job)
+
+    def new_values(self, statistics, cnp.ndarray observations not None, const Py_ssize_t[::1] rows not None):
+        """For each seen cell, a value in these rows that this policy's vocabulary lacks, or NaN."""
+        self.load_vocabulary(statistics)
+        found = np.full(self.inputs.num_seen, np.nan)
+        cdef Job job = Job(<const char*>address(observations), self.row_bytes, &rows[0], rows.shape[0], NULL, NULL, 0,
+                           Categories(NULL, 0, NULL, 0), <double*>address(found), 0)
+        write_segments(self, &job)
+        return found
 
     def moments(self, cnp.ndarray observations not None, const Py_ssize_t[::1] rows not None):
         """The mean and the variance of each number, over these rows of contiguous observations."""
@@ -186,7 +259,7 @@ cdef class Encoder:
         cdef double* squares = sums + width
         cdef double offset
         cdef Job job = Job(<const char*>address(observations), self.row_bytes, NULL, 0, NULL, squares + width, width,
-                           NULL, 0, 0)
+                           Categories(NULL, 0, NULL, 0), NULL, 0)
         for start in range(0, rows.shape[0], BLOCK):
             job.rows, job.count = &rows[start], min(BLOCK, rows.shape[0] - start)
             write_segments(self, &job)

@@ -38,7 +38,7 @@ class Run(NamedTuple):
 def leaf_plans(inputs: InputLayout) -> list[LeafPlan]:
     plans, numbers, categories = [], slice(0, 0), slice(0, 0)
     for leaf, cells in zip(inputs.packing.leaves, inputs.cells, strict=True):
-        number_cells, category_cells = np.flatnonzero(cells.counts == 0), np.flatnonzero(cells.counts)
+        number_cells, category_cells = np.flatnonzero(cells.is_number), np.flatnonzero(cells.counts)
         numbers, categories = _after(numbers, len(number_cells)), _after(categories, len(category_cells))
         is_wide = leaf.dtype.itemsize >= 4 and leaf.dtype != np.float32
         plans.append(LeafPlan(leaf, is_wide, number_cells, numbers, category_cells, categories))

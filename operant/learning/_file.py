@@ -18,11 +18,13 @@ from operant.engine import ConfigError
 from operant.learning._architecture import Architecture
 from operant.learning._stored_spaces import check_keys, plain_names, restore_space, store_space
 from operant.learning._tensor_file import MAX_HEADER_BYTES, FilePath, Tensors, read_tensors, unreadable, write_tensors
+from operant.learning._treatment import Treatment
 
 KIND, VERSION = "policy", 2
 MAX_FILE_BYTES = 2**31
 _SPACES = ("observation_space", "action_space")
 _STATISTICS = "statistics."  # the prefix of their tensors' names
+_KINDS = "input_kinds"
 
 
 class StoredPolicy(NamedTuple):
@@ -45,6 +47,8 @@ def policy_contents(policy: StoredPolicy) -> tuple[Tensors, dict[str, Any]]:
     }
     if architecture.memory:
         header["memory"] = True
+    if not architecture.inputs.is_plain:
+        tensors[_KINDS] = np.frombuffer(architecture.inputs.treatment.kinds, np.uint8)
     return tensors, header
 
 
@@ -52,7 +56,8 @@ def write_policy(path: FilePath, policy: StoredPolicy) -> None:
     architecture, (tensors, header) = policy.architecture, policy_contents(policy)
     if (size := sum(tensor.nbytes for tensor in tensors.values())) + MAX_HEADER_BYTES >= MAX_FILE_BYTES:
         raise ConfigError(f"a policy file may have {MAX_FILE_BYTES:,} bytes, but these tensors alone take {size:,}")
-    write_tensors(path, KIND, VERSION if architecture.memory else 1, tensors, header)
+    is_first_version = architecture.inputs.is_plain and not architecture.memory  # which older releases can read
+    write_tensors(path, KIND, 1 if is_first_version else VERSION, tensors, header)
 
 
 def read_policy(path: FilePath) -> StoredPolicy:
@@ -80,13 +85,20 @@ def parse_policy(tensors: Tensors, header: dict[str, Any]) -> StoredPolicy:
 def _architecture(header: dict[str, Any], tensors: Tensors) -> Architecture:
     stored = sum(tensor.size for tensor in tensors.values())
     observation_space, action_space = (restore_space(header[name], name, tensors) for name in _SPACES)
-    # Each cell has a weight at least, so a small file cannot make us lay out a huge space.
+    # Each cell has a weight or a kind at least, so a small file cannot make us lay out a huge space.
     if (cells := _count_cells(observation_space) + _count_cells(action_space)) > stored:
         raise ConfigError(f"its spaces have {min(cells, 2**63):,} values or more, but its tensors only {stored:,}")
     agents = plain_names(header["agents"], "agents")
-    return Architecture(
-        observation_space, action_space, header["hidden"], header["activation"], agents, header["memory"]
-    )
+    layers = header["hidden"], header["activation"]
+    return Architecture(observation_space, action_space, *layers, agents, header["memory"], _treatment(tensors))
+
+
+def _treatment(tensors: Tensors) -> Treatment | None:
+    if (kinds := tensors.pop(_KINDS, None)) is None:
+        return None
+    if kinds.dtype != np.uint8 or kinds.ndim != 1:
+        raise ConfigError(f"the tensor {_KINDS} must be a vector of uint8, but is {kinds.dtype} of shape {kinds.shape}")
+    return Treatment(kinds.tobytes(), np.size(tensors.get(_STATISTICS + "category_cells", ())))
 
 
 def _count_cells(space: Space[Any]) -> int:

@@ -34,6 +34,7 @@ cnp.import_array()
 cdef enum:
     MAX_PARTS = 32
     BLOCKS_IN_PART = 2  # at least, so that adding the parts costs little
+    WIDE_PART = 400     # rows at most, where a large vocabulary makes that cost more
     TERMS = 8           # a cache line of sums for each part, of which these are used:
     POLICY_LOSS = 0
     VALUE_LOSS = 1
@@ -47,10 +48,10 @@ cdef inline void* address_or_null(array) except? NULL:
     return NULL if array is None else address(array)
 
 
-cdef int count_parts(Py_ssize_t rows) noexcept nogil:
-    """A power of two, so that the usual thread counts share them evenly."""
+cdef int count_parts(Py_ssize_t rows, Py_ssize_t least) noexcept nogil:
+    """A power of two, so that the usual thread counts share them evenly. Each has at least ``least`` rows."""
     cdef int parts = 1
-    while parts < MAX_PARTS and 2 * parts * BLOCKS_IN_PART * BLOCK <= rows:
+    while parts < MAX_PARTS and 2 * parts * least <= rows:
         parts *= 2
     return parts
 
@@ -83,7 +84,7 @@ cdef class Gradient:
     cdef Network network
     cdef Distribution distribution
     cdef ThreadTuner tuner
-    cdef Py_ssize_t max_rows
+    cdef Py_ssize_t max_rows, least_rows  # of a minibatch, and of a part
     cdef Py_ssize_t depth           # a thread's blocks, which hold the longest sequence
     cdef float* by_states           # [thread, padded state]: derivatives, which are zero between sequences
     cdef float* parts               # [part, the network's padded weights]
@@ -104,7 +105,8 @@ cdef class Gradient:
     cdef tuple arrays                # keeps those pointers valid
 
     def __init__(self, architecture, Py_ssize_t max_rows, int threads, bint adaptive, Py_ssize_t longest=1):
-        cdef int parts = count_parts(max_rows)
+        self.least_rows = max(BLOCKS_IN_PART * BLOCK, min(architecture.inputs.treatment.capacity // 2, WIDE_PART))
+        cdef int parts = count_parts(max_rows, self.least_rows)
         threads = min(threads, parts)
         self.depth = (longest + BLOCK - 1) // BLOCK
         self.network = Network(architecture, threads * self.depth)
@@ -139,10 +141,11 @@ cdef class Gradient:
         cdef const Py_ssize_t* rows = <const Py_ssize_t*>address(minibatch)
         if self.arrays is None or not 0 < count <= self.max_rows:
             raise ValueError(f"a minibatch must have 1 to {self.max_rows} rows of a bound batch, but has {count}")
+        self.network.encoder.load_vocabulary(statistics)
         cdef const float* weights = <const float*>address(parameters)
         cdef const double* moments = <const double*>address(statistics)
         cdef float* result = <float*>address(self.vector)
-        cdef int thread, span, pair, part, parts = count_parts(count), team = self.tuner.threads
+        cdef int thread, span, pair, part, parts = count_parts(count, self.least_rows), team = self.tuner.threads
         if team > 1:
             team = start_team(team)
         self.distribution.bound_factor = self.bound_weight / count
@@ -186,7 +189,7 @@ cdef class Gradient:
 
     cdef void compute_parts(self, const Py_ssize_t* rows, Py_ssize_t count, int thread, int team) noexcept nogil:
         """A thread's share of the parts, and each pair that lies within it, while they are in its cache."""
-        cdef int part, span, parts = count_parts(count)
+        cdef int part, span, parts = count_parts(count, self.least_rows)
         cdef int first = (thread * parts + team - 1) // team, last = ((thread + 1) * parts + team - 1) // team
         cdef uint64_t mode = enter_float_mode(False)
         for part in range(first, last):

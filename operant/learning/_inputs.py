@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,27 +13,35 @@ from operant._utils.spaces import flat_bounds
 from operant._utils.validation import check_elements, real_array
 from operant.adapters.internal import Leaf, ObservationPacking
 from operant.engine import ArgumentError, ConfigError
-
-# A cell of an integer Box is categorical if it has this many values. With two, a number says as much.
-_MIN_CATEGORIES, _MAX_CATEGORIES = 3, 16
+from operant.learning._treatment import (
+    BOTH,
+    DECLARED,
+    NUMBER,
+    SEEN,
+    Categorical,
+    CategoricalChoice,
+    Treatment,
+    check_treatment,
+    declared_treatment,
+)
+from operant.learning._vocabulary import ByteLookup, Lookup, byte_lookup_of, lookup_of
 
 
 class Cells(NamedTuple):
-    """For each value of one leaf: how many categories it has, or 0 for a number, and the first category."""
+    """For each value of one leaf: its declared categories, or 0, and the first of them, and what else it is."""
 
     counts: NDArray[np.int64]
     low: NDArray[np.int64]
+    is_number: NDArray[np.bool_]
+    is_seen: NDArray[np.bool_]
 
 
-def _cells(leaf: Leaf) -> Cells:
-    if leaf.dtype.kind in "fb" or isinstance(leaf.space, spaces.MultiBinary):
-        return Cells(np.zeros(leaf.size, np.int64), np.zeros(leaf.size, np.int64))
-    low, high = flat_bounds(leaf.space)
-    counts = high.astype(np.float64) - low + 1
-    if isinstance(leaf.space, spaces.Box):
-        small = (counts >= _MIN_CATEGORIES) & (counts <= _MAX_CATEGORIES) & (np.abs(low.astype(float)) < 2**52)
-        counts = np.where(small, counts, 0)
-    return Cells(np.minimum(counts, 2**32).astype(np.int64), np.where(counts > 0, low, 0).astype(np.int64))
+def _cells(leaf: Leaf, kinds: NDArray[np.uint8]) -> Cells:
+    counts, low, declared = np.zeros(leaf.size, np.int64), np.zeros(leaf.size, np.int64), kinds == DECLARED
+    if declared.any():
+        first, last = (bound[declared] for bound in flat_bounds(leaf.space))
+        counts[declared], low[declared] = np.minimum(last.astype(np.float64) - first + 1, 2**32), first
+    return Cells(counts, low, (kinds == NUMBER) | (kinds == BOTH), kinds >= SEEN)
 
 
 class InputLayout:
@@ -44,39 +51,77 @@ class InputLayout:
     ----------
     packing : ObservationPacking
         Compiled code reads observations as its rows.
+    treatment : Treatment
+    is_plain : bool
+        Whether that is the one which the space gives by default.
     cells : list of Cells
         One for each leaf.
+    num_categories, num_seen : int
+        The embeddings of the declared categories, and the cells that are seen categories.
     mask_leaf : int or None
         The place among the leaves of an ``action_mask`` key.
     segments : list of tuples
-        The runs of like values in a row: dtype character, offset in bytes, length, and whether they are categories.
+        The runs of like values in a row: dtype character, offset in bytes, length, and NUMBER, DECLARED or SEEN.
     """
 
-    def __init__(self, space: Space[Any]) -> None:
+    def __init__(self, space: Space[Any], categorical: Categorical | Treatment = None) -> None:
         self.packing = ObservationPacking(space, "observation_space")
         leaves = self.packing.leaves
-        self.cells = [_cells(leaf) for leaf in leaves]
-        self.row_bytes: int = self.packing.record.itemsize
-        self.mask_leaf = next((k for k, leaf in enumerate(leaves) if leaf.path == ("action_mask",)), None)
-        counts, low = (np.concatenate(column) for column in zip(*self.cells, strict=True))
-        self.category_counts, self.category_low = counts[counts > 0], low[counts > 0]
-        self.num_numbers, self.num_categories = int((counts == 0).sum()), int(counts.sum())
-        self.segments: list[tuple[str, int, int, bool]] = []
-        for leaf, cells in zip(leaves, self.cells, strict=True):
+        for leaf in leaves:
             if leaf.dtype.itemsize > 8 or not leaf.dtype.isnative:
                 raise ConfigError(f"observation_space{leaf.subscripts} must be a native dtype of 64 bits or fewer")
-            edges = [0, *(np.flatnonzero(np.diff(cells.counts > 0)) + 1).tolist(), leaf.size]
-            for start, stop in pairwise(edges):
-                offset = leaf.start + start * leaf.dtype.itemsize
-                if stop > start:
-                    self.segments.append((leaf.dtype.char, offset, stop - start, bool(cells.counts[start])))
+        if isinstance(categorical, Treatment):
+            check_treatment(self.packing, categorical)
+            self.treatment = categorical
+        else:
+            choice = CategoricalChoice().check(categorical, "categorical", ConfigError)
+            self.treatment = declared_treatment(self.packing, choice)
+        self.is_plain = categorical is None or self.treatment == declared_treatment(self.packing)
+        kinds = np.split(
+            np.frombuffer(self.treatment.kinds, np.uint8), np.cumsum([leaf.size for leaf in leaves[:-1]], dtype=int)
+        )
+        self.cells = list(map(_cells, leaves, kinds))
+        self.row_bytes: int = self.packing.record.itemsize
+        self.mask_leaf = next((k for k, leaf in enumerate(leaves) if leaf.path == ("action_mask",)), None)
+        counts, low, is_number, is_seen = (np.concatenate(column) for column in zip(*self.cells, strict=True))
+        self.category_counts, self.category_low = counts[counts > 0], low[counts > 0]
+        self.num_numbers, self.num_categories, self.num_seen = (
+            int(each.sum()) for each in (is_number, counts, is_seen)
+        )
+        self.segments: list[tuple[str, int, int, int]] = []
+        for leaf, cells in zip(leaves, self.cells, strict=True):
+            for kind, chosen in (NUMBER, cells.is_number), (DECLARED, cells.counts > 0), (SEEN, cells.is_seen):
+                edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
+                for start, stop in edges.reshape(-1, 2).tolist():
+                    self.segments.append(
+                        (leaf.dtype.char, leaf.start + start * leaf.dtype.itemsize, stop - start, kind)
+                    )
+        self._latest: tuple[bytes, Lookup, ByteLookup] | None = None
 
     def reads_alike(self, other: InputLayout) -> bool:
-        """Whether both take the same rows in the same way. The bounds of numbers do not matter."""
+        """Whether this takes the rows of another's space as its own. Only the bounds of declared categories matter."""
         forms = [[(leaf.path, leaf.shape, leaf.dtype) for leaf in each.packing.leaves] for each in (self, other)]
-        same_counts = np.array_equal(self.category_counts, other.category_counts)
-        same_cells = same_counts and np.array_equal(self.category_low, other.category_low)
-        return forms[0] == forms[1] and self.segments == other.segments and same_cells
+        if forms[0] != forms[1]:
+            return False
+        theirs = other.cells
+        if not self.is_plain:
+            kinds = [np.where(cells.counts > 0, DECLARED, NUMBER) for cells in self.cells]
+            theirs = list(map(_cells, other.packing.leaves, kinds))
+        return all(np.array_equal(a[:2], b[:2]) for a, b in zip(self.cells, theirs, strict=True))
+
+    def lookup(self, statistics: NDArray[np.float64]) -> Lookup:
+        """The vocabulary that ends this vector of a policy's statistics. There must be seen categories."""
+        return self.lookups(statistics)[0]
+
+    def lookups(self, statistics: NDArray[np.float64]) -> tuple[Lookup, ByteLookup]:
+        """That, and its form for the cells that are bytes. They are made again only when the vocabulary changes."""
+        capacity, latest = self.treatment.capacity, self._latest
+        own = statistics[len(statistics) - self.num_seen - 2 * capacity :]
+        if latest is None or latest[0] != own.tobytes():
+            lookup = lookup_of(*np.split(own, [self.num_seen, self.num_seen + capacity]))
+            codes = [code for code, _, count, kind in self.segments if kind == SEEN for _ in range(count)]
+            latest = self._latest = own.tobytes(), lookup, byte_lookup_of(lookup, np.array(codes))
+        return latest[1:]
 
     def rows(self, observations: Any) -> tuple[NDArray[Any], bool]:
         """A caller's observations as contiguous rows, and whether they came with a batch axis."""

@@ -18,7 +18,8 @@ cdef struct Block:
     int count                   # of rows
     Py_ssize_t rows[BLOCK]      # where they are in the caller's arrays
     float* activations[MAX_LAYERS + 1]  # [row, padded width]: the numbers, and then what each layer gave
-    int* categories             # [row, cell]; the agent is the last cell, if the policy tells agents apart
+    int* categories             # [row, cell]: rows of the embedding, for declared cells, the agent, and seen cells
+    int lengths[BLOCK]          # of those lists
     float* outputs              # [output, BLOCK], the value last. `backward` finds their derivatives here.
     float* choices              # [component, BLOCK]: the actions, in the units of the outputs
     float* noise                # [component, 2, BLOCK], uniform in [0, 1)
@@ -41,7 +42,7 @@ cdef class Network:
     cdef Py_ssize_t state_size              # 0 without memory
     cdef bint uses_tanh, has_agents
     cdef Py_ssize_t num_outputs, num_cells  # with the value, and with the agent
-    cdef Py_ssize_t num_embeddings, first_agent
+    cdef Py_ssize_t num_embeddings, first_agent, first_seen
     cdef Py_ssize_t num_deviations          # of a Gaussian
     cdef float* weights                     # every parameter, in padded rows
     cdef Py_ssize_t embedding, log_deviation, size  # two offsets into those, and their length

@@ -7,6 +7,8 @@ from libc.string cimport memcpy, memset
 
 from operant._utils.arrays cimport address
 from operant.engine.maths32 cimport tanh
+from operant.learning._embedding cimport gather, scatter
+from operant.learning._encoder cimport Categories
 from operant.learning._matrix cimport Product, add_rows, copy_rows, multiply, padded, product_of, transpose
 from operant.learning._recurrence cimport advance, differentiate
 
@@ -29,11 +31,6 @@ cdef inline bint all_above(const double* values, Py_ssize_t count, double low) n
     return good
 
 
-cdef inline void add_row(float* total, const float* row, Py_ssize_t pitch) noexcept nogil:
-    for k in range(pitch & ~15):  # operant: independent
-        total[k] += row[k]
-
-
 cdef inline float* take(float** free, Py_ssize_t width) noexcept:
     """The next ``width`` floats for each row of a block."""
     free[0] += BLOCK * width
@@ -49,8 +46,9 @@ cdef class Network:
         self.encoder, self.memory = Encoder(architecture.inputs), []
         self.num_layers, self.num_outputs = len(widths) - 1, widths[len(widths) - 1]
         self.uses_tanh, self.has_agents = architecture.activation == "tanh", len(architecture.agents) > 0
-        self.num_cells = self.encoder.num_cells + self.has_agents
+        self.num_cells = self.encoder.num_cells + self.has_agents + architecture.inputs.num_seen
         self.num_embeddings, self.first_agent = architecture.num_embeddings, architecture.inputs.num_categories
+        self.first_seen = self.first_agent + len(architecture.agents)
         self.num_deviations = head.size if head.kind == "gaussian" else 0
         self.state_size = architecture.state_size
         self.num_matrices = self.num_layers + (self.state_size > 0)
@@ -152,10 +150,15 @@ cdef class Network:
         cdef Product p
         cdef float* result = NULL
         cdef Py_ssize_t k, n, count = block.count, cells = self.num_cells
-        self.encoder.encode(observations, block.rows, count, block.activations[0], block.categories, cells)
+        cdef Py_ssize_t declared = self.encoder.num_cells
+        for n in range(count):
+            block.lengths[n] = declared + self.has_agents
+        self.encoder.encode(observations, block.rows, count, block.activations[0],
+                            Categories(block.categories, cells, block.lengths, self.first_seen))
         if self.has_agents:
             for n in range(count):
-                block.categories[(n + 1) * cells - 1] = self.first_agent + (agents[block.rows[n]] if agents else agent)
+                agent = agents[block.rows[n]] if agents else agent
+                block.categories[n * cells + declared] = self.first_agent + agent
         for k in range(self.num_layers):
             layer, result = &self.layers[k], block.activations[k + 1]
             p = product_of(count, layer.outputs, layer.inputs, block.activations[k], padded(layer.inputs), 1,
@@ -181,17 +184,20 @@ cdef class Network:
 
     cdef void embed(self, Block* block) noexcept nogil:
         """Start the first layer's sums from its bias and each cell's embedding."""
-        cdef Py_ssize_t n, k, category, pitch = padded(self.layers[0].outputs)
+        cdef Py_ssize_t n, k, pitch = padded(self.layers[0].outputs)
         cdef float* row
+        cdef const int* listed
+        cdef bint valid
         for n in range(block.count):
-            row = block.activations[1] + n * pitch
-            memcpy(row, self.weights + self.layers[0].bias, 4 * pitch)
-            for k in range(self.num_cells):
-                category = block.categories[n * self.num_cells + k]
-                if category < 0:
-                    row[0] = NAN
-                else:
-                    add_row(row, self.weights + self.embedding + category * pitch, pitch)
+            row, listed, valid = block.activations[1] + n * pitch, block.categories + n * self.num_cells, True
+            for k in range(self.encoder.num_cells):
+                valid &= listed[k] >= 0
+            if not valid:
+                block.lengths[n] = 0
+            gather(row, self.weights + self.layers[0].bias, self.weights + self.embedding, pitch, listed,
+                   block.lengths[n])
+            if not valid:
+                row[0] = NAN
 
     cdef void recall(self, Block* block) noexcept nogil:
         """The recurrent layer, between the first two. Only its last part goes a row at a time."""
@@ -216,7 +222,7 @@ cdef class Network:
         cdef Product p
         cdef float* delta = block.deltas[0]  # [row, output]: the derivatives of this layer's sums
         cdef float* spare = block.deltas[1]
-        cdef Py_ssize_t k, n, category, pitch = padded(self.num_outputs), count = block.count
+        cdef Py_ssize_t k, n, pitch = padded(self.num_outputs), count = block.count
         cdef bint recalls
         transpose(block.outputs, BLOCK, delta, pitch, self.num_outputs, count)
         for k in range(self.num_layers - 1, -1, -1):
@@ -244,11 +250,10 @@ cdef class Network:
                 for n in range(count * p.c_pitch):  # operant: independent
                     spare[n] *= 1 - inputs[n] * inputs[n]
             delta, spare = spare, delta
-        for n in range(count):
-            for k in range(self.num_cells):
-                category = block.categories[n * self.num_cells + k]
-                if category >= 0:
-                    add_row(gradient + self.embedding + category * pitch, delta + n * pitch, pitch)
+        if self.num_cells:
+            for n in range(count):
+                scatter(delta + n * pitch, gradient + self.embedding, pitch, block.categories + n * self.num_cells,
+                        block.lengths[n])
 
     cdef void add_gradient(self, const Layer* layer, const float* inputs, const float* delta, int count,
                            float* gradient) noexcept nogil:

@@ -25,6 +25,7 @@ from operant.learning._errors import NotFiniteError
 from operant.learning._file import StoredPolicy, read_policy, write_policy
 from operant.learning._named_arrays import NamedArrays
 from operant.learning._tensor_file import FilePath, unreadable, write_file
+from operant.learning._treatment import Treatment
 
 if TYPE_CHECKING:
     from operant.learning._torch import TorchPolicy
@@ -61,6 +62,10 @@ class Policy:
         The agents that share the policy, if it is to tell them apart.
     memory : bool
         Adds a recurrent layer, a MinGRU, to the first hidden layer.
+    categorical : bool, list or dict, optional
+        Which integer inputs have an embedding for each value within their bounds: all, none, those with these keys
+        of a nested space or places in a flat one, or a dict of bools by those. By default Discrete values do, and
+        the cells of a Box that allows 3 to 16 values.
 
     Attributes
     ----------
@@ -82,9 +87,10 @@ class Policy:
         activation: str = "relu",
         agents: Sequence[str | int] = (),
         memory: bool = False,
+        categorical: bool | Sequence[str | int] | Mapping[Any, bool] | None = None,
     ) -> None:
         seed = Integer(0, 2**64 - 1).check(seed, "seed", ConfigError)
-        self._allocate(Architecture(observation_space, action_space, hidden, activation, agents, memory))
+        self._allocate(Architecture(observation_space, action_space, hidden, activation, agents, memory, categorical))
         self._initialize(seed)
         if not self.hidden and self.activation != "relu":
             warnings.warn(f"activation={activation!r} has no effect, since there is no hidden layer", stacklevel=2)
@@ -97,7 +103,8 @@ class Policy:
 
     def _initialize(self, seed: int) -> None:
         architecture = self._architecture
-        num_inputs = architecture.inputs.num_numbers + len(architecture.inputs.category_counts) + bool(self.agents)
+        inputs = architecture.inputs
+        num_inputs = inputs.num_numbers + len(inputs.category_counts) + inputs.num_seen + bool(self.agents)
         for index, (name, array) in enumerate(self.parameters.items()):
             if array.ndim < 2:
                 continue
@@ -108,6 +115,8 @@ class Policy:
         if size := architecture.state_size:
             self.parameters["memory.weight"] *= _MEMORY_GAIN
             self.parameters["memory.bias"][:size] = _SLOWEST_GATE * np.arange(size) / size
+        if inputs.num_seen:
+            self.statistics["category_cells"] = -1
         self.statistics.update(input_deviation=1, input_limit=np.finfo(np.float32).max, value_deviation=1)
         if architecture.head.kind == "gaussian":
             self.parameters["log_deviation"] = _FIRST_LOG_DEVIATION
@@ -244,12 +253,14 @@ class Policy:
         return actor
 
     def _check(self) -> None:
-        """Refuse a weight or a statistic that is not finite, and a scale that is not above 0."""
+        """Refuse a weight or a statistic that is not finite, a scale that is not above 0, and a wrong vocabulary."""
         self.parameters.check_finite(NotFiniteError)
         self.statistics.check_finite(NotFiniteError)
         for name in _POSITIVE_STATISTICS:
             if name in self.statistics:
                 Real(positive=True).check_array(self.statistics[name], f"statistics[{name!r}]", ConfigError)
+        if self._architecture.inputs.num_seen:
+            self._architecture.inputs.lookup(self.statistics.vector)
 
     def save(self, path: FilePath) -> None:
         """Write one safetensors file, atomically. Weights that are not finite are refused, and nothing is written."""
@@ -357,9 +368,12 @@ class Policy:
     def __getstate__(self) -> dict[str, Any]:
         """Even a shallow copy has its own weights."""
         own = "_architecture", "_parameters", "_statistics", "trained_on"
+        arguments = self._architecture.arguments()  # and not the layouts, so that those can change
+        treatment = arguments.pop("categorical")
         return {
             "version": _PICKLE_VERSION,
-            "arguments": self._architecture.arguments(),
+            "arguments": arguments,
+            "treatment": treatment and tuple(treatment),
             "arrays": self._arrays(),
             "trained_on": copy.deepcopy(self.trained_on),
             "attributes": {name: value for name, value in vars(self).items() if name not in own},  # a subclass's
@@ -368,7 +382,12 @@ class Policy:
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         if state["version"] > _PICKLE_VERSION:
             raise ConfigError(f"this policy was pickled in format {state['version']}, which needs a newer Operant")
-        self._restore(StoredPolicy(Architecture(**state["arguments"]), state["arrays"], state["trained_on"]))
+        treatment = Treatment(*state["treatment"]) if state.get("treatment") else None
+        self._restore(
+            StoredPolicy(
+                Architecture(**state["arguments"], categorical=treatment), state["arrays"], state["trained_on"]
+            )
+        )
         vars(self).update(state["attributes"])
 
     def __repr__(self) -> str:

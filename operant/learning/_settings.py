@@ -12,6 +12,7 @@ from typing import Any
 from operant._utils.validation import Boolean, Constraint, Integer, OrNone, Real, check_fields, must_be, unknown
 from operant.engine import ConfigError
 from operant.learning._architecture import ACTIVATION, Widths
+from operant.learning._treatment import Categorical, CategoricalChoice
 
 _LONGEST_SEQUENCE = 4096  # every step's activations are kept for the backward pass
 
@@ -51,6 +52,11 @@ class Settings(Mapping[str, Any]):
         None, OrNone(Boolean()), "estimate values from the global state; by default, in games that declare one"
     )
     memory: bool = _setting(False, Boolean(), "a recurrent layer, for a task in which the past matters")
+    categorical: Categorical = _setting(
+        None,
+        CategoricalChoice(),
+        "embed all integer inputs, or none; by default, those that are seen to take few values",
+    )
 
     def __post_init__(self) -> None:
         check_fields(

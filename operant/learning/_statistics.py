@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.learning._arithmetic import moments
+from operant.learning._categories import VocabularyGrower
 from operant.learning._encoder import Encoder
 from operant.learning._policy import Policy
 
@@ -36,6 +37,7 @@ class RunningStatistics:
     def __init__(self, policy: Policy) -> None:
         self._policy, self._encoder = policy, Encoder(policy._architecture.inputs)
         policy.statistics["input_limit"] = INPUT_LIMIT
+        self._grower = VocabularyGrower(policy) if policy._architecture.inputs.num_seen else None
         self.state = {
             "input_variance": np.zeros_like(policy.statistics["input_mean"]),
             "narrow_batches": np.zeros(policy.statistics["input_mean"].shape, np.int64),
@@ -54,6 +56,8 @@ class RunningStatistics:
         But where early play let a number run away, as a stock can, its stale deviation would hide the differences that
         matter now. Its past is forgotten as that of the returns is.
         """
+        if self._grower is not None:
+            self._grower.add_observations(observations, rows)
         statistics, count = self._policy.statistics, self._count("input_batches")
         mean, deviation = statistics["input_mean"], statistics["input_deviation"]
         variance, narrow_batches = self.state["input_variance"], self.state["narrow_batches"]

@@ -24,7 +24,7 @@ def network(policy, weights, rows, agents):
     """The action outputs and the standardized value, with categories and agents as one-hot columns."""
     inputs, statistics = policy._architecture.inputs, policy.statistics
     cells = np.hstack([part.reshape(len(rows), -1).astype(float) for part in inputs.packing.split(rows)])
-    counts, low = (np.concatenate(column) for column in zip(*inputs.cells, strict=True))
+    counts, low, *_ = (np.concatenate(column) for column in zip(*inputs.cells, strict=True))
     numbers = (cells[:, counts == 0] - statistics["input_mean"]) / statistics["input_deviation"]
     features = torch.tensor(numbers.clip(-statistics["input_limit"], statistics["input_limit"]))
     one_hot = [np.eye(counts[k])[cells[:, k].astype(int) - low[k]] for k in np.flatnonzero(counts)]
