@@ -3,23 +3,37 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.adapters.internal import Batch
+from operant._utils.validation import Integer
+from operant.adapters.internal import Batch, ObservationPacking
+from operant.engine import ConfigError
 from operant.learning._collect import uniform_player
 from operant.learning._encoder import Encoder
-from operant.learning._player import Agent
+from operant.learning._player import Agent, spaces_of
 from operant.learning._policy import Policy
-from operant.learning._treatment import BOTH, FEW_VALUES, MOST_VALUES, SEEN, value_name
+from operant.learning._settings import Settings
+from operant.learning._treatment import (
+    BOTH,
+    FEW_VALUES,
+    MOST_VALUES,
+    SEEN,
+    Treatment,
+    needs_sample,
+    seen_treatment,
+    value_name,
+)
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 4096, 2**24
 _LEAST_STEPS, _MOST_STEPS = 64, 1024  # of each world: enough for a counter to show many values
 
 
-def sample_observations(envs: Batch, seed: int, horizon: int) -> dict[Agent, NDArray[Any]]:
+def _sample_observations(envs: Batch, seed: int, horizon: int) -> dict[Agent, NDArray[Any]]:
     """Packed rows of what each agent sees in random play. The worlds are reseeded."""
     envs.reset(seed=seed)
     player, horizon = uniform_player(envs), min(horizon, _LEAST_STEPS)
@@ -34,7 +48,45 @@ def sample_observations(envs: Batch, seed: int, horizon: int) -> dict[Agent, NDA
     return {agent: np.concatenate(own) for agent, own in parts.items()}
 
 
-def start_vocabulary(policy: Policy, sample: NDArray[Any]) -> None:
+def treatment_state(policy: Policy) -> dict[str, NDArray[Any]]:
+    """What a checkpoint needs to build a policy with these inputs again."""
+    inputs = policy._architecture.inputs
+    if inputs.is_plain:
+        return {}
+    kinds, capacity = inputs.treatment
+    return {"input_kinds": np.frombuffer(kinds, np.uint8).copy(), "vocabulary_capacity": np.array(capacity, np.int64)}
+
+
+class InputFinder:
+    """Makes a run's policies, with the categories that random play shows or that its ``saved`` state has."""
+
+    def __init__(self, envs: Batch, settings: Settings, saved: Mapping[str, NDArray[Any]] | None) -> None:
+        self._envs, self._settings, self._saved = envs, settings, saved
+
+    @cached_property
+    def _samples(self) -> dict[Agent, NDArray[Any]]:
+        return _sample_observations(self._envs, self._settings.seed, self._settings.horizon)
+
+    def policy(self, build: Callable[..., Policy], group: Sequence[Agent], prefix: str) -> Policy:
+        """``build`` takes ``categorical``, and ``prefix`` starts the names of this group's state."""
+        categorical = self._settings.categorical
+        if self._saved is not None:
+            kinds, capacity = (self._saved.get(prefix + name) for name in ("input_kinds", "vocabulary_capacity"))
+            if kinds is None or capacity is None:
+                return build(categorical=None)
+            size = Integer(0).check(capacity.tolist(), prefix + "vocabulary_capacity", ConfigError)
+            return build(categorical=Treatment(kinds.tobytes(), size))
+        packing = ObservationPacking(spaces_of(self._envs, group[0])[0], "observation_space")
+        if needs_sample(packing, categorical):
+            sample = np.concatenate([self._samples[agent] for agent in group])
+            if len(sample):
+                policy = build(categorical=seen_treatment(packing, categorical, sample))
+                _start_vocabulary(policy, sample)
+                return policy
+        return build(categorical=categorical)
+
+
+def _start_vocabulary(policy: Policy, sample: NDArray[Any]) -> None:
     """Give a new policy the values in these rows."""
     inputs, statistics, free = policy._architecture.inputs, policy.statistics, 0
     parts = zip(inputs.packing.split(sample), inputs.cells, strict=True)

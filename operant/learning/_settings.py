@@ -52,7 +52,7 @@ class Settings(Mapping[str, Any]):
         None, OrNone(Boolean()), "estimate values from the global state; by default, in games that declare one"
     )
     memory: bool = _setting(False, Boolean(), "a recurrent layer, for a task in which the past matters")
-    categorical: Categorical = _setting(
+    categorical: Categorical = _setting(  # noqa: RUF009 (it is a field)
         None,
         CategoricalChoice(),
         "embed all integer inputs, or none; by default, those that are seen to take few values",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.learning._arithmetic import moments
-from operant.learning._categories import VocabularyGrower
+from operant.learning._categories import VocabularyGrower, treatment_state
 from operant.learning._encoder import Encoder
 from operant.learning._policy import Policy
 
@@ -45,6 +45,7 @@ class RunningStatistics:
             "input_batches": np.zeros((), np.int64),
             "return_batches": np.zeros((), np.int64),
         }
+        self.state |= treatment_state(policy)
 
     def _count(self, name: str) -> int:
         self.state[name][()] = count = int(self.state[name]) + 1

@@ -106,7 +106,7 @@ def _split_inputs(first: _Layer, inputs: InputLayout) -> tuple[NDArray[np.float6
     leaves = inputs.packing.leaves
     if texts := [leaf for leaf in leaves if leaf.is_text]:
         raise ConfigError(f"observation_space{texts[0].subscripts} is Text, which a plain stack cannot read")
-    counts, low = (np.concatenate(column) for column in zip(*inputs.cells, strict=True))
+    counts, low, *_ = (np.concatenate(column) for column in zip(*inputs.cells, strict=True))
     is_discrete = [isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete) for leaf in leaves]
     one_hot = np.repeat(is_discrete, [leaf.size for leaf in leaves])
     widths = np.where(one_hot, counts, 1)

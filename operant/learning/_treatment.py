@@ -76,9 +76,7 @@ class _Values:
             places = slice(None) if key is None else self._places(key)
             if choice and not self.is_integer[places].any():
                 part = "the observation" if key is None else f"its part {key!r}"
-                raise ConfigError(
-                    f"categorical needs integers, but {part} has only floats: {self.packing.space!s:.200}"
-                )
+                raise ConfigError(f"categorical needs integers, but {part} has only floats")
             wanted[places], refused[places] = self.is_integer[places] & choice, not choice
         return wanted, refused
 
