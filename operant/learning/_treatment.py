@@ -111,7 +111,9 @@ def declared_treatment(packing: ObservationPacking, categorical: Categorical = N
             f"a category may have {_MOST_DECLARED:,} values, but the bounds of {values.name(place)} allow "
             f"{values.span[place]:.3g}. Narrow them, or let train find the values."
         )
-    return Treatment(np.select([wanted, refused], [DECLARED, NUMBER], values.default).astype(np.uint8).tobytes())
+    kinds = values.default
+    kinds[wanted], kinds[refused] = DECLARED, NUMBER
+    return Treatment(kinds.tobytes())
 
 
 def check_treatment(packing: ObservationPacking, treatment: Treatment) -> None:
