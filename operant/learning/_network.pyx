@@ -154,7 +154,7 @@ cdef class Network:
         for n in range(count):
             block.lengths[n] = declared + self.has_agents
         self.encoder.encode(observations, block.rows, count, block.activations[0],
-                            Categories(block.categories, cells, block.lengths, self.first_seen))
+                            Categories(block.categories, cells, &block.lengths[0], self.first_seen))
         if self.has_agents:
             for n in range(count):
                 agent = agents[block.rows[n]] if agents else agent
@@ -189,7 +189,8 @@ cdef class Network:
         cdef const int* listed
         cdef bint valid
         for n in range(block.count):
-            row, listed, valid = block.activations[1] + n * pitch, block.categories + n * self.num_cells, True
+            row, valid = block.activations[1] + n * pitch, True
+            listed = block.categories + n * self.num_cells
             for k in range(self.encoder.num_cells):
                 valid &= listed[k] >= 0
             if not valid:
@@ -226,7 +227,8 @@ cdef class Network:
         cdef bint recalls
         transpose(block.outputs, BLOCK, delta, pitch, self.num_outputs, count)
         for k in range(self.num_layers - 1, -1, -1):
-            layer, inputs, pitch = &self.layers[k], block.activations[k], padded(self.layers[k].outputs)
+            layer, pitch = &self.layers[k], padded(self.layers[k].outputs)
+            inputs = block.activations[k]
             recalls = k == 1 and self.state_size > 0
             self.add_gradient(layer, block.recalled if recalls else inputs, delta, count, gradient)
             if k == 0:

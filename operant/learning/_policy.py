@@ -87,7 +87,7 @@ class Policy:
         activation: str = "relu",
         agents: Sequence[str | int] = (),
         memory: bool = False,
-        categorical: bool | Sequence[str | int] | Mapping[Any, bool] | None = None,
+        categorical: bool | Sequence[str | int] | Mapping[Any, bool] | Treatment | None = None,
     ) -> None:
         seed = Integer(0, 2**64 - 1).check(seed, "seed", ConfigError)
         self._allocate(Architecture(observation_space, action_space, hidden, activation, agents, memory, categorical))

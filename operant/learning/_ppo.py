@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from operant._utils.validation import Real, first
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch
 from operant.engine import ConfigError
+from operant.learning._categories import InputFinder
 from operant.learning._collect import make_player
 from operant.learning._critic import StateError, critic_spaces, wants_critic
 from operant.learning._errors import NotFiniteError
@@ -28,9 +30,28 @@ from operant.learning._self_play import SelfPlay
 from operant.learning._settings import Settings
 from operant.learning._sides import find_sides, present_rewards
 from operant.learning._stagger import stagger
+from operant.learning._treatment import Categorical, Treatment
 
 _MIN_STAGGER, _MAX_STAGGER = 1000, 100_000  # steps, for an episode whose length is not known
 _LARGEST_REWARD = 1e30  # its sums must fit float32
+
+
+def _new_policy(
+    group: list[Agent],
+    spaces: tuple[Any, Any],
+    index: int,
+    settings: Settings,
+    categorical: Categorical | Treatment = None,
+) -> Policy:
+    return Policy(
+        *spaces,
+        settings.hidden,
+        settings.seed + index,
+        activation=settings.activation,
+        agents=[stored_name(agent) for agent in group] if len(group) > 1 else (),
+        memory=settings.memory,
+        categorical=categorical,
+    )
 
 
 class PPO:
@@ -47,7 +68,15 @@ class PPO:
         Taken so far, by all agents together.
     """
 
-    def __init__(self, envs: Batch, settings: Settings, threads: int | None, roles: Roles) -> None:
+    def __init__(
+        self,
+        envs: Batch,
+        settings: Settings,
+        threads: int | None,
+        roles: Roles,
+        saved: Mapping[str, NDArray[Any]] | None = None,
+    ) -> None:
+        """``saved`` is the state of a run that is to be resumed, which decides what its policies are like."""
         if takes_turns(envs) and settings.horizon < len(agents_of(envs)):
             raise ConfigError(
                 f"horizon is {settings.horizon}, but must be at least {len(agents_of(envs))}, so that a rollout holds "
@@ -55,34 +84,20 @@ class PPO:
             )
         self.envs, self.settings, self.roles, self.steps = envs, settings, roles, 0
         self._groups, self.opponents = roles.groups(envs), roles.fixed(envs)
-        self._learners = [
-            self._new_learner(group, spaces_of(envs, group[0]), k, settings, threads)
-            for k, group in enumerate(self._groups)
-        ]
+        finder, self._learners = InputFinder(envs, settings, saved), []
+        for k, group in enumerate(self._groups):
+            policy = finder.policy(partial(_new_policy, group, spaces_of(envs, group[0]), k, settings), group, f"{k}/")
+            self._learners.append(Learner(policy, settings, threads, takes_turns(envs)))
         self.policies = self._by_agent(self._learners)
         self.lineup = {agent: (self.policies | self.opponents)[agent] for agent in agents_of(envs)}
         self._critics: list[Learner] = []  # none, or one for each group
         if roles.has_critic is not False and wants_critic(envs, roles.has_critic or settings.global_critic):
             plain = replace(settings, memory=False, exploration=0)  # it sees the state, and gets the policy's bonus
-            self._critics = [
-                self._new_learner(group, critic_spaces(envs, group[0]), len(self._groups) + k, plain, threads)
-                for k, group in enumerate(self._groups)
-            ]
+            for k, group in enumerate(self._groups):
+                critic = _new_policy(group, critic_spaces(envs, group[0]), len(self._groups) + k, plain)
+                self._critics.append(Learner(critic, plain, threads, takes_turns(envs)))
         self._self_play = SelfPlay(envs, self.policies, roles.sides, settings) if roles.sides else None
         self._player = self._new_player()
-
-    def _new_learner(
-        self, group: list[Agent], spaces: tuple[Any, Any], index: int, settings: Settings, threads: int | None
-    ) -> Learner:
-        policy = Policy(
-            *spaces,
-            settings.hidden,
-            settings.seed + index,
-            activation=settings.activation,
-            agents=[stored_name(agent) for agent in group] if len(group) > 1 else (),
-            memory=settings.memory,
-        )
-        return Learner(policy, settings, threads, takes_turns(self.envs))
 
     def _by_agent(self, learners: list[Learner]) -> dict[Agent, Policy]:
         shared = {agent: learner.policy for k, learner in enumerate(learners) for agent in self._groups[k]}

@@ -169,8 +169,8 @@ def _begin(request: TrainRequest, folder: Path | None, stack: contextlib.ExitSta
         )
     rows = [ObservationPacking(spaces_of(envs, agent)[0], "observation_space").flat for agent in agents_of(envs)]
     settings = choose(inputs=max(math.prod(row.shape) for row in rows))
-    ppo = PPO(envs, settings, request.threads, roles)
     began = time.perf_counter()
+    ppo = PPO(envs, settings, request.threads, roles)
     ppo.start()
     seconds = time.perf_counter() - began
     if not ppo.roles.sides and request.settings.get("pool", Settings.pool) != Settings.pool:
@@ -206,7 +206,7 @@ def _resume(request: TrainRequest, source: Path, folder: Path | None, stack: con
             raise _other_environment(experiment, name)
         if _spaces_digest(envs) != experiment.spaces:
             raise _other_environment(experiment, f"{name}, whose agents or spaces differ")
-        ppo = PPO(envs, experiment.settings, request.threads, experiment.roles)
+        ppo = PPO(envs, experiment.settings, request.threads, experiment.roles, progress.learner)
         ppo.set_state(progress.learner)
         if ppo.steps != progress.steps:
             raise ConfigError(f"the checkpoint is of step {progress.steps:,}, but its learner of step {ppo.steps:,}")

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
+from learning.small_runs import UPDATE, assert_same_policy, assert_same_run, stop_at, train
 from policies import scrambled
 from scipy.special import expit
 
@@ -15,7 +16,6 @@ from operant.learning import Settings
 from operant.learning._learner import Learner
 from operant.learning._minibatches import ShuffledSequences
 
-from learning.small_runs import UPDATE, assert_same_policy, assert_same_run, stop_at, train
 from support import ROOT, assert_same
 
 WIDTH = 11
