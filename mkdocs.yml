@@ -14,7 +14,7 @@ nav:
   - Standard tasks: [standard-tasks.md, minigrid.md]
   - Orbital games: [orbital.md, orbital-scenarios.md, orbital-policies.md, orbital-filters.md, orbital-planning.md, orbital-data.md, orbital-files.md]
   - Lattice worlds: [lattice.md, lattice-propagators.md, lattice-tasks.md, lattice-colony.md, lattice-replay.md]
-  - Learning: [training.md, training-games.md, runs.md, policies.md, learners.md, stable-baselines3.md, pufferlib.md, emulation.md]
+  - Learning: [training.md, training-games.md, runs.md, seeds.md, policies.md, learners.md, stable-baselines3.md, pufferlib.md, emulation.md]
   - Planning: [planning.md]
   - Evaluation: [evaluation.md, evaluation-models.md, evaluation-results.md, evaluation-command.md, ray.md]
   - About: [performance.md, baselines.md, limits.md, migrating.md, architecture.md]

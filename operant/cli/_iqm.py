@@ -16,6 +16,7 @@ from PIL import Image
 
 from operant._utils.hashing import splitmix
 from operant._utils.plot import MAX_POINTS, Band, Line, draw_lines
+from operant.learning.internal import VS_RANDOM
 
 RESAMPLES = 10_000
 _TAILS = 0.025, 0.975
@@ -86,7 +87,7 @@ def values_at(steps: NDArray[np.int64], history: History, column: str) -> NDArra
 
 def iqm_curve(histories: Sequence[History], column: str | None = None) -> Curve:
     """Over some runs' histories. By default it is of the mean return, or in self-play of that against random play."""
-    column = column or ("vs_random" if "vs_random" in histories[0] else "mean_return")
+    column = column or (VS_RANDOM if all(VS_RANDOM in history for history in histories) else "mean_return")
     longest = max((history["steps"] for history in histories), key=lambda steps: steps[-1])
     points = min(MAX_POINTS, len(longest))
     steps = longest[np.arange(1, points + 1) * len(longest) // points - 1]
@@ -100,7 +101,7 @@ def draw_iqm(curves: Mapping[str, Curve], title: str) -> Image.Image:
     lines, bands = {}, {}
     for name, curve in curves.items():
         lines[name], bands[name] = curve.line_and_band()
-    against_random = all(curve.column.startswith("vs_random") for curve in curves.values())
+    against_random = all(curve.column.startswith(VS_RANDOM) for curve in curves.values())
     quantity = "Return against random play" if against_random else "Mean return"
     last = max(int(curve.steps[-1]) for curve in curves.values())
     return draw_lines(lines, last, title, f"{quantity}: IQM and 95% interval", bands)

@@ -41,13 +41,16 @@ class TrainingBar:
 
     def add(self, row: Mapping[str, float]) -> None:
         """Take in an update's row of the history."""
-        self._steps = int(row["steps"])
         self._label = "vs random" if VS_RANDOM in row else "return"
         for agent, value in return_columns(row).items():
             if (episodes := row["episodes"]) and not math.isnan(value):  # few worlds meet random play
                 self._latest[agent] = value
                 self._episodes[agent] = self._episodes.get(agent, 0) + episodes
                 self._sums[agent] = self._sums.get(agent, 0) + episodes * value
+        self.reach(int(row["steps"]))
+
+    def reach(self, steps: int) -> None:
+        self._steps = steps
         if (now := monotonic()) >= self._due:
             self._due = now + self._period
             self._show({agent: total / self._episodes[agent] for agent, total in self._sums.items()})

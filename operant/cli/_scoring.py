@@ -22,6 +22,7 @@ NATIVE_EPISODES, EMULATED_EPISODES = 1000, 32
 STEP_CAP = 10_000  # for an episode without a time limit
 _MAX_STEP_CAP = 100_000
 _FIRST_SEED = 10**9
+RANDOM_PLAY = "random play"  # as the name of an opponent
 PLAYOUTS = 100  # of MCTS, for each move
 _FEWEST_SEARCHED, _MOST_SEARCHED = 10, 200  # games against it
 _SEARCH_STEPS, _SEARCH_HORIZON = 2e7, 200  # that all its playouts may take, and that one does at most
@@ -117,7 +118,7 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
         trained = against(at_random)
         notes.append("Each trained agent plays against random moves by the others.")
     elif len(sides) > 1:
-        matches["random play"] = against(at_random)
+        matches[RANDOM_PLAY] = against(at_random)
     if opponents:
         notes.append(f"As in training, fixed opponents play {', '.join(printable(str(agent)) for agent in opponents)}.")
     if games := _searched_games(envs, [result, untrained], len(sides)):

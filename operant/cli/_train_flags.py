@@ -12,6 +12,7 @@ from typing import Any
 
 from operant.cli._loading import ANY_ENV_HELP
 from operant.cli._options import MAX_SEEDS, add_params, count, integer, seed_list
+from operant.engine import ConfigError
 from operant.learning import Settings
 
 _SHORT_FLAGS = {"num_envs": ["-n"]}
@@ -81,6 +82,21 @@ class _ByAgent(argparse.Action):
         setattr(namespace, self.dest, {**given, agent: value})
 
 
+class _Categorical(argparse.Action):
+    """Gathers KEY,KEY=no into a dict."""
+
+    def __call__(self, parser: object, namespace: argparse.Namespace, text: Any, flag: str | None = None) -> None:
+        given = dict(getattr(namespace, self.dest) or {})
+        for part in text.split(","):
+            key, equals, answer = map(str.strip, part.partition("="))
+            if not key or (equals and answer not in ("yes", "no")):
+                raise argparse.ArgumentError(self, f"must look like image,fuel=no or 0,3, but is {text!r:.80}")
+            if key in given:
+                raise argparse.ArgumentError(self, f"names {key!r:.80} more than once")
+            given[key] = answer != "no"
+        setattr(namespace, self.dest, given)
+
+
 _PARSERS: dict[type, tuple[Callable[[str], Any], str]] = {
     int: (_whole, "N"),
     float: (_real, "X"),
@@ -126,6 +142,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         else:
             parse, metavar = _PARSERS[type(default)]
             add(*flags, type=parse, metavar=metavar, help=text)
+    add(
+        "--categorical-keys",
+        action=_Categorical,
+        metavar="KEY,KEY=no",
+        help="keys of the observation, or places in a flat one, to embed or not",
+    )
     _keep_abbreviations(parser)
 
 
@@ -141,4 +163,8 @@ def _keep_abbreviations(parser: argparse.ArgumentParser) -> None:
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Settings)}
+    if arguments.categorical_keys is not None:
+        if given["categorical"] is not None:
+            raise ConfigError("--categorical-keys cannot go with --categorical or --no-categorical, which set all keys")
+        given["categorical"] = arguments.categorical_keys
     return {name: value for name, value in given.items() if value is not None}

@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ from operant.cli._streams import OutputError
 from operant.cli._train_flags import add_flags, given_settings
 from operant.evaluation.internal import printable
 from operant.kit.internal import names_a_file
-from operant.learning import Policy, TrainResult
+from operant.learning import TrainResult
 
 if TYPE_CHECKING:
     from operant.learning.internal import Trainer, TrainRequest
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
                 preset=arguments.preset,
                 tensorboard=arguments.tensorboard,
                 policies=arguments.policy,
-                opponents=arguments.opponent and _opponents(arguments.opponent),
+                opponents=arguments.opponent,
             )
         command = _resume_command(output or arguments.resume, arguments)
         return _run_many(request, arguments, command) if is_sweep else _run_one(request, command)
@@ -77,22 +77,6 @@ def _is_sweep(arguments: argparse.Namespace) -> bool:
     if not is_sweep and output is not None and (output / RECORD).exists():
         raise operant.ConfigError(f"{str(output)!r} already holds a sweep's {RECORD}. Choose another folder.")
     return is_sweep
-
-
-def _opponents(texts: Mapping[str, str]) -> dict[str, Any]:
-    """Loaded here, since a worker may not see the files."""
-    from operant.learning.internal import load_policies
-
-    def load(agent: str, text: str) -> Policy:
-        found = load_policies(text)
-        if isinstance(found, Policy):
-            return found
-        by_name = {str(name): policy for name, policy in found.items()}
-        if agent not in by_name:
-            raise operant.ConfigError(f"{text!r} has no policy for {agent!r:.80}, but for {list(by_name)!r:.200}")
-        return by_name[agent]
-
-    return {agent: text if text == "random" else load(agent, text) for agent, text in texts.items()}
 
 
 def _run_many(request: TrainRequest, arguments: argparse.Namespace, resume_command: str) -> int:

@@ -8,6 +8,8 @@ from operant.learning._params import StoredParam, resumed_params
 from operant.learning._player import Lineup, Player, agents_of, is_by_agent, policies_for, spaces_of, takes_turns
 from operant.learning._preparation import TrainRequest, prepared
 from operant.learning._random_play import RandomPlay
+from operant.learning._role_arguments import asked_roles
+from operant.learning._roles import RANDOM
 from operant.learning._run_folder import (
     ANIMATION,
     CHECKPOINT,
@@ -30,6 +32,7 @@ __all__ = [
     "ANIMATION",
     "CHECKPOINT",
     "CURVE",
+    "RANDOM",
     "VS_RANDOM",
     "BoundPolicy",
     "Lineup",
@@ -40,6 +43,7 @@ __all__ = [
     "TrainRequest",
     "Trainer",
     "agents_of",
+    "asked_roles",
     "check_unused",
     "choose_settings",
     "created",

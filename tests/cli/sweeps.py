@@ -98,7 +98,7 @@ if __name__ == "__main__":  # one seed done, one stopped halfway, and one not be
     command(f"train CartPole-v1 {SMALL} -p gravity=5.0 -p max_episode_steps=20 --seeds 3 -o {SAMPLE}")
     train(seed=1, params=SAMPLE_PARAMS, output=SAMPLE / "seed-1", callback=lambda state: state.steps >= 192)
     stored = record(SAMPLE)
-    blank = dict.fromkeys(stored["seeds"][0]) | {"status": "unfinished", "agents": {}}
+    blank = dict.fromkeys(stored["seeds"][0]) | {"status": "unfinished", "agents": {}, "against": {}}
     stored["seeds"] += [blank | {"seed": 1}, blank | {"seed": 4}]
     (SAMPLE / "sweep.json").write_text(json.dumps(stored, indent=2) + "\n")
     for picture in SAMPLE.rglob("*.png"):

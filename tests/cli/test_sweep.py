@@ -13,13 +13,15 @@ import pytest
 from cli import sweeps
 from cli.sweeps import SAMPLE, SMALL, assert_as_single_runs, command, policy, record, statuses
 from evaluation.toys import wait_for
-from learning.small_runs import FILES, assert_same_policy, contents
+from learning.small_runs import FILES, assert_same_policy, contents, train
 from PIL import Image
 from scipy.stats import trim_mean
 
 import operant
 from operant.cli import _parse, _workers
-from operant.cli._train_flags import _FIRST_FLAGS
+from operant.cli._train_flags import _FIRST_FLAGS, given_settings
+from operant.learning._settings import _presets
+from operant.learning.internal import load_policies
 
 from support import ROOT, SEARCH_PATH
 
@@ -74,6 +76,37 @@ def test_a_kernels_file_is_swept_and_one_seed_has_no_interval(games, capsys):
     assert_as_single_runs("out", [7], games.Corridor)
 
 
+def test_self_play_is_drawn_and_scored_against_random_play():
+    assert command(f"train HexPursuit-v0 {SMALL} -p max_episode_steps=6 --self-play --seeds 5 -o out") == 0
+    history = table("out/seed-5/history.csv")
+    known = np.isfinite(history["vs_random"])
+    assert known.any() and table("out/curve.csv")["iqm"][known].tolist() == history["vs_random"][known].tolist()
+    (row,), options = record("out")["seeds"], operant.RunOptions(seeds=range(10**9, 10**9 + 1000))
+    policies = load_policies("out/seed-5")
+    for k, (agent, score) in enumerate(row["agents"].items()):
+        own = policies[agent] if isinstance(policies, dict) else policies
+        models = dict.fromkeys(row["agents"], operant.RandomModel()) | {agent: own}
+        played = operant.run(models, "HexPursuit-v0", options, params={"max_episode_steps": 6})
+        assert score == pytest.approx(played.columns["reward"][:, k].mean())
+    assert len(row["agents"]) == 2 and row["score"] == pytest.approx(np.mean(list(row["agents"].values())))
+
+
+def test_a_sweep_keeps_its_opponents_and_names_for_the_seeds_that_begin_later(capsys):
+    env, params = "MPE-SimpleSpread-v4", {"N": 4}
+    fixed = train(env, params=params, output="fixed").policy
+    roles = "--opponent agent_0=fixed --opponent agent_1=random --policy agent_2=a --policy agent_3=b"
+    assert command(f"train {env} {SMALL} -p N=4 {roles} --seeds 1 -o out") == 0
+    assert re.search(r"Random play +agent_2 +agent_3\n", capsys.readouterr().out)
+    first = load_policies("out/seed-1")
+    for lost in "fixed", "out/seed-1":
+        shutil.rmtree(lost)
+    assert command("train --resume out") == 0
+    roles = {"opponents": {"agent_0": fixed, "agent_1": "random"}, "policies": {"agent_2": "a", "agent_3": "b"}}
+    for agent, expected in train(env, seed=1, params=params, **roles).policies.items():
+        assert_same_policy(first[agent], expected)
+        assert_same_policy(load_policies("out/seed-1")[agent], expected)
+
+
 def test_failed_seeds_cost_no_other_and_can_be_tried_again(tmp_path, capsys):
     env = sweeps.write_moody(tmp_path)
     Path("refuse-0").touch()
@@ -125,7 +158,8 @@ def test_a_signal_stops_every_worker_with_its_run_saved(tmp_path, kill, number, 
 
 
 @pytest.mark.filterwarnings("ignore:the code of CartPole-v1 has changed")
-def test_the_stored_sweep_is_finished_as_if_unbroken(capsys):
+def test_the_stored_sweep_is_finished_as_if_unbroken(capsys, monkeypatch):
+    monkeypatch.setitem(_presets(), "operant/CartPole-v1", {"gamma": 0.5})  # as in a later release
     shutil.copytree(SAMPLE, "out")
     assert command("train --resume out --seeds 1,3,4 --hidden 8 -p gravity=5.0 -t 2") == 0
     assert statuses("out") == {3: "done", 1: "done", 4: "done"}
@@ -167,9 +201,12 @@ def test_the_stored_sweep_is_finished_as_if_unbroken(capsys):
         ("--resume kept -p gravity=6", "differs from the 5.0"),
         ("--resume kept -o other", "in its own folder"),
         ("MountainCar-v0 --resume kept", "it trains on 'CartPole-v1', but the environment is MountainCar-v0"),
+        ("CartPole-v1 --categorical-keys 0=maybe", "must look like image,fuel=no"),
+        ("CartPole-v1 --categorical-keys 0 --categorical-keys 0=no", "more than once"),
+        ("CartPole-v1 --categorical-keys 0 --no-categorical", "cannot go with"),
         ("CartPole-v1 --policy red", "must look like AGENT=NAME"),
         ("CartPole-v1 --opponent a=random --opponent a=random", "more than once"),
-        ("CartPole-v1 --opponent a=lost", "No such file"),
+        ("CartPole-v1 --opponent a=lost", "the path of one that was saved"),
     ],
 )
 def test_bad_input_exits_2_with_one_line_and_writes_nothing(capsys, monkeypatch, arguments, message):
@@ -187,8 +224,8 @@ def test_bad_input_exits_2_with_one_line_and_writes_nothing(capsys, monkeypatch,
         ({"version": 2}, "has version 2"),
         ({"seeds": []}, "seeds must be"),
         ({"seeds": [{"seed": "../up"}]}, "seeds[0].seed must be"),
-        ({"seeds": [{"seed": 1, "status": "done", "agents": {}}]}, "lacks its steps"),
-        ({"seeds": [{"seed": 1, "status": "failed", "agents": {}}] * 2}, "the seed 1 twice"),
+        ({"seeds": [{"seed": 1, "status": "done", "agents": {}, "against": {}}]}, "lacks its steps"),
+        ({"seeds": [{"seed": 1, "status": "failed", "agents": {}, "against": {}}] * 2}, "the seed 1 twice"),
         ({"settings": {"gamma": 2}}, "gamma must be"),
         ({"params": {"g": 3}}, "params['g'] must be"),
         ({"id": "os:system"}, "name the environment again"),
@@ -199,6 +236,15 @@ def test_a_damaged_record_is_refused(capsys, change, message):
     Path("out/sweep.json").write_text(json.dumps(record(SAMPLE) | change))
     assert command("train --resume out") == 2
     assert message in capsys.readouterr().err
+
+
+def test_categorical_is_given_for_all_keys_or_for_some():
+    for flags, expected in [
+        ("--categorical", True),
+        ("--no-categorical", False),
+        ("--categorical-keys image,fuel=no --categorical-keys a.b=yes", {"image": True, "fuel": False, "a.b": True}),
+    ]:
+        assert given_settings(_parse(["train", *flags.split()])) == {"categorical": expected}
 
 
 def test_abbreviations_keep_their_meaning():

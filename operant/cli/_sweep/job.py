@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from operant._utils.files import write_bytes
-from operant.cli._scoring import score
+from operant.cli._scoring import RANDOM_PLAY, Scores, score
 from operant.cli._sweep.record import DONE, SeedResult
 from operant.cli._workers import Report
-from operant.learning import NotFiniteError
+from operant.learning import NotFiniteError, TrainResult
 from operant.learning.internal import CHECKPOINT, TrainRequest, prepared
 
 _REPORT_PERIOD_S = 0.25
@@ -43,11 +43,23 @@ class SeedJob:
             trainer.listeners.append(on_update)
             result = trainer.run(None)
             scores = score(trainer, trainer.ppo.envs if trainer.has_other_parameters else env, self.request.threads)
-        trained, random = scores.trained.mean(axis=0), scores.random.mean(axis=0)
-        if not np.isfinite([trained, random]).all():
-            raise NotFiniteError("the policy is trained, but a return in its scoring is not finite")
-        agents = dict(zip(map(str, scores.agents), trained.tolist(), strict=False))  # none, unless it is a game
-        return SeedResult(DONE, result.steps, result.seconds, float(trained.mean()), float(random.mean()), agents)
+        return _seed_result(result, scores)
+
+
+def _seed_result(result: TrainResult, scores: Scores) -> SeedResult:
+    matches = dict(scores.against)
+    trained = matches.pop(RANDOM_PLAY, scores.trained)  # in self-play, the return against itself says nothing
+    if not all(np.isfinite(returns).all() for returns in (trained, scores.random, *matches.values())):
+        raise NotFiniteError("the policy is trained, but a return in its scoring is not finite")
+    return SeedResult(
+        status=DONE,
+        steps=result.steps,
+        seconds=result.seconds,
+        score=float(trained.mean()),
+        random=float(scores.random.mean()),
+        agents={str(agent): float(trained[:, k].mean()) for k, agent in enumerate(scores.agents)},
+        against={name: float(returns.mean()) for name, returns in matches.items()},
+    )
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,10 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from operant.cli._options import refusing
-from operant.cli._sweep.record import RANDOM, Plan, Record
+from operant.cli._sweep.record import Plan, Record
 from operant.engine import ConfigError
 from operant.learning import Policy
-from operant.learning.internal import StoredParam, TrainRequest, choose_settings, prepared, resumed_params
+from operant.learning.internal import (
+    RANDOM,
+    StoredParam,
+    TrainRequest,
+    asked_roles,
+    choose_settings,
+    prepared,
+    resumed_params,
+)
 
 
 def with_seed(request: TrainRequest, seed: int) -> TrainRequest:
@@ -31,18 +38,30 @@ def make_plan(request: TrainRequest, seeds: Sequence[int]) -> Plan:
         except Exception as error:
             errors.append(error)
             continue
-        params = {name: StoredParam.of(value) for name, value in (request.params or {}).items()}
-        settings = {name: value for name, value in run.settings.items() if name != "seed"}
-        game = dict(request.policies or {}), _digests(request.opponents or {})
-        return Plan(run.environment, run.id, run.emulated, run.spaces, params, run.preset, settings, *game)
+        return Plan(
+            environment=run.environment,
+            id=run.id,
+            emulated=run.emulated,
+            spaces=run.spaces,
+            params={name: StoredParam.of(value) for name, value in (request.params or {}).items()},
+            preset=run.preset,
+            settings={name: value for name, value in run.settings.items() if name != "seed"},
+            given=list(request.settings),
+            policies=dict(run.roles.names),
+            opponents=_described(request.opponents),
+        )
     raise errors[0]
 
 
-def _digests(opponents: Mapping[str, Any]) -> dict[str, str]:
-    def digest(policy: Policy) -> str:
-        return hashlib.sha256(policy.parameters.vector.tobytes() + policy.statistics.vector.tobytes()).hexdigest()
+def with_loaded_opponents(request: TrainRequest) -> TrainRequest:
+    """A worker may not see their files."""
+    loaded = asked_roles(None, request.opponents).opponents
+    opponents = {agent: own if isinstance(own, Policy) else RANDOM for agent, own in loaded.items()}
+    return replace(request, opponents=opponents or None)
 
-    return {agent: RANDOM if opponent == RANDOM else digest(opponent) for agent, opponent in opponents.items()}
+
+def _described(opponents: Mapping[str, Any] | None) -> dict[str, str]:
+    return asked_roles(None, opponents).describe().get("opponents", {})
 
 
 def _opponent_files(folder: Path, plan: Plan) -> dict[str, Path]:
@@ -77,14 +96,14 @@ def resumed_request(request: TrainRequest, seeds: Sequence[int] | None, folder: 
     if request.policies:
         _check_same("--policy", request.policies, plan.policies)
     if request.opponents:
-        _check_same("--opponent", _digests(request.opponents), plan.opponents)
+        _check_same("--opponent", _described(request.opponents), plan.opponents)
     files = _opponent_files(folder, plan)
     opponents = {agent: Policy.load(files[agent]) if agent in files else RANDOM for agent in plan.opponents}
-    if _digests(opponents) != plan.opponents:
+    if _described(opponents) != plan.opponents:
         raise ConfigError("the file of an opponent has changed since the sweep began")
     request = replace(
         request,
-        settings=plan.settings,
+        settings={name: plan.settings[name] for name in plan.given},
         params=resumed_params(plan.params, request.params or {}),
         preset=plan.preset,
         policies=plan.policies or None,
@@ -94,4 +113,5 @@ def resumed_request(request: TrainRequest, seeds: Sequence[int] | None, folder: 
     if (found.environment, found.emulated, found.spaces) != (plan.environment, plan.emulated, plan.spaces):
         how = ", whose kind, agents or spaces differ" if found.environment == plan.environment else ""
         raise ConfigError(f"it trains on {plan.environment!r:.200}, but the environment is {found.environment}{how}")
-    return request
+    changed_defaults = {name: value for name, value in plan.settings.items() if found.settings[name] != value}
+    return replace(request, settings={**request.settings, **changed_defaults})

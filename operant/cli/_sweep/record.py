@@ -19,7 +19,6 @@ from operant.learning.internal import StoredParam, choose_settings, read_json, u
 
 RECORD, VERSION = "sweep.json", 1
 DONE, FAILED, UNFINISHED = "done", "failed", "unfinished"
-RANDOM = "random"  # as an opponent
 
 _MAX_BYTES = 2**26
 _TEXT, _OBJECT, _SCORE = Instance(str), Instance(dict), Real(-math.inf)
@@ -31,6 +30,7 @@ _PLAN: dict[str, Constraint[Any]] = {
     "params": _OBJECT,
     "preset": Boolean(),
     "settings": _OBJECT,
+    "given": Instance(list),
     "policies": _OBJECT,
     "opponents": _OBJECT,
 }
@@ -42,6 +42,7 @@ _RESULT: dict[str, Constraint[Any]] = {
     "score": OrNone(_SCORE),
     "random": OrNone(_SCORE),
     "agents": _OBJECT,
+    "against": _OBJECT,
     "error": OrNone(_TEXT),
 }
 
@@ -54,6 +55,8 @@ class Plan:
     ----------
     settings : dict
         All but the seed, so that a later change of a default or a preset does not split a sweep in two.
+    given : list
+        The names of those that were asked for.
     opponents : dict
         For each fixed agent, ``"random"`` or a digest of its policy.
     """
@@ -65,13 +68,14 @@ class Plan:
     params: Mapping[str, StoredParam]
     preset: bool
     settings: Mapping[str, Any]
+    given: list[str]
     policies: Mapping[str, str]
     opponents: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class SeedResult:
-    """``score`` and ``random`` are means over the trained agents. A game has each one's score in ``agents``."""
+    """Scores are means over the trained agents, except for those in ``agents``. ``against`` is by fixed opponent."""
 
     status: str = UNFINISHED
     steps: int | None = None
@@ -79,6 +83,7 @@ class SeedResult:
     score: float | None = None
     random: float | None = None
     agents: Mapping[str, float] = field(default_factory=dict)
+    against: Mapping[str, float] = field(default_factory=dict)
     error: str | None = None
 
 
@@ -137,11 +142,13 @@ def _parse_plan(contents: dict[str, Any]) -> Plan:
     for name, stored in contents["params"].items():
         own = _fields(stored, _PARAM, f"params[{name!r:.80}].")
         params[name] = StoredParam(own["text"].encode(errors="replace"), own["digest"], stored.get("shown"))
-    settings = choose_settings(plan.settings, None, emulated=plan.emulated)
+    chosen = choose_settings(plan.settings, None, emulated=plan.emulated)
+    settings = {name: value for name, value in chosen.items() if name != "seed"}
     return dataclasses.replace(
         plan,
         params=params,
-        settings={name: value for name, value in settings.items() if name != "seed"},
+        settings=settings,
+        given=[Choice(settings, exact=True).check(name, "setting in given", ConfigError) for name in plan.given],
         policies=_values(plan.policies, _TEXT, "policies"),
         opponents=_values(plan.opponents, _TEXT, "opponents"),
     )
@@ -157,5 +164,7 @@ def _parse_results(rows: object) -> dict[int, SeedResult]:
             raise ConfigError(f"it has the seed {seed} twice")
         if fields["status"] == DONE and None in (fields[name] for name in ("steps", "seconds", "score", "random")):
             raise ConfigError(f"seeds[{k}] is done, but lacks its steps, seconds or scores")
-        results[seed] = SeedResult(**fields | {"agents": _values(fields["agents"], _SCORE, f"seeds[{k}].agents")})
+        for name in "agents", "against":
+            fields[name] = _values(fields[name], _SCORE, f"seeds[{k}].{name}")
+        results[seed] = SeedResult(**fields)
     return results

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 from operant._utils.files import atomic_path
 from operant.cli._iqm import draw_iqm, estimate, iqm_curve
 from operant.cli._options import print_row
-from operant.cli._sweep.record import DONE, Record, seed_folder
+from operant.cli._sweep.record import Record, SeedResult, seed_folder
 from operant.evaluation.internal import printable
 from operant.learning.internal import CURVE, read_run, write_csv
 
@@ -38,23 +39,33 @@ def _number(value: float | None) -> str:
     return f"{value:,.2f}" if 10 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
-def _summary(scores: list[float | None]) -> str:
-    iqm, low, high = estimate(scores)  # type: ignore[arg-type]
+def _summary(scores: Mapping[int, float | None]) -> str:
+    iqm, low, high = estimate([score for score in scores.values() if score is not None])
     if math.isnan(low):
         return f"{_number(iqm)} (one seed gives no interval)"
     return f"{_number(iqm)} (95% confidence interval {_number(low)} to {_number(high)})"
 
 
+def _other_scores(done: Mapping[int, SeedResult]) -> dict[str, dict[int, float]]:
+    """A game's scores by agent and by fixed opponent, and then by seed."""
+    columns: dict[str, dict[int, float]] = {}
+    for seed, result in done.items():
+        agents = result.agents.items() if 1 < len(result.agents) <= _MAX_AGENTS else ()
+        for name, score in *agents, *((f"Against {name}", score) for name, score in result.against.items()):
+            columns.setdefault(printable(name), {})[seed] = score
+    return columns
+
+
 def print_scores(record: Record) -> None:
-    done = list(record.done().values())
-    agents = list(done[0].agents) if done and 1 < len(done[0].agents) <= _MAX_AGENTS else []
-    rows = [["Seed", "Steps", "Seconds", "Score", *map(printable, agents), "Random play"]]
+    done = record.done()
+    others = _other_scores(done)
+    rows = [["Seed", "Steps", "Seconds", "Score", "Random play", *others]]
     for seed, result in record.results.items():
-        if result.status == DONE:
-            scores = result.score, *map(result.agents.get, agents), result.random
+        if seed in done:
+            scores = result.score, result.random, *(column.get(seed) for column in others.values())
             rows.append([str(seed), f"{result.steps:,}", f"{result.seconds:,.2f}", *map(_number, scores)])
         else:
-            rows.append([str(seed), "-", "-", result.status, *["-"] * (len(agents) + 1)])
+            rows.append([str(seed), "-", "-", result.status, *["-"] * (len(others) + 1)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
 
     print(f"Trained on {printable(record.plan.environment)} with {_seeds(len(record.results))}.\n")
@@ -62,6 +73,7 @@ def print_scores(record: Record) -> None:
         print_row(row, widths)
     if done:
         which = _seeds(len(done)) + ("" if len(done) == len(record.results) else f" of {len(record.results):,}")
-        print(f"\nInterquartile mean (IQM) over {which}: {_summary([result.score for result in done])}")
-    for agent in agents:
-        print(f"   {printable(agent)}: {_summary([result.agents.get(agent) for result in done])}")
+        summary = _summary({seed: result.score for seed, result in done.items()})
+        print(f"\nInterquartile mean (IQM) over {which}: {summary}")
+    for name, column in others.items():
+        print(f"   {name}: {_summary(column)}")

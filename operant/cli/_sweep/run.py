@@ -21,7 +21,7 @@ from operant.cli._messages import print_error
 from operant.cli._progress import TrainingBar
 from operant.cli._ray_workers import run_jobs_on_ray
 from operant.cli._sweep.job import Files, SeedJob, TravellingJob
-from operant.cli._sweep.plan import make_plan, resumed_request, save_opponents, with_seed
+from operant.cli._sweep.plan import make_plan, resumed_request, save_opponents, with_loaded_opponents, with_seed
 from operant.cli._sweep.record import DONE, FAILED, RECORD, Record, SeedResult, seed_folder
 from operant.cli._sweep.report import NUMBERS, print_scores, write_curve
 from operant.cli._workers import Outcome, run_jobs, share_cpus
@@ -53,7 +53,7 @@ def run_sweep(sweep: SweepRequest) -> int:
             if sweep.run.resume is None:
                 save_opponents(folder, record.plan, request)
             record.write(folder)
-            request = replace(request, env=None, settings=record.plan.settings)
+            request = replace(request, env=None)
             jobs = [SeedJob(load, with_seed(request, seed), seed_folder(folder, seed)) for seed in seeds]
             # Python code may keep a state in its modules, which must not pass from one seed to the next.
             reuse = not record.plan.emulated and not names_python_code(sweep.env_text)
@@ -93,7 +93,8 @@ def _begin(sweep: SweepRequest, folder: Path) -> tuple[TrainRequest, Record]:
                 f"{str(folder)!r} already holds a sweep's {path.name}. Resume that sweep, or choose another folder."
             )
     check_unused(folder)
-    return sweep.run, Record(make_plan(sweep.run, sweep.seeds), dict.fromkeys(sweep.seeds, SeedResult()))
+    request = with_loaded_opponents(sweep.run)
+    return request, Record(make_plan(request, sweep.seeds), dict.fromkeys(sweep.seeds, SeedResult()))
 
 
 def _resume(sweep: SweepRequest, folder: Path) -> tuple[TrainRequest, Record]:
@@ -142,7 +143,7 @@ class _Bookkeeper:
 
     def _advance(self, seed: int, steps: int) -> None:
         self._steps[seed] = min(steps, self._each)
-        self._bar.add({"steps": sum(self._steps.values()), "episodes": 0})
+        self._bar.reach(sum(self._steps.values()))
 
     def close(self) -> None:
         self._bar.close()
