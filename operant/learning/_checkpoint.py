@@ -23,7 +23,7 @@ from operant.learning._tensor_file import Tensors, read_tensors, take_prefixed, 
 KIND, VERSION = "checkpoint", 2
 
 _TEXT, _OBJECT = Instance(str), Instance(dict)
-_HEADER: dict[str, Constraint[Any]] = {
+EXPERIMENT_FIELDS: dict[str, Constraint[Any]] = {
     "environment": _TEXT,
     "id": OrNone(_TEXT),
     "emulated": Boolean(),
@@ -31,6 +31,9 @@ _HEADER: dict[str, Constraint[Any]] = {
     "params": _OBJECT,
     "preset": Boolean(),
     "settings": _OBJECT,
+}
+_HEADER: dict[str, Constraint[Any]] = {
+    **EXPERIMENT_FIELDS,
     "steps": Integer(0),
     "seconds": Real(0),
     "callback_due": Boolean(),

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from operant._utils.files import write_bytes
-from operant._utils.validation import Boolean, Choice, Constraint, Instance, Integer, OrNone, Real, must_be
+from operant._utils.validation import Choice, Constraint, Instance, Integer, OrNone, Real, must_be
 from operant.cli._iqm import Estimate, estimate
 from operant.cli._options import MAX_SEEDS
 from operant.engine import ConfigError
-from operant.learning.internal import StoredParam, choose_settings, read_json, unreadable
+from operant.learning.internal import EXPERIMENT_FIELDS, StoredParam, choose_settings, read_json, unreadable
 
 RECORD, VERSION = "sweep.json", 1
 DONE, FAILED, UNFINISHED = "done", "failed", "unfinished"
@@ -23,13 +23,7 @@ DONE, FAILED, UNFINISHED = "done", "failed", "unfinished"
 _MAX_BYTES = 2**26
 _TEXT, _OBJECT, _SCORE = Instance(str), Instance(dict), Real(-math.inf)
 _PLAN: dict[str, Constraint[Any]] = {
-    "environment": _TEXT,
-    "id": OrNone(_TEXT),
-    "emulated": Boolean(),
-    "spaces": _TEXT,
-    "params": _OBJECT,
-    "preset": Boolean(),
-    "settings": _OBJECT,
+    **EXPERIMENT_FIELDS,
     "given": Instance(list),
     "policies": _OBJECT,
     "opponents": _OBJECT,
@@ -96,7 +90,7 @@ class Record:
         return {seed: result for seed, result in self.results.items() if result.status == DONE}
 
     def score(self) -> Estimate:
-        return estimate([result.score for result in self.done().values()])
+        return estimate([result.score for result in self.done().values() if result.score is not None])
 
     def write(self, folder: Path) -> None:
         params = {
