@@ -143,8 +143,9 @@ def test_each_side_of_a_game_meets_random_play_and_a_team_plays_together(worksho
     workshop.runs_of("HexPursuit-v0 SimpleSpread --seeds 0")
     assert list(written()) == ["HexPursuit-v0 predator", "HexPursuit-v0 prey", "MPE-SimpleSpread-v4"]
     game, team = read_tasks(FOLDER).values()
-    match = {"predator": operant.RandomModel(), "prey": workshop.train(game.id, 0, 1).policy}
+    match = {"predator": operant.RandomModel(), "prey": workshop.train(game.id, 0, 1).policies["prey"]}
     assert game.runs[0].scores[1].mean == pytest.approx(operant.run(match, game.id, FRESH).mean_reward["prey"])
+    assert game.runs[0].curves_against_random and not team.runs[0].curves_against_random
     together = operant.run(workshop.train(team.id, 0, 1).policy, team.id, FRESH)
     assert team.runs[0].scores[0].mean == pytest.approx(together.columns["reward"].mean())
 
