@@ -146,7 +146,7 @@ def draw_panel(
     values = np.append(_all_values(lines, bands), list(levels.values()))
     ticks = round_ticks(float(values.min()), float(values.max())) if len(values) else [0.0, 1.0]
     sheet = _Sheet(_PANEL_WIDTH, _PANEL_HEIGHT, 11)
-    legend = [_label(name, 26) for name in lines][:4] if "" not in lines else []
+    legend = [_label(name, 19) for name in lines][:4] if "" not in lines else []
     left, right, top, bottom = 44, _PANEL_WIDTH - 8, 26, _PANEL_HEIGHT - 8 - 12 * max(1, len(legend))
     x_axis, y_axis = _Axis([0], max(1, steps), left, right), _Axis(ticks, ticks[-1], bottom, top)
     sheet.text(right, 12, _label(title, 38), "rm")
