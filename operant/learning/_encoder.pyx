@@ -7,7 +7,7 @@ from libc.math cimport NAN, ldexp
 
 from operant._utils.arrays cimport address
 from operant.engine.maths32 cimport clip
-from operant.learning._embedding cimport differing, lowest_bit
+from operant.learning._embedding cimport differing, lowest_bit, prefetch
 from operant.learning._matrix cimport BLOCK, padded
 
 import numpy as np
@@ -239,6 +239,10 @@ cdef class Encoder:
                      Categories categories) noexcept nogil:
         """Write a row of numbers and a row of categories for each of these rows of the observations."""
         cdef Job job = Job(observations, self.row_bytes, rows, count, numbers, NULL, self.pitch, categories, NULL, 0)
+        if self.vocabulary.cells:  # shuffled rows miss the cache, and the search's branches would wait for each
+            for n in range(count):
+                for offset in range(0, min(self.row_bytes, 512) + 63, 64):
+                    prefetch(observations + rows[n] * self.row_bytes + offset)
         write_segments(self, &job)
 
     def new_values(self, statistics, cnp.ndarray observations not None, const Py_ssize_t[::1] rows not None):
