@@ -106,8 +106,9 @@ cdef inline void list_bytes(const unsigned char* first, Vocabulary known, const 
             while unusual:
                 k = chunk + lowest_bit(unusual)
                 entry = entries[values[k] * known.cells + k]
-                listed[count] = job.categories.first_seen + entry
-                count += entry >= 0
+                if entry >= 0:  # nearly always, so a branch is faster than a count that waits for the table
+                    listed[count] = job.categories.first_seen + entry
+                    count += 1
                 unusual &= unusual - 1
         job.categories.counts[n] = count
 
