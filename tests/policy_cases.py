@@ -1,6 +1,7 @@
 """Policies of every kind with random weights, and inputs for them, for the tests of files, exports and gradients."""
 
 import copy
+import functools
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
@@ -8,6 +9,7 @@ from gymnasium.vector.utils import batch_space
 
 import operant
 from operant._utils.trees import leaves, paths
+from operant.learning._treatment import BOTH, DECLARED, NUMBER, SEEN, Treatment
 
 VECTOR = Box(-3, 3, (5,))
 # Its first, third and last cells are categories, and the others are numbers.
@@ -48,6 +50,20 @@ ACTIONS = {
     "nested mixture": Tuple([Discrete(4), Box(-1, 1, (2,))]),
 }
 AGENTS = ("zoe", "max", "ada")
+# Integers of each width, with so few values that random rows have usual, known and unknown ones, and midpoints.
+INTEGERS = Dict(
+    [
+        ("signed", Box(-6, 6, (70,), np.int8)),
+        ("high", Box(120, 135, (3,), np.uint8)),
+        ("speed", Box(-1, 1, (2,))),
+        ("short", Box(-305, -295, (2,), np.int16)),
+        ("wide", Box(2**51, 2**51 + 9, (3,), np.int64)),
+        ("unsigned", Box(2**40, 2**40 + 9, (2,), np.uint64)),
+        ("flags", Box(0, 1, (2,), bool)),
+    ]
+)
+KINDS = [SEEN] * 67 + [DECLARED, BOTH, SEEN, SEEN, BOTH, NUMBER, NUMBER, NUMBER, BOTH, SEEN, SEEN, BOTH] + [SEEN] * 5
+SEEN_INTEGERS = {"categorical": Treatment(bytes(KINDS), 250)}
 # The name of a case -> the arguments of its policy. Widths are odd, so that none fills a vector register.
 CASES = {
     **{f"sees {name}": (space, ACTIONS["box"], {}) for name, space in OBSERVATIONS.items()},
@@ -59,6 +75,13 @@ CASES = {
     "linear with embeddings": (NESTED, ACTIONS["discrete"], {"hidden": (), "agents": AGENTS}),
     "table": (Discrete(6), ACTIONS["box"], {"hidden": ()}),
     "observed mask": (Dict(action_mask=MultiBinary(5), board=GRID), ACTIONS["discrete"], {}),
+    "declared by choice": (NESTED, ACTIONS["box"], {"categorical": {"image": True, "parts": False}}),
+    "seen": (INTEGERS, ACTIONS["box"], SEEN_INTEGERS),
+    "seen by agents, linear": (INTEGERS, ACTIONS["discrete"], {**SEEN_INTEGERS, "agents": AGENTS, "hidden": ()}),
+    "seen alone": (Box(0, 9, (2, 2), np.uint8), ACTIONS["box"], {"categorical": Treatment(bytes([SEEN] * 4), 14)}),
+    "memory": (VECTOR, ACTIONS["discrete"], {"memory": True}),
+    "memory in one layer": (NESTED, ACTIONS["nested choices"], {"memory": True, "hidden": (13,), "activation": "tanh"}),
+    "memory and all else": (INTEGERS, ACTIONS["box"], {**SEEN_INTEGERS, "agents": AGENTS, "memory": True}),
 }
 
 
@@ -80,10 +103,10 @@ def random_policy(case, **changes):
     for array in policy.parameters.values():
         array[...] = rng.normal(0, array.shape[1] ** -0.5 if array.ndim == 2 and array.size else 0.3, array.shape)
     parts = inputs.packing.split(inputs.rows(observations_of(observation_space, 50, seed=1))[0])
-    numbers = np.hstack(
-        [part.reshape(50, -1)[:, cells.counts == 0] for part, cells in zip(parts, inputs.cells, strict=True)]
-    )
-    numbers = numbers.astype(float)
+    values = np.hstack([part.reshape(50, -1).astype(float) for part in parts])
+    numbers = values[:, np.concatenate([cells.is_number for cells in inputs.cells])]
+    if inputs.num_seen:
+        _fill_vocabulary(statistics, values[:, np.concatenate([cells.is_seen for cells in inputs.cells])])
     statistics.update(input_mean=numbers.mean(0), input_deviation=numbers.std(0) + 0.1, input_limit=1.25)
     statistics.update(value_mean=-40, value_deviation=7)
     if "log_deviation" in policy.parameters:
@@ -91,6 +114,30 @@ def random_policy(case, **changes):
         statistics["action_centre"] += 0.125
         statistics["action_scale"] *= 1.5
     return policy
+
+
+def _fill_vocabulary(statistics, values):
+    """From the first four rows. Entries are in no order, and free ones lie among them."""
+    statistics["usual_values"] = values[0]
+    others = [(cell, value) for cell, own in enumerate(values[:4].T) for value in sorted(set(own) - {own[0]})]
+    entries = np.random.default_rng(1).permutation(len(statistics["category_cells"]))[: len(others)]
+    statistics["category_cells"][entries], statistics["category_values"][entries] = np.transpose(others)
+
+
+@functools.cache
+def _trained_on_minigrid():
+    settings = {"num_envs": 32, "horizon": 16, "minibatch": 128, "hidden": (19, 7), "learning_rate": 0.01}
+    return operant.train("MiniGrid-MemoryS7-v0", steps=4096, memory=True, threads=1, **settings).policy
+
+
+def minigrid_play():
+    """A policy with memory and seen categories as ``train`` left it, and a rollout that starts in mid-episode."""
+    policy = copy.deepcopy(_trained_on_minigrid())
+    assert policy._architecture.inputs.num_seen
+    envs = operant.make("MiniGrid-MemoryS7-v0", 9, seed=1, max_episode_steps=11)
+    envs.reset()
+    operant.collect(envs, policy, 3)
+    return policy, operant.collect(envs, policy, 20)
 
 
 def inputs_for(policy, rows, *, masked=False):

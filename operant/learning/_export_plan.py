@@ -14,6 +14,8 @@ from operant.learning._architecture import Architecture
 from operant.learning._heads import HeadLayout
 from operant.learning._inputs import InputLayout
 
+GATE_LIMIT = 30  # of a memory's gates before their sigmoid, as in _recurrence.pxd
+
 
 class LeafPlan(NamedTuple):
     """Where the cells of one flattened leaf of an observation go."""
@@ -24,6 +26,7 @@ class LeafPlan(NamedTuple):
     numbers: slice  # their place among all the numbers
     category_cells: NDArray[np.intp]
     categories: slice  # their place among all the categorical cells
+    seen_cells: NDArray[np.intp]
 
 
 class Run(NamedTuple):
@@ -40,8 +43,9 @@ def leaf_plans(inputs: InputLayout) -> list[LeafPlan]:
     for leaf, cells in zip(inputs.packing.leaves, inputs.cells, strict=True):
         number_cells, category_cells = np.flatnonzero(cells.is_number), np.flatnonzero(cells.counts)
         numbers, categories = _after(numbers, len(number_cells)), _after(categories, len(category_cells))
+        seen_cells = np.flatnonzero(cells.is_seen)
         is_wide = leaf.dtype.itemsize >= 4 and leaf.dtype != np.float32
-        plans.append(LeafPlan(leaf, is_wide, number_cells, numbers, category_cells, categories))
+        plans.append(LeafPlan(leaf, is_wide, number_cells, numbers, category_cells, categories, seen_cells))
     return plans
 
 
@@ -58,6 +62,12 @@ def observed_mask(architecture: Architecture) -> int | None:
 def first_embeddings(inputs: InputLayout) -> NDArray[np.int64]:
     """For each categorical cell, the embedding's row for its first category."""
     return np.cumsum(inputs.category_counts) - inputs.category_counts
+
+
+def agent_embeddings(architecture: Architecture) -> slice:
+    """The agents' rows of the embedding. The vocabulary's follow them."""
+    first = architecture.inputs.num_categories
+    return slice(first, first + len(architecture.agents))
 
 
 def categorical_runs(head: HeadLayout) -> list[Run]:

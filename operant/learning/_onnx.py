@@ -11,9 +11,18 @@ from numpy.typing import NDArray
 from operant.adapters.internal import Leaf
 from operant.engine import ConfigError
 from operant.learning._architecture import Architecture
-from operant.learning._export_plan import LeafPlan, categorical_runs, first_embeddings, leaf_plans, observed_mask
+from operant.learning._export_plan import (
+    GATE_LIMIT,
+    LeafPlan,
+    agent_embeddings,
+    categorical_runs,
+    first_embeddings,
+    leaf_plans,
+    observed_mask,
+)
 from operant.learning._heads import HeadLayout
 from operant.learning._onnx_graph import Graph
+from operant.learning._vocabulary import NAMES, lookup_of
 
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 Parts: TypeAlias = list[tuple[str, LeafPlan]]  # each leaf of the observations as [row, cell]
@@ -35,7 +44,7 @@ def onnx_model(architecture: Architecture, arrays: Arrays, takes_mask: bool) -> 
     elif (own := observed_mask(architecture)) is not None:
         allowed = graph.cast(graph.reshape(given[own], head.mask_size), bool)
 
-    outputs = _outputs(graph, architecture, arrays, parts)
+    outputs, state = _outputs(graph, architecture, arrays, parts)
     if head.kind == "categorical":
         actions = _choices(graph, head, outputs, allowed)
     elif head.kind == "bernoulli":
@@ -49,6 +58,8 @@ def onnx_model(architecture: Architecture, arrays: Arrays, takes_mask: bool) -> 
         if head.kind == "gaussian" and leaf.dtype.kind != "f":
             part = graph.apply("Round", part)
         graph.output(_name("actions", leaf), part, leaf.dtype, leaf.shape)
+    if state is not None:
+        graph.output("next_state", state, np.float32, (architecture.state_size,))
     return graph.serialize()
 
 
@@ -75,7 +86,7 @@ def _standardized(graph: Graph, arrays: Arrays, parts: Parts) -> str:
 
 
 def _categories(graph: Graph, architecture: Architecture, embedding: NDArray[Any], parts: Parts) -> str:
-    """The sum of the categories' embeddings. A value that is not a category takes an added row of zeros."""
+    """The sum of the categories' embeddings. A value that is not a category adds nothing."""
     inputs = architecture.inputs
     chosen = [(part, plan) for part, plan in parts if len(plan.category_cells)]
     cells = graph.join([_select(graph, part, plan, plan.category_cells, np.int64) for part, plan in chosen])
@@ -84,28 +95,68 @@ def _categories(graph: Graph, architecture: Architecture, embedding: NDArray[Any
     known = graph.apply("And", above, graph.apply("Less", offsets, inputs.category_counts))
     rows = graph.apply("Add", offsets, first_embeddings(inputs))
     rows = graph.apply("Where", known, rows, np.array(inputs.num_categories, np.int64))
-    table = np.pad(embedding[: inputs.num_categories], [(0, 1), (0, 0)])
+    return _sum_of_rows(graph, embedding[: inputs.num_categories], rows)
+
+
+def _seen_categories(graph: Graph, arrays: Arrays, table: NDArray[Any], parts: Parts) -> str:
+    """The sum of the embeddings of the nearest known values. ``table`` has a row for each entry of the vocabulary."""
+    lookup = lookup_of(*(arrays[name] for name in NAMES))
+    count, width = lookup.limits.shape
+    chosen = [(part, plan) for part, plan in parts if len(plan.seen_cells)]
+    cells = graph.join([_select(graph, part, plan, plan.seen_cells, np.float64) for part, plan in chosen])
+    passed = graph.cast(graph.apply("Greater", graph.reshape(cells, count, 1), lookup.limits), np.int64)
+    slots = graph.apply("ReduceSum", passed, np.array([2], np.int64), keepdims=0)
+    places = graph.apply("Add", slots, width * np.arange(count, dtype=np.int64))
+    rows = np.where(lookup.entries < 0, len(table), lookup.entries).astype(np.int64).ravel()
+    return _sum_of_rows(graph, table, graph.apply("Gather", rows, places))
+
+
+def _sum_of_rows(graph: Graph, table: NDArray[Any], rows: str) -> str:
+    """``rows`` is [row, cell], and the index after the table's last adds nothing."""
+    table = np.pad(table, [(0, 1), (0, 0)])
     return graph.apply("ReduceSum", graph.apply("Gather", table, rows), np.array([1], np.int64), keepdims=0)
 
 
-def _outputs(graph: Graph, architecture: Architecture, arrays: Arrays, parts: Parts) -> str:
-    inputs = architecture.inputs
-    names = [*(f"layers.{k}" for k in range(len(architecture.hidden))), "action"]
-    (weight, bias), *later = [(arrays[f"{name}.weight"], arrays[f"{name}.bias"]) for name in names]
+def _linear(graph: Graph, arrays: Arrays, name: str, features: str) -> str:
+    return graph.apply("Gemm", features, arrays[f"{name}.weight"], arrays[f"{name}.bias"], transB=1)
+
+
+def _first_layer(graph: Graph, architecture: Architecture, arrays: Arrays, name: str, parts: Parts) -> str:
+    inputs, bias, agents = architecture.inputs, arrays[f"{name}.bias"], agent_embeddings(architecture)
+    embedding = arrays.get("embedding", np.zeros((0, len(bias)), np.float32))
+    embedding = embedding[:, : len(bias)]  # without the value's column, if there is one
     total: str | NDArray[Any] = bias
     if inputs.num_numbers:
-        total = graph.apply("Gemm", _standardized(graph, arrays, parts), weight, bias, transB=1)
-    if architecture.num_embeddings:
-        embedding = arrays["embedding"][:, : len(bias)]  # without the value's column, if there is one
-        if inputs.num_categories:
-            total = graph.apply("Add", total, _categories(graph, architecture, embedding, parts))
-        if architecture.agents:
-            own = graph.apply("Gather", embedding[inputs.num_categories :], graph.input("agent", np.int64, ()))
-            total = graph.apply("Add", total, own)
+        total = _linear(graph, arrays, name, _standardized(graph, arrays, parts))
+    if inputs.num_categories:
+        total = graph.apply("Add", total, _categories(graph, architecture, embedding, parts))
+    if architecture.agents:
+        total = graph.apply("Add", total, graph.apply("Gather", embedding[agents], graph.input("agent", np.int64, ())))
+    if inputs.num_seen:
+        total = graph.apply("Add", total, _seen_categories(graph, arrays, embedding[agents.stop :], parts))
     assert isinstance(total, str)  # an observation has some number or some category
-    for weight, bias in later:
-        total = graph.apply("Gemm", graph.apply(architecture.activation.capitalize(), total), weight, bias, transB=1)
     return total
+
+
+def _next_state(graph: Graph, arrays: Arrays, features: str, size: int) -> str:
+    state, both = graph.input("state", np.float32, (size,)), _linear(graph, arrays, "memory", features)
+    limit = np.array(GATE_LIMIT, np.float32)
+    gates = graph.apply("Sigmoid", graph.apply("Clip", graph.columns(both, slice(0, size)), -limit, limit))
+    changes = graph.apply("Sub", graph.columns(both, slice(size, 2 * size)), state)
+    return graph.apply("Add", state, graph.apply("Mul", gates, changes))
+
+
+def _outputs(graph: Graph, architecture: Architecture, arrays: Arrays, parts: Parts) -> tuple[str, str | None]:
+    """Those of the action head, and the next state if there is one."""
+    first, *later = [*(f"layers.{k}" for k in range(len(architecture.hidden))), "action"]
+    total, state = _first_layer(graph, architecture, arrays, first, parts), None
+    for name in later:
+        features = graph.apply(architecture.activation.capitalize(), total)
+        if architecture.memory and state is None:
+            state = _next_state(graph, arrays, features, architecture.state_size)
+            features = graph.apply("Add", features, state)
+        total = _linear(graph, arrays, name, features)
+    return total, state
 
 
 def _choices(graph: Graph, head: HeadLayout, outputs: str, allowed: str | None) -> str:

@@ -349,6 +349,7 @@ class Policy:
 
         It also takes a boolean ``mask`` if that is true, and int64 indices as ``agent`` if the policy has agents.
         Each part of a nested space has an input or an output of its own, such as ``observations.image``.
+        With memory it takes a float32 ``state``, and also gives ``next_state``.
         """
         require("onnx", "Policy.to_onnx", 'Run: pip install "operant-engine[onnx]"')
         from operant.learning._onnx import onnx_model

@@ -9,7 +9,7 @@ from operant.learning._gradient import Gradient
 from operant.learning._heads import LOG_DEVIATION_RANGE
 from operant.learning._named_arrays import NamedArrays
 
-from policy_cases import CASES, inputs_for, random_policy
+from policy_cases import CASES, inputs_for, minigrid_play, random_policy
 
 torch = pytest.importorskip("torch")
 distributions = torch.distributions
@@ -20,20 +20,45 @@ CLIP = 0.2
 TERMS = {"policy": (1, 0, 0), "value": (0, 1, 0), "entropy": (0, 0, 1), "all": (1, 0.7, 0.3)}
 
 
-def network(policy, weights, rows, agents):
+def nearest_entries(statistics, seen):
+    """One-hot columns for the vocabulary's entries. Of two known values that are equally near, the lower counts."""
+    one_hot = np.zeros((len(seen), len(statistics["category_cells"])))
+    for cell, usual in enumerate(statistics["usual_values"]):
+        entries = np.flatnonzero(statistics["category_cells"] == cell)
+        known = sorted([(usual, -1), *zip(statistics["category_values"][entries], entries, strict=True)])
+        values, entries = np.transpose(known)
+        nearest = entries[np.abs(seen[:, cell, None] - values).argmin(1)].astype(int)
+        one_hot[nearest >= 0, nearest[nearest >= 0]] = 1
+    return one_hot
+
+
+def remembered(weights, features, origins, states):
+    """Each row's state. A row carries on from the one before it, unless its origin is one of ``states``."""
+    result = []
+    for row, origin in zip(features @ weights["memory.weight"].T + weights["memory.bias"], origins, strict=True):
+        before, (gate, candidate) = result[-1] if origin < 0 else torch.tensor(states[origin]).double(), row.chunk(2)
+        result.append(torch.lerp(before, candidate, gate.sigmoid()))
+    return torch.stack(result)
+
+
+def network(policy, weights, rows, agents, origins=None, states=None):
     """The action outputs and the standardized value, with categories and agents as one-hot columns."""
     inputs, statistics = policy._architecture.inputs, policy.statistics
     cells = np.hstack([part.reshape(len(rows), -1).astype(float) for part in inputs.packing.split(rows)])
-    counts, low, *_ = (np.concatenate(column) for column in zip(*inputs.cells, strict=True))
-    numbers = (cells[:, counts == 0] - statistics["input_mean"]) / statistics["input_deviation"]
+    counts, low, is_number, is_seen = (np.concatenate(column) for column in zip(*inputs.cells, strict=True))
+    numbers = (cells[:, is_number] - statistics["input_mean"]) / statistics["input_deviation"]
     features = torch.tensor(numbers.clip(-statistics["input_limit"], statistics["input_limit"]))
     one_hot = [np.eye(counts[k])[cells[:, k].astype(int) - low[k]] for k in np.flatnonzero(counts)]
     if policy.agents:
         one_hot.append(np.eye(len(policy.agents))[agents])
+    if is_seen.any():
+        one_hot.append(nearest_entries(statistics, cells[:, is_seen]))
     added = torch.tensor(np.hstack(one_hot)) @ weights["embedding"] if one_hot else 0
     for k in range(len(policy.hidden)):
         features = features @ weights[f"layers.{k}.weight"].T + weights[f"layers.{k}.bias"] + added
         features, added = getattr(torch, policy.activation)(features), 0
+        if k == 0 and policy.memory:
+            features = features + remembered(weights, features, origins, states)
     heads = [features @ weights[f"{name}.weight"].T + weights[f"{name}.bias"] for name in ("action", "value")]
     outputs = torch.cat(heads, 1) + added
     return outputs[:, :-1], outputs[:, -1]
@@ -58,18 +83,28 @@ def components(policy, weights, outputs, masks):
 
 
 class Batch:
-    """Random rows, and the reference's terms for them. The ratios fall below, within and above the clip."""
+    """Random rows, and the reference's terms for them. The ratios fall below, within and above the clip.
 
-    def __init__(self, policy, count, masked):
+    With memory the rows are cut into sequences of these lengths, over and over. Every other one starts from zeros.
+    """
+
+    def __init__(self, policy, count, masked, lengths=(5, 1, 2, 9, 3), observations=None):
         rng, head = np.random.default_rng(3), policy._architecture.head
         torch.manual_seed(0)
-        observations, self.masks, agents = inputs_for(policy, count, masked=masked)
+        random_observations, self.masks, agents = inputs_for(policy, count, masked=masked)
+        observations = random_observations if observations is None else observations
+        stops = np.cumsum(np.resize(lengths if policy.memory else 1, count))
+        self.sequences, self.origins, self.states = np.split(np.arange(count), stops[stops < count]), None, None
+        if policy.memory:
+            self.states = np.float32(rng.normal(size=(len(self.sequences), policy.hidden[0])))
+            self.states[1::2], self.origins = 0, np.full(count, -1, np.int32)
+            self.origins[[rows[0] for rows in self.sequences]] = range(len(self.sequences))
         self.policy, self.rows = policy, policy._architecture.inputs.rows(observations)[0]
         self.agents = None if agents is None else agents.astype(np.int32)
         self.weights = {
             name: torch.tensor(array).double().requires_grad_() for name, array in policy.parameters.items()
         }
-        outputs, self.values = network(policy, self.weights, self.rows, agents)
+        outputs, self.values = network(policy, self.weights, self.rows, agents, self.origins, self.states)
         parts = components(policy, self.weights, outputs, self.masks)
         self.actions = np.stack([part.sample().numpy() + low for part, low in parts], 1).astype(head.dtype)
         taken, self.actions = torch.tensor(self.actions).double().T, self.actions.reshape(count, *head.shape)
@@ -99,10 +134,10 @@ class Batch:
 
     def compiled(self, chosen, factors, threads):
         policy = self.policy
-        gradient = Gradient(policy._architecture, len(self.rows), threads, False)
+        gradient = Gradient(policy._architecture, len(self.rows), threads, False, max(map(len, self.sequences)))
         gradient.clip, gradient.value_weight, gradient.entropy_weight = CLIP, *factors[1:]
-        advantages = factors[0] * self.advantages
-        gradient.bind(self.rows, self.masks, self.agents, self.actions, self.old_log_probs, advantages, self.returns)
+        targets = self.old_log_probs, factors[0] * self.advantages, self.returns
+        gradient.bind(self.rows, self.masks, self.agents, self.actions, *targets, self.origins, self.states)
         # A full minibatch comes first, so that anything that it left behind would show.
         for rows in np.arange(len(self.rows)), chosen:
             gradient.take_means()
@@ -112,7 +147,9 @@ class Batch:
         return slopes, gradient.take_means()
 
     def check(self, size, factors, threads=1):
-        chosen = np.random.default_rng(size).permutation(len(self.rows))[:size]
+        """A minibatch of ``size`` rows, whose last sequence may be cut short."""
+        order = np.random.default_rng(size).permutation(len(self.sequences))
+        chosen = np.concatenate([self.sequences[k] for k in order])[:size]
         (slopes, means), (wanted, wanted_means) = (
             self.compiled(chosen, factors, threads),
             self.reference(chosen, factors),
@@ -133,12 +170,31 @@ def test_each_term_has_autograds_gradient(case):
             batch.check(131, factors)
 
 
-@pytest.mark.parametrize("case", ["tanh", "agents and categories", "linear"])
+@pytest.mark.parametrize("case", ["tanh", "agents and categories", "linear", "seen", "memory and all else"])
 def test_any_size_of_minibatch_on_any_threads(case):
     batch = Batch(random_policy(case), 1100, masked=True)
     for size in 1, 2, 63, 64, 65, 257, 1027:
         one, two = (batch.check(size, TERMS["all"], threads).vector for threads in (1, 2))
         assert one.tobytes() == two.tobytes()
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+@pytest.mark.parametrize("hidden", [(1,), (33,), (64, 64), (17, 3, 9)])
+def test_gradients_through_sequences_shorter_and_longer_than_a_block(hidden, activation):
+    policy = random_policy("memory", hidden=hidden, activation=activation)
+    policy.parameters["memory.bias"][: hidden[0]] -= np.linspace(4, 0, hidden[0])  # so that some remember for long
+    batch = Batch(policy, 640, masked=True, lengths=(63, 1, 64, 65, 2, 200, 30, 129))
+    one, *others = (batch.check(640, TERMS["all"], threads) for threads in (1, 2, 3))
+    assert one["memory.weight"].any() and all(one.vector.tobytes() == other.vector.tobytes() for other in others)
+
+
+def test_the_gradients_of_a_policy_that_was_trained_on_minigrid():
+    policy, rollout = minigrid_play()
+    policy.statistics.update(value_mean=-40, value_deviation=7)
+    rows = rollout.observations.swapaxes(0, 1).reshape(180, -1)
+    slopes = Batch(policy, 180, masked=False, lengths=(20,), observations=rows).check(160, TERMS["all"])
+    entries = slopes["embedding"][-len(policy.statistics["category_cells"]) :].any(axis=1)
+    assert entries.any() and not entries[policy.statistics["category_cells"] < 0].any()
 
 
 def test_the_penalty_on_means_beyond_the_bounds():
@@ -178,11 +234,27 @@ def test_a_deviation_beyond_its_range_has_no_gradient():
     assert (Batch(policy, 50, masked=False).check(50, TERMS["all"])["log_deviation"] != 0).tolist() == [0, 1, 1]
 
 
-@pytest.mark.parametrize("case", ["tanh", "agents and categories", "linear", "linear with embeddings"])
+@pytest.mark.parametrize("case", ["tanh", "agents and categories", "linear", "linear with embeddings", "seen"])
 def test_the_exported_module_has_the_references_terms_and_gradients(case):
     policy = random_policy(case)
     batch, module = Batch(policy, 50, masked=True), policy.to_torch().double()
     log_probs, entropy, values = module.evaluate(torch.tensor(batch.rows), batch.actions, batch.masks, batch.agents)
+    assert_same_terms_and_gradients(batch, module, log_probs, entropy, values)
+
+
+@pytest.mark.parametrize("case", ["memory", "memory in one layer", "memory and all else"])
+def test_the_exported_module_has_the_references_gradients_through_time(case):
+    """Each of 5 worlds has 6 steps from a stored state, and then a new episode of 4."""
+    policy = random_policy(case)
+    batch, module = Batch(policy, 50, masked=True, lengths=(6, 4)), policy.to_torch().double()
+    arrays = torch.tensor(batch.rows), batch.actions, batch.masks, batch.agents
+    by_time = [None if each is None else each.reshape(5, 10, *each.shape[1:]).swapaxes(0, 1) for each in arrays]
+    ended = np.tile(np.arange(10)[:, None] == 5, 5)
+    terms = module.evaluate(*by_time, state=batch.states[::2], ended=ended)
+    assert_same_terms_and_gradients(batch, module, *(term.T.flatten() for term in terms))
+
+
+def assert_same_terms_and_gradients(batch, module, log_probs, entropy, values):
     ours = torch.stack([log_probs, entropy, (values + 40) / 7])
     wanted = torch.stack([batch.log_probs, batch.entropy, batch.values])
     torch.testing.assert_close(ours, wanted)

@@ -8,7 +8,7 @@ from operant import ConfigError, Policy, collect, make
 from operant._utils.spaces import nest
 from operant.learning import NotFiniteError
 
-from policy_cases import CASES, VECTOR, assert_same_actions, cue_policy, inputs_for, random_policy
+from policy_cases import CASES, VECTOR, assert_same_actions, cue_policy, inputs_for, minigrid_play, random_policy
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -27,12 +27,17 @@ def session_of(policy, path, **options):
     return onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
 
 
-def run(session, policy, observations, mask=None, agent=None):
+def run(session, policy, observations, mask=None, agent=None, state=None):
     inputs = policy._architecture.inputs
     feed = {name: value for name, value in [("mask", mask), ("agent", agent)] if value is not None}
     for leaf, part in zip(inputs.packing.leaves, inputs.packing.split(inputs.rows(observations)[0]), strict=True):
         feed[".".join(map(str, ["observations", *leaf.path]))] = np.ascontiguousarray(part)
-    return nest(policy.action_space, iter(session.run(None, feed)))
+    if not policy.memory:
+        return nest(policy.action_space, iter(session.run(None, feed)))
+    feed["state"] = np.zeros((len(part), policy.hidden[0]), np.float32) if state is None else state
+    *actions, state = session.run(None, feed)
+    assert session.get_outputs()[-1].name == "next_state"
+    return nest(policy.action_space, iter(actions)), state
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -44,6 +49,18 @@ def test_onnx_runtime_gives_our_actions(case, path):
             observations, mask, agent = inputs_for(policy, rows, masked=masked)
             wanted = policy(observations, mask, agent=agent)
             assert_same_actions(run(session, policy, observations, mask, agent), wanted)
+            if policy.memory:
+                later = policy(observations, mask, agent=agent, state=wanted[1])
+                assert_same_actions(run(session, policy, observations, mask, agent, wanted[1]), later)
+
+
+def test_a_policy_that_was_trained_on_minigrid(path):
+    policy, rollout = minigrid_play()
+    session, ours, theirs = session_of(policy, path), None, None
+    for observations in [*rollout.observations, inputs_for(policy, 9)[0]]:  # and then values that it has never seen
+        actions, ours = policy(observations, state=ours)
+        exported, theirs = run(session, policy, observations, state=theirs)
+        assert_same_actions((exported, theirs), (actions, ours))
 
 
 def test_a_plain_model_takes_observations_alone_and_needs_no_pytorch(path, monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.spaces import Box, Discrete, Text
 from gymnasium.vector.utils import batch_space, iterate
+from policies import scrambled
 
 import operant
 from operant import ArgumentError, ConfigError, Policy
@@ -21,6 +22,7 @@ from policy_cases import (
     assert_same_actions,
     cue_policy,
     inputs_for,
+    minigrid_play,
     observations_of,
     random_policy,
 )
@@ -50,6 +52,80 @@ def test_the_module_gives_our_actions(case):
                 some = [None if other is None else other[rows] for other in others]
                 actions = module(tree_map(lambda part, rows=rows: part[rows], nested), *some)
                 assert_same_actions(actions, tree_map(lambda part, rows=rows: part[rows], wanted))
+
+
+def test_the_module_carries_a_state_on_minigrid():
+    policy, rollout = minigrid_play()
+    module, ours, theirs = policy.to_torch().requires_grad_(False), None, None
+    for observations in [*rollout.observations, inputs_for(policy, 9)[0]]:  # and then values that it has never seen
+        actions, ours = policy(observations, state=ours)
+        exported, theirs = module(observations, state=theirs)
+        assert_same_actions((exported, theirs), (actions, ours))
+    one = tree_map(lambda part: part[4], observations)
+    assert_same_actions(module(one, state=ours[4]), policy(one, state=ours[4]))
+
+
+def evaluate_whole(module, rollout, observations, agent=None):
+    ended, masks = rollout.terminated | rollout.truncated, rollout.action_masks
+    terms = module.evaluate(
+        observations, rollout.raw_actions, masks, agent, state=rollout.initial_state, ended=ended, active=rollout.active
+    )
+    assert rollout.initial_state.any() and ended[:-1].any()
+    np.testing.assert_allclose(terms[0].detach(), rollout.log_probs, atol=1e-5)
+    np.testing.assert_allclose(terms[2].detach(), np.where(rollout.active, rollout.values, 0), atol=1e-5)
+
+
+def test_evaluate_agrees_with_a_rollout_of_minigrid():
+    policy, rollout = minigrid_play()
+    for observations in rollout.observations, torch.tensor(rollout.observations):
+        evaluate_whole(policy.to_torch(), rollout, observations)
+        evaluate_whole(policy.to_torch(), rollout, policy.unpack(observations))
+
+
+@pytest.mark.parametrize("name", ["TicTacToe-v3", "Party"])
+def test_evaluate_holds_the_state_while_an_agent_is_not_active(name, probes):
+    envs = operant.make_multi(probes.Party if name == "Party" else name, 16, seed=0)
+    spaces_of = envs.single_observation_space, envs.single_action_space
+    policy = scrambled(*(each[envs.agents[0]] for each in spaces_of), (9, 5), agents=envs.agents, memory=True)
+    envs.reset()
+    operant.collect(envs, policy, 3)
+    rollouts = operant.collect(envs, policy, 45)
+    assert not all(rollout.active.all() for rollout in rollouts.values())
+    for k, (agent, rollout) in enumerate(rollouts.items()):
+        if rollout.initial_state.any():
+            evaluate_whole(policy.to_torch(), rollout, rollout.observations, agent)
+            evaluate_whole(policy.to_torch(), rollout, rollout.observations, torch.full((45, 16), k))
+    assert any(rollout.initial_state.any() for rollout in rollouts.values())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"ended": None}, "has memory, so evaluate needs"),
+        ({"ended": np.zeros(6, bool)}, r"ended must have shape \(time, world\)"),
+        ({"ended": np.zeros((2, 3))}, "ended must be booleans"),
+        ({"active": np.ones((3, 2), bool)}, r"active must have shape \(2, 3\)"),
+        ({"state": np.zeros((2, 19))}, r"state must have shape \(3, 19\)"),
+        ({"observations": torch.zeros(6, 5)}, r"observations must begin with the axes \(2, 3\)"),
+        ({"raw_actions": np.zeros(6, int)}, "raw_actions must begin with the axes"),
+    ],
+)
+def test_bad_sequences_are_named(arguments, message):
+    good = {"observations": torch.zeros(2, 3, 5), "raw_actions": np.zeros((2, 3), int), "ended": np.zeros((2, 3), bool)}
+    with pytest.raises(ArgumentError, match=message):
+        random_policy("memory").to_torch().evaluate(**good | arguments)
+
+
+def test_a_module_follows_the_vocabulary_in_its_buffers():
+    policy = random_policy("seen alone")
+    module = Policy(**policy._architecture.arguments()).to_torch()
+    module.load_state_dict(policy.to_torch().state_dict())
+    observations = observations_of(policy.observation_space, 50)
+    module.usual_values[0] = policy.statistics["usual_values"][0] = 200
+    with torch.no_grad():
+        assert_same_actions(module(torch.tensor(observations)), policy(observations))
+    with pytest.raises(ConfigError, match="same inputs as categories"):
+        Policy(policy.observation_space, policy.action_space, (19, 7), categorical=False).update_from_torch(module)
 
 
 def test_a_cue_on_top_of_a_billion_is_seen():
@@ -106,15 +182,16 @@ def test_the_module_is_a_copy_and_leaves_the_random_stream_alone():
     assert_same({**views, **policy.statistics}, {name: tensor.numpy() for name, tensor in module.state_dict().items()})
 
 
-def test_the_module_can_be_copied_pickled_and_stored():
-    policy = random_policy("agents and categories")
+@pytest.mark.parametrize("case", ["agents and categories", "memory and all else"])
+def test_the_module_can_be_copied_pickled_and_stored(case):
+    policy = random_policy(case)
     module, stored = policy.to_torch(), io.BytesIO()
     torch.save(module.state_dict(), stored)
     fresh = Policy(**policy._architecture.arguments()).to_torch()
     fresh.load_state_dict(torch.load(io.BytesIO(stored.getvalue()), weights_only=True))
     observations, _, agent = inputs_for(policy, 5)
     for other in fresh, copy.deepcopy(module), pickle.loads(pickle.dumps(module)):
-        assert torch.equal(other(observations, agent=agent), module(observations, agent=agent))
+        torch.testing.assert_close(other(observations, agent=agent), module(observations, agent=agent), rtol=0, atol=0)
         policy.update_from_torch(other)
     assert [name for name in named_in(pickle.dumps(module)) if "operant" in name] == ["operant._compat:TorchPolicy"]
 
@@ -135,6 +212,7 @@ def test_numbers_are_what_the_statistics_apply_to():
         ({"raw_actions": [0.5, 1]}, r"raw_actions\[0\] must be in"),
         ({"agent": [0, -1]}, "agent must be from 0 to 2"),
         ({"mask": torch.ones(1, 5)}, r"mask must have shape \(2, 5\)"),
+        ({"state": torch.zeros(2, 19)}, "state must be None, since this policy has no memory"),
         ({"agent": None}, "needs agent="),
         ({"agent": "mex"}, "Did you mean 'max'"),
         ({"agent": torch.zeros(3, dtype=int)}, "agent must be a name, an index or 2 indices"),
@@ -162,6 +240,7 @@ def changed(name, value):
         (lambda: nn.Linear(5, 3), ConfigError, "what to_torch.. gave, but is a Linear"),
         (lambda: other_module(hidden=(19,)), ConfigError, r"hidden must be \(19, 7\)"),
         (lambda: other_module(activation="tanh"), ConfigError, "activation must be 'relu'"),
+        (lambda: other_module(memory=True), ConfigError, "memory must be False"),
         (lambda: other_module(Box(-1, 1, (3,))), ConfigError, "other spaces"),
         (lambda: changed("extra", nn.Linear(1, 1)), ConfigError, "extra.weight"),
         (lambda: changed("value", nn.Linear(7, 2)), ConfigError, "value.weight must have shape"),
