@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import inspect
 from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
 
@@ -41,6 +42,14 @@ class Critic(Protocol):
 Value = Critic | Callable[[Any], ArrayLike]
 
 
+def _needs_state(value: Value | None) -> bool:
+    """Whether it is a ``Policy`` with memory, or a method of one."""
+    owner = getattr(value, "__self__", value)
+    if not isinstance(owner, Critic) or getattr(owner, "memory", None) is not True:
+        return False
+    return "state" in inspect.signature(owner.value).parameters
+
+
 class Planner(abc.ABC):
     """The base of ``MPPI``, ``CEM`` and ``MCTS``.
 
@@ -51,7 +60,7 @@ class Planner(abc.ABC):
     gamma : float
         The discount.
     value : Policy or function, optional
-        Gives the return that is still to come after each of a batch of observations.
+        Gives the return that is still to come after each of a batch of observations. It must have no memory.
     seed : int, optional
     threads : int, optional
         For its copies. It never changes an action.
@@ -68,6 +77,11 @@ class Planner(abc.ABC):
         self._seed = seed_bits(seed)
         if not (value is None or isinstance(value, Critic) or callable(value)):
             raise ConfigError(must_be("value", "a Policy, or a function of a batch of observations", value))
+        if _needs_state(value):
+            raise ConfigError(
+                "value must be a Policy without memory, since a planner does not know the earlier observations of "
+                "an episode, but this one has memory"
+            )
         self._value = value
         self._target = Target(env, params, type(self).__name__)
         if not self._target.layout.action_spaces:

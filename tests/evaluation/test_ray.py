@@ -113,9 +113,10 @@ def test_shards_keep_the_final_infos_and_the_parameters(cluster):
     assert found.final_info["action_mask"].tolist() == expected.final_info["action_mask"].tolist()
 
 
-def test_a_policy_travels(cluster):
+@pytest.mark.parametrize("memory", [False, True])
+def test_a_policy_travels(cluster, memory):
     envs = operant.make("CartPole-v1")
-    policy = operant.Policy(envs.single_observation_space, envs.single_action_space, (8,))
+    policy = operant.Policy(envs.single_observation_space, envs.single_action_space, (8,), memory=memory)
     assert run(policy, "CartPole-v1", episodes=99, ray=True) == run(policy, "CartPole-v1", episodes=99)
 
 

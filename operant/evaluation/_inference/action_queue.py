@@ -92,6 +92,9 @@ class PolicyQueue(ActionQueue):
         super().__init__(predictor, contexts)
         self._policy, self._latency = policy, latency
 
+    def begin(self, rows: Rows) -> None:
+        self._policy.begin(rows)
+
     def _choose(self, observations: Any, rows: Rows) -> None:
         began = time.perf_counter()
         actions = self._policy.act(observations if len(rows) == self._count else take(observations, rows), rows)

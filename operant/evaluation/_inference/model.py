@@ -13,6 +13,7 @@ from operant.evaluation._hooks import overridden
 from operant.evaluation._inference.batches import count_rows, row_of, stack
 from operant.evaluation._inference.context import PredictContext, info_of, infos_of, masks_of
 from operant.evaluation._inference.planners import PlannerMethod, is_planner
+from operant.evaluation._inference.recurrent import RecurrentPredict
 from operant.evaluation._inference.sb3 import Sb3Predict, is_sb3_predict
 from operant.evaluation.spec import NO_ADAPTER
 from operant.learning import Policy
@@ -83,7 +84,7 @@ def predict_methods(model: BaseModel) -> dict[str, PredictMethod]:
         found = {"predict_batch": PlannerMethod(policy)}
     found = found or {name: getattr(policy, name) for name in names if callable(getattr(policy, name, None))}
     if not found and callable(policy):
-        found = {"predict_batch": policy}
+        found = {"predict_batch": RecurrentPredict(policy) if isinstance(policy, Policy) and policy.memory else policy}
     if not found:
         is_subclass = policy is None and type(model) is not BaseModel
         culprit = type(model).__name__ if is_subclass else f"{policy!r:.80}"
@@ -102,6 +103,8 @@ def bare_policy(model: BaseModel) -> Policy | None:
     if model.spec is not None and model.spec is not NO_ADAPTER:
         return None
     function = best_method(model, chunked=True).function
+    if isinstance(function, RecurrentPredict):
+        return function.policy
     return function if isinstance(function, Policy) else None
 
 

@@ -70,7 +70,8 @@ def model_name(model: object) -> str:
     if isinstance(model, Policy):
         arrays = *model.parameters.values(), *model.statistics.values()
         weights = hashlib.blake2b(b"".join(array.tobytes() for array in arrays), digest_size=4).hexdigest()
-        return f"{name_of(model)}(hidden={model.hidden}, weights={weights!r})"
+        memory = ", memory=True" if model.memory else ""
+        return f"{name_of(model)}(hidden={model.hidden}{memory}, weights={weights!r})"
     if is_planner(model):
         from operant.planning.internal import planner_settings
 

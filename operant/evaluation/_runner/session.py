@@ -240,7 +240,7 @@ class Session:
             raise ValueError(f"prefetch_lead is {lead}, but must be 0 for a {kind}, which never plans ahead")
         is_told = not is_bound and (method.takes_context or method.feedback)
         feedback = worlds.feedback_reader(slot.index) if is_told else None
-        contexts = ContextSource(slot, loop.episode, loop.seed, feedback, method.takes_context)
+        contexts = ContextSource(slot, loop.episode, loop.seed, feedback, method.takes_context and policy is None)
         if policy is not None:
             return PolicyQueue(predictor, contexts, BoundPolicy(worlds.envs, slot.index, policy), latency)
         if scripted is not None:
