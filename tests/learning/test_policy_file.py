@@ -19,11 +19,11 @@ from operant._utils.spaces import space_tree
 from operant._utils.trees import paths
 from operant.learning import NotFiniteError
 
-from policy_cases import CASES, VECTOR, inputs_for, random_policy
+from policy_cases import CASES, VECTOR, inputs_for, minigrid_play, random_policy
 from support import ROOT, assert_same, named_in
 
 DATA = ROOT / "tests/data"
-RICH = "agents and categories"
+RICH, RICHER = "agents and categories", "memory and all else"
 
 
 @pytest.fixture
@@ -44,6 +44,7 @@ def assert_same_policy(a, b):
     for name in "observation_space", "action_space":
         assert getattr(a, name) == getattr(b, name) and described(getattr(a, name)) == described(getattr(b, name))
     assert (a.hidden, a.activation, a.agents, a.trained_on) == (b.hidden, b.activation, b.agents, b.trained_on)
+    assert (a.memory, a._architecture.inputs.treatment) == (b.memory, b._architecture.inputs.treatment)
     assert_same([a.parameters, a.statistics], [b.parameters, b.statistics])
     observations, mask, agent = inputs_for(a, 9, masked=True)
     assert_same(a.sample(observations, 0, mask, agent=agent), b.sample(observations, 0, mask, agent=agent))
@@ -73,6 +74,21 @@ def test_a_policy_survives_its_file_and_gives_the_same_bytes_again(case, path):
     assert_same_policy(policy, loaded)
     loaded.save(path)
     assert path.read_bytes() == first and os.listdir(path.parent) == [path.name]
+
+
+def test_a_policy_that_was_trained_on_minigrid_survives_its_file(path):
+    policy, rollout = minigrid_play()
+    policy.save(path)
+    loaded = Policy.load(path, policy.observation_space, policy.action_space)
+    assert_same(loaded.value(rollout.observations[0], state=rollout.initial_state), rollout.values[0])
+
+
+@pytest.mark.parametrize(("case", "version"), [(RICH, 1), ("memory", 2), ("seen", 2), ("declared by choice", 2)])
+def test_a_file_has_the_oldest_version_that_can_hold_it(case, version, path):
+    random_policy(case).save(path)
+    tensors, entry = contents(path)
+    assert entry["version"] == version
+    assert ("memory" in entry["header"] or "input_kinds" in tensors) == (version == 2)
 
 
 @pytest.mark.parametrize(
@@ -254,6 +270,53 @@ def test_a_wrong_header_is_refused_before_much_is_allocated(key, value, cause, p
     assert peak_bytes(assert_refused, path, cause) < 2**24
 
 
+def with_item(place, value):
+    def change(tensor):
+        tensor = tensor.copy()
+        tensor[place] = value
+        return tensor
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("input_kinds", with_item(0, 4), "kinds of its inputs do not suit"),
+        ("input_kinds", with_item(73, 2), "kinds of its inputs do not suit"),  # a float
+        ("input_kinds", with_item(0, 0), "layers.0.weight must be"),
+        ("input_kinds", lambda kinds: kinds[1:], "kinds of its inputs do not suit"),
+        ("input_kinds", lambda kinds: kinds[:0], "kinds of its inputs do not suit"),
+        ("input_kinds", lambda kinds: kinds[None], "input_kinds must be a vector of uint8"),
+        ("input_kinds", lambda kinds: kinds.astype(np.int64), "input_kinds must be a vector of uint8"),
+        ("input_kinds", lambda kinds: None, "layers.0.weight must be"),
+        ("observation_space.0.high", lambda high: high + 1, "embedding must be"),
+        ("memory.bias", lambda bias: None, "memory.bias is missing"),
+        ("memory.weight", lambda weight: weight[:19], r"memory.weight must be float32 of shape \(38, 19\)"),
+        ("memory.weight", with_item((0, 0), np.inf), "memory.weight.*finite"),
+        ("statistics.usual_values", lambda usual: usual[1:], "usual_values must be"),
+        ("statistics.usual_values", with_item(0, 0.5), r"usual_values'\]\[0\] is 0.5"),
+        ("statistics.usual_values", with_item(0, np.nan), "usual_values.*finite"),
+        ("statistics.usual_values", with_item(-3, 2.0**60), "usual_values.*must be an integer from"),
+        ("statistics.category_cells", with_item(0, 80), r"category_cells'\]\[0\] is 80"),
+        ("statistics.category_cells", with_item(0, -2), r"category_cells'\]\[0\] is -2"),
+        ("statistics.category_cells", with_item(..., 0), "must not repeat"),
+        ("statistics.category_cells", lambda cells: None, "embedding must be"),
+        ("statistics.category_cells", lambda cells: cells.reshape(2, -1), "category_cells must be"),
+        ("statistics.category_cells", lambda cells: np.zeros(2**21, bool), "vocabulary has 2,097,152 entries"),
+        ("statistics.category_values", with_item(..., 1), "must not repeat"),
+        ("statistics.category_values", with_item(0, 1e300), "category_values.*must be an integer from"),
+        ("statistics.category_values", lambda values: values[1:], "category_values must be"),
+    ],
+)
+def test_a_damaged_memory_or_vocabulary_is_refused_before_much_is_allocated(name, change, cause, path):
+    random_policy(RICHER).save(path)
+    tensors, entry = contents(path)
+    tensors[name] = change(tensors[name])
+    rewrite(path, {key: value for key, value in tensors.items() if value is not None}, entry)
+    assert peak_bytes(assert_refused, path, cause) < 2**24
+
+
 def peak_bytes(function, *arguments):
     tracemalloc.start()
     try:
@@ -287,12 +350,13 @@ def places(value):
             yield from places(value[key])
 
 
-def test_a_damaged_file_either_loads_and_acts_or_is_refused(path):
+@pytest.mark.parametrize("case", [RICH, RICHER])
+def test_a_damaged_file_either_loads_and_acts_or_is_refused(case, path):
     junk = [None, True, -1, 0, 2, 2**70, 0.5, "", "Box", "Tuple", "\x1b", [], [[]], [0], ["a", 1], {}, {"type": "Box"}]
     rng, refused = random.Random(0), 0
-    random_policy(RICH).save(path)
+    random_policy(case).save(path)
     data, (tensors, entry) = path.read_bytes(), contents(path)
-    observations = inputs_for(random_policy(RICH), 2)[0]
+    observations = inputs_for(random_policy(case), 2)[0]
     for trial in range(300):
         if trial % 3 == 0:
             damaged = bytearray(data)
@@ -330,8 +394,9 @@ def test_a_copy_is_equal_and_independent(clone):
     assert policy.trained_on == {"settings": {"seed": 1}} and other.note == "mine"
 
 
-def test_a_pickle_names_only_the_public_class():
-    names = named_in(pickle.dumps(random_policy(RICH)))
+@pytest.mark.parametrize("case", [RICH, RICHER])
+def test_a_pickle_names_only_the_public_class(case):
+    names = named_in(pickle.dumps(random_policy(case)))
     assert {name for name in names if name.startswith("operant")} == {"operant.learning:Policy"}
 
 
@@ -346,6 +411,17 @@ def test_what_format_1_stored_still_acts_the_same(name):
     assert policy.agents == ("zoe", "max", "ada") and policy.trained_on == {"env": "Sample-v0", "steps": 1000}
     expected = [[-0.7669784, 7.3853807, 0.6391665], [0.6671701, 9.942998, -0.8450003]]
     np.testing.assert_allclose(policy(observations, agent=[0, 2]), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["policy-v2.safetensors", "policy-v2.pickle"])
+def test_what_format_2_stored_still_acts_the_same(name):
+    """It has memory and agents, and its cells are a number, a declared category, a seen one, and both."""
+    policy = Policy.load(DATA / name) if name.endswith("safetensors") else pickle.loads((DATA / name).read_bytes())
+    assert policy.memory and policy.trained_on == {"env": "Sample-v0", "steps": 1000}
+    _, state = policy([[1, -3, 0, 3], [-2, 0, 2, -1]], agent=[0, 2])
+    actions, _ = policy([[0, 2, -3, -2], [3, 1, 1, 0]], agent=[0, 2], state=state)
+    expected = [[2.0, 4.648946, 0.333659], [0.561028, 10.0, -0.086775]]
+    np.testing.assert_allclose(actions, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
