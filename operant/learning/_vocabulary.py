@@ -42,8 +42,9 @@ class Lookup(NamedTuple):
     def find(self, cells: NDArray[np.intp], values: NDArray[np.float64]) -> NDArray[np.int32]:
         """The entries of these values of these cells. The two broadcast."""
         slots = np.zeros(np.broadcast_shapes(cells.shape, values.shape), np.intp)
-        for limits in self.limits.T[:-2]:
-            slots += values > limits[cells]
+        last = self.limits.shape[1] - 1
+        for bit in reversed(range((last - 1).bit_length())):  # a binary search
+            slots += (values > self.limits[cells, np.minimum(slots + 2**bit - 1, last)]) * 2**bit
         return self.entries[cells, slots]
 
 

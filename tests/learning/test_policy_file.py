@@ -296,6 +296,7 @@ def with_item(place, value):
         ("memory.weight", with_item((0, 0), np.inf), "memory.weight.*finite"),
         ("statistics.usual_values", lambda usual: usual[1:], "usual_values must be"),
         ("statistics.usual_values", with_item(0, 0.5), r"usual_values'\]\[0\] is 0.5"),
+        ("statistics.usual_values", with_item(0, 300), "is 300, but must fit its byte"),
         ("statistics.usual_values", with_item(0, np.nan), "usual_values.*finite"),
         ("statistics.usual_values", with_item(-3, 2.0**60), "usual_values.*must be an integer from"),
         ("statistics.category_cells", with_item(0, 80), r"category_cells'\]\[0\] is 80"),
