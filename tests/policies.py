@@ -54,10 +54,12 @@ def log_probs_of(policy, outputs, raw_actions, masks=None):
 
 
 # Between them they use discrete and continuous actions, both activations, embeddings, odd widths and several tiles.
+# The board game has self-play and a critic.
 PINNED_RUNS = {
     "CartPole-v1": {"hidden": (64, 64), "num_envs": 600, "minibatch": 1000},
     "Pendulum-v1": {"hidden": (20, 50), "num_envs": 130, "minibatch": 512, "activation": "tanh"},
     "HexPursuit-v0": {"hidden": (9,), "num_envs": 70, "minibatch": 300, "self_play": False},
+    "TicTacToe-v3": {"hidden": (12,), "num_envs": 140, "minibatch": 300, "pool": 3},
 }
 
 

@@ -27,7 +27,7 @@ from operant.engine.internal import building_with, layout_of, scheduler_of, whol
 from operant.learning._checkpoint import Experiment
 from operant.learning._environments import fixed_size, is_batch, is_emulated, open_batch, wrapping_of
 from operant.learning._params import StoredParam, resumed_params
-from operant.learning._player import agents_of, spaces_of
+from operant.learning._player import agents_of, spaces_of, takes_turns
 from operant.learning._ppo import PPO
 from operant.learning._role_arguments import asked_roles
 from operant.learning._roles import Roles
@@ -168,7 +168,7 @@ def _begin(request: TrainRequest, folder: Path | None, stack: contextlib.ExitSta
             "This one has no statistics, and changes nothing."
         )
     rows = [ObservationPacking(spaces_of(envs, agent)[0], "observation_space").flat for agent in agents_of(envs)]
-    settings = choose(inputs=max(math.prod(row.shape) for row in rows))
+    settings = choose(inputs=max(math.prod(row.shape) for row in rows), turns=takes_turns(envs))
     began = time.perf_counter()
     ppo = PPO(envs, settings, request.threads, roles)
     ppo.start()

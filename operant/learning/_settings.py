@@ -81,6 +81,7 @@ class Settings(Mapping[str, Any]):
 
 # A Python environment's steps cost far more than learning from them, so it gets fewer and uses each more.
 _EMULATED = {"steps": 200_000, "num_envs": 32, "horizon": 32, "minibatch": 256, "epochs": 6, "learning_rate": 0.002}
+_TURNS = {"entropy": 0.3}  # with less, the players settle on a few lines, and never learn the rest of the game
 
 
 @functools.cache
@@ -95,14 +96,18 @@ def default_steps(inputs: int) -> int:
     return max(500_000, min(Settings.steps, round(600_000_000 // (inputs + 70), -5)))
 
 
-def choose_settings(given: Mapping[str, Any], env_id: str | None, *, emulated: bool, inputs: int = 0) -> Settings:
+def choose_settings(
+    given: Mapping[str, Any], env_id: str | None, *, emulated: bool, inputs: int = 0, turns: bool = False
+) -> Settings:
     """The defaults, then the preset for this full id if there is one, and then what was given.
 
-    ``inputs`` is the number of values in an observation, once that is known.
+    Once the worlds are built, ``inputs`` is the number of values in an observation, and ``turns`` whether agents
+    take turns.
     """
     names = [field.name for field in dataclasses.fields(Settings)]
     for name in given:
         if name not in names:
             raise ConfigError(f"{unknown('setting', name, names)} The environment's arguments go in params.")
     preset = {} if env_id is None else _presets().get(env_id, {})
-    return Settings(**{**(_EMULATED if emulated else {"steps": default_steps(inputs)}), **preset, **given})
+    defaults = _EMULATED if emulated else {"steps": default_steps(inputs)}
+    return Settings(**{**defaults, **(_TURNS if turns else {}), **preset, **given})

@@ -34,6 +34,32 @@ def test_the_preset_covers_the_landmarks():
     assert result.columns["reward"].mean() >= -14.5
 
 
+def test_the_preset_loses_no_line_of_tic_tac_toe():
+    """Every reply is tried, from both sides, and a perfect player's are among them."""
+    name = "TicTacToe-v3"
+    policy = operant.train(name, threads=1).policy
+    for agent in policy.agents:
+        games, drawn = operant.make_multi(name, 1), 0
+        seen = games.reset()[0]
+        for ply in range(9):
+            mover = policy.agents[ply % 2]
+            allowed = seen[mover]["action_mask"] != 0
+            worlds, moves = allowed.nonzero()
+            if mover == agent:
+                (worlds,) = allowed.any(axis=1).nonzero()
+                moves = policy(seen[agent], agent=agent)[worlds]
+            branches = operant.make_multi(name, len(worlds))
+            branches.reset()
+            branches.copy_worlds(games, src=worlds)
+            games, (seen, rewards, ended, *_) = branches, branches.step_no_reset(moves)
+            seen[policy.agents[(ply + 1) % 2]]["action_mask"][ended[agent]] = 0
+            assert rewards[agent].min() >= 0, (agent, ply)
+            drawn += np.count_nonzero(ended[agent] & (rewards[agent] == 0))
+            if ended[agent].all():
+                break
+        assert drawn > 0
+
+
 def test_a_trained_guard_wins_more_often_than_the_scripted_one():
     name, options = "LadyBanditGuard-v1", operant.RunOptions(episodes=1000)
     scripted = orbital.scripted_guard("lady_bandit_guard")

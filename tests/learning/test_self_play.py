@@ -210,6 +210,12 @@ def test_a_python_game_has_self_play_too(tmp_path, memory):
     assert len(history["steps"]) == 5 and (history["vs_random/agent_0"] < 0).all()
 
 
+@pytest.mark.parametrize(("env", "entropy"), [("ConnectFour-v3", 0.3), (PUSH, 0.02)])
+def test_a_game_of_turns_starts_with_more_entropy(env, entropy):
+    assert train(env, preset=False).settings.entropy == entropy
+    assert train(env, preset=False, entropy=0.1).settings.entropy == 0.1
+
+
 def test_a_game_of_version_1_ends_as_it_would_have(tmp_path):
     operant.train(TIC_TAC_TOE, resume=SAMPLES / "game-version-1", output=tmp_path, callback=lambda _: True)
     resumed = operant.train(TIC_TAC_TOE, resume=tmp_path)
