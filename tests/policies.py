@@ -60,6 +60,7 @@ PINNED_RUNS = {
     "Pendulum-v1": {"hidden": (20, 50), "num_envs": 130, "minibatch": 512, "activation": "tanh"},
     "HexPursuit-v0": {"hidden": (9,), "num_envs": 70, "minibatch": 300, "self_play": False},
     "TicTacToe-v3": {"hidden": (12,), "num_envs": 140, "minibatch": 300, "pool": 3},
+    "MiniGrid-MemoryS7-v0": {"hidden": (70, 13), "num_envs": 200, "minibatch": 1000, "memory": True},
 }
 
 

@@ -28,7 +28,7 @@ from operant._utils.validation import (
 from operant.engine import ArgumentError, ConfigError, TooLargeError
 from operant.learning._heads import HeadLayout
 from operant.learning._inputs import InputLayout
-from operant.learning._treatment import Categorical, Treatment
+from operant.learning._treatment import Request
 
 MAX_LAYERS, MAX_WIDTH, MAX_OBSERVED, MAX_PARAMETERS = 32, 2**16, 2**24, 2**28
 ACTIVATION = Choice(("relu", "tanh"), exact=True)
@@ -86,7 +86,7 @@ class Architecture:
         activation: str,
         agents: Sequence[str | int],
         memory: bool = False,
-        categorical: Categorical | Treatment = None,
+        categorical: Request = None,
     ) -> None:
         self.hidden = Widths().check(hidden, "hidden", ConfigError)
         self.activation = ACTIVATION.check(activation, "activation", ConfigError)

@@ -18,8 +18,8 @@ from operant.learning._treatment import (
     DECLARED,
     NUMBER,
     SEEN,
-    Categorical,
     CategoricalChoice,
+    Request,
     Treatment,
     check_treatment,
     declared_treatment,
@@ -64,7 +64,7 @@ class InputLayout:
         The runs of like values in a row: dtype character, offset in bytes, length, and NUMBER, DECLARED or SEEN.
     """
 
-    def __init__(self, space: Space[Any], categorical: Categorical | Treatment = None) -> None:
+    def __init__(self, space: Space[Any], categorical: Request = None) -> None:
         self.packing = ObservationPacking(space, "observation_space")
         leaves = self.packing.leaves
         for leaf in leaves:

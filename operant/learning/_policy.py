@@ -25,7 +25,7 @@ from operant.learning._errors import NotFiniteError
 from operant.learning._file import StoredPolicy, read_policy, write_policy
 from operant.learning._named_arrays import NamedArrays
 from operant.learning._tensor_file import FilePath, unreadable, write_file
-from operant.learning._treatment import Treatment
+from operant.learning._treatment import Request, Treatment
 
 if TYPE_CHECKING:
     from operant.learning._torch import TorchPolicy
@@ -87,7 +87,7 @@ class Policy:
         activation: str = "relu",
         agents: Sequence[str | int] = (),
         memory: bool = False,
-        categorical: bool | Sequence[str | int] | Mapping[Any, bool] | Treatment | None = None,
+        categorical: Request = None,
     ) -> None:
         seed = Integer(0, 2**64 - 1).check(seed, "seed", ConfigError)
         self._allocate(Architecture(observation_space, action_space, hidden, activation, agents, memory, categorical))

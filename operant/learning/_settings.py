@@ -6,6 +6,7 @@ import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -91,6 +92,12 @@ def _presets() -> dict[str, dict[str, Any]]:
     return tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
 
 
+def _preset_of(env_id: str) -> dict[str, Any]:
+    """Every table whose name matches, each over those before it."""
+    tables = [table for pattern, table in _presets().items() if fnmatchcase(env_id, pattern)]
+    return {name: value for table in tables for name, value in table.items()}
+
+
 def default_steps(inputs: int) -> int:
     """Fewer for large observations, so that a first run takes seconds. The other layers cost as much as 70 inputs."""
     return max(500_000, min(Settings.steps, round(600_000_000 // (inputs + 70), -5)))
@@ -108,6 +115,6 @@ def choose_settings(
     for name in given:
         if name not in names:
             raise ConfigError(f"{unknown('setting', name, names)} The environment's arguments go in params.")
-    preset = {} if env_id is None else _presets().get(env_id, {})
+    preset = {} if env_id is None else _preset_of(env_id)
     defaults = _EMULATED if emulated else {"steps": default_steps(inputs)}
     return Settings(**{**defaults, **(_TURNS if turns else {}), **preset, **given})

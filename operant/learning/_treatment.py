@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +19,10 @@ from operant.engine import ConfigError
 NUMBER, DECLARED, SEEN, BOTH = range(4)
 FEW_VALUES, MOST_VALUES = 16, 256  # of a cell that is categorical unasked, and of a seen one
 _FEW_CELLS = 32  # cost little as numbers, which tell apart even the values that have no embedding
-_MOST_DECLARED = 2**16
+_MOST_DECLARED, _MOST_SEEN = 2**16, 2**15  # values of a declared cell, and seen cells of an observation
 _EXACT = 2**52  # float64 holds the midpoint of any two integers below this
 
-Categorical = bool | dict[str, bool] | None
+Categorical = bool | dict[str, bool] | None  # as checked
 
 
 class Treatment(NamedTuple):
@@ -30,6 +30,9 @@ class Treatment(NamedTuple):
 
     kinds: bytes
     capacity: int = 0
+
+
+Request = bool | Sequence[str | int] | Mapping[Any, bool] | Treatment | None  # what a policy takes as categorical
 
 
 class CategoricalChoice(Constraint[Categorical]):
@@ -123,7 +126,9 @@ def check_treatment(packing: ObservationPacking, treatment: Treatment) -> None:
         raise ConfigError(f"the kinds of its inputs do not suit {packing.space!s:.200}")
     if ((kinds == DECLARED) & ~values.is_discrete & ((values.span > _MOST_DECLARED) | ~values.is_exact)).any():
         raise ConfigError(f"it has a category whose bounds in {packing.space!s:.200} are too wide")
-    if not 0 <= treatment.capacity <= MOST_VALUES * np.count_nonzero(kinds >= SEEN):
+    if (seen := np.count_nonzero(kinds >= SEEN)) > _MOST_SEEN:
+        raise ConfigError(f"a policy may have {_MOST_SEEN:,} inputs as seen categories, but this would have {seen:,}")
+    if not 0 <= treatment.capacity <= MOST_VALUES * seen:
         raise ConfigError(f"its vocabulary has {treatment.capacity:,} entries, which its inputs cannot use")
 
 
@@ -153,6 +158,8 @@ def seen_treatment(packing: ObservationPacking, categorical: Categorical, sample
     is_picture = np.bincount(values.leaf, counts > FEW_VALUES)[values.leaf] > _FEW_CELLS  # whose corners are dark
     is_few = is_open & (wanted | (is_exact & (counts <= FEW_VALUES) & ~is_picture))
 
+    if is_few.sum() > _MOST_SEEN:
+        is_few &= wanted
     kinds = np.where(refused, NUMBER, values.default).astype(np.uint8)
     if is_few.sum() > _FEW_CELLS:
         kinds[is_few] = SEEN

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
+from learning.small_runs import UPDATE, assert_same_run, stop_at, train
 from policies import outputs_of, scrambled
 
 import operant
@@ -14,7 +15,6 @@ from operant.adapters.internal import ObservationPacking
 from operant.learning._categories import VocabularyGrower
 from operant.learning._treatment import BOTH, DECLARED, NUMBER, SEEN, Treatment, seen_treatment
 
-from learning.small_runs import UPDATE, assert_same_run, stop_at, train
 from support import assert_same
 
 NESTED = Dict(fuel=Box(0, 1, (1,)), parts=Tuple([Discrete(4), Box(0, 99, (2,), np.int32)]), shape=MultiBinary(2))
@@ -88,6 +88,14 @@ def test_what_play_shows_decides():
         treatment_for(grid, True, *[codes] * 40, np.arange(300))
 
 
+def test_a_huge_observation_stays_numbers():
+    space, sample = Box(0, 255, (2**15 + 1,), np.uint8), np.zeros((3, 2**15 + 1), np.uint8)
+    packing = ObservationPacking(space, "")
+    assert set(seen_treatment(packing, None, sample).kinds) == {NUMBER}
+    with pytest.raises(ConfigError, match="32,768 inputs as seen categories, but this would have 32,769"):
+        operant.Policy(space, Discrete(2), categorical=seen_treatment(packing, True, sample))
+
+
 def seen_policy(dtype, cells, capacity, random):
     """Its vocabulary has random values in a random order, and free entries among them."""
     low, high = (0, 1) if dtype is bool else (max(np.iinfo(dtype).min, -300), min(np.iinfo(dtype).max, 300))
@@ -111,7 +119,7 @@ def test_each_cell_adds_the_embedding_of_its_nearest_known_value(dtype, cells):
     for entry in np.flatnonzero(statistics["category_cells"] >= 0):
         known[int(statistics["category_cells"][entry])].append((statistics["category_values"][entry], entry))
     for row in observations.astype(float):
-        nearest = [min(own, key=lambda pair: (abs(pair[0] - x), pair[0])) for x, own in zip(row, known, strict=True)]  # noqa: B023
+        nearest = [min(own, key=lambda pair: (abs(pair[0] - x), pair[0])) for x, own in zip(row, known, strict=True)]
         entries = np.array([entry for _, entry in nearest if entry is not None], int)
         wanted.append(outputs_of(policy, np.zeros(0), entries)[1])
     np.testing.assert_allclose(policy.value(observations), wanted, atol=2e-5)

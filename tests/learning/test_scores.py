@@ -1,5 +1,7 @@
 """What the presets and the defaults learn. benchmarks/learning.py has more tasks and seeds."""
 
+import fnmatch
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -73,10 +75,22 @@ def test_the_defaults_learn_a_python_environment():
 
 
 def test_each_preset_is_valid_and_for_a_registered_task():
-    assert set(_presets()) <= set(operant.list_envs())
-    for name, preset in _presets().items():
-        assert choose_settings({}, name, emulated=False) == Settings(**preset) != Settings()
+    for pattern, preset in _presets().items():
+        name, *_ = fnmatch.filter(operant.list_envs(), pattern)
+        assert Settings(**preset) != Settings()
+        assert "*" in pattern or preset.items() <= as_lists(choose_settings({}, name, emulated=False)).items()
         assert choose_settings({"steps": 7}, name, emulated=False).steps == 7
+
+
+def as_lists(settings):
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
+
+
+def test_a_later_preset_overrides_an_earlier_one_that_matches(monkeypatch):
+    tables = {"lab/*": {"clip": 0.5, "epochs": 3}, "lab/A-v0": {"epochs": 4}, "lab/B*": {"epochs": 5}}
+    monkeypatch.setattr("operant.learning._settings._presets", lambda: tables)
+    assert choose_settings({}, "lab/A-v0", emulated=False) == Settings(clip=0.5, epochs=4)
+    assert choose_settings({}, "other/A-v0", emulated=False) == Settings()
 
 
 @pytest.mark.parametrize(("inputs", "steps"), [(4, 4_000_000), (80, 4_000_000), (512, 1_000_000), (10**5, 500_000)])
