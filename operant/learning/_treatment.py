@@ -158,7 +158,7 @@ def seen_treatment(packing: ObservationPacking, categorical: Categorical, sample
     is_picture = np.bincount(values.leaf, counts > FEW_VALUES)[values.leaf] > _FEW_CELLS  # whose corners are dark
     is_few = is_open & (wanted | (is_exact & (counts <= FEW_VALUES) & ~is_picture))
 
-    if is_few.sum() > _MOST_SEEN:
+    if counts[is_few].sum() > _MOST_SEEN:  # as in a picture of few colours, whose embedding would be huge
         is_few &= wanted
     kinds = np.where(refused, NUMBER, values.default).astype(np.uint8)
     if is_few.sum() > _FEW_CELLS:

@@ -96,6 +96,13 @@ def test_a_huge_observation_stays_numbers():
         operant.Policy(space, Discrete(2), categorical=seen_treatment(packing, True, sample))
 
 
+@pytest.mark.parametrize(("colours", "categorical", "kind"), [(8, None, SEEN), (9, None, NUMBER), (9, True, SEEN)])
+def test_a_large_picture_of_few_colours_stays_numbers(colours, categorical, kind):
+    packing = ObservationPacking(Box(0, 255, (64, 64), np.uint8), "")
+    sample = np.arange(colours, dtype=np.uint8).repeat(64 * 64).reshape(colours, 64, 64)
+    assert set(seen_treatment(packing, categorical, sample).kinds) == {kind}
+
+
 def seen_policy(dtype, cells, capacity, random):
     """Its vocabulary has random values in a random order, and free entries among them."""
     low, high = (0, 1) if dtype is bool else (max(np.iinfo(dtype).min, -300), min(np.iinfo(dtype).max, 300))
