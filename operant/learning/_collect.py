@@ -66,7 +66,11 @@ def collect(envs: Batch, policy: Policy | Mapping[Agent, Policy], steps: int) ->
     steps = Integer(1, 2**31 - 1).check(steps, "steps", ArgumentError)
     backend_of(envs).check_open(True)
     player = _PLAYERS.get(envs)
-    if player is None or player.is_outdated() or not player.plays_with(policy):
+    if player is None or player.is_outdated():
         player = _PLAYERS[envs] = make_player(envs, policy)
+    elif not player.plays_with(policy):
+        earlier, player = player, make_player(envs, policy)
+        player.take_over(earlier)
+        _PLAYERS[envs] = player
     rollouts = player.collect(steps)
     return rollouts if is_by_agent(envs) else rollouts.popitem()[1]

@@ -42,6 +42,12 @@ class Memories:
             self.arrays["memory/marks"] = self._marks
         self._present_marks = _marker(envs)
 
+    def take_over(self, earlier: Memories, places: Sequence[int]) -> None:
+        """Go on from the states that these agents had in the same batch. The others' stay zero."""
+        self._marks[:] = earlier._marks
+        for k in self._states.keys() & places:
+            self._states[k][...] = earlier._states[k]
+
     @contextmanager
     def carried(self, arrays: Sequence[Arrays]) -> Iterator[list[Arrays]]:
         """Each agent's arrays with its ``state``, for some steps. A rollout's ``initial_state`` is filled in."""

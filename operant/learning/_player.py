@@ -120,6 +120,11 @@ class Player(abc.ABC):
         given = for_agents(policy, list(self.policies))
         return given is not None and all(given[agent] is own for agent, own in self.policies.items())
 
+    def take_over(self, earlier: Player) -> None:
+        """Agents that keep their policy from this batch's earlier player keep their memory too."""
+        kept = [k for k, (agent, policy) in enumerate(self.policies.items()) if earlier.policies[agent] is policy]
+        self.memories.take_over(earlier.memories, kept)
+
     def is_outdated(self) -> bool:
         """Whether an assignment to an attribute has built the batch's kernel again, so that it needs a new player."""
         return False

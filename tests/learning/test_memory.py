@@ -1,5 +1,6 @@
 """Policies with memory, whose state belongs to the episode."""
 
+import copy
 import pickle
 
 import gymnasium as gym
@@ -147,6 +148,22 @@ def test_a_world_that_something_else_has_moved_starts_from_zero(clocks):
     assert not operant.collect(envs, policy, 2).initial_state.any()
     assert not first.initial_state.any()
     assert operant.collect(envs, scrambled(Box(0, 5, (1,)), Discrete(2)), 1).initial_state is None
+
+
+def test_an_agent_keeps_its_state_when_another_changes_policy():
+    def states_after(change):
+        envs = operant.make_multi("MPE-SimpleSpread-v4", 4)
+        envs.reset(seed=0)
+        spaces = envs.single_observation_space["agent_0"], envs.single_action_space["agent_0"]
+        policies = {agent: scrambled(*spaces, (WIDTH,), memory=True) for agent in envs.agents}
+        operant.collect(envs, policies, 3)
+        policies["agent_1"] = change(policies["agent_1"])
+        envs.reset_envs([2])
+        return [rollout.initial_state for rollout in operant.collect(envs, policies, 1).values()]
+
+    unchanged, changed = states_after(lambda policy: policy), states_after(copy.copy)
+    assert np.any(unchanged, axis=2).tolist() == [[True, True, False, True]] * 3
+    assert_same(changed, [unchanged[0], np.zeros_like(unchanged[1]), unchanged[2]])
 
 
 @pytest.mark.parametrize("horizon", [4, 150])
