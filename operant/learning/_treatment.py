@@ -161,12 +161,12 @@ def seen_treatment(packing: ObservationPacking, categorical: Categorical, sample
     if counts[is_few].sum() > _MOST_SEEN:  # as in a picture of few colours, whose embedding would be huge
         is_few &= wanted
     kinds = np.where(refused, NUMBER, values.default).astype(np.uint8)
-    if is_few.sum() > _FEW_CELLS:
-        kinds[is_few] = SEEN
-    else:
-        is_number = is_few & (kinds == NUMBER)
-        kinds[is_number & (values.span > 2)] = BOTH
-        kinds[is_number & wanted] = SEEN
+    is_number = is_few & (kinds == NUMBER)
+    is_in_grid = np.bincount(values.leaf, is_few)[values.leaf] > _FEW_CELLS
+    may_be_count = is_number & (values.span > 2) & ~wanted & ~is_in_grid  # which only good play raises
+    kinds[is_few if is_few.sum() > _FEW_CELLS else is_number & wanted] = SEEN
+    if may_be_count.sum() <= _FEW_CELLS:
+        kinds[may_be_count] = BOTH
     is_seen = kinds >= SEEN
     # Each cell's commonest value needs no entry. The rest of the room is for values that come later.
     limits = np.minimum(values.span, np.where(kinds == BOTH, FEW_VALUES, MOST_VALUES))[is_seen] - 1

@@ -88,6 +88,16 @@ def test_what_play_shows_decides():
         treatment_for(grid, True, *[codes] * 40, np.arange(300))
 
 
+@pytest.mark.parametrize(
+    ("sizes", "categorical", "kinds"),
+    [((33, 2), None, [SEEN, BOTH]), ((33, 2), {"1": True}, [SEEN, SEEN]), ((17, 16), None, [SEEN, SEEN])],
+)
+def test_a_few_counts_beside_a_grid_stay_numbers_too(sizes, categorical, kinds):
+    packing = ObservationPacking(Tuple(Box(0, 255, (size,), np.uint8) for size in sizes), "")
+    sample = packing.pack([np.zeros((3, size), np.uint8) for size in sizes])
+    assert list(seen_treatment(packing, categorical, sample).kinds) == np.repeat(kinds, sizes).tolist()
+
+
 def test_a_huge_observation_stays_numbers():
     space, sample = Box(0, 255, (2**15 + 1,), np.uint8), np.zeros((3, 2**15 + 1), np.uint8)
     packing = ObservationPacking(space, "")
