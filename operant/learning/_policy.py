@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _POSITIVE_STATISTICS = ("input_deviation", "input_limit", "value_deviation", "action_scale")
 _FIRST_LOG_DEVIATION = -0.5
 _ACTION_GAIN = 0.01  # so that a new policy plays almost at random
-_MEMORY_GAIN, _SLOWEST_GATE = 1.0, -4.0  # so that a new policy's units remember for 2 to 50 steps
+_SLOWEST_GATE = -4.0  # so that a new policy's units remember for 2 to 50 steps
 _PICKLE_VERSION = 2
 _INSTALL_TORCH = "Run: pip install torch"
 _ROWS_BETWEEN_SIGNALS = 2**30  # divided by the number of weights: a few hundredths of a second
@@ -113,7 +113,6 @@ class Policy:
             gain = _ACTION_GAIN if name == "action.weight" or (name == "embedding" and not self.hidden) else 1
             array[...] = gain * math.sqrt(variance) * orthogonal_matrix(seed, index, *array.shape)
         if size := architecture.state_size:
-            self.parameters["memory.weight"] *= _MEMORY_GAIN
             self.parameters["memory.bias"][:size] = _SLOWEST_GATE * np.arange(size) / size
         if inputs.num_seen:
             self.statistics["category_cells"] = -1
