@@ -252,7 +252,7 @@ class TorchPolicy(nn.Module):
         dtype, columns = self.action.weight.dtype, []
         for part, plan in zip(parts, self._plans, strict=True):
             precision = torch.float64 if plan.is_wide else dtype
-            mean, factor = self.input_mean[plan.numbers], 1 / self.input_deviation[plan.numbers]
+            mean, factor = self.input_mean[plan.numbers], 1 / self.input_deviation[plan.numbers].double()
             factor = factor.clamp(max=torch.finfo(precision).max)
             numbers = self._select(part.to(precision), plan.number_cells)
             columns.append(((numbers - mean.to(precision)) * factor.to(precision)).to(dtype))

@@ -128,6 +128,11 @@ def test_a_module_follows_the_vocabulary_in_its_buffers():
         Policy(policy.observation_space, policy.action_space, (19, 7), categorical=False).update_from_torch(module)
 
 
+def test_a_module_cast_to_float32_still_takes_wide_inputs():
+    policy, observations = scrambled(Box(-9, 9, (2,), np.int64), Discrete(5)), np.arange(-9, 9).reshape(9, 2)
+    assert_same(policy.to_torch().float()(observations).numpy(), policy(observations))
+
+
 def test_a_cue_on_top_of_a_billion_is_seen():
     assert cue_policy().to_torch()(1e9 + torch.tensor([[0], [1], [0]], dtype=torch.float64)).tolist() == [0, 1, 0]
 
