@@ -25,6 +25,7 @@ from operant.learning._treatment import (
     SEEN,
     Treatment,
     needs_sample,
+    own_choices,
     seen_treatment,
     value_name,
 )
@@ -60,25 +61,32 @@ def treatment_state(policy: Policy) -> dict[str, NDArray[Any]]:
 class InputFinder:
     """Makes a run's policies, with the categories that random play shows or that its ``saved`` state has."""
 
-    def __init__(self, envs: Batch, settings: Settings, saved: Mapping[str, NDArray[Any]] | None) -> None:
-        self._envs, self._settings, self._saved = envs, settings, saved
+    def __init__(
+        self,
+        envs: Batch,
+        groups: Sequence[Sequence[Agent]],
+        settings: Settings,
+        saved: Mapping[str, NDArray[Any]] | None,
+    ) -> None:
+        self._envs, self._groups, self._settings, self._saved = envs, groups, settings, saved
+        self._packings = [ObservationPacking(spaces_of(envs, group[0])[0], "observation_space") for group in groups]
 
     @cached_property
     def _samples(self) -> dict[Agent, NDArray[Any]]:
         return _sample_observations(self._envs, self._settings.seed, self._settings.horizon)
 
-    def policy(self, build: Callable[..., Policy], group: Sequence[Agent], prefix: str) -> Policy:
-        """``build`` takes ``categorical``, and ``prefix`` starts the names of this group's state."""
-        categorical = self._settings.categorical
+    def policy(self, build: Callable[..., Policy], k: int) -> Policy:
+        """That of group ``k``. ``build`` takes ``categorical``."""
+        packing, prefix = self._packings[k], f"{k}/"
         if self._saved is not None:
             kinds, capacity = (self._saved.get(prefix + name) for name in ("input_kinds", "vocabulary_capacity"))
             if kinds is None or capacity is None:
                 return build(categorical=None)
             size = Integer(0).check(capacity.tolist(), prefix + "vocabulary_capacity", ConfigError)
             return build(categorical=Treatment(kinds.tobytes(), size))
-        packing = ObservationPacking(spaces_of(self._envs, group[0])[0], "observation_space")
+        categorical = own_choices(packing, self._packings, self._settings.categorical)
         if needs_sample(packing, categorical):
-            sample = np.concatenate([self._samples[agent] for agent in group])
+            sample = np.concatenate([self._samples[agent] for agent in self._groups[k]])
             if len(sample):
                 policy = build(categorical=seen_treatment(packing, categorical, sample))
                 _start_vocabulary(policy, sample)

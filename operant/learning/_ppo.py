@@ -84,9 +84,9 @@ class PPO:
             )
         self.envs, self.settings, self.roles, self.steps = envs, settings, roles, 0
         self._groups, self.opponents = roles.groups(envs), roles.fixed(envs)
-        finder, self._learners = InputFinder(envs, settings, saved), []
+        finder, self._learners = InputFinder(envs, self._groups, settings, saved), []
         for k, group in enumerate(self._groups):
-            policy = finder.policy(partial(_new_policy, group, spaces_of(envs, group[0]), k, settings), group, f"{k}/")
+            policy = finder.policy(partial(_new_policy, group, spaces_of(envs, group[0]), k, settings), k)
             self._learners.append(Learner(policy, settings, threads, takes_turns(envs)))
         self.policies = self._by_agent(self._learners)
         self.lineup = {agent: (self.policies | self.opponents)[agent] for agent in agents_of(envs)}

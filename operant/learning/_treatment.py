@@ -41,7 +41,8 @@ class CategoricalChoice(Constraint[Categorical]):
     def check(self, value: Any, name: str, error: ErrorType, type_error: ErrorType | None = None) -> Categorical:
         if value is None or isinstance(value, bool | np.bool_):
             return None if value is None else bool(value)
-        is_collection = isinstance(value, Mapping | list | tuple | range) and len(value) > 0
+        is_vector = isinstance(value, np.ndarray) and value.ndim == 1
+        is_collection = (isinstance(value, Mapping | list | tuple | range) or is_vector) and len(value) > 0
         if not is_collection or not all(isinstance(key, str) or is_integer(key) for key in value):
             wanted = "True, False, a list of an observation's keys or places, or a dict of True or False by those"
             raise error(must_be(name, wanted, value))
@@ -130,6 +131,27 @@ def check_treatment(packing: ObservationPacking, treatment: Treatment) -> None:
         raise ConfigError(f"a policy may have {_MOST_SEEN:,} inputs as seen categories, but this would have {seen:,}")
     if not 0 <= treatment.capacity <= MOST_VALUES * seen:
         raise ConfigError(f"its vocabulary has {treatment.capacity:,} entries, which its inputs cannot use")
+
+
+def _suits(packing: ObservationPacking, categorical: Categorical) -> bool:
+    try:
+        _Values(packing).asked(categorical)
+    except ConfigError:
+        return False
+    return True
+
+
+def own_choices(
+    packing: ObservationPacking, everyone: Sequence[ObservationPacking], categorical: Categorical
+) -> Categorical:
+    """A game's request, without what suits only other agents. What suits nobody stays, to be refused."""
+
+    def is_kept(choice: Categorical) -> bool:
+        return _suits(packing, choice) or not any(_suits(other, choice) for other in everyone)
+
+    if isinstance(categorical, dict):
+        return {key: choice for key, choice in categorical.items() if is_kept({key: choice})} or None
+    return categorical if is_kept(categorical) else None
 
 
 def needs_sample(packing: ObservationPacking, categorical: Categorical) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
 from learning.small_runs import UPDATE, assert_same_run, stop_at, train
+from pettingzoo import ParallelEnv
 from policies import outputs_of, scrambled
 
 import operant
@@ -31,6 +32,7 @@ def kinds_of(policy):
         (None, [N, D, N, N, N, N], 4),
         (True, [N, D, D, D, D, D], 208),
         (False, [N, N, N, N, N, N], 0),
+        (np.array(["shape"]), [N, D, N, N, D, D], 8),
         (["shape"], [N, D, N, N, D, D], 8),
         ({"parts.0": False, "parts": True}, [N, N, D, D, N, N], 200),
     ],
@@ -198,6 +200,39 @@ def test_a_full_vocabulary_is_reported_once():
     with pytest.warns(UserWarning, match=r"no embedding for observations\[\d+\] = \d+.*categorical=") as caught:
         operant.train(lambda: Codes([0, 1], 40, range(2, 200)), steps=8000, **LINEAR)
     assert len(caught) == 1
+
+
+class Unlike(ParallelEnv):
+    """One agent sees a code, and the other a float."""
+
+    possible_agents = agents = ("reader", "feeler")
+    spaces = Dict(reader=Dict(code=Box(0, 255, (1,), np.uint8)), feeler=Dict(warmth=Box(0, 1, (1,))))
+
+    def observation_space(self, agent):
+        return self.spaces[agent]
+
+    def action_space(self, agent):
+        return Codes.action_space
+
+    def reset(self, seed=None, options=None):
+        seen = {"reader": {"code": np.uint8([7])}, "feeler": {"warmth": np.float32([0])}}
+        return seen, {agent: {} for agent in self.agents}
+
+    def step(self, actions):
+        (seen, infos), zeros = self.reset(), dict.fromkeys(self.agents, 0)
+        return seen, zeros, zeros, zeros, infos
+
+
+@pytest.mark.parametrize(("categorical", "kind"), [(True, SEEN), (["code"], SEEN), ({"code": False}, NUMBER)])
+def test_in_a_game_a_request_applies_to_the_agents_that_it_suits(categorical, kind):
+    policies = operant.train(Unlike, steps=1, num_envs=1, horizon=2, categorical=categorical).policies
+    assert {agent: kinds_of(policy) for agent, policy in policies.items()} == {"reader": [kind], "feeler": [NUMBER]}
+
+
+@pytest.mark.parametrize("key", ["cod", "warmth"])
+def test_in_a_game_a_request_that_suits_nobody_is_refused(key):
+    with pytest.raises(ConfigError, match=f"'{key}'"):
+        operant.train(Unlike, steps=1, num_envs=1, categorical=["code", key])
 
 
 def test_a_minigrid_view_costs_no_product():
