@@ -23,16 +23,17 @@ from operant.learning._errors import NotFiniteError
 from operant.learning._learner import Learner
 from operant.learning._player import Agent, Player, agents_of, spaces_of, takes_turns
 from operant.learning._policy import Policy
-from operant.learning._roles import Roles
+from operant.learning._roles import Roles, Sides
 from operant.learning._rollout import Rollout
 from operant.learning._seats import CriticOf
 from operant.learning._self_play import SelfPlay
 from operant.learning._settings import Settings
-from operant.learning._sides import find_sides, present_rewards
+from operant.learning._sides import Outcomes, find_sides
 from operant.learning._stagger import stagger
 from operant.learning._treatment import Categorical, Treatment
 
 _MIN_STAGGER, _MAX_STAGGER = 1000, 100_000  # steps, for an episode whose length is not known
+_MOST_PROBES, _UPDATES_PER_PROBE = 16, 8  # further untrained rollouts, in which to find a game's sides
 _LARGEST_REWARD = 1e30  # its sums must fit float32
 
 
@@ -131,16 +132,28 @@ class PPO:
             learner.start([rollouts[agent] for agent in group])
         for group, critic in zip(self._groups, self._critics, strict=False):
             critic.start([rollouts[CriticOf(agent)] for agent in group])
-        self.envs.episode_stats()
-
-        places = {agent: k for k, agent in enumerate(self.lineup)}
-        earned = present_rewards([rollouts[agent] for agent in self.lineup], takes_turns(self.envs))
-        rewards = {places[agent]: earned[places[agent]] for agent in self.policies}
-        groups = [[places[agent] for agent in group] for group in self._groups]
-        if sides := find_sides(rewards, groups, takes_turns(self.envs), self.settings):
+        if sides := self._find_sides(rollouts):
             self._self_play = SelfPlay(self.envs, self.policies, sides, self.settings)
             self._player.seat(self._self_play.guests)
         self.roles = replace(self.roles, sides=sides, has_critic=bool(self._critics))
+        self.envs.episode_stats()
+
+    def _find_sides(self, rollouts: Mapping[Agent, Rollout]) -> Sides:
+        """Where rewards are rare, untrained play goes on for a while, until there are enough to compare."""
+        settings, turns = self.settings, takes_turns(self.envs)
+        if settings.self_play is False:
+            return []
+        places = {agent: k for k, agent in enumerate(self.lineup)}
+        outcomes = Outcomes([places[agent] for agent in self.policies], turns)
+        outcomes.add([rollouts[agent] for agent in self.lineup])
+        updates = settings.steps // (settings.horizon * self.envs.num_envs * len(self.lineup))
+        for _ in range(min(updates // _UPDATES_PER_PROBE, _MOST_PROBES)):
+            if not outcomes.are_too_few():
+                break
+            rollouts = self._collect()
+            outcomes.add([rollouts[agent] for agent in self.lineup])
+        groups = [[places[agent] for agent in group] for group in self._groups]
+        return find_sides(outcomes.rewards, outcomes.wins(), groups, turns, settings)
 
     def _first_rollouts(self) -> dict[Agent, Rollout]:
         self.restart_worlds()

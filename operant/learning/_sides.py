@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,9 @@ from operant.learning._settings import Settings
 
 Rewards = Mapping[int, NDArray[np.float32]]  # of each agent that learns, by its place. NaN where it is absent.
 
-_ALLIED, _OPPOSED = 0.5, -0.25  # correlations of rewards
+_ALLIED, _OPPOSED, _ALL_OPPOSED = 0.5, -0.25, -0.5  # correlations of rewards. The last is for three sides and more.
+_MOST_SIDES = 8  # that are looked for. In a crowd, that would take the square of its size.
+_FEWEST_ENDS = 16  # of games, before their winners count
 
 
 def fewest_worlds(sides: int) -> int:
@@ -26,27 +28,58 @@ def fewest_worlds(sides: int) -> int:
     return 2 * sides + 1
 
 
-def present_rewards(rollouts: Sequence[Rollout], takes_turns: bool) -> list[NDArray[np.float32]]:
-    """Each agent's rewards in one row, with NaN where it has left, so that an ally does not then look like a rival."""
-    ends, rows = world_ends(rollouts), []
-    for rollout in rollouts:
-        is_present = rollout.active
-        if takes_turns:
-            is_done = rollout.terminated | rollout.truncated
-            is_present = is_present | ~np.vstack([is_done[0], (is_done & ~ends)[:-1]])
-        rows.append(np.where(is_present, rollout.rewards, np.nan).astype(np.float32).ravel())
-    return rows
+class Outcomes:
+    """What the agents that learn have earned in some rollouts, with an entry for each step of each world.
+
+    Attributes
+    ----------
+    rewards : dict of arrays by place
+        NaN where the agent has left, so that an ally does not then look like a rival.
+    terminated : array of bool
+        Whether the game was over for everyone, and not by a time limit.
+    """
+
+    def __init__(self, places: Iterable[int], takes_turns: bool) -> None:
+        self.rewards, self._takes_turns = {k: np.zeros(0, np.float32) for k in places}, takes_turns
+        self.terminated = np.zeros(0, bool)
+
+    def add(self, rollouts: Sequence[Rollout]) -> None:
+        """There is one for each agent, fixed or not."""
+        ends = world_ends(rollouts)
+        self.terminated = np.append(self.terminated, np.all([each.terminated for each in rollouts], axis=0))
+        for k, earlier in self.rewards.items():
+            rollout, is_present = rollouts[k], rollouts[k].active
+            if self._takes_turns:
+                is_done = rollout.terminated | rollout.truncated
+                is_present = is_present | ~np.vstack([is_done[0], (is_done & ~ends)[:-1]])
+            self.rewards[k] = np.append(earlier, np.where(is_present, rollout.rewards, np.nan).astype(np.float32))
+
+    def are_too_few(self) -> bool:
+        """Whether there are agents to compare, but they have hardly earned anything but their usual rewards."""
+        present = [own[~np.isnan(own)] for own in self.rewards.values()]
+        unusual = sum(np.count_nonzero(own != np.median(own)) for own in present if len(own))
+        return len(present) > 1 and unusual < 2 * _FEWEST_ENDS * len(present)
+
+    def wins(self) -> Rewards:
+        """For each termination, 1 if it paid the agent more than any other step did, and else 0.
+
+        These show a rivalry in which the loser gets nothing, or which a shared reward for each step hides.
+        """
+        ends = self.terminated
+        if np.count_nonzero(ends) < _FEWEST_ENDS:
+            return {}
+        most = {k: np.fmax.reduce(own[~ends], initial=np.nan) for k, own in self.rewards.items()}
+        return {k: (own[ends] > most[k]).astype(np.float32) for k, own in self.rewards.items()}
 
 
-def find_sides(rewards: Rewards, groups: Sides, takes_turns: bool, settings: Settings) -> Sides:
+def find_sides(rewards: Rewards, wins: Rewards, groups: Sides, takes_turns: bool, settings: Settings) -> Sides:
     """The sides of self-play, or none if there is to be none. ``groups`` are the agents that share a policy."""
-    if settings.self_play is False:
-        return []
     allies = _allies(rewards)
     if takes_turns and len(allies) > 1:
         sides = allies
     else:
-        sides = next((each for each in (allies, groups) if _are_two_opposed(each, rewards)), [])
+        candidates = [(each, rewards) for each in sorted([allies, groups], key=len)] + [(_allies(wins), wins)]
+        sides = next((each for each, earned in candidates if _are_opposed(each, earned)), [])
     if settings.self_play is None:
         return sides if settings.num_envs >= fewest_worlds(len(sides)) else []
 
@@ -76,7 +109,7 @@ def _allies(rewards: Rewards) -> Sides:
     """Each agent joins the first side whose founder's rewards go with its own."""
     sides: Sides = []
     for k, own in rewards.items():
-        side = next((side for side in sides if _correlation(rewards[side[0]], own) > _ALLIED), None)
+        side = next((side for side in sides[:_MOST_SIDES] if _correlation(rewards[side[0]], own) > _ALLIED), None)
         if side is None:
             sides.append([k])
         else:
@@ -84,11 +117,17 @@ def _allies(rewards: Rewards) -> Sides:
     return sides
 
 
-def _are_two_opposed(sides: Sides, rewards: Rewards) -> bool:
-    if len(sides) != 2:
+def _are_opposed(sides: Sides, rewards: Rewards) -> bool:
+    """Whether each side gains as the others together lose."""
+    if not 2 <= len(sides) <= _MOST_SIDES:
         return False
-    a, b = (functools.reduce(np.add, [np.nan_to_num(rewards[k]) for k in side]) for side in sides)
-    for side in sides:
-        a[np.isnan([rewards[k] for k in side]).all(axis=0)] = np.nan
-    by_chance = min(3 / math.sqrt(len(a)), 0.9)
-    return _correlation(a, b) < min(_OPPOSED, -by_chance)
+    totals = [_total([rewards[k] for k in side]) for side in sides]
+    by_chance = min(3 / math.sqrt(len(totals[0])), 0.9)
+    limit = min(_OPPOSED if len(sides) == 2 else _ALL_OPPOSED, -by_chance)
+    return all(_correlation(own, _total(totals[:k] + totals[k + 1 :])) < limit for k, own in enumerate(totals))
+
+
+def _total(rewards: Sequence[NDArray[np.float32]]) -> NDArray[np.float32]:
+    """NaN where all are absent."""
+    total = functools.reduce(np.add, map(np.nan_to_num, rewards))
+    return np.where(np.isnan(rewards).all(axis=0), np.float32(np.nan), total)

@@ -5,10 +5,12 @@ import math
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from learning.small_runs import GAME, SAMPLES, UPDATE, assert_same_policy, assert_same_run, stop_at, train
+from pettingzoo import ParallelEnv
 
 import operant
 from operant import ConfigError, Policy
@@ -20,7 +22,7 @@ from operant.learning._self_play import Pool, Returns
 from operant.learning._sides import find_sides
 from operant.learning.internal import TrainRequest, make_player, prepared, return_columns, spaces_of
 
-from support import assert_same
+from support import ROOT, assert_same
 
 PUSH, TIC_TAC_TOE = "MPE-SimplePush-v3", "TicTacToe-v3"
 python_push = functools.partial(operant.parallel_env, PUSH, max_cycles=3)
@@ -42,6 +44,7 @@ def sides_of(env, opponents=None, **settings):
         ("MPE-SimpleAdversary-v3", [[0], [1, 2]]),
         ("MPE-SimpleSpread-v4", []),
         ("MPE-SimpleSpeakerListener-v4", []),
+        ("MPE-SimpleWorldComm-v3", []),
         ("CartPole-v1", []),
     ],
 )
@@ -58,14 +61,67 @@ def test_which_games_have_self_play(games):
     assert sides_of(games.Relay, self_play=True) == [[0], [1], [2]]
 
 
+class Race(ParallelEnv):
+    """It ends by chance. An agent that is drawn then gets ``first``, and the others get ``rest``.
+
+    Before that, all get the same noise times ``shared``, or else ``usual``.
+    """
+
+    metadata = {}
+
+    def __init__(self, first, rest, agents=2, chance=0.1, shared=0, usual=0):
+        self.possible_agents, self.rules = list(range(agents)), (first, rest, chance, shared, usual)
+
+    def observation_space(self, agent):
+        return Discrete(1)
+
+    action_space = observation_space
+
+    def reset(self, seed=None, options=None):
+        if seed is not None:
+            self.rng = np.random.default_rng(seed)
+        self.agents = self.possible_agents
+        return dict.fromkeys(self.agents, 0), {}
+
+    def step(self, actions):
+        first, rest, chance, shared, usual = self.rules
+        is_over, rewards = self.rng.random() < chance, dict.fromkeys(actions, shared * self.rng.random() or usual)
+        if is_over:
+            rewards = dict.fromkeys(actions, rest) | {self.rng.integers(len(actions)): first}
+            self.agents = []
+        return dict.fromkeys(actions, 0), rewards, dict.fromkeys(actions, is_over), dict.fromkeys(actions, False), {}
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("rules", "sides"),
+    [
+        ({"first": 1, "rest": 0}, [[0], [1]]),
+        ({"first": 1, "rest": -1, "agents": 4}, [[0], [1], [2], [3]]),
+        ({"first": 1, "rest": -1, "shared": -10}, [[0], [1]]),
+        ({"first": 1, "rest": 0, "chance": 0.01}, [[0], [1]]),  # too rare for one rollout
+        ({"first": 1, "rest": 1}, []),
+        ({"first": 2, "rest": 1}, []),
+        ({"first": -1, "rest": 0.1, "usual": 0.1}, []),  # a crash, from which nobody gains
+        ({"first": 0, "rest": 0, "chance": 0.5}, []),
+    ],
+)
+def test_the_sides_are_found_from_who_wins(rules, sides, seed):
+    assert sides_of(functools.partial(Race, **rules), num_envs=10, steps=50_000, seed=seed) == sides
+
+
+def test_each_wrestler_is_a_side():
+    assert sides_of(operant.load(ROOT / "examples/sumo.pyx").Sumo, num_envs=256, horizon=64) == [[0], [1], [2]]
+
+
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e25])
 def test_teams_with_rewards_of_their_own_are_told_by_their_policies(scale):
     a, b, c, d = np.float32(scale * np.random.default_rng(0).normal(size=(4, 1000)))
     teams = [[0, 1], [2, 3]]
-    assert find_sides(dict(enumerate([a, b, -a, -b])), teams, False, Settings()) == teams
-    assert find_sides(dict(enumerate([a, b, c, d])), teams, False, Settings()) == []
-    assert find_sides(dict(enumerate([0 * a, 0 * a])), [[0, 1]], False, Settings()) == []
-    assert find_sides(dict(enumerate([0 * a, 0 * a])), [[0, 1]], True, Settings()) == [[0], [1]]
+    assert find_sides(dict(enumerate([a, b, -a, -b])), {}, teams, False, Settings()) == teams
+    assert find_sides(dict(enumerate([a, b, c, d])), {}, teams, False, Settings()) == []
+    assert find_sides(dict(enumerate([0 * a, 0 * a])), {}, [[0, 1]], False, Settings()) == []
+    assert find_sides(dict(enumerate([0 * a, 0 * a])), {}, [[0, 1]], True, Settings()) == [[0], [1]]
 
 
 @pytest.mark.parametrize(
