@@ -164,6 +164,8 @@ def run_jobs(jobs: Sequence[Job], listen: Listener, workers: int, *, reuse: bool
             if (index := worker.index) is not None and worker.has_news():
                 if isinstance(message := worker.receive(), Outcome):
                     worker.index = None
+                    if message.stopped and not signals and not worker.jobs.closed:  # as when memory runs short
+                        message = Outcome(error="its process was told to stop by something other than this command")
                     if message.error is not None or not reuse:
                         worker.end(GRACE_S)
                         pool.remove(worker)

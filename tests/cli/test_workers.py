@@ -44,6 +44,17 @@ def test_a_job_that_fails_or_dies_costs_no_other():
     assert len(warned) == 1 and is_gone(done.value)
 
 
+def test_a_job_whose_process_alone_is_terminated_has_failed():
+    def terminated(report):
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(600)
+
+    heard = []
+    run_jobs([terminated], lambda index, outcome: heard.append(outcome), 1)
+    (outcome,) = heard
+    assert not outcome.stopped and "told to stop by something other" in outcome.error
+
+
 def test_a_second_ctrl_c_ends_a_job_that_will_not_stop():
     def stubborn(report):
         while True:
