@@ -77,8 +77,14 @@ def written():
     return rows((FOLDER / "table.md").read_text())
 
 
-def test_workers_give_the_scores_of_train_and_run(capsys):
-    assert main(["baselines", "Pendulum-v1", "--seeds", "3:7"]) == 0
+def test_a_worker_trains_with_the_default_settings():
+    assert main(["baselines", "Acrobot-v1", "--seeds", "3"]) == 0
+    expected = operant.run(operant.train("Acrobot-v1", seed=3).policy, "Acrobot-v1", FRESH).mean_reward
+    assert read_tasks(FOLDER)["operant/Acrobot-v1"].runs[0].scores[0].mean == pytest.approx(expected)
+
+
+def test_the_table_has_the_scores_of_train_and_run(workshop, capsys):
+    workshop.runs_of("Pendulum-v1 --seeds 3:7")
     policies = [operant.train("Pendulum-v1", seed=seed, threads=1).policy for seed in range(3, 7)]
     means = [operant.run(policy, "Pendulum-v1", FRESH).mean_reward for policy in policies]
     random = operant.run(operant.RandomModel(), "Pendulum-v1", FRESH)
@@ -89,8 +95,8 @@ def test_workers_give_the_scores_of_train_and_run(capsys):
     assert all(run.cpu_seconds > 0 and run.curve_steps[-1] == run.steps for run in task.runs)
     assert written() == rows(capsys.readouterr().out)
     shown_random, _, trained, extremes, *_ = written()["Pendulum-v1"]
-    assert (shown_random, trained) == (f"{random.mean_reward:,.0f}", f"{stats.trim_mean(means, 0.25):.1f}")
-    assert extremes == f"{min(means):.1f} to {max(means):.1f}"
+    assert (shown_random, trained) == (f"{random.mean_reward:,.0f}", f"{stats.trim_mean(means, 0.25):,.0f}")
+    assert extremes == f"{min(means):,.0f} to {max(means):,.0f}" and np.ptp(means) > 1
     colours = np.array(Image.open(FOLDER / "baselines-classic.png").convert("RGB"), int)
     assert (colours[..., 2] > colours[..., 0] + 100).sum() > 200  # a blue line
 
@@ -206,14 +212,18 @@ def test_every_script_is_for_a_registered_id():
     assert set(SCRIPTS) <= set(operant.list_envs())
 
 
-def test_a_page_gets_the_table_and_the_pictures_between_its_markers(workshop):
+@pytest.mark.parametrize(
+    ("before", "newline"), [("Put <!-- baselines --> and <!-- end --> on lines.\nMine\n", "\n"), ("\ufeff", "\r\n")]
+)
+def test_a_page_gets_the_table_and_the_pictures_between_its_markers(workshop, before, newline):
     page = Path("manual/page.md")
     page.parent.mkdir()
-    page.write_text("Before\n<!-- baselines -->\nstale\n<!-- end -->\nAfter\n<!-- end -->\n")
+    template = before + "<!-- baselines -->\n{}\n<!-- end -->\nAfter\n<!-- end -->\n"
+    page.write_text(template.format("stale"), "utf-8", newline=newline)
     for _ in range(2):
         workshop.runs_of("CartPole-v1 --seeds 0 --page manual/page.md")
         report = (FOLDER / "table.md").read_text().replace("(baselines-", "(images/baselines-")
-        assert page.read_text() == f"Before\n<!-- baselines -->\n\n{report}\n<!-- end -->\nAfter\n<!-- end -->\n"
+        assert page.read_bytes() == template.format(f"\n{report}").replace("\n", newline).encode()
     assert Path("manual/images/baselines-classic.png").read_bytes() == (FOLDER / "baselines-classic.png").read_bytes()
 
 

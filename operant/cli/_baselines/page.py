@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import codecs
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,14 +17,18 @@ _START, _END = "<!-- baselines -->", "<!-- end -->"
 
 
 def around_the_table(page: Path) -> tuple[bytes, bytes]:
-    """A page's contents up to the first marker, and from the second. One that could not be filled in is refused."""
-    found = re.fullmatch(f"(.*?{_START}).*?({_END}.*)".encode(), page.read_bytes(), re.DOTALL)
-    if found is None:
+    """A page's lines up to the first marker's, and from the second's. One that could not be filled in is refused."""
+    lines = page.read_bytes().splitlines(keepends=True)
+    bare = [line.removeprefix(codecs.BOM_UTF8).strip() for line in lines]
+    try:
+        start = bare.index(_START.encode())
+        end = bare.index(_END.encode(), start)
+    except ValueError:
         raise ConfigError(
             f"{str(page)!r} must have a line {_START} and then a line {_END}, for the table to go between"
-        )
+        ) from None
     check_writable(page)
-    return found[1], found[2]
+    return b"".join(lines[: start + 1]), b"".join(lines[end:])
 
 
 def write_report(tasks: Sequence[Task], seeds: Sequence[int], folder: Path, page: Path | None) -> list[Path]:
@@ -37,7 +41,8 @@ def write_report(tasks: Sequence[Task], seeds: Sequence[int], folder: Path, page
         before, after = around_the_table(page)
         (page.parent / IMAGES).mkdir(exist_ok=True)
         files |= {page.parent / IMAGES / name: picture for name, picture in pictures.items()}
-        files[page] = before + f"\n\n{report(tasks, seeds, f'{IMAGES}/')}\n".encode() + after
+        text = f"\n{report(tasks, seeds, f'{IMAGES}/')}\n"
+        files[page] = before + text.replace("\n", "\r\n" if before.endswith(b"\r\n") else "\n").encode() + after
     for path, contents in files.items():
         write_bytes(path, contents)
     return [folder / DATA, *files]
