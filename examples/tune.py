@@ -27,7 +27,9 @@ SEARCH_EPISODES, FRESH_EPISODES = range(10**9, 10**9 + 200), range(2 * 10**9, 2 
 
 
 def score(policy, env, episodes):
-    return operant.run(policy, env, operant.RunOptions(seeds=episodes), progress=False).mean_reward
+    """The mean return, which in a game is also the mean over the agents."""
+    result = operant.run(policy, env, operant.RunOptions(seeds=episodes), progress=False)
+    return float(result.columns["reward"].mean())
 
 
 def trial(settings, env, steps):
@@ -69,6 +71,12 @@ def main():
     if min(arguments.trials, arguments.steps, arguments.seeds) < 1:
         parser.error("--trials, --steps and --seeds must be at least 1")
     env, steps = arguments.env, arguments.steps
+    try:
+        history = operant.train(env, steps=1).history
+    except operant.ConfigError as error:
+        parser.error(str(error))
+    if "vs_random" in history:
+        parser.error(f"{env} is learned by self-play, whose mean return says nothing. Make score() use an opponent.")
 
     # To search on a cluster, call ray.init(address) first.
     with contextlib.nullcontext() if ray.is_initialized() else local_ray():

@@ -256,6 +256,18 @@ def test_the_search_stops_bad_trials_and_rescores_the_winner(cluster, tmp_path, 
     assert f"Fresh seeds, winner: mean {fresh:.1f}," in out
 
 
+def test_the_search_scores_a_team_and_refuses_what_it_cannot_score(monkeypatch, capsys):
+    pytest.importorskip("ray.tune")
+    example, team = runpy.run_path(str(ROOT / "examples/tune.py")), "MPE-SimpleSpread-v4"
+    by_agent = run(operant.RandomModel(), team, seeds=range(9)).mean_reward
+    assert example["score"](operant.RandomModel(), team, range(9)) == pytest.approx(np.mean(list(by_agent.values())))
+    for env, message in ("TicTacToe-v3", "learned by self-play"), ("CartPol-v1", "Did you mean 'CartPole-v1'"):
+        monkeypatch.setattr(sys, "argv", ["tune.py", env])
+        with pytest.raises(SystemExit):
+            example["main"]()
+        assert message in capsys.readouterr().err
+
+
 OWN_RAY = """
 import json, os, signal, ray, operant
 from ray._private.utils import psutil  # Ray's own copy
