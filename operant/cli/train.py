@@ -36,6 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     from operant.learning.internal import TrainRequest
 
     is_sweep = _is_sweep(arguments)
+    if arguments.env is None and arguments.resume is None and isinstance(arguments.ray, str):
+        raise operant.ConfigError(f"--ray took {arguments.ray!r:.80} as its address. Name the environment before it.")
     if arguments.env is None:
         arguments.env = _stored_id(arguments.resume, is_sweep)
     with contextlib.ExitStack() as stack:

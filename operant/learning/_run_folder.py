@@ -81,7 +81,13 @@ def check_resumable(folder: Path) -> None:
     if not folder.is_dir():
         raise ConfigError(f"cannot resume {str(folder)!r}: it must be a run's folder, but there is no such folder")
     if not (folder / CHECKPOINT).exists():
-        raise ConfigError(f"cannot resume {str(folder)!r}: it has no {CHECKPOINT}")
+        raise ConfigError(f"cannot resume {str(folder)!r}: it has no {CHECKPOINT}{_run_inside(folder)}")
+
+
+def _run_inside(folder: Path) -> str:
+    """A hint for a folder of runs, such as a sweep's."""
+    found = min(folder.glob(f"*/{CHECKPOINT}"), default=None)
+    return "" if found is None else f". Did you mean {str(found.parent)!r}?"
 
 
 def read_run(folder: Path) -> Checkpoint:
@@ -149,7 +155,9 @@ def load_policies(path: FilePath) -> Policies:
                 raise ConfigError(f"{str(path)!r} has more than one policy for the agent {agent!r:.80}")
             policies[agent] = policy
     if not policies:
-        raise ConfigError(f"{str(path)!r} must be a policy's file or a run's folder, but it has no {POLICY}")
+        raise ConfigError(
+            f"{str(path)!r} must be a policy's file or a run's folder, but it has no {POLICY}{_run_inside(path)}"
+        )
     return policies
 
 

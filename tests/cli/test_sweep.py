@@ -188,6 +188,7 @@ def test_the_stored_sweep_is_finished_as_if_unbroken(capsys, monkeypatch):
         ("CartPole-v1 --ray", "needs --seeds"),
         ("CartPole-v1 --seeds 0:2 --ray head", "an address such as"),
         ("CartPole-v1 --seeds 0:2 --ray ''", "is empty"),
+        ("--seeds 0:2 --ray CartPole-v1", "took 'CartPole-v1' as its address"),
         ("CartPole-v1 --seeds 0:2 --ray", "pip install ray"),
         ("CartPole-v1 --seeds 0:2 -o kept", "already holds a sweep's"),
         ("CartPole-v1 -o kept", "already holds a sweep's"),
@@ -206,6 +207,7 @@ def test_the_stored_sweep_is_finished_as_if_unbroken(capsys, monkeypatch):
         ("CartPole-v1 --categorical-keys 0 --no-categorical", "cannot go with"),
         ("CartPole-v1 --policy red", "must look like AGENT=NAME"),
         ("CartPole-v1 --opponent a=random --opponent a=random", "more than once"),
+        ("CartPole-v1 --opponent a=kept", "Did you mean 'kept/seed-1'?"),
         ("CartPole-v1 --opponent a=lost", "the path of one that was saved"),
     ],
 )
@@ -236,6 +238,14 @@ def test_a_damaged_record_is_refused(capsys, change, message):
     Path("out/sweep.json").write_text(json.dumps(record(SAMPLE) | change))
     assert command("train --resume out") == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_sweep_in_place_of_a_run_is_answered_with_one_of_its_runs(capsys):
+    shutil.copytree(SAMPLE, "out")
+    assert command("run out CartPole-v1") == 2
+    assert "has no policy.safetensors. Did you mean 'out/seed-1'?" in capsys.readouterr().err
+    with pytest.raises(operant.ConfigError, match=r"has no checkpoint\.safetensors\. Did you mean 'out/seed-1'"):
+        operant.train("CartPole-v1", resume="out")
 
 
 def test_categorical_is_given_for_all_keys_or_for_some():
