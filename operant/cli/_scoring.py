@@ -104,7 +104,7 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
 
     def returns_of(results: Mapping[Any, operant.RunResult]) -> NDArray[np.float64]:
         """A column for each trained agent, from the result that is given for it."""
-        return np.transpose([_returns(results[agent])[:, agents_of(envs).index(agent)] for agent in learners])
+        return np.transpose([returns_by_agent(results[agent])[:, agents_of(envs).index(agent)] for agent in learners])
 
     def against(others: Mapping[Any, Any], games: int | None = None) -> NDArray[np.float64]:
         results = [play({**others, **{agent: learners[agent] for agent in side}}, games) for side in sides]
@@ -145,5 +145,6 @@ def _searched_games(envs: Batch, played: list[operant.RunResult], sides: int) ->
     return games if games >= _FEWEST_SEARCHED else 0
 
 
-def _returns(result: operant.RunResult) -> NDArray[np.float64]:
+def returns_by_agent(result: operant.RunResult) -> NDArray[np.float64]:
+    """A row for each episode, and a column for each agent."""
     return result.columns["reward"].reshape(result.num_episodes, -1)

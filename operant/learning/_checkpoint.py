@@ -42,8 +42,8 @@ _HEADER: dict[str, Constraint[Any]] = {
 
 
 @dataclass(frozen=True)
-class Experiment:
-    """What a run trains on, and how. It stays the same from the first update to the last.
+class Problem:
+    """What is trained on, and whether with its preset.
 
     Attributes
     ----------
@@ -61,6 +61,12 @@ class Experiment:
     spaces: str
     params: Mapping[str, StoredParam]
     preset: bool
+
+
+@dataclass(frozen=True)
+class Experiment(Problem):
+    """What a run trains on, and how. It stays the same from the first update to the last."""
+
     settings: Settings
     roles: Roles
 

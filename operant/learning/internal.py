@@ -1,7 +1,7 @@
 """What Operant's other packages may use of learning. It is not public."""
 
 from operant.learning._bound_policy import BoundPolicy
-from operant.learning._checkpoint import EXPERIMENT_FIELDS
+from operant.learning._checkpoint import EXPERIMENT_FIELDS, Problem
 from operant.learning._collect import make_player, uniform_player
 from operant.learning._environments import is_batch, open_batch, wrapping_of
 from operant.learning._history import VS_RANDOM, return_columns, write_csv
@@ -40,6 +40,7 @@ __all__ = [
     "Lineup",
     "Player",
     "Policies",
+    "Problem",
     "RandomPlay",
     "StoredParam",
     "TrainRequest",

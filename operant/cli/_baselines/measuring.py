@@ -18,7 +18,7 @@ from operant.cli._baselines.records import Run, Score, Side, Task
 from operant.cli._baselines.scripted import SCRIPTS
 from operant.cli._iqm import values_at
 from operant.cli._options import make_any
-from operant.cli._scoring import NATIVE_EPISODES, fresh_seeds
+from operant.cli._scoring import NATIVE_EPISODES, fresh_seeds, returns_by_agent
 from operant.cli._workers import Report
 from operant.engine.internal import family_of
 from operant.learning import Settings
@@ -48,7 +48,7 @@ class Arena:
         return operant.run(model, self._id, self._options, threads=1, progress=False)
 
     def score(self, result: operant.RunResult, side: Sequence[str]) -> Score:
-        returns = _returns(result)[:, [self.names.index(name) for name in side] or [0]].mean(axis=1)
+        returns = returns_by_agent(result)[:, [self.names.index(name) for name in side] or [0]].mean(axis=1)
         if not np.isfinite(returns).all():
             raise ValueError(f"the return of episode {np.isfinite(returns).argmin()} is not finite")
         success = result.success_rate if isinstance(result.success_rate, float) else None
@@ -56,10 +56,6 @@ class Arena:
 
     def match(self, model: Any, side: Sequence[str]) -> Score:
         return self.score(self.play(model, side), side)
-
-
-def _returns(result: operant.RunResult) -> NDArray[np.float64]:
-    return result.columns["reward"].reshape(result.num_episodes, -1)
 
 
 def _stem(agent: str) -> str:
@@ -105,7 +101,7 @@ def survey(env_id: str, earlier: Task | None, report: Report) -> Task:
     random, model = arena.play(operant.RandomModel(), ()), script.make(env_id) if script else None
     sides = [
         Side(name, agents, arena.score(random, agents), arena.match(model, agents) if script else None)
-        for name, agents in find_sides(arena.names, _returns(random)).items()
+        for name, agents in find_sides(arena.names, returns_by_agent(random)).items()
     ]
     return Task(env_id, family_of(env_id), settings, script_name, sides, runs, [])
 

@@ -15,7 +15,7 @@ from operant._utils.validation import Choice, Constraint, Instance, Integer, OrN
 from operant.cli._iqm import Estimate, estimate
 from operant.cli._options import MAX_SEEDS
 from operant.engine import ConfigError
-from operant.learning.internal import EXPERIMENT_FIELDS, StoredParam, choose_settings, read_json, unreadable
+from operant.learning.internal import EXPERIMENT_FIELDS, Problem, StoredParam, choose_settings, read_json, unreadable
 
 RECORD, VERSION = "sweep.json", 1
 DONE, FAILED, UNFINISHED = "done", "failed", "unfinished"
@@ -42,7 +42,7 @@ _RESULT: dict[str, Constraint[Any]] = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Problem):
     """What the runs have in common, which is all that it takes to begin one later.
 
     Attributes
@@ -55,12 +55,6 @@ class Plan:
         For each fixed agent, ``"random"`` or a digest of its policy.
     """
 
-    environment: str
-    id: str | None
-    emulated: bool
-    spaces: str
-    params: Mapping[str, StoredParam]
-    preset: bool
     settings: Mapping[str, Any]
     given: list[str]
     policies: Mapping[str, str]
