@@ -68,6 +68,10 @@ class Settings(Mapping[str, Any]):
         if self.memory and self.horizon > _LONGEST_SEQUENCE:
             raise ConfigError(must_be("horizon", f"at most {_LONGEST_SEQUENCE:,} with memory", self.horizon))
 
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        """An older pickle lacks the newer settings."""
+        vars(self).update({field.name: field.default for field in dataclasses.fields(self)}, **state)
+
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
 
