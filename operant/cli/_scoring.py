@@ -24,6 +24,7 @@ _MAX_STEP_CAP = 100_000
 _FIRST_SEED = 10**9
 RANDOM_PLAY = "random play"  # as the name of an opponent
 PLAYOUTS = 100  # of MCTS, for each move
+_CANCELLING = 0.75  # rivals' returns vary less in their sum than this share of what independent ones would
 _FEWEST_SEARCHED, _MOST_SEARCHED = 10, 200  # games against it
 _SEARCH_STEPS, _SEARCH_HORIZON = 2e7, 200  # that all its playouts may take, and that one does at most
 
@@ -76,17 +77,18 @@ def as_models(lineup: Mapping[Any, Any]) -> dict[Any, Any]:
     return {agent: operant.RandomModel() if isinstance(own, RandomPlay) else own for agent, own in lineup.items()}
 
 
-def _sides(trainer: Trainer) -> list[list[Any]]:
-    """The trained agents that are scored together against fixed opponents."""
+def _sides(trainer: Trainer, random: NDArray[np.float64]) -> list[list[Any]]:
+    """The trained agents that are scored together against fixed opponents, given their returns in random play."""
     ppo, agents = trainer.ppo, agents_of(trainer.ppo.envs)
     if ppo.roles.sides:
         return [[agents[k] for k in side] for side in ppo.roles.sides]
-    return [[agent] for agent in ppo.policies] if takes_turns(ppo.envs) else [list(ppo.policies)]
+    are_rivals = takes_turns(ppo.envs) and random.sum(axis=1).var() < _CANCELLING * random.var(axis=0).sum()
+    return [[agent] for agent in ppo.policies] if are_rivals else [list(ppo.policies)]
 
 
 def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
     envs, settings = trainer.ppo.envs, trainer.experiment.settings
-    learners, opponents, sides = trainer.ppo.policies, as_models(trainer.ppo.opponents), _sides(trainer)
+    learners, opponents = trainer.ppo.policies, as_models(trainer.ppo.opponents)
     limit = None if isinstance(envs, EmulatedVectorEnv) else envs.engine.max_episode_steps
     cap = min(limit or STEP_CAP, _MAX_STEP_CAP)
     emulated = trainer.experiment.emulated
@@ -113,7 +115,7 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
     at_random = dict.fromkeys(learners, operant.RandomModel()) | opponents
     result, untrained, notes = play(learners | opponents), play(at_random), []
     trained, random = (returns_of(dict.fromkeys(learners, each)) for each in (result, untrained))
-    matches = {}
+    sides, matches = _sides(trainer, random), {}
     if len(sides) > 1 and takes_turns(envs):  # a policy that plays itself would show only who has the better side
         trained = against(at_random)
         notes.append("Each trained agent plays against random moves by the others.")
@@ -121,7 +123,7 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
         matches[RANDOM_PLAY] = against(at_random)
     if opponents:
         notes.append(f"As in training, fixed opponents play {', '.join(printable(str(agent)) for agent in opponents)}.")
-    if games := _searched_games(envs, [result, untrained], len(sides)):
+    if games := _searched_games(envs, [result, untrained], sides):
         search = operant.planning.MCTS(envs, simulations=PLAYOUTS, seed=0, threads=threads)
         matches[f"MCTS with {PLAYOUTS} playouts"] = against(dict.fromkeys(agents_of(envs), search), games)
 
@@ -133,15 +135,15 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
     return Scores(seeds, agents, trained, random, int(result.columns["steps"][0]), "\n".join(notes), matches)
 
 
-def _searched_games(envs: Batch, played: list[operant.RunResult], sides: int) -> int:
-    """How many games each side can play against MCTS in about a second. It is 0 where MCTS cannot play."""
+def _searched_games(envs: Batch, played: list[operant.RunResult], sides: list[list[Any]]) -> int:
+    """How many games each side can play against MCTS in about a second. It is 0 where MCTS has no part to play."""
     agents = agents_of(envs)
-    if not takes_turns(envs) or len(agents) < 2:
+    if not takes_turns(envs) or len(sides[0]) == len(agents):
         return 0
     if not all(isinstance(spaces_of(envs, agent)[1], Discrete) for agent in agents):
         return 0
     length = max(result.columns["steps"].mean() for result in played)
-    games = min(_MOST_SEARCHED, int(_SEARCH_STEPS / (sides * PLAYOUTS * length * min(length, _SEARCH_HORIZON))))
+    games = min(_MOST_SEARCHED, int(_SEARCH_STEPS / (len(sides) * PLAYOUTS * length * min(length, _SEARCH_HORIZON))))
     return games if games >= _FEWEST_SEARCHED else 0
 
 

@@ -173,7 +173,7 @@ def _begin(request: TrainRequest, folder: Path | None, stack: contextlib.ExitSta
     ppo = PPO(envs, settings, request.threads, roles)
     ppo.start()
     seconds = time.perf_counter() - began
-    if not ppo.roles.sides and request.settings.get("pool", Settings.pool) != Settings.pool:
+    if not ppo.roles.sides and request.settings.get("pool", 0) not in (0, Settings.pool):
         raise ConfigError(f"pool is {settings.pool}, but this run has no self-play. Leave it out, or set self_play.")
     name, spaces = _name(request.env, envs), _spaces_digest(envs)
     experiment = Experiment(name, env_id, emulated, spaces, stored, preset, settings, ppo.roles)

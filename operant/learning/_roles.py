@@ -36,7 +36,7 @@ class Roles:
         ``train``'s ``policies``.
     opponents : dict of Policy or RandomPlay by agent
     sides : list of lists, or None
-        Those of self-play, of which there may be none. It is ``None`` until the first rollout has shown them.
+        Those of self-play, of which there may be none. It is ``None`` until untrained play has shown them.
     has_critic : bool or None
         Likewise.
     """

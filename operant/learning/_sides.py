@@ -57,7 +57,7 @@ class Outcomes:
     def are_too_few(self) -> bool:
         """Whether there are agents to compare, but they have hardly earned anything but their usual rewards."""
         present = [own[~np.isnan(own)] for own in self.rewards.values()]
-        unusual = sum(np.count_nonzero(own != np.median(own)) for own in present if len(own))
+        unusual = sum(int(np.count_nonzero(own != np.median(own))) for own in present if len(own))
         return len(present) > 1 and unusual < 2 * _FEWEST_ENDS * len(present)
 
     def wins(self) -> Rewards:

@@ -20,7 +20,7 @@ from operant.learning import _checkpoint
 from operant.learning._tensor_file import read_tensors, write_tensors
 from operant.learning.internal import RandomPlay, load_lineup, make_player, policies_for
 
-from support import assert_same
+from support import ROOT, assert_same
 
 SPREAD, PUSH, TIC_TAC_TOE = "MPE-SimpleSpread-v4", "MPE-SimplePush-v3", "TicTacToe-v3"
 TEAM = {"agent_0": "ends", "agent_2": "ends"}
@@ -58,6 +58,13 @@ def test_the_only_policy_is_also_there_by_agent_even_in_an_older_pickle(env, age
     del vars(result)["policies"]
     opened = pickle.loads(pickle.dumps(result))
     assert opened.policies == dict.fromkeys(agents, opened.policy)
+
+
+def test_the_settings_of_an_older_pickle_gain_the_newer_ones():
+    older = operant.learning.Settings(seed=3)
+    for name in "self_play", "pool", "global_critic":
+        del vars(older)[name]
+    assert list(pickle.loads(pickle.dumps(older)).items()) == list(operant.learning.Settings(seed=3).items())
 
 
 def test_an_opponent_plays_as_given_and_is_never_changed():
@@ -226,3 +233,12 @@ def test_the_commands_score_run_and_show_a_folder_with_its_opponents(tmp_path, m
     assert not main(f"show {PUSH} --policy out --steps 2 -o a.gif".split())
     assert not main(f"run out {PUSH} --episodes 3".split())
     assert "agent_0: RandomModel" in capsys.readouterr().out
+
+
+def test_the_command_scores_allies_together_and_rivals_apart(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert not main(["train", f"{ROOT / 'tests/kernels/games.pyx'}:Relay", "--steps", "1", "-n", "8"])
+    out = capsys.readouterr().out
+    assert "Random play" in out and "against" not in out
+    assert not main(f"train {TIC_TAC_TOE} --steps 1 -n 4".split())  # too few worlds for self-play
+    assert "against random moves" in capsys.readouterr().out

@@ -55,7 +55,7 @@ def test_the_sides_are_found_from_the_rewards(env, sides, seed):
 def test_which_games_have_self_play(games):
     assert sides_of(games.Relay) == []  # they take turns, but earn together
     assert sides_of("ConnectFour-v3", horizon=2, num_envs=5) == [[0], [1]]
-    assert sides_of(TIC_TAC_TOE, self_play=False) == sides_of(TIC_TAC_TOE, num_envs=4) == []
+    assert sides_of(TIC_TAC_TOE, self_play=False, pool=0) == sides_of(TIC_TAC_TOE, num_envs=4) == []
     assert sides_of(TIC_TAC_TOE, {"player_1": "random"}) == []
     assert sides_of("MPE-SimpleTag-v4", {"adversary_1": "random"}) == [[0, 2], [3]]
     assert sides_of(games.Relay, self_play=True) == [[0], [1], [2]]
