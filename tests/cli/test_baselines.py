@@ -181,16 +181,24 @@ def test_the_sides_are_those_of_the_rules(env, expected):
     [
         ([15.1, 90, 90], None, []),  # the standard error of a difference is 5
         ([15, 90, -3], None, ["no better than random in 2 of 3"]),
-        ([20, 84, 84, 84, 500], 100, ["below scripted"]),
+        ([20, 84, 84, 84, 500], 100, ["below scripted in 4 of 5"]),
         ([86] * 3, 100, []),  # within three standard errors
         ([960] * 3, 1000, []),  # within 5%
-        ([940] * 3, 1000, ["below scripted"]),
-        ([0], 100, ["no better than random in 1 of 1", "below scripted"]),
+        ([940] * 3, 1000, ["below scripted in 3 of 3"]),
+        ([100, 100, 50, 100, 100], 100, ["below scripted in 1 of 5"]),  # which the interquartile mean drops
+        ([0, 50, 50], 100, ["below scripted in 2 of 3", "no better than random in 1 of 3"]),
     ],
 )
 def test_the_marks_follow_the_manuals_rules(means, scripted, expected):
     side = Side("", [], Score(0, 3, None), scripted and Score(scripted, 3, None))
     assert shortfalls(side, [Score(mean, 4, None) for mean in means]) == expected
+
+
+def test_a_policy_that_beats_random_play_without_solving_the_task_is_marked():
+    """Such as one that stands still among obstacles, or guesses which of two doors is right."""
+    side = Side("", [], Score(-1, 0.01, 0), None)
+    scores = [Score(0, 0, 0), Score(0.5, 0.01, 0.52), Score(0.6, 0.01, 0.67), Score(-1, 0, 0)]
+    assert shortfalls(side, scores) == ["few successes in 2 of 4", "no better than random in 1 of 4"]
 
 
 # Published optima and thresholds, or else a score that is far above random play's.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import math
 import re
@@ -14,6 +15,7 @@ from operant.evaluation.internal import printable
 
 _STANDARD_ERRORS = 3  # that a difference must exceed
 _SHORTFALL = 0.05  # of the scripted player's score
+_FEW_SUCCESSES = 2 / 3  # of the episodes, so that guessing between two ends is marked
 _HEADER = "Task", "Random", "Scripted", "Trained", "Worst to best seed", "Steps", "CPU seconds", "Falls short"
 
 
@@ -41,16 +43,20 @@ def _typical(scores: Sequence[Score]) -> Score:
     return Score(estimate(means).iqm, estimate(errors).iqm, None if None in successes else estimate(successes).iqm)
 
 
+def _shortfall(side: Side, score: Score) -> str | None:
+    if not _is_ahead(score, side.random):
+        return "no better than random"
+    if (goal := side.scripted) and _is_ahead(goal, score) and goal.mean - score.mean > _SHORTFALL * abs(goal.mean):
+        return "below scripted"
+    if score.success is not None and score.success < _FEW_SUCCESSES:
+        return "few successes"
+    return None
+
+
 def shortfalls(side: Side, scores: Sequence[Score]) -> list[str]:
-    """What is wrong with a side's scores, of which there is one for each seed."""
-    found = []
-    if failed := sum(not _is_ahead(score, side.random) for score in scores):
-        found.append(f"no better than random in {failed} of {len(scores)}")
-    if scores and (scripted := side.scripted):
-        typical = _typical(scores)
-        if _is_ahead(scripted, typical) and scripted.mean - typical.mean > _SHORTFALL * abs(scripted.mean):
-            found.append("below scripted")
-    return found
+    """What is wrong with a side's scores. Each seed is judged alone, since the interquartile mean hides a bad one."""
+    counts = collections.Counter(filter(None, (_shortfall(side, score) for score in scores)))
+    return [f"{mark} in {count} of {len(scores)}" for mark, count in counts.most_common()]
 
 
 def _text(text: str) -> str:
