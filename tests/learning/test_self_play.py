@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from learning.small_runs import GAME, SAMPLES, UPDATE, assert_same_policy, assert_same_run, stop_at, train
 from pettingzoo import ParallelEnv
+from pettingzoo.utils import turn_based_aec_to_parallel
 
 import operant
 from operant import ConfigError, Policy
@@ -264,6 +265,12 @@ def test_a_python_game_has_self_play_too(tmp_path, memory):
     with pytest.warns(UserWarning, match="episodes restart"):
         history = operant.train(python_push, resume=tmp_path).history
     assert len(history["steps"]) == 5 and (history["vs_random/agent_0"] < 0).all()
+
+
+def test_a_python_game_of_turns_has_self_play_once_it_is_converted():
+    with pytest.raises(ConfigError, match="for turns turn_based_aec_to_parallel"):
+        train(lambda: operant.aec_env(TIC_TAC_TOE))
+    assert sides_of(lambda: turn_based_aec_to_parallel(operant.aec_env(TIC_TAC_TOE)), num_envs=8) == [[0], [1]]
 
 
 @pytest.mark.parametrize(("env", "entropy"), [("ConnectFour-v3", 0.3), (PUSH, 0.02)])

@@ -66,7 +66,8 @@ class EnvSignature:
     @classmethod
     def of(cls, env: Any) -> EnvSignature:
         if not isinstance(env, gymnasium.Env | pettingzoo.ParallelEnv):
-            hint = " Convert it with pettingzoo.utils.aec_to_parallel." if isinstance(env, pettingzoo.AECEnv) else ""
+            convert = " Convert it with pettingzoo.utils.aec_to_parallel, or for turns turn_based_aec_to_parallel."
+            hint = convert if isinstance(env, pettingzoo.AECEnv) else ""
             raise ConfigError(
                 f"env_fn must return a Gymnasium Env or a PettingZoo ParallelEnv, but returned {env!r:.200}.{hint}"
             )
