@@ -21,7 +21,6 @@ from operant.cli._workers import (
     is_impatient,
     showing_warnings,
 )
-from operant.evaluation.cluster import import_ray
 
 _RETRIES = 5  # of a job whose worker was lost. Not for ever, since the job itself may be what kills it.
 
@@ -54,15 +53,16 @@ class _Mailbox:
 
 
 def _task(payload: bytes, index: int, mailbox: Any) -> Outcome:
-    ray, stopping = import_ray(), False
+    """It waits on futures, since during ``ray.get`` Ray would give its CPUs to another task, and then run both."""
+    stopping = False
 
     def report(message: Any) -> None:
         nonlocal stopping
-        if ray.get(mailbox.post.remote(index, message)) and not stopping:
+        if mailbox.post.remote(index, message).future().result() and not stopping:
             stopping = True
             raise KeyboardInterrupt
 
-    return STOPPED if ray.get(mailbox.begin.remote(index)) else attempt(payload, report)
+    return STOPPED if mailbox.begin.remote(index).future().result() else attempt(payload, report)
 
 
 def run_jobs_on_ray(ray: ModuleType, jobs: Sequence[Job], listen: Listener, cpus: int, *, reuse: bool) -> None:

@@ -25,6 +25,7 @@ from evaluation.toys import Counter, Recorder, idle, run, wobble
 from learning.small_runs import FILES, contents
 
 import operant
+from operant.cli._ray_workers import run_jobs_on_ray
 from operant.evaluation.cluster import local_ray
 
 from support import ROOT, python
@@ -238,6 +239,28 @@ def test_a_sweep_outlives_a_failed_seed_and_brings_the_checkpoints_home_when_sto
     assert len(list(out.glob("seed-*"))) == 3
     assert [sweeps.saved_seconds(out, seed) > seconds for seed, seconds in at_start.items()] == [True, True]
     toys.wait_for(lambda: all(map(sweeps.is_gone, sweeps.pids(tmp_path))))
+
+
+def test_a_job_keeps_its_cpus_while_it_reports(cluster):
+    """Otherwise Ray would start another in its place, until all of a sweep's seeds ran at once."""
+    ray = pytest.importorskip("ray")
+
+    def free_cpus():
+        return ray.available_resources().get("CPU", 0)
+
+    def chatty(report):
+        time.sleep(0.3)  # Ray's count lags
+        toys.wait_for(lambda: free_cpus() == 0)
+        seen, deadline = set(), time.monotonic() + 1
+        while time.monotonic() < deadline:
+            for _ in range(5):
+                report(None)
+            seen.add(free_cpus())
+        return seen
+
+    heard = []
+    run_jobs_on_ray(ray, [chatty], lambda index, message: heard.append(message), 2, reuse=True)
+    assert heard[-1].value == {0}
 
 
 def test_the_search_stops_bad_trials_and_rescores_the_winner(cluster, tmp_path, monkeypatch, capsys):
