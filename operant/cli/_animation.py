@@ -98,9 +98,7 @@ def _stepper(envs: Batch, policy: Lineup | None, seed: int, planner: Planner | N
     return step
 
 
-def save_steps(
-    path: Path, envs: Batch, policy: Lineup | None, seed: int, steps: int, planner: Planner | None
-) -> None:
+def save_steps(path: Path, envs: Batch, policy: Lineup | None, seed: int, steps: int, planner: Planner | None) -> None:
     """A frame for each step. A restart counts as one, so that each episode's last state is seen."""
     step = _stepper(envs, policy, seed, planner)
 
