@@ -103,5 +103,5 @@ def test_the_manual_gives_the_defaults():
     table = {cells[1].strip("` "): [cell.strip('`" ') for cell in cells[2:4]] for cells in rows}
     python = choose_settings({}, None, emulated=True)
     for name, default in Settings().items():
-        shown = [f"{value:,}" if isinstance(value, int) else str(value) for value in (default, python[name])]
+        shown = [f"{value:,}" if type(value) is int else str(value) for value in (default, python[name])]
         assert table[name] == [shown[0], "" if shown[1] == shown[0] else shown[1]]
