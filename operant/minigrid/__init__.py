@@ -1,5 +1,6 @@
 """MiniGrid's tasks, on one kernel that a task of your own can extend. docs/minigrid.md has the rules."""
 
+from operant._utils.modules import publish
 from operant.minigrid._keys import DoorKey, KeyCorridor, Unlock, UnlockPickup
 from operant.minigrid._memory import Memory, RedBlueDoors
 from operant.minigrid._multi_room import MultiRoom
@@ -36,3 +37,5 @@ __all__ = [
     "decode",
     "encode",
 ]
+
+publish(__name__, globals(), ["MissionIndex"])

@@ -154,6 +154,7 @@ WRITES_ELSEWHERE = {
     "_build.py:_run",
     "_cython_sample.py:translate_sample",
     "adapters/_emulation",
+    "cli/_baselines/pictures.py:draw_family",
     "cli/_streams.py",
     "evaluation/_viewer/web.py:do_GET",
     "kit/_checking/worker.py",
