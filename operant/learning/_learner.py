@@ -84,7 +84,7 @@ class Learner:
 
     def add_bonus(self, rollouts: Sequence[Rollout], remaining: float) -> Sequence[Rollout]:
         """The rollouts with the rewards that are to be learned from."""
-        if self._novelty is None or not any(each.active.any() for each in rollouts):
+        if self._novelty is None:
             return rollouts
         return self._novelty.add_bonus(rollouts, remaining)
 
