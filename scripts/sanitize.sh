@@ -22,4 +22,4 @@ LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.
 export LD_PRELOAD PYTHONMALLOC=malloc UBSAN_OPTIONS=print_stacktrace=1
 export ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1:${ASAN_OPTIONS:-}"
 # tests/installed makes a build of its own. A report must reach the terminal, since it ends the process.
-exec python -m pytest --capture=sys --ignore=tests/installed "$@"
+exec python -m pytest --slow --capture=sys --ignore=tests/installed "$@"

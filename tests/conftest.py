@@ -11,6 +11,8 @@ from operant.engine.internal import ENTRIES
 
 from support import ROOT
 
+pytest_plugins = ["slow_tests"]
+
 # Kept between runs, and out of the user's own cache.
 os.environ.setdefault("OPERANT_CACHE_DIR", str(ROOT / "build" / "cache"))
 

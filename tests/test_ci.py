@@ -1,5 +1,8 @@
-"""CI fails if a test that it means to run is skipped."""
+"""A plain pytest runs the quick tests. CI runs them all, and fails if one that it means to run is skipped."""
 
+import os
+import re
+import shutil
 import subprocess
 import sys
 
@@ -42,6 +45,7 @@ def reports(tmp_path_factory):
     for name, text in TESTS.items():
         (folder / name).write_text(text)
     with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTEST_ADDOPTS", raising=False)
         for name, (outcome, arguments) in RUNS.items():
             patch.setenv("OUTCOME", outcome)
             subprocess.run([sys.executable, "-m", "pytest", f"--junitxml={name}", *arguments], cwd=folder)
@@ -68,3 +72,57 @@ def test_only_what_another_run_passed_may_be_skipped(reports, runs, complaint):
     done = subprocess.run(command, cwd=reports, capture_output=True, text=True)
     assert done.returncode == bool(complaint)
     assert (complaint or "") in done.stderr
+
+
+def test_ci_runs_the_readmes_test_command():
+    (command,) = re.findall(r"^(.*pytest) +# install and test$", (ROOT / "README.md").read_text(), re.M)
+    assert command in [line.strip() for line in (ROOT / ".ci/run").read_text().splitlines()]
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """A quick test and two slow ones, of which the last fails."""
+    folder = tmp_path_factory.mktemp("project")
+    (folder / "tests/part").mkdir(parents=True)
+    shutil.copy(ROOT / "pyproject.toml", folder)
+    shutil.copy(ROOT / "tests/slow_tests.py", folder / "tests")
+    (folder / "tests/conftest.py").write_text('pytest_plugins = ["slow_tests"]')
+    slow = "import pytest\n@pytest.mark.slow\n"
+    (folder / "tests/test_top.py").write_text(f"{slow}def test_long(): ...\ndef test_quick(): ...")
+    (folder / "tests/part/test_part.py").write_text(f"{slow}def test_failing(): assert False")
+    return folder
+
+
+def run_pytest(folder, *arguments):
+    """The names of the tests that ran, and how many it says that it left out."""
+    command = [sys.executable, "-m", "pytest", "-rA", *arguments]
+    environment = os.environ | {"PYTEST_ADDOPTS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    output = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True).stdout
+    left_out = re.search(r"left out: (\d+)\. `pytest --slow`", output)
+    return set(re.findall(r"^(?:PASSED|FAILED) \S+::test_(\w+)", output, re.M)), int(left_out[1]) if left_out else 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "ran", "left_out"),
+    [
+        ("", "quick", 2),
+        ("tests", "quick", 2),
+        (".", "quick", 2),
+        ("--slow", "quick long failing", 0),
+        ("-m slow", "long failing", 0),
+        ("-k long", "long", 0),
+        ("tests/part", "failing", 0),
+        ("tests tests/part", "quick failing", 1),
+        ("tests/test_top.py", "quick long", 0),
+        ("tests/test_top.py::test_long", "long", 0),
+    ],
+)
+def test_slow_tests_run_when_asked_for_or_named(project, arguments, ran, left_out):
+    assert run_pytest(project, *arguments.split()) == (set(ran.split()), left_out)
+
+
+@pytest.mark.slow
+def test_a_slow_test_that_failed_is_run_again(project):
+    run_pytest(project, "--slow")
+    assert run_pytest(project, "--last-failed")[0] == {"failing"}

@@ -17,6 +17,10 @@ from support import ROOT, copy_source
 BASELINE = {"x86_64": "x86-64", "aarch64": "armv8-a", "arm64": "armv8-a"}.get(platform.machine(), "native")
 
 
+def pytest_itemcollected(item):
+    item.add_marker("slow")  # all of this folder
+
+
 class Installation:
     def __init__(self, folder):
         self.folder, self.march = folder, BASELINE
