@@ -12,7 +12,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from timing import Runner, has_module, looped, one_core, rates, remote, stepping
 from workload import Workload, cost, probe
 
 import operant
-from operant.orbital import Actions, BySide, GymnasiumAdapter, OrbitalGymEnv, make_game, policies
+from operant.orbital import Actions, BySide, GymnasiumAdapter, OrbitalGymEnv, make_game, policies, tree_map
 from operant.orbital.rollout import rollout
 
 PEER_PYTHON = os.environ.get("ORBITALGYM_PYTHON") or sys.executable
@@ -109,9 +109,13 @@ def single(seconds: float) -> None:
     compare(SINGLE, "single", "`jit(step)`", EITHER, 1, seconds)
 
 
-def whole_episodes(game: str) -> Runner:
+def episodes_of(game: str) -> Callable[[], object]:
     env, players = OrbitalGymEnv(make_game(game, n_guards=2)), BySide(policies.ZeroControl(), policies.ZeroControl())
-    return warmed(looped(lambda: rollout(env, players, None, range(WORLDS), 200), 200 * WORLDS))
+    return lambda: rollout(env, players, None, range(WORLDS), 200)
+
+
+def whole_episodes(game: str) -> Runner:
+    return warmed(looped(episodes_of(game), 200 * WORLDS))
 
 
 ROLLOUTS = for_each_game("`rollout` of 4,096 seeds and 200 steps", whole_episodes)
@@ -119,6 +123,29 @@ ROLLOUTS = for_each_game("`rollout` of 4,096 seeds and 200 steps", whole_episode
 
 def rollouts(seconds: float) -> None:
     compare(ROLLOUTS, "rollouts", "`jit(vmap(rollout))`", FLOAT64, 3, seconds)
+
+
+def filling(game: str) -> Runner:
+    arrays: list[tuple[tuple[int, ...], np.dtype[Any]]] = []
+    tree_map(lambda array: arrays.append((array.shape, array.dtype)), episodes_of(game)())
+
+    def allocate_and_fill() -> None:
+        for array in [np.empty(shape, dtype) for shape, dtype in arrays]:
+            array.fill(1)
+
+    return warmed(looped(allocate_and_fill, 200 * WORLDS))
+
+
+@one_core()
+def output(seconds: float) -> None:
+    """A whole call, beside making fresh arrays like those it returns, none of which share memory, and filling each."""
+    for game, target in ("pursuit_evasion", 1.5), ("lady_bandit_guard", None):
+        rate = rates({"ours": whole_episodes(game), "fill": filling(game)}, seconds)
+        ours, fill = (200 * WORLDS / rate[name] for name in ("ours", "fill"))
+        label = f"{ROLLOUTS[game].name}, one core, {vector_instructions()}, in time"
+        cells = label, f"{1e3 * ours:.0f} ms", f"{1e3 * fill:.0f} ms (allocating and filling its output)"
+        check = () if target is None else (f"at most {target}×", ours <= target * fill)
+        row(*cells, f"{ours / fill:.2f}×", *check)
 
 
 MEMORY_PROBE = """
@@ -221,4 +248,4 @@ WORKLOADS = [
 ]
 
 if __name__ == "__main__":
-    main(__doc__, training, planning, single, rollouts, gymnasium, every_core, opponents, memory)
+    main(__doc__, training, planning, single, rollouts, output, gymnasium, every_core, opponents, memory)

@@ -108,6 +108,8 @@ def world_seeds(seed: Any, num_worlds: int) -> tuple[NDArray[np.uint64], NDArray
         return seeds, np.full(num_worlds, seed is not None)
     if len(seed) != num_worlds:
         raise ArgumentError(f"there must be one seed for each of {num_worlds} worlds, but there are {len(seed)}")
+    if isinstance(seed, range) and all(abs(bound) < 2**62 for bound in (seed.start, seed.stop, seed.step)):
+        seed = seed.start + seed.step * np.arange(num_worlds, dtype=np.int64)
     if isinstance(seed, np.ndarray) and seed.ndim == 1 and seed.dtype.kind in "iu":
         return seed.astype(np.uint64), np.ones(num_worlds, bool)
     seeds = np.array([seed_bits(one, f"seed[{i}]") for i, one in enumerate(seed)], np.uint64)

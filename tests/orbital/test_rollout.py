@@ -1,7 +1,11 @@
 """Trajectories: their rows, the mask, and what comes after the end."""
 
+import gc
+import itertools
 import tracemalloc
+import weakref
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,15 +15,17 @@ from orbital.scenarios import SIDES, assert_identical, commands, row, scattered,
 import operant
 from operant import orbital
 from operant.orbital import BySide, OrbitalGymEnv, tree_map
+from operant.orbital._kernels import histories
 from operant.orbital.policies import JitteredPolicy, LeadInterceptPursuer, ZeroControl
 from operant.orbital.rollout import episode_mask, rollout
 
 CHASERS = SIDES.map(lambda _: JitteredPolicy(LeadInterceptPursuer(0.3)))
 
 
-def brief(dynamics="hcw_rtn"):
+def brief(dynamics="hcw_rtn", **arguments):
     """Episodes that end at many different steps."""
-    arguments = {"n_guards": 2, "ic_sampler": scattered(150), "max_horizon_s": 150, "action_frame": "rtn"}
+    frame = "rt" if dynamics == "hcw_rt" else "rtn"
+    arguments |= {"n_guards": 2, "ic_sampler": scattered(150), "max_horizon_s": 150, "action_frame": frame}
     sensor = orbital.OnboardGPSObservation()
     return OrbitalGymEnv(
         orbital.make_lady_bandit_guard(**arguments, **under(dynamics, True), guard_observation_fn=sensor)
@@ -66,6 +72,99 @@ def test_rows_before_at_and_after_the_end():
                 assert rows[1].guard.reward == rows[1].bandit.reward == 0
                 assert rows[1].bandit.action.dv.any() and not rows[2].bandit.any() and not rows[2].guard.any()
         assert_identical(episode.final_state, state)
+
+
+def bits(tree):
+    """So that NaN equals itself, and zero differs from its negative."""
+    return tree_map(lambda array: array.view(np.int64) if array.dtype == float else array, tree)
+
+
+def assert_equals_single_steps(env, traj, seeds):
+    """Replay the recorded commands through ``env.step``, holding each world still once it has ended."""
+    (state, outputs), done = env.reset(seeds), np.zeros(len(seeds), bool)
+    seen = outputs.map(lambda output: orbital.flatten_observations(output.obs))
+
+    def unless_done(new, old):
+        return np.where(done.reshape(-1, *[1] * (new.ndim - 1)), old, new)
+
+    for t in range(traj.episode_done.shape[1]):
+        before, sides, applied = row((traj.env_state, traj.sides, traj.applied_dv), np.s_[:, t])
+        assert_identical(bits((before, sides.map(lambda side: side.obs))), bits((state, seen)))
+        result = env.step(seeds, state, commands(env, sides.guard.action.dv, sides.bandit.action.dv))
+        outcome = result.outputs.map(lambda output: output.reward), result.info["applied_dv"]
+        expected = tree_map(lambda array: unless_done(array, 0.0), outcome)
+        assert_identical(bits((sides.map(lambda side: side.reward), applied)), bits(expected))
+        coming = result.state, result.outputs.map(lambda output: orbital.flatten_observations(output.obs))
+        state, seen = tree_map(unless_done, coming, (state, seen))
+        done |= result.episode_done
+        assert_identical((traj.episode_done[:, t], sides.guard.done, sides.bandit.done), (done,) * 3)
+    assert_identical(bits(traj.final_state), bits(state))
+
+
+@operant.batched
+def thrusting(state, view, seed, t):
+    return np.full((len(view), 1, 3), 0.01) * t[:, None, None], state
+
+
+@operant.batched
+def radius_by_vehicle(prev_state, actions, next_state, side, config, t):
+    return -next_state.fleet(side).rtn[..., 0]
+
+
+SOURCES = {
+    "compiled": ("hcw_rtn", CHASERS, {}),
+    "planar": ("hcw_rt", CHASERS, {}),
+    "inertial": ("j2_eci", CHASERS, {}),
+    "a policy in Python": ("hcw_rtn", BySide(CHASERS.guard, thrusting), {}),
+    "rewards in Python": ("hcw_rtn", CHASERS, {"reward_fn": radius_by_vehicle}),
+}
+
+
+# Rows that adjoin, that are padded, that start within a cache line, and that fill whole tiles.
+@pytest.mark.parametrize("worlds", [1, 5, 48, 61, 259, 384])
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_rollout_equals_single_steps(source, streamed, worlds, monkeypatch):
+    monkeypatch.setattr(histories, "STREAMED_BYTES", 0 if streamed else 2**62)
+    dynamics, players, arguments = SOURCES[source]
+    env, seeds = brief(dynamics, **arguments), np.arange(worlds)
+    traj = rollout(env, players, None, seeds, 17)
+    assert traj.episode_done[:, 14].all() and (worlds < 48 or 0 < traj.episode_done[:, 8].mean() < 1)
+    assert_equals_single_steps(env, traj, seeds)
+
+
+@pytest.mark.parametrize("steps", [1, 8, 15])
+def test_a_rollout_may_stop_before_its_episodes_do_or_just_as_they_do(steps):
+    env, seeds = brief(), np.arange(200)
+    assert_equals_single_steps(env, rollout(env, CHASERS, None, seeds, steps), seeds)
+
+
+def test_a_rollout_on_two_threads_equals_single_steps(monkeypatch):
+    monkeypatch.setattr(histories, "STREAMED_BYTES", 0)
+    monkeypatch.setattr(operant.BatchedEngine, "from_env", partial(operant.BatchedEngine.from_env, threads=2))
+    env, seeds = brief(), np.arange(517)
+    assert_equals_single_steps(env, rollout(env, CHASERS, None, seeds, 17), seeds)
+
+
+def test_each_array_is_the_callers_own_and_is_freed_on_its_own():
+    gc.disable()
+    try:
+        arrays = []
+        tree_map(arrays.append, rollout(brief(), CHASERS, None, range(20), 4))
+        assert all(array.flags.writeable and array.flags.aligned for array in arrays)
+        assert not any(np.may_share_memory(a, b) for a, b in itertools.combinations(arrays, 2))
+        owners = [weakref.ref(array if array.base is None else array.base) for array in arrays]
+        del arrays[1:]
+        assert [owner() is not None for owner in owners] == [True] + [False] * (len(owners) - 1)
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(3), range(5, -9, -4), range(2**62 - 2, 2**62 + 1), range(2**64 - 3, 2**64), range(7, 8, 2**70)]
+)
+def test_a_range_of_seeds_is_the_list_of_them(seeds):
+    assert_identical(*(rollout(brief(), CHASERS, None, each, 1) for each in (seeds, list(seeds))))
 
 
 def test_the_mask_is_latched_and_includes_the_last_step():

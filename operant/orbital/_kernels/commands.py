@@ -13,6 +13,7 @@ from gymnasium.spaces import Box
 from operant._utils.validation import Boolean
 from operant.engine import ConfigError
 from operant.orbital._kernels.calling import Purpose
+from operant.orbital._kernels.copying import Recording
 from operant.orbital._kernels.fields import Fields
 from operant.orbital._kernels.observers import FlatObserver
 from operant.orbital._kernels.opponent import PythonOpponent
@@ -140,6 +141,8 @@ class PolicyCommands(ObservedCommands):
         self.rows = SIDES.map(self._command_rows)
         self.applied = SIDES.map(lambda side: fields.vectors(side, "applied_dv"))
         self.rewards = fields.rewards  # of the last step, with the world axis last
+        self.recording = Recording(fields.rows.step)
+        self.deciding.append(self.recording)
 
     def _command_rows(self, side: Side) -> Array:
         policy = self._policies.get(side)

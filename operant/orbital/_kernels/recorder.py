@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from operant._utils.machine import usable_memory
-from operant.engine import ArgumentError, BatchedEngine, TooLargeError
+from operant.engine import ArgumentError, BatchedEngine, BatchResult, TooLargeError
 from operant.orbital._kernels.callbacks import policy_check, state_check
 from operant.orbital._kernels.calling import Purpose, call
 from operant.orbital._kernels.commands import PolicyCommands
 from operant.orbital._kernels.copying import copy_out
 from operant.orbital._kernels.functional import observation_length
+from operant.orbital._kernels.histories import Histories
 from operant.orbital._kernels.kernel import KernelParts, OrbitalKernel
 from operant.orbital._kernels.observers import FlatObserver
 from operant.orbital._kernels.scripted import fills_in_state, first_state, is_compiled
@@ -24,21 +25,6 @@ from operant.orbital._scenario.frames import Frame
 from operant.orbital._scenario.records import SIDES, BySide, EnvState, Side, SideTrajectory, Trajectory
 from operant.orbital._scenario.scenario import Scenario
 from operant.orbital._scenario.tree import leaves, select, stack_in_time, tree_map
-
-
-class TrajectoryBuffer:
-    """The history of some fields, kept as the kernel lays them out, so that recording a step is a plain copy."""
-
-    def __init__(self, rows: Any, steps: int, worlds: int) -> None:
-        self.stored = tree_map(lambda field: np.empty((steps, *field.shape[:-1], worlds), field.dtype), rows)
-        self.pairs = [(leaves(self.stored)[path], field[..., :worlds]) for path, field in leaves(rows).items()]
-
-    def record(self, t: int) -> None:
-        for stored, field in self.pairs:
-            stored[t] = field
-
-    def result(self) -> Any:
-        return tree_map(lambda stored: np.moveaxis(stored, -1, 0), self.stored)
 
 
 class Recorder:
@@ -67,7 +53,7 @@ class Recorder:
         if initial_state is not None:
             kernel.restart_from(initial_state, self.worlds, "initial_state")
         self.states: dict[Side, Any] = {}  # of the policies, unless the kernel has them
-        self.histories: dict[Side, list[Any]] = {side: [] for side, policy in compiled.items() if policy is None}
+        self.past_states: dict[Side, list[Any]] = {side: [] for side, policy in compiled.items() if policy is None}
         for side, initializer in initializers.items():
             self._initialize(side, initializer)
         kernel.observing.run_all(self.worlds)
@@ -109,7 +95,7 @@ class Recorder:
 
     def _decide(self, side: Side, live: Array) -> None:
         state, dv = self.states[side], self.kernel.step_actions.sides.get(side).dv
-        self.histories[side].append(state)
+        self.past_states[side].append(state)
         inputs = state, self.view(side), self.fields.seeds(Purpose.POLICY, side), self.fields.world.t
         check = policy_check(f"the {side} policy", dv.shape[1:])
         with Telemetry(self.config, side, self.fields.world):
@@ -117,55 +103,65 @@ class Recorder:
         self.states[side] = select(live, new_state, state)
 
     def run(self) -> Trajectory:
-        steps, worlds, kind, views = self.steps, self.worlds, self.config.command_cls, self.observer.views
-        commands = self.source.rows.map(lambda rows: kind(rows[:, : kind.width]))
-        before = TrajectoryBuffer((self.fields.rows, commands, self.source.policy_states), steps, worlds)
-        seen = SIDES.map(lambda side: np.empty((steps, sum(map(len, views[side])), worlds)))
-        for side, stored in seen.items():
-            parts = np.split(stored, np.cumsum([len(rows) for rows in views[side]])[:-1], axis=1)
-            before.pairs += [(part, rows[:, :worlds]) for part, rows in zip(parts, views[side], strict=True)]
-        after = None
-        done, live = np.empty((steps, worlds), bool), np.ones(worlds, bool)
-        for t in range(steps):
-            for side in self.histories:
-                self._decide(side, live)
-            before.record(t)
-            result = self.engine.step_all(None)
-            after = self._record_outcome(after, t, live)
-            self.after_step(live)
-            done[t] = result.terminated | result.truncated
-            live = ~done[t]
+        with Histories(self.source.recording, self.steps, self.worlds) as histories:
+            return self._play(histories)
 
-        assert after is not None
-        (states, actions, compiled_states), (applied, rewards) = before.result(), after.result()
+    def _play(self, histories: Histories) -> Trajectory:
+        source, kind, pays_in_python = self.source, self.config.command_cls, self.kernel.python_scoring.has_reward
+        commands = source.rows.map(lambda rows: rows[:, : kind.width])
+        states, compiled_states = histories.before_steps((self.fields.rows, source.policy_states))
+        seen = SIDES.map(lambda side: histories.joined(self.observer.views[side]))
+        actions = SIDES.map(
+            lambda side: (histories.empty if side in self.past_states else histories.before_steps)(commands.get(side))
+        )
+        applied = histories.outcomes(source.applied)
+        rewards = None if pays_in_python else histories.outcomes(source.rewards)
+
+        live = np.ones(self.worlds, bool)
+        histories.write(0)
+        for t in range(self.steps):
+            for side in self.past_states:
+                self._decide(side, live)
+                actions.get(side)[t] = commands.get(side)[..., : self.worlds]
+            result = self._step(histories, t)
+            if pays_in_python:
+                rewards = rewards or source.rewards.map(histories.empty)  # the first step shows if they are by vehicle
+                self._record_python_rewards(rewards, t, live)
+            self.after_step(live)
+            live = ~(result.terminated | result.truncated)
+
+        lengths = np.where(live, self.steps + 1, self.fields.rows.step)
+        done = np.arange(1, self.steps + 1) >= lengths[:, None]
+        states, compiled_states, seen, actions, applied, paid = tree_map(
+            lambda history: np.moveaxis(history, -1, 0), (states, compiled_states, seen, actions, applied, rewards)
+        )
 
         def rows_of(side: Side) -> SideTrajectory:
             policy_states = compiled_states[side] if side in compiled_states else self._policy_states(side)
-            obs = np.moveaxis(seen.get(side), -1, 0)
-            return SideTrajectory(obs, actions.get(side), rewards.get(side), done.T.copy(), policy_states)
+            return SideTrajectory(seen.get(side), kind(actions.get(side)), paid.get(side), done.copy(), policy_states)
 
         final = copy_out(self.fields.world)
-        return Trajectory(states, SIDES.map(rows_of), applied, done.T.copy(), final, self.config.controlled_side)
+        return Trajectory(states, SIDES.map(rows_of), applied, done, final, self.config.controlled_side)
 
-    def _record_outcome(self, buffer: TrajectoryBuffer | None, t: int, live: Array) -> TrajectoryBuffer:
-        """The first step shows whether a Python function's rewards are by vehicle."""
-        source = self.source
-        buffer = buffer or TrajectoryBuffer((source.applied, source.rewards), self.steps, self.worlds)
-        if self.kernel.python_scoring.has_reward:  # which come in new arrays at each step
-            for k, (side, rewards) in enumerate(source.rewards.items(), 2):
-                stored = buffer.pairs[k][0]
-                if rewards.shape != stored.shape[1:]:
-                    raise ArgumentError(f"reward_fn must keep to one shape for the {side}s, but changed it at step {t}")
-                buffer.pairs[k] = stored, rewards
-        buffer.record(t)
-        if not live.all():
-            for stored, _ in buffer.pairs:
-                np.copyto(stored[t], 0.0, where=~live)
-        return buffer
+    def _step(self, histories: Histories, t: int) -> BatchResult:
+        """Take step ``t``, and record its outcome and what it leads to."""
+        if self.kernel.after_step is None:
+            histories.write_while_observing(t + 1)
+            return self.engine.step_all(None)
+        result = self.engine.step_all(None)  # which observes twice, around the callbacks
+        histories.write(t + 1)
+        return result
+
+    def _record_python_rewards(self, histories: BySide[Array], t: int, live: Array) -> None:
+        for side, rewards in self.source.rewards.items():
+            history = histories.get(side)
+            if rewards.shape != history.shape[1:]:
+                raise ArgumentError(f"reward_fn must keep to one shape for the {side}s, but changed it at step {t}")
+            history[t] = np.where(live, rewards, 0.0)
 
     def _policy_states(self, side: Side) -> Any:
-        if side in self.histories:
-            return stack_in_time(self.histories[side], self.worlds)
+        if side in self.past_states:
+            return stack_in_time(self.past_states[side], self.worlds)
         return tree_map(lambda part: np.repeat(part[:, None], self.steps, axis=1), self.states[side])
 
 
