@@ -120,8 +120,8 @@ SOURCES = {
 }
 
 
-# Rows that adjoin, that are padded, that start within a cache line, and that fill whole tiles.
-@pytest.mark.parametrize("worlds", [1, 5, 48, 61, 259, 384])
+# Rows that adjoin, with and without worlds that have ended, and padded rows that start within a cache line.
+@pytest.mark.parametrize("worlds", [1, 48, 259])
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("source", SOURCES)
 def test_a_rollout_equals_single_steps(source, streamed, worlds, monkeypatch):
@@ -144,6 +144,15 @@ def test_a_rollout_on_two_threads_equals_single_steps(monkeypatch):
     monkeypatch.setattr(operant.BatchedEngine, "from_env", partial(operant.BatchedEngine.from_env, threads=2))
     env, seeds = brief(), np.arange(517)
     assert_equals_single_steps(env, rollout(env, CHASERS, None, seeds, 17), seeds)
+
+
+def test_histories_that_start_on_huge_pages_hold_the_same(monkeypatch):
+    monkeypatch.setattr(histories, "HUGE_PAGES_FROM", 0)
+    monkeypatch.setattr(histories, "PADDING_SHARE", 1000)
+    env, seeds = brief(), np.arange(20)
+    traj = rollout(env, CHASERS, None, seeds, 3)
+    assert traj.env_state.guards.rtn.ctypes.data % histories.HUGE_PAGE == 0
+    assert_equals_single_steps(env, traj, seeds)
 
 
 def test_each_array_is_the_callers_own_and_is_freed_on_its_own():

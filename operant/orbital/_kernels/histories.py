@@ -14,17 +14,24 @@ from operant.orbital._scenario.checks import Array
 from operant.orbital._scenario.tree import tree_map
 
 STREAMED_BYTES = 2**22  # a history of this size would not stay in cache, so it is written past it
-CACHE_LINE = 64
+CACHE_LINE = 64  # only whole ones can be streamed
+
+# NumPy asks for huge pages from 4 MiB on, but what lies before an array's first whole one takes hundreds of faults.
+HUGE_PAGE = 2**21
+HUGE_PAGES_FROM = 2**22
+PADDING_SHARE = 1 / 16  # of the trajectory. Padding is never touched, but takes address space.
 
 
 class Histories:
     """Makes histories of fields, [time, ..., world], which ``recording`` fills until the end of a ``with`` block.
 
     They are laid out as the fields are, so that recording a step is a plain copy. Each has its own memory.
+    ``total_bytes`` is about what they will take together.
     """
 
-    def __init__(self, recording: Recording, steps: int, worlds: int) -> None:
+    def __init__(self, recording: Recording, steps: int, worlds: int, total_bytes: int) -> None:
         self._recording, self._steps, self._worlds = recording, steps, worlds
+        self._spare_bytes = int(PADDING_SHARE * total_bytes)
 
     def __enter__(self) -> Histories:
         return self
@@ -70,6 +77,8 @@ class Histories:
     def _allocate(self, rows: tuple[int, ...], dtype: DTypeLike) -> Array:
         shape = self._steps, *rows, self._worlds
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        memory = np.empty(size + CACHE_LINE, np.uint8)
-        first = -memory.ctypes.data % CACHE_LINE  # only whole lines can be streamed
+        alignment = HUGE_PAGE if size >= HUGE_PAGES_FROM and self._spare_bytes >= HUGE_PAGE else CACHE_LINE
+        self._spare_bytes -= alignment
+        memory = np.empty(size + alignment, np.uint8)
+        first = -memory.ctypes.data % alignment
         return memory[first : first + size].view(dtype).reshape(shape)

@@ -58,13 +58,16 @@ class Recorder:
             self._initialize(side, initializer)
         kernel.observing.run_all(self.worlds)
 
+    def _recorded_bytes(self) -> int:
+        recorded = self.fields.rows, self.source.rows, self.source.applied, self.observer.views
+        return self.steps * sum(rows[..., : self.worlds].nbytes for rows in leaves(recorded).values())
+
     def _check_memory(self, other_bytes: int = 0) -> None:
         """The system may promise more memory than it has, and kill the process as the rows are filled.
 
         ``other_bytes`` is what a step records beyond the kernel's fields.
         """
-        recorded = self.fields.rows, self.source.rows, self.source.applied, self.observer.views
-        needed = self.steps * (other_bytes + sum(rows[..., : self.worlds].nbytes for rows in leaves(recorded).values()))
+        needed = self.steps * other_bytes + self._recorded_bytes()
         if needed > usable_memory():
             raise TooLargeError(
                 f"a rollout of {self.worlds:,} seeds and {self.steps:,} steps needs {needed / 2**30:,.1f} GiB, "
@@ -103,7 +106,7 @@ class Recorder:
         self.states[side] = select(live, new_state, state)
 
     def run(self) -> Trajectory:
-        with Histories(self.source.recording, self.steps, self.worlds) as histories:
+        with Histories(self.source.recording, self.steps, self.worlds, self._recorded_bytes()) as histories:
             return self._play(histories)
 
     def _play(self, histories: Histories) -> Trajectory:
