@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from orbital.scenarios import SIDES, assert_identical, commands, row, scattered, under
+from orbital.scenarios import SIDES, assert_identical, coasting, commands, row, scattered, under
 
 import operant
 from operant import orbital
@@ -190,6 +190,20 @@ def test_an_initial_state_is_one_for_all_or_one_for_each():
     assert_identical(row(each, 1), row(shared, 1))
     assert_identical(row(shared, 2), rollout(env, CHASERS, None, 7, 2, initial_state=row(later, 1)))
     assert row(shared.final_state, 1) != row(shared.final_state, 2)
+
+
+@pytest.mark.parametrize("world", [0, 77, 127, 129])
+def test_a_world_whose_reference_differs_in_one_component_follows_its_own(world):
+    env, seeds = brief("j2_eci"), range(130)
+    start = env.reset(seeds)[0]
+    usual = row(rollout(env, CHASERS, None, seeds, 1).final_state.reference_orbit, 1)
+    for name, k in itertools.product(["position_eci", "velocity_eci"], range(3)):
+        moved = getattr(start.reference_orbit, name).copy()
+        moved[world, k] += 1e-3
+        state = start.replace(reference_orbit=start.reference_orbit.replace(**{name: moved}))
+        after = env.step(seeds, state, coasting(env)).state
+        assert_identical(row(after, world), env.step(world, row(state, world), coasting(env)).state)
+        assert row(after.reference_orbit, world) != usual == row(after.reference_orbit, 1)
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Thrust, propellant and the four dynamics."""
 
 cimport cython
+from libc.string cimport memcmp
 
 from operant.engine.maths64 cimport expm1, fabs, log1p, maximum, minimum
 from operant.engine.random cimport word
@@ -69,7 +70,22 @@ cdef class ReferenceMotion(_GravityStage):
         self.reference.put(0, i, self.first)
 
     cdef void run(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t shift) noexcept nogil:
-        self.coast(self.reference, 0, start, stop)
+        if not self.is_shared(start, stop):
+            self.coast(self.reference, 0, start, stop)
+            return
+        self.coast(self.reference, 0, start, start + 1)
+        moved = self.reference.get(0, start)
+        for i in range(start, stop):  # operant: independent
+            self.reference.put(0, i, moved)
+
+    # Whether these worlds have one reference, bit for bit, as they do in a rollout or a plan until one of them ends.
+    cdef inline bint is_shared(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef const double* row
+        for k in range(6):
+            row = &self.reference.rows[0, k, start]
+            if memcmp(row, row + 1, (stop - start - 1) * sizeof(double)):
+                return False
+        return True
 
     def first_inside_earth(self, Py_ssize_t num_worlds, skipped):
         """The first world whose reference orbit dips into the Earth and that is not flagged in ``skipped``, or None."""
