@@ -1,4 +1,4 @@
-"""What it costs to write a kernel outside the tree: lines, speed, and time to import and to compile."""
+"""What it costs to write a kernel outside the tree: lines, speed, and time to compile."""
 
 from __future__ import annotations
 
@@ -16,13 +16,12 @@ from pathlib import Path
 from classic import batch
 from report import main, relative_row, row
 from timing import Runner, one_core, rates
-from workload import Workload, cost, probe
+from workload import Workload, cost
 
 import operant
 
 CARTPOLE = Path(operant.__file__).parent / "classic/cartpole.pyx"
 TIMED_LOAD = "import operant, time; t = time.perf_counter(); operant.load('maze.pyx'); print(time.perf_counter() - t)"
-TIMED_IMPORT = "import time; t = time.perf_counter(); import operant; print(time.perf_counter() - t)"
 
 
 def lines(seconds: float) -> None:
@@ -85,7 +84,6 @@ def cached_load_time() -> float:
 
 FIRST_LOAD = cost("A first `load` of the template", first_load_time, "seconds")
 CACHED_LOAD = cost("A cached `load`", cached_load_time, "seconds")
-IMPORT = cost("`import operant`", lambda: probe(TIMED_IMPORT)[0], "seconds")
 
 
 def loading(seconds: float) -> None:
@@ -96,11 +94,7 @@ def loading(seconds: float) -> None:
         row(case, f"{taken:.3g} s", peer, f"{taken / empty:.2g}× the time", f"at most {most}×", taken <= most * empty)
 
 
-def importing(seconds: float) -> None:
-    row(IMPORT.name, f"{statistics.median(probe(TIMED_IMPORT)[0] for _ in range(7)):.2f} s")
-
-
-WORKLOADS = [COPY, FIRST_LOAD, CACHED_LOAD, IMPORT]
+WORKLOADS = [COPY, FIRST_LOAD, CACHED_LOAD]
 
 if __name__ == "__main__":
-    main(__doc__, lines, outside, loading, importing)
+    main(__doc__, lines, outside, loading)

@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs/performance.md"
 SUITES = [
     *("classic", "scaling", "ahead", "planning", "standard", "orbital", "orbital_planning", "filters", "lattice"),
-    *("kit", "contract", "learning", "hard_tasks", "training", "evaluation", "endurance"),
+    *("kit", "contract", "learning", "hard_tasks", "training", "evaluation", "endurance", "start"),
 ]
 
 

@@ -7,12 +7,12 @@ The first release's pickles name the private modules of that release.
 
 from __future__ import annotations
 
-import importlib
-import importlib.abc
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+
+from operant._utils.modules import import_with_parents
 
 # The name in a pickle -> where it is defined now. Rows are never removed.
 PRIVATE = {
@@ -22,9 +22,9 @@ PRIVATE = {
     "new_environment": "operant.vector._exposed:new_environment",
     "rebuild_mask": "operant.engine._mask:rebuild_mask",
     "Entry": "operant.engine._catalog:Entry",
-    "LazyEntry": "operant.engine._catalog:LazyEntry",
-    "Original": "operant.engine._catalog:Original",
-    "CarriedId": "operant.engine._catalog:CarriedId",
+    "LazyEntry": "operant._ids:LazyEntry",
+    "Original": "operant._ids:Original",
+    "CarriedId": "operant._ids:CarriedId",
     "Window": "operant.adapters._window:Window",
     "OperantPufferEnv": "operant.adapters._pufferlib:OperantPufferEnv",
     "OperantVecEnv": "operant.adapters._sb3:OperantVecEnv",
@@ -102,21 +102,24 @@ def __getattr__(name: str) -> object:
     if name not in PRIVATE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module, _, attribute = PRIVATE[name].partition(":")
-    return getattr(importlib.import_module(module), attribute)
+    return getattr(import_with_parents(module), attribute)
 
 
-class _OldModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Supplies an old module if no file has its name."""
+class _OldModules:
+    """Supplies an old module if no file has its name. Its bases would be those of ``importlib.abc``, a slow import."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         root, _, rest = name.partition(".")
         package, _, module = rest.partition(".")
         if root == "operant" and module in OLD_MODULES.get(package, "").split():
-            return ModuleSpec(name, self)
+            return ModuleSpec(name, self)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        package = importlib.import_module(".".join(module.__name__.split(".")[:2]))
+        package = import_with_parents(".".join(module.__name__.split(".")[:2]))
 
         def find(name: str) -> object:
             return getattr(package, name) if name in package.__all__ else __getattr__(name)

@@ -1,29 +1,44 @@
-"""The ids of the families that are imported on first use. Each file of ``classic`` registers its own."""
+"""Registers the built-in ids. Each family is imported on first use."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from operant.engine.internal import Original
-from operant.vector import register
-from operant.vector.internal import mark_as_port
+from operant._ids import CarriedId, LazyEntry, Original, add_to_gymnasium, full_id
 
 Params = dict[str, Any]
+
+BUILT_IN: dict[str, LazyEntry] = {}
+
+# Each file of `classic` registers itself. These tell Gymnasium beforehand what it will say, so that they can wait.
+# The file: its class, version, time limit and reward threshold.
+CLASSIC = {
+    "acrobot": ("Acrobot", 1, 500, -100.0),
+    "cartpole": ("CartPole", 1, 500, 475.0),
+    "mountain_car": ("MountainCar", 0, 200, -110.0),
+    "mountain_car_continuous": ("MountainCarContinuous", 0, 999, 90.0),
+    "pendulum": ("Pendulum", 1, 200, None),
+}
 
 # The classes of MiniGrid that are not named after ours.
 _MINIGRID_CLASSES = {"LavaCrossing": "Crossing", "SimpleCrossing": "Crossing", "RedBlueDoors": "RedBlueDoor"}
 
 
-def _port(env_id: str, path: str, original: Original, **arguments: Any) -> None:
-    register(env_id, f"operant.{path}", **arguments)
-    mark_as_port(env_id, original)
+def _add(env_id: str, entry: LazyEntry, limit: int | None = None, threshold: float | None = None) -> None:
+    name = full_id(env_id)
+    add_to_gymnasium(name, limit, threshold, {"env": CarriedId(name, entry), **entry.params})
+    BUILT_IN[name] = entry
+
+
+def _port(env_id: str, path: str, original: Original, **params: Any) -> None:
+    _add(env_id, LazyEntry(f"operant.{path}", params, None, original))
 
 
 def _toy_text(
     env_id: str, task: str, module: str, limit: int | None = None, threshold: float | None = None, **params: object
 ) -> None:
     original = Original(f"gymnasium.envs.toy_text.{module}:{task}Env", params)
-    _port(env_id, f"toy_text:{task}", original, max_episode_steps=limit, reward_threshold=threshold, **params)
+    _add(env_id, LazyEntry(f"operant.toy_text:{task}", params, limit, original), limit, threshold)
 
 
 def _minigrid(name: str, task: str, params: Params, theirs: Params | None = None, version: int = 0) -> None:
@@ -35,8 +50,8 @@ def _minigrid(name: str, task: str, params: Params, theirs: Params | None = None
 def _register_orbital() -> None:
     for game in "pursuit_evasion", "lady_bandit_guard", "get_off_my_lawn", "sun_blocking", "observation_blocking":
         name, source = game.title().replace("_", ""), f"operant.orbital._registry:{game.upper()}"
-        register(f"{name}-v0", source)
-        register(f"{name}-v1", f"{source}_V1")
+        _add(f"{name}-v0", LazyEntry(source, {}, None))
+        _add(f"{name}-v1", LazyEntry(f"{source}_V1", {}, None))
 
 
 def _register_lattice() -> None:
@@ -46,7 +61,7 @@ def _register_lattice() -> None:
         ("LayeredHex", "LAYERED_HEX", 200),
         ("HexPursuit", "HEX_PURSUIT", 100),
     ):
-        register(f"{name}-v0", f"operant.lattice.tasks:_{task}", max_episode_steps=limit)
+        _add(f"{name}-v0", LazyEntry(f"operant.lattice.tasks:_{task}", {}, limit), limit)
 
 
 def _register_toy_text() -> None:
@@ -105,9 +120,16 @@ def _register_minigrid() -> None:
     _minigrid("RedBlueDoors-8x8", "RedBlueDoors", {"size": 8}, {})
 
 
+def _register_classic() -> None:
+    for file, (name, version, limit, threshold) in CLASSIC.items():
+        entry = LazyEntry(f"operant.classic.{file}:{name}", {}, None, registers_itself=True)
+        _add(f"{name}-v{version}", entry, limit, threshold)
+
+
 _register_orbital()
 _register_lattice()
 _register_toy_text()
 _register_board()
 _register_mpe()
 _register_minigrid()
+_register_classic()

@@ -1,4 +1,4 @@
-"""The ``%%operant`` cell magic. IPython is imported only by those who are already running it."""
+"""The ``%%operant`` cell magic. IPython is imported only by those who are already running it, the kit on first use."""
 
 from __future__ import annotations
 
@@ -16,9 +16,6 @@ from typing import Any
 
 from operant._utils.files import write_bytes
 from operant._utils.validation import unknown
-from operant.engine import BatchError
-from operant.kit import CompileError, check, load
-from operant.kit.internal import kernels_in
 
 _OPTIONS = ("--check", "--debug")
 
@@ -48,6 +45,8 @@ def add_magic_if_in_ipython() -> None:
 def _run_cell(shell: Any, options: list[str], cell: str) -> None:
     from IPython.core.error import UsageError
 
+    from operant.kit import CompileError, load
+
     for option in options:
         if option not in _OPTIONS:
             raise UsageError(f"%%operant got an {unknown('option', option, _OPTIONS)}")
@@ -60,6 +59,10 @@ def _run_cell(shell: Any, options: list[str], cell: str) -> None:
 
 
 def _check(module: ModuleType, path: Path) -> None:
+    from operant.engine import BatchError
+    from operant.kit import check
+    from operant.kit.internal import kernels_in
+
     with _briefly(BatchError, path):
         for kernel in kernels_in(module):
             print(_in_terms_of_the_cell(str(check(kernel)), path))

@@ -13,10 +13,11 @@ from pathlib import Path
 
 FAMILIES = ["classic", "toy_text", "minigrid", "mpe", "board", "orbital", "lattice"]
 BUILD = ["_build", "_cpu", "_guard"]
+IDS = ["_ids", "_families"]
 MAY_IMPORT = {
     "_utils": [],
-    "engine": ["_utils"],
-    "vector": ["_utils", "engine"],
+    "engine": ["_utils", *IDS],
+    "vector": ["_utils", "engine", *IDS],
     "wrappers": ["_utils", "engine", "vector"],
     "adapters": ["_utils", "engine", "vector"],
     **{family: ["_utils", "_version", "engine", "vector", "adapters"] for family in FAMILIES},

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import resource
 from collections.abc import Iterator
 from pathlib import Path
 
 _PROC = Path("/proc")
 _CGROUP = Path("/sys/fs/cgroup")
+
+_harmless_child = 0
 
 
 def _text(path: Path) -> str:
@@ -43,6 +46,11 @@ def affinity() -> set[int] | None:
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
 
 
+def openmp_binds() -> bool:
+    """Whether the environment tells OpenMP to confine each thread to some CPUs."""
+    return bool(os.environ.keys() & {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"})
+
+
 def usable_cpus() -> int:
     """Whole CPUs within the affinity mask, any container quota and ``OMP_NUM_THREADS``."""
     limits = [len(affinity() or ()) or os.cpu_count() or 1]
@@ -69,6 +77,22 @@ def usable_memory() -> int:
     if address_space != resource.RLIM_INFINITY:
         limits.append(address_space)
     return min(limits)
+
+
+def may_have_openmp() -> bool:
+    """Whether any library has loaded an OpenMP runtime. Only Linux can rule it out."""
+    libraries = _text(_PROC / "self/maps")
+    return not libraries or re.search(r"/lib[gi]?omp", libraries) is not None
+
+
+def note_harmless_fork() -> None:
+    """In a child whose parent had no OpenMP, and so no threads of OpenMP's to lose."""
+    global _harmless_child
+    _harmless_child = os.getpid()
+
+
+def may_have_lost_threads() -> bool:
+    return _harmless_child != os.getpid() and born_by_fork()
 
 
 def born_by_fork() -> bool:

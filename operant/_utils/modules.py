@@ -1,10 +1,11 @@
-"""Finds optional libraries, and gives classes and functions a ``__module__`` that stays when their files move."""
+"""Imports on first use, and gives classes and functions a ``__module__`` that stays when their files move."""
 
 from __future__ import annotations
 
 import importlib.util
 import inspect
 from collections.abc import Mapping
+from types import ModuleType
 from typing import ForwardRef, TypeVar
 
 T = TypeVar("T")
@@ -16,6 +17,13 @@ def require(module: str, function: str, remedy: str) -> None:
     """Refuse a call to ``operant.FUNCTION`` if the library that it needs is missing."""
     if importlib.util.find_spec(module) is None:
         raise ModuleNotFoundError(f"operant.{function} needs {module}, which is not installed. {remedy}", name=module)
+
+
+def import_with_parents(name: str) -> ModuleType:
+    """Python locks a module before its package, so two threads that start from either end can deadlock."""
+    if package := name.rpartition(".")[0]:
+        import_with_parents(package)
+    return importlib.import_module(name)
 
 
 def set_module(thing: object, module: str) -> None:

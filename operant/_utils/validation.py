@@ -9,6 +9,7 @@ from __future__ import annotations
 import difflib
 import math
 import numbers
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -247,7 +248,8 @@ def real_array(values: Any, name: str, error: ErrorType) -> NDArray[Any]:
         values = values.detach()
         if values.is_floating_point() and values.element_size() < 4:
             values = values.float()
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+    # Merely naming numpy.ma would import it, which is slow.
+    if "numpy.ma" in sys.modules and isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise error(f"{name} must have a value in every place, but some are masked")
     try:
         exported = hasattr(values, "__dlpack__") and not hasattr(values, "__array__")

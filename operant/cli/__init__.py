@@ -5,16 +5,16 @@ from __future__ import annotations
 import argparse
 import contextlib
 import importlib
-import pkgutil
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import operant
+from operant._utils.terminal import printable
 from operant.cli._messages import DEBUG, make_warnings_plain, print_error
-from operant.cli._options import BROKEN_PIPE, INTERRUPTED, TERMINATED, on_sigterm
+from operant.cli._stopping import BROKEN_PIPE, INTERRUPTED, TERMINATED, on_sigterm
 from operant.cli._streams import GuardedStream, OutputError
-from operant.evaluation.internal import printable
 
 __all__ = ["main"]
 
@@ -33,9 +33,25 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _CommandParser(_Parser):
+    """Imports its subcommand only if that is the one chosen."""
+
+    def __init__(self, command: str, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._command = command
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> tuple[Any, list[str]]:
+        command = importlib.import_module(f"{__name__}.{self._command}")
+        self.set_defaults(run=command.run, refuse=self.error)
+        command.configure(self)
+        return super().parse_known_args(args, namespace)
+
     def error(self, message: str) -> NoReturn:
         """Without the usage, which would bury the message."""
         self.exit(2, f"{self.prog}: error: {printable(message)}\n")
+
+
+def _docstring(file: Path) -> str:
+    return file.read_text(encoding="utf-8").split('"""')[1]
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -43,12 +59,9 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="operant", description=operant.__doc__, epilog=epilog)
     parser.add_argument("--version", action="version", version=f"operant {operant.__version__}")
     commands = parser.add_subparsers(prog="operant", metavar="COMMAND", required=True, parser_class=_CommandParser)
-    for module in pkgutil.iter_modules(__path__):
-        if not module.name.startswith("_"):
-            command = importlib.import_module(f"{__name__}.{module.name}")
-            subparser = commands.add_parser(module.name, help=command.__doc__, description=command.__doc__)
-            subparser.set_defaults(run=command.run, refuse=subparser.error)
-            command.configure(subparser)
+    for file in sorted(Path(__file__).parent.glob("[a-z]*.py")):
+        summary = _docstring(file)
+        commands.add_parser(file.stem, command=file.stem, help=summary, description=summary)
     arguments, unknown = parser.parse_known_args(argv)
     if unknown:
         arguments.refuse(f"unrecognized arguments: {' '.join(unknown)}")

@@ -12,7 +12,7 @@ import warnings
 from pathlib import Path
 
 import operant
-from operant.evaluation.internal import printable
+from operant._utils.terminal import printable
 
 DEBUG = "OPERANT_DEBUG"
 _GYMNASIUMS_COLOUR = re.compile(r"\A\x1b\[3\dm(?:WARN: |ERROR: |DEPRECATE: )(.*)\x1b\[0m\Z", re.DOTALL)

@@ -8,9 +8,7 @@ import contextlib
 import os
 import re
 import shlex
-import signal
 import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,15 +16,14 @@ from typing import Any
 
 import operant
 from operant._utils.files import check_writable
+from operant._utils.terminal import printable
 from operant.cli._messages import describe, print_warning
 from operant.cli._messages import print_error as print_error
 from operant.engine.internal import Entry, EnvLike, look_up
-from operant.evaluation.internal import printable
 from operant.kit import load_kernel
 from operant.kit.internal import names_a_file
 from operant.vector.internal import make_either
 
-INTERRUPTED, BROKEN_PIPE, TERMINATED = 130, 141, 143  # exit statuses
 MAX_SEEDS = 1000  # to train at once
 
 
@@ -113,15 +110,6 @@ def refusing() -> Iterator[None]:
         raise
     except Exception as error:
         raise operant.ConfigError(describe(error)) from error
-
-
-@contextlib.contextmanager
-def on_sigterm(handler: Callable[[], None]) -> Iterator[None]:
-    """Only the main thread can handle a signal."""
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: handler()))
-        yield
 
 
 def check_output(path: Path) -> None:

@@ -8,7 +8,8 @@ from time import monotonic
 
 from tqdm import tqdm
 
-from operant.evaluation.internal import on_terminal, printable, terminal_size
+from operant._utils.terminal import printable
+from operant.evaluation.internal import on_terminal, terminal_size
 from operant.learning.internal import VS_RANDOM, return_columns
 
 _PERIOD_ON_TERMINAL_S, _PERIOD_IN_LOG_S = 0.1, 10.0

@@ -12,9 +12,9 @@ from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 import operant
+from operant._utils.terminal import printable
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch
-from operant.evaluation.internal import printable
 from operant.learning import Settings
 from operant.learning.internal import RandomPlay, Trainer, agents_of, is_by_agent, spaces_of, takes_turns
 

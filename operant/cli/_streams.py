@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-from operant.evaluation.internal import TerminalCodes, printable
+from operant._utils.terminal import TerminalCodes, printable
 
 _BEYOND_PLAIN = re.compile(r"[^\t\n -~]+")
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import operant
-from operant.cli._options import INTERRUPTED, TERMINATED
+from operant._utils.terminal import printable
+from operant.cli._stopping import INTERRUPTED, TERMINATED
 from operant.cli._train_flags import distinct_seeds, folder_path
 from operant.cli.list import matching_ids
-from operant.evaluation.internal import printable
 
 _FOLDER = Path("runs/baselines")
 

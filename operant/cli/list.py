@@ -10,10 +10,10 @@ from typing import Any
 from gymnasium import Space, spaces
 
 import operant
+from operant._utils.terminal import printable
 from operant.cli._messages import describe
 from operant.cli._options import make_any, print_row
 from operant.engine.internal import family_of
-from operant.evaluation.internal import printable
 
 Row = tuple[str, str, str, str]
 

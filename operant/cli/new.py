@@ -11,8 +11,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from operant._utils.files import write_bytes
+from operant._utils.terminal import printable
 from operant.cli._options import check_output, shell_path
-from operant.evaluation.internal import printable
 
 _TEMPLATES = ("continuous", "grid", "multi-agent")
 _COMMENT_OR_STRING = re.compile(r'""".*?"""|"[^"\n]*"|#[^\n]*', re.DOTALL)

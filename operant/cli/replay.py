@@ -6,9 +6,9 @@ import argparse
 import runpy
 
 from operant import ArgumentError
+from operant._utils.terminal import printable
 from operant._utils.validation import unknown
 from operant.cli._loading import loading
-from operant.evaluation.internal import printable
 from operant.lattice import Lattice, verify_replay
 
 

@@ -14,23 +14,14 @@ from pathlib import Path
 from typing import Any
 
 import operant
+from operant._utils.terminal import printable
 from operant.cli._loading import ANY_ENV_HELP, OBJECT, Files, load_env, load_object, names_an_object
 from operant.cli._messages import is_library
-from operant.cli._options import (
-    INTERRUPTED,
-    TERMINATED,
-    add_params,
-    count,
-    describe,
-    integer,
-    on_sigterm,
-    print_error,
-    seconds,
-    seed_list,
-)
+from operant.cli._options import add_params, count, describe, integer, print_error, seconds, seed_list
 from operant.cli._planners import PLANNERS, add_planner_params, make_planner, wants_planner
+from operant.cli._stopping import INTERRUPTED, TERMINATED, on_sigterm
 from operant.evaluation import CancelToken, RandomModel, RunCancelled, RunOptions, RunResult
-from operant.evaluation.internal import as_view, printable, result_suffix
+from operant.evaluation.internal import as_view, result_suffix
 
 _MODELS = f"random, {OBJECT}, a planner ({', '.join(PLANNERS)}), or a policy's file or a run's folder"
 _TIMED_OUT = 124

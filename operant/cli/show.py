@@ -7,13 +7,13 @@ import contextlib
 import os
 from pathlib import Path
 
+from operant._utils.terminal import printable
 from operant.cli._loading import ANY_ENV_HELP, Files, load_env
 from operant.cli._messages import print_error
 from operant.cli._options import add_params, check_output, count, refusing
 from operant.cli._planners import PLANNERS, add_planner_params, make_planner, wants_planner
 from operant.engine import ConfigError
 from operant.engine.arguments import seed_bits
-from operant.evaluation.internal import printable
 
 _PLAYERS = f"a policy's file, a run's folder, or one of {', '.join(PLANNERS)}"
 

@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import operant
+from operant._utils.terminal import printable
 from operant.cli._loading import load_env, names_an_object
 from operant.cli._messages import describe, print_error, print_warning
-from operant.cli._options import INTERRUPTED, TERMINATED, refusing, shell_path
+from operant.cli._options import refusing, shell_path
+from operant.cli._stopping import INTERRUPTED, TERMINATED
 from operant.cli._streams import OutputError
 from operant.cli._train_flags import add_flags, given_settings
-from operant.evaluation.internal import printable
 from operant.kit.internal import names_a_file
 from operant.learning import TrainResult
 

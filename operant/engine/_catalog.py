@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import importlib
-import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
-from operant._utils.modules import picklable
+from operant._families import BUILT_IN
+from operant._ids import NAMESPACE, CarriedId, LazyEntry, full_id
+from operant._ids import Original as Original  # older pickles look for it here
+from operant._utils.modules import import_with_parents, picklable
 from operant.engine._plugins import PLUGINS
 from operant.engine.errors import ConfigError, unknown
 from operant.engine.kernel import Kernel
-
-NAMESPACE = "operant/"
 
 
 @runtime_checkable
@@ -56,76 +55,9 @@ class Entry:
     limited_by_gymnasium: bool = False  # gym.make wraps it in TimeLimit
 
 
-@picklable
-@dataclass(frozen=True)
-class Original:
-    """How the library that a task was ported from registers it with Gymnasium, under the same id, if it does."""
-
-    entry_point: str | None = None
-    arguments: Mapping[str, object] = field(default_factory=dict)
-
-
-@picklable
-@dataclass(frozen=True)
-class LazyEntry:
-    """An entry whose module is imported on first use."""
-
-    source: str  # "package.module:Name"
-    params: Mapping[str, Any]
-    max_episode_steps: int | None
-    original: Original | None = None
-
-    def load(self, env_id: str) -> Entry:
-        module, _, name = self.source.partition(":")
-        try:
-            source = getattr(importlib.import_module(module), name)
-        except (ImportError, AttributeError) as error:
-            raise ConfigError(f"{env_id} is registered as {self.source!r}, which cannot be loaded: {error}") from error
-        if not _is_source(source):
-            raise ConfigError(
-                f"{env_id} is registered as {self.source!r}, which must be a Kernel class or a description, "
-                f"but is {source!r:.200}"
-            )
-        return Entry(source, self.params, self.max_episode_steps, self.max_episode_steps not in (None, -1))
-
-
-@picklable
-class CarriedId(str):
-    """An id that brings its entry along, so that it means the same in a process that has not registered it."""
-
-    _entry: Entry | LazyEntry | bytes
-
-    def __new__(cls, env_id: str, entry: Entry | LazyEntry | bytes) -> CarriedId:
-        carried = super().__new__(cls, env_id)
-        carried._entry = entry
-        return carried
-
-    def entry(self) -> Entry:
-        if isinstance(self._entry, bytes):  # only now, since it may import a module or compile a kernel
-            self._entry = pickle.loads(self._entry)
-            return self.entry()
-        return self._entry.load(self) if isinstance(self._entry, LazyEntry) else self._entry
-
-    def __deepcopy__(self, memo: object) -> CarriedId:
-        return self
-
-    def __reduce__(self) -> tuple[object, ...]:
-        import cloudpickle
-
-        try:
-            stored = self._entry if isinstance(self._entry, bytes) else cloudpickle.dumps(self._entry)
-        except (pickle.PicklingError, TypeError):  # the id still serves wherever it is registered
-            return str, (str(self),)
-        return CarriedId, (str(self), stored)
-
-
 EnvLike: TypeAlias = str | Source | Entry
 
-ENTRIES: dict[str, Entry | LazyEntry] = {}
-
-
-def full_id(env_id: str) -> str:
-    return env_id if "/" in env_id else NAMESPACE + env_id
+ENTRIES: dict[str, Entry | LazyEntry] = dict(BUILT_IN)
 
 
 def is_registered(env_id: str) -> bool:
@@ -152,12 +84,28 @@ def _is_source(env: object) -> bool:
     return issubclass(env, Kernel) if isinstance(env, type) else isinstance(env, Description)
 
 
+def _loaded(entry: LazyEntry, env_id: str) -> Entry:
+    module, _, name = entry.source.partition(":")
+    try:
+        source = getattr(import_with_parents(module), name)
+    except (ImportError, AttributeError) as error:
+        raise ConfigError(f"{env_id} is registered as {entry.source!r}, which cannot be loaded: {error}") from error
+    if not _is_source(source):
+        raise ConfigError(
+            f"{env_id} is registered as {entry.source!r}, which must be a Kernel class or a description, "
+            f"but is {source!r:.200}"
+        )
+    is_limited = entry.registers_itself or entry.max_episode_steps not in (None, -1)
+    return Entry(source, entry.params, entry.max_episode_steps, is_limited)
+
+
 def look_up(env: Any) -> Entry:
     """What an id, a kernel class or a description stands for."""
     if isinstance(env, Entry):
         return env
     if isinstance(env, CarriedId):
-        return env.entry()
+        entry = env.entry()
+        return _loaded(entry, env) if isinstance(entry, LazyEntry) else entry
     if isinstance(env, str):
         if not is_registered(env):
             if env.partition(":")[0].endswith(".pyx"):
@@ -168,7 +116,7 @@ def look_up(env: Any) -> Entry:
             nearest = unknown("environment", env, names, list_choices=False)
             raise ConfigError(f"{nearest} operant.list_envs() has the {len(names)} choices.")
         entry = ENTRIES[full_id(env)]
-        return entry.load(env) if isinstance(entry, LazyEntry) else entry
+        return _loaded(entry, env) if isinstance(entry, LazyEntry) else entry
     if _is_source(env):
         return Entry(env)
     raise ConfigError(f"an environment is a registered id, a Kernel class or a description, but this is {env!r:.200}")

@@ -1,19 +1,16 @@
 """What Operant's other packages may use of the engine. It is not public, so the families may not."""
 
+from operant._ids import CarriedId, LazyEntry, Original, full_id
 from operant.engine._attributes import attribute_bytes, is_compiled
 from operant.engine._batched import blueprint_of, engine_like, scheduler_of, simulate
 from operant.engine._build_seed import building_with
 from operant.engine._catalog import (
     ENTRIES,
-    CarriedId,
     Entry,
     EnvLike,
-    LazyEntry,
     OneSide,
-    Original,
     Source,
     family_of,
-    full_id,
     is_registered,
     look_up,
     whole_game,

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import gymnasium
 
+from operant._families import BUILT_IN
+from operant._ids import add_to_gymnasium
 from operant.engine import ConfigError
 from operant.engine.arguments import time_limit
 from operant.engine.config import Blueprint
@@ -17,7 +18,6 @@ from operant.engine.internal import (
     PLUGINS,
     Entry,
     LazyEntry,
-    Original,
     Source,
     full_id,
     layout_of,
@@ -25,6 +25,9 @@ from operant.engine.internal import (
     same_value,
 )
 from operant.vector._spec import spec_arguments
+
+# The classic tasks whose files have yet to run, as their ids and the names of their classes.
+_AWAITED = {(name, entry.source) for name, entry in BUILT_IN.items() if entry.registers_itself}
 
 
 def register(
@@ -55,6 +58,11 @@ def register(
     if not isinstance(env_id, str) or not re.fullmatch(r"(\w[\w-]*/)?\w[\w.-]*", env_id):
         raise ConfigError(f"an id looks like 'Maze-v0' or 'yours/Maze-v0', but this is {env_id!r}")
     name = full_id(env_id)
+    if isinstance(env, type) and (task := (name, f"{env.__module__}:{env.__name__}")) in _AWAITED:
+        _AWAITED.remove(task)
+        if ENTRIES.get(name) is BUILT_IN[name]:  # or else the user has replaced it since Operant's import
+            ENTRIES[name] = Entry(env, params, max_episode_steps, limited_by_gymnasium=True)
+        return
     entry, limit = _new_entry(env, params, max_episode_steps)
     if PLUGINS.loading is not None:
         # Entry points run at no set time, so an id that they could replace would have no set meaning.
@@ -65,14 +73,7 @@ def register(
         PLUGINS.added.add(name)
     _make_way_for(name)
     try:
-        gymnasium.register(
-            name,
-            entry_point="operant.adapters:GymEnv",
-            vector_entry_point="operant.vector:make_vec",
-            max_episode_steps=time_limit(limit),
-            reward_threshold=reward_threshold,
-            kwargs=spec_arguments(name, entry, env, params),
-        )
+        add_to_gymnasium(name, time_limit(limit), reward_threshold, spec_arguments(name, entry, env, params))
     except gymnasium.error.Error as error:
         raise ConfigError(f"Gymnasium refuses the id {name!r}: {error}") from error
     ENTRIES[name] = entry
@@ -96,14 +97,6 @@ def _make_way_for(name: str) -> None:
     for known, entry in ENTRIES.items():
         if known.rpartition("-v")[0] == name and isinstance(entry, LazyEntry) and entry.original is not None:
             gymnasium.registry.pop(known, None)
-
-
-def mark_as_port(env_id: str, original: Original) -> None:
-    """Say which library's task a built-in id repeats. Registering the id again removes the mark."""
-    entry = ENTRIES[full_id(env_id)]
-    if not isinstance(entry, LazyEntry):
-        raise TypeError(f"only an id that was registered by name can be marked, but {env_id} is {entry.source!r}")
-    ENTRIES[full_id(env_id)] = replace(entry, original=original)
 
 
 def list_envs() -> list[str]:

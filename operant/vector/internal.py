@@ -7,7 +7,6 @@ from operant.vector._engines import engine_of, not_native
 from operant.vector._exposed import WorldAttributes
 from operant.vector._multi import make_either
 from operant.vector._options import options_by_world
-from operant.vector._registry import mark_as_port
 from operant.vector._seeding import Seeded, reset_single
 from operant.vector._spec import Specified, replace_limit
 from operant.vector._world_calls import call_worlds, read_worlds, refuse_batch_method, write_worlds
@@ -29,7 +28,6 @@ __all__ = [
     "engine_backend_of",
     "engine_of",
     "make_either",
-    "mark_as_port",
     "not_native",
     "options_by_world",
     "read_worlds",

@@ -118,9 +118,10 @@ def test_a_child_has_threads_unless_the_thread_that_forked_had_a_team():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs dl_iterate_phdr")
-def test_a_child_starts_although_another_thread_held_the_loaders_lock():
-    code = """
-        import ctypes, multiprocessing.popen_fork, threading, operant
+@pytest.mark.parametrize("module", ["operant", "operant.engine"])
+def test_a_child_starts_although_another_thread_held_the_loaders_lock(module):
+    code = f"""
+        import ctypes, multiprocessing.popen_fork, threading, {module}
 
         inside, leave = threading.Event(), threading.Event()
 

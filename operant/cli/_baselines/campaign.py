@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from operant._utils.terminal import printable
 from operant.cli._baselines.measuring import survey, train_and_score
 from operant.cli._baselines.records import Failure, Task, read_tasks, write_tasks
 from operant.cli._workers import Job, Outcome, run_jobs, share_cpus
 from operant.engine.internal import family_of
-from operant.evaluation.internal import printable
 
 
 class Campaign:

@@ -9,9 +9,9 @@ import re
 import statistics
 from collections.abc import Iterator, Sequence
 
+from operant._utils.terminal import printable
 from operant.cli._baselines.records import Score, Side, Task
 from operant.cli._iqm import estimate
-from operant.evaluation.internal import printable
 
 _STANDARD_ERRORS = 3  # that a difference must exceed
 _SHORTFALL = 0.05  # of the scripted player's score

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from operant._utils.files import atomic_path
+from operant._utils.terminal import printable
 from operant.cli._iqm import draw_iqm, estimate, iqm_curve
 from operant.cli._options import print_row
 from operant.cli._sweep.record import Record, SeedResult, seed_folder
-from operant.evaluation.internal import printable
 from operant.learning.internal import CURVE, read_run, write_csv
 
 NUMBERS = "curve.csv"

@@ -16,6 +16,7 @@ from typing import Any
 import cloudpickle
 from tqdm import tqdm
 
+from operant._utils.terminal import printable
 from operant.cli._loading import load_env, names_python_code
 from operant.cli._messages import print_error
 from operant.cli._progress import TrainingBar
@@ -27,7 +28,6 @@ from operant.cli._sweep.report import NUMBERS, print_scores, write_curve
 from operant.cli._workers import Outcome, run_jobs, share_cpus
 from operant.engine import ConfigError
 from operant.evaluation.cluster import connected, host_and_port, import_ray
-from operant.evaluation.internal import printable
 from operant.learning.internal import CHECKPOINT, CURVE, TrainRequest, check_unused, created, locked, read_run
 
 

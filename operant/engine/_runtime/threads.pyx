@@ -10,7 +10,7 @@ import os
 import re
 from threading import get_native_id
 
-from operant._utils.machine import affinity, born_by_fork, usable_cpus
+from operant._utils.machine import affinity, may_have_lost_threads, openmp_binds, usable_cpus
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef struct pthread_t:
@@ -51,7 +51,7 @@ locate_openmp()
 
 # GNU OpenMP keeps a team for each thread that has led one. If the thread that forked had a team, be it ours or
 # PyTorch's, the child would wait for members that are not there. That thread is the child's first.
-cdef bint lost_team = born_by_fork() and (get_native_id() != os.getpid() or may_have_team())
+cdef bint lost_team = may_have_lost_threads() and (get_native_id() != os.getpid() or may_have_team())
 
 
 def _note_fork():
@@ -85,7 +85,7 @@ cdef set cpus_of_place(int place):
 
 def unbind(cpus):
     """Give this thread back its ``cpus``, or all of OpenMP's if another library has already had it bound."""
-    if cpus is None or not os.environ.keys() & {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"}:
+    if cpus is None or not openmp_binds():
         return
     places = [cpus_of_place(place) for place in range(omp_get_num_places())]
     if places and cpus == places[0]:

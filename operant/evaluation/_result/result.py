@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant._utils.files import atomic_path
+from operant._utils.terminal import printable
 from operant._utils.validation import must_be
 from operant.evaluation._result import comparison, csv_files, formats
 from operant.evaluation._result.comparison import Comparison
@@ -21,7 +22,7 @@ from operant.evaluation._result.episodes import END_REASONS, Columns, EndReason,
 from operant.evaluation._result.infos import InfoColumns
 from operant.evaluation._result.successes import successes_by_agent
 from operant.evaluation._result.telemetry import Timing
-from operant.evaluation._result.text import brief, by_agent, labelled, model_text, printable
+from operant.evaluation._result.text import brief, by_agent, labelled, model_text
 
 _COMPARED = (
     "env",

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from operant._utils.terminal import printable
+
 _BRIEF = 60  # characters
-
-
-def printable(text: str) -> str:
-    """Text with its control characters escaped, which is safe to write to a terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def labelled(rows: Sequence[tuple[str, str]]) -> str:

@@ -8,11 +8,9 @@ import sys
 import time
 from datetime import timedelta
 
+from operant._utils.terminal import TerminalCodes
+
 _DELAY_S, _PERIOD_S = 1.0, 0.1
-
-
-class TerminalCodes(str):
-    """Text whose control codes are meant for the terminal. The command line escapes those in any other."""
 
 
 def draw(codes: str) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from operant.evaluation._result.text import printable
+from operant._utils.terminal import printable
 from operant.evaluation._viewer.progress import draw, on_terminal, terminal_size
 
 _KEYS = {ord("n"): "skip", ord("q"): "quit"}

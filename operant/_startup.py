@@ -1,0 +1,44 @@
+"""What ``import operant`` cannot leave until first use."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+
+from operant._families import CLASSIC
+from operant._utils.machine import born_by_fork, may_have_openmp, note_harmless_fork, openmp_binds
+
+
+def load_engine() -> None:
+    importlib.import_module("operant.engine")
+
+
+def _before_fork() -> None:
+    """The engine must see a fork to know whether the child can have threads. Another thread may be half way in it."""
+    if "operant.engine" in sys.modules or may_have_openmp():
+        load_engine()
+
+
+def _after_fork() -> None:
+    if "operant.engine" not in sys.modules:
+        note_harmless_fork()
+
+
+def _has_new_classic_task() -> bool:
+    files = os.listdir(os.path.join(os.path.dirname(__file__), "classic"))
+    tasks = {file.removesuffix(".pyx") for file in files if file.endswith(".pyx") and not file.startswith("_")}
+    return not tasks <= CLASSIC.keys()
+
+
+def start() -> None:
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+    # Of a fork that it did not see, only the first thread can tell. And it is this thread that OpenMP may have bound.
+    if born_by_fork() or openmp_binds():
+        load_engine()
+    if _has_new_classic_task():
+        importlib.import_module("operant.classic")
+    if "IPython" in sys.modules:
+        from operant._notebook import add_magic_if_in_ipython
+
+        add_magic_if_in_ipython()
