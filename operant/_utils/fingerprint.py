@@ -6,7 +6,6 @@ Snapshots store them, so what counts towards a digest must not change.
 from __future__ import annotations
 
 import dataclasses
-import dis
 import enum
 import functools
 import hashlib
@@ -15,10 +14,12 @@ import numbers
 import os
 import types
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+
+from operant._utils.bytecode import code_summary, instructions
 
 # The metadata of a record's new field. It is no setting while it has its default, so stored digests still match.
 ADDED_LATER = {"added_later": True}
@@ -27,7 +28,6 @@ _MAX_DEPTH = 32
 _MAX_LISTED = 4096  # an array up to this size counts as the same as a list
 _FUNCTIONS = types.FunctionType | types.BuiltinFunctionType | functools.partial | np.ufunc
 _FIXED = numbers.Number | np.generic | str | bytes | enum.Enum | os.PathLike | _FUNCTIONS
-_CONSTANT_OPERATIONS = ("LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST")
 
 
 def fingerprint(value: object) -> str:
@@ -74,7 +74,7 @@ def _split(value: Any) -> tuple[str, list[Any]]:
     if isinstance(value, types.MethodType):
         return "method", [value.__name__, value.__self__]
     if isinstance(value, types.FunctionType):
-        body = _code_summary(value.__code__) if value.__name__ == "<lambda>" else []
+        body = code_summary(value.__code__) if value.__name__ == "<lambda>" else []
         return f"function {value.__name__}", [body, _captured(value)]
     if isinstance(value, type | np.ufunc) or inspect.isroutine(value):
         return f"function {value.__name__}", []
@@ -113,34 +113,10 @@ def settings_of(value: Any) -> dict[str, object]:
     return _only_fixed({name: attributes[key] for name in names for key in (name, f"_{name}") if key in attributes})
 
 
-def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _instructions(constant)
-
-
-def _code_summary(code: types.CodeType) -> object:
-    """The names, constants and operators in some code. Unlike its bytes, they seldom vary between Pythons."""
-    instructions = list(_instructions(code))
-    has_loop = any(each.opname == "GET_ITER" for each in instructions)  # Pythons lay those out differently
-    tokens: list[object] = []
-    for each in instructions:
-        if each.opcode in dis.hasname or each.opname == "COMPARE_OP":
-            tokens.append(each.argval)
-        elif each.opname in _CONSTANT_OPERATIONS and isinstance(each.argval, int | float | str):
-            tokens.append((each.argval,))
-        elif each.opname in ("UNARY_NEGATIVE", "BINARY_OP") and each.argrepr != "[]":
-            tokens.append(each.argrepr)
-        elif each.opname.startswith("LOAD_FAST") and not has_loop:  # one instruction may load two
-            tokens += [code.co_varnames.index(name) for name in each.argrepr.split(", ") if name in code.co_varnames]
-    return set(tokens) if has_loop else tokens
-
-
 def _captured(function: types.FunctionType) -> dict[str, object]:
     """A function's fixed defaults and closure, less the variables that it assigns to."""
     code = function.__code__
-    assigned = {each.argval for each in _instructions(code) if each.opname == "STORE_DEREF"}
+    assigned = {each.argval for each in instructions(code) if each.opname == "STORE_DEREF"}
     positional = code.co_varnames[: code.co_argcount]
     values = dict(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
     values |= function.__kwdefaults__ or {}

@@ -75,3 +75,23 @@ def test_different():
 
 def test_stored_digests_keep_their_meaning():
     assert fingerprint([Goal({"a": (1, 0.5)}), Pusher(2), scaled(3), lambda x: -x.real * 2 > 1]) == "0c96afea79e22214"
+
+
+@pytest.mark.parametrize(
+    ("function", "digest"),
+    [
+        (lambda x: x[:, 0], "b2f1dc3b00a461b8"),
+        (lambda x: x[:, 1], "8de4ef2690c303d8"),
+        (lambda x: x[1:3], "4a2c6b254bafa6b4"),
+        (lambda x: x[1:4], "1946534f719e09c8"),
+        (lambda x: x[None, ::2, -1], "3de9f0c05ddda343"),
+        (lambda x: {"a": x, "b": -x.real * 2}, "6da430283a5bf78c"),
+        (lambda x: {"a": {1: 2, 3: x}, "b": x[1:]}, "4bd53aa2c59f926a"),
+        (lambda x: {x: 1, "b": 2}, "526688749115adaa"),
+        (lambda x: {"a": x}, "268175fbe3bf9761"),
+        (lambda x: any(a > 1 for a in x), "223ab286871ce70f"),
+        (lambda x: all(x), "e8d2a48cb49713a4"),
+    ],
+)
+def test_a_lambda_has_its_digest_of_python_3_11_on_every_python(function, digest):
+    assert fingerprint(function) == digest

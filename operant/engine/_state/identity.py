@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from operant._utils.bytecode import constants_of
 from operant._utils.fingerprint import fingerprint, is_fixed, settings_of
 from operant._utils.spaces import action_bounds
 from operant.engine._attributes import is_compiled
@@ -96,7 +97,7 @@ def _bytecode(value: object) -> object:
     if inspect.isfunction(value):
         return _bytecode(value.__code__)
     if inspect.iscode(value):
-        return value.co_code, value.co_names, [_bytecode(constant) for constant in value.co_consts]
+        return value.co_code, value.co_names, [_bytecode(constant) for constant in constants_of(value)]
     return value
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from operant._utils.bytecode import constants_of
 from operant._utils.validation import check_nesting
 from operant.engine import ConfigError
 from operant.lattice._propagators import pointwise, spatial
@@ -85,7 +86,7 @@ def _plain(root: Any, name: str, with_code: bool) -> Any:
 def _code_of(value: Any) -> Sequence[Any]:
     """A function's instructions, and the constants, arrays and functions that it refers to."""
     if isinstance(value, types.CodeType):
-        return value.co_code, value.co_names, *value.co_consts
+        return value.co_code, value.co_names, *constants_of(value)
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
     if isinstance(value, types.MethodType):
