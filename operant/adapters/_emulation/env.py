@@ -259,7 +259,8 @@ def emulate(
     max_episode_steps : int, optional
         A time limit, on top of any that the environment has.
     context : "fork", "forkserver" or "spawn", optional
-        How to start the workers. By default, as ``multiprocessing`` does.
+        How to start the workers. By default, as ``multiprocessing`` does, but a script with no
+        ``if __name__ == "__main__"`` gets "fork" in place of "forkserver".
     daemon : bool
         With ``False``, environments in workers may start ``multiprocessing`` children. They end with their worker.
     render_mode : str, optional

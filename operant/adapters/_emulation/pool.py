@@ -26,6 +26,7 @@ from operant.adapters._emulation.buffers import EnvSignature, SharedBuffers
 from operant.adapters._emulation.failures import WorkerError
 from operant.adapters._emulation.group import EnvGroup
 from operant.adapters._emulation.messages import MEMORY, NOTHING, PickledEntries, RemoteError, encode, read_body
+from operant.adapters._emulation.starting import Inheritance, default_start_method
 from operant.adapters._emulation.worker import worker_main
 from operant.engine import TooLargeError
 
@@ -152,9 +153,13 @@ class WorkerPool:
         # Unlike weakref's, it runs before multiprocessing waits for its children at exit, and never in a fork.
         arguments = self._connections, self.processes
         self._finalizer = multiprocessing.util.Finalize(self, _shut_down, arguments, exitpriority=10)
+        start_method = start_method or default_start_method()
         try:
             for rows in self.rows:
                 self._spawn(start_method, daemon, rows.start, env_fns[rows.start : rows.stop])
+            if start_method != "fork":
+                # As an argument, so much data would hang multiprocessing if a worker died before reading it.
+                self._send(range(workers), encode(Inheritance(start_method)))
             self._by_descriptor = {connection.fileno(): k for k, connection in enumerate(self._connections)}
             self.buffers = _buffers_for(list(itertools.chain(*self._results())))
             with _anonymous_file(self.buffers.nbytes) as file:
@@ -167,12 +172,12 @@ class WorkerPool:
             self.close()
             raise
 
-    def _spawn(self, start_method: str | None, daemon: bool, start: int, env_fns: Sequence[EnvFn]) -> None:
+    def _spawn(self, start_method: str, daemon: bool, start: int, env_fns: Sequence[EnvFn]) -> None:
         context: Any = multiprocessing.get_context(start_method)
         ours, theirs = socket.socketpair()
         ours.setblocking(True)
         self._connections.append(ours)
-        inherited = ours if context.get_start_method() == "fork" else None
+        inherited = ours if start_method == "fork" else None
         arguments = theirs, inherited, start, CloudpickleWrapper(env_fns)  # type: ignore[arg-type]
         with theirs:
             process = context.Process(target=worker_main, args=arguments, name="operant-worker", daemon=daemon)
@@ -211,6 +216,9 @@ class WorkerPool:
             raise WorkerError(f"these workers belong to process {self._owner}. Call emulate in the process that steps.")
         message = bytes(arguments) if method == "step" else encode((method, arguments))
         self.unsettled, self._method = True, method
+        self._send(groups, message)
+
+    def _send(self, groups: Sequence[int], message: bytes) -> None:
         for k in groups:
             self.pending[k] = None
             try:  # noqa: SIM105 (suppress is slow)

@@ -12,6 +12,7 @@ import signal
 import socket
 import sys
 import threading
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from operant.adapters._emulation.buffers import SharedBuffers
 from operant.adapters._emulation.group import EnvGroup
 from operant.adapters._emulation.messages import PICKLE, PickledEntries, RemoteError, encode, read_body
+from operant.adapters._emulation.starting import Inheritance
 from operant.adapters._emulation.watchdog import exit_after_parent
 
 
@@ -94,7 +96,13 @@ def worker_main(
     server = _Server(start)
     connection.setblocking(True)
     try:
-        connection.sendall(server.reply_to(("build", [env_fns.fn])))
+        makers: Any = env_fns.fn
+        if parents_end is None:  # it is not a fork
+            connection.recv(1)
+            inheritance: Inheritance = pickle.loads(read_body(connection.recv))
+            inheritance.take_over()
+            makers = [partial(inheritance.make, env_fn) for env_fn in makers]
+        connection.sendall(server.reply_to(("build", [makers])))
         _, server.descriptors, _, _ = socket.recv_fds(connection, 1, 1)
         while tag := connection.recv(1):
             connection.sendall(server.reply_to(read_body(connection.recv) if tag[0] == PICKLE else ("step", [tag[0]])))

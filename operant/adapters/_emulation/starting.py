@@ -1,0 +1,83 @@
+"""Lets a program that was written for forked workers run where a fork server is the default, as from Python 3.14."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import multiprocessing
+import os
+import pickle
+import sys
+import threading
+import traceback
+import warnings
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import gymnasium
+
+from operant.engine.internal import ENTRIES
+
+
+def default_start_method() -> str:
+    """That of ``multiprocessing``, unless it is a fork server that could not import the main script."""
+    method = multiprocessing.get_start_method() or "fork"
+    return "fork" if method == "forkserver" and _lacks_main_guard() else method
+
+
+def _lacks_main_guard() -> bool:
+    """Whether a process that imported the main script would come to this same call, or would find no file."""
+    main = vars(sys.modules["__main__"])
+    name = getattr(main.get("__spec__"), "name", "")
+    if main.get("__file__") is None or name.rpartition(".")[2] == "__main__":  # multiprocessing imports neither
+        return False
+    stack = traceback.walk_stack(sys._current_frames().get(threading.main_thread().ident or 0))
+    lines = [line for frame, line in stack if frame.f_globals is main and frame.f_code.co_name == "<module>"]
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Python has given the script's warnings once
+            script = ast.parse(Path(main["__file__"]).read_bytes())
+    except (OSError, SyntaxError, ValueError):  # it came from the standard input, or has changed
+        return True
+    guards = [node for node in ast.walk(script) if isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)]
+    return bool(lines) and not any(guard.lineno <= lines[-1] <= (guard.end_lineno or 0) for guard in guards)
+
+
+def _convert_each(convert: Callable[[Any], Any], registry: Mapping[str, Any]) -> dict[str, Any]:
+    """One that cannot travel is left out, since the worker may register it too, or have no use for it."""
+    converted = {}
+    for name, entry in list(registry.items()):
+        with contextlib.suppress(Exception):
+            converted[name] = convert(entry)
+    return converted
+
+
+class Inheritance:
+    """What a fork would have of its parent: the ids registered with Gymnasium and Operant, and the environment."""
+
+    def __init__(self, start_method: str) -> None:
+        self._pickled = [_convert_each(cloudpickle.dumps, registry) for registry in (gymnasium.registry, ENTRIES)]
+        # A fork server has the variables of the moment when it started.
+        self._variables = dict(os.environ) if start_method == "forkserver" else None
+
+    @cached_property
+    def _registries(self) -> list[dict[str, Any]]:
+        return [_convert_each(pickle.loads, registry) for registry in self._pickled]
+
+    def take_over(self) -> None:
+        """Called once, in the worker."""
+        if self._variables is not None:
+            for name in os.environ.keys() - self._variables.keys():
+                del os.environ[name]
+            os.environ.update(self._variables)
+        # A package that is imported later registers its ids a second time.
+        warnings.filterwarnings("ignore", ".*Overriding environment", module="gymnasium")
+
+    def make(self, env_fn: Callable[[], Any]) -> Any:
+        """Call ``env_fn`` under the parent's ids, whatever an earlier call has imported."""
+        specs, entries = self._registries
+        gymnasium.registry.update(specs)
+        ENTRIES.update(entries)
+        return env_fn()
