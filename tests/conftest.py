@@ -2,6 +2,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 
 import gymnasium
 import pytest
@@ -26,7 +27,8 @@ def pytest_collection_finish():
     gc.freeze()
     # Importing TorchRL makes "spawn" the default, so each of hundreds of workers would import everything afresh.
     # A fork server's workers also get their work by pickle. The tests of "spawn" itself ask for it by name.
-    if multiprocessing.get_start_method(allow_none=True) == "spawn":
+    # From Python 3.14 a fork server is the default, and it too is quicker if it has imported what they need.
+    if multiprocessing.get_start_method(allow_none=True) == "spawn" or sys.version_info >= (3, 14):
         multiprocessing.set_start_method("forkserver", force=True)
         multiprocessing.set_forkserver_preload(["operant.adapters._emulation.worker", "pytest"])
 

@@ -13,6 +13,8 @@ import operant
 
 from support import SEARCH_PATH
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 import multiprocessing, os, gymnasium, operant
 

@@ -212,6 +212,13 @@ def test_python_subclasses_and_arguments(probes):
     def triple(self, live):
         self.view("reward")[:] *= 3
 
+    def first(self, live):
+        self.view("reward")[:1] = 0
+
+    def first_two(self, live):
+        self.view("reward")[:2] = 0
+
+    assert not accepts(paying("A", first), paying("B", first_two))
     assert accepts("CartPole-v1", type("Plain", (CartPole,), {}), {"gravity": 1}, {"gravity": 2})
     assert accepts(paying("A", double), paying("B", double))
     assert not accepts("CartPole-v1", paying("A", double))

@@ -178,6 +178,15 @@ def test_a_lattice_with_its_own_code_must_be_given(tmp_path, capsys):
         assert said in "".join(capsys.readouterr())
 
 
+def test_a_log_tells_apart_functions_that_differ_only_in_a_slice():
+    def header(function):
+        file = io.BytesIO()
+        ReplayWriter(file, engine_of(Lattice(Ring1D(3), [Field("u")], [PythonPropagator("p", function)]))).close()
+        return file.getvalue()
+
+    assert header(lambda *given: given[:1]) == header(lambda *given: given[:1]) != header(lambda *given: given[:2])
+
+
 def test_a_log_from_before_commands_outlasted_a_full_writer_still_verifies():
     room = Lattice(Ring1D(3), [Field("u")], [PythonPropagator("idle", lambda *_: None, writes=["u"])])
     engine, file = engine_of(room), io.BytesIO()

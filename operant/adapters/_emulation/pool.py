@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import itertools
 import mmap
 import multiprocessing
@@ -32,6 +33,7 @@ from operant.engine import TooLargeError
 
 EnvFn: TypeAlias = Callable[[], Any]
 
+_MFD_CLOEXEC = 1
 _POLL_SECONDS = 0.25  # between checks that a silent worker is alive
 _CLOSE_SECONDS = 3.0  # for workers to finish a call if the batch must close, and again to close their environments
 
@@ -99,7 +101,10 @@ class LocalPool:
 
 def _anonymous_file(size: int) -> IO[bytes]:
     """Memory without a name, which therefore goes with the last process that uses it."""
-    file = open(os.memfd_create("operant"), "r+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()  # noqa: SIM115
+    # From the C library, since conda's Pythons have no os.memfd_create, and a temporary file is written to disk.
+    memfd_create = getattr(ctypes.CDLL(None), "memfd_create", None)
+    descriptor = memfd_create(b"operant", _MFD_CLOEXEC) if memfd_create else -1
+    file = open(descriptor, "r+b") if descriptor >= 0 else tempfile.TemporaryFile()  # noqa: SIM115
     file.truncate(size)
     return file
 
