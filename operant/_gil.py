@@ -19,14 +19,14 @@ _WARNED = "_OPERANT_GIL_WARNED"  # in the environment, so that worker processes 
 @contextlib.contextmanager
 def keeping_the_gil() -> Iterator[None]:
     """Around the import of a compiled module. It replaces Python's warning, which advises what we must refuse."""
-    if not hasattr(sys, "_is_gil_enabled") or getattr(sys.flags, "gil", None) == 1:
+    if "t" not in sys.abiflags:  # it is not free-threaded
         yield
         return
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield
     # The flag counts too, since the GIL can be on for a moment while some other module is being imported.
-    if getattr(sys.flags, "gil", None) == 0 or not sys._is_gil_enabled():
+    if getattr(sys.flags, "gil", None) == 0 or not sys._is_gil_enabled():  # type: ignore[attr-defined]
         raise ImportError(
             "Operant needs the global interpreter lock (GIL), but PYTHON_GIL=0 or -X gil=0 keeps it off. Start Python "
             "without that setting. Operant releases the GIL while it steps, so it still uses every core."
