@@ -66,6 +66,15 @@ static inline uint64_t operant_pack(const unsigned char *flags, Py_ssize_t n) {
         __m128i zero = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)(flags + k)), _mm_setzero_si128());
         bits |= (uint64_t)(_mm_movemask_epi8(zero) ^ 0xffff) << k;
     }
+#elif defined(__aarch64__)
+    /* NEON cannot gather a bit from each byte. So each byte becomes its own bit, and a product adds up eight. */
+    typedef unsigned char sixteen __attribute__((vector_size(16), aligned(1), may_alias));
+    typedef uint64_t two __attribute__((vector_size(16)));
+    const sixteen places = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    for (; k + 16 <= n; k += 16) {
+        two set = (two)((sixteen)(*(const sixteen *)(flags + k) != 0) & places);
+        bits |= (set[0] * 0x0101010101010101 >> 56 | set[1] * 0x0101010101010101 >> 56 << 8) << k;
+    }
 #endif
     for (; k < n; k++) bits |= (uint64_t)(flags[k] != 0) << k;
     return bits;
@@ -73,7 +82,7 @@ static inline uint64_t operant_pack(const unsigned char *flags, Py_ssize_t n) {
 }
 
 /* Writes base + k for each set bit k, and returns how many. It may write up to 8 entries more:
- * filling in eight at a time, wanted or not, costs less than a mispredicted branch. */
+ * filling in several at a time, wanted or not, costs less than a mispredicted branch. */
 static inline int operant_list_bits(uint64_t bits, Py_ssize_t base, Py_ssize_t *rows) {
     int count = __builtin_popcountll(bits);
 #if defined(__AVX512VBMI2__)
@@ -88,10 +97,14 @@ static inline int operant_list_bits(uint64_t bits, Py_ssize_t base, Py_ssize_t *
         places = _mm512_alignr_epi64(places, places, 1);
     } while ((k += 8) < count);
 #else
-    for (; bits; rows += 8)
-        for (int k = 0; k < 8; k++, bits &= bits - 1) {
+    for (; bits; rows += 6)
+        for (int k = 0; k < 6; k++, bits &= bits - 1) {
             operant_stay_scalar();
+#ifdef __BMI__
+            rows[k] = base + __builtin_ia32_tzcnt_u64(bits); /* which is defined for zero */
+#else
             rows[k] = base + __builtin_ctzll(bits | (uint64_t)1 << 63);
+#endif
         }
 #endif
     return count;

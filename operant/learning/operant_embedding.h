@@ -17,6 +17,12 @@ static inline unsigned long long operant_differing(const unsigned char *a, const
         __m128i same = _mm_cmpeq_epi8(_mm_loadu_si128((const void *)(a + k)), _mm_loadu_si128((const void *)(b + k)));
         bits |= (unsigned long long)(_mm_movemask_epi8(same) ^ 0xffff) << k;
     }
+#elif defined(__aarch64__)
+    const uint8x16_t places = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    for (; k + 16 <= count; k += 16) {
+        uint8x16_t set = vbicq_u8(places, vceqq_u8(vld1q_u8(a + k), vld1q_u8(b + k)));
+        bits |= (unsigned long long)(vaddv_u8(vget_low_u8(set)) | vaddv_u8(vget_high_u8(set)) << 8) << k;
+    }
 #endif
     for (; k < count; k++) bits |= (unsigned long long)(a[k] != b[k]) << k;
     return bits;
