@@ -13,6 +13,7 @@ class Plan:
     dtype: np.dtype[Any]
     length: int
     row_bytes: int
+    row_cost: int
     def __init__(self, dtype: DTypeLike, shape: tuple[int, ...]) -> None: ...
 
 class Gather(Plan):

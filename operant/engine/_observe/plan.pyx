@@ -6,6 +6,7 @@ from cpython.object cimport PyObject
 from cython cimport floating
 from libc.string cimport memcpy, memset
 
+from operant.engine._runtime.system cimport stay_scalar
 from operant.engine.maths64 cimport clip
 
 import math
@@ -51,6 +52,12 @@ ctypedef fused result:
 
 cdef enum:
     STRIP = 256  # components that are transposed at once
+    BLOCK_BYTES = 16384  # of rows that are copied while they are in the first cache
+
+# What a row costs on its own, in rows of a vector loop.
+cdef enum:
+    FROM_COLUMNS = 6    # if it is all interleaved
+    FROM_ANYTHING = 40
 
 cdef enum Method:
     INTERLEAVE  # arrays indexed by world, to four bytes each: floats to float32, or integers as they are
@@ -81,9 +88,26 @@ cdef class Plan:
         self.shape = tuple(shape)
         self.length = math.prod(self.shape)
         self.row_bytes = self.length * self.dtype.itemsize
+        self.row_cost = FROM_ANYTHING
 
     cdef void write(self, Py_ssize_t start, Py_ssize_t stop, char* out) noexcept nogil:
         pass
+
+    cdef void write_both(self, Py_ssize_t start, Py_ssize_t stop, char* out, char* copy) noexcept nogil:
+        """Make the rows once, for two arrays."""
+        cdef Py_ssize_t end, size = self.row_bytes, block = MAX_TILE
+        cdef Py_ssize_t least = 1 if self.row_cost == 1 else 16  # which a transposition takes at once
+        while block > least and block * size > BLOCK_BYTES:
+            block //= 2
+        while start < stop:
+            end = min(start + block, stop)
+            self.write(start, end, out)
+            memcpy(copy + start * size, out + start * size, (end - start) * size)
+            start = end
+
+    cdef void write_rows(self, const Py_ssize_t* rows, int count, char* out) noexcept nogil:
+        for k in range(count):
+            self.write(rows[k], rows[k] + 1, out)
 
     cdef void write_validity(self, Py_ssize_t start, Py_ssize_t stop, unsigned char* valid) noexcept nogil:
         memset(valid + start * self.length, 1, (stop - start) * self.length)
@@ -112,6 +136,28 @@ cdef inline void interleave_narrow(const floating** columns, Py_ssize_t width, P
     else:
         for i in range(start, stop):  # operant: independent
             out[i - start] = <float>a[i]
+
+
+cdef inline void interleave_both(const float** columns, Py_ssize_t start, Py_ssize_t stop, float* out,
+                                 float* copy) noexcept nogil:
+    """Four columns, into two arrays from the same registers."""
+    cdef const float* a = columns[0]
+    cdef const float* b = columns[1]
+    cdef const float* c = columns[2]
+    cdef const float* d = columns[3]
+    for i in range(start, stop):  # operant: independent
+        w, x, y, z = a[i], b[i], c[i], d[i]
+        out[4 * i], out[4 * i + 1], out[4 * i + 2], out[4 * i + 3] = w, x, y, z
+        copy[4 * i], copy[4 * i + 1], copy[4 * i + 2], copy[4 * i + 3] = w, x, y, z
+
+
+cdef inline void interleave_rows(const float** columns, Py_ssize_t width, const Py_ssize_t* rows, int count,
+                                 float* out) noexcept nogil:
+    for j in range(count):
+        i = rows[j]
+        for k in range(width):
+            stay_scalar()
+            out[i * width + k] = columns[k][i]
 
 
 cdef inline void spread(const float* strip, Py_ssize_t width, Py_ssize_t rows, float* out,
@@ -331,6 +377,7 @@ cdef class Gather(Plan):
 
     cdef Segment* segments
     cdef Py_ssize_t num_segments
+    cdef bint is_interleaved    # the whole row is one segment of columns that keep their four bytes
     cdef tuple memory
 
     def __init__(self, sources, dtype, shape, places=None, flags=None):
@@ -365,6 +412,12 @@ cdef class Gather(Plan):
             offset += size
             if method == INTERLEAVE:
                 column += size
+        self.is_interleaved = s != NULL and s.method == INTERLEAVE and s.item_size == 4 and s.count == self.length
+        if self.is_interleaved:
+            self.row_cost = FROM_COLUMNS
+        else:  # a world's own long run of items is as fast alone
+            runs = sum([field.size for field, _ in sources if field.world_major and field.size >= 64])
+            self.row_cost = 1 + (FROM_ANYTHING - 1) * (self.length - runs) // max(self.length, 1)
 
     cdef void write(self, Py_ssize_t start, Py_ssize_t stop, char* out) noexcept nogil:
         cdef const Segment* s
@@ -377,6 +430,20 @@ cdef class Gather(Plan):
                 interleave(<const float**>s.columns, s.count, start, stop, <float*>out + s.offset, n)
             else:
                 interleave(<const double**>s.columns, s.count, start, stop, <float*>out + s.offset, n)
+
+    cdef void write_both(self, Py_ssize_t start, Py_ssize_t stop, char* out, char* copy) noexcept nogil:
+        if self.is_interleaved and self.length == 4:
+            interleave_both(<const float**>self.segments.columns, start, stop, <float*>out, <float*>copy)
+        else:
+            Plan.write_both(self, start, stop, out, copy)
+
+    cdef void write_rows(self, const Py_ssize_t* rows, int count, char* out) noexcept nogil:
+        if not self.is_interleaved:
+            Plan.write_rows(self, rows, count, out)
+        elif self.length == 4:  # a width known to the compiler is unrolled
+            interleave_rows(<const float**>self.segments.columns, 4, rows, count, <float*>out)
+        else:
+            interleave_rows(<const float**>self.segments.columns, self.length, rows, count, <float*>out)
 
 
 @cython.final
@@ -395,6 +462,8 @@ cdef class Packed(Plan):
         cdef cnp.ndarray addresses = np.array([id(plan) for plan in plans], np.uintp)
         self.memory, self.has_gaps = (addresses, tuple(plans)), has_gaps
         self.plans, self.num_plans = <PyObject**>cnp.PyArray_DATA(addresses), len(plans)
+        if all([plan.row_cost == 1 for plan in plans]):
+            self.row_cost = 1
 
     cdef void write(self, Py_ssize_t start, Py_ssize_t stop, char* out) noexcept nogil:
         if self.has_gaps:

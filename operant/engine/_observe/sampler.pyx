@@ -130,6 +130,7 @@ cdef class Sampler(Plan):
 
     def __init__(self, Plan whole not None, windows):
         Plan.__init__(self, whole.dtype, whole.shape)
+        self.row_cost = 1  # windows are sampled world by world anyway
         structs = np.zeros(len(windows) * sizeof(Window), np.uint8)
         self.whole, self.memory = whole, (structs, tuple(windows))
         self.windows, self.num_windows = <Window*>address(structs), len(windows)

@@ -1,7 +1,6 @@
 """One call's inputs and outputs, and how a tile writes to them. All of it is inline."""
 
 from cpython.object cimport PyObject
-from libc.string cimport memcpy
 
 from operant.engine._observe.plan cimport Plan
 from operant.engine._runtime.outputs cimport FIRST_PLANNED, Mode, OutputBuffer
@@ -46,29 +45,46 @@ cdef inline char* final_rows(const OutputBuffer* buffer, const Tile* tile) noexc
     return buffer.final + tile.step * buffer.final_step_bytes
 
 
-cdef inline void write_planned(const Job* job, const Tile* tile, bint final) noexcept nogil:
+cdef inline char* own_rows(const OutputBuffer* buffer, const Tile* tile) noexcept nogil:
+    return buffer.data + tile.step * buffer.step_bytes
+
+
+cdef inline void write_validity(const OutputBuffer* buffer, const Tile* tile) noexcept nogil:
+    if buffer.valid != NULL:
+        (<Plan>buffer.plan).write_validity(tile.start, tile.stop, buffer.valid)
+
+
+cdef inline void write_planned(const Job* job, const Tile* tile) noexcept nogil:
     cdef const OutputBuffer* buffer
-    cdef char* data
     for k in range(<int>FIRST_PLANNED, job.num_buffers):
         buffer = &job.buffers[k]
-        data = final_rows(buffer, tile) if final else buffer.data + tile.step * buffer.step_bytes
-        (<Plan>buffer.plan).write(tile.start, tile.stop, data)
-        if buffer.valid != NULL:
-            (<Plan>buffer.plan).write_validity(tile.start, tile.stop, buffer.valid)
+        (<Plan>buffer.plan).write(tile.start, tile.stop, own_rows(buffer, tile))
+        write_validity(buffer, tile)
+
+
+cdef inline bint is_rewritten(const OutputBuffer* buffer, const Tile* tile, int count) noexcept nogil:
+    """Whether so many worlds restart that writing the whole tile again beats writing their rows."""
+    return (<Plan>buffer.plan).row_cost * count >= tile.stop - tile.start
+
+
+cdef inline void write_finals(const Job* job, const Tile* tile, int count) noexcept nogil:
+    """Before ``count`` worlds restart, write the final rows. For all other worlds they are the outputs too."""
+    cdef const OutputBuffer* buffer
+    for k in range(<int>FIRST_PLANNED, job.num_buffers):
+        buffer = &job.buffers[k]
+        if is_rewritten(buffer, tile, count):
+            (<Plan>buffer.plan).write(tile.start, tile.stop, final_rows(buffer, tile))
+        else:
+            (<Plan>buffer.plan).write_both(tile.start, tile.stop, final_rows(buffer, tile), own_rows(buffer, tile))
 
 
 cdef inline void write_restarted(const Job* job, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil:
-    """Write the planned outputs, which differ from the final ones only in ``rows``."""
+    """Write what ``write_finals`` has left."""
     cdef const OutputBuffer* buffer
-    cdef Py_ssize_t size, offset
-    cdef int row
-    if 40 * count > tile.stop - tile.start:  # a row on its own costs about as much as 40 in a vector loop
-        write_planned(job, tile, False)
-        return
     for k in range(<int>FIRST_PLANNED, job.num_buffers):
         buffer = &job.buffers[k]
-        size, offset = (<Plan>buffer.plan).row_bytes, tile.step * buffer.step_bytes
-        memcpy(buffer.data + offset + tile.start * size, final_rows(buffer, tile) + tile.start * size,
-               (tile.stop - tile.start) * size)
-        for row in range(count):
-            (<Plan>buffer.plan).write(rows[row], rows[row] + 1, buffer.data + offset)
+        if is_rewritten(buffer, tile, count):
+            (<Plan>buffer.plan).write(tile.start, tile.stop, own_rows(buffer, tile))
+        elif count:
+            (<Plan>buffer.plan).write_rows(rows, count, own_rows(buffer, tile))
+        write_validity(buffer, tile)

@@ -11,7 +11,7 @@ from libc.string cimport memchr, memcpy, memset
 
 from operant._utils.arrays cimport address
 from operant.engine._runtime.actions cimport ActionLoader
-from operant.engine._runtime.job cimport output, write_planned, write_restarted
+from operant.engine._runtime.job cimport output, write_finals, write_planned, write_restarted
 from operant.engine._runtime.outputs cimport (
     DEPARTED,
     FIRST_PLANNED,
@@ -387,7 +387,10 @@ cdef class Tiles:
         cdef double began = self.timer.begin()
         if self.wrappers is not None and self.wrappers.batch is not None and not self.wrappers.batch.raw_rewards:
             self.wrappers.batch.scale_rewards(tile.start, tile.stop, <float*>output(&self.job, REWARD, tile))
-        write_planned(&self.job, tile, self.job.mode == SAME_STEP)
+        if self.job.mode == SAME_STEP:
+            write_finals(&self.job, tile, count)
+        else:
+            write_planned(&self.job, tile)
         self.timer.charge(IN_OUTPUTS, tile.start, began)
         if self.job.mode != SAME_STEP:
             return
@@ -581,5 +584,5 @@ cdef class Tiles:
     cdef void write_observations(self, const Tile* tile) noexcept nogil:
         self.hooks.observe(tile.start, tile.stop)
         cdef double began = self.timer.begin()
-        write_planned(&self.job, tile, False)
+        write_planned(&self.job, tile)
         self.timer.charge(IN_OUTPUTS, tile.start, began)
