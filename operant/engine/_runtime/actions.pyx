@@ -47,6 +47,19 @@ cdef inline bint load_discrete(const number* source, Py_ssize_t step, int* targe
     return outside >> 63
 
 
+cdef inline bint load_indices(const long long* source, int* target, long long high, Py_ssize_t start,
+                              Py_ssize_t stop) noexcept nogil:
+    """As ``load_discrete`` from 0, in half the operations: most of the check is made on the narrow values."""
+    cdef unsigned long long bits = 0
+    cdef unsigned int largest = 0
+    cdef Py_ssize_t i
+    for i in range(start, stop):  # operant: independent
+        bits |= <unsigned long long>source[i]
+        target[i] = <int>source[i]
+        largest = max(largest, <unsigned int>source[i])
+    return (bits >> 32 != 0) | (largest > high)
+
+
 cdef inline bint load_continuous(const number* source, Py_ssize_t step, floating* target, Py_ssize_t start,
                                  Py_ssize_t stop) noexcept nogil:
     cdef int bad = 0
@@ -64,6 +77,8 @@ cdef bint load_from(const number* source, ActionLoader self, Py_ssize_t start, P
     cdef Py_ssize_t k, width = self.width, pitch = self.pitch
     # The common cases come first, with a step that the compiler knows.
     if width == 1 and self.target_code == c"i":
+        if number is cython.longlong and self.low[0] == 0:
+            return load_indices(source, <int*>self.target, self.high[0], start, stop)
         return load_discrete(source, 1, <int*>self.target, self.low[0], self.high[0], start, stop)
     if width == 1 and self.target_code == c"f":
         return load_continuous(source, 1, <float*>self.target, start, stop)
