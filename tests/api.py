@@ -39,6 +39,7 @@ CONTRACT = {
         "Kernel": "num_worlds reward rewards terminated reset step observe derive tick stream uniform normal integer "
         "parameter_row workspace fail"
     },
+    "operant.engine.angles": {"": "sincos_each32 sincos_each64"},
     "operant.engine.arithmetic": {"": "divide floor_divide modulo power"},
     "operant.engine.draws": {"": "bernoulli exponential poisson binomial gamma categorical shuffle"},
     "operant.engine.maths32": {"": MATHS},

@@ -1,3 +1,4 @@
+from operant.engine.angles cimport sincos_each32
 from operant.engine.kernel cimport Kernel
 from operant.engine.maths32 cimport cos, fabs, sin
 
@@ -65,10 +66,19 @@ cdef class CartPole(Kernel):
         self.theta[i], self.omega[i] = self.uniform(i, low, high), self.uniform(i, low, high)
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef float[512] sines, cosines  # of a tile
+        sincos_each32(&self.theta[start], stop - start, sines, cosines)
+        if self.parameter_row(stop, stop) == 0:  # all worlds share their parameters, which then stay in registers
+            self.move(start, stop, sines, cosines, True)
+        else:
+            self.move(start, stop, sines, cosines, False)
+
+    cdef inline void move(self, Py_ssize_t start, Py_ssize_t stop, const float* sines, const float* cosines,
+                          bint shared) noexcept nogil:
         cdef int fell
         for i in range(start, stop):
-            p = self.parameter_row(i, start)
-            s, c, omega = sin(self.theta[i]), cos(self.theta[i]), self.omega[i]
+            p = 0 if shared else i
+            s, c, omega = sines[i - start], cosines[i - start], self.omega[i]
             thrust, lever, dt = self.thrust[p], self.lever[p], self.dt[p]
             push = (thrust if self.action[i] else -thrust) + lever * omega * omega * s
             alpha = (self.gravity[p] * s - push * c) / (self.reach[p] - lever * c * c)

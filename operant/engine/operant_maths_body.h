@@ -50,14 +50,16 @@ OPERANT_INLINE REAL NAME(wrap_angle)(REAL x) {
     return NAME(clip)(NAME(less_whole_turns)(NAME(less_whole_turns)(x)), C(-PI), C(PI));
 }
 
+/* Within an eighth of a turn of zero. */
+OPERANT_INLINE REAL NAME(small_sin)(REAL r) { REAL z = r * r; return FMA(r * z, FIT(z, SIN_FIT), r); }
+OPERANT_INLINE REAL NAME(small_cos)(REAL r) { REAL z = r * r; return FMA(z, FMA(z, FIT(z, COS_FIT), C(-0.5)), C(1)); }
+
 OPERANT_INLINE void NAME(sincos)(REAL x, REAL *sine, REAL *cosine) {
     REAL rounded = FMA(x, C(2 / PI), ROUNDER), r = NAME(reduce)(x, rounded - ROUNDER);
     /* Where x is too large to mean an angle, this keeps the results within +-1. */
     r = NAME(fabs)(x) > C(0.5) * TWO_TO_MANTISSA ? x - x : r;
-    REAL z = r * r;
     BITS quadrant = NAME(to_bits)(rounded);
-    BITS s = NAME(to_bits)(FMA(r * z, FIT(z, SIN_FIT), r));
-    BITS c = NAME(to_bits)(FMA(z, FMA(z, FIT(z, COS_FIT), C(-0.5)), C(1)));
+    BITS s = NAME(to_bits)(NAME(small_sin)(r)), c = NAME(to_bits)(NAME(small_cos)(r));
     BITS half_turn = quadrant << (SIGN_SHIFT - 1), odd = quadrant << SIGN_SHIFT, sign = (BITS)1 << SIGN_SHIFT;
     *sine = NAME(from_bits)((odd ? c : s) ^ (half_turn & sign));
     *cosine = NAME(from_bits)((odd ? s : c) ^ (half_turn & sign) ^ odd);
@@ -66,6 +68,17 @@ OPERANT_INLINE void NAME(sincos)(REAL x, REAL *sine, REAL *cosine) {
 /* The compiler merges sin(x) and cos(x) of one angle into one evaluation. */
 OPERANT_INLINE REAL NAME(sin)(REAL x) { REAL s, c; NAME(sincos)(x, &s, &c); return s; }
 OPERANT_INLINE REAL NAME(cos)(REAL x) { REAL s, c; NAME(sincos)(x, &s, &c); return c; }
+
+/* Reducing an angle below pi/4 changes nothing, and takes half the time. */
+static inline void NAME(sincos_each)(const REAL *__restrict x, long count, REAL *__restrict sines,
+                                     REAL *__restrict cosines) {
+    BITS large = 0;
+    for (long k = 0; k < count; k++) large |= NAME(to_bits)(C(0.78)) - NAME(to_bits)(NAME(fabs)(x[k]));
+    if (large >> SIGN_SHIFT)
+        for (long k = 0; k < count; k++) NAME(sincos)(x[k], sines + k, cosines + k);
+    else
+        for (long k = 0; k < count; k++) sines[k] = NAME(small_sin)(x[k]), cosines[k] = NAME(small_cos)(x[k]);
+}
 
 OPERANT_INLINE REAL NAME(two_to)(REAL k) {
     return NAME(from_bits)((NAME(to_bits)(k + ROUNDER) + BIAS) << MANTISSA);
