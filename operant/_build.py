@@ -25,6 +25,7 @@ from Cython.Build import cythonize
 from setuptools import Extension
 
 from operant import _cython_sample
+from operant._drawn_resets import add_drawn_resets, without_drawn_resets
 from operant._loop_hints import add_hints
 from operant._utils.c_file import UnknownCythonError
 from operant._utils.files import write_bytes
@@ -178,7 +179,7 @@ def detect_toolchain() -> Toolchain:
 def _amend(c_file: Path, has_pxd: bool) -> None:
     """Add to Cython's C what Cython has no way to say. Every build does it afresh, so a new rule reaches old C."""
     text = c_file.read_text(encoding="utf-8")
-    amended = add_hints(text, has_pxd)
+    amended = add_drawn_resets(add_hints(without_drawn_resets(text), has_pxd))
     # Cython raises this error of a bounds-checked build without the GIL, which is a crash.
     amended = _UNASSIGNED.sub(r"{PyGILState_STATE gil = PyGILState_Ensure(); \1 PyGILState_Release(gil);", amended)
     if _WITHOUT_GIL.search(amended):

@@ -13,11 +13,10 @@ from __future__ import annotations
 
 import re
 
-from operant._utils.c_file import CFile, UnknownCythonError, split_arguments
+from operant._utils.c_file import KERNEL, CFile, UnknownCythonError, split_arguments
 
 PRAGMA = "#if defined(__GNUC__) && !defined(__clang__)\n#pragma GCC ivdep\n#endif\n"
 
-_KERNEL = "7operant_6engine_6kernel_Kernel"
 _RANGE = ["__pyx_v_start", "__pyx_v_stop"]
 
 # In the source.
@@ -52,16 +51,16 @@ def add_hints(text: str, has_pxd: bool) -> str:
     _check_shape(c_file)
     loops = {number: c_file.source(number) for number, line in enumerate(c_file.lines) if _COUNTED_LOOP.match(line)}
     chosen = {number for number, source in loops.items() if _OPTED_IN.match(source)}
-    if _KERNEL in c_file.method_tables:
+    if KERNEL in c_file.method_tables:
         for method in _methods_given_the_range(c_file, has_pxd):
             for number in loops.keys() & c_file.functions[method]:
                 if _OVER_WORLDS.match(loops[number]) and " = __pyx_v_start; " in c_file.lines[number]:
                     chosen.add(number)
     lines = [PRAGMA + line if number in chosen else line for number, line in enumerate(c_file.lines)]
-    if _KERNEL in c_file.method_tables:
+    if KERNEL in c_file.method_tables:
         attributes, exposed = _attributes(c_file)
         for method, body in c_file.functions.items():
-            if _KERNEL in c_file.lineage(c_file.owner(method)):
+            if KERNEL in c_file.lineage(c_file.owner(method)):
                 reached = (line for span in c_file.reached(body) for _, line in c_file.code(span))
                 changes = any(_may_change_kernel(line, attributes, exposed) for line in reached)
                 pointer = "*__pyx_v_self" if changes else "*__restrict __pyx_v_self"
@@ -72,7 +71,7 @@ def add_hints(text: str, has_pxd: bool) -> str:
 def _check_shape(c_file: CFile) -> None:
     """A pattern that no longer matched would cost the speed in silence."""
     c_file.check_shape()
-    if _IMPORTS_KERNEL.search(c_file.text) and _KERNEL not in c_file.method_tables:
+    if _IMPORTS_KERNEL.search(c_file.text) and KERNEL not in c_file.method_tables:
         raise UnknownCythonError("the class Kernel cannot be found")
     for number, line in enumerate(c_file.lines):
         if _LOOP_FROM_START.match(line) and _OVER_WORLDS.match(c_file.source(number)) and not _COUNTED_LOOP.match(line):
@@ -84,7 +83,7 @@ def _attributes(c_file: CFile) -> tuple[set[str], set[str]]:
     attributes, exposed = set(), set(_MEMBER_ADDRESS.findall(c_file.text))
     for struct, body in _STRUCT.findall(c_file.text):
         for name, sizes in _MEMBER.findall(body):
-            if _KERNEL in c_file.lineage(struct):
+            if KERNEL in c_file.lineage(struct):
                 attributes.add(name)
             if sizes:
                 exposed.add(name)
@@ -104,7 +103,7 @@ def _methods_given_the_range(c_file: CFile, has_pxd: bool) -> set[str]:
     hooks, helpers = set(), set()
     for method, body in c_file.functions.items():
         parameters = c_file.parameters(method)
-        if _KERNEL not in c_file.lineage(c_file.owner(method)) or not set(_RANGE) <= set(parameters):
+        if KERNEL not in c_file.lineage(c_file.owner(method)) or not set(_RANGE) <= set(parameters):
             continue
         if any(_RANGE_CHANGED.search(line) for _, line in c_file.code(body)) or _shares_scratch_memory(c_file, body):
             continue

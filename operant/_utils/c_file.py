@@ -12,6 +12,8 @@ Place: TypeAlias = tuple[str, int]
 
 SUPPORTED_CYTHON = "Cython>=3.1,<3.4"  # as in pyproject.toml
 
+KERNEL = "7operant_6engine_6kernel_Kernel"  # the class's name in C
+
 # Above the C of each statement, Cython names its file and line, and quotes it with an arrow.
 _MARKER = re.compile(r'\s*/\* "(.+)":(\d+)$')
 _ARROW = "# " + "<" * 14

@@ -25,16 +25,23 @@ OPERANT_INLINE void operant_seed(operant_word seed, operant_word *stream) {
     stream[1] = operant_hash(seed, 1);
 }
 
+/* These two serve words and vectors of words alike. */
+#define OPERANT_ADVANCE(a, b, next_a, next_b) do { \
+    __typeof__(a) mixed = a ^ b; \
+    next_a = (a << 24 | a >> 40) ^ mixed ^ mixed << 16; \
+    next_b = mixed << 37 | mixed >> 27; \
+} while (0)
+#define OPERANT_ONE_TO_TWO(bits) (bits >> 12 | 0x3ff0000000000000ULL)
+
 OPERANT_INLINE operant_word operant_draw(operant_word *stream) {
-    operant_word a = stream[0], b = stream[1], mixed = a ^ b;
-    stream[0] = (a << 24 | a >> 40) ^ mixed ^ mixed << 16;
-    stream[1] = mixed << 37 | mixed >> 27;
+    operant_word a = stream[0], b = stream[1];
+    OPERANT_ADVANCE(a, b, stream[0], stream[1]);
     return a + b;
 }
 
 /* The top 52 bits as a number in [0, 1). */
 OPERANT_INLINE double operant_unit(operant_word bits) {
-    return operant_from_bits64(bits >> 12 | 0x3ff0000000000000ULL) - 1.0;
+    return operant_from_bits64(OPERANT_ONE_TO_TWO(bits)) - 1.0;
 }
 
 /* A standard normal from two draws: Box and Muller's transform, which has no rejection loop. */

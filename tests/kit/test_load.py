@@ -169,7 +169,9 @@ def test_a_cache_that_cannot_be_written_costs_a_warning(path, monkeypatch):
         assert pay(operant.load(path).Payer) == 1
 
 
-@pytest.mark.parametrize("name", ["_build.py", "_loop_hints.py", "_utils/c_file.py", "kit/_compiling/worker.py"])
+@pytest.mark.parametrize(
+    "name", ["_build.py", "_drawn_resets.py", "_loop_hints.py", "_utils/c_file.py", "kit/_compiling/worker.py"]
+)
 def test_a_change_to_the_build_tools_means_a_new_build(path, tmp_path, monkeypatch, name):
     package = tmp_path / "operant"
     shutil.copytree(cache.PACKAGE, package, ignore=shutil.ignore_patterns("*.so", "__pycache__"))

@@ -13,6 +13,7 @@ cdef class Hooks:
     cdef HookTimer timer
     cdef bint draws_parameters      # a wrapper does, before each reset
     cdef bint derives_at_reset      # because the kernel's `reset` writes parameters
+    cdef const void* drawn_reset    # a DrawnReset, or null if the kernel's `reset` allows none
     cdef bint has_observe           # false if observing a world would write nothing
     cdef Plan mask_plan             # writes `masks`, which is null unless the kernel reports them
     cdef unsigned char* masks

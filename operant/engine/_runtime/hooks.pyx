@@ -5,10 +5,19 @@ from libc.string cimport memset
 
 from operant._utils.arrays cimport address
 from operant.engine._observe.plan cimport MAX_TILE
+from operant.engine._runtime.resets cimport DrawnReset, find_drawn_reset, reset_drawn
 from operant.engine._runtime.rows cimport end_of_run
 from operant.engine._runtime.timer cimport IN_DERIVE, IN_RESET, IN_WRAPPERS
 
 from operant.engine._attributes import compiled_hooks
+
+cdef const int MIN_DRAWN = 4  # fewer worlds than this restart sooner one by one
+
+
+def words_drawn_ahead(Kernel kernel not None):
+    """A letter for each word that the engine draws for the kernel's ``reset``, as in operant_resets.h."""
+    cdef const DrawnReset* reset = find_drawn_reset(<void*>kernel.reset)
+    return "" if reset == NULL else reset.words.decode()
 
 
 @cython.final
@@ -20,6 +29,7 @@ cdef class Hooks:
         wrapping = layout.wrapping
         self.kernel, self.timer, self.draws_parameters = kernel, HookTimer(), bool(wrapping.drawn)
         self.wrappers = WrapperChain(layout) if wrapping.parts else None
+        self.drawn_reset = find_drawn_reset(<void*>kernel.reset)
         self.has_observe = (
             "observe" in compiled_hooks(kernel) or layout.mask_plan is not None or wrapping.changes_observations)
         if layout.mask_plan is not None:
@@ -46,8 +56,11 @@ cdef class Hooks:
             if self.draws_parameters:
                 self.derive_rows(rows, count)
         began = self.timer.begin()
-        for k in range(count):
-            self.kernel.reset(rows[k])
+        if self.drawn_reset != NULL and count >= MIN_DRAWN:
+            reset_drawn(<const DrawnReset*>self.drawn_reset, <void*>self.kernel, self.kernel.stream(0), rows, count)
+        else:
+            for k in range(count):
+                self.kernel.reset(rows[k])
         self.timer.charge(IN_RESET, rows[0], began)
         if self.derives_at_reset:
             self.derive_rows(rows, count)

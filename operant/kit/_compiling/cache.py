@@ -51,7 +51,8 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
 
 def tools_digest() -> str:
     """Changes with the code that does the building."""
-    tools = [PACKAGE / name for name in ("_build.py", "_cython_sample.py", "_loop_hints.py", "_utils/c_file.py")]
+    names = "_build.py", "_cython_sample.py", "_drawn_resets.py", "_loop_hints.py", "_utils/c_file.py"
+    tools = [PACKAGE / name for name in names]
     tools += sorted((PACKAGE / "kit/_compiling").rglob("*.py"))
     return hashlib.sha256(repr([path.read_bytes() for path in tools]).encode()).hexdigest()
 
