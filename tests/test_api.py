@@ -46,6 +46,7 @@ def test_a_compiled_constructor_is_as_its_stub_says(cls):
     assert api.written_constructor(cls, ".pyi") == api.written_constructor(cls, ".pyx") != ""
 
 
+@pytest.mark.slow
 def test_the_stubs_match_the_compiled_modules():
     pytest.importorskip("mypy")
     modules = [".".join(stub.relative_to(ROOT).with_suffix("").parts) for stub in (ROOT / "operant").rglob("*.pyi")]

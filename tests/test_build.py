@@ -23,6 +23,7 @@ def test_an_unbuilt_checkout_says_so(tmp_path):
     assert "pip install -e ." in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     "FMA" not in _guard.TOOLCHAIN["instruction_sets"] or not shutil.which("qemu-x86_64") or SANITIZED,
     reason="needs an x86-64 build with FMA, and QEMU to play a CPU without it, which no sanitizer allows",
@@ -64,6 +65,7 @@ def test_a_compiler_without_openmp_is_noticed(monkeypatch, tmp_path):
     assert _build.detect_toolchain().openmp_flags == []
 
 
+@pytest.mark.slow
 def test_openmp_goes_to_the_modules_that_use_it_whatever_their_names(monkeypatch, tmp_path):
     loop = (
         "from cython.parallel cimport prange\n"
@@ -87,6 +89,7 @@ ABSENT = "avx512f" if not _guard.missing_instruction_sets(["XOP"], _guard.featur
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 instruction set")
 
 
+@pytest.mark.slow
 @on_x86
 @pytest.mark.parametrize("name", ["OPERANT_CFLAGS", "CFLAGS", "CPPFLAGS", "CC"])
 def test_every_source_of_flags_counts_towards_the_instruction_sets(monkeypatch, name):
@@ -95,6 +98,7 @@ def test_every_source_of_flags_counts_towards_the_instruction_sets(monkeypatch, 
     assert ABSENT.upper() in _build.detect_toolchain().instruction_sets
 
 
+@pytest.mark.slow
 @on_x86
 def test_a_module_whose_own_flags_ask_too_much_is_refused(tmp_path):
     (tmp_path / "eager.pyx").write_text(f"# distutils: extra_compile_args = -m{ABSENT}\n")

@@ -41,6 +41,7 @@ def test_only_what_is_used_is_loaded(code, packages):
     assert loaded_by(code) == {f"operant.{name}" for name in packages.split()}
 
 
+@pytest.mark.slow
 def test_every_name_is_there_on_first_use():
     packages = {path.parent.name for path in (ROOT / "operant").glob("[a-z]*/__init__.py")} - {"cli"}
     code = """
@@ -84,6 +85,7 @@ def test_gymnasium_is_told_what_each_classic_file_registers():
     assert python(code).stderr == ""
 
 
+@pytest.mark.slow
 def test_a_classic_id_that_was_replaced_stays_so_when_its_file_loads():
     code = """
         import gymnasium, operant
@@ -96,6 +98,7 @@ def test_a_classic_id_that_was_replaced_stays_so_when_its_file_loads():
     assert python(code).stdout.split() == ["9", "Taxi", "7"]
 
 
+@pytest.mark.slow
 def test_threads_may_all_be_the_first_to_use_it():
     code = """
         import sys, threading, gymnasium, operant
@@ -113,6 +116,7 @@ def test_threads_may_all_be_the_first_to_use_it():
     python(code)
 
 
+@pytest.mark.slow
 @needs_gnu_openmp
 @pytest.mark.parametrize(
     ("start", "threads"),
@@ -145,6 +149,7 @@ def test_a_fork_before_the_first_use_leaves_threads_unless_there_was_a_team(star
     assert int(python(code).stdout) == threads
 
 
+@pytest.mark.slow
 @needs_gnu_openmp
 def test_the_import_frees_a_thread_that_openmp_has_bound():
     code = """

@@ -11,6 +11,8 @@ from operant._loop_hints import PRAGMA, add_hints
 from operant._utils.c_file import CFile
 from operant.lattice import Field, Lattice, Line1D
 
+pytestmark = pytest.mark.slow
+
 FILES = {
     "base.pxd": """
 from operant.engine.kernel cimport Kernel

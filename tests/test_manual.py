@@ -30,6 +30,7 @@ def pages_with(*languages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.stem)
 
 
+@pytest.mark.slow
 @pages_with("python", "py", "cython")
 def test_the_snippets_run(page, tmp_path):
     program = "\n".join(blocks(page, "python"))
@@ -50,6 +51,7 @@ def test_the_snippets_run(page, tmp_path):
     python("import runpy; runpy.run_path('page.py', run_name='__main__')", cwd=tmp_path, timeout=600, MPLBACKEND="Agg")
 
 
+@pytest.mark.slow
 def test_the_environments_pages_are_current():
     pages = runpy.run_path(str(ROOT / "scripts/environment_pages.py"))["pages"]()
     assert {path: path.read_text() for path in pages} == pages, "run python scripts/environment_pages.py"

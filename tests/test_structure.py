@@ -29,10 +29,12 @@ def test_no_package_imports_anothers_private_names(source):
     assert list(source.private_imports()) == []
 
 
+@pytest.mark.slow
 def test_no_package_uses_anothers_private_attributes(source):
     assert list(source.private_attributes()) == []
 
 
+@pytest.mark.slow
 def test_there_is_no_import_cycle(source):
     assert source.cycles() == []
 
@@ -43,6 +45,7 @@ def private_modules_in(data):
     return {name for name in ours if "._" in name.partition(":")[0] or ".internal:" in name}
 
 
+@pytest.mark.slow
 def test_no_new_pickle_names_a_private_module():
     pickles = {name: sample.dumps(sample.build()) for name, sample in SAMPLES.items()}
     found = {private: name for name, data in pickles.items() for private in private_modules_in(data)}
@@ -58,6 +61,7 @@ def test_a_python_class_or_function_pickles_by_a_public_name():
     assert private_modules_in(pickle.dumps(in_python)) == set()
 
 
+@pytest.mark.slow
 def test_importing_operant_imports_nothing_heavy():
     loaded = set(python("import operant, sys; print(*sys.modules)").stdout.split())
     assert not loaded & {"Cython", "matplotlib", "pufferlib", "ray", "setuptools", "stable_baselines3", "torch"}

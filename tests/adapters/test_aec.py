@@ -64,6 +64,7 @@ def play_both(ours, theirs, episodes, with_infos):
             theirs.step(action)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tictactoe", "connect_four"])
 def test_a_board_game_equals_pettingzoos(games, name):
     kernel = games.TicTacToe if name == "tictactoe" else operant.load_kernel(ROOT / "examples/connect_four.pyx")

@@ -21,6 +21,7 @@ def plain(value):
     return tuple(map(plain, value)) if isinstance(value, tuple) else np.array(value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("env_fn", [cartpole, Recycler, lambda: gym.make("Pendulum-v1", max_episode_steps=7)])
@@ -108,6 +109,7 @@ def test_an_ended_environment_waits_untouched_for_its_own_seed_and_options(worke
     envs.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("mode", MODES)
 def test_agents_keep_their_rows_as_they_leave(mode, workers):

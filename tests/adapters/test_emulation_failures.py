@@ -29,6 +29,7 @@ def second_reset_fails(env):
         raise ConnectionError("the simulator is away")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("mode", MODES)
 def test_an_end_is_reported_once_although_the_restart_fails(mode, workers):
@@ -71,6 +72,7 @@ def test_the_first_seed_waits_for_a_reset_that_succeeds():
     assert envs.get_attr("seeds") == ([5, None, None], [6, 6, None])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize(
     ("bad", "message"),
@@ -129,6 +131,7 @@ def test_an_exception_need_not_print_or_unpickle(workers):
     envs.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("when", ["idle", "stepping"])
 def test_a_dead_worker_takes_only_its_own_results(when):
     def slow_end(env):
@@ -159,6 +162,7 @@ def test_ctrl_c_lets_the_step_finish(workers, monkeypatch):
     envs.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("presses", [1, 2])
 def test_ctrl_c_closes_a_batch_that_is_stuck(presses):
     built = []
@@ -179,6 +183,7 @@ def test_ctrl_c_closes_a_batch_that_is_stuck(presses):
     assert built[0].is_closed
 
 
+@pytest.mark.slow
 def test_a_handler_that_compiled_code_has_installed_stays():
     code = """
         import faulthandler, signal, operant, gymnasium as gym
@@ -208,6 +213,7 @@ def test_a_handler_that_compiled_code_has_installed_stays():
     assert python(code).stderr.count("in press") == 5
 
 
+@pytest.mark.slow
 def test_an_exception_from_a_signal_at_any_moment_never_tears_the_batch():
     python(
         """
@@ -243,6 +249,7 @@ def test_an_exception_from_a_signal_at_any_moment_never_tears_the_batch():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("closer", ["thread", "signal handler"])
 def test_close_waits_for_the_step(closer, workers):
@@ -286,6 +293,7 @@ def test_close_gives_up_on_a_long_step_and_changes_nothing(monkeypatch):
     assert envs.step([1, 0, 0])[1].all() and len(refusals) == 1 and envs.step([0, 0, 0])[1].all()
 
 
+@pytest.mark.slow
 def test_close_from_a_thread_ends_a_worker_that_is_stuck(monkeypatch):
     monkeypatch.setattr("operant.adapters._emulation.pool._CLOSE_SECONDS", 0.3)
     envs = scripted(lambda env: time.sleep(600), 2, 2)

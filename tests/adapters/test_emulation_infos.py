@@ -65,6 +65,7 @@ def test_a_view_keeps_what_it_showed(workers):
     envs.close()
 
 
+@pytest.mark.slow
 def test_a_tensor_is_copied_even_if_it_has_a_history(workers):
     torch = pytest.importorskip("torch")
     total = torch.zeros(1)
@@ -84,6 +85,7 @@ class Unloadable:
         return int, ("not a number",)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [threading.Lock, Unloadable])
 def test_a_value_that_cannot_be_pickled_is_all_that_is_lost(make, workers):
     envs = scripted(lambda env: {"terminated": True, "info": {"ok": 1, "in": {"odd": make(), "ok": 2}}}, 4, workers)
@@ -111,6 +113,7 @@ def test_an_info_may_hold_itself(workers):
     envs.close()
 
 
+@pytest.mark.slow
 def test_an_entry_that_is_too_deep_is_named_and_left_out(workers):
     def report(env):
         deep = []

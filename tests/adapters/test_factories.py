@@ -14,6 +14,7 @@ import operant
 from support import assert_same, python
 
 
+@pytest.mark.slow
 def test_importing_operant_imports_no_learner():
     python("import sys, operant; assert not {'torch', 'pufferlib', 'stable_baselines3'} & set(sys.modules)")
 

@@ -40,6 +40,7 @@ def arrays_in(value):
     return [value]
 
 
+@pytest.mark.slow
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(nested, nested)
 def test_any_space_unpacks_exactly_and_as_views(observation_space, action_space):

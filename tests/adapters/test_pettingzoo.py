@@ -51,6 +51,7 @@ def test_step_before_reset_and_rendering():
     assert env.render().shape == (400, 600, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["HexPursuit-v0", "TicTacToe-v3", "PursuitEvasion-v0"])
 def test_pettingzoos_render_test(name, monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
@@ -58,6 +59,7 @@ def test_pettingzoos_render_test(name, monkeypatch):
     render_test(lambda **arguments: operant.aec_env(name, **arguments))
 
 
+@pytest.mark.slow
 def test_the_window_shows_each_step_and_opens_again_after_close(monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     shown, drawn = (operant.parallel_env("CartPole-v1", render_mode=mode) for mode in ("human", "rgb_array"))

@@ -117,6 +117,7 @@ def test_the_default_policy_plays_on_the_serial_backend(pufferlib, probes, case)
         assert_same([theirs[key].numpy().ravel() for key in nested], [ours[key].numpy().ravel() for key in nested])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 def test_worker_processes_step_distinct_worlds_correctly(tmp_path, start_method):
     python(

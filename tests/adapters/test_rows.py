@@ -138,6 +138,7 @@ def test_what_it_cannot_take():
             operant.AgentRows(**arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["dict", "tuple", "nested", "discrete"])
 def test_native_observations_are_packed_as_emulated_ones_are(games, form):
     ours = operant.AgentRows(games.Corridor, 50, form=form)

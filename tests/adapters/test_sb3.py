@@ -28,6 +28,7 @@ def essentials(info):
     return {key: value for key, value in info.items() if key != "TimeLimit.truncated"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["native", "native with infos", "emulated", "workers"])
 def test_it_does_what_dummy_vec_env_does(probes, kind):
     env, options = (probes.Walk, {"start": 9}) if "infos" in kind else ("CartPole-v1", {"low": -0.1})
@@ -127,6 +128,7 @@ def test_nested_observations_become_a_flat_dict():
     assert operant.sb3_env(lambda: gym.make("FrozenLake-v1")).observation_space == spaces.Discrete(16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["nested", "discrete", "unlike agents", "off-policy", "wrappers"])
 def test_the_algorithms_accept_it(probes, case):
     tame = spaces.Dict(body=NESTED["body"], dials=NESTED["dials"], on=NESTED["on"])
@@ -156,6 +158,7 @@ def test_open_sides_of_the_actions_are_closed(probes):
         operant.sb3_env("CartPole-v1", action_bound=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("all_agents", [False, True])
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_every_registered_environment_trains(name, all_agents):
@@ -192,6 +195,7 @@ def test_attributes_and_methods_of_native_worlds():
             wrong()
 
 
+@pytest.mark.slow
 def test_attributes_and_methods_of_emulated_environments():
     envs = operant.sb3_env(cartpole, 3, workers=2)
     envs.set_attr("gravity", 1.0, [2])

@@ -21,6 +21,7 @@ def length(env):
     return next((steps for steps in range(1, 400) if np.any(env.step(idle)[2:4])), None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "arguments", "steps"),
     [
@@ -60,6 +61,7 @@ for spec in pickle.load(sys.stdin.buffer):
 """
 
 
+@pytest.mark.slow
 def test_a_spec_builds_its_environment_in_a_process_that_has_not_registered_it(own_ids):
     class Local(operant.classic.cartpole.CartPole):
         def __init__(self, num_worlds):

@@ -29,6 +29,7 @@ def test_frames_are_skipped_by_torchrl():
     assert step["next", "observation"].tolist() == last.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["SameStep", "Disabled"])
 @pytest.mark.parametrize("is_native", [True, False])
 def test_a_batchs_transitions_are_true_ones_at_every_end(mode, is_native):

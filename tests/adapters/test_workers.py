@@ -64,6 +64,7 @@ def test_recv_takes_whichever_are_ready(envs, tmp_path):
     assert not envs.reset()[0].any() and envs.pending == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 3])
 def test_the_order_of_arrival_changes_no_trajectory(workers):
     envs, plain = operant.emulate(cartpole, 7, workers, seed=2), operant.emulate(cartpole, 7, seed=2)
@@ -119,6 +120,7 @@ def test_a_failure_while_building_arrives_too():
         operant.emulate([Trouble, lambda: os._exit(9)], 2, workers=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["while idle", "while stepping"])
 def test_a_dead_worker_is_an_error(envs, how):
     pids = envs.call("pid")
@@ -137,6 +139,7 @@ def shared_mappings():
     return maps.read_text().count("memfd:operant") if maps.exists() else None
 
 
+@pytest.mark.slow
 def test_close_leaves_nothing_even_if_a_worker_is_stuck(envs, tmp_path):
     pids, mapped = envs.call("pid"), shared_mappings()
     envs.set_attr("closing_note", [tmp_path / str(i) for i in range(6)])
@@ -153,6 +156,7 @@ def test_a_forgotten_batch_takes_its_workers_along():
     assert_gone(operant.emulate(Trouble, 2, workers=2).call("pid"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["Ctrl-C", "killed"])
 def test_no_worker_outlives_its_parent(ending):
     script = (
@@ -178,6 +182,7 @@ def test_no_worker_outlives_its_parent(ending):
     assert_gone(pids, seconds=30)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("context", ["fork", "forkserver", "spawn"])
 def test_every_start_method_takes_a_lambda_and_exits_cleanly(context):
     done = python(
@@ -192,6 +197,7 @@ def test_every_start_method_takes_a_lambda_and_exits_cleanly(context):
     assert done.stderr == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["numpy", "random", "C", "torch"])
 def test_workers_do_not_share_a_global_stream(library):
     torch = pytest.importorskip("torch") if library == "torch" else None
@@ -207,6 +213,7 @@ def test_workers_do_not_share_a_global_stream(library):
     envs.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["envs.close()", "pass", "os.kill(os.getpid(), 9)", "envs.step([2])"])
 def test_a_workers_children_end_with_it(ending):
     script = f"""

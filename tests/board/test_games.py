@@ -54,6 +54,7 @@ def long_games(name, count=40_000):
     return [*np.transpose(moves)[full & won][:5], *np.transpose(moves)[full & ~won][:5]]
 
 
+@pytest.mark.slow
 @each_game
 def test_every_move_equals_pettingzoos(name):
     env, reference, rng, counts = operant.aec_env(name), reference_of(name), np.random.default_rng(0), Counter()
@@ -85,6 +86,7 @@ def test_every_move_equals_pettingzoos(name):
         assert counts[event] >= 3, counts
 
 
+@pytest.mark.slow
 def test_the_whole_tree_of_tic_tac_toe():
     """Its 255,168 games end in 131,184 wins for the first player, 77,904 for the second and 46,080 draws."""
     pieces, ends = np.zeros((1, 2), np.uint64), Counter()
@@ -101,6 +103,7 @@ def test_the_whole_tree_of_tic_tac_toe():
     assert ends == {1: 131_184, -1: 77_904, 0: 46_080} and not len(pieces)
 
 
+@pytest.mark.slow
 @each_game
 def test_a_batch_plays_as_single_games_do(name):
     games, rng = operant.make_multi(name, 70), np.random.default_rng(1)

@@ -83,17 +83,20 @@ def compare(envs, reference, task, far=False):
     return theirs[:, -1].mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_transitions(task):
     ended = compare(operant.make(task, N), gym.make(task).unwrapped, task)
     assert ended == 0 if task == "Pendulum-v1" else 0.01 < ended < 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1", "Acrobot-v1"])
 def test_far_out_angles(task):
     compare(operant.make(task, N), gym.make(task).unwrapped, task, far=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "arguments"),
     [
@@ -107,6 +110,7 @@ def test_gymnasiums_arguments(task, arguments):
     compare(operant.make(task, N, **arguments), gym.make(task, **arguments).unwrapped, task)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_physical_constants(task):
     reference = gym.make(task).unwrapped
@@ -134,6 +138,7 @@ def test_spaces_and_limits(task):
     assert operant.make(task).engine.max_episode_steps == theirs.spec.max_episode_steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("options", [None, {"low": -0.3, "high": -0.2, "x_init": 0.5, "y_init": 3.0}])
 def test_starts_have_gymnasiums_distribution(task, options):

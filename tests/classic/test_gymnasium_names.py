@@ -43,6 +43,7 @@ def test_its_attributes_have_its_values(env_id):
             np.testing.assert_allclose(getattr(ours, name), value, rtol=1e-6, err_msg=name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", CHANGES)
 def test_assignments_change_the_steps_as_they_do_there(env_id):
     (ours, theirs), rng = both(env_id), np.random.default_rng(0)

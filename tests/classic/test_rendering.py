@@ -52,6 +52,7 @@ def test_absurd_states_still_render(task):
     assert envs.render()[0].ndim == 3
 
 
+@pytest.mark.slow
 def test_human_mode_draws_in_a_window():
     pytest.importorskip("pygame")
     code = """

@@ -77,12 +77,14 @@ def written():
     return rows((FOLDER / "table.md").read_text())
 
 
+@pytest.mark.slow
 def test_a_worker_trains_with_the_default_settings():
     assert main(["baselines", "Acrobot-v1", "--seeds", "3"]) == 0
     expected = operant.run(operant.train("Acrobot-v1", seed=3).policy, "Acrobot-v1", FRESH).mean_reward
     assert read_tasks(FOLDER)["operant/Acrobot-v1"].runs[0].scores[0].mean == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_the_table_has_the_scores_of_train_and_run(workshop, capsys):
     workshop.runs_of("Pendulum-v1 --seeds 3:7")
     policies = [operant.train("Pendulum-v1", seed=seed, threads=1).policy for seed in range(3, 7)]
@@ -101,6 +103,7 @@ def test_the_table_has_the_scores_of_train_and_run(workshop, capsys):
     assert (colours[..., 2] > colours[..., 0] + 100).sum() > 200  # a blue line
 
 
+@pytest.mark.slow
 def test_only_what_is_missing_changed_or_forced_is_trained(workshop):
     both = "CartPole-v1 Pendulum-v1 --seeds"
     assert len(workshop.runs_of(f"{both} 0:2")) == 4
@@ -115,6 +118,7 @@ def test_only_what_is_missing_changed_or_forced_is_trained(workshop):
     assert list(written()) == ["Pendulum-v1"]  # the other lacks a seed
 
 
+@pytest.mark.slow
 def test_it_continues_after_a_stop(workshop, capsys):
     workshop.faults["CartPole-v1", 1] = KeyboardInterrupt()
     workshop.runs_of("CartPole-v1 --seeds 0:3", 130)
@@ -123,6 +127,7 @@ def test_it_continues_after_a_stop(workshop, capsys):
     assert workshop.runs_of("CartPole-v1 --seeds 0:3") == [("CartPole-v1", 1), ("CartPole-v1", 2)]
 
 
+@pytest.mark.slow
 def test_a_seed_that_raises_is_shown_and_tried_again(workshop):
     workshop.faults["CartPole-v1", 1] = RuntimeError("a | b\n<i>\x1b")
     assert len(workshop.runs_of("CartPole-v1 --seeds 0:3", 1)) == 3
@@ -134,6 +139,7 @@ def test_a_seed_that_raises_is_shown_and_tried_again(workshop):
     assert "raised" not in written()["CartPole-v1"][-1]
 
 
+@pytest.mark.slow
 def test_a_task_that_cannot_be_set_up_is_shown_and_loses_no_run(workshop):
     workshop.runs_of("CartPole-v1 --seeds 0")
     workshop.presets |= dict.fromkeys(["operant/CartPole-v1", "operant/Acrobot-v1"], TINY | {"gamma": 2})
@@ -145,6 +151,7 @@ def test_a_task_that_cannot_be_set_up_is_shown_and_loses_no_run(workshop):
     assert workshop.runs_of("cartpole --seeds 0") == []
 
 
+@pytest.mark.slow
 def test_each_side_of_a_game_meets_random_play_and_a_team_plays_together(workshop):
     workshop.runs_of("HexPursuit-v0 SimpleSpread --seeds 0")
     assert list(written()) == ["HexPursuit-v0 predator", "HexPursuit-v0 prey", "MPE-SimpleSpread-v4"]
@@ -156,6 +163,7 @@ def test_each_side_of_a_game_meets_random_play_and_a_team_plays_together(worksho
     assert team.runs[0].scores[0].mean == pytest.approx(together.columns["reward"].mean())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "expected"),
     [
@@ -208,6 +216,7 @@ LEAST |= {"FrozenLake-v1": 0.74, "FrozenLake8x8-v1": 0.85, "Taxi-v4": 7.93, "Hea
 LEAST |= {"MPE-Simple-v3": -9, "MPE-SimpleSpread-v4": -9}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LEAST)
 def test_a_scripted_player_is_good(name):
     env_id, episodes = f"operant/{name}", 20_000 if name == "Blackjack-v1" else 300
@@ -220,6 +229,7 @@ def test_every_script_is_for_a_registered_id():
     assert set(SCRIPTS) <= set(operant.list_envs())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "newline"), [("Put <!-- baselines --> and <!-- end --> on lines.\nMine\n", "\n"), ("\ufeff", "\r\n")]
 )
@@ -279,6 +289,7 @@ def test_damaged_results_are_refused_by_name_and_left_alone(workshop, capsys, da
     assert json.loads((FOLDER / "baselines.json").read_text()) == data
 
 
+@pytest.mark.slow
 def test_the_manual_has_a_row_for_every_built_in_id():
     listed = {name.split()[0] for name in rows((ROOT / "docs/baselines.md").read_text().partition("## Results")[2])}
     built_in = python("import operant; print(*operant.list_envs())").stdout.split()

@@ -14,6 +14,7 @@ from operant.engine.internal import family_of
 from support import ROOT
 
 
+@pytest.mark.slow
 def test_list(capsys):
     assert main(["list"]) == 0
     lines = capsys.readouterr().out.splitlines()
@@ -38,6 +39,7 @@ def test_list_says_when_nothing_matches_or_an_id_is_broken(capsys, own_ids):
     assert re.search(r"(?s)operant/CartPole-v1.*\nlab\n.*No module named 'gone'", capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_plain_bench_has_one_id_of_each_family(capsys):
     assert main(["bench", "-n", "8", "-s", "0.002"]) == 0
     names = re.findall(r"(?m)^\S+-v\d", capsys.readouterr().out.partition("Steps a second")[2])
@@ -45,6 +47,7 @@ def test_plain_bench_has_one_id_of_each_family(capsys):
     assert main(["bench", "CartPole-v1", "--all"]) == 2
 
 
+@pytest.mark.slow
 def test_info_through_the_module():
     text = subprocess.check_output([sys.executable, "-m", "operant", "info"], text=True)
     assert re.search(r"Compiler +\S.*\nFlags +-O3 -ffp-contract=off.*CPU +\S.*Threads +(up to )?\d", text, re.DOTALL)
@@ -57,6 +60,7 @@ def test_bench(capsys, name, form):
     assert re.search(rf"-v1 +1 +{rate} +{rate} +[\d,]+x +{form}\n", capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_bench_gives_each_hooks_share(capsys):
     assert main(["bench", f"{ROOT}/tests/kernels/faulty.pyx:SlowObserver", "-n", "512", "-s", "0.1"]) == 0
     _, _, parts, row, *_ = (line.split() for line in capsys.readouterr().out.splitlines())
@@ -67,6 +71,7 @@ def test_bench_gives_each_hooks_share(capsys):
     assert numbers["observe"] > numbers["step"] and 97 <= sum(numbers.values()) <= 105
 
 
+@pytest.mark.slow
 def test_bench_and_check_take_a_description_from_a_file(tmp_path, monkeypatch, capsys):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "task.py").write_text("from operant.wrappers import *\nenv = FrameStack('CartPole-v1', 2)\nother = 3\n")
@@ -119,6 +124,7 @@ def test_bench_takes_the_environments_arguments_and_then_has_no_peer(capsys):
     assert capsys.readouterr().out.split()[-2:] == ["-", "-"]
 
 
+@pytest.mark.slow
 def test_check_takes_the_environments_arguments(capsys):
     assert main(["check", f"{ROOT}/tests/kernels/faulty.pyx:Sound", "--steps", "20", "-p", "gain=1.0"]) == 1
     assert "within its space" in capsys.readouterr().out

@@ -57,6 +57,7 @@ def assert_plain(text):
     assert not re.search(f"Traceback|Exception ignored|[{re.escape(CODES.replace('[2J', ''))}]", text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bad", [CODES, f"{CODES}.py:name", "\udcff", "x" * 300, "loop"], ids=ascii)
 @pytest.mark.parametrize(
     "line",
@@ -132,6 +133,7 @@ def test_a_shell_reads_a_printed_path_as_it_was(name):
     assert os.fsdecode(read).removeprefix("./") == name and not read.startswith(b"-")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "status", "said"),
     [

@@ -24,6 +24,7 @@ def test_the_mean_is_scipys_trimmed_mean_in_any_order(count):
     np.testing.assert_equal(estimate([NAN, *values[::-1], np.inf]), estimate(values))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [2, 3, 4, 5, 6, 10, 41])
 def test_the_interval_leaves_out_a_fortieth_of_an_independent_bootstrap_on_each_side(count):
     generator = np.random.default_rng(count)

@@ -6,6 +6,7 @@ import operant
 from operant.cli import main
 
 
+@pytest.mark.slow
 def test_new_then_check_bench_and_show(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["new", "maze"]) == 0
@@ -18,6 +19,7 @@ def test_new_then_check_bench_and_show(tmp_path, monkeypatch, capsys):
     assert (tmp_path / "maze.gif").read_bytes().startswith(b"GIF89a")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("template", "make", "score"),
     [("continuous", "make", 1.5), ("grid", "make", 0.6), ("multi-agent", "make_multi", 1.5)],

@@ -43,6 +43,7 @@ def everything(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_each_seed_is_an_ordinary_run_and_the_summary_is_of_those(capsys):
     seeds, params = range(2, 12, 2), {"g": 3, "max_episode_steps": 6}
     assert command(f"train Pendulum-v1 {SMALL} -p g=3 -p max_episode_steps=6 --seeds 2:12:2") == 0
@@ -69,6 +70,7 @@ def test_each_seed_is_an_ordinary_run_and_the_summary_is_of_those(capsys):
         assert picture.size == (720, 440)
 
 
+@pytest.mark.slow
 def test_a_kernels_file_is_swept_and_one_seed_has_no_interval(games, capsys):
     assert command(f"train {ROOT}/tests/kernels/games.pyx:Corridor {SMALL} --seeds 7 -o out") == 0
     assert "(one seed gives no interval)" in capsys.readouterr().out
@@ -76,6 +78,7 @@ def test_a_kernels_file_is_swept_and_one_seed_has_no_interval(games, capsys):
     assert_as_single_runs("out", [7], games.Corridor)
 
 
+@pytest.mark.slow
 def test_self_play_is_drawn_and_scored_against_random_play():
     assert command(f"train HexPursuit-v0 {SMALL} -p max_episode_steps=6 --self-play --seeds 5 -o out") == 0
     history = table("out/seed-5/history.csv")
@@ -91,6 +94,7 @@ def test_self_play_is_drawn_and_scored_against_random_play():
     assert len(row["agents"]) == 2 and row["score"] == pytest.approx(np.mean(list(row["agents"].values())))
 
 
+@pytest.mark.slow
 def test_a_sweep_keeps_its_opponents_and_names_for_the_seeds_that_begin_later(capsys):
     env, params = "MPE-SimpleSpread-v4", {"N": 4}
     fixed = train(env, params=params, output="fixed").policy
@@ -107,6 +111,7 @@ def test_a_sweep_keeps_its_opponents_and_names_for_the_seeds_that_begin_later(ca
         assert_same_policy(load_policies("out/seed-1")[agent], expected)
 
 
+@pytest.mark.slow
 def test_failed_seeds_cost_no_other_and_can_be_tried_again(tmp_path, capsys):
     env = sweeps.write_moody(tmp_path)
     Path("refuse-0").touch()
@@ -128,6 +133,7 @@ def test_failed_seeds_cost_no_other_and_can_be_tried_again(tmp_path, capsys):
         assert_same_policy(policy("out", seed), policy(str(seed)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kill", "number", "status"),
     [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 143), (os.kill, signal.SIGKILL, -9)],
@@ -157,6 +163,7 @@ def test_a_signal_stops_every_worker_with_its_run_saved(tmp_path, kill, number, 
     assert all(sweeps.saved_seconds("out", seed) > at_start[seed] for seed in range(workers))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:the code of CartPole-v1 has changed")
 def test_the_stored_sweep_is_finished_as_if_unbroken(capsys, monkeypatch):
     monkeypatch.setitem(_presets(), "operant/CartPole-v1", {"gamma": 0.5})  # as in a later release
@@ -171,6 +178,7 @@ def test_the_stored_sweep_is_finished_as_if_unbroken(capsys, monkeypatch):
     assert (capsys.readouterr().out, everything("out")) == (first, files)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -257,6 +265,7 @@ def test_categorical_is_given_for_all_keys_or_for_some():
         assert given_settings(_parse(["train", *flags.split()])) == {"categorical": expected}
 
 
+@pytest.mark.slow
 def test_abbreviations_keep_their_meaning():
     flags = [flag for flag in _FIRST_FLAGS.split() if flag != "--help"]
     values = {"--param": ["a=1"], "--tensorboard": [], "--no-preset": []}

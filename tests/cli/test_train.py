@@ -63,6 +63,7 @@ def scores(out, agent=""):
     return [float(number.replace(",", "")) for number in found.groups()]
 
 
+@pytest.mark.slow
 def test_the_whole_command_trains_scores_and_draws_with_the_base_install(tmp_path):
     code = """
         import sys
@@ -81,6 +82,7 @@ def test_the_whole_command_trains_scores_and_draws_with_the_base_install(tmp_pat
         assert 20 < gif.n_frames <= 61
 
 
+@pytest.mark.slow
 def test_flags_are_the_functions_arguments_and_runs_are_numbered(capsys):
     assert command(f"train operant/Pendulum-v1 {SMALL} {SHORT}") == 0
     first = contents(Path("runs/Pendulum-v1"))
@@ -154,6 +156,7 @@ def test_a_task_without_a_time_limit_is_cut_and_says_so(capsys, monkeypatch):
     assert "no time limit, so episodes are cut after 7 steps, as 1,000 of" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "agent"), [(f"HexPursuit-v0 {SHORT}", "prey"), ("learning.small_runs:Unequal", r"=1\+1,\\n")]
 )
@@ -181,6 +184,7 @@ def test_a_failure_to_render_does_not_lose_the_run(capsys):
     assert list(contents(Path("runs/Unseen"))) == FILES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_saves_and_prints_the_command_that_resumes(capsys, monkeypatch, stop, status):
     update, handler = PPO.update, signal.getsignal(signal.SIGTERM)
@@ -227,6 +231,7 @@ def test_a_failure_in_training_exits_1_with_one_line(capsys):
     assert "Traceback" not in err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -290,6 +295,7 @@ def test_the_bar_shows_the_mean_over_the_episodes_since_it_was_drawn(capsys, mon
     bar.close()
 
 
+@pytest.mark.slow
 def test_a_resumed_run_is_scored_with_its_checkpoints_parameters(capsys):
     train(operant.make("Pendulum-v1", 8, g=2.0), output="light", callback=lambda state: True)
     assert command("train Pendulum-v1 --resume light") == 0
@@ -300,11 +306,13 @@ def test_a_resumed_run_is_scored_with_its_checkpoints_parameters(capsys):
     assert Path("light/policy.gif").exists()
 
 
+@pytest.mark.slow
 def test_show_says_that_a_kernel_cannot_draw(capsys):
     assert command(f"show {ROOT}/tests/kernels/lessons.pyx:Cycle -o a.gif") == 2
     assert "has no render method" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Corridor", "TicTacToe"])
 def test_nested_observations_and_turns_work_in_every_command(name, capsys):
     env = f"{ROOT / 'tests/kernels/games.pyx'}:{name}"

@@ -27,6 +27,7 @@ def test_the_cpus_are_shared_out(monkeypatch, cpus, jobs, threads, expected):
     assert share_cpus(jobs, threads) == expected
 
 
+@pytest.mark.slow
 def test_a_job_that_fails_or_dies_costs_no_other():
     def good(report):
         report("working")
@@ -44,6 +45,7 @@ def test_a_job_that_fails_or_dies_costs_no_other():
     assert len(warned) == 1 and is_gone(done.value)
 
 
+@pytest.mark.slow
 def test_a_job_whose_process_alone_is_terminated_has_failed():
     def terminated(report):
         os.kill(os.getpid(), signal.SIGTERM)
@@ -55,6 +57,7 @@ def test_a_job_whose_process_alone_is_terminated_has_failed():
     assert not outcome.stopped and "told to stop by something other" in outcome.error
 
 
+@pytest.mark.slow
 def test_a_second_ctrl_c_ends_a_job_that_will_not_stop():
     def stubborn(report):
         while True:

@@ -35,6 +35,7 @@ def assert_go_on_alike(source, copies, src, steps):
     assert_same(worlds_of(copies), worlds_of(source, src))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", operant.list_envs())
 def test_a_copy_goes_on_bit_for_bit(env):
     source, src = started(env, 3, 1, 4, max_episode_steps=9), [2, 0, 0, 1, 2]
@@ -106,6 +107,7 @@ def futures(env, seed, **arguments):
     return np.concatenate([np.reshape(leaf, (16, -1)) for leaf in leaves(tuple(steps))], axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["FrozenLake-v1", "MiniGrid-Dynamic-Obstacles-8x8-v0", "key", "sensor", "parameters"])
 def test_seeded_copies_diverge_where_the_environment_is_random(case, probes):
     env, arguments = {

@@ -22,6 +22,8 @@ from operant.kit._compiling.sources import Sources
 
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 SOURCE = ROOT / "tests/kernels/draws.pyx"
 SIZE = 1_000_000
 UNLIKELY = 1e-4  # about a hundred samples are judged

@@ -93,6 +93,7 @@ class Idle(CartPole):
     after_step = after_reset = before_step
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 def test_the_staged_path_equals_the_fused_one(mode):
     runs = []

@@ -115,6 +115,7 @@ def test_a_bad_declaration_is_refused(entries, arguments, message):
         observing(*entries, **arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world_major", [False, True])
 @pytest.mark.parametrize("size", [1, 2, 3, 4, 7, 8, 13, 16, 17, 50, 300])
 def test_every_dtype_is_copied_and_converted_as_numpy_does(size, world_major):

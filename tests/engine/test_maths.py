@@ -34,6 +34,7 @@ def samples(low, high, dtype, seed):
     return x[(x >= low) & (x <= high)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", PRECISIONS)
 @pytest.mark.parametrize("name", CASES)
 def test_error_bounds(probes, name, dtype):

@@ -15,6 +15,7 @@ class Store(Kernel):
             self.state(f"f{k}", dtype, shape, world_major=world_major)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
 def test_any_fields_in_any_order_equal_numpy(seed):
     rng = np.random.default_rng(seed)

@@ -81,6 +81,7 @@ def assert_equals_stepping(env, worlds, mode, calls=(1, 30, 9), **arguments):
     return ours
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_every_environment(name, mode):
@@ -88,6 +89,7 @@ def test_every_environment(name, mode):
     assert assert_equals_stepping(name, 2 * tile + 5, mode, max_episode_steps=12)["totals/episodes"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("kernel", ["Walk", "Party", "Duel", "Tally"])
 def test_ticks_failures_infos_departures_and_unlike_agents(probes, kernel, mode):
@@ -106,6 +108,7 @@ class Randomized(CartPole):
         self.view("half_length")[restarted] = 0.5 + 4 * self.view("x")[restarted]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 def test_a_kernel_with_callbacks(mode):
     assert_equals_stepping(Randomized, 600, mode)

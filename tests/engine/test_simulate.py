@@ -44,6 +44,7 @@ def assert_equals_steps(envs, twin, actions, gamma=0.9, record=()):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", operant.list_envs())
 def test_every_environment(env):
     envs, twin = twins(env, 5, max_episode_steps=14)
@@ -61,6 +62,7 @@ class Taxed(CartPole):
         self.view("reward")[live] -= self.view("action")[live]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize(
     "env",
@@ -97,6 +99,7 @@ def test_departures_turns_and_truncations(probes, games):
     assert assert_equals_steps(envs, twin, actions).lengths.tolist() == [30, 21, 30]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 2])
 def test_the_kernel_sees_each_steps_tick(probes, threads):
     envs, twin = twins(probes.Walk, 700, threads=threads, max_episode_steps=45)
@@ -160,6 +163,7 @@ def with_last(value, shape, dtype):
     return actions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "arguments", "message"),
     [

@@ -28,6 +28,7 @@ def midway(task, mode="NextStep", n=65):
     return envs, actions[25:]
 
 
+@pytest.mark.slow
 def test_a_run_continues_bit_for_bit_in_another_process(tmp_path):
     runs = [midway(task, mode) for task in TASKS for mode in MODES]
     (tmp_path / "runs").write_bytes(pickle.dumps(runs))
@@ -113,6 +114,7 @@ def test_something_that_is_no_snapshot(state):
         operant.make("CartPole-v1").engine.set_state(state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_halted_worlds_stay_halted(name):
     envs, restored = make_any(name, 4, seed=0), make_any(name, 4)
@@ -125,6 +127,7 @@ def test_halted_worlds_stay_halted(name):
         assert each.engine.kernel.ticks().tolist() == [1, 0, 0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_every_array_has_a_row_for_each_world_and_needs_no_pickle(name):
     envs, file = make_any(name, 7, seed=0), io.BytesIO()
@@ -191,6 +194,7 @@ cdef class {name}(Kernel):
 """
 
 
+@pytest.mark.slow
 def test_a_kernel_may_be_renamed_or_edited_but_another_is_refused(tmp_path):
     def kernel(name, sign, tile=512):
         path = tmp_path / f"counter_{len(list(tmp_path.iterdir()))}.pyx"
@@ -336,6 +340,7 @@ def test_a_snapshot_holds_plain_objects_and_says_when_it_could_not():
             other.set_state(state | {"objects/kept": np.array([text, b"1"])})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [operant.make, operant.make_multi, operant.parallel_env, lambda name, **own: gym.make(f"operant/{name}", **own)],

@@ -32,6 +32,7 @@ def simulate(tuner, cost, seconds=5.0):
     return total / steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("serial", [1e-5, 2e-4, 1e-2])
 @pytest.mark.parametrize("best", [1, 2, 4, 6])
 def test_it_finds_the_best_count(serial, best):
@@ -41,6 +42,7 @@ def test_it_finds_the_best_count(serial, best):
     assert simulate(ThreadTuner(6, True), cost, 5 + 3000 * serial) < cost(best) / 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("serial", [1e-5, 2e-4, 1e-2])
 @pytest.mark.parametrize("chance", [0.1, 1])
 def test_it_follows_a_machine_that_becomes_busy_and_idle_again(serial, chance):
@@ -70,6 +72,7 @@ def test_quick_steps_and_fixed_counts_are_left_alone():
     assert operant.make("CartPole-v1", 1000, threads=2).engine.threads == (2 if TOOLCHAIN["openmp_flags"] else 1)
 
 
+@pytest.mark.slow
 def test_a_child_forked_after_threaded_steps_gets_the_same_bits():
     code = """
         import os, signal, numpy as np, operant
@@ -87,6 +90,7 @@ def test_a_child_forked_after_threaded_steps_gets_the_same_bits():
     assert child == parent
 
 
+@pytest.mark.slow
 def test_a_child_has_threads_unless_the_thread_that_forked_had_a_team():
     code = """
         import ctypes, os, signal, threading
@@ -117,6 +121,7 @@ def test_a_child_has_threads_unless_the_thread_that_forked_had_a_team():
     assert python(code).stdout.split() == ["2", "2", "2", "1", "2"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs dl_iterate_phdr")
 @pytest.mark.parametrize("module", ["operant", "operant.engine"])
 def test_a_child_starts_although_another_thread_held_the_loaders_lock(module):
@@ -142,6 +147,7 @@ def test_a_child_starts_although_another_thread_held_the_loaders_lock(module):
     assert python(code).stdout.split() == ["0"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(default_threads() == 1, reason="needs two threads")
 def test_a_forkserver_child_has_threads():
     code = """
@@ -218,6 +224,7 @@ def test_calls_of_many_steps_are_tuned_by_the_step():
     assert chosen[:2] == [1, 1] and chosen.count(1) <= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setting",
     [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}, {"OMP_PROC_BIND": "spread", "OMP_PLACES": "cores"}],
@@ -241,6 +248,7 @@ def test_binding_openmp_leaves_the_callers_cpus_alone(setting, first):
     assert python(code, **setting).stdout.splitlines() == [f"True {default_threads()}"] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", [{}, {"OMP_STACKSIZE": "64M"}])
 def test_threads_that_cannot_start_are_done_without(setting):
     code = """
@@ -257,6 +265,7 @@ def test_threads_that_cannot_start_are_done_without(setting):
     assert ("threads is 200, but this process's limits leave room for" in said) == bool(TOOLCHAIN["openmp_flags"])
 
 
+@pytest.mark.slow
 def test_threads_that_cannot_start_again_after_a_smaller_team():
     code = """
         import resource, time, warnings, numpy as np, operant

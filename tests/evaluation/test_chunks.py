@@ -32,6 +32,7 @@ def played(model, episode=0, **arguments):
     return [divmod(int(event.action[0]), 100) for event in hooks.events if event.episode == episode]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("num_envs", [1, 3])
 @pytest.mark.parametrize(
     ("horizon", "lead", "planned_from"),
@@ -159,6 +160,7 @@ def test_a_pending_plan_completes_and_is_dropped_before_the_model_is_told():
     assert found == [(0, 0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lead", [0, 2, 4])
 def test_chunked_results_do_not_depend_on_the_batch(lead):
     class Dithering(operant.Model):

@@ -101,6 +101,7 @@ def test_one_model_plays_every_agent_of_a_kernel_file(capsys):
     assert list(json.loads(capsys.readouterr().out)["summary"]["mean_reward"]) == ["zoe", "max", "ada"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -151,6 +152,7 @@ def test_cancel_after_exits_124(capsys):
     assert "INCOMPLETE" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_prints_the_partial_result(folder, monkeypatch, stop, status):
     monkeypatch.setenv("PYTHONPATH", f"{ROOT}:{ROOT / 'tests'}")

@@ -30,6 +30,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_episodes_again_and_again(form):
     expected, env, kept = run(wobble, "CartPole-v1", episodes=9).episodes, FORMS[form](), []

@@ -172,6 +172,7 @@ def mangled_tree(tree, rng):
     return tree
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [sample, sample_2])
 def test_fuzzed_files_are_refused_or_load_as_usable_results(make):
     rng, loaded = random.Random(7), 0

@@ -114,6 +114,7 @@ def test_a_failure_propagates_and_everything_is_put_away(culprit, kind, lead):
     assert "1 of 5, INCOMPLETE (1 more finished" in str(result)
 
 
+@pytest.mark.slow
 def test_an_environments_failure_names_the_seed(coin):
     with pytest.raises(operant.StepError, match="(?s)told to fail.*seed -4"):
         run(lambda rows, context: 2 * (context.episode_seed < 0), coin, seeds=[1, -4])

@@ -35,6 +35,7 @@ def policy_for(name):
     return operant.Policy(envs.single_observation_space, envs.single_action_space, seed=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in TOY_TEXT if name in gym.registry])
 def test_a_toy_text_id_keeps_gymnasiums_episodes_except_for_a_policy(name):
     result, episodes = played(second_action, name)

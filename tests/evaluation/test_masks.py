@@ -152,6 +152,7 @@ def test_a_model_that_does_not_read_them_does_not_pay_for_them(monkeypatch):
         assert run(lambda rows, context: [row.predict_seed % choices for row in context], env, episodes=3).complete  # noqa: B023
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*is Gymnasium's here")
 @pytest.mark.parametrize("env", [TAXI, "operant/Taxi-v4"])
 def test_the_random_taxi_is_never_fined(env):
@@ -181,6 +182,7 @@ def random_draws(space, mask, num_envs=16, episodes=1200):
     return [tuple(np.hstack([np.ravel(part) for part in each]).tolist()) for each in parts]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("space", "mask", "allowed"),
     [

@@ -156,6 +156,7 @@ class Balancer:
         return [int(observation[2] + 8 * rate > 0), int(observation[3] > 0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"execution_horizon": 2}, {"execution_horizon": 2, "prefetch_lead": 1}])
 def test_a_batch_that_is_already_built(options):
     def score(env):

@@ -145,6 +145,7 @@ def test_a_tensor_is_as_good_as_an_array():
     assert run(model, "Pendulum-v1", episodes=2) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "space",
     [

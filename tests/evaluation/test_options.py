@@ -131,6 +131,7 @@ def test_the_environments_own_limit_still_applies():
         assert (episode.steps, episode.truncated, episode.end_reason) == (200, True, "env_limit")
 
 
+@pytest.mark.slow
 def test_an_endless_episode_stops_at_the_editions_cap():
     (episode,) = run(idle, "Pendulum-v1", params={"max_episode_steps": -1}).episodes
     assert (episode.steps, episode.end_reason) == (100_000, "step_cap")
@@ -158,6 +159,7 @@ def test_the_time_cap_runs_from_each_episodes_reset(monkeypatch, limit):
     assert run(slow, seeds=[2], max_episode=limit).reproducible
 
 
+@pytest.mark.slow
 def test_the_trial_reaches_an_environment_that_declares_it(coin, caplog):
     class Trials(Counter):
         metadata = {"reset_options": ["trial_index"]}

@@ -57,6 +57,7 @@ def test_every_policy_is_tried():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", POLICIES + COMBINED, ids=lambda policy: type(policy).__name__)
 def test_either_side_and_every_vehicle(policy):
     other = POLICIES[-1]
@@ -71,6 +72,7 @@ def test_either_side_and_every_vehicle(policy):
     assert np.array_equal(vehicles.columns["reward"].T, [as_guard.guard] * 2 + [as_guard.bandit] * 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("planner", PLANNERS, ids=lambda policy: type(policy).__name__)
 def test_a_planner_plays_its_side(planner):
     result = run(planner, replace(CONFIG, bandit_policy=PHASED), seeds=SEEDS, num_envs=2)
@@ -87,6 +89,7 @@ def test_a_python_policy_under_jitter_sees_its_sides_channels_in_order():
     assert np.array_equal(result.columns["reward"][:, 0], returns(config, policy, policy).guard)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 def test_through_the_adapters(workers):
     policy = POLICIES[-1]

@@ -20,6 +20,7 @@ def returns(model, env, seeds=range(5), steps=12, **arguments):
     return operant.run(model, env, options, **arguments).columns["reward"].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "env", "settings"),
     [
@@ -56,6 +57,7 @@ def test_a_run_leaves_the_planner_as_it_was():
     np.testing.assert_array_equal(used.plan(envs), fresh.plan(envs))
 
 
+@pytest.mark.slow
 def test_a_planner_plays_one_side_of_a_game_or_both():
     planner = MCTS("ConnectFour-v3", simulations=128, seed=0)
     match = {"player_0": operant.RandomModel(), "player_1": planner}
@@ -160,6 +162,7 @@ def scored(tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "env"), [(MPPI, "Pendulum-v1"), (CEM, "Pendulum-v1"), (MPPI, "FrozenLake-v1"), (MCTS, "TicTacToe-v3")]
 )
@@ -199,6 +202,7 @@ def test_a_policy_that_was_saved_under_a_planners_name_keeps_it(scored, tmp_path
     assert scored("mppi", "Pendulum-v1").model.startswith("Policy")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "env"), [("mppi", "Pendulum-v1"), ("cem", "CartPole-v1"), ("mcts", "TicTacToe-v3")])
 def test_show_takes_a_planner_by_name(tmp_path, name, env):
     def shown(*arguments):
@@ -210,6 +214,7 @@ def test_show_takes_a_planner_by_name(tmp_path, name, env):
         assert gif.n_frames == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "env", "flags", "message"),
     [

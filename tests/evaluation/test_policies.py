@@ -65,6 +65,7 @@ def both_ways(model, env, **arguments):
     return ahead
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", ONE_OF_EACH)
 def test_every_environment_scores_the_same_both_ways(env):
     result = both_ways(policies_for(env), env, episodes=7, num_envs=3, params={"max_episode_steps": 25})
@@ -93,6 +94,7 @@ def test_worlds_and_threads_never_change_a_result(num_envs, threads):
     assert run(WOBBLE, "CartPole-v1", episodes=episodes, num_envs=num_envs, threads=threads) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cap", "limit", "reasons"),
     [
@@ -110,6 +112,7 @@ def test_caps_and_limits_give_the_same_flags(cap, limit, reasons):
     assert cap == 1 or any(episode.terminated and episode.truncated for episode in result.episodes)
 
 
+@pytest.mark.slow
 def test_success_trials_and_very_uneven_lengths(coin):
     policy = linear(Box(-np.inf, np.inf, (1,)), Discrete(3), bias=[0, 1, 0])
     result = both_ways(policy, coin, episodes=60, num_envs=8, trial_index_base=5)
@@ -132,6 +135,7 @@ def leaver(**arguments):
     return linear(Box(0, 1, (3,)), Discrete(2), bias=[0, 1], **arguments)
 
 
+@pytest.mark.slow
 def test_one_policy_plays_a_game_with_masks_and_departures(probes):
     result = both_ways(leaver(), probes.Party, episodes=700, num_envs=520, threads=2)
     assert {episode.end_reason for episode in result.episodes} == {"terminated", "env_limit"}
@@ -306,6 +310,7 @@ def throw(error):
     return failure
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("failure", "error"),
     [

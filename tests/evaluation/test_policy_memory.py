@@ -116,6 +116,7 @@ def test_a_policy_behind_a_spec():
         operant.Model(policy).predict(np.zeros(3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", ["CartPole-v1", "MiniGrid-MemoryS7-v0", "TicTacToe-v3", "MPE-SimpleSpread-v4", "Party"])
 def test_uneven_episodes_games_and_turns_on_any_batch(env, probes):
     env = probes.Party if env == "Party" else env
@@ -144,6 +145,7 @@ def frames_of(path):
         return np.stack([np.asarray(frame.convert("RGB")) for frame in ImageSequence.Iterator(image)])
 
 
+@pytest.mark.slow
 def test_show_and_the_animation_of_a_run_play_a_plain_loop(pendulum, tmp_path):
     policy, envs, frames = pendulum[0], operant.make("Pendulum-v1", 1, render_mode="rgb_array", **SHORT), []
     for seed in 0, None:

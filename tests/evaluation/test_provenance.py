@@ -41,6 +41,7 @@ def copies(result):
     return [RunResult.loads(result.to_json()), RunResult.loads(result.to_csv()), pickle.loads(pickle.dumps(result))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "given", "name", "params"),
     [

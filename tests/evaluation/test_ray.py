@@ -30,6 +30,8 @@ from operant.evaluation.cluster import local_ray
 
 from support import ROOT, python
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("arguments", "message"),

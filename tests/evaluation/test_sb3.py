@@ -39,6 +39,7 @@ def in_parts():
     return gym.wrappers.TransformObservation(env, lambda row: {"angle": row[:2], "spin": row[2:]}, space)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "network", "make"),
     [

@@ -30,6 +30,7 @@ def swing(observations):
     return np.sign(observations[:, 2:]) - observations[:, 1:2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("namespace", ["operant/", ""])
 @pytest.mark.parametrize(("task", "policy"), [("CartPole-v1", wobble), ("Pendulum-v1", swing)])
 def test_it_matches_a_plain_loop(namespace, task, policy):
@@ -39,6 +40,7 @@ def test_it_matches_a_plain_loop(namespace, task, policy):
         assert outcomes(run(policy, env, episodes=20, num_envs=num_envs)) == expected
 
 
+@pytest.mark.slow
 def test_worlds_and_threads_never_change_a_result():
     def score(**arguments):
         return run(operant.RandomModel(), "CartPole-v1", **arguments)
@@ -64,6 +66,7 @@ def test_any_episode_can_be_replayed_from_its_seed():
     assert run(operant.RandomModel(), "Pendulum-v1", seeds=[episode.seed]).mean_reward == episode.reward
 
 
+@pytest.mark.slow
 def test_short_episodes_gain_no_weight(coin):
     result = run(lambda rows: np.zeros(len(rows), int), coin, episodes=8000, num_envs=4096)
     assert set(result.columns["steps"]) == {1, 100}
@@ -112,6 +115,7 @@ def test_a_dropped_result_is_freed_at_once():
         gc.enable()
 
 
+@pytest.mark.slow
 def test_memory_grows_with_episodes_and_not_with_steps():
     def peak(episodes, steps):
         tracemalloc.start()

@@ -16,6 +16,8 @@ from operant.kit._compiling.sources import Sources
 
 from support import ROOT, python
 
+pytestmark = pytest.mark.slow
+
 FOLDER = ROOT / "tests/kernels/operators"
 PATH = FOLDER / "operators.pyx"
 MARKED = {

@@ -13,6 +13,8 @@ from operant.kit._checking import runner
 
 from support import EVERY_KERNEL, ROOT, line_of
 
+pytestmark = pytest.mark.slow
+
 FAULTY = ROOT / "tests/kernels/faulty.pyx"
 CARELESS = ROOT / "tests/kernels/careless.pyx"
 

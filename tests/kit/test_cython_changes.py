@@ -14,6 +14,8 @@ from operant.kit._compiling.passes import pipeline, trial
 
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def toolchain():

@@ -17,6 +17,8 @@ from operant.lattice import Field, Lattice, Square4
 
 from support import ROOT, SANITIZED, line_of, python, trajectory_hash
 
+pytestmark = pytest.mark.slow
+
 PATH = ROOT / "tests/kernels/stray.pyx"
 WORLDS = 16
 

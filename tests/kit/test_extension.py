@@ -4,6 +4,8 @@ import operant
 
 from support import ROOT, python
 
+pytestmark = pytest.mark.slow
+
 KERNEL = str(ROOT / "examples/package/slider/kernel.pyx")
 
 

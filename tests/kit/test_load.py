@@ -51,6 +51,7 @@ def pay(kernel):
     return envs.step([0, 1, 0])[1][0]
 
 
+@pytest.mark.slow
 def test_an_edit_gives_new_code_and_old_environments_keep_theirs(path):
     first = operant.load(path)
     old = operant.make(first.Payer, 3)
@@ -67,6 +68,7 @@ def test_a_module_keeps_the_text_that_it_was_compiled_from(path):
     assert module.__operant_source__ == SOURCE
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_header_behind_a_pxd_behind_an_include_is_seen(path):
     path.write_text(SOURCE.replace("cdef const float PAY = 1", 'include "parts/pay.pxi"'))
     (path.parent / "parts").mkdir()
@@ -77,6 +79,7 @@ def test_an_edit_to_a_header_behind_a_pxd_behind_an_include_is_seen(path):
         assert pay(operant.load(path).Payer) == value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["-I{}", "-isystem {}", "-Ideep"])
 def test_an_edit_to_a_header_that_a_flag_leads_to_is_seen(path, flag):
     (folder := path.parent / "deep").mkdir()
@@ -87,6 +90,7 @@ def test_an_edit_to_a_header_that_a_flag_leads_to_is_seen(path, flag):
         assert operant.load(path).rate == value
 
 
+@pytest.mark.slow
 def test_a_rebuilt_object_file_is_seen(path):
     source, built = path.with_name("rate.c"), path.with_name("rate.o")
     path.write_text(f"# distutils: extra_objects = {built}\ncdef extern int rate()\nvalue = rate()\n")
@@ -96,6 +100,7 @@ def test_a_rebuilt_object_file_is_seen(path):
         assert operant.load(path).value == value
 
 
+@pytest.mark.slow
 def test_flags_are_part_of_the_key(path, monkeypatch):
     path.write_text(SOURCE.replace("cdef const float PAY = 1", "cdef extern from *:\n    float PAY"))
     for value in 5, 6:
@@ -103,6 +108,7 @@ def test_flags_are_part_of_the_key(path, monkeypatch):
         assert pay(operant.load(path).Payer) == value
 
 
+@pytest.mark.slow
 def test_processes_that_load_at_once_compile_once_and_a_damaged_build_is_replaced(path, tmp_path, monkeypatch):
     monkeypatch.setenv("OPERANT_CACHE_DIR", str(tmp_path / "cache"))
     code = """if True:
@@ -120,6 +126,7 @@ def test_processes_that_load_at_once_compile_once_and_a_damaged_build_is_replace
     assert python(code, path).stdout == "compiled\n7\n"
 
 
+@pytest.mark.slow
 def test_a_kernel_and_a_running_environment_reach_a_spawned_worker_without_their_file(path):
     kernel = operant.load(path).Payer
     envs = operant.make(kernel, 3, seed=0)
@@ -131,6 +138,7 @@ def test_a_kernel_and_a_running_environment_reach_a_spawned_worker_without_their
         np.testing.assert_array_equal(pool.submit(type(envs).reset, envs).result()[0], envs.reset()[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
@@ -149,12 +157,14 @@ def test_a_compile_error_shows_the_line(path, old, new, words):
     assert "module.c" not in str(caught.value)
 
 
+@pytest.mark.slow
 def test_a_missing_compiler(path, monkeypatch):
     monkeypatch.setenv("CC", "no-such-cc")
     with pytest.raises(operant.CompileError, match="'no-such-cc' was not found. Install GCC or Clang"):
         operant.load(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["my wörlds [1]/2 fast-é.pyx", "迷路/$(class); 'x'.pyx"])
 def test_odd_names_with_a_byte_order_mark_and_windows_line_ends(tmp_path, name):
     path = tmp_path / name
@@ -163,12 +173,14 @@ def test_odd_names_with_a_byte_order_mark_and_windows_line_ends(tmp_path, name):
     assert pay(operant.load(path).Payer) == 1
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_written_costs_a_warning(path, monkeypatch):
     monkeypatch.setenv("OPERANT_CACHE_DIR", str(path / "cache"))  # under a file, which stops even root
     with pytest.warns(UserWarning, match="Set OPERANT_CACHE_DIR"):
         assert pay(operant.load(path).Payer) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["_build.py", "_drawn_resets.py", "_loop_hints.py", "_utils/c_file.py", "kit/_compiling/worker.py"]
 )
@@ -182,6 +194,7 @@ def test_a_change_to_the_build_tools_means_a_new_build(path, tmp_path, monkeypat
     assert cache.build_key(sources, Variant()) != before
 
 
+@pytest.mark.slow
 def test_a_read_only_cache_is_still_read(path, monkeypatch):
     module = operant.load(path)
     monkeypatch.setattr(cache, "_writable", lambda folder: False)
@@ -201,6 +214,7 @@ def test_what_is_no_source_file(tmp_path):
         operant.load(None)
 
 
+@pytest.mark.slow
 def test_a_copy_of_cartpole_is_cartpole(tmp_path):
     source = (ROOT / "operant/classic/cartpole.pyx").read_text()
     (tmp_path / "mine.pyx").write_text(source.rpartition("\nregister(")[0])

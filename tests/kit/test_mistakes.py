@@ -10,6 +10,8 @@ from operant.kit._compiling.sources import Sources
 
 from support import ROOT, line_of
 
+pytestmark = pytest.mark.slow
+
 PATH = ROOT / "tests/kernels/slips.pyx"
 
 HEAD = """\

@@ -10,7 +10,10 @@ from support import ROOT, line_of
 
 LOOPS = ROOT / "tests/kernels/loops.pyx"
 
-pytestmark = pytest.mark.skipif(TOOLCHAIN["bounds_checks"], reason="bounds checks keep every loop scalar")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(TOOLCHAIN["bounds_checks"], reason="bounds checks keep every loop scalar"),
+]
 
 
 def loops_of(path, module=None):

@@ -11,6 +11,8 @@ from operant.lattice import Field, Lattice, Line1D, Square4
 
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def windy():

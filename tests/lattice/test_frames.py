@@ -28,6 +28,7 @@ def area(picture, colour):
     return (picture == colour).all(axis=2).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [2, 3, 9])
 def test_agents_on_one_cell_get_equal_slices_in_their_own_colours(count, written):
     apart = draw(Line1D(count), agents=range(count))
@@ -39,6 +40,7 @@ def test_agents_on_one_cell_get_equal_slices_in_their_own_colours(count, written
     assert min(areas) > 0.6 * max(areas) > 0
 
 
+@pytest.mark.slow
 def test_a_legend_lies_below_the_same_picture_and_keeps_its_size(written):
     plain = draw(Square4(2, 3), [np.arange(6)], agents=[4])
     assert not written

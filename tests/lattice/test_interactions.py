@@ -129,6 +129,7 @@ def mixed_colony(space):
     return LatticeTask(lattice, [replace(ghost, walls="wall", solid=True)] * 3 + [ghost])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", [space for space in SPACES if 4 <= space.cell_count <= 60], ids=repr)
 def test_a_step_is_the_models_for_some_order_of_the_agents(space):
     engine, model = BatchedEngine.from_env(mixed_colony(space), 3, seed=0), Model(space)
@@ -320,6 +321,7 @@ def started(task, worlds=8, **options):
     return envs
 
 
+@pytest.mark.slow
 def test_the_colony_continues_from_a_snapshot_or_a_pickle(colony):
     envs = started(colony)
     envs.engine.set_field("agent_loads", 1)
@@ -366,6 +368,7 @@ def test_pettingzoo_accepts_the_colony(colony):
     parallel_api_test(operant.parallel_env(colony), num_cycles=40)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [{"walls": ()}, {"solid": False}, {"starts": "food"}, {"goals": "food"}, {"every_step": [Deposit("trail", 2)]}],

@@ -116,6 +116,7 @@ def walled(space, u, walls, **options):
     return Lattice(space, fields, [diffusion], dt=0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", SPACES, ids=repr)
 def test_diffusion_among_walls_equals_the_model_and_loses_nothing(space):
     walls = noise((2, space.cell_count), 1) > 1

@@ -8,6 +8,8 @@ from operant.lattice import Field
 
 from support import python
 
+pytestmark = pytest.mark.slow
+
 TANGLES = {
     "cyclic": "tangle = []; tangle += [tangle] * 50",
     "cyclic dict": "tangle = {}; tangle[0] = (tangle, tangle)",

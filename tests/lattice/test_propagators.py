@@ -41,6 +41,7 @@ def model_gradient(space, u):
     return slopes
 
 
+@pytest.mark.slow
 @every_space
 def test_one_tick_of_everything_follows_the_model(space):
     model, dt, last = Model(space), 0.2, space.cell_count - 1
@@ -94,12 +95,14 @@ def diffusing(space, u, **settings):
     return Lattice(space, [Field("u", initial=u)], [ScalarDiffusion("u", "u", coefficient, **settings)], dt=0.9)
 
 
+@pytest.mark.slow
 @every_space
 def test_diffusion_without_decay_conserves_its_total(space):
     u = abs(noise(space.cell_count))
     assert stepped(diffusing(space, u), 50).field("u").sum(dtype=float) == pytest.approx(u.sum(dtype=float), rel=1e-5)
 
 
+@pytest.mark.slow
 @every_space
 def test_nan_reaches_neighbours_and_nothing_else(space):
     """The loops read memory beside a cell that is not its neighbour, and must discard it."""
@@ -234,6 +237,7 @@ def test_a_propagator_is_a_value():
     assert stepped(build(diffusion)).field("a")[0, 0] == 1
 
 
+@pytest.mark.slow
 def test_diffusion_drifts_as_the_manual_says():
     heat = Field("u", initial=np.random.default_rng(0).random(1024))
     engine = stepped(Lattice(Square4(32, 32), [heat], [ScalarDiffusion("u", "u", 0.01)], dt=1), 50_000)

@@ -61,6 +61,7 @@ def test_all_the_recordings_are_here():
     assert len(RECORDINGS) == 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columnar", [False, True])
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)
 def test_a_recording_replays(path, columnar):

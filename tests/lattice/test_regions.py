@@ -43,6 +43,7 @@ def model_window(space, centre, half, radius=None):
     return ranks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", SPACES, ids=repr)
 def test_f7_agent_regions_follow_the_model(space):
     cells, width = Model(space).cells, len(space.sizes)
@@ -53,6 +54,7 @@ def test_f7_agent_regions_follow_the_model(space):
     assert shown_ranks(space, AgentRect(half[:width]), [centres]) == wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", SPACES, ids=repr)
 def test_fixed_regions_follow_the_model(space):
     model = Model(space)
@@ -71,6 +73,7 @@ def test_a_fixed_disk_on_hexagons_is_a_masked_box_with_r_slowest():
     assert shown_ranks(Hex2D(3, 4), Disk((3, 1), 1)) == [[-1, 3, -1, 6, 7, -1, 10, 11, -1]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["Mean", "Max", "Min", "Sum"])
 @pytest.mark.parametrize(("size", "stride"), [(1, 1), (2, 2), (3, 2), (2, 5), (7, 1)])
 @pytest.mark.parametrize("space", [Square4(4, 5), Hex2D(5, 3), Square8(2, 3, "Wrap")], ids=repr)

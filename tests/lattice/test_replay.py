@@ -227,6 +227,7 @@ def test_the_writer_refuses_misuse():
             call()
 
 
+@pytest.mark.slow
 def test_a_log_may_end_between_frames_and_nowhere_else():
     data = SAMPLE.read_bytes()
     ends = (12 + np.cumsum([len(block) + 12 for block in blocks_of(data)])).tolist()
@@ -289,6 +290,7 @@ def test_a_bad_file_gets_a_quick_error_in_bounded_memory(make, message, tmp_path
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_fuzz_any_changed_byte_is_noticed():
     rng, data = random.Random(0), SAMPLE.read_bytes()
     for _ in range(300):
@@ -298,6 +300,7 @@ def test_fuzz_any_changed_byte_is_noticed():
             verified(changed)
 
 
+@pytest.mark.slow
 def test_fuzz_frames_with_good_checksums_are_replayed_or_refused():
     rng, outcomes = random.Random(1), set()
     for _ in range(300):
@@ -311,6 +314,7 @@ def test_fuzz_frames_with_good_checksums_are_replayed_or_refused():
     assert outcomes == {True, False, "refused"}
 
 
+@pytest.mark.slow
 def test_fuzz_headers_with_good_checksums_are_replayed_or_refused():
     junk = [None, True, -1, 0, 3, 2**70, 10**400, 1e308, float("nan"), "", "u", "Fcc12", [], [[]], [0, 1], {}, {"a": 1}]
     rng, refused = random.Random(2), 0

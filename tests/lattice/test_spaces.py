@@ -10,6 +10,7 @@ from operant import ArgumentError, ConfigError
 from operant.lattice import Fcc12, Hex2D, Line1D, ProductSpace, Ring1D, Square4, Square8, draw
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", SPACES, ids=repr)
 def test_cells_neighbours_and_distances_follow_the_model(space):
     model = Model(space)
@@ -70,6 +71,7 @@ def test_bad_spaces_are_refused_quickly(make, message):
     assert time.process_time() - began < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "space", [Ring1D(5), Square8(3, 5), Hex2D(4, 3), Fcc12(3, 4, 5), ProductSpace([Hex2D(2, 3), Line1D(3)])], ids=repr
 )

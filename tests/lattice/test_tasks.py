@@ -43,16 +43,19 @@ def cells_of(envs):
     return envs.engine.field("agent_cells").copy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [*SEEKERS, "HexPursuit-v0"])
 def test_it_keeps_the_kernel_contract(task):
     operant.check(task, steps=40)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", SEEKERS)
 def test_gymnasium_accepts_it(task):
     check_env(gym.make(f"operant/{task}", render_mode="rgb_array").unwrapped)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", SEEKERS)
 def test_moves_rewards_and_endings(task):
     goal, actions, cost, limit, sums = SEEKERS[task]
@@ -147,6 +150,7 @@ def test_the_mask_follows_another_spec():
         operant.make_multi(LatticeTask(still(Ring1D(5), 0), unlike, report_mask=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", SPACES[::3] + SPACES[-4:], ids=repr)
 def test_moves_and_distances_on_any_space(space):
     agents = [Agent(reward=Reward(distance=1)) for _ in range(3)]

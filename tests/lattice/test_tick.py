@@ -290,6 +290,7 @@ def variant(k):
     return Lattice(space, fields, stages, dt=1 / (1 + k % 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 2, 3, 7])
 def test_a_world_in_a_batch_equals_that_world_alone(threads):
     def run(worlds, threads):
@@ -427,6 +428,7 @@ def test_a_propagator_must_be_initialized_once():
         ROOM.propagators[0].__init__("mark", "mark")
 
 
+@pytest.mark.slow
 def test_no_misuse_crashes_the_interpreter():
     python("""
         import contextlib, copy, numpy as np, operant

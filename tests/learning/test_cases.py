@@ -15,6 +15,8 @@ from operant.learning._statistics import RunningStatistics
 
 from support import ROOT, assert_same
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"num_envs": 64, "horizon": 16, "minibatch": 256, "hidden": (16, 16), "steps": 60_000}
 
 

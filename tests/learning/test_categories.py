@@ -129,6 +129,7 @@ def seen_policy(dtype, cells, capacity, random):
     return policy, observations.astype(dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, bool, np.int16, np.uint32, np.int64])
 @pytest.mark.parametrize("cells", [1, 16, 64, 147])
 def test_each_cell_adds_the_embedding_of_its_nearest_known_value(dtype, cells):
@@ -186,6 +187,7 @@ class Codes(gym.Env):
 LINEAR = {"hidden": (), "num_envs": 16, "horizon": 16, "epochs": 2, "minibatch": 64, "learning_rate": 0.05}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cells", "categorical", "learns"), [(1, None, True), (40, None, True), (40, False, False)])
 def test_a_linear_policy_learns_codes_that_no_line_separates(cells, categorical, learns):
     """The last two turn up only in training."""
@@ -196,6 +198,7 @@ def test_a_linear_policy_learns_codes_that_no_line_separates(cells, categorical,
     assert (policy(observations).tolist() == [0, 1] * 3) == learns
 
 
+@pytest.mark.slow
 def test_a_full_vocabulary_is_reported_once():
     with pytest.warns(UserWarning, match=r"no embedding for observations\[\d+\] = \d+.*categorical=") as caught:
         operant.train(lambda: Codes([0, 1], 40, range(2, 200)), steps=8000, **LINEAR)
@@ -223,6 +226,7 @@ class Unlike(ParallelEnv):
         return seen, zeros, zeros, zeros, infos
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("categorical", "kind"), [(True, SEEN), (["code"], SEEN), ({"code": False}, NUMBER)])
 def test_in_a_game_a_request_applies_to_the_agents_that_it_suits(categorical, kind):
     policies = operant.train(Unlike, steps=1, num_envs=1, horizon=2, categorical=categorical).policies
@@ -243,6 +247,7 @@ def test_a_minigrid_view_costs_no_product():
     assert plain.parameters["layers.0.weight"].shape == (8, 147)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("categorical", [None, True, False, {"direction": False}])
 def test_a_resumed_run_keeps_its_categories_and_goes_on_finding_values(categorical, tmp_path):
     env, counts = "MiniGrid-KeyCorridorS3R2-v0", []

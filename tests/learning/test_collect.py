@@ -79,6 +79,7 @@ def assert_replays(env, count=70, steps=12, **arguments):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_step_replays_a_rollout(name):
     limit = 2 if name == "operant/Blackjack-v1" else 5
@@ -88,6 +89,7 @@ def test_step_replays_a_rollout(name):
     )
 
 
+@pytest.mark.slow
 def test_terminations_and_several_tiles():
     rollout = assert_replays("CartPole-v1", 1100, 30, max_episode_steps=14, threads=2)
     assert (rollout.terminated & rollout.truncated).any() and (rollout.terminated & ~rollout.truncated).any()
@@ -144,6 +146,7 @@ def test_an_emulated_agent_is_active_while_it_plays():
     assert active == {"zoe": [1, 1, 1, 1], "max": [0, 0, 0, 0], "ada": [0, 1, 0, 0]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_masks_in_a_python_environments_info(workers):
     envs, _ = started(lambda: gym.make(TAXI), 4, workers=workers, max_episode_steps=7)

@@ -52,6 +52,7 @@ class Shrinking(Hidden):
         return np.zeros(len(self.agents), np.float32)
 
 
+@pytest.mark.slow
 def test_it_predicts_a_return_that_no_agent_of_a_python_game_can():
     seeing, blind = (operant.train(Hidden, **FAST, steps=9000, gae_lambda=1, global_critic=on) for on in (None, False))
     assert seeing.history["value_loss"][-1] < 0.03 and blind.history["value_loss"][-1] > 0.7
@@ -117,6 +118,7 @@ def test_by_default_only_a_game_that_declares_a_state_has_one(env, has_one):
     assert on["policy_loss"][-1] != off["policy_loss"][-1]
 
 
+@pytest.mark.slow
 def test_it_sees_through_wrappers():
     stacked = operant.wrappers.ActionRepeat(operant.wrappers.FrameStack(SPREAD, 2), 2)
     assert_same_run(*(train(stacked, num_envs=130, steps=8000, threads=threads) for threads in (1, 2)))

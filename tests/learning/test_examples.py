@@ -7,6 +7,8 @@ import pytest
 
 from support import ROOT, python
 
+pytestmark = pytest.mark.slow
+
 RUN = "import runpy, sys; sys.argv.pop(0); runpy.run_path(sys.argv[0], run_name='__main__')"
 
 

@@ -103,6 +103,7 @@ def player(games):
 
 
 # Random play wins 58% and 29%. A learner that never hears of the other's winning move loses a tenth as player 2.
+@pytest.mark.slow
 @pytest.mark.parametrize(("k", "least_won"), [(0, 0.85), (1, 0.65)])
 def test_self_play_learns_to_beat_random_moves_and_to_block_them(games, player, k, least_won):
     models = {"player_1": RandomModel(), "player_2": RandomModel(), f"player_{k + 1}": player}

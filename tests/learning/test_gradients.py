@@ -161,6 +161,7 @@ class Batch:
         return slopes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_each_term_has_autograds_gradient(case):
     policy = random_policy(case)
@@ -170,6 +171,7 @@ def test_each_term_has_autograds_gradient(case):
             batch.check(131, factors)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["tanh", "agents and categories", "linear", "seen", "memory and all else"])
 def test_any_size_of_minibatch_on_any_threads(case):
     batch = Batch(random_policy(case), 1100, masked=True)
@@ -178,6 +180,7 @@ def test_any_size_of_minibatch_on_any_threads(case):
         assert one.tobytes() == two.tobytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
 @pytest.mark.parametrize("hidden", [(1,), (33,), (64, 64), (17, 3, 9)])
 def test_gradients_through_sequences_shorter_and_longer_than_a_block(hidden, activation):

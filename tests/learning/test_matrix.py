@@ -8,6 +8,7 @@ import pytest
 from support import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lanes", "vectors"), [(16, 4), (8, 2), (4, 4)], ids=["AVX-512", "AVX2", "NEON"])
 def test_it_equals_three_plain_loops(lanes, vectors, tmp_path):
     flags = ["-O0", "-w", "-ffp-contract=off", f"-DOPERANT_LANES={lanes}", f"-DOPERANT_VECTORS={vectors}"]

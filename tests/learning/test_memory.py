@@ -123,6 +123,7 @@ def episode_of(policy, steps):
     return np.array(values), np.array(states)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["length", "max_episode_steps"])
 def test_episodes_of_three_steps_in_rollouts_of_four(clocks, ending):
     envs = clocks(**{ending: 3})
@@ -137,6 +138,7 @@ def test_episodes_of_three_steps_in_rollouts_of_four(clocks, ending):
         np.testing.assert_allclose(rollout.next_values[:, -1], successors[ages], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_world_that_something_else_has_moved_starts_from_zero(clocks):
     envs = clocks(length=50)
     policy = policy_for(envs)
@@ -166,6 +168,7 @@ def test_an_agent_keeps_its_state_when_another_changes_policy():
     assert_same(changed, [unchanged[0], np.zeros_like(unchanged[1]), unchanged[2]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("horizon", [4, 150])
 @pytest.mark.parametrize("name", ["MPE-SimpleSpread-v4", "ConnectFour-v3", "Party", "Cycle"])
 def test_the_update_sees_the_states_of_the_rollout(lessons, probes, name, horizon):
@@ -211,6 +214,7 @@ def test_minibatches_are_whole_sequences_that_cover_each_row_once(probes, size):
                 assert (dealer.origins[rows[k]], rows[k - 1]) == (-1, rows[k] - 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("memory", "low", "high"), [(True, 0.99, 1), (False, 0.4, 0.6)])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_cue_is_remembered_only_with_memory(lessons, memory, low, high, seed):
@@ -219,6 +223,7 @@ def test_a_cue_is_remembered_only_with_memory(lessons, memory, low, high, seed):
     assert low <= operant.run(policy, lessons.Recall, operant.RunOptions(episodes=500)).mean_reward <= high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", ["CartPole-v1", "MiniGrid-MemoryS7-v0"])
 def test_a_resumed_run_ends_as_an_unbroken_one(env, tmp_path):
     train(env, memory=True, output=tmp_path, callback=stop_at(3 * UPDATE))

@@ -116,6 +116,7 @@ def test_the_bonus_goes_to_the_agent_that_acts_and_fades(remaining, weight):
     assert counter(space).add_bonus(idle, remaining) is idle
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "memory"),
     [("Pendulum-v1", False), ("Blackjack-v1", True), ("HexPursuit-v0", False), ("TicTacToe-v3", False)],
@@ -165,6 +166,7 @@ class Lock(gym.Env):
         return self.place, float(is_open), is_open or not is_right, False, {}
 
 
+@pytest.mark.slow
 def test_a_goal_that_random_play_never_finds_is_learned_only_with_the_bonus():
     def opens(seed, exploration):
         policy = operant.train(Lock, steps=50_000, seed=seed, threads=1, exploration=exploration).policy
@@ -174,6 +176,7 @@ def test_a_goal_that_random_play_never_finds_is_learned_only_with_the_bonus():
     assert sum(opens(seed, 1) for seed in range(5)) >= 3  # about nine seeds in ten do
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_bonus_finds_the_goal_where_effort_costs(seed):
     policy = operant.train("MountainCarContinuous-v0", steps=500_000, seed=seed, threads=1).policy

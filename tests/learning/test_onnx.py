@@ -40,6 +40,7 @@ def run(session, policy, observations, mask=None, agent=None, state=None):
     return nest(policy.action_space, iter(actions)), state
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_onnx_runtime_gives_our_actions(case, path):
     policy = random_policy(case)

@@ -65,6 +65,7 @@ def assert_refused(path, cause, *spaces):
     assert str(path) in str(caught.value) and str(caught.value).isprintable()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_a_policy_survives_its_file_and_gives_the_same_bytes_again(case, path):
     policy = random_policy(case)
@@ -214,6 +215,7 @@ def test_a_tensor_of_a_type_that_numpy_lacks_is_refused(path):
     assert_refused(path, "BF16")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "tensor", "cause"),
     [
@@ -240,6 +242,7 @@ def test_a_wrong_tensor_is_refused(name, tensor, cause, path):
     assert_refused(path, cause)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
@@ -279,6 +282,7 @@ def with_item(place, value):
     return change
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "change", "cause"),
     [
@@ -351,6 +355,7 @@ def places(value):
             yield from places(value[key])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [RICH, RICHER])
 def test_a_damaged_file_either_loads_and_acts_or_is_refused(case, path):
     junk = [None, True, -1, 0, 2, 2**70, 0.5, "", "Box", "Tuple", "\x1b", [], [[]], [0], ["a", 1], {}, {"type": "Box"}]

@@ -23,17 +23,20 @@ def trained(env, steps, **settings):
     return learner
 
 
+@pytest.mark.slow
 def test_it_solves_cartpole_and_the_policy_does_as_well_in_gymnasium():
     policies, ours = trained("CartPole-v1", 1_000_000).policies, operant.AgentRows("CartPole-v1", 100)
     assert ppo.evaluate(ours) < 30 and ppo.evaluate(ours, policies) >= 475
     assert ppo.evaluate(operant.AgentRows(lambda: gym.make("CartPole-v1"), 50), policies) >= 475
 
 
+@pytest.mark.slow
 def test_it_learns_continuous_actions():
     run = trained("Pendulum-v1", 1_500_000)
     assert ppo.evaluate(run.envs) < -1100 and ppo.evaluate(run.envs, run.policies) > -300
 
 
+@pytest.mark.slow
 def test_it_learns_a_game_whose_agents_leave(probes):
     run = trained(probes.Party, 100_000, num_envs=64)
     most = np.array([6, 12, 18])
@@ -85,6 +88,7 @@ class Long(gym.Env):
         return np.zeros(1, np.float32), 1.0, self.steps == 10_050, False, {}
 
 
+@pytest.mark.slow
 def test_a_long_episode_is_scored_whole_and_an_endless_one_says_that_it_is_not(monkeypatch, capsys):
     envs, policies = operant.AgentRows(Long, 1), {"agent_0": operant.Policy(Long.observation_space, Long.action_space)}
     assert ppo.evaluate(envs, policies) == 10_050 and not capsys.readouterr().out
@@ -98,6 +102,7 @@ def run_command(monkeypatch, folder, *arguments):
     ppo.main()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [*ONE_OF_EACH, "examples/treasure.pyx", "examples/sumo.pyx:Sumo"])
 def test_the_command_takes_any_id_or_file(env, tmp_path, monkeypatch, capsys):
     run_command(monkeypatch, tmp_path, env)

@@ -50,6 +50,7 @@ def unbroken():
     return train(seed=5, params={"gravity": 5.0})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "params"),
     [
@@ -97,6 +98,7 @@ def curriculum(state):
     state.envs.set_params(gravity=state.steps / 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["returns", "raises before", "raises after"])
 @pytest.mark.parametrize("at", [2 * UPDATE, 6 * UPDATE])
 def test_a_curriculum_resumes_however_its_callback_stops(tmp_path, how, at):
@@ -116,6 +118,7 @@ def test_a_curriculum_resumes_however_its_callback_stops(tmp_path, how, at):
     assert_same_run(operant.train("CartPole-v1", resume=tmp_path, callback=curriculum), train(callback=curriculum))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("work_per_copy", "saved"), [(0, 3 * UPDATE), (1e9, 0)])
 @pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
 def test_a_stop_in_the_middle_of_an_update_saves_a_whole_state(tmp_path, monkeypatch, work_per_copy, saved, error):
@@ -136,6 +139,7 @@ def test_a_stop_in_the_middle_of_an_update_saves_a_whole_state(tmp_path, monkeyp
     assert_same_run(operant.train("CartPole-v1", resume=tmp_path, callback=curriculum), train(callback=curriculum))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [4 * UPDATE, 6 * UPDATE])
 @pytest.mark.parametrize("file", FILES)
 def test_ctrl_c_at_each_attempt_to_save_a_file_leaves_a_run_that_resumes(folder, unbroken, monkeypatch, stop, file):
@@ -268,6 +272,7 @@ def test_a_settings_file_may_be_saved_again_or_deleted(folder, encoding):
     assert path.read_text() == text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["checkpoint.safetensors", "settings.json"])
 def test_a_damaged_file_is_refused_by_name(folder, name):
     path, draws = folder / name, random.Random(0)
@@ -282,6 +287,7 @@ def test_a_damaged_file_is_refused_by_name(folder, name):
             operant.train("CartPole-v1", resume=folder)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_with_a_true_checksum_and_wrong_contents_is_refused(folder):
     path, draws = folder / "checkpoint.safetensors", random.Random(0)
     tensors, header = read_tensors(path, "checkpoint", 2)

@@ -95,6 +95,7 @@ def test_random_play_is_uniform_in_a_box_and_draws_even_beside_greedy_policies()
     assert set(games.engine.field("pieces")[:, 0].tolist()) == {1 << cell for cell in range(9)}
 
 
+@pytest.mark.slow
 def test_the_second_player_learns_to_avoid_losses_that_come_on_the_opponents_moves():
     """With no reward for a win, all that it can learn from arrives while it waits."""
 
@@ -169,6 +170,7 @@ def test_a_run_keeps_its_roles_and_they_may_be_repeated(stopped, roles):
     assert_same_policy(load_lineup(stopped)["agent_1"], roles["opponents"]["agent_1"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -214,6 +216,7 @@ def test_a_folder_with_opponents_plays_agents_whose_names_are_numbers(tmp_path):
     assert_same_policy(policies[7], result.policy)
 
 
+@pytest.mark.slow
 def test_the_commands_score_run_and_show_a_folder_with_its_opponents(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     fixed = policy_for(TIC_TAC_TOE, "player_1")
@@ -235,6 +238,7 @@ def test_the_commands_score_run_and_show_a_folder_with_its_opponents(tmp_path, m
     assert "agent_0: RandomModel" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_command_scores_allies_together_and_rivals_apart(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert not main(["train", f"{ROOT / 'tests/kernels/games.pyx'}:Relay", "--steps", "1", "-n", "8"])

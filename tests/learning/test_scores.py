@@ -14,6 +14,7 @@ from operant.learning._settings import _presets, choose_settings
 from support import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "goal"), [("CartPole-v1", 475), ("Pendulum-v1", -165), ("Acrobot-v1", -90)])
 def test_a_policy_scores_as_well_in_gymnasium(name, goal):
     policy = operant.train(name, threads=1).policy
@@ -24,18 +25,21 @@ def test_a_policy_scores_as_well_in_gymnasium(name, goal):
     assert theirs.mean_reward >= ours.mean_reward - 3 * returns.std() / np.sqrt(64)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "goal"), [("MountainCar-v0", -110), ("Taxi-v4", 7.5)])
 def test_a_preset_solves_its_task(name, goal):
     policy = operant.train(name, threads=1).policy
     assert operant.run(policy, name, operant.RunOptions(episodes=1000)).mean_reward >= goal
 
 
+@pytest.mark.slow
 def test_the_preset_covers_the_landmarks():
     name = "MPE-SimpleSpread-v4"
     result = operant.run(operant.train(name, threads=1).policy, name, operant.RunOptions(episodes=1000))
     assert result.columns["reward"].mean() >= -14.5
 
 
+@pytest.mark.slow
 def test_the_preset_loses_no_line_of_tic_tac_toe():
     """Every reply is tried, from both sides, and a perfect player's are among them."""
     name = "TicTacToe-v3"
@@ -62,6 +66,7 @@ def test_the_preset_loses_no_line_of_tic_tac_toe():
         assert drawn > 0
 
 
+@pytest.mark.slow
 def test_a_trained_guard_wins_more_often_than_the_scripted_one():
     name, options = "LadyBanditGuard-v1", operant.RunOptions(episodes=1000)
     scripted = orbital.scripted_guard("lady_bandit_guard")
@@ -69,6 +74,7 @@ def test_a_trained_guard_wins_more_often_than_the_scripted_one():
     assert operant.run(trained, name, options).success_rate > operant.run(scripted, name, options).success_rate > 0.85
 
 
+@pytest.mark.slow
 def test_the_defaults_learn_a_python_environment():
     policy = operant.train(lambda: gym.make("CartPole-v1"), steps=60_000, threads=1).policy
     assert operant.run(policy, "CartPole-v1", operant.RunOptions(episodes=200)).mean_reward > 400

@@ -35,6 +35,7 @@ def sides_of(env, opponents=None, **settings):
         return trainer.experiment.roles.sides
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("env", "sides"),
@@ -53,6 +54,7 @@ def test_the_sides_are_found_from_the_rewards(env, sides, seed):
     assert sides_of(env, seed=seed) == sides
 
 
+@pytest.mark.slow
 def test_which_games_have_self_play(games):
     assert sides_of(games.Relay) == []  # they take turns, but earn together
     assert sides_of("ConnectFour-v3", horizon=2, num_envs=5) == [[0], [1]]
@@ -93,6 +95,7 @@ class Race(ParallelEnv):
         return dict.fromkeys(actions, 0), rewards, dict.fromkeys(actions, is_over), dict.fromkeys(actions, False), {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
     ("rules", "sides"),
@@ -111,6 +114,7 @@ def test_the_sides_are_found_from_who_wins(rules, sides, seed):
     assert sides_of(functools.partial(Race, **rules), num_envs=10, steps=50_000, seed=seed) == sides
 
 
+@pytest.mark.slow
 def test_each_wrestler_is_a_side():
     assert sides_of(operant.load(ROOT / "examples/sumo.pyx").Sumo, num_envs=256, horizon=64) == [[0], [1], [2]]
 
@@ -203,6 +207,7 @@ def test_the_pool_is_taken_evenly_and_drawn_from_what_it_has(updates, taken):
     assert sorted(drawn) == taken
 
 
+@pytest.mark.slow
 @settings(max_examples=50, deadline=None, derandomize=True)
 @given(arrays(np.float32, (12, 4), elements=st.integers(-9, 9)), arrays(bool, (12, 4)), st.sampled_from([1, 3, 12]))
 def test_returns_are_those_of_whole_episodes(rewards, ends, horizon):
@@ -219,6 +224,7 @@ def test_returns_are_those_of_whole_episodes(rewards, ends, horizon):
         assert_same(found, sum(whole) / len(whole) if whole else math.nan)
 
 
+@pytest.mark.slow
 def test_the_history_measures_each_side_against_random_play(capsys):
     def take_the_first_free_cell(state):
         state.policy.parameters["action.bias"] = -40 * np.arange(9)
@@ -240,6 +246,7 @@ def test_the_history_measures_each_side_against_random_play(capsys):
     assert "vs random a 0.5, b 0.25" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "arguments"),
     [
@@ -258,6 +265,7 @@ def test_self_play_resumes_exactly_and_on_any_threads(tmp_path, env, arguments):
     assert_same_run(operant.train(env, resume=tmp_path, threads=3), whole)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [False, True])
 def test_a_python_game_has_self_play_too(tmp_path, memory):
     arguments = {"num_envs": 5, "steps": 400, "self_play": True, "memory": memory}

@@ -33,6 +33,7 @@ nn = torch.nn
 torch.set_num_threads(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_the_module_gives_our_actions(case):
     policy = random_policy(case)

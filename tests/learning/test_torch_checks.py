@@ -27,6 +27,7 @@ def test_flags_are_not_agents():
         module(torch.zeros(2, 1), agent=torch.tensor([True, False]))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bool])
 def test_a_recorded_graph_takes_the_mask_as_an_input(dtype):

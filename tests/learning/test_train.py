@@ -92,6 +92,7 @@ def test_agents_share_a_policy_where_their_spaces_are_equal():
     assert (first.action_space.n, third.action_space.n) == (3, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("game", [Musical, Unequal])
 @pytest.mark.parametrize(
     ("names", "stored"),
@@ -125,6 +126,7 @@ def test_agents_may_have_names_of_any_type(game, names, stored, tmp_path):
     assert list(operant.collect(envs, loaded, 2)) == names
 
 
+@pytest.mark.slow
 def test_spreading_endless_python_episodes_costs_a_small_part_of_the_run():
     class Counted(Doors):
         calls = 0
@@ -138,6 +140,7 @@ def test_spreading_endless_python_episodes_costs_a_small_part_of_the_run():
     assert 0.05 * steps < Counted.calls < 0.1 * steps
 
 
+@pytest.mark.slow
 def test_spreading_a_python_game_counts_every_agent():
     class Counted(Musical):
         steps = 0

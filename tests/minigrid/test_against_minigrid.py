@@ -10,6 +10,8 @@ from scipy import stats
 import operant
 from operant.minigrid import decode, encode
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("minigrid.envs")  # this folder alone would pass for `minigrid`
 
 IDS = [name.removeprefix("operant/") for name in operant.list_envs() if name.startswith("operant/MiniGrid-")]

@@ -8,6 +8,7 @@ import operant
 pytest.importorskip("minigrid.envs")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("name", ["MiniGrid-Fetch-5x5-N2-v0", "MiniGrid-LockedRoom-v0", "BabyAI-SynthSeq-v0"])
 def test_a_mission_unpacks_as_its_text(name, workers):

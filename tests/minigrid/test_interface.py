@@ -172,6 +172,7 @@ def test_a_frame_shows_the_heading_and_what_is_carried():
     assert [np.array_equal(a, b) for a, b in itertools.pairwise(frames)] == [True, False, False]
 
 
+@pytest.mark.slow
 def test_a_task_from_outside_the_package():
     envs = operant.make(operant.load(ROOT / "examples/fetch.pyx").Fetch, 500, seed=0, autoreset_mode="Disabled")
     missions = envs.reset()[0]["mission"]
@@ -189,6 +190,7 @@ MISTAKES = ["leave the agent", "direction", "put was", "fill was", "no free cell
 MISTAKES += ["no cell", "the mission", "could enter", "put_agent was"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mistake", "message"), list(enumerate(MISTAKES)))
 def test_a_mistake_in_a_task_is_an_error(grids, mistake, message):
     with pytest.raises(operant.StepError, match=message):
@@ -211,6 +213,7 @@ def test_a_success_after_max_steps_still_pays():
     assert [envs.step([action])[1][0] for action in (2, 2, 1, 2, 2)] == [0, 0, 0, 0, np.float32(0.1)]
 
 
+@pytest.mark.slow
 def test_the_last_free_cells_are_equally_likely_and_a_task_may_overrule_the_goal(grids):
     envs = operant.make(grids.Crowded, 900, seed=0)
     envs.reset()

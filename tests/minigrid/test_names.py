@@ -18,6 +18,7 @@ def facts(item):
     return item and (item.type, item.color, item.encode(), getattr(item, "is_locked", False))
 
 
+@pytest.mark.slow
 def test_a_world_that_is_copied_by_attribute_plays_alike():
     ours, theirs = gym.make(f"operant/{NAME}", mission_text=True).unwrapped, gym.make(NAME).unwrapped
     rng, ends = np.random.default_rng(0), set()

@@ -15,6 +15,7 @@ IDS = [name.removeprefix("operant/") for name in operant.list_envs() if name.sta
 DOOR_KEY = "MiniGrid-DoorKey-5x5-v0"
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*is out of date")
 @pytest.mark.parametrize("name", IDS)
 def test_the_spaces_are_ours_and_the_index_names_the_mission(name):
@@ -26,6 +27,7 @@ def test_the_spaces_are_ours_and_the_index_names_the_mission(name):
             assert ours.metadata["missions"][observation["mission"]] == real.unwrapped.mission
 
 
+@pytest.mark.slow
 def test_a_trained_policy_scores_the_same_in_both():
     settings = {"num_envs": 64, "horizon": 16, "minibatch": 256, "hidden": (32,), "gamma": 0.95}
     policy = operant.train(DOOR_KEY, steps=300_000, threads=1, preset=False, **settings).policy
@@ -36,6 +38,7 @@ def test_a_trained_policy_scores_the_same_in_both():
     assert real.mean_reward > random.mean_reward + 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_policy_chooses_in_a_run_as_it_does_when_called(workers):
     """The task has six missions, and new weights react to each."""

@@ -12,6 +12,8 @@ from gymnasium.spaces import Discrete
 import operant
 from operant.testing import compare
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("mpe2")
 stats = pytest.importorskip("scipy.stats")
 

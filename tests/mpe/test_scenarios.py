@@ -44,6 +44,7 @@ def test_every_class_has_an_id():
 
 
 # PettingZoo's advice is against what the original does too: unbounded spaces that differ by agent.
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning:pettingzoo.test")
 @each_action_type
 @each_id
@@ -52,6 +53,7 @@ def test_pettingzoo_accepts_it(name, continuous):
     api_test(operant.aec_env(name, seed=0, continuous_actions=continuous), num_cycles=30)
 
 
+@pytest.mark.slow
 @each_action_type
 @each_id
 def test_pickles_and_snapshots_continue_alike(name, continuous):
@@ -75,6 +77,7 @@ def test_a_snapshot_of_other_landmarks_is_refused():
         started(WORLD_COMM, num_obstacles=2, num_food=1).engine.set_state(snapshot)
 
 
+@pytest.mark.slow
 @each_action_type
 @each_id
 def test_a_world_is_the_same_alone_and_in_a_batch_on_threads(name, continuous):
@@ -209,6 +212,7 @@ def test_a_bad_count_is_refused(name, argument, low):
     assert np.isfinite(started(name, **{argument: np.int64(low)}).state()).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "argument"), [(TAG, "num_adversaries"), (WORLD_COMM, "num_forests")])
 def test_the_largest_count_works(name, argument):
     envs = started(name, 2, **{argument: 256})

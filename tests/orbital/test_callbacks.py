@@ -31,6 +31,7 @@ STYLES = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.slow
 @STYLES
 @pytest.mark.parametrize("game", GAMES)
 def test_the_defaults_called_from_python_change_nothing(game, style):
@@ -241,6 +242,7 @@ def play_everywhere(wrap):
     return [*results, envs.reset()[0], *(envs.step(np.ones((2, 3)))[:4] for _ in range(5))]
 
 
+@pytest.mark.slow
 @STYLES
 def test_a_function_may_keep_and_change_every_array_that_it_is_given(style):
     kept = []

@@ -139,6 +139,7 @@ POLICIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", POLICIES.values(), ids=POLICIES)
 def test_every_interface_plays_the_same_episode(policy):
     seeds, config = [4, 9], replace(ENV.config, bandit_policy=policy)

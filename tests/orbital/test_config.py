@@ -149,6 +149,7 @@ def test_a_misspelt_argument_gets_a_hint():
         replace(make_pursuit_evasion(), guards=3)
 
 
+@pytest.mark.slow
 def test_the_games_are_imported_only_when_used():
     python("""
         import sys, operant

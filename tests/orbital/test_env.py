@@ -173,6 +173,7 @@ PHASED = PhasedBandit(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opponent", [JitteredPolicy(LeadInterceptPursuer()), PHASED, counting])
 @pytest.mark.parametrize("seed", [7, [7, 8, 9]])
 @pytest.mark.parametrize("side", list(Side))

@@ -143,6 +143,7 @@ def ranging(make_function):
 SHARED = Distance(np.array([1.0, 2, 3]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make_function", [Distance, lambda at: lambda x: Distance(at)(x), lambda at: SHARED])
 def test_each_world_of_a_rollout_keeps_its_own_obs_fn_and_noises(make_function):
     sensor = orbital.CompositeObservation([ranging(make_function), orbital.OnboardGPSObservation()])

@@ -63,6 +63,7 @@ def drawn_config(rng, game, dynamics):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dynamics", DYNAMICS)
 @pytest.mark.parametrize("game", GAMES)
 def test_any_configuration_follows_the_textbook(game, dynamics):

@@ -23,6 +23,7 @@ from support import assert_same, trajectory_hash
 pytestmark = pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized|alternative render modes)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sides", [{}, {"n_guards": 3, "n_bandits": 2, "controlled_side": "bandit"}], ids=["1v1", "3v2"]
 )
@@ -52,6 +53,7 @@ BUSY = orbital.make_lady_bandit_guard(
 )
 
 
+@pytest.mark.slow
 def test_the_kernel_contract_holds():
     assert not operant.check(BUSY, steps=20).findings
 

@@ -134,6 +134,7 @@ def paths_in(value, path=""):
             yield from paths_in(part, inner)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", VARIATIONS)
 def test_a_config_comes_back_equal_and_plays_the_same(arguments):
     config = make_lady_bandit_guard(**arguments)
@@ -149,6 +150,7 @@ def test_every_game_comes_back_under_every_dynamics():
             restored(replace(config, bandit_policy=seated))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [0, 1])
 @pytest.mark.parametrize("game", GAMES)
 def test_the_config_of_every_id_comes_back(game, version):
@@ -338,6 +340,7 @@ def test_a_bad_value_is_refused_with_its_path(path, value):
         read(edited(json.loads(sample().to_json()), path, value))
 
 
+@pytest.mark.slow
 def test_no_object_takes_an_unknown_field_and_no_place_takes_a_stray_object():
     document = json.loads(sample().to_json())
     for path, value in [("", document), *paths_in(document)]:
@@ -388,6 +391,7 @@ def test_what_is_no_config_is_refused(text, message):
         ScenarioConfig.from_json(text)
 
 
+@pytest.mark.slow
 def test_the_limits_are_the_same_for_writing_and_reading():
     def nested(depth):
         return orbital.AnyOfTermination([nested(depth - 1)]) if depth else FAR

@@ -20,6 +20,7 @@ V1 = [name.replace("-v0", "-v1") for name in IDS]
 BASELINES = [(40_500, 297_800, 0.86), (-654, 1156, 0.90), (-206, 468, 0.61), (0, 182, 1), (-0.5, 180, 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("key", "expected"), list(zip(GAMES, BASELINES, strict=True)), ids=GAMES)
 def test_skill_pays_as_the_manual_says(key, expected):
     coast, random, scripted = runpy.run_path(str(ROOT / "examples/orbital_baselines.py"))["scores"](key, 100)
@@ -31,6 +32,7 @@ def test_skill_pays_as_the_manual_says(key, expected):
     assert (scripted.env.removeprefix("operant/"), scripted.params) == (V1[GAMES.index(key)], {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("key", "env_id"), list(zip(GAMES, V1, strict=True)))
 def test_every_interface_has_the_same_game(key, env_id):
     config, bound = make_learnable(key), np.float32(0.2 if key == "get_off_my_lawn" else 0.5)

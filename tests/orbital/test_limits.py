@@ -102,6 +102,7 @@ def test_a_coast_that_skirts_the_zone_for_ever_is_harmless():
     assert is_repelled(1e15, through_the_lady, breach_speed_mps=0.01)
 
 
+@pytest.mark.slow
 def test_endless_attempts_are_refused_only_if_none_would_pass():
     def first_state(distance, attempts):
         starts = scattered(validators=[orbital.MinSeparation(distance)], max_attempts=attempts)
@@ -113,6 +114,7 @@ def test_endless_attempts_are_refused_only_if_none_would_pass():
         first_state(1e6, 2**62)
 
 
+@pytest.mark.slow
 def test_starts_that_the_first_release_pickled_may_ask_for_endless_attempts():
     starts = scattered(validators=[orbital.MinSeparation(1e6)], max_attempts=2**62)
     stored = orbital.ICSpec.__new__(orbital.ICSpec)
@@ -127,6 +129,7 @@ def test_a_rollout_beyond_the_machine_is_refused():
         rollout(OrbitalGymEnv(make_pursuit_evasion()), COASTING, None, 0, 2**40)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs an address-space limit")
 def test_running_out_of_memory_is_too_large():
     python("""

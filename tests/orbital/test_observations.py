@@ -89,6 +89,7 @@ def test_each_channel_and_observer_has_its_own_noise():
     assert (first.obs != second.obs).all() and (first.obs[0] != first.obs[1]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function",
     [

@@ -46,6 +46,7 @@ class BatchedKeeper(Keeper):
 DTYPES = [bool, np.int8, np.uint16, np.int32, np.uint64, np.float16, np.float32, np.longdouble, np.complex64]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Keeper, BatchedKeeper])
 @pytest.mark.parametrize("value", [*(np.ones(2, dtype) for dtype in DTYPES), np.float32(0.1), 3, 0.5, True], ids=repr)
 def test_an_opponent_is_given_what_a_rollout_gives_it(value, kind):

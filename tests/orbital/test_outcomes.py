@@ -42,6 +42,7 @@ def coast(observations):
     return np.zeros((len(observations), 3))
 
 
+@pytest.mark.slow
 @endings
 @pytest.mark.parametrize("side", ["guard", "bandit"])
 def test_a_side_learns_how_its_game_ended(game, params, outcome, winner, side):
@@ -58,6 +59,7 @@ def test_a_side_learns_how_its_game_ended(game, params, outcome, winner, side):
     assert result.success_rate == (side == winner) and (result.final_info["outcome"] == outcome).all()
 
 
+@pytest.mark.slow
 @endings
 def test_each_vehicle_learns_whether_its_side_won(game, params, outcome, winner):
     env = operant.parallel_env(f"{game}-v0", n_guards=2, **params)

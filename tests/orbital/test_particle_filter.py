@@ -295,6 +295,7 @@ def tracked(env, seed, wrap=lambda function: function, dynamics=None, sync=None)
     return belief_rollout(env, players, None, *parts, seed, 5, team_sync_fns=sync)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dynamics", ["hcw_rtn", "hcw_rt"])
 def test_rows_of_a_batch_and_python_functions_give_the_same_bits(dynamics):
     env = game(dynamics, capture_distance_m=400)

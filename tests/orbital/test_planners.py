@@ -98,6 +98,7 @@ def played(model, s, plan, bandit):
 # The model.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda policy: policy, plainly], ids=["compiled", "python"])
 @pytest.mark.parametrize("dynamics", DYNAMICS)
 def test_a_plan_is_simulated_as_the_adapter_plays_it_and_the_opponents_state_is_carried(dynamics, wrap):
@@ -122,6 +123,7 @@ def drifted(before, state, config, t):
     return bool(state.guards.relative[0, 3] - before.guards.relative[0, 3] > 0.12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("game", "arguments"),
     [
@@ -157,6 +159,7 @@ def test_mppi_weighs_its_samples_by_the_adapters_returns(game, arguments):
     np.testing.assert_allclose([command.dv, shifted[0]], np.average(samples, 0, weights), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_guards", [1, 2])
 @pytest.mark.parametrize("seed", range(3))
 def test_mcts_of_depth_one_finds_the_best_combination(n_guards, seed):
@@ -176,6 +179,7 @@ def test_mcts_of_depth_one_finds_the_best_combination(n_guards, seed):
     assert state == "untouched"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("simulations", range(5, 13))
 def test_one_simulation_for_each_row_is_enough_to_find_the_best(simulations):
     model = adapter("pursuit_evasion")
@@ -270,6 +274,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", KINDS.values(), ids=KINDS)
 def test_a_result_follows_from_the_arguments_alone(build):
     model = adapter(n_guards=2, ic_sampler=scattered(900))
@@ -295,6 +300,7 @@ def first_state_seen(view, model, template, **settings):
     return np.concatenate(seen)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dynamics", DYNAMICS)
 def test_a_belief_replaces_the_templates_motion_in_the_right_frame(dynamics):
     model = adapter(n_bandits=2, ic_sampler=scattered(900), reference_orbit=INCLINED, **under(dynamics, mass=True))
@@ -335,6 +341,7 @@ def kalman_rollout(env, policies, seed, steps):
     return orbital.belief_rollout(env, policies, None, BySide(start, start), BySide(update, update), seed, steps)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda p: p, plainly, lambda p: ActionRepeatPolicy(plainly(p), 1, 1)])
 @pytest.mark.parametrize("dynamics", ["hcw_rtn", "j2_eci", "kalman"])
 def test_a_rollout_supplies_the_clock_and_the_sides_own_propellant(dynamics, wrap):
@@ -369,6 +376,7 @@ def test_a_rollouts_observation_is_not_taken_for_a_state_of_the_same_length():
 # Play.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_planning_guards_beat_coasting_and_random_ones(kind):
     model = adapter(action_repeat=5, n_guards=2, ic_sampler=scattered(400, 10))
@@ -401,6 +409,7 @@ def test_planning_guards_beat_coasting_and_random_ones(kind):
     assert max(catches(ZeroControl()), catches(UniformRandomDiscretePolicy(GRID))) <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("side", "sign"), [("bandit", -1), ("guard", 1)])
 @pytest.mark.parametrize("simulations", [19, 32, 100])
 def test_a_search_is_not_misled_by_rewards_that_dwarf_their_differences(side, sign, simulations):
@@ -426,6 +435,7 @@ def test_a_planner_pursues_under_inertial_dynamics_and_commands():
     assert closest(planner).max() < 50 < closest(ZeroControl()).min()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [mppi, mcts, believing])
 def test_it_plays_alike_in_a_rollout_and_as_the_opponent_of_make(build):
     model = adapter(ic_sampler=scattered(900), **under("hcw_rtn", mass=True))
@@ -451,6 +461,7 @@ def test_it_is_a_model_for_run_and_the_opponent_of_a_view():
     assert plan[0].any() and info["applied_dv"].bandit.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda p: p, orbital.JitteredPolicy, lambda p: ActionRepeatPolicy(p, 2)])
 def test_a_first_state_of_none_is_recorded_as_the_zeros_that_it_means(wrap):
     model = adapter()

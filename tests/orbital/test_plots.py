@@ -51,6 +51,7 @@ def assert_shows(ax, names, states):
     assert_array_equal([points(line) for line in ax.lines], states[..., list(map("RTN".index, names))].swapaxes(0, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", PATH_PLOTS)
 def test_a_path_plot_has_a_line_for_each_vehicle(names):
     ax = PATH_PLOTS[names](STATES)
@@ -108,6 +109,7 @@ def test_curves_run_by_step():
     assert "kg" in ax.get_ylabel()
 
 
+@pytest.mark.slow
 def test_a_rollout_has_blue_guards_and_red_bandits():
     traj = played(**under("j2_eci", mass=True), action_frame="rtn")
     guards, bandits = traj.env_state.guards, traj.env_state.bandits

@@ -141,6 +141,7 @@ def test_a_phased_bandit_coasts_settles_holds_and_commits():
         assert norm(path[phase == 3, :2], axis=1).min() < 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensor", [None, OnboardGPSObservation(sigma_gps=0.01)])
 def test_the_kernel_and_python_agree_bit_for_bit(sensor):
     config = make_pursuit_evasion(

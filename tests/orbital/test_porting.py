@@ -78,6 +78,7 @@ def test_a_key_is_not_two_seeds_for_a_batch_of_two():
     assert ENV.reset(np.asarray(KEY)) == ENV.reset(KEY.astype(np.int32)) == ENV.reset([0, 7])
 
 
+@pytest.mark.slow
 def test_rollout_is_a_function_and_a_module():
     python("""
         from operant.orbital import rollout as first

@@ -87,6 +87,7 @@ def test_all_are_here():
     assert len(NAMES) == 14
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [3, range(19)], ids=["alone", "batch"])
 def test_steps(recording, seed):
     env, data = recording.env, recording.data
@@ -111,6 +112,7 @@ def test_steps(recording, seed):
             assert_array_equal(output.done, data["episode_done"])
 
 
+@pytest.mark.slow
 def test_rollout_and_metrics(recording):
     players = SIDES.map(recording.open_loop)
     traj = rollout(recording.env, players, None, 0, recording.steps + 3, initial_state=recording.start())
@@ -132,6 +134,7 @@ def test_rollout_and_metrics(recording):
             assert_allclose(getattr(metrics, name), np.nan if value is None else value, 1e-9, recording.relative_atol)
 
 
+@pytest.mark.slow
 def test_vector_environment(recording):
     data, start = recording.data, recording.env.reset_from_state(recording.start(), 0)[0]
     envs = operant.make_multi(recording.config, 3, seed=0, autoreset_mode="Disabled")
@@ -177,6 +180,7 @@ def test_fixed_starts(name):
             recording.close(values, f"{side}_{key}", 0, atol)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in NAMES if not has_own_starts(name)])
 def test_default_starts_differ_from_the_recorded_only_in_radial_size(name):
     recording = Recording(name)

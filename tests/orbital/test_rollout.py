@@ -121,6 +121,7 @@ SOURCES = {
 
 
 # Rows that adjoin, with and without worlds that have ended, and padded rows that start within a cache line.
+@pytest.mark.slow
 @pytest.mark.parametrize("worlds", [1, 48, 259])
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("source", SOURCES)
@@ -139,6 +140,7 @@ def test_a_rollout_may_stop_before_its_episodes_do_or_just_as_they_do(steps):
     assert_equals_single_steps(env, rollout(env, CHASERS, None, seeds, steps), seeds)
 
 
+@pytest.mark.slow
 def test_a_rollout_on_two_threads_equals_single_steps(monkeypatch):
     monkeypatch.setattr(histories, "STREAMED_BYTES", 0)
     monkeypatch.setattr(operant.BatchedEngine, "from_env", partial(operant.BatchedEngine.from_env, threads=2))

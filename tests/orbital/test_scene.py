@@ -59,6 +59,7 @@ def test_a_spatial_frame():
     assert ax.elev == 40 and len(ax.collections) == 1
 
 
+@pytest.mark.slow
 def test_a_gif_runs_to_the_end_of_the_episode(tmp_path):
     path = save_animation(RolloutScene(played()[0]), str(tmp_path / "chase.gif"), fps=5, dpi=30)
     assert list(tmp_path.iterdir()) == [path]
@@ -66,6 +67,7 @@ def test_a_gif_runs_to_the_end_of_the_episode(tmp_path):
         assert (gif.n_frames, gif.size, gif.info["duration"]) == (4, (180, 180), 200)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not FFMpegWriter.isAvailable(), reason="needs ffmpeg")
 def test_a_video(tmp_path):
     assert save_animation(RolloutScene(played()[0]), tmp_path / "chase.mp4", dpi=33).read_bytes()[4:8] == b"ftyp"
@@ -88,6 +90,7 @@ def test_what_cannot_be_drawn_is_explained(tmp_path, monkeypatch):
         save_animation(scene, tmp_path / "chase.gif")
 
 
+@pytest.mark.slow
 def test_the_example(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["example", str(tmp_path / "episode.gif"), "--dpi", "20"])
     runpy.run_path(str(ROOT / "examples/orbital_evaluate.py"), run_name="__main__")
@@ -100,6 +103,7 @@ def test_a_setting_without_effect_warns(setting):
         RolloutScene(played()[0], mode="2d", **setting)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["2d", "3d"])
 def test_frames_show_the_catch_radius_and_then_the_outcome(mode):
     traj, config = played(capture_distance_m=40)

@@ -38,6 +38,7 @@ def observed(engine):
     return output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensor", [None, full_in_python], ids=["compiled", "python"])
 @pytest.mark.parametrize("frame", ["rtn", "eci"])
 @pytest.mark.parametrize("dynamics", ["hcw_rtn", "keplerian_eci", "j2_eci"])
@@ -129,6 +130,7 @@ def test_a_snapshot_is_refused_by_an_opponent_with_other_settings():
         fast.set_state(slow.get_state())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("game", "env_id"), list(zip(GAMES, IDS, strict=True)))
 def test_the_same_game_built_another_way_takes_a_snapshot(game, env_id):
     source = BatchedEngine.from_env(env_id, 2, seed=3)

@@ -58,6 +58,7 @@ def match(env, count, first, second):
     return returns
 
 
+@pytest.mark.slow
 def test_it_never_loses_tic_tac_toe_to_a_perfect_player():
     perfect = functools.partial(perfect_moves, random=np.random.default_rng(0))
     assert (match("TicTacToe-v3", 80, MCTS("TicTacToe-v3", seed=0).plan, perfect) == 0).all()
@@ -75,6 +76,7 @@ def flat_monte_carlo(envs, rows, playouts, random):
     return np.where(allowed, returns.reshape(len(rows), -1, 7).sum(axis=1), -np.inf).argmax(axis=1)
 
 
+@pytest.mark.slow
 def test_it_beats_flat_monte_carlo_at_connect_four_with_as_many_playouts():
     flat = functools.partial(flat_monte_carlo, playouts=700, random=np.random.default_rng(0))
     returns = match(ConnectFour, 50, MCTS(ConnectFour, simulations=700, seed=0).plan, flat)
@@ -104,6 +106,7 @@ def test_an_action_does_not_depend_on_the_worlds_own_stream(env):
     assert (MCTS(env, simulations=16, seed=1).plan(engine) != before).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("continuous", [False, True])
 @pytest.mark.parametrize("shown", [False, True])
 def test_it_acts_on_an_outcome_once_that_has_come_and_not_before(shown, continuous):
@@ -125,6 +128,7 @@ def test_it_agrees_with_value_iteration_on_random_tasks(number):
     assert regrets.max() < 0.1  # where the rewards have a deviation of 1
 
 
+@pytest.mark.slow
 def test_it_agrees_with_value_iteration_on_frozen_lake():
     rules, values = gym.make("FrozenLake-v1").unwrapped.P, np.zeros((16, 4))
     for _ in range(100):
@@ -242,6 +246,7 @@ def midgames(count, env=ConnectFour):
     return envs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", [None, lambda rows: rows["observation"][:, 4, :, 0] @ np.arange(7)])
 def test_actions_do_not_depend_on_threads_memory_or_the_other_worlds(value):
     envs, settings = midgames(70), {"simulations": 100, "value": value, "seed": 3}
@@ -259,6 +264,7 @@ def test_actions_do_not_depend_on_threads_memory_or_the_other_worlds(value):
     np.testing.assert_array_equal(planner.plan(few), actions[9:4:-1])
 
 
+@pytest.mark.slow
 def test_actions_do_not_depend_on_where_tiles_end():
     def actions(tile_size):
         engine = worlds(Gamble, 20, tile_size=tile_size)
@@ -298,6 +304,7 @@ def test_it_plans_with_repeated_actions():
     assert sum(envs.step_no_reset(planner.plan(envs))[1][0] for _ in range(4)) == -25
 
 
+@pytest.mark.slow
 def test_it_keeps_a_pole_away_from_the_edge_of_a_fall():
     result = operant.run(MCTS("CartPole-v1", seed=0), "CartPole-v1", operant.RunOptions(max_episode_steps=130))
     assert result.mean_reward == 130
@@ -323,6 +330,7 @@ def test_a_pickled_planner_goes_on_alike():
 # Refusals.
 
 
+@pytest.mark.slow
 def test_the_trees_keep_within_max_memory():
     envs, most = midgames(16), 3 * MCTS(ConnectFour).tree_bytes
     planner = MCTS(ConnectFour, max_memory=most)

@@ -48,11 +48,13 @@ class Aim(operant.Kernel):
         self.view("reward")[:] = -((self.view("action") - self.view("goal")) ** 2).reshape(len(live), -1).sum(axis=1)
 
 
+@pytest.mark.slow
 def test_mppi_swings_the_pendulum_up():
     _, rewards = play(MPPI("Pendulum-v1", seed=0), started("Pendulum-v1", 128), 200)
     assert rewards.sum(axis=0).mean() >= -165
 
 
+@pytest.mark.slow
 def test_cem_swings_it_up_too():
     _, rewards = play(CEM("Pendulum-v1", seed=0), started("Pendulum-v1", 8), 120)
     assert rewards[-10:].min() > -0.05
@@ -64,6 +66,7 @@ def test_discrete_actions_balance_the_pole(planner):
     assert rewards.all()
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize(
     ("space", "goal"),
@@ -141,6 +144,7 @@ def test_the_next_plan_starts_from_the_rest_of_the_last():
     np.testing.assert_allclose(centres(), 0, atol=0.03)
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("env", ["Pendulum-v1", "Taxi-v4", "PursuitEvasion-v0"])
 def test_actions_depend_on_neither_threads_nor_other_worlds(planner, env):
@@ -202,6 +206,7 @@ class Fenced(operant.Kernel):
         self.view("reward")[:] = self.view("action").reshape(len(live), -1).sum(axis=1)
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("observed", [False, True])
 @pytest.mark.parametrize("world_major", [False, True])

@@ -14,6 +14,7 @@ CDEF_MEMBERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listing", api.RELEASES, ids=lambda path: path.stem)
 def test_a_releases_api_is_still_honoured(listing):
     assert list(api.broken_promises(listing.read_text().splitlines())) == []

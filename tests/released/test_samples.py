@@ -35,17 +35,20 @@ def assert_as_released(thing, release, name):
     assert list(differences(SAMPLES[name].use(thing), expected, resolve_name)) == []
 
 
+@pytest.mark.slow
 @stored(".pickle")
 def test_a_stored_pickle_continues(release, name):
     assert_as_released(pickle.loads(ARCHIVES[release][f"{name}.pickle"]), release, name)
 
 
+@pytest.mark.slow
 @stored(".pickle")
 def test_a_stored_pickle_can_be_stored_again(release, name):
     thing = pickle.loads(ARCHIVES[release][f"{name}.pickle"])
     assert_as_released(pickle.loads(SAMPLES[name].dumps(thing)), release, name)
 
 
+@pytest.mark.slow
 @stored(".npz")
 def test_a_stored_snapshot_continues(release, name):
     thing = SAMPLES[name].make()
@@ -54,6 +57,7 @@ def test_a_stored_snapshot_continues(release, name):
     assert_as_released(thing, release, name)
 
 
+@pytest.mark.slow
 @stored(".pickle", lambda sample: sample.repeats)
 def test_the_same_calls_give_the_same_results(release, name):
     assert_as_released(SAMPLES[name].build(), release, name)

@@ -36,6 +36,7 @@ def test_a_large_return_still_counts_each_reward():
     assert envs.episode_stats().mean_return == 1e12 + 3
 
 
+@pytest.mark.slow
 def test_a_pendulum_is_as_accurate_after_a_hundred_thousand_turns():
     """Without gravity, at 8 rad/s, each step turns it by 0.4 rad."""
     envs = operant.make("Pendulum-v1", 1, seed=0, g=0, max_episode_steps=-1)
@@ -47,6 +48,7 @@ def test_a_pendulum_is_as_accurate_after_a_hundred_thousand_turns():
     np.testing.assert_allclose(np.angle(points[1:] / points[:-1]), 0.4, rtol=0, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs /proc")
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_closing_leaves_no_memory_threads_or_files(name):
@@ -66,6 +68,7 @@ def test_closing_leaves_no_memory_threads_or_files(name):
     assert after[0] <= before[0] and after[1] <= before[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_ctrl_c_leaves_every_world_at_the_end_of_one_step(name):
     envs, twin = (make_any(name, 1100, seed=0, threads=threads) for threads in (2, 1))

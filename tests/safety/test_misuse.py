@@ -65,6 +65,7 @@ def odd_arguments():
             poke(part(envs))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["never_initialised", "odd_arguments"])
 def test_no_call_crashes(case, tmp_path):
     done = python(f"import runpy; runpy.run_path({__file__!r})[{case!r}]()", cwd=tmp_path, check=False, timeout=900)
@@ -72,6 +73,7 @@ def test_no_call_crashes(case, tmp_path):
     assert "CartPole render" in done.stdout or "VectorEnv step" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("body", ["pass", "operant.Kernel.__init__(self, num_worlds, gym.spaces.Discrete(2))"])
 def test_a_subclass_that_skips_init_is_refused(body):
     code = f"""
@@ -87,6 +89,7 @@ def test_a_subclass_that_skips_init_is_refused(body):
     assert "TypeError: Lazy.__init__ must first call super().__init__" in python(code, check=False).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_init_called_twice(name):
     """A kernel refuses. An engine starts afresh, and leaves the old worlds to whoever still uses them."""
@@ -100,6 +103,7 @@ def test_init_called_twice(name):
     assert_same(envs.step(actions), twin.step(actions))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_views_outlive_their_engine(name):
     envs = make_any(name, 50, seed=0)

@@ -35,6 +35,7 @@ def damage(state, rng):
         state[key] = array
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_damaged_values(name):
     envs, rng = make_any(name, 3, seed=0), random.Random(name)
@@ -72,6 +73,7 @@ def test_an_archive_whose_array_claims_to_be_enormous():
     assert_same(engine.get_state(), before)
 
 
+@pytest.mark.slow
 def test_damaged_archives():
     engine, rng = operant.BatchedEngine.from_env("CartPole-v1", 3, seed=0), random.Random(0)
     before, file, refused = engine.get_state(), io.BytesIO(), 0

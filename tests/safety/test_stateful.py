@@ -15,6 +15,8 @@ import operant
 
 from support import MODES, ROOT, assert_same, reference_stream
 
+pytestmark = pytest.mark.slow
+
 N, LIMIT = 7, 4
 
 

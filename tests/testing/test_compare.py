@@ -38,6 +38,7 @@ def failure(call, *arguments, **keywords):
     return caught.value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sync", [to_kernel, to_reference])
 def test_a_port_equals_gymnasiums_whichever_way_the_state_is_copied(sync):
     found = cartpole(sync=sync, steps=200, state=lambda env: dict(zip(FIELDS, env.unwrapped.state, strict=True)))
@@ -100,6 +101,7 @@ def test_the_observation_after_a_sync_is_compared():
         assert (error.name, error.step) == (name, 0)
 
 
+@pytest.mark.slow
 def test_tolerances_and_ignored_names():
     assert failure(cartpole, force=10.01).name == "observation[1]"
     assert failure(cartpole, rtol=0, atol=0).name.startswith("observation")
@@ -111,6 +113,7 @@ def test_tolerances_and_ignored_names():
     assert cartpole(max_episode_steps=5, ignore=["truncated"]).truncated == 48
 
 
+@pytest.mark.slow
 def test_a_controller_reaches_what_random_play_cannot():
     def balance(observation, info):
         return int(observation @ [0.1, 0.5, 10, 2] > 0)
@@ -317,6 +320,7 @@ class PythonPurses(pettingzoo.ParallelEnv):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reference", [PythonPurses, lambda: parallel_to_aec(PythonPurses())], ids=["parallel", "aec"])
 def test_agents_that_act_at_once_keep_to_masks_and_leave(reference):
     found = compare(Purses, reference, steps=60)

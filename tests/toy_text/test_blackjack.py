@@ -42,6 +42,7 @@ class HandedCards:
         return options[0] if isinstance(options[0], str) else self.cards.pop(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rules", RULES, ids=str)
 def test_games_go_as_in_gymnasium(rules):
     env, reference, deck = ours("Blackjack-v1", **rules), theirs("Blackjack-v1", **rules), HandedCards()
@@ -91,6 +92,7 @@ def test_games_go_as_in_gymnasium(rules):
     assert all(seen[event] >= 5 for event in happened), seen
 
 
+@pytest.mark.slow
 def test_deals_are_distributed_as_gymnasiums():
     envs = started("Blackjack-v1", 400_000)
     total, shown, ace = observation = envs.reset()[0]
@@ -114,6 +116,7 @@ def test_a_hit_draws_each_card_with_its_odds():
     assert_follows(np.bincount(cards), [0, *CARD_ODDS.values()])
 
 
+@pytest.mark.slow
 def test_the_dealers_results_have_the_odds_of_playing_the_hand_out():
     envs = started("Blackjack-v1", 1_000_000)
     shown = envs.step(np.zeros(envs.num_envs, int))[0][1]
@@ -125,6 +128,7 @@ def test_the_dealers_results_have_the_odds_of_playing_the_hand_out():
     assert_follows(counts, probabilities)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", [0, 1])
 def test_hits_and_sticks_are_distributed_as_gymnasiums(action):
     rules = {"natural": True, "sab": False}

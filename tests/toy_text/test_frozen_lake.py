@@ -75,6 +75,7 @@ def test_the_largest_and_the_smallest_map_work():
     assert env.step(1)[:3] == (0, 0, False)
 
 
+@pytest.mark.slow
 def test_random_maps_are_distributed_as_gymnasiums():
     theirs("FrozenLake-v1")
     from gymnasium.envs.toy_text.frozen_lake import generate_random_map
@@ -109,6 +110,7 @@ def test_a_random_map_follows_from_the_first_seed():
     assert len({lake(seed) for seed in (0, 1, 2, None, None)}) == 5
 
 
+@pytest.mark.slow
 def test_a_training_run_keeps_its_random_map(tmp_path, capsys):
     flags = ["-p", "map_name=None", "-p", "is_slippery=False", "--seed", "5", "-t", "1"]
     assert main(["train", "FrozenLake-v1", *flags, "--steps", "20000", "-o", str(tmp_path)]) == 0

@@ -42,6 +42,7 @@ def test_gymnasiums_checker_passes(env_id, arguments):
     assert [str(warning.message) for warning in caught] == []
 
 
+@pytest.mark.slow
 @for_each(CASES)
 @pytest.mark.parametrize("way", ["snapshot", "deepcopy", "pickle"])
 def test_a_copy_continues_as_the_original(env_id, arguments, way):
@@ -58,6 +59,7 @@ def test_a_copy_continues_as_the_original(env_id, arguments, way):
         np.testing.assert_equal(other.step(actions), envs.step(actions))
 
 
+@pytest.mark.slow
 @for_each(CASES)
 def test_threads_and_batch_size_change_nothing(env_id, arguments):
     small, large = started(env_id, 700, threads=1, **arguments), started(env_id, 1500, threads=2, **arguments)

@@ -64,6 +64,7 @@ def step_beside(reference, draws, action, result):
     assert_same(result, reference.step(action))
 
 
+@pytest.mark.slow
 @for_each([*GRID_CASES, RANDOM_LAKE, FICKLE_TAXI])
 def test_the_model_equals_gymnasiums(env_id, arguments):
     for env in ours(env_id, **arguments), operant.make(env_id, 3, **arguments):
@@ -76,6 +77,7 @@ def test_the_model_equals_gymnasiums(env_id, arguments):
         assert inner.initial_state_distrib.tolist() == reference.initial_state_distrib.tolist()
 
 
+@pytest.mark.slow
 @for_each([*GRID_CASES, RANDOM_LAKE])
 def test_every_action_in_every_state_does_as_in_gymnasium(env_id, arguments):
     env = ours(env_id, **arguments)
@@ -97,6 +99,7 @@ LIMITS = "truncated", "truncated and terminated"
 TAXI_EVENTS = "delivery", "failed pick-up", "failed drop-off", "drop-off elsewhere"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "arguments", "events"),
     [
@@ -155,6 +158,7 @@ def test_the_time_limit_is_gymnasiums(env_id, action, limit):
         assert [env.step(action)[2:4] for _ in range(limit)] == [(False, False)] * (limit - 1) + [(False, True)]
 
 
+@pytest.mark.slow
 @for_each([*GRID_CASES, RANDOM_LAKE])
 def test_steps_are_distributed_as_p_says(env_id, arguments):
     """A random map differs from run to run, so on one the test asks only that the right outcomes occur."""
@@ -185,6 +189,7 @@ def test_steps_are_distributed_as_p_says(env_id, arguments):
         assert_follows(counts[(probabilities == kind).all(axis=1)].sum(axis=0), kind)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "arguments", "state", "action"),
     [
@@ -209,6 +214,7 @@ def test_steps_are_distributed_as_gymnasiums(env_id, arguments, state, action):
     assert_alike(envs.step(np.full(envs.num_envs, action))[0], sample)
 
 
+@pytest.mark.slow
 @for_each([GRID_CASES[0], GRID_CASES[6], ("CliffWalking-v1", {}), ("Taxi-v4", {}), FICKLE_TAXI])
 def test_starts_are_distributed_as_gymnasiums(env_id, arguments):
     envs = operant.make(env_id, 200_000, seed=0, **arguments)
@@ -221,6 +227,7 @@ def test_starts_are_distributed_as_gymnasiums(env_id, arguments):
     assert_alike(states[:30_000], [reference.reset()[0] for _ in range(6000)])
 
 
+@pytest.mark.slow
 @for_each([*GRID_CASES[:4], *GRID_CASES[6:11]])
 def test_the_optimal_policy_earns_its_value(env_id, arguments):
     discount = 0.97

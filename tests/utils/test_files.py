@@ -187,6 +187,7 @@ def direct_writes(text):
                     yield function.name
 
 
+@pytest.mark.slow
 def test_no_other_code_opens_a_file_for_writing():
     found = {
         f"{path.relative_to(ROOT / 'operant')}:{function}"

@@ -29,6 +29,7 @@ def test_cpu_quotas_cap_the_default(tmp_path, monkeypatch, groups, files, expect
     assert machine.usable_cpus() == min(expected, 2)
 
 
+@pytest.mark.slow
 def test_a_process_knows_that_it_was_forked_before_it_imported_us():
     code = """
         import os

@@ -28,6 +28,7 @@ def length(env, action):
             return steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", ONE_OF_EACH)
 def test_every_field_reads_and_what_is_written_reaches_the_engine(env_id):
     envs, other = operant.make_multi(env_id, 3), operant.make_multi(env_id, 3)

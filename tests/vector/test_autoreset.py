@@ -29,6 +29,7 @@ def walk(probes):
     del gym.registry["tests/Walk-v0"], operant.engine._catalog.ENTRIES["tests/Walk-v0"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize("limit", [1, 2, 15])
 @pytest.mark.parametrize("name", [*(f"operant/{task}" for task in TASKS), "tests/Walk-v0"])

@@ -48,6 +48,7 @@ def test_copy_false_reuses_the_arrays(make):
     assert all(a is b for a, b in zip(envs.step(ACTIONS)[:4], envs.step(ACTIONS)[:4], strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["step", "step_auto_reset", "step_no_reset"])
 @pytest.mark.parametrize("library", ["numpy", "torch"])
 def test_observations_go_straight_into_a_rollout(make, method, library):
@@ -64,6 +65,7 @@ def test_observations_go_straight_into_a_rollout(make, method, library):
     assert not rollout[30].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("out", "message"),
     [

@@ -24,6 +24,7 @@ def rebuilt(env):
     return pickle.loads(pickle.dumps(env))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", ONE_OF_EACH)
 def test_copies_that_take_turns_equal_those_with_their_own_engines(env_id):
     root, rng = operant.parallel_env(env_id, max_episode_steps=6), np.random.default_rng(0)

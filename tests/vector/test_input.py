@@ -79,6 +79,7 @@ def test_each_component_has_its_own_range(probes):
         envs.step([[0, 10], [0, 9]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -170,6 +171,7 @@ def test_make_refuses(env, arguments, message):
         operant.make(env, **arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(SANITIZED, reason="AddressSanitizer reserves terabytes of addresses")
 def test_a_batch_too_large_for_a_memory_cap():
     code = """

@@ -14,6 +14,7 @@ def by_agent(rows):
     return dict(zip(GUESTS, rows, strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("n", "threads"), [(1, 1), (65, 1), (700, 2)])
 def test_agents_that_leave_early_follow_a_plain_model(probes, mode, n, threads):

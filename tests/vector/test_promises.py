@@ -13,6 +13,7 @@ SIZES = [1, 63, 64, 65, 1000]
 batches = pytest.mark.parametrize(("n", "threads"), [(n, threads) for n in SIZES for threads in (1, 2)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("task", TASKS)
 def test_same_seed_same_bits(task, mode):
@@ -35,6 +36,7 @@ def test_same_seed_same_bits(task, mode):
     assert_same(run(alike, 2), [column[:, alike] for column in whole])
 
 
+@pytest.mark.slow
 @batches
 @pytest.mark.parametrize("task", ["CartPole-v1", "Acrobot-v1"])
 def test_nothing_is_lost_at_an_episodes_end(task, n, threads):
@@ -59,6 +61,7 @@ def arrays_of(result):
     return [*result[:4], result[4]["final_obs"], result[4]["_final_obs"]]
 
 
+@pytest.mark.slow
 @batches
 @pytest.mark.parametrize("hold", [lambda a: a, lambda a: a[::2], lambda a: a.T[:][...], memoryview, np.from_dlpack])
 def test_an_array_the_caller_holds_is_never_written_again(n, threads, hold):
@@ -112,6 +115,7 @@ def test_a_weak_reference_counts_as_holding():
     assert_same(weak(), original)
 
 
+@pytest.mark.slow
 @batches
 @pytest.mark.parametrize("method", ["step", "step_auto_reset", "step_no_reset"])
 @pytest.mark.parametrize(

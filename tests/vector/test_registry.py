@@ -10,6 +10,7 @@ from support import TASKS, python
 pytestmark = pytest.mark.usefixtures("own_ids")
 
 
+@pytest.mark.slow
 def test_the_built_in_ids():
     assert {f"operant/{task}" for task in TASKS} <= set(operant.list_envs()) <= set(gym.registry)
     code = "import gymnasium as gym; print(gym.make_vec('operant:operant/Acrobot-v1', 5).reset()[0].shape)"
@@ -62,6 +63,7 @@ def test_a_files_name_is_told_how_to_become_a_kernel(path):
         operant.make(path)
 
 
+@pytest.mark.slow
 def test_a_family_is_imported_on_first_use():
     code = """
         import sys, gymnasium, operant
@@ -106,6 +108,7 @@ def test_a_name_that_leads_to_no_kernel(path, message):
         operant.make("Lost-v0")
 
 
+@pytest.mark.slow
 def test_entry_points_add_ids_when_one_is_missing(tmp_path):
     (tmp_path / "lab-1.0.dist-info").mkdir()
     (tmp_path / "lab-1.0.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: lab\nVersion: 1.0\n")

@@ -54,6 +54,7 @@ def test_the_seed_repeats_an_unseeded_run(env, ask_first):
     assert starts(env, env.np_random_seed) == first and seed in (None, env.np_random_seed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_started", [False, True])
 @pytest.mark.parametrize("keep", [copy.deepcopy, lambda thing: pickle.loads(pickle.dumps(thing))])
 def test_a_saved_generator_or_its_state_repeats_what_follows(env, has_started, keep):

@@ -33,6 +33,7 @@ class Scripted(Short):
         self.view("x")[restarted] += 0.01 + self.ticks()[restarted]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", ["Short", "Scripted", "Party", "Corridor"])
 def test_any_kernel_in_any_mode(probes, games, name, mode):
@@ -49,6 +50,7 @@ def test_the_families(env):
     assert_equals_reference(ActionRepeat(env, 37), lambda seed: Repeated(World(env, seed), 37), "SameStep", 3, steps=8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("live_only", [False, True])
 def test_a_kernel_sees_its_own_ticks_and_draws_only_when_it_steps(probes, live_only):
     actions = [{"agent_0": row} for row in (np.random.default_rng(0).random((12, 70)) < 0.2).astype(int)]
@@ -60,6 +62,7 @@ def test_a_kernel_sees_its_own_ticks_and_draws_only_when_it_steps(probes, live_o
     assert_equals_reference(env, world, "NextStep", actions=actions, live_only=live_only, tile_size=32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("env", [Short, Scripted])
 def test_the_order_of_a_nest_counts(env, mode):

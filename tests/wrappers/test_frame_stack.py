@@ -15,6 +15,7 @@ from support import MODES, assert_same, random_actions
 from wrapper_references import Stacked, World, assert_equals_reference
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["SameStep", "NextStep"])
 @pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1", "MountainCar-v0", "dict", "tuple", "discrete"])
 def test_it_equals_gymnasiums(games, name, mode):
@@ -48,6 +49,7 @@ class Nudged(CartPole):
         self.view("x")[restarted] = 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
     "name", ["Party", "Duel", "Corridor", "TicTacToe", "Nudged", "HeatSeeker-v0", "PursuitEvasion-v0"]
@@ -66,6 +68,7 @@ def test_any_kernel_in_any_mode(probes, games, name, mode):
     assert sum(counts) >= worlds
 
 
+@pytest.mark.slow
 def test_a_stack_of_stacks(games):
     def world(seed):
         return Stacked(Stacked(World(games.Corridor, seed), 2), 3)
@@ -73,6 +76,7 @@ def test_a_stack_of_stacks(games):
     assert_equals_reference(FrameStack(FrameStack(games.Corridor, 2), 3), world, "SameStep")
 
 
+@pytest.mark.slow
 def test_a_stack_of_one_only_adds_an_axis():
     assert_equals_reference(
         FrameStack("CartPole-v1", 1), lambda seed: Stacked(World("CartPole-v1", seed), 1), "SameStep"

@@ -78,6 +78,7 @@ def test_a_kernels_observation_tags_do_not_reach_through_a_stack():
         operant.run(operant.RandomModel(), FrameStack(Tagged, 4), options)
 
 
+@pytest.mark.slow
 def test_a_stack_lets_an_agent_balance_without_seeing_velocities():
     params = {"obs_spec": operant.ObsSpec(["x", "theta"])}
 
@@ -89,6 +90,7 @@ def test_a_stack_lets_an_agent_balance_without_seeing_velocities():
     assert mean_return(ActionRepeat("CartPole-v1", 2)) < 100
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_training_on_a_batch_that_normalizes_resumes_exactly(tmp_path):
     def batch():
@@ -110,6 +112,7 @@ def test_train_freezes_a_description_and_says_so():
     assert_same(dict(wrapped.policy.parameters), dict(bare.policy.parameters))
 
 
+@pytest.mark.slow
 def test_the_command_trains_and_shows_a_wrapper_from_a_file(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

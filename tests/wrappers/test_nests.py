@@ -51,6 +51,7 @@ def test_the_bits_are_pinned():
     assert trajectory_hash(nest(), 1100, 40) == "fe58770f0f55b17c"
 
 
+@pytest.mark.slow
 @each_env
 @pytest.mark.parametrize("mode", MODES)
 def test_snapshots_and_copies_go_on_alike(env, mode, tmp_path):
@@ -134,6 +135,7 @@ def test_registering_and_the_single_interfaces(own_ids, probes):
     parallel_api_test(operant.parallel_env(FrameStack(ActionRepeat(probes.Party, 2), 2)), 30)
 
 
+@pytest.mark.slow
 def test_an_ids_own_arguments_and_limit_count_inside(own_ids):
     operant.register("Moon-v0", "CartPole-v1", gravity=1.6, max_episode_steps=10)
     operant.register("Brief-v0", ActionRepeat("Moon-v0", 2), max_episode_steps=7)

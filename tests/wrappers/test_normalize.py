@@ -52,6 +52,7 @@ class Shifted(CartPole):
         self.view("x")[restarted] += 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("env", ["CartPole-v1", Shifted])
 def test_every_observation_and_return_counts_once(env, mode):
