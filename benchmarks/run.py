@@ -16,8 +16,8 @@ from report import EXIT_MISSED, EXIT_NOT_MEASURED, build_info, summarize, vector
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs/performance.md"
 SUITES = [
-    *("classic", "scaling", "ahead", "planning", "standard", "orbital", "orbital_planning", "filters", "lattice"),
-    *("kit", "contract", "learning", "hard_tasks", "training", "evaluation", "endurance", "start"),
+    *("classic", "scaling", "rivals", "ahead", "planning", "standard", "orbital", "orbital_planning", "filters"),
+    *("lattice", "kit", "contract", "learning", "hard_tasks", "training", "evaluation", "endurance", "start"),
 ]
 
 

@@ -92,16 +92,23 @@ def _set_affinity(cores: set[int]) -> None:
 
 
 @contextlib.contextmanager
+def on_cores(count: int) -> Iterator[None]:
+    """On Linux, hold every thread of this process, and every process that it starts, to this many cores."""
+    with contextlib.ExitStack() as restore:
+        if sys.platform == "linux":
+            cores = os.sched_getaffinity(0)
+            restore.callback(_set_affinity, cores)
+            _set_affinity(set(sorted(cores)[-count:]))
+        yield
+
+
+@contextlib.contextmanager
 def one_core() -> Iterator[None]:
     """Hold every thread of this process, and every process that it starts, to one thread limit and one core.
 
     It also decorates a function. Only Linux can choose the core; elsewhere the thread limits remain.
     """
-    with mock.patch.dict(os.environ, ONE_THREAD), contextlib.ExitStack() as restore:
-        if sys.platform == "linux":
-            cores = os.sched_getaffinity(0)
-            restore.callback(_set_affinity, cores)
-            _set_affinity({max(cores)})
+    with mock.patch.dict(os.environ, ONE_THREAD), on_cores(1):
         yield
 
 

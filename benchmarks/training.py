@@ -155,7 +155,7 @@ def workers(seconds: float) -> None:
     if installed("pufferlib"):
         setups |= {name: functools.partial(pufferlib_workers, *shape) for name, shape in peers.items()}
     rate = rates_apart(setups, seconds)
-    ratio_row(WORKERS.name, rate["ours"], rate["async"], "`AsyncVectorEnv`", 3)
+    ratio_row(WORKERS.name, rate["ours"], rate["async"], f"`AsyncVectorEnv`, {N} workers", 3)
     row(HALVES.name, readable(rate["halves"]))
     case = f"{WORKERS.name}, the faster way"
     if not lacks("pufferlib", case, "1×"):
