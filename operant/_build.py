@@ -7,15 +7,16 @@ The environment variables it reads are listed in docs/install.md.
 from __future__ import annotations
 
 import hashlib
-import json
 import os
+import platform
 import re
 import shlex
 import subprocess
+import sys
 import sysconfig
 import tempfile
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,20 +30,20 @@ from operant._drawn_resets import add_drawn_resets, without_drawn_resets
 from operant._loop_hints import add_hints
 from operant._utils.c_file import UnknownCythonError
 from operant._utils.files import write_bytes
+from operant._variants import VARIANTS
 
 PACKAGE = Path(__file__).resolve().parent
-
-SHARED_MODULE = "operant._cyutility"  # memoryview support, compiled once for all modules
 
 SAMPLE_FILE = _cython_sample.FILE_NAME, _cython_sample.SAMPLE
 
 # Every build has these. Fused multiply-adds round differently, so letting the compiler
-# choose them would make results depend on the instruction set.
-REQUIRED_FLAGS = ("-O3", "-ffp-contract=off", "-fno-fast-math")
+# choose them would make results depend on the instruction set. So would a plain `char`, which Arm leaves unsigned.
+REQUIRED_FLAGS = ("-O3", "-ffp-contract=off", "-fno-fast-math", "-fsigned-char")
 
 # Each is used if the compiler accepts it.
 OPTIONAL_FLAGS = (
     "-g0",
+    "-fno-lto",  # some Pythons' own flags ask for it, which compiles everything twice
     "-falign-loops=32",  # or a short loop's speed depends on where the linker happens to put it
     "-fno-wrapv",  # Python's own flags turn wrapping on, which hides a loop's trip count
     "-fstrict-aliasing",
@@ -72,7 +73,6 @@ int main(void) {
 }
 """
 
-_USES_OPENMP = re.compile(r"^ *#pragma omp |\bomp_\w+\(", re.M)
 _UNASSIGNED = re.compile(r'\{(PyErr_SetString\(PyExc_AttributeError, ?"Memoryview is not initialized"\);)')
 _WITHOUT_GIL = re.compile(r'^(?! \*)(?!.*PyGILState_Ensure).*AttributeError, ?"Memoryview is not initialized"', re.M)
 
@@ -107,24 +107,65 @@ def _compiler() -> list[str]:
     return shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
 
 
+def _without_archs(flags: Sequence[str]) -> list[str]:
+    return [flag for before, flag in zip(["", *flags], flags, strict=False) if "-arch" not in (before, flag)]
+
+
+def _inherited_flags() -> list[str]:
+    """Those that setuptools puts before ours: Python's own, or the user's in their place."""
+    given = os.environ.get("CFLAGS") or sysconfig.get_config_var("CFLAGS") or ""
+    flags = shlex.split(f"{given} {os.environ.get('CPPFLAGS', '')}")
+    if sys.platform == "darwin" and "ARCHFLAGS" in os.environ:
+        return [*_without_archs(flags), *shlex.split(os.environ["ARCHFLAGS"])]
+    return flags
+
+
+def _arch_flags() -> list[str]:
+    """A universal2 Python compiles for two architectures at once, and no CPU's flags suit both. We take this one."""
+    if _inherited_flags().count("-arch") > 1 and "ARCHFLAGS" not in os.environ:
+        return ["-arch", platform.machine()]
+    return []
+
+
+def _all_flags(flags: Sequence[str]) -> list[str]:
+    """What the compiler gets in a build with these flags. setuptools drops an inherited ``-arch`` for ours."""
+    arch = _arch_flags()
+    return [*_without_archs(_inherited_flags()), *arch, *flags] if arch else [*_inherited_flags(), *flags]
+
+
 def _run(arguments: Sequence[str], source: str = "", compiler: Sequence[str] = ()) -> subprocess.CompletedProcess[str]:
+    """Run the compiler on ``source``, here, since the user's flags may hold relative paths."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "probe.c").write_text(source)
+        command = [*(compiler or _compiler()), *arguments, f"{folder}/probe.c", "-o", f"{folder}/probe"]
         try:
-            return subprocess.run([*(compiler or _compiler()), *arguments], cwd=folder, capture_output=True, text=True)
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         except FileNotFoundError:
             raise RuntimeError(
                 f"Operant needs a C compiler, and {_compiler()[0]!r} was not found. Install GCC or Clang "
                 "(`apt install build-essential`, `xcode-select --install`), or name one in CC."
             ) from None
+        if "-E" in arguments and done.returncode == 0:
+            done.stdout = Path(folder, "probe").read_text(errors="replace")
+        return done
 
 
-def _accepts(flags: Sequence[str], source: str = _PROBE) -> bool:
-    return _run(["-Werror", *flags, "probe.c", "-o", "probe"], source).returncode == 0
+def accepts(flags: Sequence[str], source: str = _PROBE, link: bool = False) -> bool:
+    """Whether a build could use these flags, with no warning beyond those that the inherited ones cause."""
+    stage = [] if link else ["-c"]
+    done = _run([*_all_flags(flags), *stage], source)
+    if done.returncode or not done.stderr:
+        return not done.returncode
+    return done.stderr.count("\n") <= _run([*_all_flags([]), *stage], _PROBE).stderr.count("\n")
 
 
 def _accepted(flags: Sequence[str]) -> list[str]:
-    return list(flags) if _accepts(flags) else [flag for flag in flags if _accepts([flag])]
+    return list(flags) if accepts(flags) else [flag for flag in flags if accepts([flag])]
+
+
+def _macros(flags: Sequence[str], compiler: Sequence[str] = ()) -> set[str]:
+    """The names that the compiler defines as 1, without their underscores."""
+    return set(re.findall(r"#define __(\w+?)(?:__)? 1$", _run([*flags, "-dM", "-E"], "", compiler).stdout, re.M))
 
 
 def _switch(name: str, default: bool) -> bool:
@@ -134,49 +175,98 @@ def _switch(name: str, default: bool) -> bool:
     return value == "1"
 
 
+def _check_compiler() -> None:
+    """A compiler that fails without our flags would seem to refuse every one of them."""
+    done = _run([*_all_flags([]), "-c"], _PROBE)
+    if done.returncode:
+        raise RuntimeError(
+            f"`{shlex.join([*_compiler(), *_all_flags([])])}` must compile an empty program, but says: "
+            f"{done.stderr.strip()}\nName another compiler in CC, or other flags in CFLAGS."
+        )
+
+
 def _target_flags(march: str) -> list[str]:
     for flag in (f"-march={march}", f"-mcpu={march}"):
-        if _accepts([flag]):
+        if accepts([flag]):
             return [flag]
+    _check_compiler()
     if march == "native":
         return []
     raise ValueError(
-        f"OPERANT_MARCH is {march!r}, which {_compiler()[0]} does not know. Try native, x86-64, x86-64-v3 or armv8-a."
+        f"OPERANT_MARCH asks for {march!r}, which {_compiler()[0]} does not know. "
+        "Try native, portable, x86-64, x86-64-v3 or armv8-a."
     )
+
+
+def _targets() -> list[str]:
+    """The CPUs to build for, the oldest first."""
+    march = os.environ.get("OPERANT_MARCH") or "native"
+    if march != "portable":
+        return [march]
+    macros = _macros(_all_flags([]))
+    if "x86_64" in macros:
+        return list(VARIANTS.values())
+    if "aarch64" in macros:
+        return ["armv8-a"]
+    _check_compiler()
+    raise ValueError(
+        f"OPERANT_MARCH is 'portable', which needs a compiler for x86-64 or for aarch64, but "
+        f"`{shlex.join([*_compiler(), *_all_flags([])])}` is for another architecture, or for several."
+    )
+
+
+def _openmp_flags() -> list[str]:
+    if sys.platform == "darwin":
+        if _switch("OPERANT_OPENMP", False):
+            raise ValueError(
+                "OPERANT_OPENMP must be 0 on macOS, but is 1. PyTorch brings an OpenMP runtime of its own there, "
+                "and a second one aborts the process."
+            )
+        return []
+    wanted = _switch("OPERANT_OPENMP", True)
+    return ["-fopenmp"] if wanted and accepts(["-fopenmp"], _OPENMP_PROBE, link=True) else []
 
 
 def instruction_sets(flags: Sequence[str]) -> list[str]:
     """What a CPU needs for code with these flags, and with those that CC and CFLAGS bring."""
-    inherited = [os.environ.get("CFLAGS") or sysconfig.get_config_var("CFLAGS") or "", os.environ.get("CPPFLAGS", "")]
-    machine = [flag for flag in (*shlex.split(" ".join(inherited)), *flags) if flag.startswith("-m")]
+    given = _all_flags(flags)
     plain_compiler = [word for word in _compiler() if not word.startswith("-m")]
-    enabled, baseline = (
-        set(re.findall(r"#define __(\w+?)(?:__)? 1$", _run([*given, "-dM", "-E", "probe.c"], "", cc).stdout, re.M))
-        for cc, given in ((_compiler(), machine), (plain_compiler, []))
-    )
-    return sorted(name for name in enabled - baseline if name.isupper())
+    plain_flags = [flag for flag in given if not flag.startswith("-m")]
+    return sorted(name for name in _macros(given) - _macros(plain_flags, plain_compiler) if name.isupper())
 
 
-def detect_toolchain() -> Toolchain:
-    """Ask the compiler which of our flags it takes."""
-    march = os.environ.get("OPERANT_MARCH") or "native"
+def baseline_flags() -> list[str]:
+    """For code that must run on every CPU of the architecture."""
+    return [*_arch_flags(), *(_BASELINE_X86 if accepts(_BASELINE_X86) else ())]
+
+
+def _toolchain(march: str) -> Toolchain:
     target = _target_flags(march)
     extra = shlex.split(os.environ.get("OPERANT_CFLAGS", ""))
     needed = instruction_sets([*target, *extra])
     optional = [*OPTIONAL_FLAGS, *(["-mprefer-vector-width=512"] if "AVX512F" in needed else [])]
-    openmp = _switch("OPERANT_OPENMP", True) and _accepts(["-fopenmp"], _OPENMP_PROBE)
     return Toolchain(
         compiler=_run(["--version"]).stdout.partition("\n")[0],
         march=march,
-        compile_flags=[*REQUIRED_FLAGS, *target, *_accepted(optional), *extra],
-        link_flags=extra,
-        openmp_flags=["-fopenmp"] if openmp else [],
+        compile_flags=[*REQUIRED_FLAGS, *_arch_flags(), *target, *_accepted(optional), *extra],
+        link_flags=[*_arch_flags(), *extra],
+        openmp_flags=_openmp_flags(),
         bounds_checks=_switch("OPERANT_BOUNDS_CHECKS", False),
         instruction_sets=needed,
     )
 
 
-def _amend(c_file: Path, has_pxd: bool) -> None:
+def detect_toolchain() -> Toolchain:
+    """Ask the compiler which of our flags it takes. A portable build of a kernel is for the oldest of our CPUs."""
+    return _toolchain(_targets()[0])
+
+
+def detect_variants() -> list[Toolchain]:
+    """The same, for each instruction set that the package itself is to be built for."""
+    return [_toolchain(march) for march in _targets()]
+
+
+def _amend(c_file: Path, has_pxd: bool, finish: Callable[[str], str]) -> None:
     """Add to Cython's C what Cython has no way to say. Every build does it afresh, so a new rule reaches old C."""
     text = c_file.read_text(encoding="utf-8")
     amended = add_drawn_resets(add_hints(without_drawn_resets(text), has_pxd))
@@ -184,6 +274,7 @@ def _amend(c_file: Path, has_pxd: bool) -> None:
     amended = _UNASSIGNED.sub(r"{PyGILState_STATE gil = PyGILState_Ensure(); \1 PyGILState_Release(gil);", amended)
     if _WITHOUT_GIL.search(amended):
         raise UnknownCythonError("its test of an unassigned memoryview has changed")
+    amended = finish(amended)
     if amended != text:
         write_bytes(c_file, amended.encode())
 
@@ -210,9 +301,10 @@ def translate(
     toolchain: Toolchain,
     folder: Path,
     include_path: Sequence[str] = (),
+    finish: Callable[[str], str] = str,
     **options: Any,
 ) -> list[Extension]:
-    """Turn Cython into C, somewhere under ``folder``."""
+    """Turn Cython into C, somewhere under ``folder``. ``finish`` may change that text further."""
     # Cython does not notice changed directives, so each set of them has its own folder.
     generated = folder / f"cython-{hashlib.sha256(repr(toolchain.directives).encode()).hexdigest()[:8]}"
     # Cython makes each folder only once, though a relative one moves with `chdir`.
@@ -231,7 +323,7 @@ def translate(
         if any(Path(source).with_suffix(".pxd").exists() for source in extension.sources)
     }
     for extension in translated:
-        _amend(_main_source(extension), extension.name in with_pxd)
+        _amend(_main_source(extension), extension.name in with_pxd, finish)
     return translated
 
 
@@ -266,28 +358,3 @@ def write_if_changed(path: Path, text: str) -> str:
     if not path.exists() or path.read_text(encoding="utf-8") != text:
         write_bytes(path, text.encode())
     return str(path)
-
-
-def package_extensions(package: Path, build_dir: Path) -> list[Extension]:
-    """One extension for each .pyx file in the package, so that a new environment needs no wiring."""
-    toolchain = detect_toolchain()
-    if not is_tested_cython():
-        try_cython(toolchain)
-    extensions = [make_extension(SHARED_MODULE, [], toolchain)]
-    for source in sorted(package.rglob("*.pyx")):
-        extensions.append(make_extension(".".join(source.with_suffix("").parts), [str(source)], toolchain))
-    extensions = translate(extensions, toolchain, build_dir, shared_utility_qualified_name=SHARED_MODULE)
-    stamp = write_if_changed(build_dir / "toolchain.json", json.dumps(asdict(toolchain)))
-    for extension in extensions:
-        extension.depends.append(stamp)
-        # The C shows a use of cython.parallel wherever it came from, be it an included file or a .pxd.
-        if _USES_OPENMP.search(_main_source(extension).read_text(encoding="utf-8")):
-            extension.extra_compile_args = [*extension.extra_compile_args, *toolchain.openmp_flags]
-            extension.extra_link_args = [*extension.extra_link_args, *toolchain.openmp_flags]
-
-    # Plain C for the baseline target: it must run on the very CPUs that the rest cannot.
-    record = json.dumps(asdict(toolchain) | {"cython": Cython.__version__, "layouts": layout_digests()})
-    header = write_if_changed(build_dir / "operant_toolchain.h", f"#define OPERANT_TOOLCHAIN {json.dumps(record)}\n")
-    cpu = Extension(f"{package.name}._cpu", [str(package / "_cpu.c")], include_dirs=[str(build_dir)], depends=[header])
-    cpu.extra_compile_args = list(_BASELINE_X86) if _accepts(_BASELINE_X86) else []
-    return [*extensions, cpu]

@@ -4,6 +4,9 @@
 
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 #endif
@@ -17,6 +20,12 @@ static PyObject *feature_words(PyObject *module, PyObject *unused) {
     __get_cpuid(0x80000001, &a, &b, &extended_c, &d);
     if (basic_c >> 27 & 1) /* the registers that the operating system saves */
         __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+#ifdef __APPLE__
+    /* Darwin saves a thread's AVX-512 registers only once it has used them, so we ask whether it would. */
+    int would_save = 0;
+    size_t size = sizeof would_save;
+    if (sysctlbyname("hw.optional.avx512f", &would_save, &size, NULL, 0) == 0 && would_save) saved |= 0xe0;
+#endif
     return Py_BuildValue("{sIsIsIsIsIsIsI}", "1c", basic_c, "7b", b7, "7c", c7, "7d", d7, "7.1a", a71,
                          "extended", extended_c, "xcr0", saved);
 #elif defined(__aarch64__) && defined(__linux__)
@@ -26,12 +35,23 @@ static PyObject *feature_words(PyObject *module, PyObject *unused) {
 #endif
 }
 
+static PyObject *architecture(PyObject *module, PyObject *unused) {
+#if defined(__x86_64__)
+    return PyUnicode_FromString("x86_64");
+#elif defined(__aarch64__)
+    return PyUnicode_FromString("aarch64");
+#else
+    return PyUnicode_FromString("other");
+#endif
+}
+
 static PyObject *toolchain(PyObject *module, PyObject *unused) {
     return PyUnicode_FromString(OPERANT_TOOLCHAIN);
 }
 
 static PyMethodDef methods[] = {
     {"feature_words", feature_words, METH_NOARGS, "The CPU's feature registers, by name."},
+    {"architecture", architecture, METH_NOARGS, "x86_64, aarch64 or other."},
     {"toolchain", toolchain, METH_NOARGS, "The build's compiler and flags, as JSON."},
     {NULL, NULL, 0, NULL},
 };

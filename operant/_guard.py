@@ -1,21 +1,28 @@
-"""Refuses, on import, a checkout that is not built, or a build that does not fit this CPU or this Operant."""
+"""Picks, on import, the build's code for this CPU, and refuses a build that does not fit this CPU or this Operant."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from operant._gil import keeping_the_gil
+from operant._variants import VARIANTS, VariantFinder
+
 try:
-    from operant._cpu import feature_words, toolchain
+    with keeping_the_gil():
+        from operant._cpu import architecture, feature_words, toolchain
 except ModuleNotFoundError:
     raise ImportError(
-        f"The Operant checkout in {Path(__file__).parent.parent} is not built for this Python. "
+        f"The Operant checkout in {os.path.dirname(os.path.dirname(__file__))} is not built for this Python. "
         "Run `pip install -e .` there, or start Python in another folder to use an installed copy."
     ) from None
 
-TOOLCHAIN: dict[str, Any] = json.loads(toolchain())
+# The widest vectors of a build, as OPERANT_ISA names them.
+_ISA_OF_MACRO = {"AVX512F": "avx512", "AVX2": "avx2", "ARM_FEATURE_SVE": "sve"}
+_ISA_OF_ARCHITECTURE = {"x86_64": "sse2", "aarch64": "neon"}
 
 # Feature register -> {compiler macro: bit}, for what a compiler emits from ordinary code.
 _FEATURE_BITS = {
@@ -28,9 +35,9 @@ _FEATURE_BITS = {
     "7d": {"AVX512FP16": 23},
     "7.1a": {"AVXVNNI": 4, "AVX512BF16": 5},
     "extended": {"LZCNT": 5, "SSE4A": 6, "XOP": 11, "FMA4": 16, "TBM": 21},
-    "hwcap": {"ARM_FEATURE_ATOMICS": 8, "ARM_FEATURE_SHA3": 17, "ARM_FEATURE_DOTPROD": 20,
-              "ARM_FEATURE_SVE": 22},
-    "hwcap2": {"ARM_FEATURE_SVE2": 1},
+    "hwcap": {"ARM_FEATURE_CRC32": 7, "ARM_FEATURE_ATOMICS": 8, "ARM_FEATURE_QRDMX": 12, "ARM_FEATURE_COMPLEX": 14,
+              "ARM_FEATURE_RCPC": 15, "ARM_FEATURE_SHA3": 17, "ARM_FEATURE_DOTPROD": 20, "ARM_FEATURE_SVE": 22},
+    "hwcap2": {"ARM_FEATURE_SVE2": 1, "ARM_FEATURE_FRINT": 8, "ARM_FEATURE_MATMUL_INT8": 13},
 }  # fmt: skip
 
 
@@ -66,10 +73,48 @@ def check_extension(name: str, built: str) -> None:
         )
 
 
-if _missing := missing_instruction_sets(TOOLCHAIN["instruction_sets"], feature_words()):
-    raise ImportError(
-        f"This Operant was built for another CPU (OPERANT_MARCH={TOOLCHAIN['march']}): this one lacks "
-        f"{', '.join(_missing)}. Rebuild it here with `pip install --force-reinstall --no-deps .` in its "
-        "checkout. For a build that several machines share, set OPERANT_MARCH to the oldest of them, "
-        "such as x86-64-v3 or x86-64, and ask for no more in OPERANT_CFLAGS or CFLAGS."
-    )
+def isa_of(variant: Mapping[str, Any]) -> str:
+    for macro, isa in _ISA_OF_MACRO.items():
+        if macro in variant["instruction_sets"]:
+            return isa
+    return _ISA_OF_ARCHITECTURE.get(architecture(), "baseline")
+
+
+def choose_variant(
+    variants: Sequence[Mapping[str, Any]], isas: Sequence[str], words: Mapping[str, int], wanted: str
+) -> int:
+    """The index of the variant that ``wanted`` names, or if that is empty, of the last one that this CPU can run."""
+    missing = [missing_instruction_sets(variant["instruction_sets"], words) for variant in variants]
+    usable = [index for index, lacked in enumerate(missing) if not lacked]
+    if not usable:
+        raise ImportError(
+            f"This Operant was built for another CPU (OPERANT_MARCH={variants[0]['march']}): this one lacks "
+            f"{', '.join(missing[0])}. Build it here with `pip install --force-reinstall --no-deps .` in a "
+            "checkout. For a build that several machines share, set OPERANT_MARCH to the oldest of them, "
+            "such as x86-64-v3, x86-64 or armv8-a, and ask for no more in OPERANT_CFLAGS or CFLAGS."
+        )
+    if not wanted:
+        return usable[-1]
+    name = wanted.strip().lower().replace("-", "")
+    if name not in isas:
+        raise ImportError(
+            f"OPERANT_ISA must be unset, or name code that this build of Operant has ({' or '.join(isas)}), but is "
+            f"{wanted!r}. On x86-64, a build with OPERANT_MARCH=portable has both avx2 and avx512."
+        )
+    index = isas.index(name)
+    if index not in usable:
+        raise ImportError(
+            f"OPERANT_ISA is {wanted!r}, but this CPU lacks {', '.join(missing[index])}. "
+            f"Unset it, or set it to {isas[usable[-1]]}."
+        )
+    return index
+
+
+_build = json.loads(toolchain())
+_variants = _build.pop("variants")
+ISAS = list(VARIANTS) if len(_variants) > 1 else [isa_of(_variants[0])]
+_chosen = choose_variant(_variants, ISAS, feature_words(), os.environ.get("OPERANT_ISA", ""))
+ISA = ISAS[_chosen]
+TOOLCHAIN: dict[str, Any] = _variants[_chosen] | _build
+if _chosen:
+    sys.meta_path.insert(0, VariantFinder(ISA))

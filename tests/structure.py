@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 FAMILIES = ["classic", "toy_text", "minigrid", "mpe", "board", "orbital", "lattice"]
-BUILD = ["_build", "_cpu", "_guard"]
+BUILD = ["_build", "_cpu", "_guard", "_variants"]
 IDS = ["_ids", "_families"]
 MAY_IMPORT = {
     "_utils": [],

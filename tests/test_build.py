@@ -1,11 +1,11 @@
 """Build settings, and the guards that run on import."""
 
-import dataclasses
+import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -65,25 +65,6 @@ def test_a_compiler_without_openmp_is_noticed(monkeypatch, tmp_path):
     assert _build.detect_toolchain().openmp_flags == []
 
 
-@pytest.mark.slow
-def test_openmp_goes_to_the_modules_that_use_it_whatever_their_names(monkeypatch, tmp_path):
-    loop = (
-        "from cython.parallel cimport prange\n"
-        "def run():\n    cdef int i\n    for i in prange(4, nogil=True):\n        pass\n"
-    )
-    files = {"__init__.py": "", "_core.pyx": "x = 1", "direct.pyx": loop, "loop.pxi": loop}
-    (tmp_path / "operant").mkdir()
-    for name, text in (files | {"included.pyx": 'include "loop.pxi"'}).items():
-        (tmp_path / "operant" / name).write_text(text)
-    monkeypatch.chdir(tmp_path)
-    toolchain = dataclasses.replace(_build.detect_toolchain(), openmp_flags=["-fopenmp"])
-    monkeypatch.setattr(_build, "detect_toolchain", lambda: toolchain)
-    modules = _build.package_extensions(Path("operant"), Path("build"))
-    for flags in "extra_compile_args", "extra_link_args":
-        threaded = {module.name for module in modules if "-fopenmp" in getattr(module, flags)}
-        assert threaded == {"operant.direct", "operant.included"}
-
-
 # No CPU has both.
 ABSENT = "avx512f" if not _guard.missing_instruction_sets(["XOP"], _guard.feature_words()) else "xop"
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 instruction set")
@@ -104,3 +85,71 @@ def test_a_module_whose_own_flags_ask_too_much_is_refused(tmp_path):
     (tmp_path / "eager.pyx").write_text(f"# distutils: extra_compile_args = -m{ABSENT}\n")
     with pytest.raises(ImportError, match=f"this one lacks .*{ABSENT.upper()}"):
         operant.load(tmp_path / "eager.pyx")
+
+
+@on_x86
+def test_a_portable_build_has_two_variants_and_a_portable_kernel_takes_the_older(monkeypatch):
+    monkeypatch.setenv("OPERANT_MARCH", "portable")
+    older, newer = _build.detect_variants()
+    assert "AVX2" in older.instruction_sets and "AVX512F" not in older.instruction_sets
+    assert "AVX512F" in newer.instruction_sets and "AVX512VBMI" not in newer.instruction_sets
+    assert _build.detect_toolchain() == older
+
+
+def test_warnings_that_pythons_own_flags_cause_do_not_cost_us_ours(monkeypatch):
+    plain = _build.detect_toolchain()
+    monkeypatch.setenv("CFLAGS", "-DTWICE=1 -DTWICE=2")
+    assert _build.detect_toolchain() == plain
+
+
+def test_flags_that_the_compiler_refuses_are_named(monkeypatch):
+    monkeypatch.setenv("CFLAGS", "-fno-such-flag")
+    with pytest.raises(RuntimeError, match="-fno-such-flag.* must compile an empty program, but says: .*no-such-flag"):
+        _build.detect_toolchain()
+
+
+PORTABLE = [{"march": "x86-64-v3", "instruction_sets": ["AVX2"]}, {"instruction_sets": ["AVX2", "AVX512F"]}]
+CPUS = {
+    "old": {"7b": 0, "xcr0": 0x07},
+    "avx2": {"7b": 1 << 5, "xcr0": 0x07},
+    "avx512": {"7b": 1 << 5 | 1 << 16, "xcr0": 0xE7},
+    "avx512, but not its system": {"7b": 1 << 5 | 1 << 16, "xcr0": 0x07},
+}
+
+
+@pytest.mark.parametrize(
+    ("cpu", "wanted", "index"),
+    [
+        ("avx2", "", 0),
+        ("avx512", "", 1),
+        ("avx512, but not its system", "", 0),
+        ("avx512", "avx2", 0),
+        ("avx512", " AVX-512", 1),
+    ],
+)
+def test_the_variant_that_is_chosen(cpu, wanted, index):
+    assert _guard.choose_variant(PORTABLE, ["avx2", "avx512"], CPUS[cpu], wanted) == index
+
+
+@pytest.mark.parametrize(
+    ("cpu", "wanted", "message"),
+    [
+        ("old", "", "built for another CPU .*: this one lacks AVX2"),
+        ("old", "avx2", "built for another CPU"),
+        ("avx2", "avx512", "OPERANT_ISA is 'avx512', but this CPU lacks AVX512F. Unset it, or set it to avx2"),
+        ("avx512", "avx3", r"\(avx2 or avx512\), but is 'avx3'"),
+    ],
+)
+def test_a_variant_that_cannot_be_had(cpu, wanted, message):
+    with pytest.raises(ImportError, match=message):
+        _guard.choose_variant(PORTABLE, ["avx2", "avx512"], CPUS[cpu], wanted)
+
+
+def test_a_source_build_takes_only_its_own_isa():
+    def info(isa):
+        command = [sys.executable, "-m", "operant", "info"]
+        return subprocess.run(command, env=os.environ | {"OPERANT_ISA": isa}, capture_output=True, text=True)
+
+    assert re.search(rf"^ISA +{_guard.ISA}, ", info(_guard.ISA).stdout, re.M)
+    refused = info("mmx")
+    assert refused.returncode and "OPERANT_ISA must be unset, or name code" in refused.stderr

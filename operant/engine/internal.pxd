@@ -7,6 +7,6 @@ from operant.engine._runtime.scheduler cimport Scheduler
 from operant.engine._runtime.sources cimport ActionSource
 from operant.engine._runtime.streams cimport draw_action_bits
 from operant.engine._runtime.system cimport now, stay_scalar
-from operant.engine._runtime.threads cimport start_team
+from operant.engine._runtime.threads cimport run_on_team, start_team
 from operant.engine._runtime.tuner cimport ThreadTuner
 from operant.engine._runtime.wrappers cimport BatchWrapper, TileWrapper

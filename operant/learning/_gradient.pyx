@@ -15,13 +15,12 @@ Derivatives go back to the start of each sequence.
 
 cimport cython
 cimport numpy as cnp
-from cython.parallel cimport prange
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from operant._utils.arrays cimport address
 from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
-from operant.engine.internal cimport ThreadTuner, now, start_team
+from operant.engine.internal cimport ThreadTuner, now, run_on_team, start_team
 from operant.engine.maths32 cimport clip, exp, minimum
 from operant.learning._distributions cimport Distribution, distribution_for
 from operant.learning._matrix cimport BLOCK, add_rows, padded
@@ -43,6 +42,11 @@ cdef enum:
 
 cdef const float MAX_LOG_RATIO = 20  # keeps the ratio finite
 
+cdef struct Work:
+    void* gradient
+    const Py_ssize_t* rows
+    Py_ssize_t count
+
 
 cdef inline void* address_or_null(array) except? NULL:
     return NULL if array is None else address(array)
@@ -54,6 +58,11 @@ cdef int count_parts(Py_ssize_t rows, Py_ssize_t least) noexcept nogil:
     while parts < MAX_PARTS and 2 * parts * least <= rows:
         parts *= 2
     return parts
+
+
+cdef void compute_share(void* shared, int thread, int team) noexcept nogil:
+    cdef Work* work = <Work*>shared
+    (<Gradient>work.gradient).compute_parts(work.rows, work.count, thread, team)
 
 
 @cython.final
@@ -145,20 +154,17 @@ cdef class Gradient:
         cdef const float* weights = <const float*>address(parameters)
         cdef const double* moments = <const double*>address(statistics)
         cdef float* result = <float*>address(self.vector)
-        cdef int thread, span, pair, part, parts = count_parts(count, self.least_rows), team = self.tuner.threads
+        cdef int span, pair, part, parts = count_parts(count, self.least_rows), team = self.tuner.threads
         if team > 1:
             team = start_team(team)
         self.distribution.bound_factor = self.bound_weight / count
+        cdef Work work = Work(<void*>self, rows, count)
         cdef double began = now()
         cdef uint64_t mode = enter_float_mode(False)
         with nogil:
             self.network.load(weights, moments)
             self.distribution.load(self.network)
-            if team == 1:
-                self.compute_parts(rows, count, 0, 1)
-            else:
-                for thread in prange(team, num_threads=team, schedule="static"):
-                    self.compute_parts(rows, count, thread, team)
+            run_on_team(team, compute_share, &work)
             span = 1
             while span < parts:  # the pairs that lie in more than one thread's share
                 for pair in range(parts // (2 * span)):

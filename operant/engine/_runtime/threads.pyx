@@ -1,6 +1,6 @@
 """Keeps OpenMP from hanging after a fork, ending the process, or confining it to one CPU."""
 
-from cython.parallel cimport parallel
+from cython.parallel cimport parallel, prange
 from libc.stdlib cimport calloc, free
 
 from operant.engine._runtime.fork cimport locate_openmp, may_have_team
@@ -152,3 +152,17 @@ cdef int start_team(int wanted) except -1:
         os.sched_setaffinity(0, cpus)
     last_team = wanted
     return wanted
+
+
+cdef void run_on_team(int team, Share share, void* work) noexcept nogil:
+    """Call ``share`` once on each thread of a team that ``start_team`` gave.
+
+    Other packages call this, and never OpenMP itself. A wheel brings its own runtime, and a module that was loaded
+    after PyTorch would be bound to PyTorch's instead, of whose threads ``lost_team`` knows nothing.
+    """
+    cdef int thread
+    if team == 1:
+        share(work, 0, 1)
+    else:
+        for thread in prange(team, num_threads=team, schedule="static"):
+            share(work, thread, team)

@@ -16,6 +16,7 @@ from setuptools import Distribution
 
 from operant import _build
 from operant._guard import TOOLCHAIN
+from operant._variants import SHARED_MODULE
 from operant.kit._compiling import dependencies, sanitizer
 from operant.kit._compiling.extension import guarded_extension
 from operant.kit._compiling.internals import using_cythons_internals
@@ -52,9 +53,7 @@ def compile_module(sources: Sources, variant: Variant, output: Path) -> None:
     if variant.bounds_checks or variant.debug:
         toolchain = dataclasses.replace(toolchain, bounds_checks=True)
     # Most of a small module is memoryview support, which we have compiled if the same Cython wrote it.
-    shared = (
-        {"shared_utility_qualified_name": _build.SHARED_MODULE} if TOOLCHAIN["cython"] == Cython.__version__ else {}
-    )
+    shared = {"shared_utility_qualified_name": SHARED_MODULE} if TOOLCHAIN["cython"] == Cython.__version__ else {}
     path = re.sub(r"([*?[])", r"[\1]", sources.file_name)  # Cython takes a pattern
     settings = {"extra_compile_args": [*_flags(variant, toolchain.compiler), *dependencies.FLAGS]}
     passes = Passes(sources, ".", toolchain.bounds_checks, raising=not variant.bounds_checks)

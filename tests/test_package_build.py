@@ -1,0 +1,98 @@
+"""What ``setup.py`` does to each module. tests/installed builds the whole package."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from operant import _build, _package_build
+from operant._cold_code import mark_cold_code
+
+LOOP = (
+    "from cython.parallel cimport prange\n"
+    "def run():\n    cdef int i\n    for i in prange(4, nogil=True):\n        pass\n"
+)
+MIXED = """
+cimport cython
+from operant.engine.maths32 cimport sin
+
+cdef float plain_c(float x):
+    return sin(x)
+
+cdef inline object inlined(x):
+    return x + 1
+
+def counted_loop(float[::1] x):
+    for i in range(x.shape[0]):
+        x[i] = plain_c(x[i])
+
+def while_loop(int n):
+    while n % 7:
+        n += 3
+    return n
+
+def calls_python(x):
+    return [inlined(each) for each in x]
+
+cdef class Simple:
+    cdef object name
+
+    def __init__(self):
+        self.name = str(self)
+
+    cdef void step(self) noexcept nogil:
+        pass
+
+cdef class Tabulating:
+    def __init__(self, float[::1] x):
+        for i in range(x.shape[0]):
+            x[i] = i
+"""
+
+
+@pytest.fixture
+def translate(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def translate(files):
+        Path("operant").mkdir()
+        for name, text in ({"__init__.py": ""} | files).items():
+            Path("operant", name).write_text(text)
+        modules, toolchain = _package_build.package_extensions(Path("operant"))[1:-1], _build.detect_toolchain()
+        return {module.name: _package_build._translate(toolchain, Path("build"), module) for module in modules}
+
+    return translate
+
+
+@pytest.mark.slow
+def test_openmp_goes_to_the_modules_that_use_it_whatever_their_names(translate):
+    files = {"_core.pyx": "x = 1", "direct.pyx": LOOP, "loop.pxi": LOOP, "included.pyx": 'include "loop.pxi"'}
+    found = translate(files)
+    assert {name for name, module in found.items() if module.uses_openmp} == {"operant.direct", "operant.included"}
+
+
+def test_a_module_depends_on_the_headers_that_it_includes_through_others():
+    headers = {path.name: path for path in _build.PACKAGE.rglob("*.h")}
+    found = _package_build._included('#include "Python.h"\n#include "operant_embedding.h"\n', headers)
+    wanted = {"operant_embedding.h", "operant_matrix.h", "operant_maths.h", "operant_maths_body.h"}
+    assert {path.name for path in found} == wanted
+
+
+@pytest.mark.slow
+def test_only_start_up_code_and_glue_get_less_optimization(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    Path("mixed.pyx").write_text(MIXED)
+    toolchain = _build.detect_toolchain()
+    (module,) = _build.translate([_build.make_extension("mixed", ["mixed.pyx"], toolchain)], toolchain, tmp_path)
+    before = Path(module.sources[0]).read_text()
+    after = mark_cold_code(before)
+
+    def mark(pattern):
+        (found,) = re.findall(rf"^static (OPERANT_\w+)?[^(\n]*__pyx_p?f_\w*{pattern}\(.*\{{$", after, re.M)
+        return found
+
+    assert [mark(name) for name in ("plain_c", "inlined", "counted_loop", "while_loop", "Simple_step")] == [""] * 5
+    assert mark("calls_python") == mark("Tabulating___init__") == "OPERANT_GLUE"
+    assert mark("Simple___init__") == "OPERANT_START_UP"
+    assert re.sub(r"OPERANT_(GLUE|START_UP) ", "", after) == before
+    assert mark_cold_code(after) == after
