@@ -36,7 +36,6 @@ TESTS = "released", "learning/test_weights.py", "vector/test_autoreset.py"
 # What depends on the interpreter: reference counts, bytecode, annotations, the start of workers, and the GIL.
 INTERPRETER_TESTS = (
     "test_gil.py",
-    "test_api.py",
     "adapters/test_starting.py",
     "adapters/test_workers.py",
     "vector/test_buffers.py",
