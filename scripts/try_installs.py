@@ -43,6 +43,8 @@ INTERPRETER_TESTS = (
     "vector/test_promises.py",
     "evaluation/test_memory.py",
     "utils/test_fingerprint.py",
+    "utils/test_signatures.py",
+    "evaluation/test_provenance.py::test_a_result_names_its_model",
     "engine/test_snapshots.py::test_python_subclasses_and_arguments",
     "lattice/test_replay.py::test_a_log_tells_apart_functions_that_differ_only_in_a_slice",
 )
@@ -52,7 +54,14 @@ CASES = {
     "clang": Case("3.12", "git", settings={"CC": "clang"}),
     "serial": Case("3.13", "sdist", settings={"CC": "gcc", "OPERANT_OPENMP": "0"}),
     "3.14": Case("3.14", "git", conda="python", tests=INTERPRETER_TESTS),
-    "free-threaded": Case("3.14", "git", conda="python-freethreading", tests=INTERPRETER_TESTS),
+    # Safetensors has free-threaded wheels only from 0.9.0rc1, and building it takes Rust.
+    "free-threaded": Case(
+        "3.14",
+        "git",
+        settings={"PIP_ONLY_BINARY": "safetensors"},
+        conda="python-freethreading",
+        tests=INTERPRETER_TESTS,
+    ),
 }
 
 

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from operant._utils.bytecode import code_summary, instructions
+from operant._utils.signatures import signature_of
 
 # The metadata of a record's new field. It is no setting while it has its default, so stored digests still match.
 ADDED_LATER = {"added_later": True}
@@ -109,7 +110,7 @@ def settings_of(value: Any) -> dict[str, object]:
     if isinstance(value, types.SimpleNamespace):
         return attributes
     constructor = type(value).__init__
-    names = inspect.signature(constructor).parameters if inspect.isfunction(constructor) else ()
+    names = signature_of(constructor).parameters if inspect.isfunction(constructor) else ()
     return _only_fixed({name: attributes[key] for name in names for key in (name, f"_{name}") if key in attributes})
 
 

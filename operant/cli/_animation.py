@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from operant._utils.signatures import signature_of
 from operant._utils.trees import leaves
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import Batch, is_env_fn, is_native, resolve
@@ -52,7 +52,7 @@ def one_world(env: Any, params: Mapping[str, Any], policy: Lineup | None) -> Ite
 
 def _takes_render_mode(env_fn: Any) -> bool:
     with contextlib.suppress(TypeError, ValueError):
-        return "render_mode" in inspect.signature(env_fn).parameters
+        return "render_mode" in signature_of(env_fn).parameters
     return False
 
 

@@ -10,6 +10,8 @@ import re
 import sys
 from pathlib import Path
 
+from operant._utils.signatures import signature_of
+
 
 def source_of(cls: type) -> str:
     """The Cython text of a compiled class's module, less comments and docstrings, or nothing."""
@@ -37,7 +39,7 @@ def class_body(source: str, cls: type) -> str:
 def defaults_of(cls: type) -> dict[str, object]:
     """The default arguments of a class's own constructor, as far as they can be read."""
     if inspect.isfunction(constructor := vars(cls).get("__init__")):
-        parameters = inspect.signature(constructor).parameters.values()
+        parameters = signature_of(constructor).parameters.values()
         return {each.name: each.default for each in parameters if each.default is not each.empty}
     defaults = {}
     for name, text in re.findall(r"(\w+)\s*=\s*(\([^()]*\)|\[[^][]*\]|[^,]+)", _signature(cls)):
@@ -70,7 +72,7 @@ def optional_arguments(kind: type) -> list[str]:
         if "__init__" not in vars(cls):
             continue
         constructor = vars(cls)["__init__"]
-        signature = str(inspect.signature(constructor)) if inspect.isfunction(constructor) else _signature(cls)
+        signature = str(signature_of(constructor)) if inspect.isfunction(constructor) else _signature(cls)
         names += re.findall(r"[(,]\s*(?:[\w ]+ )?(\w+)\s*(?::[^=,]*)?=", signature)
         if "**" not in signature:
             break

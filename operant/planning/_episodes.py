@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import copy
-import inspect
 
 import numpy as np
 from numpy.typing import NDArray
 
 from operant._utils.hashing import splitmix
+from operant._utils.signatures import signature_of
 from operant.engine import BatchedEngine
 from operant.planning._planner import Planner, Worlds
 
@@ -39,7 +39,7 @@ class EpisodePlayer:
 def setting_names(kind: type[Planner]) -> list[str]:
     """The keywords of a planner's constructor, and of those that it may pass further keywords on to."""
     constructors = [vars(base)["__init__"] for base in kind.__mro__[:-1] if "__init__" in vars(base)]
-    parameters = [each for function in constructors for each in inspect.signature(function).parameters.values()]
+    parameters = [each for function in constructors for each in signature_of(function).parameters.values()]
     return list(dict.fromkeys(each.name for each in parameters if each.kind == each.KEYWORD_ONLY))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import inspect
 from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
 
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from operant._utils.hashing import splitmix
+from operant._utils.signatures import signature_of
 from operant._utils.trees import leaves
 from operant._utils.validation import Integer, OrNone, Real, check_elements, must_be, real_array
 from operant.engine import ArgumentError, BatchedEngine, BusyError, ConfigError
@@ -47,7 +47,7 @@ def _needs_state(value: Value | None) -> bool:
     owner = getattr(value, "__self__", value)
     if not isinstance(owner, Critic) or getattr(owner, "memory", None) is not True:
         return False
-    return "state" in inspect.signature(owner.value).parameters
+    return "state" in signature_of(owner.value).parameters
 
 
 class Planner(abc.ABC):

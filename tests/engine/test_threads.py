@@ -126,7 +126,8 @@ def test_a_child_has_threads_unless_the_thread_that_forked_had_a_team():
 @pytest.mark.parametrize("module", ["operant", "operant.engine"])
 def test_a_child_starts_although_another_thread_held_the_loaders_lock(module):
     code = f"""
-        import ctypes, multiprocessing.popen_fork, threading, {module}
+        import ctypes, threading, {module}
+        import multiprocessing.popen_fork, multiprocessing.resource_tracker  # `start` would need the lock for these
 
         inside, leave = threading.Event(), threading.Event()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import multiprocessing
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
@@ -14,6 +13,7 @@ from gymnasium import Space, spaces
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
+from operant._utils.signatures import signature_of
 from operant._utils.spaces import SOLE_AGENT
 from operant._utils.trees import tree_map
 from operant._utils.validation import Boolean, Choice, Instance, Integer
@@ -30,7 +30,7 @@ _MAX_ENVS, _MAX_WORKERS = 2**20, 1024
 
 def _make_rendered(env_fn: Callable[..., Any], render_mode: str) -> Any:
     try:
-        inspect.signature(env_fn).bind(render_mode=render_mode)
+        signature_of(env_fn).bind(render_mode=render_mode)
     except TypeError:
         raise ConfigError(
             f"render_mode is passed on to env_fn, but {env_fn!r:.200} does not take it. Give it that argument, "

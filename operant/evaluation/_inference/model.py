@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from operant._utils.signatures import signature_of
 from operant._utils.trees import tree_map
 from operant.evaluation._hooks import overridden
 from operant.evaluation._inference.batches import count_rows, row_of, stack
@@ -32,7 +33,7 @@ _FEEDBACK = {"mask": masks_of, "action_mask": masks_of, "action_masks": masks_of
 
 def _parameters(function: Callable[..., object]) -> Mapping[str, inspect.Parameter]:
     try:
-        return inspect.signature(function).parameters
+        return signature_of(function).parameters
     except (TypeError, ValueError):  # compiled code may have no signature
         return {}
 

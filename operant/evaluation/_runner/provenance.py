@@ -15,6 +15,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from operant._utils.agents import stored_name
 from operant._utils.fingerprint import settings_of
+from operant._utils.signatures import signature_of
 from operant._version import __version__
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import emulated_backend_of
@@ -80,10 +81,11 @@ def model_name(model: object) -> str:
         return f"{name_of(model)}({', '.join(shown)})"
     if inspect.ismethod(model):
         return f"{model_name(model.__self__)}.{model.__name__}"
-    if isinstance(model, type) or inspect.isroutine(model):
+    is_partial = isinstance(model, functools.partial)  # which from Python 3.14 counts as a routine
+    if isinstance(model, type) or (inspect.isroutine(model) and not is_partial):
         return name_of(model)
     try:
-        settings = model.keywords if isinstance(model, functools.partial) else settings_of(model)
+        settings = model.keywords if is_partial else settings_of(model)
     except Exception:  # a user's class may raise anything
         settings = {}
     shown = [f"{name}={value!r}" for name, value in plain(settings).items() if _is_brief(value)]
@@ -130,7 +132,7 @@ def _arguments(env: object, spec: EnvSpec | None) -> dict[str, Plain]:
     """Those with which it was made, or else the attributes that are named after its constructor's."""
     attributes = settings_of(env)
     given = spec.kwargs if spec else getattr(env, "_ezpickle_kwargs", None) or attributes
-    parameters = inspect.signature(type(env).__init__).parameters
+    parameters = signature_of(type(env).__init__).parameters
     defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
     numbers = {name: value for name, value in attributes.items() if isinstance(defaults.get(name), int | float)}
     registered = gymnasium.registry.get(spec.id) if spec else None

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from operant._utils.signatures import signature_of
 from operant._utils.validation import refuse_jax_key
 from operant.engine import ArgumentError, batched
 
@@ -17,7 +17,7 @@ _METHODS: set[object] = set()
 
 def seeded(function: _Function) -> _Function:
     """Let a function's ``seed`` also be passed as ``key``, which is orbitalgym's name for it, and refuse a JAX key."""
-    place = list(inspect.signature(function).parameters).index("seed")
+    place = list(signature_of(function).parameters).index("seed")
 
     @functools.wraps(function)
     def with_key(*arguments: Any, **keywords: Any) -> Any:
@@ -38,7 +38,7 @@ def built_in(method: _Function) -> _Function:
 
     If it has a ``seed``, it is also ``seeded``.
     """
-    if "seed" in inspect.signature(method).parameters:
+    if "seed" in signature_of(method).parameters:
         method = seeded(method)
     _METHODS.add(method)
     return batched(method)
