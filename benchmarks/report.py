@@ -24,7 +24,7 @@ def build_info() -> str:
 def vector_instructions() -> str:
     """The widest that Operant was compiled to use."""
     target = re.search(r"^Target .*\((.+)\)", build_info(), re.MULTILINE)[1]
-    return {"AVX512F": "AVX-512", "ARM_FEATURE_SVE": "SVE"}.get(target, target)
+    return {"AVX512F": "AVX-512"}.get(target, target)
 
 
 def max_threads() -> int:

@@ -17,7 +17,8 @@ HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs/performance.md"
 SUITES = [
     *("classic", "scaling", "rivals", "ahead", "planning", "standard", "orbital", "orbital_planning", "filters"),
-    *("lattice", "kit", "contract", "learning", "hard_tasks", "training", "evaluation", "endurance", "start"),
+    *("lattice", "kit", "contract", "learning", "hard_tasks", "training", "evaluation", "endurance"),
+    *("portable", "start"),
 ]
 
 

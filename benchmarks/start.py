@@ -1,4 +1,4 @@
-"""How long it takes to start: the import, a first environment and the command."""
+"""How long it takes to start: the install, the import, a first environment and the command."""
 
 from __future__ import annotations
 
@@ -8,13 +8,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
-from report import main, row
+from report import main, row, unmeasured_row
 from workload import cost, probe
 
 TIMED = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
 IMPORT = cost("`import operant`", lambda: probe(TIMED.format("operant"))[0], "seconds")
 MOST = 1.5  # times Gymnasium's import
+ROOT = Path(__file__).resolve().parent.parent
+FIRST_RELEASE = "c96ed09"
+INSTALL = '"$0" -m venv .venv && .venv/bin/pip install -e .'  # the README's
 
 
 def median_times(seconds: float, *commands: list[str]) -> list[tuple[float, float]]:
@@ -38,11 +42,32 @@ def median_times(seconds: float, *commands: list[str]) -> list[tuple[float, floa
 
 
 def compare(case: str, ours: float, peer: float, peer_name: str, most: float | None = None) -> None:
-    cells = case, f"{ours:.3f} s", f"{peer:.3f} s ({peer_name})", f"{ours / peer:.2f}× the time"
+    cells = case, f"{ours:.3g} s", f"{peer:.3g} s ({peer_name})", f"{ours / peer:.2f}× the time"
     if most is None:
         row(*cells)
     else:
         row(*cells, f"at most {most}×", ours <= most * peer)
+
+
+def install_time(commit: str) -> float:
+    with tempfile.TemporaryDirectory() as clone:
+        subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, clone], check=True)
+        subprocess.run(["git", "checkout", "--quiet", commit], cwd=clone, check=True)
+        began = time.perf_counter()
+        subprocess.run(["sh", "-c", INSTALL, sys.executable], cwd=clone, check=True, capture_output=True)
+        return time.perf_counter() - began
+
+
+def installing(seconds: float) -> None:
+    """The last commit and the first release take turns, each in a fresh clone."""
+    case = "The README's install"
+    found = subprocess.run(["git", "rev-parse", "HEAD", f"{FIRST_RELEASE}^0"], cwd=ROOT, capture_output=True, text=True)
+    if found.returncode:
+        unmeasured_row(case, "This checkout lacks the first release's commit", "at most 1×")
+        return
+    rounds = [list(map(install_time, found.stdout.split())) for _ in range(max(1, round(seconds)))]
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    compare(case, ours, theirs, "Operant 0.1", 1)
 
 
 def importing(seconds: float) -> None:
@@ -61,4 +86,4 @@ def first_use(seconds: float) -> None:
 WORKLOADS = [IMPORT]
 
 if __name__ == "__main__":
-    main(__doc__, importing, first_use)
+    main(__doc__, installing, importing, first_use)

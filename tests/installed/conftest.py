@@ -1,5 +1,6 @@
-"""A second build of this source, which goes through an sdist and a wheel into an environment of its own."""
+"""Further builds of this source, each of which goes through a wheel into an environment of its own."""
 
+import importlib.util
 import os
 import platform
 import shutil
@@ -64,4 +65,28 @@ def installed(tmp_path_factory):
     shutil.rmtree(source)
     assert installation.python("import operant; print(operant.__file__)").stdout.startswith(str(packages))
     installation.package = packages / "operant"
+    return installation
+
+
+@pytest.fixture(scope="session")
+def portable(tmp_path_factory):
+    """The wheel that we would publish, with its dependencies from the package index. No compiler is on its PATH."""
+    if platform.machine() != "x86_64" or sys.platform != "linux":
+        pytest.skip("the wheel with two variants is tested on x86-64 Linux")
+    if not importlib.util.find_spec("auditwheel") or not shutil.which("patchelf"):
+        pytest.skip("needs the `wheel` extra, and patchelf")
+    installation = Installation(tmp_path_factory.mktemp("portable"))
+    source, env = installation.folder / "source", installation.folder / "env"
+    copy_source(source)
+    installation.run(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=source, OPERANT_MARCH="portable")
+    installation.run(sys.executable, "-m", "auditwheel", "repair", *source.glob("dist/*.whl"))
+    shutil.rmtree(source)
+    (installation.wheel,) = installation.folder.glob("wheelhouse/*.whl")
+
+    venv.create(env, symlinks=True)
+    install = sys.executable, "-m", "pip", "--python", env / "bin/python", "install", "--only-binary=:all:"
+    installation.run(*install, "--no-compile", installation.wheel)
+    installation.package = Path(sysconfig.get_path("purelib", "venv", {"base": env}), "operant")
+    installation.environment.pop("CC", None)
+    installation.environment["PATH"] = str(env / "bin")
     return installation
