@@ -5,6 +5,8 @@ import pytest
 from lattice_kit import SPACES, Model, engine_of, noise, observed, still
 
 from operant import ArgumentError, ObsEntry, ObserveError
+from operant.engine._observe import listing
+from operant.engine.geometry import IndexTable
 from operant.lattice import (
     AgentDisk,
     AgentRect,
@@ -148,3 +150,29 @@ def test_bad_centres_move_no_world(centres, message):
 def test_a_bad_spec_is_refused_when_building(space, make, message):
     with pytest.raises(ObserveError, match=message):
         engine_of(numbered(space), 1, [make()])
+
+
+@pytest.mark.parametrize("normalize", [None, (-1, 2)])
+@pytest.mark.parametrize("space", [Hex2D(12, 12), Square8(3, 5, "Wrap"), Fcc12(4, 3, 5), Line1D(1)], ids=repr)
+def test_windows_that_are_listed_in_advance_equal_those_that_are_looked_up(monkeypatch, space, normalize):
+    u, origin = noise(space.cell_count), space.cells[0]
+    u[::5], u[1::7] = np.nan, -0.0
+    regions = AgentDisk(2), All(), AgentRect([1] * len(origin)), AgentDisk(0), Coords([origin]), Disk(origin, 0)
+    entries = [ObsEntry("u", region, normalize=normalize) for region in regions]
+    centres = np.random.default_rng(0).choice(space.cells, (19, 8))
+    listed = observed(engine_of(still(space, u), 19, entries), centres)
+    monkeypatch.setattr(listing, "MAX_ENTRIES", 0)
+    looked_up = observed(engine_of(still(space, u), 19, entries), centres)
+    assert [array.tobytes() for array in listed] == [array.tobytes() for array in looked_up]
+
+
+def test_a_region_may_show_nothing_around_some_centres():
+    class Left:
+        def compile(self, space):
+            return IndexTable(np.array([-1, 0, 1]), np.array([0]), np.arange(3))
+
+    assert shown_ranks(Line1D(3), Left(), [[[0], [1], [2]]]) == [[-1], [0], [1]]
+
+
+def test_a_small_region_shows_cells_whose_ranks_are_large():
+    assert shown_ranks(Line1D(70_000), Coords([(3,), (65_536,), (69_999,)])) == [[3, 65_536, 69_999]]

@@ -6,11 +6,13 @@ from libc.string cimport memcpy, memset
 
 from operant._utils.arrays cimport address
 from operant.engine._observe.plan cimport Plan
-from operant.engine._runtime.system cimport stay_scalar
+from operant.engine._runtime.system cimport prefetch, stay_scalar
 from operant.engine.maths32 cimport maximum, minimum
 from operant.engine.maths64 cimport clip
 
 import numpy as np
+
+from operant.engine._observe.listing import list_window
 
 cnp.import_array()
 
@@ -20,6 +22,11 @@ cdef enum Reduction:
     MAX
     MIN
     SUM
+
+cdef enum:
+    PAIRS_PER_ROUND = 4  # as in listing.py
+    WORLDS_AHEAD = 16    # of the one that is sampled, for prefetching
+    SMALL_FIELD = 256    # values, of which a window shows so many that all are prefetched
 
 cdef dict REDUCTIONS = {None: NONE, "Mean": MEAN, "Max": MAX, "Min": MIN, "Sum": SUM}
 
@@ -37,10 +44,18 @@ cdef struct Window:
     Reduction reduction
     bint normalize
     double low, span
+    const unsigned short* pairs  # as in Listing; null if it has none
+    const unsigned char* valid
+    Py_ssize_t num_pairs
+    bint has_gaps               # some slot is invalid around some centre
+
+
+cdef inline Py_ssize_t centre_of(const Window* w, Py_ssize_t world) noexcept nogil:
+    return 0 if w.centres == NULL else w.centres[world * w.centre_step]
 
 
 cdef inline const int* cells_around(const Window* w, Py_ssize_t world) noexcept nogil:
-    return w.cells if w.centres == NULL else w.cells + w.origins[w.centres[world * w.centre_step]]
+    return w.cells if w.centres == NULL else w.cells + w.origins[centre_of(w, world)]
 
 
 cdef inline int cell_at(const int* cells, int offset) noexcept nogil:
@@ -67,6 +82,42 @@ cdef void mark_scalars(const int* cells, const int* offsets, Py_ssize_t start, P
                        unsigned char* valid) noexcept nogil:
     for k in range(start, stop):  # operant: independent
         valid[k] = cell_at(cells, offsets[k]) >= 0
+
+
+cdef inline void prefetch_values(const float* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(0, count, 16):  # a cache line at a time
+        prefetch(values + k)
+
+
+cdef void copy_listed(const Window* window, Py_ssize_t start, Py_ssize_t stop, float* out,
+                      Py_ssize_t length) noexcept nogil:
+    """Write the values of a window that has a listing. ``out`` addresses its place in the row of world 0."""
+    cdef Window w = window[0]
+    cdef const unsigned short* pair
+    cdef const unsigned short* end
+    cdef const unsigned char* valid
+    cdef const float* data
+    cdef float* row
+    cdef Py_ssize_t i, k
+    for i in range(start, stop):
+        data, row = w.data + i * w.world_step, out + i * length
+        pair = w.pairs + 2 * w.num_pairs * centre_of(&w, i)
+        end = pair + 2 * w.num_pairs
+        # The processor cannot foresee such scattered loads and stores. Prefetching past the end is harmless.
+        if w.world_step <= SMALL_FIELD:
+            prefetch_values(data + <int>WORLDS_AHEAD * w.world_step, w.world_step)
+        prefetch_values(row + <int>WORLDS_AHEAD * length, w.outputs)
+        if w.has_gaps:
+            memset(row, 0, w.outputs * sizeof(float))
+        while pair < end:
+            for k in range(<int>PAIRS_PER_ROUND):
+                row[pair[2 * k]] = data[pair[2 * k + 1]]
+            pair += 2 * <int>PAIRS_PER_ROUND
+        if w.normalize:
+            valid = w.valid + w.outputs * centre_of(&w, i)
+            for k in range(w.outputs):
+                row[k] = scaled(&w, row[k]) if valid[k] else 0
 
 
 cdef inline int reduce(const Window* w, const float* data, const int* cells, const int* offsets,
@@ -126,13 +177,13 @@ cdef class Sampler(Plan):
     cdef Plan whole
     cdef Window* windows
     cdef Py_ssize_t num_windows
-    cdef tuple memory
+    cdef list memory
 
     def __init__(self, Plan whole not None, windows):
         Plan.__init__(self, whole.dtype, whole.shape)
         self.row_cost = 1  # windows are sampled world by world anyway
         structs = np.zeros(len(windows) * sizeof(Window), np.uint8)
-        self.whole, self.memory = whole, (structs, tuple(windows))
+        self.whole, self.memory = whole, [structs, *windows]
         self.windows, self.num_windows = <Window*>address(structs), len(windows)
         cdef Window* w = self.windows
         for place, part, centres in windows:
@@ -147,18 +198,33 @@ cdef class Sampler(Plan):
             if part.entry.normalize:
                 low, high = part.entry.normalize
                 w.normalize, w.low, w.span = True, low, high - low
+            if w.reduction == NONE and w.components == 1 and (listing := list_window(part.table)) is not None:
+                self.memory.append(listing)
+                w.pairs, w.num_pairs = <const unsigned short*>address(listing.pairs), listing.pairs.shape[1]
+                w.valid, w.has_gaps = <const unsigned char*>address(listing.valid), not listing.valid.all()
             w += 1
 
     cdef void write(self, Py_ssize_t start, Py_ssize_t stop, char* out) noexcept nogil:
-        cdef Py_ssize_t i, k
+        cdef const Window* w
+        cdef Py_ssize_t i, k, length = self.length
         self.whole.write(start, stop, out)
-        for i in range(start, stop):
-            for k in range(self.num_windows):
-                sample(&self.windows[k], i, <float*>out + i * self.length + self.windows[k].place, NULL)
+        for k in range(self.num_windows):
+            w = &self.windows[k]
+            if w.pairs != NULL:
+                copy_listed(w, start, stop, <float*>out + w.place, length)
+            else:
+                for i in range(start, stop):
+                    sample(w, i, <float*>out + i * length + w.place, NULL)
 
     cdef void write_validity(self, Py_ssize_t start, Py_ssize_t stop, unsigned char* valid) noexcept nogil:
-        cdef Py_ssize_t i, k
-        memset(valid + start * self.length, 1, (stop - start) * self.length)
-        for i in range(start, stop):
-            for k in range(self.num_windows):
-                sample(&self.windows[k], i, NULL, valid + i * self.length + self.windows[k].place)
+        cdef const Window* w
+        cdef Py_ssize_t i, k, length = self.length
+        memset(valid + start * length, 1, (stop - start) * length)
+        for k in range(self.num_windows):
+            w = &self.windows[k]
+            if w.pairs == NULL:
+                for i in range(start, stop):
+                    sample(w, i, NULL, valid + i * length + w.place)
+            elif w.has_gaps:
+                for i in range(start, stop):
+                    memcpy(valid + i * length + w.place, w.valid + w.outputs * centre_of(w, i), w.outputs)
