@@ -413,3 +413,19 @@ def test_a_frame_shows_the_agent_move():
 def test_a_bad_task_is_refused(make, message):
     with pytest.raises(ConfigError, match=message):
         make()
+
+
+@pytest.mark.parametrize("misplaced", [False, True])
+@pytest.mark.parametrize(("worlds", "threads"), [(40, 1), (1030, 1), (4100, 1), (2070, 2)])
+def test_observations_are_the_fields_at_sizes_that_are_written_past_the_cache(worlds, threads, misplaced):
+    envs = operant.make("HeatSeeker-v0", worlds, seed=0, threads=threads)
+    held = operant.make("HeatSeeker-v0", worlds, seed=0, autoreset_mode="Disabled")
+    envs.reset(), held.reset()
+    for each in envs, held:
+        each.engine.set_field("agent_cells", 237, mask=np.arange(worlds) % 19 == 0)  # beside the goal
+    memory = np.empty(512 * worlds + 32, np.float32)
+    out = memory[-memory.ctypes.data % 64 // 4 + misplaced :][: 512 * worlds].reshape(worlds, 512)
+    observations, _, terminated, _, info = envs.step(np.full(worlds, 4), out=out)
+    assert terminated[::19].all()
+    np.testing.assert_array_equal(info["final_obs"], held.step(np.full(worlds, 4))[0])
+    np.testing.assert_array_equal(observations, np.hstack([envs.engine.field(name) for name in ("heat", "agent_pos")]))

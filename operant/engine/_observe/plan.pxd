@@ -10,6 +10,6 @@ cdef class Plan:
 
     # `out` and `valid` address world 0's row. A call covers at most one tile.
     cdef void write(self, Py_ssize_t start, Py_ssize_t stop, char* out) noexcept nogil
-    cdef void write_both(self, Py_ssize_t start, Py_ssize_t stop, char* out, char* copy) noexcept nogil
+    cdef void write_both(self, Py_ssize_t start, Py_ssize_t stop, char* out, char* copy, int streamed) noexcept nogil
     cdef void write_rows(self, const Py_ssize_t* rows, int count, char* out) noexcept nogil
     cdef void write_validity(self, Py_ssize_t start, Py_ssize_t stop, unsigned char* valid) noexcept nogil

@@ -6,6 +6,7 @@ from cpython.object cimport PyObject
 from cython cimport floating
 from libc.string cimport memcpy, memset
 
+from operant.engine._observe.lines cimport copy_lines
 from operant.engine._runtime.system cimport stay_scalar
 from operant.engine.maths64 cimport clip
 
@@ -52,6 +53,7 @@ ctypedef fused result:
 
 cdef enum:
     STRIP = 256  # components that are transposed at once
+    LINE = 64  # bytes
     BLOCK_BYTES = 16384  # of rows that are copied while they are in the first cache
 
 # What a row costs on its own, in rows of a vector loop.
@@ -93,8 +95,8 @@ cdef class Plan:
     cdef void write(self, Py_ssize_t start, Py_ssize_t stop, char* out) noexcept nogil:
         pass
 
-    cdef void write_both(self, Py_ssize_t start, Py_ssize_t stop, char* out, char* copy) noexcept nogil:
-        """Make the rows once, for two arrays."""
+    cdef void write_both(self, Py_ssize_t start, Py_ssize_t stop, char* out, char* copy, int streamed) noexcept nogil:
+        """Make the rows once, for two arrays. It may write the first ``streamed`` of those past the cache."""
         cdef Py_ssize_t end, size = self.row_bytes, block = MAX_TILE
         cdef Py_ssize_t least = 1 if self.row_cost == 1 else 16  # which a transposition takes at once
         while block > least and block * size > BLOCK_BYTES:
@@ -378,6 +380,7 @@ cdef class Gather(Plan):
     cdef Segment* segments
     cdef Py_ssize_t num_segments
     cdef bint is_interleaved    # the whole row is one segment of columns that keep their four bytes
+    cdef bint is_lines          # the whole row is runs of a world's own items, copied as they are to whole cache lines
     cdef tuple memory
 
     def __init__(self, sources, dtype, shape, places=None, flags=None):
@@ -412,6 +415,10 @@ cdef class Gather(Plan):
             offset += size
             if method == INTERLEAVE:
                 column += size
+        self.is_lines = (
+            all([method == COPY for method in methods])
+            and all([field.world_major and field.bytes_per_world % LINE == 0 for field, _ in sources])
+            and sum([field.size for field, _ in sources]) == self.length)
         self.is_interleaved = s != NULL and s.method == INTERLEAVE and s.item_size == 4 and s.count == self.length
         if self.is_interleaved:
             self.row_cost = FROM_COLUMNS
@@ -431,11 +438,24 @@ cdef class Gather(Plan):
             else:
                 interleave(<const double**>s.columns, s.count, start, stop, <float*>out + s.offset, n)
 
-    cdef void write_both(self, Py_ssize_t start, Py_ssize_t stop, char* out, char* copy) noexcept nogil:
+    cdef void write_both(self, Py_ssize_t start, Py_ssize_t stop, char* out, char* copy, int streamed) noexcept nogil:
         if self.is_interleaved and self.length == 4:
             interleave_both(<const float**>self.segments.columns, start, stop, <float*>out, <float*>copy)
+        elif self.is_lines and (<size_t>out | <size_t>copy) % LINE == 0:
+            self.write_lines(start, stop, out, copy, streamed)
         else:
-            Plan.write_both(self, start, stop, out, copy)
+            Plan.write_both(self, start, stop, out, copy, streamed)
+
+    @cython.final
+    cdef void write_lines(self, Py_ssize_t start, Py_ssize_t stop, char* out, char* copy, int streamed) noexcept nogil:
+        cdef const Segment* s
+        cdef Py_ssize_t i, k, size, place = start * self.row_bytes
+        for i in range(start, stop):
+            for k in range(self.num_segments):
+                s = &self.segments[k]
+                size = s.count * s.item_size
+                copy_lines(s.data + i * s.world_step * s.item_size, size, out + place, copy + place, streamed)
+                place += size
 
     cdef void write_rows(self, const Py_ssize_t* rows, int count, char* out) noexcept nogil:
         if not self.is_interleaved:

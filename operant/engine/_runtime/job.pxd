@@ -34,6 +34,13 @@ cdef struct Tile:
     Py_ssize_t index
     Py_ssize_t start, stop          # its worlds
     Py_ssize_t step                 # within the call
+    Py_ssize_t share                # the worlds that its thread writes before any is read; 0 to stream nothing
+
+# From these sizes of a thread's share of an output, it is written past the cache. A loop of steps goes through two
+# final arrays and two of its own, which would then push the state out. Few callers read much of the final one.
+cdef enum:
+    STREAMED_FINAL_BYTES = 2 << 20
+    STREAMED_OWN_BYTES = 8 << 20
 
 
 cdef inline unsigned char* output(const Job* job, int place, const Tile* tile) noexcept nogil:
@@ -70,12 +77,15 @@ cdef inline bint is_rewritten(const OutputBuffer* buffer, const Tile* tile, int 
 cdef inline void write_finals(const Job* job, const Tile* tile, int count) noexcept nogil:
     """Before ``count`` worlds restart, write the final rows. For all other worlds they are the outputs too."""
     cdef const OutputBuffer* buffer
+    cdef Py_ssize_t size
     for k in range(<int>FIRST_PLANNED, job.num_buffers):
         buffer = &job.buffers[k]
         if is_rewritten(buffer, tile, count):
             (<Plan>buffer.plan).write(tile.start, tile.stop, final_rows(buffer, tile))
         else:
-            (<Plan>buffer.plan).write_both(tile.start, tile.stop, final_rows(buffer, tile), own_rows(buffer, tile))
+            size = tile.share * (<Plan>buffer.plan).row_bytes
+            (<Plan>buffer.plan).write_both(tile.start, tile.stop, final_rows(buffer, tile), own_rows(buffer, tile),
+                                           (size >= STREAMED_FINAL_BYTES) + (size >= STREAMED_OWN_BYTES))
 
 
 cdef inline void write_restarted(const Job* job, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil:

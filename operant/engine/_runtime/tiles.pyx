@@ -10,6 +10,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memchr, memcpy, memset
 
 from operant._utils.arrays cimport address
+from operant.engine._observe.lines cimport finish_streaming
 from operant.engine._runtime.actions cimport ActionLoader
 from operant.engine._runtime.job cimport output, write_finals, write_planned, write_restarted
 from operant.engine._runtime.outputs cimport (
@@ -141,6 +142,8 @@ cdef class Tiles:
         cdef char* saved = self.saved + thread * self.saved_bytes
         cdef uint64_t mode = enter_float_mode(self.flush)
         cdef Tile tile
+        cdef bint may_stream = self.job.source == NULL and self.job.mode == SAME_STEP and last - first > 1
+        tile.share = (last - first) * self.size if may_stream and phase != LOAD else 0
         for index in range(first, last):
             tile.index, tile.step = index, self.job.step
             tile.start, tile.stop = index * self.size, min((index + 1) * self.size, self.num_worlds)
@@ -192,6 +195,8 @@ cdef class Tiles:
                 self.write_measured(&tile)
             else:
                 self.wrappers.measure_started(index, tile.start, tile.stop, output(&self.job, RESTARTED, &tile))
+        if tile.share:
+            finish_streaming()
         leave_float_mode(mode, self.flush)
 
     cdef void run_ahead(self, Tile* tile, char* saved, int thread) noexcept nogil:
