@@ -1,5 +1,6 @@
 import pickle
 import runpy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from lattice_kit import engine_of, noise, stepped
 
 import operant
 from operant import ConfigError, StepError
-from operant.lattice import Field, Lattice, Line1D, Square4
+from operant.lattice import Field, Lattice, Line1D, ScalarDiffusion, Square4
 
 from support import ROOT
 
@@ -43,6 +44,21 @@ def test_a_compiled_propagator_fails_one_world(windy):
     assert engine.field("u")[:, 3].tolist() == [3, 1, 3]
     with pytest.raises(ConfigError, match="has 1 coordinates"):
         engine_of(windy(Line1D(3), 0, 0))
+
+
+def test_the_worlds_that_fail_are_left_out_of_their_groups_diffusion(windy):
+    room, heat = windy(Square4(5, 5), 1, 0.5), noise(25)
+    fields, stages = [*room.fields, Field("heat", initial=heat)], [ScalarDiffusion("heat", "heat", 0.1)]
+    room = replace(room, fields=fields, propagators=[*stages, *room.propagators])
+    engine, failing = engine_of(room, 48), [0, 5, *range(16, 32), 47]
+    engine.set_field("wind", 9, mask=failing)
+    commands = [operant.lattice.SetField("heat", (1, 1), 5)]
+    with pytest.raises(StepError, match="more than a cell"):
+        engine.step_all([commands] * 48)
+    alone = engine_of(room)
+    alone.step_all([commands])
+    wanted = [heat if i in failing else alone.field("heat")[0] for i in range(48)]
+    np.testing.assert_array_equal(engine.field("heat"), wanted)
 
 
 def test_the_scripted_colony_delivers_most_of_its_food_and_a_random_one_little(capsys):

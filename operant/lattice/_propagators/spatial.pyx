@@ -154,6 +154,10 @@ cdef class ScalarDiffusion(Propagator):
         self.emitted = np.array([rate * dt for _, rate in self.emissions], np.float32)
         return 0
 
+    def _constants(self):
+        """What ``prepare`` worked out, for ``group_diffusion.pxd``, which must give the same bits as ``apply``."""
+        return self.rate, self.keep, self.factor, self.low, self.high, self.source_ranks, self.source_values
+
     cdef void apply(self, Tick* tick) noexcept nogil:
         cdef const float* u = tick.previous[0]
         cdef const float* count = self.neighbours.count

@@ -246,17 +246,15 @@ cdef class InteractionKernel(TaskKernel):
             return
         for _ in range(<int>MAX_PLACEMENTS):
             if self.place_agents(i):
-                self.run_tick(i, &tick, writes, self.write_markers(&self.cell[i, 0], 1, writes), NULL)
+                self.run_tick(i, &tick, writes, self.write_markers(&self.cell[i, 0], 1, writes), NULL, False)
                 return
         self.fail(i, "an agent has no start cell that is free of walls and solid agents, and keeps each min_distance")
 
-    cdef void step_world(self, Py_ssize_t i, Tick* tick) noexcept nogil:
-        cdef int order[MAX_AGENTS]
+    cdef bint begin_step(self, Py_ssize_t i, Tick* tick, bint in_group, int* order) noexcept nogil:
         cdef int moved[MAX_AGENTS]
-        cdef float earned[MAX_AGENTS]
         cdef word stream[2]
         cdef const int* cells = &self.cell[i, 0]
-        cdef int a, k
+        cdef int a
         memcpy(stream, self.stream(i), sizeof(stream))
         for a in range(self.num_agents):
             order[a] = a
@@ -266,15 +264,20 @@ cdef class InteractionKernel(TaskKernel):
         shuffle(self.stream(i), order, self.num_agents)
         if self.num_solid > 1:
             self.block(cells, order, moved)
-        if not self.move_and_tick(i, tick, moved):
+        if not self.move_and_tick(i, tick, moved, in_group):
             memcpy(self.stream(i), stream, sizeof(stream))
-            return
+            return False
+        return True
 
+    cdef void end_step(self, Py_ssize_t i, const int* order) noexcept nogil:
+        cdef float earned[MAX_AGENTS]
+        cdef const int* cells = &self.cell[i, 0]
+        cdef int a, k
         for k in range(self.num_agents):
             a = order[k]
             earned[a] = self.apply_effects(i, a, self.action[a, i])
             earned[a] += self.apply_effects(i, a, self.agents[a].num_actions)
-        self.pay(i)
+        self.pay(i, i + 1)
         for a in range(self.num_agents):
             if self.rules[a].goal_field != NONE and self.values(i, self.rules[a].goal_field)[cells[a]] != 0:
                 earned[a] += self.agents[a].goal_reward

@@ -1,7 +1,9 @@
 from cpython.object cimport PyObject
+from libc.string cimport memset
 
 from operant.engine.commands cimport CommandQueue, Write
 from operant.engine.kernel cimport Kernel
+from operant.lattice._runtime.group_diffusion cimport GROUP, Diffusion
 from operant.lattice.propagator cimport Tick
 
 # One step of a tick. `Opcode` in program.py says what a and b are.
@@ -44,17 +46,22 @@ cdef class LatticeKernel(Kernel):
     cdef dict arrays                        # each field's values by name, [world, cell, component...]
     cdef CompiledLattice* compiled          # one for each distinct lattice
     cdef const int[::1] lattice_index       # [world]: its place in `compiled`
-    cdef Py_ssize_t cells, num_fields
+    cdef CompiledLattice* grouped           # the tick without `diffusions` and idle stages; null if it has neither
+    cdef Diffusion* diffusions              # those that a group of worlds runs together, at the end of their ticks
+    cdef Py_ssize_t cells, num_fields, num_diffusions
     cdef Py_ssize_t first_spare, first_slot  # offsets into a thread's workspace, in floats
     cdef Py_ssize_t spare_length            # floats from one spare to the next
     cdef list owned                         # the objects that the pointers above lead into
 
     cdef void* own(self, array) except NULL
     cdef void* allocate(self, Py_ssize_t size) except NULL
-    cdef int compile(self, lattices, bint clears_commands) except -1
+    cdef int compile(self, lattices, dict grouped, bint clears_commands) except -1
     cdef object compile_tick(self, CompiledLattice* compiled, lattice, propagators, wirings, grid, bint clears_commands)
+    cdef int load_program(self, CompiledLattice* compiled, program) except -1
     cdef int compile_stages(self, CompiledLattice* compiled, propagators, grid) except -1
     cdef int compile_fields(self, CompiledLattice* compiled, lattice, written) except -1
+    cdef int compile_group(self, lattice, dict grouped, bint clears_commands) except -1
+    cdef int compile_diffusions(self, dict grouped) except -1
     cdef void restore_initial(self, Py_ssize_t i) noexcept nogil
     cdef bint run_on_reset(self, Py_ssize_t i) noexcept nogil
     cdef void init_tick(self, Py_ssize_t i, Tick* tick) noexcept nogil
@@ -62,10 +69,24 @@ cdef class LatticeKernel(Kernel):
                           Py_ssize_t count, double* times) noexcept nogil
     cdef void undo_tick(self, const CompiledLattice* lattice, Py_ssize_t i, const float* slots, const Write* writes,
                         Py_ssize_t count) noexcept nogil
+    cdef void finish_group(self, const Py_ssize_t* worlds, int count, const Tick* tick) noexcept nogil
+
+    cdef inline bint is_group(self, Py_ssize_t worlds) noexcept nogil:
+        """Whether so many worlds should run their ticks as ``grouped``, and then ``finish_group``."""
+        return self.grouped != NULL and (2 * worlds >= <Py_ssize_t>GROUP or not self.num_diffusions)
 
     cdef inline bint run_tick(self, Py_ssize_t i, Tick* tick, Write* writes, Py_ssize_t count,
-                              double* times) noexcept nogil:
-        return self.run_program(&self.compiled[self.lattice_index[i]], i, tick, writes, count, times)
+                              double* times, bint in_group) noexcept nogil:
+        cdef const CompiledLattice* lattice = self.grouped if in_group else &self.compiled[self.lattice_index[i]]
+        return self.run_program(lattice, i, tick, writes, count, times)
+
+    cdef inline void fade(self, const CompiledLattice* lattice, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Clear the fields that fade, in these worlds."""
+        cdef const CompiledField* field = lattice.fields
+        for _ in range(self.num_fields if lattice.any_fades else 0):
+            if field.fades:
+                memset(field.data + start * field.size, 0, (stop - start) * field.size * sizeof(float))
+            field += 1
 
     cdef inline float* values(self, Py_ssize_t i, Py_ssize_t field) noexcept nogil:
         return self.compiled.fields[field].data + i * self.compiled.fields[field].size

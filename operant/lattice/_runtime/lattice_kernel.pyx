@@ -1,9 +1,13 @@
 """The kernel of lattice worlds: it carries out the tick that ``program.py`` plans."""
 
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from operant.engine.commands cimport now
+from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
+from operant.engine.maths32 cimport clip
 from operant.engine.random cimport draw_bits, hash_bits, word
+from operant.lattice._runtime.group_diffusion cimport GROUP, Diffusion, diffuse_group
 from operant.lattice.propagator cimport SPARES, Propagator
 from operant.lattice.stencil cimport Grid
 
@@ -14,6 +18,7 @@ import numpy as np
 from operant.engine import ConfigError
 from operant.engine.geometry import Geometry
 from operant.lattice._runtime.digest import custom_settings, digest
+from operant.lattice._runtime.groups import WIDEST_GROUP, grouped_stages, idle_stages, neighbour_table, world_bytes
 from operant.lattice._runtime.program import padded_length, plan_tick
 from operant.lattice._runtime.wiring import wire, wire_reset
 
@@ -46,6 +51,12 @@ cdef inline void apply_commands(float* values, Py_ssize_t field, const Write* wr
             values[writes[k].index] = writes[k].value
 
 
+cdef tile_size(lattice, bint in_groups):
+    """It is the same on every instruction set, since some sums over the batch are kept by tile."""
+    size = min(max(TILE_BYTES // world_bytes(lattice.space, lattice.fields), 1), 512)
+    return max(size - size % WIDEST_GROUP, WIDEST_GROUP) if in_groups else size
+
+
 cdef batch_digest(lattices, indices):
     """Of the distinct lattices and which world has which. It leaves out code, which a snapshot may outlive."""
     each = [digest(lattice._describe(with_code=False)) for lattice in lattices]
@@ -61,11 +72,12 @@ cdef class LatticeKernel(Kernel):
             raise ConfigError(f"{num_worlds} worlds need one lattice or one each, but there are {len(lattices)}")
         first = next(iter(lattices))
         space, fields = copy.copy(first.space), first.fields
-        world_bytes = 4 * space.cell_count * sum([field.components for field in fields])
+        distinct = {}
+        indices = np.array([distinct.setdefault(lattice, len(distinct)) for lattice in lattices], np.intc)
+        grouped = grouped_stages(space, fields, first.propagators) if len(distinct) == 1 else {}
         super().__init__(
             num_worlds, action_space, max_episode_steps=max_episode_steps, live_only=True, flush_subnormals=True,
-            tile_size=min(max(TILE_BYTES // world_bytes, 1), 512),
-            name="Lattice" if action_space is None else "LatticeTask",
+            tile_size=tile_size(first, bool(grouped)), name="Lattice" if action_space is None else "LatticeTask",
             calls_python=any([stage.calls_python for lattice in lattices for stage in lattice._all_propagators()]))
         self.lattices, self.arrays, self.owned = lattices, {}, []
         self.cells, self.num_fields = space.cell_count, len(fields)
@@ -74,13 +86,11 @@ cdef class LatticeKernel(Kernel):
             storage = self.state(field.name, shape=field.shape_in(space), finite=False, world_major=True)
             self.arrays[field.name] = storage[:self.num_worlds]
 
-        distinct = {}
-        indices = np.array([distinct.setdefault(lattice, len(distinct)) for lattice in lattices], np.intc)
         self.lattice_index = self.constant("_lattice_index", np.broadcast_to(indices, self.num_worlds))
         self.table("_lattices", batch_digest(list(distinct), indices))  # a snapshot fits no other worlds
         self.declare_rules({"propagators": [custom_settings(lattice._all_propagators()) for lattice in distinct]},
                            former_class="LatticeWorlds" if action_space is None else "LatticeEnv")
-        self.compile(list(distinct), clears_commands)
+        self.compile(list(distinct), grouped, clears_commands)
         if action_space is None:
             stages = [lattice.propagators for lattice in distinct]
             names = [[stage.name for stage in own] for own in stages]
@@ -97,7 +107,7 @@ cdef class LatticeKernel(Kernel):
     cdef void* allocate(self, Py_ssize_t size) except NULL:
         return self.own(np.zeros(size, np.uint8))
 
-    cdef int compile(self, lattices, bint clears_commands) except -1:
+    cdef int compile(self, lattices, dict grouped, bint clears_commands) except -1:
         """Fill in ``compiled`` and lay out the workspace."""
         cdef Grid grid = Grid(self.geometry.space, lattices[0].fields)
         cdef CompiledLattice* compiled
@@ -126,6 +136,8 @@ cdef class LatticeKernel(Kernel):
         self.first_spare, self.spare_length = padded_length(2 * arguments) + margin, padded_length(self.cells)
         self.first_slot = self.first_spare + <int>SPARES * self.spare_length
         self.reserve_workspace(4 * (self.first_slot + slot_floats + margin))
+        if len(lattices) == 1:
+            self.compile_group(lattices[0], grouped, clears_commands)
         return 0
 
     cdef object compile_tick(self, CompiledLattice* compiled, lattice, propagators, wirings, grid,
@@ -134,9 +146,13 @@ cdef class LatticeKernel(Kernel):
         compiled.dt = lattice.dt
         self.compile_stages(compiled, propagators, grid)
         program = plan_tick(self.cells, lattice.fields, propagators, wirings, clears_commands)
+        self.load_program(compiled, program)
+        return program
+
+    cdef int load_program(self, CompiledLattice* compiled, program) except -1:
         compiled.instructions = <const Instruction*>self.own(np.array(program.instructions, np.intp))
         compiled.num_instructions = len(program.instructions)
-        return program
+        return 0
 
     cdef int compile_stages(self, CompiledLattice* compiled, propagators, grid) except -1:
         cdef list copies = [copy.copy(given) for given in propagators]
@@ -168,6 +184,46 @@ cdef class LatticeKernel(Kernel):
             elif initial is not None:
                 field.initial = <const float*>self.own(initial.reshape(field.size))
             field += 1
+        return 0
+
+    cdef int compile_group(self, lattice, dict grouped, bint clears_commands) except -1:
+        """Fill in ``grouped``, for a batch of one lattice."""
+        if left_out := [*grouped, *idle_stages(lattice.propagators)]:
+            wirings = wire(lattice.fields, lattice.propagators)
+            program = plan_tick(self.cells, lattice.fields, lattice.propagators, wirings, clears_commands, left_out)
+            self.grouped = <CompiledLattice*>self.allocate(sizeof(CompiledLattice))
+            self.grouped[0] = self.compiled[0]
+            self.load_program(self.grouped, program)
+        if grouped:
+            self.compile_diffusions(grouped)
+        return 0
+
+    cdef int compile_diffusions(self, dict grouped) except -1:
+        cdef Diffusion* diffusion = <Diffusion*>self.allocate(len(grouped) * sizeof(Diffusion))
+        cdef float[::1] kept, values
+        cdef float keep
+        cdef uint64_t mode
+        cdef Py_ssize_t k
+        self.diffusions, self.num_diffusions = diffusion, len(grouped)
+        neighbours, counts = neighbour_table(self.geometry.space)
+        places = np.ascontiguousarray(neighbours * (<int>GROUP * sizeof(float) // 8), np.ushort)
+        for stage, field in grouped.items():
+            prepared = <object>self.compiled.stages[stage].propagator
+            diffusion.rate, keep, diffusion.factor, diffusion.low, diffusion.high, ranks, held = prepared._constants()
+            diffusion.data, diffusion.cells = self.compiled.fields[field].data, self.cells
+            diffusion.neighbours, diffusion.degree = <const unsigned short*>self.own(places), len(places)
+            diffusion.source_ranks, diffusion.num_sources = <const int*>self.own(np.array(ranks)), len(ranks)
+            kept, values = counts.copy(), np.array(held)
+            diffusion.kept = <const float*>self.own(kept.base)
+            diffusion.source_values = <const float*>self.own(values.base)
+            mode = enter_float_mode(True)  # as in a tick
+            for k in range(self.cells):
+                kept[k] = keep - diffusion.rate * kept[k]
+            for k in range(diffusion.num_sources):
+                values[k] = clip(values[k], diffusion.low, diffusion.high)
+            leave_float_mode(mode, True)
+            diffusion += 1
+        self.reserve_workspace((self.cells + 1) * <int>GROUP * sizeof(float))  # the ticks are done with it by then
         return 0
 
     cdef void restore_initial(self, Py_ssize_t i) noexcept nogil:
@@ -254,10 +310,7 @@ cdef class LatticeKernel(Kernel):
                     return False
 
         # Until now, the fields that no propagator writes have held their old values.
-        if lattice.any_fades:
-            for k in range(self.num_fields):
-                if fields[k].fades:
-                    memset(self.values(i, k), 0, fields[k].size * sizeof(float))
+        self.fade(lattice, i, i + 1)
         if lattice.random:
             memcpy(self.stream(i), stream, sizeof(stream))
         lap(times, 1, &began)
@@ -278,6 +331,12 @@ cdef class LatticeKernel(Kernel):
             if writes[k].field >= 0 and lattice.fields[writes[k].field].has_writer:
                 self.values(i, writes[k].field)[writes[k].index] = writes[k].replaced
 
+    cdef void finish_group(self, const Py_ssize_t* worlds, int count, const Tick* tick) noexcept nogil:
+        """Run the diffusion that these worlds' ticks left out."""
+        cdef Py_ssize_t k
+        for k in range(self.num_diffusions if count else 0):
+            diffuse_group(&self.diffusions[k], worlds, count, <void*>tick.reads)
+
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         self.restore_initial(i)
         self.commands.clear(i)
@@ -286,13 +345,24 @@ cdef class LatticeKernel(Kernel):
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Tick tick
         cdef Write* writes = NULL
-        cdef Py_ssize_t i = start, count
+        cdef Py_ssize_t ticked[GROUP]
+        cdef Py_ssize_t i = start, count, end
+        cdef int num_ticked
+        cdef bint in_group, succeeded
         self.init_tick(start, &tick)
-        while i < stop:  # not `for`: the worlds take turns with the workspace
-            count = self.commands.open(i, &writes)
-            if count < 0:
-                self.fail(i, "it is disabled after three failures in a row. Reset it.")
-            else:
-                tick.id = self.tick(i)
-                self.commands.close(i, not self.run_tick(i, &tick, writes, count, self.commands.times(i)))
-            i += 1
+        while i < stop:
+            end, num_ticked = min(i + <Py_ssize_t>GROUP, stop), 0
+            in_group = self.is_group(end - i) and self.commands.times(i) == NULL
+            while i < end:  # not `for`: the worlds take turns with the workspace
+                count = self.commands.open(i, &writes)
+                if count < 0:
+                    self.fail(i, "it is disabled after three failures in a row. Reset it.")
+                else:
+                    tick.id = self.tick(i)
+                    succeeded = self.run_tick(i, &tick, writes, count, self.commands.times(i), in_group)
+                    self.commands.close(i, not succeeded)
+                    ticked[num_ticked] = i
+                    num_ticked += succeeded
+                i += 1
+            if in_group:
+                self.finish_group(ticked, num_ticked, &tick)

@@ -7,7 +7,7 @@ ends, and are what undoes a failed tick.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -46,8 +46,12 @@ def plan_tick(
     propagators: Sequence[Propagator],
     wirings: Sequence[Wiring],
     clears_commands: bool = False,
+    left_out: Collection[int] = (),
 ) -> Program:
-    """With ``clears_commands``, a ``Full`` write always starts as zero, as some stored replay logs need."""
+    """With ``clears_commands``, a ``Full`` write always starts as zero, as some stored replay logs need.
+
+    The propagators at the places ``left_out`` do not run, and their fields keep their old values.
+    """
     written = {field for wiring in wirings for field in wiring.writes}
     saves: list[tuple[Opcode, int, int]] = []
     rest: list[tuple[Opcode, int, int]] = []
@@ -63,10 +67,12 @@ def plan_tick(
         return slots[code, field]
 
     if any(propagator.can_fail for propagator in propagators):
-        for field in sorted(written):
+        for field in sorted(written.difference(*(wirings[k].writes for k in left_out))):
             slot(Opcode.SAVE, field)
     finished: set[int] = set()
     for k, wiring in enumerate(wirings):
+        if k in left_out:
+            continue
         inputs = [slot(Opcode.COPY if field in finished else Opcode.SAVE, field) for field in wiring.reads]
         inputs += [slot(Opcode.SAVE, field) for field in wiring.reads_previous]
         rest += [(Opcode.PASS_SLOT, argument, place) for argument, place in enumerate(inputs)]

@@ -3,6 +3,7 @@
 from libc.stdlib cimport abs
 
 from operant.engine.commands cimport Write
+from operant.lattice._runtime.group_diffusion cimport GROUP
 from operant.lattice._runtime.lattice_kernel cimport LatticeKernel
 from operant.lattice.propagator cimport Tick
 
@@ -17,6 +18,17 @@ from operant.lattice._runtime.agent_tables import compile_agents
 from operant.lattice._runtime.callbacks import FieldCopies, add_rewards, add_terminations, read_only_copy
 from operant.lattice._runtime.digest import digest
 from operant.lattice.drawing import draw
+
+cdef enum:
+    MAX_TABLED_CELLS = 256  # so that a table of all distances stays in cache
+
+
+cdef inline void mark(float* values, Py_ssize_t size, const int* cells, int agents, Py_ssize_t start, Py_ssize_t stop,
+                      float value) noexcept nogil:
+    """Set one agent's cell of a field, in each of these worlds."""
+    cdef Py_ssize_t i
+    for i in range(start, stop):
+        values[i * size + cells[i * agents]] = value
 
 
 cdef dict rules_of(task, agents):
@@ -55,6 +67,7 @@ cdef class TaskKernel(LatticeKernel):
         self.geometry = replace(self.geometry, centres="agent_cells")
         self.action = np.atleast_2d(self.actions())
         self.compile_tables()
+        self.steps_together = type(self) is TaskKernel and self.grouped != NULL and not self.grouped.num_instructions
         self.declare_rules(rules_of(task, self.tables))
         everything = self.geometry.fields + self.declare_agents()
         for name, agent in zip(agents, task.agents, strict=True):
@@ -70,6 +83,8 @@ cdef class TaskKernel(LatticeKernel):
 
     cdef int compile_tables(self) except -1:
         cdef CompiledAgent* agent = <CompiledAgent*>self.allocate(self.num_agents * sizeof(CompiledAgent))
+        cdef short* distances
+        cdef int a, b
         self.agents = agent
         for tables in self.tables:
             agent.marker, agent.min_distance = tables.marker, tables.min_distance
@@ -87,6 +102,12 @@ cdef class TaskKernel(LatticeKernel):
             space = self.geometry.space
             self.coords, self.norms = space.cells, np.array(space.norms, np.intc)
             self.periods = np.where(np.equal(space.edges, "Wrap"), space.sizes, 0).astype(np.intc)
+            if self.needs_gaps and self.cells <= MAX_TABLED_CELLS:
+                distances = <short*>self.allocate(self.cells * self.cells * sizeof(short))
+                for a in range(self.cells):
+                    for b in range(self.cells):
+                        distances[a * self.cells + b] = self.measure(a, b)
+                self.distances = distances
         return 0
 
     @property
@@ -122,8 +143,8 @@ cdef class TaskKernel(LatticeKernel):
             "goals": {"goal": np.concatenate(goals)} if goals else {},
         }
 
-    cdef int distance(self, int a, int b) noexcept nogil:
-        """Between two cells, as ``Space.distance``."""
+    cdef int measure(self, int a, int b) noexcept nogil:
+        """The distance between two cells, as ``Space.distance``."""
         cdef int n, delta, largest, total, signed_total, axis = 0, twice = 0
         for n in range(self.norms.shape[0]):
             largest = total = signed_total = 0
@@ -135,14 +156,6 @@ cdef class TaskKernel(LatticeKernel):
                 axis += 1
             twice += max(self.norms[n, 1] * largest, self.norms[n, 2] * total, self.norms[n, 3] * abs(signed_total))
         return twice // 2  # operant: c-arithmetic
-
-    cdef int nearest(self, int cell, const int* others, int count, int itself) noexcept nogil:
-        """The distance from a cell to the nearest of ``others``, leaving out the one numbered ``itself``."""
-        cdef int k, least = 2**31 - 1
-        for k in range(count):
-            if k != itself:
-                least = min(least, self.distance(cell, others[k]))
-        return least
 
     cdef int draw_start(self, Py_ssize_t i, int a, const int* placed) noexcept nogil:
         """Uniform among the start cells that are far enough from the earlier agents; or -1 if none is."""
@@ -175,30 +188,103 @@ cdef class TaskKernel(LatticeKernel):
             if cell < 0:
                 self.fail(i, "no start cell of an agent is its min_distance away from the agents before it")
         if self.warm_up(i, &tick):
-            self.run_tick(i, &tick, writes, self.write_markers(cells, 1, writes), NULL)
+            self.run_tick(i, &tick, writes, self.write_markers(cells, 1, writes), NULL, False)
 
     cdef bint warm_up(self, Py_ssize_t i, Tick* tick) noexcept nogil:
         """Run what is left of the warm-up, and leave ``tick`` ready for the next. Return false if a tick fails."""
         self.init_tick(i, tick)
         tick.id = self.skipped + 1
         while tick.id <= self.warmup:
-            if not self.run_tick(i, tick, NULL, 0, NULL):
+            if not self.run_tick(i, tick, NULL, 0, NULL, False):
                 return False
             tick.id += 1
         return True
 
+    cdef void pay(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Write the terms of each agent's ``Reward``, and end the episode on a fixed goal or a meeting."""
+        cdef const int* cells = &self.cell[0, 0]
+        cdef const float* values
+        cdef float* rewards
+        cdef CompiledAgent agent
+        cdef Py_ssize_t i, size = self.cells
+        cdef int a, k, gap, agents = self.num_agents
+        cdef float weight
+        for a in range(agents):
+            agent, rewards = self.agents[a], &self.rewards[a, 0]
+            for i in range(start, stop):
+                rewards[i] = 0
+            for k in range(agent.num_fields):
+                values, weight = self.values(0, agent.fields[k]), agent.weights[k]
+                for i in range(start, stop):
+                    rewards[i] += weight * values[i * size + cells[i * agents + a]]
+            for i in range(start, stop):
+                rewards[i] += agent.step_reward
+            if agent.goals != NULL:
+                for i in range(start, stop):
+                    if agent.goals[cells[i * agents + a]]:
+                        rewards[i] += agent.goal_reward
+                        self.terminated[i] = True
+            if self.needs_gaps:
+                for i in range(start, stop):
+                    gap = self.nearest(cells[i * agents + a], cells + i * agents, agents, a)
+                    rewards[i] += agent.distance_reward * gap + (agent.meeting_reward if gap == 0 else 0)
+                    self.terminated[i] |= self.meeting_ends and gap == 0
+
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Tick tick
-        cdef Py_ssize_t i = start
+        cdef Py_ssize_t end
         self.init_tick(start, &tick)
-        while i < stop:
-            self.step_world(i, &tick)
-            i += 1
+        while start < stop:
+            end = min(start + <Py_ssize_t>GROUP, stop)
+            if self.steps_together and self.is_group(end - start):
+                self.step_together(start, end, &tick)
+            else:
+                self.step_in_turn(start, end, &tick, self.is_group(end - start))
+            start = end
 
-    cdef void step_world(self, Py_ssize_t i, Tick* tick) noexcept nogil:
+    cdef void step_together(self, Py_ssize_t start, Py_ssize_t stop, const Tick* tick) noexcept nogil:
+        """As ``step_in_turn``, with each part done for the whole group before the next."""
+        cdef Py_ssize_t worlds[GROUP]
+        cdef int* cells = &self.cell[0, 0]
+        cdef const int* actions
+        cdef CompiledAgent agent
+        cdef Py_ssize_t i
+        cdef int a, agents = self.num_agents
+        self.fade(self.grouped, start, stop)
+        for a in range(agents):
+            agent, actions = self.agents[a], &self.action[a, 0]
+            if agent.marker >= 0 and not self.grouped.fields[agent.marker].fades:
+                mark(self.values(0, agent.marker), self.cells, cells + a, agents, start, stop, 0)
+            for i in range(start, stop):
+                cells[i * agents + a] = agent.moves[<Py_ssize_t>cells[i * agents + a] * agent.num_actions + actions[i]]
+        for a in range(agents):  # only now, since agents may share a marker
+            if self.agents[a].marker >= 0:
+                mark(self.values(0, self.agents[a].marker), self.cells, cells + a, agents, start, stop, 1)
+        for i in range(stop - start):
+            worlds[i] = start + i
+        self.finish_group(worlds, stop - start, tick)
+        self.pay(start, stop)
+
+    cdef void step_in_turn(self, Py_ssize_t start, Py_ssize_t stop, Tick* tick, bint in_group) noexcept nogil:
+        """Step at most GROUP worlds."""
+        cdef Py_ssize_t begun[GROUP]
+        cdef int orders[GROUP][MAX_AGENTS]
+        cdef int k, count = 0
+        while start < stop:
+            begun[count] = start
+            count += self.begin_step(start, tick, in_group, orders[count])
+            start += 1
+        if in_group:
+            self.finish_group(begun, count, tick)
+        for k in range(count):
+            self.end_step(begun[k], orders[k])
+
+    cdef bint begin_step(self, Py_ssize_t i, Tick* tick, bint in_group, int* order) noexcept nogil:
         cdef int moved[MAX_AGENTS]
         cdef int a
         for a in range(self.num_agents):
             moved[a] = self.target(i, a)
-        if self.move_and_tick(i, tick, moved):
-            self.pay(i)
+        return self.move_and_tick(i, tick, moved, in_group)
+
+    cdef void end_step(self, Py_ssize_t i, const int* order) noexcept nogil:
+        self.pay(i, i + 1)
