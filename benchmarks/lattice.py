@@ -2,6 +2,9 @@
 
 murk needs Python 3.12. If it is installed in another Python than this, name that one in MURK_PYTHON. The two libraries
 take turns on the same single core. Both compute in float32, and write the whole field and its mask to given buffers.
+
+The tasks are timed beside the release, commit c96ed09. Name a Python that has it, built for the same instruction set,
+in OPERANT_RELEASE_PYTHON.
 """
 
 from __future__ import annotations
@@ -16,15 +19,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from report import main, ratio_row, readable, relative_row, row, unmeasured_row, vector_instructions
-from timing import Runner, has_module, looped, one_core, rates, remote, stepping
-from workload import Workload, cost, probe, random_play, threads_name
+from report import main, ratio_row, readable, relative_row, row, times, unmeasured_row, vector_instructions
+from timing import Runner, has_module, looped, one_core, rates, remote, stepping, warmed
+from workload import Workload, cost, probe, random_actions, random_play, threads_name
 
 import operant
 from operant import BatchedEngine
 from operant.lattice import Field, Hex2D, Lattice, ScalarDiffusion, SetField, SetFields, Space, Square4
 
 PEER_PYTHON = os.environ.get("MURK_PYTHON") or sys.executable
+RELEASE_PYTHON = os.environ.get("OPERANT_RELEASE_PYTHON")
 SMALL, LARGE, HEXAGONS = (Square4(16, 16), 1024), (Square4(64, 64), 64), (Hex2D(16, 16), 1024)
 TEN_TIMES = {"cells": (Square4(40, 64), 1024), "worlds": (Square4(16, 16), 10_240)}  # those of SMALL
 IN_PROPORTION = 11  # the most that ten times the size may cost
@@ -168,21 +172,60 @@ def scaling(seconds: float) -> None:
             unmeasured_row(f"Ten times the {name}, memory", "It needs Linux", target)
 
 
+TASK_WORLDS = 1024
+OVER_RELEASE, OVER_COPYING = 2, 1.5  # a task needs either: so many times the speed, or at most so many times the time
+
+
 def playing(task: str) -> Runner:
-    return random_play(operant.make_multi(task, 1024, threads=1))
+    return random_play(operant.make_multi(task, TASK_WORLDS, threads=1))
 
 
-TASKS = [
-    Workload(f"`{task}`, 1,024 worlds, one thread", functools.partial(playing, task))
-    for task in ("HeatSeeker-v0", "CrystalNav-v0", "LayeredHex-v0", "HexPursuit-v0")
-]
+def copying(task: str) -> Runner:
+    """NumPy copies the bytes that a step returns, in one piece. The final observations and masks do not count again."""
+    envs = operant.make_multi(task, TASK_WORLDS, threads=1)
+    envs.reset(seed=0)
+    *by_agent, info = envs.step(random_actions(envs.single_action_space, TASK_WORLDS, count=1)[0])
+    arrays = [array for each in by_agent for array in (each.values() if isinstance(each, dict) else [each])]
+    if "obs_mask" in info:
+        arrays.append(info["obs_mask"])
+    source = np.ones(sum(array.nbytes for array in arrays), np.uint8)
+    return looped(functools.partial(np.copyto, np.empty_like(source), source), TASK_WORLDS)
+
+
+TASKS = {
+    task: Workload(f"`{task}`, {TASK_WORLDS:,} worlds, one thread", functools.partial(playing, task))
+    for task in ("HeatSeeker-v0", "CrystalNav-v0", "HexPursuit-v0", "LayeredHex-v0")
+}
+
+
+def beside_release(task: str, seconds: float) -> None:
+    runners = {"ours": TASKS[task].build(), "copying": copying(task)}
+    with contextlib.ExitStack() as peer:
+        if RELEASE_PYTHON and has_module(RELEASE_PYTHON, "operant"):
+            release = remote(RELEASE_PYTHON, "lattice_release_peer.py", task, TASK_WORLDS, operant.__file__)
+            runners["release"] = peer.enter_context(release)
+        rate = rates({name: warmed(runner) for name, runner in runners.items()}, seconds, rounds=9)
+    case, ours = f"{TASKS[task].name}, {vector_instructions()}", f"{readable(rate['ours'])} steps"
+    target = f"{OVER_RELEASE}× the release, or at most {OVER_COPYING}× the time of copying"
+    over_copying = rate["copying"] / rate["ours"]
+    beside, result = f"{readable(rate['copying'])} (copying its outputs)", f"{times(over_copying)} the time of copying"
+    if "release" in rate:
+        speedup = rate["ours"] / rate["release"]
+        beside, result = f"{readable(rate['release'])} (the release); {beside}", f"{times(speedup)}; {result}"
+        row(case, ours, beside, result, target, speedup >= OVER_RELEASE or over_copying <= OVER_COPYING)
+    elif over_copying <= OVER_COPYING:
+        row(case, ours, beside, result, target, True)
+    else:
+        unmeasured_row(case, f"The release is not installed; {result}", target, ours)
 
 
 @one_core()
 def tasks(seconds: float) -> None:
     """Steps of a world a second, under random actions, with observations and same-step resets."""
-    for ours in TASKS:
-        row(ours.name, f"{readable(rates({0: ours.build()}, seconds)[0])} steps")
+    for task in "HeatSeeker-v0", "CrystalNav-v0", "HexPursuit-v0":
+        beside_release(task, seconds)
+    layered = TASKS["LayeredHex-v0"]
+    row(layered.name, f"{readable(rates({0: layered.build()}, seconds)[0])} steps")
 
 
 WORKLOADS = [
@@ -191,7 +234,7 @@ WORKLOADS = [
     SUBNORMAL,
     *(diffusing(*size, threads=2) for size in (SMALL, LARGE)),
     *(diffusing(*size) for size in TEN_TIMES.values()),
-    *TASKS,
+    *TASKS.values(),
     *(memory_of(*size) for size in (SMALL, LARGE, *TEN_TIMES.values()) if HAS_PROC),
 ]
 
