@@ -36,9 +36,10 @@ def keeping_the_gil() -> Iterator[None]:
             warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
         elif _WARNED not in os.environ:
             os.environ[_WARNED] = "1"
-            warnings.warn(
+            warnings.warn_explicit(
                 "Operant needs the global interpreter lock (GIL), and has turned it on for this process. It releases "
                 "it while it steps, so it still uses every core. Set PYTHON_GIL=1 to hide this warning.",
                 RuntimeWarning,
-                stacklevel=1,
+                filename="operant",
+                lineno=0,
             )
