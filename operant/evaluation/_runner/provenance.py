@@ -81,11 +81,11 @@ def model_name(model: object) -> str:
         return f"{name_of(model)}({', '.join(shown)})"
     if inspect.ismethod(model):
         return f"{model_name(model.__self__)}.{model.__name__}"
-    is_partial = isinstance(model, functools.partial)  # which from Python 3.14 counts as a routine
-    if isinstance(model, type) or (inspect.isroutine(model) and not is_partial):
+    # From Python 3.14 a partial counts as a routine.
+    if not isinstance(model, functools.partial) and (isinstance(model, type) or inspect.isroutine(model)):
         return name_of(model)
     try:
-        settings = model.keywords if is_partial else settings_of(model)
+        settings = model.keywords if isinstance(model, functools.partial) else settings_of(model)
     except Exception:  # a user's class may raise anything
         settings = {}
     shown = [f"{name}={value!r}" for name, value in plain(settings).items() if _is_brief(value)]
