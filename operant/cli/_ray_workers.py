@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
+import pickle
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -21,35 +25,43 @@ from operant.cli._workers import (
     is_impatient,
     showing_warnings,
 )
+from operant.evaluation.internal import Finished, RayTasks
 
-_RETRIES = 5  # of a job whose worker was lost. Not for ever, since the job itself may be what kills it.
 
+def _start_mailbox(ray: ModuleType) -> Any:
+    """The actor through which tasks report, and learn that they are to stop. A cancelled task could return nothing.
 
-class _Mailbox:
-    """The actor through which tasks report, and learn that they are to stop. A cancelled task could return nothing."""
+    It is on this process's node, so the loss of another loses no message. Its class is pickled by value and its
+    messages are bytes, so it needs no Operant there.
+    """
 
-    def __init__(self) -> None:
-        self._messages: list[tuple[int, Any]] = []
-        self._begun: set[int] = set()
-        self._stop = False
+    class Mailbox:
+        def __init__(self) -> None:
+            self._messages: list[tuple[int, bytes]] = []
+            self._begun: set[int] = set()
+            self._stop = False
 
-    def begin(self, index: int) -> bool:
-        if not self._stop:
-            self._begun.add(index)
-        return self._stop
+        def begin(self, index: int) -> bool:
+            if not self._stop:
+                self._begun.add(index)
+            return self._stop
 
-    def post(self, index: int, message: Any) -> bool:
-        self._messages.append((index, message))
-        return self._stop
+        def post(self, index: int, message: bytes) -> bool:
+            self._messages.append((index, message))
+            return self._stop
 
-    def collect(self) -> list[tuple[int, Any]]:
-        messages, self._messages = self._messages, []
-        return messages
+        def collect(self) -> list[tuple[int, bytes]]:
+            messages, self._messages = self._messages, []
+            return messages
 
-    def stop(self) -> set[int]:
-        """Returns the jobs that have begun."""
-        self._stop = True
-        return self._begun
+        def stop(self) -> set[int]:
+            """Returns the jobs that have begun."""
+            self._stop = True
+            return self._begun
+
+    strategies = importlib.import_module("ray.util.scheduling_strategies")
+    here = strategies.NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    return ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1, scheduling_strategy=here)(Mailbox).remote()
 
 
 def _task(payload: bytes, index: int, mailbox: Any) -> Outcome:
@@ -58,49 +70,53 @@ def _task(payload: bytes, index: int, mailbox: Any) -> Outcome:
 
     def report(message: Any) -> None:
         nonlocal stopping
-        if mailbox.post.remote(index, message).future().result() and not stopping:
+        if mailbox.post.remote(index, cloudpickle.dumps(message)).future().result() and not stopping:
             stopping = True
             raise KeyboardInterrupt
 
     return STOPPED if mailbox.begin.remote(index).future().result() else attempt(payload, report)
 
 
+def _outcome(task: Finished) -> Outcome:
+    if task.error is not None:
+        return Outcome(error=f"Ray could not run it: {str(task.error).strip().splitlines()[-1]}")
+    if task.value.error is not None and task.node is not None:
+        return replace(task.value, error=f"on the Ray node {task.node}: {task.value.error}")
+    return task.value
+
+
 def run_jobs_on_ray(ray: ModuleType, jobs: Sequence[Job], listen: Listener, cpus: int, *, reuse: bool) -> None:
-    """As ``run_jobs``, with ``cpus`` reserved for each job. A job is only stopped when it reports."""
+    """As ``run_jobs``, with ``cpus`` reserved for each job. A job is only stopped when it reports.
+
+    Raises ``ConnectionError`` if no node is left to run them.
+    """
     listen = showing_warnings(listen)
-    largest = max(int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"])
-    cpus = min(cpus, max(1, largest))  # a task that fits no node would wait for ever
-    task = ray.remote(num_cpus=cpus, max_retries=_RETRIES, max_calls=0 if reuse else 1)(_task)
-    mailbox = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Mailbox).remote()
-    pending: dict[Any, int] = {}
+    tasks, mailbox = RayTasks(ray, _task, cpus, max_calls=0 if reuse else 1), _start_mailbox(ray)
 
-    def hear() -> None:
-        ready = ray.wait(list(pending), num_returns=len(pending), timeout=POLL_S)[0]
-        for index, message in ray.get(mailbox.collect.remote()):  # which has all that the ready ones reported
-            listen(index, message)
-        for reference in ready:
-            try:
-                outcome = ray.get(reference)
-            except ray.exceptions.RayError as error:
-                outcome = Outcome(error=f"Ray could not run it: {str(error).strip().splitlines()[-1]}")
-            listen(pending.pop(reference), outcome)
+    def answer(reference: Any) -> Any:
+        """A signal may have ended a local Ray, and then none comes."""
+        while not signals and not ray.wait([reference], timeout=POLL_S)[0]:
+            pass
+        return ray.get(reference, timeout=GRACE_S)
 
-    with deferred_signals() as signals:
+    def hear(ended: list[Finished]) -> None:
+        for index, message in answer(mailbox.collect.remote()):  # which has all that the ended ones reported
+            listen(index, pickle.loads(message))
+        for task in ended:
+            listen(task.index, _outcome(task))
+
+    with deferred_signals() as signals, contextlib.closing(tasks):
         try:
             for index, job in enumerate(jobs):
-                pending[task.remote(cloudpickle.dumps(job), index, mailbox)] = index
-            while pending and not signals:
-                hear()
-            deadline, begun = time.monotonic() + GRACE_S, ray.get(mailbox.stop.remote())
-            for reference in [reference for reference, index in pending.items() if index not in begun]:
-                ray.cancel(reference, force=True)
-                del pending[reference]
-            while pending and time.monotonic() < deadline and not is_impatient(signals):
-                hear()
+                tasks.submit(index, cloudpickle.dumps(job), index, mailbox)
+            while tasks.pending and not signals:
+                hear(tasks.watch_nodes() or tasks.wait(POLL_S))
+            deadline, begun = time.monotonic() + GRACE_S, answer(mailbox.stop.remote())
+            tasks.cancel(set(tasks.pending) - begun)
+            while tasks.pending and time.monotonic() < deadline and not is_impatient(signals):
+                hear(tasks.wait(POLL_S))
         except ray.exceptions.RayError:
             if not signals:  # which may have ended a local Ray too
                 raise
         finally:
-            for reference in pending:
-                ray.cancel(reference, force=True)
             ray.kill(mailbox)

@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import json
 import os
@@ -13,12 +14,15 @@ import pytest
 from cli import sweeps
 from cli.sweeps import SAMPLE, SMALL, assert_as_single_runs, command, policy, record, statuses
 from evaluation.toys import wait_for
-from learning.small_runs import FILES, assert_same_policy, contents, train
+from learning.small_runs import FILES, assert_same_policy, contents, stop_at, train
 from PIL import Image
 from scipy.stats import trim_mean
 
 import operant
 from operant.cli import _parse, _workers
+from operant.cli._sweep.job import Files
+from operant.cli._sweep.record import Record
+from operant.cli._sweep.run import _Bookkeeper
 from operant.cli._train_flags import _FIRST_FLAGS, given_settings
 from operant.learning._settings import _presets
 from operant.learning.internal import load_policies
@@ -277,3 +281,13 @@ def test_abbreviations_keep_their_meaning():
             for word in (flag, shortest, flag[:-1])
         )
         assert others == [whole, whole]
+
+
+def test_a_seed_that_starts_over_leaves_its_further_checkpoint_alone(tmp_path):
+    shutil.copytree(SAMPLE, out := tmp_path / "out")
+    for steps in 64, 192, 256:
+        train(seed=4, output=tmp_path / str(steps), callback=stop_at(steps))
+    with contextlib.closing(_Bookkeeper(out, Record.read(out), [4])) as keeper:
+        for sent, kept in (192, 192), (64, 192), (256, 256):
+            keeper(0, Files.read(tmp_path / str(sent)))
+            assert contents(out / "seed-4") == contents(tmp_path / str(kept))

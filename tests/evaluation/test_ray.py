@@ -51,6 +51,15 @@ def test_what_cannot_work_is_refused_before_ray_is_needed(monkeypatch, arguments
         run(idle, ray=True)
 
 
+@pytest.mark.parametrize("seconds", ["soon", "-1", "nan"])
+def test_a_bad_time_to_wait_is_refused_before_any_work(monkeypatch, tmp_path, capsys, seconds):
+    monkeypatch.setenv("OPERANT_RAY_WAIT", seconds)
+    with pytest.raises(ValueError, match=f"OPERANT_RAY_WAIT must be a number of seconds, .* but is '{seconds}'"):
+        run(idle, ray=True)
+    assert sweeps.command(f"train CartPole-v1 --seeds 0 -o {tmp_path}/out --ray") == 2
+    assert "OPERANT_RAY_WAIT must be" in capsys.readouterr().err and not any(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("missing", ["ray_constants.ENABLE_RAY_CLUSTER", "node.Node.start_api_server", "accelerators"])
 def test_a_ray_without_a_private_name_is_refused_before_it_starts(monkeypatch, missing):
     def present(name, **values):

@@ -15,8 +15,9 @@ from operant._utils.files import write_bytes
 from operant.cli._scoring import RANDOM_PLAY, Scores, score
 from operant.cli._sweep.record import DONE, SeedResult
 from operant.cli._workers import Report
+from operant.engine import ConfigError
 from operant.learning import NotFiniteError, TrainResult
-from operant.learning.internal import CHECKPOINT, TrainRequest, prepared
+from operant.learning.internal import CHECKPOINT, TrainRequest, prepared, read_run
 
 _REPORT_PERIOD_S = 0.25
 
@@ -67,11 +68,16 @@ class Files:
     """The contents of a run's folder, by relative path."""
 
     contents: Mapping[Path, bytes]
+    steps: int  # of its checkpoint, or 0 if it has none that can be read
 
     @staticmethod
     def read(folder: Path) -> Files:
+        try:
+            steps = read_run(folder).progress.steps
+        except (ConfigError, OSError):
+            steps = 0
         paths = (path for path in folder.rglob("*") if path.is_file())
-        return Files({path.relative_to(folder): path.read_bytes() for path in paths})
+        return Files({path.relative_to(folder): path.read_bytes() for path in paths}, steps)
 
     def write(self, folder: Path) -> None:
         """The checkpoint goes last, since a finished one vouches for the other files."""

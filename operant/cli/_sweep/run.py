@@ -28,6 +28,7 @@ from operant.cli._sweep.report import NUMBERS, print_scores, write_curve
 from operant.cli._workers import Outcome, run_jobs, share_cpus
 from operant.engine import ConfigError
 from operant.evaluation.cluster import connected, host_and_port, import_ray
+from operant.evaluation.internal import chosen_wait
 from operant.learning.internal import CHECKPOINT, CURVE, TrainRequest, check_unused, created, locked, read_run
 
 
@@ -44,6 +45,7 @@ def run_sweep(sweep: SweepRequest) -> int:
     """Returns the exit status."""
     if sweep.ray:
         host_and_port(sweep.ray)
+        chosen_wait()
         import_ray()
     folder, load = Path(sweep.run.resume or sweep.run.output or ""), _loader(sweep)
     with created(folder), locked(folder):
@@ -61,15 +63,23 @@ def run_sweep(sweep: SweepRequest) -> int:
                 with contextlib.closing(_Bookkeeper(folder, record, seeds)) as keeper:
                     _run(jobs, keeper, request.threads, ray, reuse)
             except KeyboardInterrupt:
-                done = f"{len(record.done()):,} of {len(record.results):,} seeds done"
-                print(f"Stopped, with {done}. To continue:\n\n  {sweep.resume_command}", file=sys.stderr)
+                _print_stopped(record, sweep.resume_command)
                 raise
+            except ConnectionError as error:  # the cluster has no node left
+                print_error(error)
+                _print_stopped(record, sweep.resume_command)
+                return 1
         write_curve(folder, record)
         _report(folder, record)
     if failed := len(record.results) - len(record.done()):
         print(f"\n{failed:,} of {len(record.results):,} failed. To try again:", file=sys.stderr)
         print(f"\n  {sweep.resume_command}", file=sys.stderr)
     return 1 if failed else 0
+
+
+def _print_stopped(record: Record, resume_command: str) -> None:
+    done = f"{len(record.done()):,} of {len(record.results):,} seeds done"
+    print(f"Stopped, with {done}. To continue:\n\n  {resume_command}", file=sys.stderr)
 
 
 def _loader(sweep: SweepRequest) -> Callable[[], Any]:
@@ -125,12 +135,15 @@ class _Bookkeeper:
         self._folder, self._record, self._seeds = folder, record, seeds
         self._each = record.plan.settings["steps"]
         self._steps = dict.fromkeys(record.done(), self._each)
+        self._saved: dict[int, int] = {}  # the steps of the files that came back
         self._bar = TrainingBar(sum(self._steps.values()), self._each * len(record.results))
 
     def __call__(self, index: int, message: int | Files | Outcome) -> None:
         seed = self._seeds[index]
         if isinstance(message, Files):
-            message.write(seed_folder(self._folder, seed))
+            if message.steps >= self._saved.get(seed, 0):  # a run whose worker was lost starts over
+                message.write(seed_folder(self._folder, seed))
+                self._saved[seed] = message.steps
         elif isinstance(message, int):
             self._advance(seed, message)
         elif not message.stopped:

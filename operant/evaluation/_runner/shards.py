@@ -19,11 +19,11 @@ from operant.evaluation._result.infos import join_infos
 from operant.evaluation._result.result import RunResult
 from operant.evaluation._result.telemetry import Telemetry
 from operant.evaluation._rollout.loop import check_cancelled
+from operant.evaluation._runner.ray_tasks import Finished, RayTasks, chosen_wait
 from operant.evaluation._runner.session import FirstError, RunArguments, Session, emit_warning
 from operant.evaluation._viewer.progress import ProgressBar
 from operant.evaluation.cluster import connected, host_and_port, import_ray
 
-_RETRIES = 5  # of a shard whose worker was lost. Not for ever, since the model itself may be what kills it.
 _MAX_SHARDS = 100_000
 
 
@@ -69,6 +69,7 @@ def run_on_ray(arguments: RunArguments, address: str | bool, shards: int | None)
         name = "view" if options.hooks is None else "hooks"
         raise ValueError(f"{name} cannot cross machines, so a run with ray takes none")
     host_and_port(address)
+    chosen_wait()
     if shards is not None and shards > _MAX_SHARDS:
         raise ValueError(f"shards must be at most {_MAX_SHARDS:,}, but is {shards:,}")
     import_ray()
@@ -101,28 +102,35 @@ def _gather(
     """Fill ``done`` with each shard, by its first index, as it arrives."""
     options = arguments.options
     check_cancelled(options)
-    with connected(address) as ray, contextlib.closing(ProgressBar(options._count)) as progress:
-        # Ray sets OMP_NUM_THREADS from num_cpus, which holds the engine to its share.
-        nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-        share = min(arguments.threads or 1, max([1, *nodes]))  # a task that fits no node would wait for ever
-        task = ray.remote(num_cpus=share, max_retries=_RETRIES)(_play_shard)
-        shared, pending, finished = ray.put(payload), {}, 0
-        try:
-            for start, stop in _spans(options._count, shards or 2 * max(1, sum(cpus // share for cpus in nodes))):
-                seeds = None if options.seeds is None else options.seeds[start:stop]
-                pending[task.remote(shared, start, stop - start, seeds)] = start
-            while pending:
-                check_cancelled(options)
-                for ready in ray.wait(list(pending), timeout=0.05)[0]:
-                    shard = done[pending.pop(ready)] = ray.get(ready)
-                    if shard.failure is not None:
-                        raise shard.failure.rebuild()
-                    finished += shard.result.requested
-                if arguments.progress:
-                    progress.show(finished)
-        finally:
-            for task in pending:
-                ray.cancel(task, force=True)
+    with (
+        connected(address) as ray,
+        contextlib.closing(ProgressBar(options._count)) as progress,
+        # Ray sets OMP_NUM_THREADS from a task's CPUs, which holds the engine to its share.
+        contextlib.closing(RayTasks(ray, _play_shard, arguments.threads or 1)) as tasks,
+    ):
+        shared, finished = ray.put(payload), 0
+        for start, stop in _spans(options._count, shards or 2 * max(1, tasks.slots)):
+            seeds = None if options.seeds is None else options.seeds[start:stop]
+            tasks.submit(start, shared, start, stop - start, seeds)
+        while tasks.pending:
+            check_cancelled(options)
+            ended = tasks.watch_nodes() or tasks.wait(0.05)
+            done.update((task.index, task.value) for task in ended if task.error is None)
+            for task in ended:
+                _raise_failure(task)
+                finished += task.value.result.requested
+            if arguments.progress:
+                progress.show(finished)
+
+
+def _raise_failure(task: Finished) -> None:
+    if task.error is not None:
+        raise task.error
+    if task.value.failure is not None:
+        error = task.value.failure.rebuild()
+        if task.node is not None:
+            error.add_note(f"This was on the Ray node {task.node}.")
+        raise error
 
 
 def _merged(empty: RunResult, shards: list[Shard], requested: int, seconds: float) -> RunResult:

@@ -1,0 +1,2 @@
+cdef extern from "shared/turnstile.h" nogil:
+    void pass_turnstile() noexcept
