@@ -271,9 +271,10 @@ def _amend(c_file: Path, has_pxd: bool, finish: Callable[[str], str]) -> None:
     text = c_file.read_text(encoding="utf-8")
     amended = add_drawn_resets(add_hints(without_drawn_resets(text), has_pxd))
     # Cython raises this error of a bounds-checked build without the GIL, which is a crash.
-    amended = _UNASSIGNED.sub(r"{PyGILState_STATE gil = PyGILState_Ensure(); \1 PyGILState_Release(gil);", amended)
-    if _WITHOUT_GIL.search(amended):
-        raise UnknownCythonError("its test of an unassigned memoryview has changed")
+    if "Memoryview is not initialized" in amended:
+        amended = _UNASSIGNED.sub(r"{PyGILState_STATE gil = PyGILState_Ensure(); \1 PyGILState_Release(gil);", amended)
+        if _WITHOUT_GIL.search(amended):
+            raise UnknownCythonError("its test of an unassigned memoryview has changed")
     amended = finish(amended)
     if amended != text:
         write_bytes(c_file, amended.encode())

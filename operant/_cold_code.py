@@ -1,7 +1,7 @@
 """Marks the functions in Cython's C on which the optimizer's time is wasted. They are three quarters of the package.
 
 Start-up code runs once for a module or an object. Glue spends its time in calls to Python, which no optimizer speeds
-up. Whatever has a loop of numbers, needs no Python or may be inlined keeps the build's full effort.
+up. Whatever needs no Python, or has a loop that needs none, keeps the build's full effort.
 
 A mark changes no result, and one that is missing costs only time in the build.
 """
@@ -20,7 +20,7 @@ CLANG_MACROS = [("CYTHON_SMALL_CODE", "__attribute__((optnone))"), ("OPERANT_STA
 NO_MACROS = [("OPERANT_START_UP", ""), ("OPERANT_GLUE", "")]
 
 _MARK = re.compile(r"^static (?:OPERANT_START_UP|OPERANT_GLUE) ", re.M)
-_DEFINITION = re.compile(r"^static ([^;=(\n]*?)\b(__[Pp]yx_\w+)(\([^;{}]*\)\s*\{\n.*?^\})", re.M | re.S)
+_DEFINITION = re.compile(r"^static ([^;=(\n]*?)\b(__[Pp]yx_\w+)(\([^;{}]*\)[^;{}]*\{\n(?:(?!\}).*\n)*)", re.M)
 
 _OURS = re.compile(r"__pyx_(fuse_\w+?)?(f|pf|pw|gb)_")  # not one of Cython's own helpers
 _START_UP = re.compile(
@@ -28,17 +28,29 @@ _START_UP = re.compile(
     r"|__Pyx_(modinit_|Import|Export|AddTraceback|CreateCode|GetBuiltinName|.*Vtable)|__pyx_\w+_code_object$"
 )
 _USES_PYTHON = "\n  __Pyx_RefNannyDeclarations\n"
-_LOOP = re.compile(r"^ +(for \(__pyx_[tv]_\w+ = |while \(1\)|#pragma omp )", re.M)
+_LOOP = re.compile(r"\n( +)(?:for \(__pyx_[tv]_\w+ = |while \(1\))")
+_LONG_HELPER = 600  # characters, beyond which inlining one of Cython's helpers for objects gains little
+
+
+def _has_plain_loop(body: str) -> bool:
+    """Whether there is a loop in which nothing can raise, and which therefore makes no call to Python."""
+    for loop in _LOOP.finditer(body):
+        inside = body[loop.end() :].partition(f"\n{loop[1]}}}")[0]
+        if "__PYX_ERR(" not in inside:
+            return True
+    return False
 
 
 def _mark(prefix: str, name: str, body: str) -> str:
-    if "INLINE" in prefix or "CYTHON_SMALL_CODE" in prefix:
+    if "CYTHON_SMALL_CODE" in prefix:
         return ""
     if _START_UP.match(name):
-        return "OPERANT_GLUE " if _LOOP.search(body) else "OPERANT_START_UP "
-    if _OURS.match(name) and (_USES_PYTHON not in body or _LOOP.search(body)):
-        return ""
-    return "OPERANT_GLUE "
+        return "OPERANT_GLUE " if _has_plain_loop(body) else "OPERANT_START_UP "
+    if _OURS.match(name):
+        is_glue = _USES_PYTHON in body and "INLINE" not in prefix and not _has_plain_loop(body)
+    else:
+        is_glue = "INLINE" not in prefix or (len(body) > _LONG_HELPER and "PyObject" in body)
+    return "OPERANT_GLUE " if is_glue else ""
 
 
 def mark_cold_code(text: str) -> str:

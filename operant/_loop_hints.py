@@ -47,6 +47,8 @@ def add_hints(text: str, has_pxd: bool) -> str:
 
     ``has_pxd`` says that the module has a .pxd file, through which other modules may call its methods.
     """
+    if not any(sign in text for sign in (KERNEL, "operant.engine.kernel", "operant:")):  # no kernel, and no opting in
+        return text
     c_file = CFile(_HINTED.sub("", text))
     _check_shape(c_file)
     loops = {number: c_file.source(number) for number, line in enumerate(c_file.lines) if _COUNTED_LOOP.match(line)}

@@ -127,7 +127,7 @@ class BuildPackage(build_ext):
         modules.sort(key=lambda extension: -_source_size(extension))
         translate = partial(_translate, toolchain, Path(os.environ.get("OPERANT_BUILD_DIR") or "build"))
         # Cython makes millions of objects, and at the usual threshold spends a fifth of its time collecting garbage.
-        pool = ProcessPoolExecutor(self._workers(), multiprocessing.get_context("fork"), gc.set_threshold, (500_000,))
+        pool = ProcessPoolExecutor(self._workers(), multiprocessing.get_context("fork"), gc.set_threshold, (2_000_000,))
         return _run_all(pool, translate, modules)
 
     def _cpu_job(self, toolchains: Sequence[Toolchain]) -> Job:

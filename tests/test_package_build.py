@@ -31,6 +31,10 @@ def while_loop(int n):
         n += 3
     return n
 
+def python_loop(x, int n):
+    for i in range(n):
+        x.append(i)
+
 def calls_python(x):
     return [inlined(each) for each in x]
 
@@ -92,7 +96,16 @@ def test_only_start_up_code_and_glue_get_less_optimization(monkeypatch, tmp_path
         return found
 
     assert [mark(name) for name in ("plain_c", "inlined", "counted_loop", "while_loop", "Simple_step")] == [""] * 5
-    assert mark("calls_python") == mark("Tabulating___init__") == "OPERANT_GLUE"
+    assert mark("calls_python") == mark("python_loop") == mark("Tabulating___init__") == "OPERANT_GLUE"
     assert mark("Simple___init__") == "OPERANT_START_UP"
     assert re.sub(r"OPERANT_(GLUE|START_UP) ", "", after) == before
     assert mark_cold_code(after) == after
+
+
+def test_whoever_calls_numpys_table_of_functions_has_imported_it():
+    """Or the call would crash. Cython does this by itself only for ``cimport numpy``."""
+    for path in [*_build.PACKAGE.rglob("*.pyx"), *_build.PACKAGE.rglob("*.pxd")]:
+        text = path.read_text()
+        called = set(re.findall(r"\bcnp\.(\w+)\(", text))
+        assert called <= {"PyArray_DATA"} or ("import_array" in called and path.suffix == ".pyx"), path
+        assert not re.search(r"^cimport numpy", text, re.M), path

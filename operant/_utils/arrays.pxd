@@ -1,6 +1,7 @@
 """NumPy arrays as compiled code sees them. All of it is inline, so there is no module to import."""
 
-cimport numpy as cnp
+from operant._utils cimport ndarray as cnp
+
 
 
 cdef inline void* address(array) except NULL:

@@ -1,6 +1,6 @@
 """Deep copies, compiled because every step of an emulated environment takes some."""
 
-cimport numpy as cnp
+from operant._utils cimport ndarray as cnp
 
 import copy
 import sys
@@ -10,6 +10,13 @@ from collections.abc import ItemsView, KeysView, Mapping
 import numpy as np
 
 cnp.import_array()
+
+cdef extern from "numpy/arrayobject.h":
+    ctypedef class numpy.generic [object PyObject]:
+        pass
+    ctypedef class numpy.flexible [object PyObject]:
+        pass
+
 
 cdef tuple DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
 
@@ -56,7 +63,7 @@ def isolated_copy(value):
 cdef inline bint is_immutable(value) noexcept:
     if isinstance(value, (int, float, str, bytes)) or value is None:
         return True
-    return isinstance(value, cnp.generic) and not isinstance(value, cnp.flexible)  # a record is a view of its array
+    return isinstance(value, generic) and not isinstance(value, flexible)  # a record is a view of its array
 
 
 cdef bint all_immutable(dict values) except -1:

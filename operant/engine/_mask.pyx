@@ -1,10 +1,11 @@
 """A set of worlds, packed 64 to a word."""
 
 cimport cython
-cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
-from operant.engine._runtime.system cimport count_ones, pack_flags, trailing_zeros
+from operant._utils cimport ndarray as cnp
+from operant.engine._runtime.flags cimport pack_flags
+from operant.engine._runtime.system cimport count_ones, trailing_zeros
 
 import numpy as np
 

@@ -1,9 +1,9 @@
 """Commands that set single values: their admission, expiry, order and receipts."""
 
 cimport cython
-cimport numpy as cnp
 from libc.stdlib cimport qsort
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine._commands.set_field cimport SetField
 

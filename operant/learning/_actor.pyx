@@ -1,10 +1,10 @@
 """One agent's policy at work on arrays of worlds: its actions, their log-probabilities, and values."""
 
 cimport cython
-cimport numpy as cnp
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
 from operant.engine.maths64 cimport clip

@@ -1,9 +1,9 @@
 """Adam (Kingma and Ba, 2015), on a gradient whose length is limited."""
 
 cimport cython
-cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine cimport maths64
 from operant.engine.float_mode cimport enter_float_mode, leave_float_mode

@@ -1,8 +1,8 @@
 """The loops of training outside the network. Each has a fixed order, so that every machine gives the same bits."""
 
-cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine.maths64 cimport sqrt
 from operant.engine.random cimport draw_bits, draw_normal, hash_bits, seed_stream, to_below, word

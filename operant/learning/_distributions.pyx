@@ -1,12 +1,12 @@
 """Categorical, Bernoulli and Gaussian actions: draws, log-probabilities, entropy and their derivatives."""
 
 cimport cython
-cimport numpy as cnp
 from cython cimport floating
 from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY
 from libc.string cimport memchr, memset
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine cimport maths64
 from operant.engine.maths32 cimport clip, cos, exp, fabs, log, log1p, maximum, sqrt

@@ -1,10 +1,10 @@
 """Turns rows of observations into standardized numbers, and into the indices of embeddings."""
 
 cimport cython
-cimport numpy as cnp
 from libc.float cimport FLT_MAX
 from libc.math cimport NAN, ldexp
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine.maths32 cimport clip
 from operant.learning._embedding cimport differing, lowest_bit, prefetch

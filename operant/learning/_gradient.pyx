@@ -14,10 +14,10 @@ Derivatives go back to the start of each sequence.
 """
 
 cimport cython
-cimport numpy as cnp
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
 from operant.engine.internal cimport ThreadTuner, now, run_on_team, start_team

@@ -1,10 +1,10 @@
 """The forward and backward passes of a policy's layers, on blocks of rows that stay in the first-level cache."""
 
 cimport cython
-cimport numpy as cnp
 from libc.math cimport INFINITY, NAN
 from libc.string cimport memcpy, memset
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine.maths32 cimport tanh
 from operant.learning._embedding cimport gather, scatter

@@ -1,9 +1,9 @@
 """Policies as the source of actions for tiles that run ahead."""
 
 cimport cython
-cimport numpy as cnp
 from cpython.object cimport PyObject
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine.internal cimport ActionSource
 from operant.learning._actor cimport Actor, at

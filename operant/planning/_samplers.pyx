@@ -4,10 +4,10 @@ A group of worlds is planned for at once. World w has the copies from ``w * samp
 """
 
 cimport cython
-cimport numpy as cnp
 from cython cimport floating
 from libc.string cimport memcpy
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine cimport maths32, maths64
 from operant.engine.internal cimport MAX_TILE, ActionSource, draw_action_bits

@@ -5,9 +5,9 @@ and play one simulation each. Only one thread touches a tree, and it takes the l
 """
 
 cimport cython
-cimport numpy as cnp
 from libc.string cimport memset
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine.internal cimport ActionSource
 from operant.engine.random cimport draw_bits, hash_bits, seed_stream, to_below, word

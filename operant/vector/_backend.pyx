@@ -1,9 +1,9 @@
 """Steps and resets an engine into results that are shaped as Gymnasium's are."""
 
 cimport cython
-cimport numpy as cnp
 from libc.string cimport memset
 
+from operant._utils cimport ndarray as cnp
 from operant.engine.internal cimport HOLD, NEXT_STEP, SAME_STEP, actions_by_agent
 from operant.vector._nested cimport ArrayNode, DictNode
 

@@ -1,10 +1,10 @@
 """The usual case of actions, one Discrete each, without the NumPy calls that would outweigh a cheap environment."""
 
 cimport cython
-cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 
 import numpy as np

@@ -1,8 +1,8 @@
 """Steps some Python environments, one after another, into their rows of the shared buffers."""
 
-cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine.internal cimport NEXT_STEP, SAME_STEP
 

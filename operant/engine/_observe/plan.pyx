@@ -1,11 +1,11 @@
 """Copies fields into arrays with one row for each world."""
 
 cimport cython
-cimport numpy as cnp
 from cpython.object cimport PyObject
 from cython cimport floating
 from libc.string cimport memcpy, memset
 
+from operant._utils cimport ndarray as cnp
 from operant.engine._observe.lines cimport copy_lines
 from operant.engine._runtime.system cimport stay_scalar
 from operant.engine.maths64 cimport clip

@@ -1,9 +1,9 @@
 """The plan for observations that show regions of cells: windows, pooling and validity."""
 
 cimport cython
-cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine._observe.plan cimport Plan
 from operant.engine._runtime.system cimport prefetch, stay_scalar

@@ -4,9 +4,10 @@ The kernel never reads the caller's memory, so nothing that happens to it later 
 """
 
 cimport cython
-cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cython cimport floating
+
+from operant._utils cimport ndarray as cnp
 
 from collections.abc import Mapping
 

@@ -1,9 +1,9 @@
 """Moves whole worlds between two batches whose state tables match."""
 
 cimport cython
-cimport numpy as cnp
 from libc.string cimport memcmp, memcpy
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine._runtime.scheduler cimport Scheduler
 from operant.engine._runtime.streams cimport FOR_COPIES, FOR_NOISE_KEYS, FOR_WRAPPERS, seed_streams

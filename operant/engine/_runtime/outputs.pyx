@@ -1,9 +1,9 @@
 """The arrays that a call fills, each by name. Every result of every interface is written through these."""
 
 cimport cython
-cimport numpy as cnp
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine._observe.plan cimport Plan
 

@@ -1,9 +1,9 @@
 """The action source of ``simulate``."""
 
 cimport cython
-cimport numpy as cnp
 from cpython.object cimport PyObject
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine._runtime.actions cimport ActionLoader
 from operant.engine._runtime.sources cimport ActionSource

@@ -1,6 +1,7 @@
 cimport cython
-cimport numpy as cnp
 from cpython.object cimport PyObject
+
+from operant._utils cimport ndarray as cnp
 
 
 @cython.final

@@ -1,8 +1,9 @@
 """Result arrays that are the caller's to keep, without a page fault for each step."""
 
 cimport cython
-cimport numpy as cnp
 from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
+
+from operant._utils cimport ndarray as cnp
 
 import math
 from collections.abc import Mapping

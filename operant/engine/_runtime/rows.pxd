@@ -3,7 +3,7 @@
 from libc.string cimport memcpy
 
 from operant.engine._observe.plan cimport MAX_TILE
-from operant.engine._runtime.system cimport list_bits, pack_flags, stay_scalar
+from operant.engine._runtime.system cimport stay_scalar
 
 # An array indexed by world alone.
 cdef struct Column:
@@ -12,16 +12,6 @@ cdef struct Column:
 
 cdef enum:
     MAX_ROWS = MAX_TILE + 8  # room for list_set to overshoot
-
-
-cdef inline int list_set(const unsigned char* flags, Py_ssize_t start, Py_ssize_t stop,
-                         Py_ssize_t* rows) noexcept nogil:
-    """List the worlds whose flag is set, and return how many there are."""
-    cdef int count = 0
-    while start < stop:
-        count += list_bits(pack_flags(flags + start, min(64, stop - start)), start, rows + count)
-        start += 64
-    return count
 
 
 cdef inline int end_of_run(const Py_ssize_t* rows, int first, int count) noexcept nogil:

@@ -1,12 +1,12 @@
 """The engine's internal interface: it runs the phases of each call over all tiles."""
 
 cimport cython
-cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
 from cython.parallel cimport prange, threadid
 from libc.string cimport memchr, memset
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine._runtime.actions cimport ActionLoader, actions_by_agent
 from operant.engine._runtime.outputs cimport FORBID, HOLD, RESTARTED, SAME_STEP

@@ -1,9 +1,9 @@
 """Action sources: their interface, and random play."""
 
 cimport cython
-cimport numpy as cnp
 from cython cimport floating
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine._runtime.streams cimport draw_action_bits
 from operant.engine._runtime.turns cimport Turn

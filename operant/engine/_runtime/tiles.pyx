@@ -4,14 +4,15 @@ Nothing here depends on which thread runs a tile, or when.
 """
 
 cimport cython
-cimport numpy as cnp
 from libc.limits cimport LLONG_MAX, LLONG_MIN
 from libc.stdint cimport uint64_t
 from libc.string cimport memchr, memcpy, memset
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine._observe.lines cimport finish_streaming
 from operant.engine._runtime.actions cimport ActionLoader
+from operant.engine._runtime.flags cimport list_set
 from operant.engine._runtime.job cimport output, write_finals, write_planned, write_restarted
 from operant.engine._runtime.outputs cimport (
     DEPARTED,
@@ -24,7 +25,7 @@ from operant.engine._runtime.outputs cimport (
     TRUNCATED,
     Mode,
 )
-from operant.engine._runtime.rows cimport MAX_ROWS, list_set, swap_rows
+from operant.engine._runtime.rows cimport MAX_ROWS, swap_rows
 from operant.engine._runtime.sources cimport ActionSource
 from operant.engine._runtime.streams cimport FOR_WRAPPERS, seed_streams
 from operant.engine._runtime.system cimport now, prefetch, stay_scalar

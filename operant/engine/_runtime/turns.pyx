@@ -1,8 +1,8 @@
 """Keeps the actions of an agent that is waiting for its turn from reaching the kernel."""
 
 cimport cython
-cimport numpy as cnp
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 
 import numpy as np

@@ -3,7 +3,8 @@
 cimport cython
 
 from operant._utils.arrays cimport address
-from operant.engine._runtime.system cimport pack_flags, trailing_zeros
+from operant.engine._runtime.flags cimport pack_flags
+from operant.engine._runtime.system cimport trailing_zeros
 
 import numpy as np
 

@@ -1,8 +1,8 @@
 """A comparison that costs little enough for every step."""
 
-cimport numpy as cnp
 from libc.string cimport memcmp
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 
 cnp.import_array()

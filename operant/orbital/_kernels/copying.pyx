@@ -4,11 +4,12 @@ A *template* is a record whose arrays are views of the fields.
 """
 
 cimport cython
-cimport numpy as cnp
 from cpython.object cimport PyObject_GenericSetAttr
 from libc.math cimport isfinite
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine.random cimport word
 from operant.orbital._physics.stages cimport TILE, Stage
@@ -118,7 +119,7 @@ cdef bint try_fill_array(cnp.ndarray target, given) except -1:
 cdef bint is_valid(cnp.ndarray array, bint non_negative) noexcept:
     """Whether floats are finite, counts are not negative, and nor are floats if ``non_negative``."""
     cdef const double* floats = <const double*>cnp.PyArray_DATA(array)
-    cdef const cnp.int64_t* counts = <const cnp.int64_t*>cnp.PyArray_DATA(array)
+    cdef const int64_t* counts = <const int64_t*>cnp.PyArray_DATA(array)
     cdef int kind = cnp.PyArray_TYPE(array)
     cdef Py_ssize_t k
     if kind == cnp.NPY_BOOL:
