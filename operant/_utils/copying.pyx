@@ -11,11 +11,7 @@ import numpy as np
 
 cnp.import_array()
 
-cdef extern from "numpy/arrayobject.h":
-    ctypedef class numpy.generic [object PyObject]:
-        pass
-    ctypedef class numpy.flexible [object PyObject]:
-        pass
+cdef type generic = np.generic, flexible = np.flexible
 
 
 cdef tuple DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
