@@ -16,7 +16,7 @@ MIXED = """
 cimport cython
 from operant.engine.maths32 cimport sin
 
-cdef float plain_c(float x):
+cdef float plain_c(float x) noexcept:
     return sin(x)
 
 cdef inline object inlined(x):
