@@ -16,8 +16,9 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from operant._version import __version__
 
@@ -28,7 +29,8 @@ _FIRST_WAIT_S = 600  # for a cluster that has no CPUs yet, since an autoscaler t
 _LATER_WAIT_S = 30  # for one that has lost them all
 
 
-class Finished(NamedTuple):
+@dataclass(frozen=True)
+class Finished:
     index: int
     value: Any = None
     error: Exception | None = None  # why the function did not return
