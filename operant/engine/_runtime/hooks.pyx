@@ -11,8 +11,6 @@ from operant.engine._runtime.timer cimport IN_DERIVE, IN_RESET, IN_WRAPPERS
 
 from operant.engine._attributes import compiled_hooks
 
-cdef const int MIN_DRAWN = 4  # fewer worlds than this restart sooner one by one
-
 
 def words_drawn_ahead(Kernel kernel not None):
     """A letter for each word that the engine draws for the kernel's ``reset``, as in operant_resets.h."""
@@ -56,7 +54,7 @@ cdef class Hooks:
             if self.draws_parameters:
                 self.derive_rows(rows, count)
         began = self.timer.begin()
-        if self.drawn_reset != NULL and count >= MIN_DRAWN:
+        if self.drawn_reset != NULL:
             reset_drawn(<const DrawnReset*>self.drawn_reset, <void*>self.kernel, self.kernel.stream(0), rows, count)
         else:
             for k in range(count):

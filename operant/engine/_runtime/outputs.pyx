@@ -1,7 +1,7 @@
 """The arrays that a call fills, each by name. Every result of every interface is written through these."""
 
 cimport cython
-from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
+from cpython.object cimport PyObject
 
 from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
@@ -12,6 +12,11 @@ import numpy as np
 from operant.engine.errors import ArgumentError, unknown
 
 cnp.import_array()
+
+# As in cpython.tuple, but Cython counts no reference around these calls.
+cdef extern from "Python.h":
+    Py_ssize_t tuple_size "PyTuple_GET_SIZE"(PyObject* items)
+    PyObject* tuple_item "PyTuple_GET_ITEM"(PyObject* items, Py_ssize_t k)
 
 
 @cython.final
@@ -109,13 +114,13 @@ cdef class Outputs:
         return self.by_name[name]
 
     cdef int bind_observations(self) except -1:
-        for k in range(PyTuple_GET_SIZE(self.planned)):
-            (<Output>PyTuple_GET_ITEM(self.planned, k)).bind(False)
+        for k in range(tuple_size(<PyObject*>self.planned)):
+            (<Output>tuple_item(<PyObject*>self.planned, k)).bind(False)
         return 0
 
     cdef int bind_step(self, Mode mode) except -1:
-        for k in range(PyTuple_GET_SIZE(self.planned)):
-            (<Output>PyTuple_GET_ITEM(self.planned, k)).bind(mode == SAME_STEP)
+        for k in range(tuple_size(<PyObject*>self.planned)):
+            (<Output>tuple_item(<PyObject*>self.planned, k)).bind(mode == SAME_STEP)
         if self.batched or self.reward.current == NULL:
             self.terminated.bind(False)
             self.truncated.bind(False)
@@ -128,9 +133,9 @@ cdef class Outputs:
 
     cdef void release(self) noexcept:
         """Let go of the caller's memory."""
-        for k in range(PyTuple_GET_SIZE(self.members)):
-            if (<Output>PyTuple_GET_ITEM(self.members, k)).given is not None:
-                forget_given(<Output>PyTuple_GET_ITEM(self.members, k))
+        for k in range(tuple_size(<PyObject*>self.members)):
+            if (<Output>tuple_item(<PyObject*>self.members, k)).given is not None:
+                forget_given(<Output>tuple_item(<PyObject*>self.members, k))
 
 
 cdef void forget_given(Output output) noexcept:

@@ -1,7 +1,6 @@
 """Result arrays that are the caller's to keep, without a page fault for each step."""
 
 cimport cython
-from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 
 from operant._utils cimport ndarray as cnp
 
@@ -25,15 +24,19 @@ cdef extern from *:
     /* A caller may have reshaped it, retyped it or made it read-only before letting it go. */
     static int operant_intact(PyObject *object, PyObject *dtype, int ndim, const npy_intp *dims) {
         PyArrayObject *array = (PyArrayObject *)object;
-        if (!PyArray_ISCARRAY(array) || (PyObject *)PyArray_DESCR(array) != dtype) return 0;
+        if (!PyArray_CHKFLAGS(array, NPY_ARRAY_CARRAY) || (PyObject *)PyArray_DESCR(array) != dtype) return 0;
         if (PyArray_NDIM(array) != ndim) return 0;
-        for (int k = 0; k < ndim; k++)
-            if (PyArray_DIM(array, k) != dims[k]) return 0;
+        while (ndim--)
+            if (PyArray_DIM(array, ndim) != dims[ndim]) return 0;
         return 1;
     }
     """
     bint abandoned "operant_abandoned"(PyObject* array)
     bint intact "operant_intact"(PyObject* array, PyObject* dtype, int ndim, const cnp.npy_intp* dims)
+
+    # As in cpython.list, but Cython counts no reference around these calls.
+    Py_ssize_t list_size "PyList_GET_SIZE"(PyObject* items)
+    PyObject* list_item "PyList_GET_ITEM"(PyObject* items, Py_ssize_t k)
 
 
 cdef class Owner:
@@ -71,9 +74,9 @@ cdef class ArrayPool:
     cdef PyObject* borrow(self) except NULL:
         """As ``take``, without a reference. The pool holds one until its next call."""
         cdef PyObject* array
-        cdef Py_ssize_t k, count = PyList_GET_SIZE(self.arrays)
+        cdef Py_ssize_t k, count = list_size(<PyObject*>self.arrays)
         for k in range(count):
-            array = PyList_GET_ITEM(self.arrays, k)
+            array = list_item(<PyObject*>self.arrays, k)
             if self.shared or abandoned(array):
                 return array if intact(array, <PyObject*>self.dtype, self.ndim, self.dims) else self.renew(k)
         if count < self.capacity:
@@ -84,7 +87,7 @@ cdef class ArrayPool:
     cdef PyObject* renew(self, Py_ssize_t k) except NULL:
         """Put a new array in place ``k``, or at the end."""
         self.arrays[k:k + 1] = [self.allocate()]
-        return PyList_GET_ITEM(self.arrays, k)
+        return list_item(<PyObject*>self.arrays, k)
 
     cpdef cnp.ndarray substitute(self, buffer, name):
         """The caller's own memory as an array like the pool's, to be written in place of one."""

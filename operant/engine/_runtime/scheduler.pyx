@@ -64,6 +64,17 @@ cdef inline void* address_or_null(array) except? NULL:
     return NULL if array is None else address(array)
 
 
+cdef inline bint load_at_once(ActionLoader loader, actions, bint batched) noexcept:
+    """Load a small batch of valid, discrete actions from a plain array, without the cost of a pass over the tiles."""
+    if loader.low == NULL or not loader.fits(actions, batched):
+        return False
+    if loader.source_code == c"f" or loader.source_code == c"d":  # these need the tiles' floating-point mode
+        return False
+    cdef bint refused = loader.load(0, loader.num_worlds)
+    loader.given = None
+    return not refused
+
+
 cdef object aligned_zeros(Py_ssize_t rows, Py_ssize_t columns):
     """Doubles that start on a cache line, since a vector that straddles two takes twice as long to store."""
     memory = np.zeros(rows * columns + 7)
@@ -299,6 +310,8 @@ cdef class Scheduler:
             return 0
         if self.multi_agent:
             actions = actions_by_agent(actions, self.layout.agents, batched)
+        elif self.tiles.count == 1 and load_at_once(<ActionLoader>self.loaders[0], actions, batched):
+            return 0
         self.job.loaders = <PyObject**>cnp.PyArray_DATA(<cnp.ndarray>self.loader_table)
         self.job.num_loaders = len(self.loaders)
         try:
