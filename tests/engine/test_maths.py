@@ -4,6 +4,8 @@ import mpmath
 import numpy as np
 import pytest
 
+from support import assert_same
+
 # Function: where it is sampled, and its bound in units in the last place.
 CASES = {
     "sin": ((-1e5, 1e5), 2),
@@ -86,3 +88,17 @@ def test_sine_and_cosine_stay_bounded_for_any_angle(probes, dtype):
     ours = evaluate(probes, (10 ** np.random.default_rng(3).uniform(0, 38, 100_000)).astype(dtype))
     np.testing.assert_allclose(ours["sin"] ** 2 + ours["cos"] ** 2, 1, atol=1e-5)
     assert max(np.abs(ours["sin"]).max(), np.abs(ours["cos"]).max()) <= 1
+
+
+@pytest.mark.parametrize("dtype", PRECISIONS)
+@pytest.mark.parametrize("largest", [0, 0.78, 0.79, -0.79, 3, -1e30, np.inf, np.nan])
+def test_many_angles_at_once_have_the_bits_of_each_alone(probes, dtype, largest):
+    edges = np.array([0.0, -0.0, np.finfo(dtype).smallest_subnormal, -0.78], dtype)
+    small = np.concatenate([edges, samples(-0.78, 0.78, dtype, 4)])
+    for count, place in (1, 0), (37, 36), (len(small), 100):
+        x = small[:count].copy()
+        x[place] = largest
+        alone, known = evaluate(probes, x), np.isfinite(x)
+        for name, ours in zip(["sin", "cos"], probes.sincos_each(x), strict=True):
+            assert_same(ours[known], alone[name][known])
+            assert np.isnan(ours[~known]).all()

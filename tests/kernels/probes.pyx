@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t, uint8_t
 
 from operant.engine cimport maths32, maths64
+from operant.engine.angles cimport sincos_each32, sincos_each64
 from operant.engine.kernel cimport Kernel
 from operant.engine.random cimport draw_bits, hash_bits, word
 
@@ -284,3 +285,16 @@ def evaluate64(double[::1] x, double[::1] y):
         out[7, i], out[8, i], out[9, i] = maths64.log(v), maths64.log1p(v), maths64.tanh(v)
         out[10, i], out[11, i], out[12, i] = maths64.sqrt(v), maths64.floor(v), maths64.atan2(v, y[i])
     return dict(zip(FUNCTIONS, np.asarray(out)))
+
+
+def sincos_each(angles):
+    cdef float[:, ::1] narrow
+    cdef double[:, ::1] wide
+    rows = np.array([angles] * 3)
+    if rows.dtype == np.float32:
+        narrow = rows
+        sincos_each32(&narrow[0, 0], len(angles), &narrow[1, 0], &narrow[2, 0])
+    else:
+        wide = rows
+        sincos_each64(&wide[0, 0], len(angles), &wide[1, 0], &wide[2, 0])
+    return rows[1], rows[2]

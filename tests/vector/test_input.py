@@ -205,3 +205,17 @@ def test_a_list_that_holds_itself_is_refused():
     for call in envs.step, envs.reset_envs, lambda values: envs.set_params(gravity=values):
         with pytest.raises(operant.ArgumentError, match="must not contain itself"):
             call(actions)
+
+
+@pytest.mark.parametrize("worlds", [1, 37, 1100])
+@pytest.mark.parametrize("bad", [2, -1, 2**31, 2**32, 2**32 + 1, -(2**32), -(2**63), 2**63 - 1])
+def test_an_action_is_checked_in_all_its_64_bits(worlds, bad):
+    envs = operant.make("CartPole-v1", worlds, seed=0)
+    envs.reset()
+    before = envs.engine.field("x").copy()
+    for place in {0, worlds // 2, worlds - 1}:
+        actions = np.ones(worlds, np.int64)
+        actions[place] = bad
+        with pytest.raises(ValueError, match=rf"actions\[{place}\] is {bad}"):
+            envs.step(actions)
+    assert (envs.engine.field("x") == before).all()
