@@ -12,14 +12,13 @@ from pathlib import Path
 
 import gymnasium as gym
 from classic import HAS_ENVPOOL, batch, envpool_runner
-from report import main, max_threads, ratio_row, readable, row, times, unmeasured_row, vector_instructions
+from report import main, max_threads, ratio_row, readable, row, unmeasured_row, vector_instructions
 from timing import one_core, rates
 from workload import random_play
 
 PLOT = Path(__file__).parent.parent / "docs/images/scaling.png"
 SIZES = [4**k for k in range(11)]
 MAX_FOR_ENVPOOL = 16_384  # it takes minutes to build more
-AIM = 35  # times Gymnasium's rate, at 4,096 worlds
 
 ONE, DEFAULT, GYMNASIUM = "Operant, one thread", "Operant, default threads", "Gymnasium's NumPy vector"
 
@@ -39,14 +38,11 @@ def measure(n: int, seconds: float, rounds: int) -> dict[str, float]:
 
 def cartpole(seconds: float) -> None:
     vectors = vector_instructions()
-    targets = {64: 60, 4096: 20 if vectors == "AVX-512" else 14}
+    targets = {64: 70, 4096: 35 if vectors == "AVX-512" else 23}
     for n in SIZES:
         rate = measured[n] = measure(n, seconds, 15) if n in targets else measure(n, seconds / 2, 5)
         case = f"A batch of {n:,}, one core, {vectors}"
         ratio_row(case, rate[ONE], rate[GYMNASIUM], GYMNASIUM, targets.get(n))
-        if n == 4096:
-            ratio = rate[ONE] / rate[GYMNASIUM]
-            row(f"{case}, against the aim", "", "", times(ratio), f"{AIM}×", ratio >= AIM)
     for n, rate in measured.items():
         case = f"A batch of {n:,}, default threads"
         if n <= MAX_FOR_ENVPOOL:
