@@ -29,7 +29,11 @@ cdef inline const DrawnReset* find_drawn_reset(void* plain) noexcept:
         return NULL
     cdef ListResets list_resets = <ListResets>dlsym(module, RESETS_NAME)
     dlclose(module)  # Python keeps it open
-    cdef const DrawnReset* reset = NULL if list_resets == NULL else list_resets()
-    while reset != NULL and reset.plain != plain:
-        reset = NULL if reset.plain == NULL else reset + 1
-    return reset
+    if list_resets == NULL:
+        return NULL
+    cdef const DrawnReset* reset = list_resets()
+    while reset.plain != NULL:
+        if reset.plain == plain:
+            return reset
+        reset += 1
+    return NULL
