@@ -109,7 +109,7 @@ def test_a_kernel_asks_for_a_compiler_and_then_builds_for_this_cpu(portable, tmp
     # The engine has AVX2 code here, whatever the CPU.
     code = "import operant; print(operant.make(operant.load('maze.pyx').Maze, 8).reset()[0].shape)"
     assert portable.python(code, cwd=tmp_path, PATH=os.environ["PATH"], OPERANT_ISA="avx2").stdout == "(8, 6)\n"
-    (binary,) = (portable.folder / "cache").glob("maze-*/*.so")
+    (binary,) = (portable.folder / "cache").glob("*maze*/*.so")
     assert (b'"AVX512F"' in binary.read_bytes()) == HAS_AVX512
 
 
