@@ -60,6 +60,7 @@ cdef enum:
 cdef enum:
     FROM_COLUMNS = 6    # if it is all interleaved
     FROM_ANYTHING = 40
+    CALL_BYTES = 1024   # that could be copied in the time of the calls for one row
 
 cdef enum Method:
     INTERLEAVE  # arrays indexed by world, to four bytes each: floats to float32, or integers as they are
@@ -425,6 +426,7 @@ cdef class Gather(Plan):
         else:  # a world's own long run of items is as fast alone
             runs = sum([field.size for field, _ in sources if field.world_major and field.size >= 64])
             self.row_cost = 1 + (FROM_ANYTHING - 1) * (self.length - runs) // max(self.length, 1)
+            self.row_cost = min(self.row_cost + CALL_BYTES // max(self.row_bytes, 1), <Py_ssize_t>FROM_ANYTHING)
 
     cdef void write(self, Py_ssize_t start, Py_ssize_t stop, char* out) noexcept nogil:
         cdef const Segment* s
