@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from operant._utils.validation import must_be, real_array
+from operant._utils.validation import Boolean, must_be, real_array
 from operant.engine._build_seed import building_with
 from operant.engine._catalog import EnvLike
 from operant.engine._copying import checked_worlds, copier_between
@@ -303,11 +303,15 @@ class BatchedEngine:
             raise ArgumentError(f"{self._layout.name} takes no commands, so its worlds do not keep their seeds")
         return int(self._layout.internals["seed"].view[self._layout.check_index(idx)])
 
-    def snapshot_hash(self, idx: int) -> int:
-        """A 64-bit digest of the ids and exact bits of one world's fields: those on cells, or else its state."""
+    def snapshot_hash(self, idx: int, equal_nan: bool = False) -> int:
+        """A 64-bit digest of the ids and exact bits of one world's fields: those on cells, or else its state.
+
+        With ``equal_nan`` all NaNs count as the same. Use it to compare machines, whose NaNs differ in sign.
+        """
         row = self._layout.check_index(idx)
+        Boolean().check(equal_nan, "equal_nan", ArgumentError)
         with self._scheduler:
-            return self._scheduler.table.world_hash(row)
+            return self._scheduler.table.world_hash(row, equal_nan)
 
     def episode_stats(self) -> EpisodeStats:
         """The count, mean return and mean length of the episodes that ended since the last call."""

@@ -65,7 +65,7 @@ class ReplayWriter:
             raise ArgumentError(f"a log starts at tick 0, but world {world} is at tick {engine.world_tick(world)}")
         lattice = kernel.lattices[world % len(kernel.lattices)]
         self._engine, self._world, self._names = engine, world, kernel.geometry.fields
-        self._last = Frame(0, engine.snapshot_hash(world), [])
+        self._last = Frame(0, engine.snapshot_hash(world, equal_nan=True), [])
         header = {
             "build": _build(),
             "seed": engine.world_seed(world),
@@ -103,7 +103,8 @@ class ReplayWriter:
     def record(self, commands: Any) -> None:
         """Log the tick just taken, given the commands that the step got. A failed tick leaves no frame."""
         tick = self._engine.world_tick(self._world) or 0
-        frame = Frame(tick, self._engine.snapshot_hash(self._world), self._commands_of_world(commands))
+        digest = self._engine.snapshot_hash(self._world, equal_nan=True)
+        frame = Frame(tick, digest, self._commands_of_world(commands))
         if (frame.tick, frame.snapshot_hash) == (self._last.tick, self._last.snapshot_hash):
             return
         if tick != self._last.tick + 1:
@@ -171,7 +172,9 @@ class ReplayReport:
             theirs = real_array(recorded.get(name, ()), name, ArgumentError).astype(np.float32).ravel()
             if theirs.size != ours.size:
                 raise ArgumentError(f"recorded[{name!r}] must have {ours.size} values, but has {theirs.size}")
-            odd = np.flatnonzero(theirs.view(np.uint32) != ours.ravel().view(np.uint32))[: limit - len(found)]
+            both_nan = np.isnan(theirs) & np.isnan(ours.ravel())
+            differs = (theirs.view(np.uint32) != ours.ravel().view(np.uint32)) & ~both_nan
+            odd = np.flatnonzero(differs)[: limit - len(found)]
             found += [Difference(name, int(k), float(theirs[k]), float(ours.flat[k])) for k in odd]
         return found
 
@@ -245,5 +248,7 @@ def _mismatch(engine: BatchedEngine, frame: Frame) -> str:
             engine.step_all([frame.commands])
     except StepError as error:
         return str(error)
-    ours = engine.snapshot_hash(0)
-    return "" if ours == frame.snapshot_hash else f"its hash is {ours:016x}, but the log has {frame.snapshot_hash:016x}"
+    ours = engine.snapshot_hash(0, equal_nan=True)
+    if frame.snapshot_hash == ours or frame.snapshot_hash == engine.snapshot_hash(0):  # older logs tell NaNs apart
+        return ""
+    return f"its hash is {ours:016x}, but the log has {frame.snapshot_hash:016x}"

@@ -9,6 +9,7 @@ import tracemalloc
 import zlib
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -103,6 +104,44 @@ def test_a_log_is_reproduced_from_the_file_alone():
     report = verified(data)
     assert (report.ok, report.ticks, str(report)) == (True, 6, "6 ticks reproduced")
     assert report.differences({name: engine.field(name)[1] for name in report.fields}) == []
+
+
+NANS = np.uint32([0xFFC00000, 0x7FC00000, 0x7FC00123]).view(np.float32)  # x86's, Arm's, and one with a payload
+
+
+def with_nan(nan):
+    """A lattice that has the same configuration whichever NaN it computes, as on two CPUs."""
+    cpu = SimpleNamespace(nan=nan)
+
+    def step(reads, reads_previous, writes, tick, dt, cell_count):
+        writes[0][:] = 1, cpu.nan
+
+    return Lattice(Ring1D(2), [Field("u")], [PythonPropagator("divide", step, writes=[("u", "Full")])])
+
+
+def one_tick(lattice):
+    engine, file = engine_of(lattice), io.BytesIO()
+    with ReplayWriter(file, engine) as log:
+        engine.step_all([[]])
+        log.record([[]])
+    return file.getvalue(), engine
+
+
+def test_a_log_verifies_on_a_cpu_with_other_nans():
+    runs = [one_tick(with_nan(nan)) for nan in NANS]
+    assert len({engine.snapshot_hash(0) for _, engine in runs}) == 3
+    assert all(verified(data, with_nan(nan)).ok for data, _ in runs for nan in NANS)
+    assert verified(runs[0][0], with_nan(NANS[1])).differences({"u": runs[0][1].field("u")[0]}) == []
+    assert verified(runs[0][0], with_nan(np.inf)).first_difference == 1
+    with pytest.raises(ArgumentError, match="equal_nan"):
+        runs[0][1].snapshot_hash(0, equal_nan="no")
+
+
+@pytest.mark.parametrize(("written", "replayed"), [(0, 0), (0, 1), (1, 1), (2, 2)])
+def test_an_older_log_with_the_exact_bits_of_a_nan_verifies(written, replayed):
+    data, engine = one_tick(with_nan(NANS[written]))
+    older = joined([blocks_of(data)[0], struct.pack("<QQ", 1, engine.snapshot_hash(0))])
+    assert verified(older, with_nan(NANS[replayed])).ok
 
 
 def test_the_stored_sample_keeps_loading(capsys):

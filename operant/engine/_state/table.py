@@ -81,7 +81,7 @@ class StateTable:
         fields = [entry.field for entry in self.written_by(Writer.KERNEL) if entry.field]
         return np.array([column for field in fields for column in field.columns()], np.intp)
 
-    def world_hash(self, world: int) -> int:
+    def world_hash(self, world: int, equal_nan: bool) -> int:
         """A digest of one world's fields on cells or, if it has none, of its state fields. Replay logs store it."""
         geometry = self._layout.geometry
         if geometry and geometry.fields:
@@ -91,5 +91,9 @@ class StateTable:
         digest = hashlib.blake2b(digest_size=8)
         for number, rows in enumerate(hashed):
             digest.update(number.to_bytes(4, "little"))
-            digest.update(rows[world].tobytes())
+            values = rows[world]
+            if equal_nan and values.dtype.kind == "f":
+                # The NaN that arithmetic gives on x86, so that the logs which hold its exact bits verify on Arm too.
+                values = np.where(np.isnan(values), np.copysign(np.nan, -1).astype(values.dtype), values)
+            digest.update(values.tobytes())
         return int.from_bytes(digest.digest(), "little")
