@@ -2,8 +2,9 @@ import shutil
 
 import pytest
 
-from operant._guard import TOOLCHAIN
+from operant._guard import TOOLCHAIN, isa_of
 from operant.kit._compiling.cache import cached_build
+from operant.kit._compiling.remarks import describe_vectors
 from operant.kit._compiling.sources import Sources
 
 from support import ROOT, line_of
@@ -46,6 +47,20 @@ def test_each_obstacle_is_named_with_its_remedy(loops):
     assert f"holds the loop at loops.pyx:{line_of(LOOPS, 'while')}" in loops["Nested"]["verdict"]
 
 
+@pytest.mark.parametrize(
+    ("remarks", "verdict"),
+    [
+        (["loop vectorized using 16 byte vectors", "loop vectorized using 8 byte vectors"], "128 bits wide (4 float32"),
+        (["loop vectorized using variable length vectors"], "scalable vectors"),
+        (["vectorized loop (vectorization width: 4, interleaved count: 2)"], "4 at a time"),
+        (["vectorized loop (vectorization width: vscale x 4, interleaved count: 2)"], "scalable vectors"),
+    ],
+    ids=["GCC NEON", "GCC SVE", "Clang NEON", "Clang SVE"],
+)
+def test_the_remarks_of_compilers_for_arm(remarks, verdict):
+    assert verdict in describe_vectors(remarks)
+
+
 def test_a_method_that_another_modules_hooks_may_call_is_read_too():
     found = cached_build(Sources.read(LOOPS)).classes["Overriding"]
     assert found["gil"] == [["pay", f"loops.pyx:{line_of(LOOPS, '# overrides')}"]]
@@ -58,7 +73,7 @@ def test_bounds_checks_do_not_count_as_taking_the_gil():
     assert classes["Clean"]["loops"][0]["verdict"] == "not vectorized: it has bounds checks"
 
 
-@pytest.mark.skipif("FMA" not in TOOLCHAIN["instruction_sets"], reason="known only for x86-64 with FMA")
+@pytest.mark.skipif(isa_of(TOOLCHAIN) in ("sse2", "baseline"), reason="needs vectors with a fused multiply-add")
 @pytest.mark.parametrize("path", sorted((ROOT / "operant/classic").glob("[a-z]*.pyx")), ids=lambda path: path.stem)
 def test_every_classic_loop_is_vectorized_in_float32(path):
     (loops,) = filter(None, loops_of(path, f"operant.classic.{path.stem}").values())  # its bases have none

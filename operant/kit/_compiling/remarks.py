@@ -154,11 +154,9 @@ class _Analyser:
     def _judge(self, loop: range) -> tuple[bool, str, str] | None:
         """``None`` if the compiler said nothing, having unrolled the loop. An independent loop is always judged."""
         remarks, spans = self.remarks.get(loop), self.c_file.reached(loop)
-        widths = [int(width) for text in remarks or () for width in re.findall(r"using (\d+) byte", text)]
-        lanes = [int(count) for text in remarks or () for count in re.findall(r"vectorization width: (\d+)", text)]
+        verdict = describe_vectors(remarks or ())
         # Clang counts a loop as vectorized even if it then calls the C library once for each lane.
-        if (widths or lanes) and not self.places(_LIBM, spans):
-            verdict = f"vectorized, {max(lanes)} at a time" if lanes else _by_bytes(max(widths))
+        if verdict and not self.places(_LIBM, spans):
             mixed = dict.fromkeys(self._where(n) for n in sorted(self.promotions) if any(n in span for span in spans))
             advice = (
                 f"A float32 meets a double at {', '.join(mixed)}, which halves the lanes. A bare constant such as "
@@ -202,5 +200,14 @@ class _Analyser:
         return f"not vectorized: {reason}", next(advice for sign, advice in _ADVICE.items() if sign in reason)
 
 
-def _by_bytes(width: int) -> str:
+def describe_vectors(remarks: Iterable[str]) -> str:
+    """The verdict on a loop that GCC's or Clang's remarks say is vectorized, or else nothing."""
+    text = "\n".join(remarks)
+    if re.search(r"using variable length vectors|vectorization width: vscale", text):
+        return "vectorized, as wide as the CPU's scalable vectors"
+    if lanes := re.findall(r"vectorization width: (\d+)", text):
+        return f"vectorized, {max(map(int, lanes))} at a time"
+    width = max(map(int, re.findall(r"using (\d+) byte", text)), default=0)
+    if not width:
+        return ""
     return f"vectorized, {8 * width} bits wide ({width // 4} float32 or {width // 8} float64 at a time)"
