@@ -32,6 +32,7 @@ class Kernel:
         owns_time_limit: bool = False,
         metadata: Mapping[str, Any] | None = None,
         step_reads_outputs: bool = True,
+        sum_size: int | None = None,
     ) -> None: ...
     def state(
         self,

@@ -62,6 +62,10 @@ cdef class Kernel:
     step_reads_outputs : bool
         False promises that ``step`` reads nothing that ``observe`` writes. ``simulate`` and the planners then
         observe only after their last step.
+    sum_size : int, optional
+        Sums over the batch, for ``Normalize`` and ``episode_stats``, are first taken over so many worlds, which
+        decides their last bits. It must divide ``tile_size``, which is its default. To enlarge the tiles and keep
+        those bits, give their old size.
 
     Attributes
     ----------
@@ -83,12 +87,14 @@ cdef class Kernel:
 
     def __init__(self, num_worlds, action_space=None, *, max_episode_steps=None, tile_size=512,
                  live_only=False, flush_subnormals=False, name=None, calls_python=False, owns_time_limit=False,
-                 metadata=None, step_reads_outputs=True):
+                 metadata=None, step_reads_outputs=True, sum_size=None):
         if self._tiles is not None:
             raise RuntimeError(f"{type(self).__name__}.__init__ has already run")
         layout = Layout(type(self).__name__, num_worlds, action_space, max_episode_steps, tile_size,
                         live_only, flush_subnormals, name, calls_python, owns_time_limit, metadata)
         layout.step_reads_outputs = bool(step_reads_outputs)
+        if sum_size is not None:
+            layout.sum_by(sum_size)
         self.num_worlds = layout.num_worlds
         self.rewards = layout.internals["reward"].storage
         self.reward = layout.internals["reward"].storage[0]

@@ -1,7 +1,7 @@
 """The running mean and variance of rows of float32 values.
 
 Each tile sums its own rows in a fixed order, and the tiles' sums are added in theirs. So the result depends on the
-batch, but not on threads or on the width of vectors.
+batch, but not on threads or on the width of vectors. A tile here is ``sum_size`` worlds.
 """
 
 cimport cython
@@ -30,7 +30,7 @@ cdef inline float clamped(float value, float bound) noexcept nogil:
 @cython.final
 cdef class Moments:
     def __init__(self, layout, name, shape, epsilon, clip):
-        self.name, self.size, self.tiles = name, math.prod(shape), layout.num_tiles
+        self.name, self.size, self.tiles = name, math.prod(shape), layout.num_sums
         self.epsilon, self.limit = epsilon, INFINITY if clip is None else clip
         block = self.size if self.size >= MIN_LANES else math.lcm(self.size, VECTOR)
         self.lanes = block * math.ceil(<double>MIN_LANES / block)

@@ -114,7 +114,7 @@ cdef class Scheduler:
         if isinstance(commands, CommandQueue):
             self.commands = commands
             layout.add_internal("seed")
-        self.table, self.totals = StateTable(layout), EpisodeTotals(layout.num_tiles, len(layout.agents))
+        self.table, self.totals = StateTable(layout), EpisodeTotals(layout.num_sums, len(layout.agents))
         self.editor = Editor(kernel, self.table, self.totals)
         self.seconds = np.zeros(layout.num_worlds) if profile else None
 
@@ -158,8 +158,10 @@ cdef class Scheduler:
         if self.layout.wrapping.batch_wrapper is not None:  # it sums by tile
             return
         cdef long long clock = self.tiles.clock
-        self.layout.tile_size = self.context.tile_size = size
-        self.totals.resize(self.layout.num_tiles)
+        if size < self.layout.sum_size:
+            self.layout.sum_size = size
+            self.totals.resize(self.layout.num_sums)
+        self.layout.tile_size = self.context.tile_size = size - size % self.layout.sum_size
         self.make_tiles()
         self.tiles.clock = clock
         self.hooks.timer.stop()  # it has a row for each tile

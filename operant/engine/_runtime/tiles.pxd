@@ -67,6 +67,7 @@ cdef class Tiles:
     cdef word* action_streams[2]    # a row for each word
 
     cdef long long* oldest          # [tile]: no episode in it started earlier
+    cdef Py_ssize_t sum_size        # worlds; it divides `size`
     cdef double* totals             # the rows of EpisodeTotals
     cdef Column* changing           # what the kernel's step may change,
     cdef Column* infos              # and what a restart zeroes
@@ -98,6 +99,8 @@ cdef class Tiles:
     cdef void write_step(self, const Tile* tile, const Py_ssize_t* done, int count) noexcept nogil
     cdef void count_step(self, const Tile* tile, unsigned char* ended) noexcept nogil
     cdef void count_departures(self, const Tile* tile) noexcept nogil
+    cdef void add_episodes(self, Py_ssize_t place, const Py_ssize_t* rows, int count) noexcept nogil
+    cdef void measure_restarted(self, const Tile* tile) noexcept nogil
     cdef void count_episodes(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil
     cdef void restart(self, const Py_ssize_t* rows, int count) noexcept nogil
     cdef void reset(self, const Tile* tile) noexcept nogil

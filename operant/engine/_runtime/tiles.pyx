@@ -107,7 +107,7 @@ cdef class Tiles:
             self.leaving = <short*>address(internals["leaving"])
             self.departed = <unsigned char*>address(internals["departed"])
         self.oldest = <long long*>self.keep(np.zeros(self.count, np.longlong))
-        self.totals = <double*>self.keep(totals.rows)
+        self.totals, self.sum_size = <double*>self.keep(totals.rows), layout.sum_size
 
         changing = table.kernel_columns()
         infos = np.array([column for field in layout.of_kind("info") for column in field.columns()], np.intp)
@@ -195,7 +195,7 @@ cdef class Tiles:
             elif phase == WRITE_MEASURED:
                 self.write_measured(&tile)
             else:
-                self.wrappers.measure_started(index, tile.start, tile.stop, output(&self.job, RESTARTED, &tile))
+                self.measure_restarted(&tile)
         if tile.share:
             finish_streaming()
         leave_float_mode(mode, self.flush)
@@ -375,8 +375,18 @@ cdef class Tiles:
         self.hooks.observe_kernel(tile.start, tile.stop)
         cdef double began = self.timer.begin()
         cdef const float* rewards = <const float*>output(&self.job, REWARD, tile) if stepped else NULL
-        self.wrappers.measure(tile.index, tile.start, tile.stop, rewards)
+        cdef Py_ssize_t start = tile.start
+        while start < tile.stop:
+            self.wrappers.measure(start // self.sum_size, start, min(start + self.sum_size, tile.stop), rewards)
+            start += self.sum_size
         self.timer.charge(IN_WRAPPERS, tile.start, began)
+
+    cdef void measure_restarted(self, const Tile* tile) noexcept nogil:
+        cdef const unsigned char* started = output(&self.job, RESTARTED, tile)
+        cdef Py_ssize_t start = tile.start
+        while start < tile.stop:
+            self.wrappers.measure_started(start // self.sum_size, start, min(start + self.sum_size, tile.stop), started)
+            start += self.sum_size
 
     cdef void write_measured(self, const Tile* tile) noexcept nogil:
         cdef Py_ssize_t done[MAX_ROWS]
@@ -516,7 +526,20 @@ cdef class Tiles:
             self.terminated[i] |= empty
 
     cdef void count_episodes(self, const Tile* tile, const Py_ssize_t* rows, int count) noexcept nogil:
-        cdef double* totals = self.totals + tile.index * 2 * (1 + self.agents)
+        """``rows`` are in order."""
+        cdef Py_ssize_t place
+        cdef int k, first = 0
+        if self.sum_size == self.size:
+            self.add_episodes(tile.index, rows, count)
+            return
+        for k in range(count):
+            place = rows[k] // self.sum_size
+            if k + 1 == count or rows[k + 1] >= (place + 1) * self.sum_size:
+                self.add_episodes(place, rows + first, k + 1 - first)
+                first = k + 1
+
+    cdef void add_episodes(self, Py_ssize_t place, const Py_ssize_t* rows, int count) noexcept nogil:
+        cdef double* totals = self.totals + place * 2 * (1 + self.agents)
         cdef double total
         cdef long long steps = 0, clock = self.clock
         cdef int k

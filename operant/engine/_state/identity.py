@@ -85,7 +85,7 @@ def _members(cls: type) -> list[object] | None:
         own = {name: value for name, value in vars(cls).items() if not _INCIDENTAL.fullmatch(name)}
         return [(name, _bytecode(value), value) for name, value in sorted(own.items())]
     source = source_of(cls)
-    body = blocks(re.sub(r",\s*(tile_size|live_only)\s*=\s*\w+", "", class_body(source, cls)))
+    body = blocks(re.sub(r",\s*(tile_size|sum_size|live_only)\s*=\s*\w+", "", class_body(source, cls)))
     shared = [block for block in blocks(source) if not re.match(r"(cdef )?class |from |c?import |\S*register\(", block)]
     return [block.split() for block in shared + body if not re.match(r"(def )?render", block)] if body else None
 

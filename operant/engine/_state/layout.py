@@ -105,6 +105,7 @@ class Layout:
         self.step_reads_outputs = True
         self.reads_limit = False  # the kernel has asked for it
         self.tile_size = whole_number(tile_size, "tile_size", 1, MAX_TILE_SIZE, ConfigError)
+        self.sum_size = self.tile_size  # the worlds in each partial sum over the batch
         self.live_only = bool(live_only)
         self.flush_subnormals = bool(flush_subnormals)
         self.multi_agent = isinstance(action_space, Mapping) and not isinstance(action_space, Space)
@@ -151,6 +152,16 @@ class Layout:
     @property
     def num_tiles(self) -> int:
         return -(-self.num_worlds // self.tile_size)
+
+    @property
+    def num_sums(self) -> int:
+        return -(-self.num_worlds // self.sum_size)
+
+    def sum_by(self, size: object) -> None:
+        worlds = whole_number(size, "sum_size", 1, MAX_TILE_SIZE, ConfigError)
+        if self.tile_size % worlds:
+            raise ConfigError(f"sum_size must divide tile_size, {self.tile_size}, but is {worlds}")
+        self.sum_size = worlds
 
     @property
     def batch_name(self) -> str:

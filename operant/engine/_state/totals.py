@@ -20,13 +20,13 @@ class Sums(NamedTuple):
 
 
 class EpisodeTotals:
-    """Each tile adds to its own row, so threads share nothing.
+    """Each tile adds to rows of its own, one for each ``sum_size`` worlds, so threads share nothing.
 
     The rows keep their rounding errors, so the total does not depend on how it is split between them.
     """
 
-    def __init__(self, tiles: int, agents: int) -> None:
-        self.rows = np.zeros((tiles, 1 + agents, 2))  # episodes and steps, then each agent's return and its error
+    def __init__(self, count: int, agents: int) -> None:
+        self.rows = np.zeros((count, 1 + agents, 2))  # episodes and steps, then each agent's return and its error
 
     def read(self) -> Sums:
         episodes, steps = self.rows[:, 0].sum(axis=0).tolist()
@@ -37,9 +37,9 @@ class EpisodeTotals:
         self.rows.fill(0)
         self.rows[0] = [(sums.episodes, sums.steps), *sums.returns]
 
-    def resize(self, tiles: int) -> None:
+    def resize(self, count: int) -> None:
         sums = self.read()
-        self.rows = np.zeros((tiles, *self.rows.shape[1:]))
+        self.rows = np.zeros((count, *self.rows.shape[1:]))
         self.write(sums)
 
     def take(self, agents: Sequence[str] | None) -> EpisodeStats:

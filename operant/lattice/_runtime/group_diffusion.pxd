@@ -3,6 +3,8 @@
 # A stencil along cells pays for masks, unaligned loads and each distance at which a neighbour may lie. Along
 # worlds, a neighbour is one aligned load, which more than pays for transposing a small field there and back.
 # The arithmetic is that of `ScalarDiffusion.apply`, in the same order, so the bits are the same.
+#
+# Only lattice_kernel.pyx cimports this, since <immintrin.h> is slow to compile. Its own .pxd file defines GROUP.
 
 cdef extern from * nogil:
     """
@@ -15,16 +17,13 @@ cdef extern from * nogil:
 
     #define OPERANT_FOUR(n, a, b, c, d) a + n, b + n, c + n, d + n
     #if defined(__AVX512F__)
-    #define OPERANT_GROUP 16
     #define OPERANT_EACH_FOUR(...) \\
         __VA_ARGS__, OPERANT_FOUR(4, __VA_ARGS__), OPERANT_FOUR(8, __VA_ARGS__), OPERANT_FOUR(12, __VA_ARGS__)
     #define OPERANT_X86(name) _mm512_##name##_ps
     #elif defined(__AVX__)
-    #define OPERANT_GROUP 8
     #define OPERANT_EACH_FOUR(...) __VA_ARGS__, OPERANT_FOUR(4, __VA_ARGS__)
     #define OPERANT_X86(name) _mm256_##name##_ps
     #else
-    #define OPERANT_GROUP 4
     #define OPERANT_EACH_FOUR(...) __VA_ARGS__
     #define OPERANT_X86(name) _mm_##name##_ps
     #endif
@@ -135,9 +134,6 @@ cdef extern from * nogil:
             OPERANT_FOR(j, N, 1) rows[j][d.source_ranks[k]] = d.source_values[k];
     }
     """
-    enum:
-        GROUP "OPERANT_GROUP"  # the most worlds at once
-
     ctypedef struct Diffusion "operant_diffusion":
         float* data                         # [world, cell]
         Py_ssize_t cells                    # at least GROUP

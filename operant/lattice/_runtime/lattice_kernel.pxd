@@ -3,8 +3,20 @@ from libc.string cimport memset
 
 from operant.engine.commands cimport CommandQueue, Write
 from operant.engine.kernel cimport Kernel
-from operant.lattice._runtime.group_diffusion cimport GROUP, Diffusion
 from operant.lattice.propagator cimport Tick
+
+cdef extern from *:
+    """
+    #if defined(__AVX512F__)
+    #define OPERANT_GROUP 16
+    #elif defined(__AVX__)
+    #define OPERANT_GROUP 8
+    #else
+    #define OPERANT_GROUP 4
+    #endif
+    """
+    enum:
+        GROUP "OPERANT_GROUP"  # the most worlds that diffuse at once: the floats in a vector
 
 # One step of a tick. `Opcode` in program.py says what a and b are.
 cdef struct Instruction:
@@ -47,7 +59,7 @@ cdef class LatticeKernel(Kernel):
     cdef CompiledLattice* compiled          # one for each distinct lattice
     cdef const int[::1] lattice_index       # [world]: its place in `compiled`
     cdef CompiledLattice* grouped           # the tick without `diffusions` and idle stages; null if it has neither
-    cdef Diffusion* diffusions              # those that a group of worlds runs together, at the end of their ticks
+    cdef void* diffusions                   # each `Diffusion` that a group runs together, at the end of its ticks
     cdef Py_ssize_t cells, num_fields, num_diffusions
     cdef Py_ssize_t first_spare, first_slot  # offsets into a thread's workspace, in floats
     cdef Py_ssize_t spare_length            # floats from one spare to the next

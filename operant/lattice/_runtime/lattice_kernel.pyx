@@ -7,7 +7,7 @@ from operant.engine.commands cimport now
 from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
 from operant.engine.maths32 cimport clip
 from operant.engine.random cimport draw_bits, hash_bits, word
-from operant.lattice._runtime.group_diffusion cimport GROUP, Diffusion, diffuse_group
+from operant.lattice._runtime.group_diffusion cimport Diffusion, diffuse_group
 from operant.lattice.propagator cimport SPARES, Propagator
 from operant.lattice.stencil cimport Grid
 
@@ -31,7 +31,8 @@ cdef enum:  # as `Opcode` in program.py
     PASS_FIELD
     RUN
 
-# A tile's fields are still in the first-level cache when they are observed.
+# A tile's fields are still in the first-level cache when they are observed. Tiles grow beyond this to fill a group,
+# but sums over the batch do not follow them: another value would change the last bits of users' results.
 cdef const int TILE_BYTES = 16384
 
 
@@ -49,12 +50,6 @@ cdef inline void apply_commands(float* values, Py_ssize_t field, const Write* wr
     for k in range(count):
         if writes[k].field == field:
             values[writes[k].index] = writes[k].value
-
-
-cdef tile_size(lattice, bint in_groups):
-    """It is the same on every instruction set, since some sums over the batch are kept by tile."""
-    size = min(max(TILE_BYTES // world_bytes(lattice.space, lattice.fields), 1), 512)
-    return max(size - size % WIDEST_GROUP, WIDEST_GROUP) if in_groups else size
 
 
 cdef batch_digest(lattices, indices):
@@ -75,9 +70,11 @@ cdef class LatticeKernel(Kernel):
         distinct = {}
         indices = np.array([distinct.setdefault(lattice, len(distinct)) for lattice in lattices], np.intc)
         grouped = grouped_stages(space, fields, first.propagators) if len(distinct) == 1 else {}
+        fitting = min(max(TILE_BYTES // world_bytes(space, fields), 1), 512)
         super().__init__(
             num_worlds, action_space, max_episode_steps=max_episode_steps, live_only=True, flush_subnormals=True,
-            tile_size=tile_size(first, bool(grouped)), name="Lattice" if action_space is None else "LatticeTask",
+            tile_size=fitting * max(WIDEST_GROUP // fitting, 1) if grouped else fitting, sum_size=fitting,
+            name="Lattice" if action_space is None else "LatticeTask",
             calls_python=any([stage.calls_python for lattice in lattices for stage in lattice._all_propagators()]))
         self.lattices, self.arrays, self.owned = lattices, {}, []
         self.cells, self.num_fields = space.cell_count, len(fields)
@@ -335,7 +332,7 @@ cdef class LatticeKernel(Kernel):
         """Run the diffusion that these worlds' ticks left out."""
         cdef Py_ssize_t k
         for k in range(self.num_diffusions if count else 0):
-            diffuse_group(&self.diffusions[k], worlds, count, <void*>tick.reads)
+            diffuse_group(<const Diffusion*>self.diffusions + k, worlds, count, <void*>tick.reads)
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         self.restore_initial(i)

@@ -3,8 +3,7 @@
 from libc.stdlib cimport abs
 
 from operant.engine.commands cimport Write
-from operant.lattice._runtime.group_diffusion cimport GROUP
-from operant.lattice._runtime.lattice_kernel cimport LatticeKernel
+from operant.lattice._runtime.lattice_kernel cimport GROUP, LatticeKernel
 from operant.lattice.propagator cimport Tick
 
 import weakref
