@@ -180,15 +180,22 @@ def playing(task: str) -> Runner:
     return random_play(operant.make_multi(task, TASK_WORLDS, threads=1))
 
 
+def arrays_in(value: Any) -> list[np.ndarray]:
+    if isinstance(value, dict | tuple):
+        return [array for each in (value.values() if isinstance(value, dict) else value) for array in arrays_in(each)]
+    return [value] if isinstance(value, np.ndarray) else []
+
+
 def copying(task: str) -> Runner:
-    """NumPy copies the bytes that a step returns, in one piece. The final observations and masks do not count again."""
+    """NumPy copies, in one piece, as many bytes as all the arrays that a step returns, each counted once.
+
+    Those in ``info`` are among them, so the observation and the final observation both count.
+    """
     envs = operant.make_multi(task, TASK_WORLDS, threads=1)
     envs.reset(seed=0)
-    *by_agent, info = envs.step(random_actions(envs.single_action_space, TASK_WORLDS, count=1)[0])
-    arrays = [array for each in by_agent for array in (each.values() if isinstance(each, dict) else [each])]
-    if "obs_mask" in info:
-        arrays.append(info["obs_mask"])
-    source = np.ones(sum(array.nbytes for array in arrays), np.uint8)
+    result = envs.step(random_actions(envs.single_action_space, TASK_WORLDS, count=1)[0])
+    distinct = {id(array): array for array in arrays_in(result)}
+    source = np.ones(sum(array.nbytes for array in distinct.values()), np.uint8)
     return looped(functools.partial(np.copyto, np.empty_like(source), source), TASK_WORLDS)
 
 
@@ -221,7 +228,10 @@ def beside_release(task: str, seconds: float) -> None:
 
 @one_core()
 def tasks(seconds: float) -> None:
-    """Steps of a world a second, under random actions, with observations and same-step resets."""
+    """Steps of a world a second, under random actions, with observations and same-step resets.
+
+    The copy is of every array that a step returns, each once: the observation and `info["final_obs"]` are two.
+    """
     for task in "HeatSeeker-v0", "CrystalNav-v0", "HexPursuit-v0":
         beside_release(task, seconds)
     layered = TASKS["LayeredHex-v0"]
