@@ -52,7 +52,8 @@ def add_drawn_resets(text: str) -> str:
     if KERNEL not in text or "_reset(struct " not in text:
         return text
     c_file = CFile(text)
-    functions, entries = [], []
+    functions: list[str] = []
+    entries: list[str] = []
     for method in c_file.methods("reset"):
         if KERNEL not in c_file.lineage(c_file.owner(method)):
             continue

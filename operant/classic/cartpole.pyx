@@ -39,8 +39,7 @@ cdef class CartPole(Kernel):
         self.cart_mass = self.parameter("cart_mass", cart_mass, positive=True)
         self.pole_mass = self.parameter("pole_mass", pole_mass, positive=True)
         self.half_length = self.parameter("half_length", half_length, positive=True)
-        self.force = self.parameter("force", force)
-        self.dt = self.parameter("dt", dt, positive=True)
+        self.force, self.dt = self.parameter("force", force), self.parameter("dt", dt, positive=True)
         self.sutton_barto = self.parameter("sutton_barto_reward", sutton_barto_reward, bool)
         self.thrust, self.lever, self.reach = map(self.derived, ["thrust", "lever", "reach"])
         self.low, self.high = self.option("low", -0.05), self.option("high", 0.05, not_below="low")
@@ -55,13 +54,11 @@ cdef class CartPole(Kernel):
     cdef void derive(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         for i in range(start, stop):
             mass = self.cart_mass[i] + self.pole_mass[i]
-            self.thrust[i] = self.force[i] / mass
+            self.thrust[i], self.reach[i] = self.force[i] / mass, self.half_length[i] * 4 / 3
             self.lever[i] = self.pole_mass[i] * self.half_length[i] / mass
-            self.reach[i] = self.half_length[i] * 4 / 3
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
-        p = self.parameter_row(i, i)
-        low, high = self.low[p], self.high[p]
+        low, high = self.low[self.parameter_row(i, i)], self.high[self.parameter_row(i, i)]
         self.x[i], self.v[i] = self.uniform(i, low, high), self.uniform(i, low, high)
         self.theta[i], self.omega[i] = self.uniform(i, low, high), self.uniform(i, low, high)
 
@@ -73,12 +70,11 @@ cdef class CartPole(Kernel):
         else:
             self.move(start, stop, sines, cosines, False)
 
-    cdef inline void move(self, Py_ssize_t start, Py_ssize_t stop, const float* sines, const float* cosines,
-                          bint shared) noexcept nogil:
+    cdef inline void move(self, Py_ssize_t start, Py_ssize_t stop, float* sins, float* coss, bint same) noexcept nogil:
         cdef int fell
         for i in range(start, stop):
-            p = 0 if shared else i
-            s, c, omega = sines[i - start], cosines[i - start], self.omega[i]
+            p = 0 if same else i
+            s, c, omega = sins[i - start], coss[i - start], self.omega[i]
             thrust, lever, dt = self.thrust[p], self.lever[p], self.dt[p]
             push = (thrust if self.action[i] else -thrust) + lever * omega * omega * s
             alpha = (self.gravity[p] * s - push * c) / (self.reach[p] - lever * c * c)
