@@ -144,6 +144,29 @@ def test_every_dtype_is_copied_and_converted_as_numpy_does(size, world_major):
     assert_same(envs.reset()[0], (wanted, [np.hstack([each, each]) for each in wanted]))
 
 
+@pytest.mark.parametrize("world_major", [False, True])
+@pytest.mark.parametrize(("worlds", "size"), [(1, 1), (45, 1), (45, 3), (45, 30), (19, 1030)])
+def test_narrowing_and_normalizing_equal_numpy(worlds, size, world_major):
+    rng, integers = np.random.default_rng(size), [np.dtype(dtype).name for dtype in INTEGERS]
+    lows = {name: 0 if name[0] == "u" else -100 for name in [*integers, "float32", "float64"]}
+    values = {name: rng.uniform(low, 100, (worlds, size)).astype(name) for name, low in lows.items()}
+    pairs = [(source, target) for source in integers for target in integers if lows[target] <= lows[source]]
+
+    def declare(kernel):
+        for name, low in lows.items():
+            kernel.state(name, name, size, low=low, high=100, world_major=world_major)
+        scaled = [ObsEntry(name, normalize=(-20, 70)) for name in lows]
+        narrowed = [ObsLeaf(source, dtype=target) for source, target in pairs]
+        kernel.observes((tuple(narrowed), tuple(scaled), ObsLeaf(*scaled)))
+
+    envs = operant.make(Declared, worlds, declare=declare)
+    for name, value in values.items():
+        envs.engine.set_field(name, value)
+    scaled = [np.clip((value.astype(float) + 20) / 90, 0, 1).astype(np.float32) for value in values.values()]
+    narrowed = [values[source].astype(target) for source, target in pairs]
+    assert_same(envs.reset()[0], (narrowed, scaled, np.hstack(scaled)))
+
+
 def test_a_region_is_the_same_as_a_leaf_and_in_a_packed_row():
     class Framed:
         def build_kernel(self, num_worlds):

@@ -38,9 +38,16 @@ ctypedef fused number:
     long long
     unsigned long long
 
-ctypedef fused byte:
+ctypedef fused signed_integer:
     signed char
+    short
+    int
+    long long
+
+# How a bool field is stored.
+ctypedef fused flag:
     unsigned char
+    unsigned int
 
 # An integer is written as the unsigned one of its size, which has the same bits.
 ctypedef fused result:
@@ -53,6 +60,7 @@ ctypedef fused result:
 
 cdef enum:
     STRIP = 256  # components that are transposed at once
+    VALUES = 1024  # that are normalized at once
     LINE = 64  # bytes
     BLOCK_BYTES = 16384  # of rows that are copied while they are in the first cache
 
@@ -66,7 +74,7 @@ cdef enum Method:
     INTERLEAVE  # arrays indexed by world, to four bytes each: floats to float32, or integers as they are
     CONVERT     # any number to another
     NORMALIZE
-    COPY        # keep the dtype
+    COPY        # keep the bits
     FLAG        # whatever is not zero to 1
 
 # A stretch of the output row that is made in one way.
@@ -208,96 +216,98 @@ cdef void interleave(const floating** columns, Py_ssize_t count, Py_ssize_t star
             spread(strip, 4, stop - start, out + start * length + first, length)
 
 
-cdef void convert_bytes(const byte* data, const Segment* s, Py_ssize_t start, result* out,
-                        Py_ssize_t length) noexcept nogil:
-    """Sixteen worlds of a field that is indexed by world last. Once they are rows, converting them vectorizes."""
-    cdef byte rows[16 * STRIP]
-    cdef Py_ssize_t i, k, first, done = 0, width = min(s.count, <Py_ssize_t>STRIP)
-    while done < s.count:
-        first = min(done, s.count - width)  # the last strip may overlap
-        transpose_bytes(<const char*>data + first * s.component_step + start, s.component_step, width, <char*>rows,
-                        width)
-        for i in range(16):
-            for k in range(width):  # operant: independent
-                out[(start + i) * length + first + k] = <result>rows[i * width + k]
-        done += width
+# What follows is compiled for many pairs of types, so each has at most one loop that vectorizes, over consecutive
+# items. Items that lie apart are loaded or stored one at a time in any case.
+
+cdef inline void convert_apart(const number* data, Py_ssize_t step, result* out, Py_ssize_t out_step,
+                               Py_ssize_t count) noexcept nogil:
+    """Two a round keep the loop's own work from slowing the stores."""
+    cdef Py_ssize_t k
+    for k in range(0, count - 1, 2):
+        stay_scalar()
+        out[k * out_step], out[(k + 1) * out_step] = <result>data[k * step], <result>data[(k + 1) * step]
+    if count & 1:
+        out[(count - 1) * out_step] = <result>data[(count - 1) * step]
 
 
 cdef void convert(const number* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, result* out,
                   Py_ssize_t length) noexcept nogil:
-    cdef Py_ssize_t i, k, count = s.count, step = s.component_step, world_step = s.world_step
-    if number in byte:
-        while TRANSPOSES_BYTES and world_step == 1 and count >= 8 and stop - start >= 16:
-            convert_bytes(data, s, start, out, length)
-            start += 16
+    cdef Py_ssize_t i, k, worlds, count = s.count, step = s.component_step, world_step = s.world_step
+    cdef bint is_common = sizeof(result) != 2 and sizeof(result) != sizeof(number) and sizeof(number) != 8
+    if result in floating:
+        is_common = True
+    data, out, worlds = data + start * world_step, out + start * length, stop - start
     if count == length == world_step:  # both are one run
-        for i in range(start * length, stop * length):  # operant: independent
-            out[i] = <result>data[i]
-    elif count < 8:
+        count, step, worlds = count * worlds, 1, 1
+    if count < 8:
         for k in range(count):
-            for i in range(start, stop):  # operant: independent
-                out[i * length + k] = <result>data[i * world_step + k * step]
+            convert_apart(data + k * step, world_step, out + k, length, worlds)
+    elif is_common and step == 1:
+        for i in range(worlds):
+            for k in range(count):  # operant: independent
+                out[i * length + k] = <result>data[i * world_step + k]
     else:
-        for i in range(start, stop):  # operant: independent
-            for k in range(count):
-                out[i * length + k] = <result>data[i * world_step + k * step]
+        for i in range(worlds):
+            convert_apart(data + i * world_step, step, out + i * length, 1, count)
 
 
 cdef void mark(const number* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, result* out,
                Py_ssize_t length) noexcept nogil:
     cdef Py_ssize_t i, k, count = s.count, step = s.component_step, world_step = s.world_step
-    if count == length == world_step:
-        for i in range(start * length, stop * length):  # operant: independent
-            out[i] = data[i] != 0
-    elif count == length == 2 and world_step == 1:  # as for two agents; only a known width becomes vector shuffles
-        for i in range(start, stop):  # operant: independent
-            out[2 * i], out[2 * i + 1] = data[i] != 0, data[i + step] != 0
+    if number in flag:
+        if sizeof(result) == 1 and count == length == 2 and world_step == 1:  # as for two agents
+            for i in range(start, stop):  # operant: independent
+                out[2 * i], out[2 * i + 1] = data[i] != 0, data[i + step] != 0
+            return
+    data, out, stop = data + start * world_step, out + start * length, stop - start
+    if count == length == world_step:  # both are one run
+        count, step, stop = count * stop, 1, 1
+    if step == 1 and count >= 8:
+        for i in range(stop):
+            for k in range(count):  # operant: independent
+                out[i * length + k] = data[i * world_step + k] != 0
     elif count < 8:
         for k in range(count):
-            for i in range(start, stop):  # operant: independent
+            for i in range(stop):
+                stay_scalar()
                 out[i * length + k] = data[i * world_step + k * step] != 0
     else:
-        for i in range(start, stop):  # operant: independent
+        for i in range(stop):
             for k in range(count):
+                if result is not float:
+                    stay_scalar()
                 out[i * length + k] = data[i * world_step + k * step] != 0
-
-
-cdef void normalize(const number* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, float* out,
-                    Py_ssize_t length) noexcept nogil:
-    cdef Py_ssize_t i, k, count = s.count, step = s.component_step, world_step = s.world_step
-    cdef double low = s.low, span = s.span
-    for i in range(start, stop):  # operant: independent
-        if span == 0:
-            memset(out + i * length, 0, count * sizeof(float))
-        else:
-            for k in range(count):
-                out[i * length + k] = <float>clip((data[i * world_step + k * step] - low) / span, 0, 1)
 
 
 cdef void transfer(const number* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, char* out,
                    Py_ssize_t length) noexcept nogil:
-    """``out`` addresses the segment's place in the row of world 0."""
-    if s.method == NORMALIZE:
-        normalize(data, s, start, stop, <float*>out, length)
-    elif s.method == FLAG and s.result_size == 1:
-        mark(data, s, start, stop, <unsigned char*>out, length)
+    """``out`` addresses the segment's place in the row of world 0.
+
+    A sign matters only where an integer widens or becomes a float, so ``write_segment`` otherwise passes it unsigned.
+    """
+    cdef bint is_signed = False
+    if number in signed_integer:
+        is_signed = True
+    if s.method == FLAG and s.result_size == 1:
+        if not is_signed:
+            mark(data, s, start, stop, <unsigned char*>out, length)
     elif s.to_float and s.result_size == 4:
         convert(data, s, start, stop, <float*>out, length)
     elif s.to_float:
         convert(data, s, start, stop, <double*>out, length)
     elif number is float or number is double:
         pass  # a float never becomes an integer
-    elif s.result_size == 1:
+    elif s.result_size == 1 and not is_signed:
         convert(data, s, start, stop, <unsigned char*>out, length)
-    elif s.result_size == 2:
+    elif s.result_size == 2 and not (is_signed and sizeof(number) >= 2):
         convert(data, s, start, stop, <unsigned short*>out, length)
-    elif s.result_size == 4:
+    elif s.result_size == 4 and not (is_signed and sizeof(number) >= 4):
         convert(data, s, start, stop, <unsigned int*>out, length)
-    else:
+    elif not (is_signed and sizeof(number) == 8):
         convert(data, s, start, stop, <unsigned long long*>out, length)
 
 
-cdef void mark_wide(const int* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, char* out,
+cdef void mark_wide(const unsigned int* data, const Segment* s, Py_ssize_t start, Py_ssize_t stop, char* out,
                     Py_ssize_t length) noexcept nogil:
     """A bool field, which is stored as C ints, as 0 or 1 in a dtype of more than one byte."""
     if s.to_float and s.result_size == 4:
@@ -332,32 +342,88 @@ cdef Py_ssize_t copy_in_bulk(const Segment* s, Py_ssize_t start, Py_ssize_t stop
 
 cdef void write_segment(const Segment* s, Py_ssize_t start, Py_ssize_t stop, char* out, Py_ssize_t n) noexcept nogil:
     """``out`` addresses the segment's place in the row of world 0, and a row has ``n`` items."""
+    cdef bint is_signed = s.code >= c"a"  # signed integers have lower-case codes
+    if (s.method == FLAG and s.result_size == 1) or (not s.to_float and s.result_size <= s.item_size):
+        is_signed = False  # it gives the same bits
     if s.method == COPY:
         start = copy_in_bulk(s, start, stop, out, n)
-        if start == stop:
-            return
+    elif TRANSPOSES_BYTES and s.item_size == 1 and s.world_step == 1 and s.count >= 8:
+        start = convert_bytes(s, start, stop, out, n)
+    if start == stop:
+        return
     if s.method == FLAG and s.result_size > 1 and s.item_size > 1:  # a flag of one byte is 0 or 1 already
-        mark_wide(<const int*>s.data, s, start, stop, out, n)
+        mark_wide(<const unsigned int*>s.data, s, start, stop, out, n)
     elif s.code == c"f":
         transfer(<const float*>s.data, s, start, stop, out, n)
     elif s.code == c"d":
         transfer(<const double*>s.data, s, start, stop, out, n)
-    elif s.code == c"b":
+    elif s.item_size == 1 and is_signed:
         transfer(<const signed char*>s.data, s, start, stop, out, n)
-    elif s.code == c"B":
+    elif s.item_size == 1:
         transfer(<const unsigned char*>s.data, s, start, stop, out, n)
-    elif s.code == c"h":
+    elif s.item_size == 2 and is_signed:
         transfer(<const short*>s.data, s, start, stop, out, n)
-    elif s.code == c"H":
+    elif s.item_size == 2:
         transfer(<const unsigned short*>s.data, s, start, stop, out, n)
-    elif s.item_size == 4 and s.code >= c"a":  # signed integers have lower-case codes
+    elif s.item_size == 4 and is_signed:
         transfer(<const int*>s.data, s, start, stop, out, n)
     elif s.item_size == 4:
         transfer(<const unsigned int*>s.data, s, start, stop, out, n)
-    elif s.code >= c"a":
+    elif is_signed:
         transfer(<const long long*>s.data, s, start, stop, out, n)
     else:
         transfer(<const unsigned long long*>s.data, s, start, stop, out, n)
+
+
+cdef Py_ssize_t convert_bytes(const Segment* s, Py_ssize_t start, Py_ssize_t stop, char* out,
+                              Py_ssize_t length) noexcept nogil:
+    """Convert a field of bytes that is indexed by world last, and return the first world that is left.
+
+    Sixteen worlds at a time become rows, and converting those vectorizes.
+    """
+    cdef char rows[16 * STRIP]
+    cdef Segment strip = s[0]
+    cdef Py_ssize_t first, done, width = min(s.count, <Py_ssize_t>STRIP)
+    strip.data, strip.count, strip.world_step, strip.component_step = rows, width, width, 1
+    while stop - start >= 16:
+        done = 0
+        while done < s.count:
+            first = min(done, s.count - width)  # the last strip may overlap
+            transpose_bytes(s.data + first * s.component_step + start, s.component_step, width, rows, width)
+            write_segment(&strip, 0, 16, out + (start * length + first) * s.result_size, length)
+            done += width
+        start += 16
+    return start
+
+
+cdef void normalize(const Segment* s, Py_ssize_t start, Py_ssize_t stop, float* out, Py_ssize_t length) noexcept nogil:
+    """A strip at a time is converted to doubles, so that one loop serves every dtype."""
+    cdef double values[VALUES]
+    cdef float scaled[VALUES]
+    cdef float* target
+    cdef Segment strip = s[0]
+    cdef Py_ssize_t k, first, worlds, width, most = max(<int>VALUES // max(s.count, 1), 1)
+    cdef double low = s.low, span = s.span
+    strip.method, strip.result_size = CONVERT, sizeof(double)
+    while start < stop:
+        worlds, first = min(most, stop - start), 0
+        while first < s.count:
+            width = strip.count = min(s.count - first, <Py_ssize_t>VALUES)
+            strip.data = s.data + (start * s.world_step + first * s.component_step) * s.item_size
+            write_segment(&strip, 0, worlds, <char*>values, width)
+            target = out + start * length if width == length else scaled
+            if span == 0:
+                memset(target, 0, worlds * width * sizeof(float))
+            else:
+                for k in range(worlds * width):  # operant: independent
+                    target[k] = <float>clip((values[k] - low) / span, 0, 1)
+            if 8 <= width < length:
+                spread(scaled, width, worlds, out + start * length + first, length)
+            elif width < length:
+                for k in range(width):
+                    convert_apart(<const float*>scaled + k, width, out + start * length + first + k, length, worlds)
+            first += width
+        start += worlds
 
 
 cdef Method choose_method(field, limits, bint is_flag, dtype):
@@ -368,7 +434,8 @@ cdef Method choose_method(field, limits, bint is_flag, dtype):
     if not field.world_major and dtype.itemsize == 4:
         if field.dtype == dtype or field.dtype.kind == dtype.kind == "f":
             return INTERLEAVE
-    return COPY if field.dtype == dtype else CONVERT
+    is_alike = field.dtype.itemsize == dtype.itemsize and (field.dtype.kind == "f") == (dtype.kind == "f")
+    return COPY if is_alike else CONVERT
 
 
 cdef class Gather(Plan):
@@ -433,7 +500,9 @@ cdef class Gather(Plan):
         cdef Py_ssize_t k, n = self.length
         for k in range(self.num_segments):
             s = &self.segments[k]
-            if s.method != INTERLEAVE:
+            if s.method == NORMALIZE:
+                normalize(s, start, stop, <float*>out + s.offset, n)
+            elif s.method != INTERLEAVE:
                 write_segment(s, start, stop, out + s.offset * s.result_size, n)
             elif s.item_size == 4:
                 interleave(<const float**>s.columns, s.count, start, stop, <float*>out + s.offset, n)
