@@ -149,8 +149,8 @@ def build_wheel() -> Path:
         *(sys.executable, "setup.py", "build", "--build-base", WORK, "egg_info", "--egg-base", WORK),
         *("bdist_wheel", "--dist-dir", WORK / "dist"),
         CC=shlex.quote(str(WORK / "cc")),
-        OPERANT_MARCH="armv8-a",
-        OPERANT_BUILD_DIR="build/arm",
+        OPERANT_MARCH="portable",
+        OPERANT_BUILD_DIR="build",  # the generated C is the same for every target, so the checkout's may serve
         PYTHONPATH=str(WORK / "settings"),
         _PYTHON_SYSCONFIGDATA_NAME="_sysconfigdata_arm",
         _PYTHON_HOST_PLATFORM="linux-aarch64",
