@@ -39,7 +39,7 @@ cdef struct Tile:
 # From these sizes of a thread's share of an output, it is written past the cache. A loop of steps goes through two
 # final arrays and two of its own, which would then push the state out. Few callers read much of the final one.
 cdef enum:
-    STREAMED_FINAL_BYTES = 2 << 20
+    STREAMED_FINAL_BYTES = 1 << 19
     STREAMED_OWN_BYTES = 8 << 20
 
 
