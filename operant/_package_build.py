@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import filecmp
 import gc
 import json
 import multiprocessing
@@ -18,10 +19,11 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from setuptools import Extension
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 from setuptools.modified import newer_group
 
 from operant import _cold_code
-from operant._utils.machine import affinity
+from operant._utils.machine import allowed_cpus
 from operant._variants import CPU_MODULE, SHARED_MODULE, VARIANTS, variant_file
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _USES_OPENMP = re.compile(r"^ *#pragma omp |\bomp_\w+\(", re.M)
-_INCLUDE = re.compile(r'^ *#include "([\w.]+)"', re.M)
+_INCLUDE = re.compile(r'^ *# *include "(?:[^"]*/)?([^"]+)"', re.M)
 
 
 class Translation(NamedTuple):
@@ -120,15 +122,20 @@ class BuildPackage(build_ext):
             self._remove_other_variants(self._built_file(extension.name))
 
     def _workers(self) -> int:
-        return self.parallel or len(affinity() or ()) or os.cpu_count() or 1
+        return self.parallel or allowed_cpus()
 
     def _translate_all(self, toolchain: Toolchain) -> list[Translation]:
+        from Cython.Compiler import Errors
+
         modules = [extension for extension in self.extensions if extension.name != CPU_MODULE]
         modules.sort(key=lambda extension: -_source_size(extension))
         translate = partial(_translate, toolchain, Path(os.environ.get("OPERANT_BUILD_DIR") or "build"))
         # Cython makes millions of objects, and at the usual threshold spends a fifth of its time collecting garbage.
         pool = ProcessPoolExecutor(self._workers(), multiprocessing.get_context("fork"), gc.set_threshold, (2_000_000,))
-        return _run_all(pool, translate, modules)
+        try:
+            return _run_all(pool, translate, modules)
+        except Errors.CompileError as error:  # setuptools gives its own errors one line, and ours a long traceback
+            raise CompileError(f"Cython could not translate {error}") from None
 
     def _cpu_job(self, toolchains: Sequence[Toolchain]) -> Job:
         import Cython
@@ -202,8 +209,13 @@ class BuildPackage(build_ext):
         return super().get_output_mapping() | (self._extra_copies() if self.inplace else {})
 
     def copy_extensions_to_source(self) -> None:
+        usual = {self._built_file(each.name): self.get_ext_fullpath(each.name) for each in self.extensions}
+        # setuptools keeps a newer file, though it may be from a build with other settings, such as pip's.
+        for built, in_place in (usual | self._extra_copies()).items():
+            if os.path.exists(in_place) and not filecmp.cmp(built, in_place, shallow=False):
+                os.unlink(in_place)
         super().copy_extensions_to_source()
-        for extension in self.extensions:
-            self._remove_other_variants(self.get_ext_fullpath(extension.name))
+        for in_place in usual.values():
+            self._remove_other_variants(in_place)
         for built, in_place in self._extra_copies().items():
             self.copy_file(built, in_place)

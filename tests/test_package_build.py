@@ -1,12 +1,17 @@
 """What ``setup.py`` does to each module. tests/installed builds the whole package."""
 
+import os
 import re
 from pathlib import Path
 
 import pytest
+from setuptools import Distribution, Extension
+from setuptools.errors import CompileError
 
 from operant import _build, _package_build
 from operant._cold_code import mark_cold_code
+from operant._utils import machine
+from operant._variants import variant_file
 
 LOOP = (
     "from cython.parallel cimport prange\n"
@@ -75,11 +80,50 @@ def test_openmp_goes_to_the_modules_that_use_it_whatever_their_names(translate):
     assert {name for name, module in found.items() if module.uses_openmp} == {"operant.direct", "operant.included"}
 
 
-def test_a_module_depends_on_the_headers_that_it_includes_through_others():
+@pytest.mark.parametrize("folder", ["", "../learning/"])
+def test_a_module_depends_on_the_headers_that_it_includes_through_others(folder):
     headers = {path.name: path for path in _build.PACKAGE.rglob("*.h")}
-    found = _package_build._included('#include "Python.h"\n#include "operant_embedding.h"\n', headers)
+    found = _package_build._included(f'#include "Python.h"\n#include "{folder}operant_embedding.h"\n', headers)
     wanted = {"operant_embedding.h", "operant_matrix.h", "operant_maths.h", "operant_maths_body.h"}
     assert {path.name for path in found} == wanted
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path):
+    """Of a package with one module."""
+    monkeypatch.chdir(tmp_path)
+    Path("operant").mkdir()
+    modules = [Extension("operant.small", ["operant/small.pyx"])]
+    command = _package_build.BuildPackage(Distribution({"ext_modules": modules, "packages": ["operant"]}))
+    command.inplace = True
+    command.ensure_finalized()
+    return command
+
+
+def test_a_build_in_place_replaces_the_newer_files_of_another_build(command):
+    built, in_place = command._built_file("operant.small"), command.get_ext_fullpath("operant.small")
+    Path(built).parent.mkdir(parents=True)
+    Path(built).write_text("native")
+    os.utime(built, (1, 1))
+    Path(in_place).write_text("avx2")
+    Path(variant_file(in_place, "avx512")).write_text("avx512")
+    command.copy_extensions_to_source()
+    assert [path.read_text() for path in Path("operant").iterdir()] == ["native"]
+
+
+@pytest.mark.slow
+def test_a_mistake_in_cython_ends_the_build_with_an_error_that_setuptools_prints_plainly(command):
+    Path("operant/small.pyx").write_text("cdef int x = missing\n")
+    with pytest.raises(CompileError, match=r"^Cython could not translate operant/small\.pyx$"):
+        command._translate_all(_build.detect_toolchain())
+
+
+def test_a_build_keeps_within_a_containers_cpus_whatever_openmp_is_told(command, monkeypatch, tmp_path):
+    (tmp_path / "cpu.max").write_text("300000 100000")
+    monkeypatch.setattr(machine, "affinity", lambda: set(range(128)))
+    monkeypatch.setattr(machine, "_control_groups", lambda controller: [tmp_path])
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert command._workers() == 3
 
 
 @pytest.mark.slow

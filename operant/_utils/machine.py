@@ -51,8 +51,8 @@ def openmp_binds() -> bool:
     return bool(os.environ.keys() & {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"})
 
 
-def usable_cpus() -> int:
-    """Whole CPUs within the affinity mask, any container quota and ``OMP_NUM_THREADS``."""
+def allowed_cpus() -> int:
+    """Whole CPUs within the affinity mask and any container quota."""
     limits = [len(affinity() or ()) or os.cpu_count() or 1]
     for group in _control_groups("cpu"):
         quota = _words(group / "cpu.max") or [
@@ -61,10 +61,13 @@ def usable_cpus() -> int:
         ]
         if len(quota) == 2 and quota[0].isdecimal():
             limits.append(int(quota[0]) // int(quota[1]))
-    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if requested.isdecimal():
-        limits.append(int(requested))
     return max(1, min(limits))
+
+
+def usable_cpus() -> int:
+    """Those of ``allowed_cpus`` that ``OMP_NUM_THREADS`` leaves."""
+    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return max(1, min(allowed_cpus(), int(requested))) if requested.isdecimal() else allowed_cpus()
 
 
 def usable_memory() -> int:
