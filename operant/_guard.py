@@ -110,10 +110,24 @@ def choose_variant(
     return index
 
 
+def _is_the_command() -> bool:
+    """Whether this is ``operant`` or ``python -m operant``, which import the package before they can catch anything."""
+    program = sys.argv[0] if sys.argv else ""
+    if program == "-m":  # until Python has found the module
+        program = sys.orig_argv[-len(sys.argv)]
+    return os.path.basename(program) == "operant"
+
+
 _build = json.loads(toolchain())
 _variants = _build.pop("variants")
 ISAS = list(VARIANTS) if len(_variants) > 1 else [isa_of(_variants[0])]
-_chosen = choose_variant(_variants, ISAS, feature_words(), os.environ.get("OPERANT_ISA", ""))
+try:
+    _chosen = choose_variant(_variants, ISAS, feature_words(), os.environ.get("OPERANT_ISA", ""))
+except ImportError as refusal:
+    if not _is_the_command():
+        raise
+    print(f"operant: error: {refusal}", file=sys.stderr)
+    sys.exit(2)
 ISA = ISAS[_chosen]
 TOOLCHAIN: dict[str, Any] = _variants[_chosen] | _build
 if _chosen:

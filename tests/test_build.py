@@ -153,3 +153,20 @@ def test_a_source_build_takes_only_its_own_isa():
     assert re.search(rf"^ISA +{_guard.ISA}, ", info(_guard.ISA).stdout, re.M)
     refused = info("mmx")
     assert refused.returncode and "OPERANT_ISA must be unset, or name code" in refused.stderr
+
+
+@pytest.mark.slow
+def test_the_command_refuses_an_isa_in_one_line_and_a_program_can_catch_the_refusal(tmp_path):
+    for name in "operant", "program":
+        (tmp_path / name).write_text("import operant.cli")
+    (tmp_path / "module.py").write_text("import operant.cli")
+
+    def run(*arguments):
+        environment = os.environ | {"OPERANT_ISA": "mmx", "PYTHONPATH": f"{ROOT}{os.pathsep}{tmp_path}"}
+        return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+
+    for done in run(tmp_path / "operant", "info"), run("-W", "error", "-m", "operant", "run", "-e", "1"):
+        assert done.returncode == 2
+        assert re.fullmatch("operant: error: OPERANT_ISA must be unset, or name code .*'mmx'.*\n", done.stderr)
+    for done in run(tmp_path / "program", "operant"), run("-m", "module", "operant"):
+        assert "\nImportError: OPERANT_ISA must be unset" in done.stderr
