@@ -28,6 +28,14 @@ gymnasium.Env.parent = property(lambda self: os.getppid())
 GUARD = 'if __name__ == "__main__":\n    '
 
 
+def run_script(folder, text, source="script.py"):
+    (folder / "script.py").write_text(text)
+    variables = os.environ | {"PYTHONPATH": SEARCH_PATH}
+    return subprocess.run(
+        [sys.executable, source], input=text, cwd=folder, env=variables, capture_output=True, text=True, timeout=120
+    )
+
+
 @pytest.mark.parametrize(
     ("ending", "source", "expected"),
     [
@@ -38,17 +46,42 @@ GUARD = 'if __name__ == "__main__":\n    '
     ids=["guard", "no guard", "standard input"],
 )
 def test_a_script_that_cannot_be_imported_is_forked(tmp_path, ending, source, expected):
-    (tmp_path / "script.py").write_text(SCRIPT + ending)
-    done = subprocess.run(
-        [sys.executable, source],
-        input=SCRIPT + ending,
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": SEARCH_PATH},
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
+    done = run_script(tmp_path, SCRIPT + ending, source)
     assert done.stdout == f"{expected}\n", done.stderr
+
+
+NOISY = """
+import gymnasium, numpy as np, operant
+from gymnasium.envs.classic_control import CartPoleEnv
+
+rng = np.random.default_rng()
+
+class Noisy(CartPoleEnv):
+    def noise(self):
+        return rng.random(), np.random.random()
+
+gymnasium.register("Class-v0", Noisy)
+gymnasium.register("Lambda-v0", lambda: Noisy())
+
+if __name__ == "__main__":
+    import seeding
+    env_fns = [lambda: gymnasium.make("Class-v0"), lambda: gymnasium.make("Lambda-v0")] * 2
+    print(len(np.unique(operant.emulate(env_fns, 4, workers=2, context="spawn").call("noise"))))
+"""
+SEEDING = """
+import gymnasium, numpy as np
+
+def make(): ...
+
+np.random.seed(0)
+gymnasium.register("Unused-v0", make)
+"""
+
+
+def test_workers_that_import_the_script_draw_numbers_of_their_own(tmp_path):
+    (tmp_path / "seeding.py").write_text(SEEDING)
+    done = run_script(tmp_path, NOISY)
+    assert done.stdout == "8\n", done.stderr
 
 
 @pytest.mark.parametrize("context", ["forkserver", "spawn"])
@@ -88,4 +121,20 @@ def test_a_fork_servers_workers_have_the_variables_of_the_moment(monkeypatch):
     monkeypatch.delenv("OPERANT_CACHE_DIR")
     envs = operant.emulate(Curious, workers=1, context="forkserver")
     assert envs.call("variables") == (dict(os.environ),)
+    envs.close()
+
+
+def test_an_id_that_env_fn_replaces_by_an_import_stays_replaced(tmp_path, monkeypatch):
+    (tmp_path / "shorter.py").write_text(
+        "import gymnasium\n"
+        "gymnasium.register('CartPole-v1', 'gymnasium.envs.classic_control:CartPoleEnv', max_episode_steps=7)"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def make():
+        __import__("shorter")
+        return gymnasium.make("CartPole-v1")
+
+    envs = operant.emulate(make, 2, workers=1, context="forkserver")
+    assert [spec.max_episode_steps for spec in envs.get_attr("spec")] == [7, 7]
     envs.close()

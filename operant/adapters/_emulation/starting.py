@@ -11,15 +11,16 @@ import sys
 import threading
 import traceback
 import warnings
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
-from operant.engine.internal import ENTRIES
+from operant._utils.fingerprint import fingerprint
+from operant.engine.internal import ENTRIES, Entry, LazyEntry
 
 
 def default_start_method() -> str:
@@ -45,26 +46,25 @@ def _lacks_main_guard() -> bool:
     return bool(lines) and not any(guard.lineno <= lines[-1] <= (guard.end_lineno or 0) for guard in guards)
 
 
-def _convert_each(convert: Callable[[Any], Any], registry: Mapping[str, Any]) -> dict[str, Any]:
-    """One that cannot travel is left out, since the worker may register it too, or have no use for it."""
-    converted = {}
-    for name, entry in list(registry.items()):
-        with contextlib.suppress(Exception):
-            converted[name] = convert(entry)
-    return converted
+def _registered(name: str) -> tuple[EnvSpec | None, Entry | LazyEntry | None]:
+    return gymnasium.registry.get(name), ENTRIES.get(name)
 
 
 class Inheritance:
-    """What a fork would have of its parent: the ids registered with Gymnasium and Operant, and the environment."""
+    """What a fork would have of its parent: the ids registered with Gymnasium and Operant, and the environment.
+
+    An id that cannot travel is left out, since the worker may register it too, or have no use for it.
+    """
 
     def __init__(self, start_method: str) -> None:
-        self._pickled = [_convert_each(cloudpickle.dumps, registry) for registry in (gymnasium.registry, ENTRIES)]
+        self._ids: dict[str, tuple[str, bytes]] = {}  # the fingerprint and the pickle of what is registered
+        for name in dict.fromkeys([*gymnasium.registry, *ENTRIES]):
+            with contextlib.suppress(Exception):
+                self._ids[name] = fingerprint(_registered(name)), cloudpickle.dumps(_registered(name))
         # A fork server has the variables of the moment when it started.
         self._variables = dict(os.environ) if start_method == "forkserver" else None
-
-    @cached_property
-    def _registries(self) -> list[dict[str, Any]]:
-        return [_convert_each(pickle.loads, registry) for registry in self._pickled]
+        self._specs: dict[str, EnvSpec] = {}
+        self._entries: dict[str, Entry | LazyEntry] = {}
 
     def take_over(self) -> None:
         """Called once, in the worker."""
@@ -74,10 +74,19 @@ class Inheritance:
             os.environ.update(self._variables)
         # A package that is imported later registers its ids a second time.
         warnings.filterwarnings("ignore", ".*Overriding environment", module="gymnasium")
+        for name, (digest, pickled) in self._ids.items():
+            with contextlib.suppress(Exception):
+                # The worker keeps its own if that is the same. The pickle of a script's class has the parent's globals.
+                if fingerprint(_registered(name)) == digest:
+                    continue
+                spec, entry = pickle.loads(pickled)
+                if spec is not None:
+                    self._specs[name] = spec
+                if entry is not None:
+                    self._entries[name] = entry
 
     def make(self, env_fn: Callable[[], Any]) -> Any:
-        """Call ``env_fn`` under the parent's ids, whatever an earlier call has imported."""
-        specs, entries = self._registries
-        gymnasium.registry.update(specs)
-        ENTRIES.update(entries)
+        """Call ``env_fn`` under the inherited ids, whatever an earlier call has imported."""
+        gymnasium.registry.update(self._specs)
+        ENTRIES.update(self._entries)
         return env_fn()

@@ -101,6 +101,7 @@ def worker_main(
             connection.recv(1)
             inheritance: Inheritance = pickle.loads(read_body(connection.recv))
             inheritance.take_over()
+            _reseed_global_streams()  # since it imports modules, which may seed them
             makers = [partial(inheritance.make, env_fn) for env_fn in makers]
         connection.sendall(server.reply_to(("build", [makers])))
         _, server.descriptors, _, _ = socket.recv_fds(connection, 1, 1)
