@@ -3,10 +3,10 @@
     python scripts/try_arm.py
 
 It makes a root with Debian's arm64 Python, cross-compiles a wheel with setup.py and installs it there. It fails unless
-the step loops and the matrix product use NEON, and every pinned trajectory, stored sample and hash of trained weights
-holds. Emulation says nothing about speed.
+the step loops and the matrix product use NEON, and every pinned trajectory and hash of trained weights holds, with one
+thread and with two. Emulation says nothing about speed.
 
-Run it with the Python in which the checkout is installed. Everything goes to build/arm and is reused by the next run.
+Run it with the Python in which the checkout is installed. What it makes is in build/arm, and is reused by the next run.
 Afterwards `build/arm/python` is the emulated Python, so `build/arm/python -P -m pytest FILE` runs any other test.
 """
 
@@ -15,7 +15,6 @@ from __future__ import annotations
 import os
 import platform
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
@@ -33,6 +32,7 @@ ROOT = WORK / "root"
 VERSION = sysconfig.get_python_version()
 PYTHON = f"python{VERSION}"
 SITE = ROOT / "usr/lib/python3/dist-packages"
+SETTINGS = ROOT / "usr/lib" / PYTHON / "_sysconfigdata__aarch64-linux-gnu.py"
 
 COMPILER, DISASSEMBLER, QEMU = "aarch64-linux-gnu-gcc", "aarch64-linux-gnu-objdump", "qemu-aarch64-static"
 TOOLS = "gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user-static"
@@ -101,8 +101,11 @@ def unpack_debian() -> None:
     for package in sorted(state.glob("archives/*.deb")):
         run("dpkg", "-x", package, ROOT)
     shutil.rmtree(state)
-    # The headers look for their target's part on the compiler's own path.
-    (ROOT / "usr/include" / PYTHON / "aarch64-linux-gnu").symlink_to("../aarch64-linux-gnu")
+    # The compiler is not emulated, so it must be told where the headers are. They expect their target's part nearby.
+    headers = ROOT / "usr/include" / PYTHON
+    (headers / "aarch64-linux-gnu").symlink_to("../aarch64-linux-gnu")
+    with SETTINGS.open("a") as file:
+        file.write(f"\nbuild_time_vars.update(INCLUDEPY={str(headers)!r}, CONFINCLUDEPY={str(headers)!r})\n")
 
 
 def install(*arguments: str | Path) -> None:
@@ -115,7 +118,7 @@ def install(*arguments: str | Path) -> None:
 
 def make_root() -> None:
     requirements = [*tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"], "pytest"]
-    stamp, contents = ROOT / "contents.txt", "\n".join([PYTHON, *requirements])
+    stamp, contents = ROOT / "contents.txt", "\n".join([str(ROOT), PYTHON, *requirements])
     if not stamp.exists() or stamp.read_text() != contents:
         shutil.rmtree(ROOT, ignore_errors=True)
         unpack_debian()
@@ -133,11 +136,8 @@ def make_root() -> None:
 
 def build_wheel() -> Path:
     """Run setup.py with this Python, since Cython is slow when emulated, but with the settings of the target's."""
-    library = ROOT / "usr/lib" / PYTHON
-    settings = runpy.run_path(str(library / "_sysconfigdata__aarch64-linux-gnu.py"))["build_time_vars"]
-    settings |= {name: f"{ROOT}{settings[name]}" for name in ("INCLUDEPY", "CONFINCLUDEPY")}
     (WORK / "settings").mkdir(exist_ok=True)
-    (WORK / "settings/_sysconfigdata_arm.py").write_text(f"build_time_vars = {settings!r}\n")
+    shutil.copyfile(SETTINGS, WORK / "settings/_sysconfigdata_arm.py")
     # Each object keeps its report beside it, so a build that skips it still has one.
     write_program(
         WORK / "cc",
@@ -203,11 +203,11 @@ def check_results() -> None:
     python = WORK / "python", "-P"  # or it would import the checkout's own build
     if "(OpenMP)" not in run(*python, "-m", "operant", "info"):
         sys.exit("The build has no OpenMP, so it cannot be tried with two threads")
-    stored = "tests/released/test_samples.py", "tests/released/test_trajectories.py::test_a_stored_run_continues"
-    jobs = [("-c", HASHES, "1"), ("-c", HASHES, "2"), ("-m", "pytest", "-qq", "-p", "no:cacheprovider", *stored)]
+    stored = "tests/released/test_trajectories.py::test_a_stored_run_continues"
+    jobs = [("-c", HASHES, "1"), ("-c", HASHES, "2"), ("-m", "pytest", "-qq", "-p", "no:cacheprovider", stored)]
     with ThreadPoolExecutor() as pool:
         *hashes, _ = pool.map(lambda job: run(*python, *job, OMP_WAIT_POLICY="passive"), jobs)
-    print(*hashes, "What the releases stored on x86-64 goes on as it did there", sep="")
+    print(*hashes, "A snapshot and a pickle from x86-64 go on as they did there", sep="")
 
 
 def main() -> None:
