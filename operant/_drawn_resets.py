@@ -17,9 +17,11 @@ _WORDS = {"uniform": "u", "integer": "i", "normal": "nm"}
 _METHOD = "__pyx_f_7operant_6engine_6kernel_6Kernel_"
 _SELF = rf"\(\(struct __pyx_obj_{KERNEL} \*\)__pyx_v_self\)"
 _COMMENT = re.compile(r"/\*.*?\*/", re.S)
-_CALL = re.compile(r"(\w+|\]\)*) ?\(")  # C's own `if`, `for` and `while` look like calls too
+_CALL = re.compile(r"(\w+) ?\(")  # C's own `if`, `for` and `while` look like calls too
+_CAST = re.compile(r"\([A-Za-z_][\w ]*[ *]*\)(?=\()")  # of a value in brackets, which looks like a call
+_POINTER_CALL = re.compile(r"[)\]]\(")  # once those casts are gone
 _HARMLESS_CALL = re.compile(rf"{_METHOD}(parameter_row|tick)|operant_(drawn_\w+|\w+(32|64))")
-_IRREGULAR = re.compile(r"""["'#?]|&&|\|\||\b(goto|return|_tiles)\b""")
+_IRREGULAR = re.compile(r"""["'#?]|&&|\|\||\+\+|--|\b(goto|return|_tiles)\b""")
 
 _HEADING = '\n/* Resets with their numbers drawn ahead. */\n#include "operant_resets.h"\n'
 _FUNCTION = """
@@ -78,6 +80,7 @@ def _with_drawn_numbers(body: str, world: str) -> tuple[str, str]:
         lines.append(line)
     body = "\n".join(lines)
     rebinds = re.search(rf"&\(*({world}|__pyx_v_self)\b(?!->)|\b({world}|__pyx_v_self) \S*(?<![=!<>])= ", body)
-    if rebinds or _IRREGULAR.search(body) or not all(map(_HARMLESS_CALL.fullmatch, _CALL.findall(body))):
+    may_draw = _POINTER_CALL.search(_CAST.sub("", body)) or not all(map(_HARMLESS_CALL.fullmatch, _CALL.findall(body)))
+    if rebinds or may_draw or _IRREGULAR.search(body):
         return "", ""
     return body, words

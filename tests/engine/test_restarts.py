@@ -17,7 +17,7 @@ SIZES = [1, 7, 67, 1100]
 
 
 def assert_drawn_ahead(kernel, words):
-    """A bounds check is a branch, so a build with them draws nothing ahead."""
+    """A bounds check is a branch, so a build with them draws ahead only for Dice, which turns them off."""
     assert words_drawn_ahead(kernel) == ("" if TOOLCHAIN["bounds_checks"] else words)
 
 
@@ -48,7 +48,7 @@ def test_every_kind_of_draw_is_drawn_ahead_to_the_bit(probes, low, high, share):
         def __init__(self, num_worlds):
             super().__init__(num_worlds, low, high)
 
-    assert_drawn_ahead(Dice(1), "unmi")
+    assert words_drawn_ahead(Dice(1)) == "unmi"
     for worlds in SIZES:
         check_against_the_plain_reset(Dice, worlds, share)
 
@@ -80,6 +80,11 @@ DRAW = f"{KERNEL}uniform({SELF}, __pyx_v_i, 0.0, 1.0)"
         (f"x = operant_draw({KERNEL}stream({SELF}, __pyx_v_i));", ""),
         ("x = __pyx_v_self->__pyx_base._tiles->streams.data;", ""),
         ("x = (table[0])(__pyx_v_self);", ""),
+        ("x = ((__pyx_t_1k_Callback)__pyx_v_self->address)(((void *)__pyx_v_self), __pyx_v_i);", ""),
+        ("x = ((double (*)(void *))__pyx_v_address)(__pyx_v_data);", ""),
+        ("x = (*__pyx_v_callback)(__pyx_v_data);", ""),
+        ("x = ((unsigned int)((float)(y + 1.0)));", "u"),
+        ("x = (__pyx_v_i++);", ""),
         ("__pyx_v_i = (__pyx_v_i + 1);", ""),
         ("p = (&__pyx_v_i);", ""),
         ("goto __pyx_L0;", ""),
