@@ -54,8 +54,9 @@ cdef class CartPole(Kernel):
     cdef void derive(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         for i in range(start, stop):
             mass = self.cart_mass[i] + self.pole_mass[i]
-            self.thrust[i], self.reach[i] = self.force[i] / mass, self.half_length[i] * 4 / 3
+            self.thrust[i] = self.force[i] / mass
             self.lever[i] = self.pole_mass[i] * self.half_length[i] / mass
+            self.reach[i] = self.half_length[i] * 4 / 3
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         low, high = self.low[self.parameter_row(i, i)], self.high[self.parameter_row(i, i)]
@@ -71,7 +72,6 @@ cdef class CartPole(Kernel):
             self.move(start, stop, sines, cosines, False)
 
     cdef inline void move(self, Py_ssize_t start, Py_ssize_t stop, float* sins, float* coss, bint same) noexcept nogil:
-        cdef int fell
         for i in range(start, stop):
             p = 0 if same else i
             s, c, omega = sins[i - start], coss[i - start], self.omega[i]
@@ -82,8 +82,8 @@ cdef class CartPole(Kernel):
             self.x[i], self.theta[i] = x, theta
             self.v[i] += dt * (push - lever * c * alpha)
             self.omega[i] += dt * alpha
-            self.terminated[i] = fell = (fabs(x) > self.x_limit[p]) | (fabs(theta) > self.theta_limit[p])
-            self.reward[i] = -fell if self.sutton_barto[p] else 1
+            self.terminated[i] = (fabs(x) > self.x_limit[p]) | (fabs(theta) > self.theta_limit[p])
+            self.reward[i] = -self.terminated[i] if self.sutton_barto[p] else 1
 
     def render(self, i):
         x, theta, length = self.view("x")[i], self.view("theta")[i], 2 * self.view("half_length")[i]
