@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import logging  # noqa: F401  (so that a fork takes its lock only after _before_fork, which may wait for a user of it)
 import os
 import sys
 
@@ -15,9 +16,13 @@ def load_engine() -> None:
 
 
 def _before_fork() -> None:
-    """The engine must see a fork to know whether the child can have threads. Another thread may be half way in it."""
+    # The engine must see a fork to know whether the child can have threads.
     if "operant.engine" in sys.modules or may_have_openmp():
         load_engine()
+    # A child would wait for ever for a package that another thread was half way through, so we wait for it here.
+    for name, module in sys.modules.copy().items():
+        if module is not None and name.rpartition(".")[0] == "operant":
+            importlib.import_module(name)
 
 
 def _after_fork() -> None:

@@ -117,6 +117,31 @@ def test_threads_may_all_be_the_first_to_use_it():
 
 
 @pytest.mark.slow
+def test_a_child_has_the_package_that_another_thread_was_loading_at_the_fork():
+    code = """
+        import os, signal, sys, threading, time, operant, logging
+
+        class Slow:
+            def find_spec(self, name, path, target=None):
+                if name.startswith("operant.learning.") and not begun.is_set():
+                    begun.set()
+                    time.sleep(0.3)
+                    logging.getLogger("library")
+
+        begun = threading.Event()
+        sys.meta_path.insert(0, Slow())
+        threading.Thread(target=lambda: operant.train).start()
+        begun.wait()
+        if os.fork() == 0:
+            signal.alarm(30)
+            print(operant.train.__name__, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert python(code, timeout=60).stdout == "train\n"
+
+
+@pytest.mark.slow
 @needs_gnu_openmp
 @pytest.mark.parametrize(
     ("start", "threads"),
