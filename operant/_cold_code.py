@@ -10,17 +10,17 @@ from __future__ import annotations
 
 import re
 
-# What the marks expand to. Clang cannot lower its effort for one function, except to nothing.
-GCC_MACROS = [
-    ("CYTHON_SMALL_CODE", '__attribute__((optimize("O0")))'),  # Cython's own mark for a module's start-up
-    ("OPERANT_START_UP", '__attribute__((optimize("Og")))'),
-    ("OPERANT_GLUE", '__attribute__((optimize("O1")))'),
-]
-CLANG_MACROS = [("CYTHON_SMALL_CODE", "__attribute__((optnone))"), ("OPERANT_START_UP", ""), ("OPERANT_GLUE", "")]
-NO_MACROS = [("OPERANT_START_UP", ""), ("OPERANT_GLUE", "")]
+# A small batch's step is mostly glue, so in these modules it is worth some effort.
+_CALLED_AT_EVERY_STEP = (
+    *("operant._cyutility", "operant._utils.", "operant.adapters.", "operant.vector."),
+    *("operant.engine._runtime.", "operant.engine.commands", "operant.orbital._kernels."),
+)
+# Without these, Cython writes plain calls to Python in place of long shortcuts.
+_SHORTCUTS = "CYTHON_UNPACK_METHODS", "CYTHON_USE_DICT_VERSIONS", "CYTHON_USE_PYLONG_INTERNALS"
+NO_MACROS = {"OPERANT_START_UP": "", "OPERANT_GLUE": ""}
 
-_MARK = re.compile(r"^static (?:OPERANT_START_UP|OPERANT_GLUE) ", re.M)
-_DEFINITION = re.compile(r"^static ([^;=(\n]*?)\b(__[Pp]yx_\w+)(\([^;{}]*\)[^;{}]*\{\n(?:(?!\}).*\n)*)", re.M)
+_MARK = re.compile(r"\nstatic (?:OPERANT_START_UP|OPERANT_GLUE) ")
+_DEFINITION = re.compile(r"\nstatic ([^;=(\n]*?)\b(__[Pp]yx_\w+)(\([^;{}]*\)[^;{}]*\{\n(?:(?!\}).*\n)*)")
 
 _OURS = re.compile(r"__pyx_(fuse_\w+?)?(f|pf|pw|gb)_")  # not one of Cython's own helpers
 _START_UP = re.compile(
@@ -30,6 +30,16 @@ _START_UP = re.compile(
 _USES_PYTHON = "\n  __Pyx_RefNannyDeclarations\n"
 _LOOP = re.compile(r"\n( +)(?:for \(__pyx_[tv]_\w+ = |while \(1\))")
 _LONG_HELPER = 600  # characters, beyond which inlining one of Cython's helpers for objects gains little
+
+
+def macros(module: str, compiler: str) -> dict[str, str]:
+    """What the marks stand for in a module. ``CYTHON_SMALL_CODE`` is Cython's own, for a module's start-up."""
+    is_busy = module.startswith(_CALLED_AT_EVERY_STEP)
+    found = {} if is_busy else dict.fromkeys(_SHORTCUTS, "0")
+    if "clang" in compiler.lower():  # it cannot lower its effort for one function, except to nothing
+        return found | NO_MACROS | {"CYTHON_SMALL_CODE": "__attribute__((optnone))"}
+    levels = {"CYTHON_SMALL_CODE": "O0", "OPERANT_START_UP": "Og", "OPERANT_GLUE": "O1" if is_busy else "Og"}
+    return found | {mark: f'__attribute__((optimize("{level}")))' for mark, level in levels.items()}
 
 
 def _has_plain_loop(body: str) -> bool:
@@ -55,5 +65,5 @@ def _mark(prefix: str, name: str, body: str) -> str:
 
 def mark_cold_code(text: str) -> str:
     """The C with the marks exactly where they belong, whatever it had before. Every line keeps its number."""
-    unmarked = _MARK.sub("static ", text)
-    return _DEFINITION.sub(lambda found: f"static {_mark(*found.groups())}{''.join(found.groups())}", unmarked)
+    unmarked = _MARK.sub("\nstatic ", text)
+    return _DEFINITION.sub(lambda found: f"\nstatic {_mark(*found.groups())}{''.join(found.groups())}", unmarked)

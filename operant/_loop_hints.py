@@ -35,7 +35,7 @@ _INDEXED_STORE = re.compile(r" +(\(*__pyx_v_\w+\[.*?) \S?= ")
 _SELF = re.compile(r"\*(?:__restrict )?__pyx_v_self\b")
 _TAKES_GIL = re.compile(r"PyGILState_Ensure\(")
 _NEEDS_GIL = "  __Pyx_RefNannyDeclarations"
-_STRUCT = re.compile(r"^struct __pyx_(?:obj|t)_(\w+) \{\n(.*?)^\};", re.M | re.S)
+_STRUCT = re.compile(r"\nstruct __pyx_(?:obj|t)_(\w+) \{\n(.*?)^\};", re.M | re.S)
 _MEMBER = re.compile(r"^  (?!__Pyx_memviewslice ).*?(\w+)(\[.*\])?;$", re.M)
 _MEMBER_USE = re.compile(r"->(?:__pyx_base\.)*([\w.]+)( [-+*/%&|^]?= )?")
 _MEMBER_ADDRESS = re.compile(r"\(&[^&;]*?->(?:__pyx_base\.)*(\w+)[\w.]*\)")

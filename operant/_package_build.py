@@ -80,10 +80,10 @@ def _translate(toolchain: Toolchain, folder: Path, module: Extension) -> Transla
     return Translation(extension, bool(_USES_OPENMP.search(text)))
 
 
-def _cold_macros(toolchain: Toolchain) -> list[tuple[str, str]]:
+def _cold_macros(module: str, toolchain: Toolchain) -> dict[str, str]:
     if any(flag.startswith("-O") for flag in shlex.split(os.environ.get("OPERANT_CFLAGS", ""))):
         return _cold_code.NO_MACROS  # the user's level holds everywhere
-    return _cold_code.CLANG_MACROS if "clang" in toolchain.compiler.lower() else _cold_code.GCC_MACROS
+    return _cold_code.macros(module, toolchain.compiler)
 
 
 def _source_size(extension: Extension) -> int:
@@ -155,15 +155,15 @@ class BuildPackage(build_ext):
     def _jobs(self, translations: Sequence[Translation], toolchain: Toolchain, isa: str | None) -> Iterator[Job]:
         from operant import _build
 
-        folder, macros = Path(self.build_temp, isa or ""), _cold_macros(toolchain)
-        stamp = _build.write_if_changed(folder / "toolchain.json", json.dumps([asdict(toolchain), macros]))
+        folder = Path(self.build_temp, isa or "")
+        stamp = _build.write_if_changed(folder / "toolchain.json", json.dumps(asdict(toolchain)))
         for translated, uses_openmp in translations:
             openmp = toolchain.openmp_flags if uses_openmp else []
             extension = copy.copy(translated)
-            extension.define_macros = [*translated.define_macros, *macros]
+            extension.define_macros = [*translated.define_macros, *_cold_macros(translated.name, toolchain).items()]
             extension.extra_compile_args = [*toolchain.compile_flags, *openmp, *translated.extra_compile_args]
             extension.extra_link_args = [*toolchain.link_flags, *openmp, *translated.extra_link_args]
-            extension.depends = [*translated.depends, stamp]
+            extension.depends = [*translated.depends, stamp, _cold_code.__file__]
             usual = self._built_file(extension.name)
             yield Job(extension, folder, variant_file(usual, isa) if isa else usual)
 

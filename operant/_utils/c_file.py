@@ -19,7 +19,7 @@ _MARKER = re.compile(r'\s*/\* "(.+)":(\d+)$')
 _ARROW = "# " + "<" * 14
 _NOT_CODE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'|/\*.*?(?:\*/|$)""")
 _FUNCTION = re.compile(r"(?:static )?[\w *]+?\b(__pyx_(?:fuse_\w+?__pyx_)?f_\w+)\((.*)\) \{$")
-_METHOD_TABLE = re.compile(r"^struct __pyx_vtabstruct_(\w+) \{\n(.*?)^\};", re.M | re.S)
+_METHOD_TABLE = re.compile(r"\nstruct __pyx_vtabstruct_(\w+) \{\n(.*?)^\};", re.M | re.S)
 _DIRECT_CALL = re.compile(r"\b(__pyx_(?:fuse_\w+?__pyx_)?f_\w+)\(")
 VIRTUAL_CALL = re.compile(r"(?:__pyx_vtab\)|__pyx_vtabptr_\w+)->(?:__pyx_base\.)*(\w+)\(")
 
@@ -59,9 +59,9 @@ class CFile:
 
     def check_shape(self) -> None:
         """Refuse C in which the patterns miss what other signs show to be there."""
-        if (_ARROW in self.text) != (len(self._markers) > 1):
+        if (_ARROW in self.text) != any(map(_MARKER.match, self.lines)):
             raise UnknownCythonError("the comments that quote the source have changed")
-        if re.search(r"^ +__pyx_vtable_\d\w+\.[\w.]+ = \(", self.text, re.M):  # the module has a `cdef` method
+        if re.search(r" __pyx_vtable_\d\w+\.[\w.]+ = \(", self.text):  # the module has a `cdef` method
             if not self.method_tables:
                 raise UnknownCythonError("the tables of methods cannot be found")
             if not self.functions:
@@ -69,7 +69,7 @@ class CFile:
 
     @cached_property
     def _markers(self) -> list[tuple[int, Place]]:
-        found = ((number, _MARKER.match(line)) for number, line in enumerate(self.lines))
+        found = ((number, _MARKER.match(line)) for number, line in enumerate(self.lines) if '/* "' in line)
         return [(0, ("", 0)), *((number, (match[1], int(match[2]))) for number, match in found if match)]
 
     def _marker(self, number: int) -> tuple[int, Place]:
@@ -87,8 +87,9 @@ class CFile:
     def code(self, span: range) -> Iterator[tuple[int, str]]:
         """The lines of ``span``, without comments, strings and quoted source."""
         for number in span:
-            if not self.lines[number].startswith(" *"):
-                yield number, _NOT_CODE.sub("", self.lines[number])
+            line = self.lines[number]
+            if not line.startswith(" *"):
+                yield number, _NOT_CODE.sub("", line) if "/*" in line or '"' in line or "'" in line else line
 
     def block(self, first: int) -> range:
         """The lines from one that opens a brace to the one that closes it."""
@@ -117,7 +118,7 @@ class CFile:
         """The body of each ``cdef`` function, without the code that handles its errors."""
         bodies = {}
         for first, line in enumerate(self.lines):
-            if match := _FUNCTION.match(line):
+            if line.endswith(") {") and (match := _FUNCTION.match(line)):
                 body = self.block(first)
                 exits = (number for number in body if self.lines[number] == "  /* function exit code */")
                 bodies[match[1]] = range(first, next(exits, body.stop))

@@ -36,20 +36,20 @@ OPERANT_INLINE int operant_drawn_integer(operant_word drawn, int low, int high) 
 #define OPERANT_STREAM(k) (*(operant_stream *)(streams + 2 * rows[k < count ? k : count - 1]))
 #define OPERANT_TWO_STREAMS(j, k) __builtin_shufflevector(OPERANT_STREAM(j), OPERANT_STREAM(k), 0, 1, 2, 3)
 #ifdef __AVX512F__
-#define OPERANT_LANES 8
+#define OPERANT_DRAW_LANES 8
 #define OPERANT_STREAMS(k) \
     __builtin_shufflevector(OPERANT_TWO_STREAMS(k, k + 2), OPERANT_TWO_STREAMS(k + 4, k + 6), 0, 1, 2, 3, 4, 5, 6, 7)
 #define OPERANT_EVEN 0, 8, 2, 10, 4, 12, 6, 14
 #define OPERANT_ODD 1, 9, 3, 11, 5, 13, 7, 15
 #else
-#define OPERANT_LANES 4
+#define OPERANT_DRAW_LANES 4
 #define OPERANT_STREAMS(k) OPERANT_TWO_STREAMS(k, k + 2)
 #define OPERANT_EVEN 0, 4, 2, 6
 #define OPERANT_ODD 1, 5, 3, 7
 #endif
 typedef operant_word operant_stream __attribute__((vector_size(16), aligned(8)));
-typedef operant_word operant_words __attribute__((vector_size(8 * OPERANT_LANES), aligned(8)));
-typedef double operant_doubles __attribute__((vector_size(8 * OPERANT_LANES)));
+typedef operant_word operant_words __attribute__((vector_size(8 * OPERANT_DRAW_LANES), aligned(8)));
+typedef double operant_doubles __attribute__((vector_size(8 * OPERANT_DRAW_LANES)));
 
 /* For a vector of worlds, in which the last of `count` fills any spare lanes. Streams move whole, with plain loads
  * and stores, since gathers and scatters cost more than the draws save. */
@@ -69,12 +69,12 @@ OPERANT_INLINE void operant_draw_lanes(operant_word *streams, const Py_ssize_t *
     OPERANT_STREAM(k) = __builtin_shufflevector(even, even, k, k + 1), \
     OPERANT_STREAM(k + 1) = __builtin_shufflevector(odd, odd, k, k + 1)
     OPERANT_STORE(0), OPERANT_STORE(2);
-#if OPERANT_LANES == 8
+#if OPERANT_DRAW_LANES == 8
     OPERANT_STORE(4), OPERANT_STORE(6);
 #endif
 }
 #else
-#define OPERANT_LANES 1
+#define OPERANT_DRAW_LANES 1
 OPERANT_INLINE void operant_draw_lanes(operant_word *streams, const Py_ssize_t *rows, int count, const char *words,
                                        operant_word *drawn) {
     for (; *words; words++, drawn += OPERANT_RESET_BLOCK) {
@@ -90,7 +90,7 @@ static inline void operant_reset_drawn(const operant_drawn_reset *reset, void *k
     operant_word drawn[OPERANT_RESET_WORDS * OPERANT_RESET_BLOCK] __attribute__((aligned(64)));
     for (; count > 0; count -= OPERANT_RESET_BLOCK, rows += OPERANT_RESET_BLOCK) {
         int k, size = count < OPERANT_RESET_BLOCK ? count : OPERANT_RESET_BLOCK;
-        for (k = 0; k < size; k += OPERANT_LANES)
+        for (k = 0; k < size; k += OPERANT_DRAW_LANES)
             operant_draw_lanes(streams, rows + k, size - k, reset->words, drawn + k);
         for (int word = 0; reset->words[word]; word++) {
             operant_word *first = drawn + word * OPERANT_RESET_BLOCK, *second = first + OPERANT_RESET_BLOCK;

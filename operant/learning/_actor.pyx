@@ -10,7 +10,7 @@ from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
 from operant.engine.maths64 cimport clip
 from operant.engine.random cimport draw_bits
 from operant.learning._distributions cimport distribution_for
-from operant.learning._matrix cimport BLOCK, padded
+from operant.learning._sizes cimport BLOCK, padded
 
 import numpy as np
 

@@ -10,7 +10,7 @@ from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine cimport maths64
 from operant.engine.maths32 cimport clip, cos, exp, fabs, log, log1p, maximum, sqrt
-from operant.learning._matrix cimport BLOCK
+from operant.learning._sizes cimport BLOCK
 
 import numpy as np
 

@@ -8,7 +8,7 @@ from operant._utils cimport ndarray as cnp
 from operant._utils.arrays cimport address
 from operant.engine.maths32 cimport clip
 from operant.learning._embedding cimport differing, lowest_bit, prefetch
-from operant.learning._matrix cimport BLOCK, padded
+from operant.learning._sizes cimport BLOCK, padded
 
 import numpy as np
 

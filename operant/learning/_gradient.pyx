@@ -23,8 +23,9 @@ from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
 from operant.engine.internal cimport ThreadTuner, now, run_on_team, start_team
 from operant.engine.maths32 cimport clip, exp, minimum
 from operant.learning._distributions cimport Distribution, distribution_for
-from operant.learning._matrix cimport BLOCK, add_rows, padded
+from operant.learning._matrix cimport add_rows
 from operant.learning._network cimport Block, Network
+from operant.learning._sizes cimport BLOCK, padded
 
 import numpy as np
 

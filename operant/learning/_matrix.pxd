@@ -1,4 +1,6 @@
-# The matrix product, and the sizes that everything which calls it shares.
+# The matrix product.
+
+from operant.learning._sizes cimport padded
 
 cdef extern from "../learning/operant_matrix.h" nogil:
     ctypedef struct Product "operant_product":
@@ -17,15 +19,6 @@ cdef extern from "../learning/operant_matrix.h" nogil:
     void multiply "operant_multiply"(const Product* product) noexcept
     void add_rows "operant_add_rows"(float* total, const float* matrix, Py_ssize_t rows, Py_ssize_t columns,
                                      Py_ssize_t pitch) noexcept
-
-cdef enum:
-    BLOCK = 64  # rows that go through a network together
-
-
-cdef inline Py_ssize_t padded(Py_ssize_t width) noexcept nogil:
-    """A pitch with room for whole vectors. Long rows get an odd number of cache lines, to spread over the cache."""
-    cdef Py_ssize_t lines = (width + 15) // 16
-    return 16 * (lines | 1 if lines > 4 else lines)
 
 
 cdef inline Product product_of(Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t depth, const float* a, Py_ssize_t a_row,

@@ -1,7 +1,7 @@
 cimport cython
 
 from operant.learning._encoder cimport Encoder
-from operant.learning._matrix cimport BLOCK
+from operant.learning._sizes cimport BLOCK
 
 cdef enum:
     MAX_LAYERS = 33  # the heads count as one

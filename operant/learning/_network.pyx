@@ -9,7 +9,8 @@ from operant._utils.arrays cimport address
 from operant.engine.maths32 cimport tanh
 from operant.learning._embedding cimport gather, scatter
 from operant.learning._encoder cimport Categories
-from operant.learning._matrix cimport Product, add_rows, copy_rows, multiply, padded, product_of, transpose
+from operant.learning._matrix cimport Product, add_rows, copy_rows, multiply, product_of, transpose
+from operant.learning._sizes cimport padded
 from operant.learning._recurrence cimport advance, differentiate
 
 import numpy as np
