@@ -159,7 +159,7 @@ def accepts(flags: Sequence[str], source: str = _PROBE, link: bool = False) -> b
     return done.stderr.count("\n") <= _run([*_all_flags([]), *stage], _PROBE).stderr.count("\n")
 
 
-def _accepted(flags: Sequence[str]) -> list[str]:
+def accepted(flags: Sequence[str]) -> list[str]:
     return list(flags) if accepts(flags) else [flag for flag in flags if accepts([flag])]
 
 
@@ -248,7 +248,7 @@ def _toolchain(march: str) -> Toolchain:
     return Toolchain(
         compiler=_run(["--version"]).stdout.partition("\n")[0],
         march=march,
-        compile_flags=[*REQUIRED_FLAGS, *_arch_flags(), *target, *_accepted(optional), *extra],
+        compile_flags=[*REQUIRED_FLAGS, *_arch_flags(), *target, *accepted(optional), *extra],
         link_flags=[*_arch_flags(), *extra],
         openmp_flags=_openmp_flags(),
         bounds_checks=_switch("OPERANT_BOUNDS_CHECKS", False),

@@ -16,10 +16,11 @@ _CALLED_AT_EVERY_STEP = (
     *("operant.engine._runtime.", "operant.engine.commands", "operant.orbital._kernels."),
 )
 # Without these, Cython writes plain calls to Python in place of long shortcuts.
-_SHORTCUTS = "CYTHON_UNPACK_METHODS", "CYTHON_USE_DICT_VERSIONS", "CYTHON_USE_PYLONG_INTERNALS"
-NO_MACROS = {"OPERANT_START_UP": "", "OPERANT_GLUE": ""}
+_SHORTCUTS = "UNPACK_METHODS", "USE_DICT_VERSIONS", "USE_PYLONG_INTERNALS", "VECTORCALL_TPNEW"
 
-_MARK = re.compile(r"\nstatic (?:OPERANT_START_UP|OPERANT_GLUE) ")
+NO_MACROS = {"OPERANT_START_UP": "", "OPERANT_START_UP_LOOP": "", "OPERANT_GLUE": ""}
+
+_MARK = re.compile(rf"\nstatic (?:{'|'.join(NO_MACROS)}) ")
 _DEFINITION = re.compile(r"\nstatic ([^;=(\n]*?)\b(__[Pp]yx_\w+)(\([^;{}]*\)[^;{}]*\{\n(?:(?!\}).*\n)*)")
 
 _OURS = re.compile(r"__pyx_(fuse_\w+?)?(f|pf|pw|gb)_")  # not one of Cython's own helpers
@@ -35,10 +36,15 @@ _LONG_HELPER = 600  # characters, beyond which inlining one of Cython's helpers 
 def macros(module: str, compiler: str) -> dict[str, str]:
     """What the marks stand for in a module. ``CYTHON_SMALL_CODE`` is Cython's own, for a module's start-up."""
     is_busy = module.startswith(_CALLED_AT_EVERY_STEP)
-    found = {} if is_busy else dict.fromkeys(_SHORTCUTS, "0")
+    found = {} if is_busy else {f"CYTHON_{name}": "0" for name in _SHORTCUTS}
     if "clang" in compiler.lower():  # it cannot lower its effort for one function, except to nothing
         return found | NO_MACROS | {"CYTHON_SMALL_CODE": "__attribute__((optnone))"}
-    levels = {"CYTHON_SMALL_CODE": "O0", "OPERANT_START_UP": "Og", "OPERANT_GLUE": "O1" if is_busy else "Og"}
+    levels = {
+        "CYTHON_SMALL_CODE": "O0",
+        "OPERANT_START_UP": "Og" if is_busy else "O0",
+        "OPERANT_START_UP_LOOP": "O1",
+        "OPERANT_GLUE": "O1" if is_busy else "O0",
+    }
     return found | {mark: f'__attribute__((optimize("{level}")))' for mark, level in levels.items()}
 
 
@@ -55,7 +61,7 @@ def _mark(prefix: str, name: str, body: str) -> str:
     if "CYTHON_SMALL_CODE" in prefix:
         return ""
     if _START_UP.match(name):
-        return "OPERANT_GLUE " if _has_plain_loop(body) else "OPERANT_START_UP "
+        return "OPERANT_START_UP_LOOP " if _has_plain_loop(body) else "OPERANT_START_UP "
     if _OURS.match(name):
         is_glue = _USES_PYTHON in body and "INLINE" not in prefix and not _has_plain_loop(body)
     else:

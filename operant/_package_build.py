@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_QUICKER = "-pipe", "-Wno-all", "-ftrack-macro-expansion=0"  # these change no code
+_PRELUDE = "#define PY_SSIZE_T_CLEAN\n#include <Python.h>\n"  # how every module starts
+
 _USES_OPENMP = re.compile(r"^ *#pragma omp |\bomp_\w+\(", re.M)
 _INCLUDE = re.compile(r'^ *# *include "(?:[^"]*/)?([^"]+)"', re.M)
 
@@ -157,15 +160,27 @@ class BuildPackage(build_ext):
 
         folder = Path(self.build_temp, isa or "")
         stamp = _build.write_if_changed(folder / "toolchain.json", json.dumps(asdict(toolchain)))
+        flags = [*toolchain.compile_flags, *_build.accepted(_QUICKER), *self._precompile(toolchain, folder)]
         for translated, uses_openmp in translations:
             openmp = toolchain.openmp_flags if uses_openmp else []
             extension = copy.copy(translated)
             extension.define_macros = [*translated.define_macros, *_cold_macros(translated.name, toolchain).items()]
-            extension.extra_compile_args = [*toolchain.compile_flags, *openmp, *translated.extra_compile_args]
+            extension.extra_compile_args = [*flags, *openmp, *translated.extra_compile_args]
             extension.extra_link_args = [*toolchain.link_flags, *openmp, *translated.extra_link_args]
             extension.depends = [*translated.depends, stamp, _cold_code.__file__]
             usual = self._built_file(extension.name)
             yield Job(extension, folder, variant_file(usual, isa) if isa else usual)
+
+    def _precompile(self, toolchain: Toolchain, folder: Path) -> list[str]:
+        """The flags for a precompiled Python.h. Where one does not fit, GCC reads the text, but Clang would stop."""
+        from operant import _build
+
+        if "clang" in toolchain.compiler.lower():
+            return []
+        header = _build.write_if_changed(folder / "operant_prelude.h", _PRELUDE)
+        includes = [f"-I{path}" for path in self.compiler.include_dirs]
+        self.compiler.spawn([*self.compiler.compiler_so, *includes, *toolchain.compile_flags, "-c", header])
+        return ["-include", header]
 
     def _compile(self, job: Job) -> None:
         extension = job.extension

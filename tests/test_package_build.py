@@ -140,9 +140,10 @@ def test_only_start_up_code_and_glue_get_less_optimization(monkeypatch, tmp_path
         return found
 
     assert [mark(name) for name in ("plain_c", "inlined", "counted_loop", "while_loop", "Simple_step")] == [""] * 5
-    assert mark("calls_python") == mark("python_loop") == mark("Tabulating___init__") == "OPERANT_GLUE"
+    assert mark("calls_python") == mark("python_loop") == "OPERANT_GLUE"
+    assert mark("Tabulating___init__") == "OPERANT_START_UP_LOOP"
     assert mark("Simple___init__") == "OPERANT_START_UP"
-    assert re.sub(r"OPERANT_(GLUE|START_UP) ", "", after) == before
+    assert re.sub(r"OPERANT_(GLUE|START_UP|START_UP_LOOP) ", "", after) == before
     assert mark_cold_code(after) == after
 
 
