@@ -10,15 +10,20 @@ from __future__ import annotations
 
 import re
 
-# A small batch's step is mostly glue, so in these modules it is worth some effort.
-_CALLED_AT_EVERY_STEP = (
+# A small batch's step is mostly glue. In these modules it is all worth some effort,
+_CALLED_OFTEN = (
     *("operant._cyutility", "operant._utils.", "operant.adapters.", "operant.vector."),
     *("operant.engine._runtime.", "operant.engine.commands", "operant.orbital._kernels."),
+)
+# and in these, that which every step passes through is worth the full effort.
+_CALLED_AT_EVERY_STEP = (
+    *(f"operant.vector.{name}" for name in ("_backend", "_engine_env")),
+    *(f"operant.engine._runtime.{name}" for name in ("actions", "outputs", "pool", "scheduler")),
 )
 # Without these, Cython writes plain calls to Python in place of long shortcuts.
 _SHORTCUTS = "UNPACK_METHODS", "USE_DICT_VERSIONS", "USE_PYLONG_INTERNALS", "VECTORCALL_TPNEW"
 
-NO_MACROS = {"OPERANT_START_UP": "", "OPERANT_START_UP_LOOP": "", "OPERANT_GLUE": ""}
+NO_MACROS = dict.fromkeys(["OPERANT_START_UP", "OPERANT_START_UP_LOOP", "OPERANT_GLUE", "OPERANT_INNER_GLUE"], "")
 
 _MARK = re.compile(rf"\nstatic (?:{'|'.join(NO_MACROS)}) ")
 _DEFINITION = re.compile(r"\nstatic ([^;=(\n]*?)\b(__[Pp]yx_\w+)(\([^;{}]*\)[^;{}]*\{\n(?:(?!\}).*\n)*)")
@@ -28,6 +33,7 @@ _START_UP = re.compile(
     r"__pyx_p[fw]_.*(__init__|__cinit__|__repr__|\drender)$|__pyx_tp_(new|init|dealloc|clear|traverse|vectorcall)"
     r"|__Pyx_(modinit_|Import|Export|AddTraceback|CreateCode|GetBuiltinName|.*Vtable)|__pyx_\w+_code_object$"
 )
+_INNER = re.compile(r"__pyx_f_|__pyx_p[fw]_.*\dstep$")  # `cdef`, or `step` itself
 _USES_PYTHON = "\n  __Pyx_RefNannyDeclarations\n"
 _LOOP = re.compile(r"\n( +)(?:for \(__pyx_[tv]_\w+ = |while \(1\))")
 _LONG_HELPER = 600  # characters, beyond which inlining one of Cython's helpers for objects gains little
@@ -35,7 +41,7 @@ _LONG_HELPER = 600  # characters, beyond which inlining one of Cython's helpers 
 
 def macros(module: str, compiler: str) -> dict[str, str]:
     """What the marks stand for in a module. ``CYTHON_SMALL_CODE`` is Cython's own, for a module's start-up."""
-    is_busy = module.startswith(_CALLED_AT_EVERY_STEP)
+    is_busy = module.startswith(_CALLED_OFTEN)
     found = {} if is_busy else {f"CYTHON_{name}": "0" for name in _SHORTCUTS}
     if "clang" in compiler.lower():  # it cannot lower its effort for one function, except to nothing
         return found | NO_MACROS | {"CYTHON_SMALL_CODE": "__attribute__((optnone))"}
@@ -45,7 +51,9 @@ def macros(module: str, compiler: str) -> dict[str, str]:
         "OPERANT_START_UP_LOOP": "O1",
         "OPERANT_GLUE": "O1" if is_busy else "O0",
     }
-    return found | {mark: f'__attribute__((optimize("{level}")))' for mark, level in levels.items()}
+    if module not in _CALLED_AT_EVERY_STEP:
+        levels["OPERANT_INNER_GLUE"] = levels["OPERANT_GLUE"]
+    return found | NO_MACROS | {mark: f'__attribute__((optimize("{level}")))' for mark, level in levels.items()}
 
 
 def _has_plain_loop(body: str) -> bool:
@@ -66,7 +74,9 @@ def _mark(prefix: str, name: str, body: str) -> str:
         is_glue = _USES_PYTHON in body and "INLINE" not in prefix and not _has_plain_loop(body)
     else:
         is_glue = "INLINE" not in prefix or (len(body) > _LONG_HELPER and "PyObject" in body)
-    return "OPERANT_GLUE " if is_glue else ""
+    if not is_glue:
+        return ""
+    return "OPERANT_INNER_GLUE " if "INLINE" in prefix or _INNER.match(name) else "OPERANT_GLUE "
 
 
 def mark_cold_code(text: str) -> str:

@@ -36,6 +36,9 @@ def while_loop(int n):
         n += 3
     return n
 
+cdef object helper(x):
+    return [x]
+
 def python_loop(x, int n):
     for i in range(n):
         x.append(i)
@@ -141,9 +144,10 @@ def test_only_start_up_code_and_glue_get_less_optimization(monkeypatch, tmp_path
 
     assert [mark(name) for name in ("plain_c", "inlined", "counted_loop", "while_loop", "Simple_step")] == [""] * 5
     assert mark("calls_python") == mark("python_loop") == "OPERANT_GLUE"
+    assert mark("mixed_helper") == "OPERANT_INNER_GLUE"
     assert mark("Tabulating___init__") == "OPERANT_START_UP_LOOP"
     assert mark("Simple___init__") == "OPERANT_START_UP"
-    assert re.sub(r"OPERANT_(GLUE|START_UP|START_UP_LOOP) ", "", after) == before
+    assert re.sub(r"OPERANT_(GLUE|INNER_GLUE|START_UP|START_UP_LOOP) ", "", after) == before
     assert mark_cold_code(after) == after
 
 
