@@ -3,7 +3,6 @@
 from operant._utils cimport ndarray as cnp
 
 
-
 cdef inline void* address(array) except NULL:
     """Where an array's first element is. The caller keeps the array alive."""
     return cnp.PyArray_DATA(<cnp.ndarray?>array)
