@@ -17,7 +17,7 @@ SIZES = [1, 7, 67, 1100]
 
 
 def assert_drawn_ahead(kernel, words):
-    """A bounds check is a branch, so a build with them draws ahead only for Dice, which turns them off."""
+    """A bounds check is a branch, so a build with them never draws ahead."""
     assert words_drawn_ahead(kernel) == ("" if TOOLCHAIN["bounds_checks"] else words)
 
 
@@ -48,7 +48,7 @@ def test_every_kind_of_draw_is_drawn_ahead_to_the_bit(probes, low, high, share):
         def __init__(self, num_worlds):
             super().__init__(num_worlds, low, high)
 
-    assert words_drawn_ahead(Dice(1)) == "unmi"
+    assert_drawn_ahead(Dice(1), "unmi")
     for worlds in SIZES:
         check_against_the_plain_reset(Dice, worlds, share)
 

@@ -1,6 +1,5 @@
 """Small kernels that between them use the whole contract."""
 
-cimport cython
 from libc.stdint cimport int64_t, uint8_t
 
 from operant.engine cimport maths32, maths64
@@ -95,9 +94,6 @@ cdef class Dice(Kernel):
         self.flat, self.bell = self.state("flat", np.float64), self.state("bell", np.float64)
         self.roll, self.low, self.high = self.state("roll", np.int32), low, high
 
-    # Without these branches its numbers are drawn ahead in every build, and so under the sanitizers too.
-    @cython.boundscheck(False)
-    @cython.initializedcheck(False)
     cdef void reset(self, Py_ssize_t i) noexcept nogil:
         self.flat[i] = self.uniform(i, 0, 1)
         self.bell[i] = self.normal(i, 3, 2)
