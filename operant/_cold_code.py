@@ -1,7 +1,7 @@
 """Marks the functions in Cython's C on which the optimizer's time is wasted. They are three quarters of the package.
 
-Start-up code runs once for a module or an object. Glue spends its time in calls to Python, which no optimizer speeds
-up. Whatever needs no Python, or has a loop that needs none, keeps the build's full effort.
+Start-up code runs once for a module or an object. Glue spends most of its time in calls to Python, which no optimizer
+speeds up. Whatever needs no Python, or has a loop that needs none, keeps the build's full effort.
 
 A mark changes no result, and one that is missing costs only time in the build.
 """
@@ -10,15 +10,15 @@ from __future__ import annotations
 
 import re
 
-# A small batch's step is mostly glue. In these modules it is all worth some effort,
-_CALLED_OFTEN = (
-    *("operant._cyutility", "operant._utils.", "operant.adapters.", "operant.vector."),
-    *("operant.engine._runtime.", "operant.engine.commands", "operant.orbital._kernels."),
+# A small batch's step is mostly glue. In these folders and files of the package, glue is worth some effort.
+CALLED_OFTEN = (
+    *("_cyutility", "_utils/", "adapters/", "vector/"),
+    *("engine/_runtime/", "engine/commands", "orbital/_kernels/"),
 )
-# and in these, that which every step passes through is worth the full effort.
-_CALLED_AT_EVERY_STEP = (
-    *(f"operant.vector.{name}" for name in ("_backend", "_engine_env")),
-    *(f"operant.engine._runtime.{name}" for name in ("actions", "outputs", "pool", "scheduler")),
+# In these files, the glue that every step passes through is worth the full effort.
+CALLED_AT_EVERY_STEP = (
+    *("vector/_backend", "vector/_engine_env"),
+    *(f"engine/_runtime/{name}" for name in ("actions", "outputs", "pool", "scheduler")),
 )
 # Without these, Cython writes plain calls to Python in place of long shortcuts.
 _SHORTCUTS = "UNPACK_METHODS", "USE_DICT_VERSIONS", "USE_PYLONG_INTERNALS", "VECTORCALL_TPNEW"
@@ -41,7 +41,8 @@ _LONG_HELPER = 600  # characters, beyond which inlining one of Cython's helpers 
 
 def macros(module: str, compiler: str) -> dict[str, str]:
     """What the marks stand for in a module. ``CYTHON_SMALL_CODE`` is Cython's own, for a module's start-up."""
-    is_busy = module.startswith(_CALLED_OFTEN)
+    path = module.partition(".")[2].replace(".", "/")
+    is_busy = path.startswith(CALLED_OFTEN)
     found = {} if is_busy else {f"CYTHON_{name}": "0" for name in _SHORTCUTS}
     if "clang" in compiler.lower():  # it cannot lower its effort for one function, except to nothing
         return found | NO_MACROS | {"CYTHON_SMALL_CODE": "__attribute__((optnone))"}
@@ -51,7 +52,7 @@ def macros(module: str, compiler: str) -> dict[str, str]:
         "OPERANT_START_UP_LOOP": "O1",
         "OPERANT_GLUE": "O1" if is_busy else "O0",
     }
-    if module not in _CALLED_AT_EVERY_STEP:
+    if path not in CALLED_AT_EVERY_STEP:
         levels["OPERANT_INNER_GLUE"] = levels["OPERANT_GLUE"]
     return found | NO_MACROS | {mark: f'__attribute__((optimize("{level}")))' for mark, level in levels.items()}
 

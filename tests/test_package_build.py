@@ -8,7 +8,7 @@ import pytest
 from setuptools import Distribution, Extension
 from setuptools.errors import CompileError
 
-from operant import _build, _package_build
+from operant import _build, _cold_code, _package_build
 from operant._cold_code import mark_cold_code
 from operant._utils import machine
 from operant._variants import variant_file
@@ -158,3 +158,11 @@ def test_whoever_calls_numpys_table_of_functions_has_imported_it():
         called = set(re.findall(r"\bcnp\.(\w+)\(", text))
         assert called <= {"PyArray_DATA"} or ("import_array" in called and path.suffix == ".pyx"), path
         assert not re.search(r"^cimport numpy", text, re.M), path
+
+
+def test_the_modules_whose_glue_matters_exist_and_get_more_effort():
+    for start in *_cold_code.CALLED_OFTEN, *_cold_code.CALLED_AT_EVERY_STEP:
+        assert list(_build.PACKAGE.glob(f"{start}*")), start
+    modules = "operant.vector._backend", "operant.vector._nested", "operant.classic.cartpole"
+    levels = [re.findall(r"O\d", _cold_code.macros(module, "gcc")["OPERANT_INNER_GLUE"]) for module in modules]
+    assert levels == [[], ["O1"], ["O0"]]

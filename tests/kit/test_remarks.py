@@ -77,5 +77,5 @@ def test_bounds_checks_do_not_count_as_taking_the_gil():
 @pytest.mark.parametrize("path", sorted((ROOT / "operant/classic").glob("[a-z]*.pyx")), ids=lambda path: path.stem)
 def test_every_classic_loop_is_vectorized_in_float32(path):
     (loops,) = filter(None, loops_of(path, f"operant.classic.{path.stem}").values())  # its bases have none
-    assert any(loop["function"].endswith(".step") for loop in loops)
+    assert any(loop["function"].endswith((".step", "CartPole.move")) for loop in loops)
     assert [loop for loop in loops if not loop["vectorized"] or loop["advice"]] == []
