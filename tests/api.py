@@ -19,6 +19,7 @@ from operant.vector.internal import WorldAttributes
 from support import ROOT, public_objects
 
 PACKAGE = Path(operant.__file__).parent
+LISTING = ROOT / "tests/data/public_api.txt"
 RELEASES = sorted((ROOT / "tests/released/archives").glob("*-api.txt"))
 
 # Public, although no ``__all__`` need list them.
@@ -205,14 +206,19 @@ def listed_members(cls, words):
     return compiled + sorted(key for key in keys if not key.startswith("_"))
 
 
-def listing():
-    words = set(re.findall(r"\w+", " ".join(code_in(manual()))))
-    words.update(*(re.findall(r"^    (\w+)$", path.read_text(), re.M) for path in RELEASES))
+def public_things():
     things = public_objects()
     for module, names in UNEXPORTED.items():
         things |= {f"{module}.{name}": getattr(importlib.import_module(module), name) for name in names.split()}
+    return things
+
+
+def listing():
+    words = set(re.findall(r"\w+", " ".join(code_in(manual()))))
+    words.update(re.findall(r"^    (\w+)$", LISTING.read_text(), re.M))  # what is listed stays so
+    words.update(*(re.findall(r"^    (\w+)$", path.read_text(), re.M) for path in RELEASES))
     lines, seen = [], {}
-    for name, thing in things.items():
+    for name, thing in public_things().items():
         first = seen.setdefault(id(thing), name) if callable(thing) else name
         lines.append(name + call_of(thing) if first == name else f"{name} = {first}")
         if first == name and inspect.isclass(thing):

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 import api
+from api import LISTING
 from support import ROOT, public_objects
 
-LISTING = ROOT / "tests/data/public_api.txt"
 COMPILED = {
     thing.__name__: thing for thing in public_objects().values() if inspect.isclass(thing) and api.is_compiled(thing)
 }

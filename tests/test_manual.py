@@ -1,73 +1,87 @@
-"""The manual's snippets run, and its links lead somewhere.
+"""The manual's snippets run, and its links lead somewhere. manual.py says how each kind of block is run."""
 
-A page's `python` blocks run in order as one program. Each `cython` block that starts with `# NAME.pyx` is
-saved first and must pass `operant.check`. A `py` block is a fragment, and only has to parse.
-"""
-
-import ast
 import importlib.util
 import re
 import runpy
 
 import pytest
 
-from operant import check
-from operant._guard import TOOLCHAIN
-
+import manual
 from support import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 OPTIONAL = ["onnxruntime", "pufferlib", "ray", "stable_baselines3", "torch"]
-VECTORS = "FMA" in TOOLCHAIN["instruction_sets"] and not TOOLCHAIN["bounds_checks"]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+def each_of(pages):
+    names = [page.relative_to(ROOT).with_suffix("").as_posix().removeprefix("docs/") for page in pages]
+    return pytest.mark.parametrize("page", pages, ids=names)
 
 
-def pages_with(*languages):
-    pages = [page for page in PAGES if any(blocks(page, language) for language in languages)]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.stem)
+def run_snippets(text, folder):
+    (folder / "page.py").write_text(manual.program(text))
+    script = "import runpy; runpy.run_path('page.py', run_name='__main__')"
+    return python(script, cwd=folder, check=False, timeout=900, MPLBACKEND="Agg")
 
 
 @pytest.mark.slow
-@pages_with("python", "py", "cython")
+@each_of([page for page in PAGES if manual.program(page.read_text())])
 def test_the_snippets_run(page, tmp_path):
-    program = "\n".join(blocks(page, "python"))
+    text = page.read_text()
     for library in OPTIONAL:
-        if page.stem.replace("-", "_") == library or re.search(rf"^(import|from) {library}\b", program, re.M):
-            # Not imported here: PufferLib would leave a link in the checkout.
-            importlib.util.find_spec(library) or pytest.skip(f"needs {library}")
-    for fragment in blocks(page, "py"):
-        ast.parse(fragment)
-    for source in blocks(page, "cython"):
-        if named := re.match(r"# (\w+\.pyx)\n", source):
-            (tmp_path / named[1]).write_text(source)
-            if "(Kernel)" in source:
-                loops = check(tmp_path / named[1]).loops
-                assert all(loop.vectorized for loop in loops) or not VECTORS or page.stem == "random"  # as it says
+        # It is not imported here: PufferLib would leave a link in the checkout.
+        if re.search(rf"^(import|from) {library}\b", text, re.M) and not importlib.util.find_spec(library):
+            pytest.skip(f"needs {library}")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    (tmp_path / "page.py").write_text(program)
-    python("import runpy; runpy.run_path('page.py', run_name='__main__')", cwd=tmp_path, timeout=600, MPLBACKEND="Agg")
+    done = run_snippets(text, tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("```python\nassert 1 > 2, 'wrong'\n```", "wrong"),
+        ("```sh\noperant info --fast\n```", "unrecognized arguments"),
+        ("```sh\noperant --version  # fails\n```", "operant --version"),
+        ("```sh\noperant --version\n```\n```text\noperant ... beta\n```", "is not in"),
+        ("```shell\noperant train CartPole-v1 --fast\n```", "unrecognized arguments"),
+    ],
+)
+def test_a_wrong_snippet_is_caught(text, complaint, tmp_path):
+    done = run_snippets(text, tmp_path)
+    assert done.returncode != 0 and complaint in done.stderr
 
 
 @pytest.mark.slow
 def test_the_environments_pages_are_current():
     pages = runpy.run_path(str(ROOT / "scripts/environment_pages.py"))["pages"]()
     assert {path: path.read_text() for path in pages} == pages, "run python scripts/environment_pages.py"
-    assert set((ROOT / "docs/environments").iterdir()) <= set(pages)
+    assert {path for path in PAGES if "Written by scripts/environment_pages.py" in path.read_text()} == set(pages)
 
 
 def anchors(page):
-    titles = re.findall(r"^#+ (.*)", re.sub(r"(?ms)^```.*?^```", "", page.read_text()), re.M)
-    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+    """Those of its headings, and of its entries in the reference. MkDocs checks the members of those."""
+    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+    titles = {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", prose)}
+    modules = [f"cimport.{path.replace('/', '.')}" for path in re.findall(r"(?m)^::: (\S+)\.pxd$", prose)]
+    return {*titles, *modules, *re.findall(r"(?m)^::: ([\w.]+)$", prose)}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@each_of(PAGES)
 def test_the_links_lead_somewhere(page):
     prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text())
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose):
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
         assert target.exists(), link
-        assert not anchor or anchor in anchors(target), link
+        assert not anchor or any(f"{anchor}.".startswith(f"{each}.") for each in anchors(target)), link
+
+
+def test_the_pages_that_the_source_mentions_exist():
+    files = [path for kind in ("py", "pyx", "pxd", "h", "txt") for path in (ROOT / "operant").rglob(f"*.{kind}")]
+    mentions = {each for path in files for each in re.findall(r"(docs/[\w/-]+\.md)(?:#([\w-]+))?", path.read_text())}
+    assert mentions
+    for path, anchor in mentions:
+        assert (ROOT / path).exists(), path
+        assert not anchor or anchor in anchors(ROOT / path), (path, anchor)

@@ -1,21 +1,24 @@
-"""The manual reads the same in the repository and as a site, whose front page is the README."""
+"""MkDocs hooks that let the manual read the same in the repository and as a site, whose front page is the README."""
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any
 
+from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
+from mkdocs.structure.pages import Page
 
 
-def on_files(files: Files, config: Any) -> Files:
+def on_files(files: Files, config: MkDocsConfig) -> Files:
     readme = Path(config.docs_dir).parent.joinpath("README.md").read_text(encoding="utf-8")
     files.append(File.generated(config, "index.md", content=readme.replace("](docs/", "](")))
     return files
 
 
-def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
+def on_page_markdown(markdown: str, page: Page, config: MkDocsConfig, files: Files) -> str:
     """A link to a source file becomes its text, since the site holds no sources."""
+    if page.file.src_uri == "index.md":
+        return re.sub(r"\[([^\]]+)\]\((?:benchmarks/|examples/|LICENSE)[^)]*\)", r"\1", markdown)
     outside = re.escape("../" * (page.file.src_uri.count("/") + 1))
     return re.sub(rf"\[([^\]]+)\]\({outside}[^)]*\)", r"\1", markdown)

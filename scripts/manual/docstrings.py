@@ -1,0 +1,107 @@
+"""A Griffe extension that completes what mkdocstrings reads from Operant's source.
+
+Griffe reads a compiled module's stub, which has the types but no text, so the docstrings come from the built module.
+A docstring's mentions of public names and of the manual's pages become links.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from pkgutil import resolve_name
+
+import griffe
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+
+
+def objects_in(parent: griffe.Object) -> Iterator[griffe.Object]:
+    for member in parent.members.values():
+        if isinstance(member, griffe.Object):
+            yield member
+            yield from objects_in(member)
+
+
+def built_docstring(stub: griffe.Object) -> str | None:
+    """Only the object's own: Python gives an undocumented constant or constructor the docstring of its type."""
+    if stub.name.startswith("__") or (stub.is_attribute and "property" not in stub.labels):
+        return None
+    try:
+        return resolve_name(f"{stub.module.path}:{stub.path.removeprefix(stub.module.path + '.')}").__doc__
+    except AttributeError:  # a name for type checkers alone
+        return None
+
+
+def add_classic_tasks(package: griffe.Module) -> None:
+    """Each is one file with no stub, so its class and constructor are read from the Cython."""
+    for path in sorted(package.filepath.parent.glob("[a-z]*.pyx")):
+        source = path.read_text(encoding="utf-8")
+        classes = re.findall(r"^cdef class (\w+).*?^    (def __init__\(.*?\):)$", source, re.M | re.S)
+        stub = "".join(f"class {name}:\n    {constructor} ...\n" for name, constructor in classes)
+        package.set_member(path.stem, griffe.visit(path.stem, path.with_suffix(".pyi"), stub, parent=package))
+
+
+def documented_names() -> dict[str, str]:
+    """The reference's full name for each way to write a name: in full, or a class's alone if no other has it."""
+    pages = "\n".join(page.read_text(encoding="utf-8") for page in sorted(DOCS.glob("reference/*.md")))
+    full_names = re.findall(r"^::: (operant[\w.]+)$", pages, re.M)
+    endings = [name.rpartition(".")[2] for name in full_names]
+    classes = {
+        ending: name
+        for ending, name in zip(endings, full_names, strict=True)
+        if re.fullmatch(r"(?:[A-Z][a-z0-9]*){2,}|Policy|Kernel", ending) and endings.count(ending) == 1
+    }
+    return classes | {name: name for name in full_names}
+
+
+def adopt_private_bases(cls: griffe.Class, documented: set[str]) -> None:
+    """Show what a class inherits from bases that have no entry of their own."""
+    bases = cls.mro()
+    elsewhere = {base.path for entry in bases if entry.path in documented for base in (entry, *entry.mro())}
+    for name, member in cls.inherited_members.items():
+        if not name.startswith("_") and member.target_path.rpartition(".")[0] not in elsewhere:
+            cls.set_member(name, griffe.Alias(name, member.target_path))
+
+
+def link_to_page(mention: re.Match[str]) -> str:
+    if not (DOCS / mention["page"]).exists():
+        return f"[{mention['page']}](../{mention['page']})"  # which MkDocs reports
+    title = re.search(r"^# (.+)", (DOCS / mention["page"]).read_text(encoding="utf-8"), re.M)
+    return f"[{title[1] if title else mention['page']}](../{mention['page']}{mention['anchor'] or ''})"
+
+
+def with_page_links(text: str) -> str:
+    """Turn each ``docs/FOLDER/PAGE.md`` into a link from a page of the reference."""
+    return re.sub(r"\bdocs/(?P<page>[\w/-]+\.md)(?P<anchor>#[\w-]+)?", link_to_page, text)
+
+
+def as_markdown(docstring: str, names: dict[str, str]) -> str:
+    def link_to_name(code: re.Match[str]) -> str:
+        return f"[`{code[1]}`][{names[code[1]]}]" if code[1] in names else code[0]
+
+    text = re.sub(r"``([\w.]+)``", link_to_name, with_page_links(docstring))
+    if len(re.findall(r"(?m)^[A-Z][a-z]+: ", text)) > 2:  # an environment's actions, observations, reward and so on
+        text = re.sub(r"(?m)^([A-Z][a-z]+): ", r"- **\1:** ", text)
+    return text
+
+
+class Docstrings(griffe.Extension):
+    def on_package(self, *, pkg: griffe.Module, loader: griffe.GriffeLoader, **kwargs: object) -> None:
+        if pkg.name != "operant":
+            return
+        add_classic_tasks(pkg["classic"])
+        names = documented_names()
+        for each in objects_in(pkg):
+            in_stub = not each.is_module and str(each.filepath).endswith(".pyi")
+            if in_stub and each.docstring is None and (text := built_docstring(each)):
+                each.docstring = griffe.Docstring(
+                    text, parent=each, parser=loader.docstring_parser, parser_options=loader.docstring_options
+                )
+            if each.docstring is not None:
+                each.docstring.value = as_markdown(each.docstring.value, names)
+        entries = [pkg[name.removeprefix("operant.")] for name in names.values()]
+        classes = {entry.canonical_path: pkg.modules_collection[entry.canonical_path] for entry in entries}
+        for each in classes.values():
+            if each.is_class:
+                adopt_private_bases(each, set(classes))

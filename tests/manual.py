@@ -1,0 +1,80 @@
+"""Turns a page of the manual into one program, which does what a reader would, in order.
+
+A `python` block runs, and a `py` block is a fragment that only has to parse. A `cython` block that starts with
+`# NAME.pyx` is saved, and a kernel must then pass `operant.check` unless that line goes on to say `with a mistake`.
+Its loops must vectorize, unless the line says `not vectorized`.
+
+The `operant` commands of an `sh` block run, and must succeed unless they end with `# fails`. Each line of a `text`
+block that comes next must be in their output, where `...` stands for anything. The commands of a `shell` block take
+too long or need other machines, so they only have to parse.
+"""
+
+import ast
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import operant
+from operant._guard import TOOLCHAIN
+from operant.cli import _parse
+
+VECTORS = "FMA" in TOOLCHAIN["instruction_sets"] and not TOOLCHAIN["bounds_checks"]
+
+
+def blocks(text):
+    """The language and the code of each."""
+    return re.findall(r"^```(\w*)\n(.*?)^```", text, re.M | re.S)
+
+
+def commands(block):
+    return [line for line in block.replace("\\\n", " ").splitlines() if line.startswith("operant ")]
+
+
+def program(text):
+    lines, previous = ["import manual as _manual"], ""
+    for language, code in blocks(text):
+        if language == "python":
+            lines.append(code)
+        elif language == "py":
+            ast.parse(code)
+        elif language == "cython" and re.match(r"# \w+\.pyx\b", code):
+            lines.append(f"_manual.save({code!r})")
+        elif language == "sh" and commands(code):
+            lines.append(f"_output = _manual.run({commands(code)!r})")
+        elif language == "shell" and commands(code):
+            lines.append(f"_manual.parse({commands(code)!r})")
+        elif language == "text" and previous == "sh":
+            lines.append(f"_manual.expect({code!r}, _output)")
+        previous = language if language != "sh" or commands(code) else ""
+    return "\n".join(lines) if len(lines) > 1 else ""
+
+
+def save(source):
+    name, remark = re.match(r"# (\w+\.pyx)(.*)", source).groups()
+    Path(name).write_text(source)
+    if "(Kernel)" in source and "with a mistake" not in remark:
+        loops = operant.check(name).loops
+        assert not VECTORS or all(loop.vectorized for loop in loops) == ("not vectorized" not in remark), loops
+
+
+def run(lines):
+    output = ""
+    for line in lines:
+        script = f'operant() {{ {shlex.quote(sys.executable)} -m operant "$@"; }}\n{line}'
+        done = subprocess.run(["bash", "-c", script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        assert (done.returncode != 0) == line.endswith("# fails"), f"{line}\n{done.stdout}"
+        output += done.stdout
+    return output
+
+
+def parse(lines):
+    for line in lines:
+        _parse(shlex.split(line, comments=True)[1:])
+
+
+def expect(shown, output):
+    for line in shown.splitlines():
+        pattern = ".*".join(map(re.escape, " ".join(line.split()).split("...")))
+        assert re.search(pattern, " ".join(output.split())), f"{line!r} is not in:\n{output}"
