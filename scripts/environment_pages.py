@@ -1,9 +1,13 @@
-"""Write the manual's page and picture for each task, from its docstring. A test keeps the pages current."""
+"""Write the manual's page and picture for each task, from its docstring. A test keeps the pages current.
+
+With ``--no-pictures`` it writes only the pages.
+"""
 
 from __future__ import annotations
 
 import inspect
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,23 +15,62 @@ import operant
 from operant.cli._options import make_any
 from operant.engine.internal import family_of, layout_of, look_up
 
-DOCS = Path(__file__).resolve().parent.parent / "docs"
+sys.path.append(str(Path(__file__).with_name("manual")))
+from links import DOCS, documented_names, reference_entries, with_page_links, with_topics_listed
+
 NOTICE = "<!-- Written by scripts/environment_pages.py. Edit the environment's docstring. -->"
+
+INTRODUCTION = """\
+Operant has {ids} ids in seven families. Each task's page gives its actions, observations, reward and parameters, and
+[Baselines](baselines.md) shows the score that the built-in trainer reaches. `operant list` prints every id with its
+spaces.
+
+```python
+import gymnasium as gym
+
+import operant
+
+envs = operant.make("Taxi-v4", num_envs=1024)  # a batch
+env = gym.make("operant/Taxi-v4")  # one environment, which needs the prefix
+```
+
+The first five families are ports, with the rules and quirks of their originals. From the same state and action, a step
+gives what the original gives: exactly for integers, and within float32 rounding for the rest. Random draws have the
+same distribution, but the same seed gives different ones. You need not install the original libraries, and
+[the page on moving to Operant](../migrating.md) lists the equivalent calls.
+
+Every task renders as `"rgb_array"` or `"human"`, and `operant show` saves an episode as a GIF. The frames are Operant's
+own drawings, so a policy that was trained on the original's pixels does not carry over."""
+
+WHOSE_ID = """\
+## Whose id it is
+
+`make`, `make_multi`, `parallel_env` and `aec_env` know only Operant's ids. `run`, `train` and the commands also take
+Gymnasium's. Where both libraries have the same id, it means Operant's task, with these exceptions:
+
+| Id | Means |
+|---|---|
+| One of the six toy-text ids, in `run` and `operant run` | Gymnasium's task, so that a seed gives the episode that it gives there. The run warns that `operant/FrozenLake-v1` is faster. If the model is a `Policy` or a planner, it is Operant's task. |
+| A toy-text, MiniGrid, MPE or board-game id that you have registered yourself, with Gymnasium or with Operant | Your environment |
+| An id of those four families after a module's name, as in `"gymnasium:Taxi-v4"` | The entry in Gymnasium's registry |
+
+An id that starts with `operant/` always comes from Operant's registry. Use that form to compare a `Policy` with another
+kind of model on the same episodes."""  # noqa: E501
 
 # Each family's heading, and what the index says of it.
 FAMILIES = {
-    "classic": ("Classic control", "Gymnasium's tasks."),
-    "toy_text": ("Toy text", "Gymnasium's tabular tasks, with [their transition tables](standard-tasks.md#toy-text)."),
-    "minigrid": ("MiniGrid", "All share [one set of rules and one view](minigrid.md)."),
-    "mpe": ("Particle worlds", "The [multi-agent particle environments](standard-tasks.md#particle-worlds), or MPE."),
-    "board": ("Board games", "PettingZoo's [games of turns](standard-tasks.md#board-games)."),
-    "orbital": ("Orbital games", "[Two sides of spacecraft](orbital.md)."),
-    "lattice": ("Lattice worlds", "[Agents among fields](lattice-tasks.md)."),
+    "classic": ("Classic control", "[Gymnasium's five control tasks](classic/index.md)."),
+    "toy_text": ("Toy text", "[Gymnasium's tabular tasks](toy_text/index.md), with their transition tables."),
+    "minigrid": ("MiniGrid", "[Grid worlds with a partial view](minigrid/index.md), which share one set of rules."),
+    "mpe": ("Particle worlds", "[The multi-agent particle environments](mpe/index.md), or MPE."),
+    "board": ("Board games", "[PettingZoo's games for two players](board/index.md) who take turns."),
+    "orbital": ("Orbital games", "[Games between two sides of spacecraft](orbital/index.md)."),
+    "lattice": ("Lattice worlds", "[Agents that move among fields](lattice/index.md), such as heat or scent."),
 }
 # What each of a family's pages ends with.
 SHARED = {
-    "minigrid": "Actions, observations, rewards and more arguments are [those of all MiniGrid tasks](../minigrid.md).",
-    "mpe": "[Some of mpe2's arguments](../standard-tasks.md#particle-worlds) are left out.",
+    "minigrid": "The actions, observations, reward and further arguments are [those of all MiniGrid tasks](index.md).",
+    "mpe": "[All particle worlds](index.md) share their physics and some arguments.",
 }
 
 
@@ -51,10 +94,27 @@ class Task:
     def example(self) -> str:
         return self.ids[len(self.ids) // 2] if self.family == "minigrid" else self.name
 
+    @property
+    def page(self) -> str:
+        """Its path from the folder of the environments."""
+        return f"{self.family}/{self.name}.md"
+
     def described(self) -> tuple[str, str]:
         """The docstring's first paragraph, and the rest with each `Topic: text` as an item of a list."""
-        summary, _, rest = (inspect.getdoc(look_up(self.ids[0]).source) or "").replace("``", "`").partition("\n\n")
-        return summary.replace("\n", " "), re.sub(r"(?m)^([A-Z][a-z]+): ", r"- **\1:** ", rest)
+        summary, _, rest = (inspect.getdoc(look_up(self.ids[0]).source) or "").partition("\n\n")
+        details = with_name_links(with_page_links(with_topics_listed(rest), f"environments/{self.family}"))
+        return summary.replace("\n", " ").replace("``", "`"), details.replace("``", "`")
+
+
+def with_name_links(text: str) -> str:
+    """Link each public name in double backticks to its entry in the reference, from a task's page."""
+    names, entries = documented_names(), reference_entries()
+
+    def link(code: re.Match[str]) -> str:
+        name = names.get(code[1])
+        return f"[`{code[1]}`](../../{entries[name]}#{name})" if name else code[0]
+
+    return re.sub(r"``([\w.]+)``", link, text)
 
 
 def tasks() -> list[Task]:
@@ -83,7 +143,7 @@ def page(task: Task) -> str:
     code = f'import operant\n\nenvs = operant.{maker}("{task.example}", num_envs=1024)\n'
     if layout_of(envs.engine.kernel).turns is not None:
         code += f'env = operant.aec_env("{task.example}")\n'
-    parts = [f"{NOTICE}\n# {task.name}", summary, f"![{task.example}](../images/{task.name}.png)", details]
+    parts = [f"{NOTICE}\n# {task.name}", summary, f"![{task.example}](../../images/{task.name}.png)", details]
     if task.family in SHARED:
         parts.append(SHARED[task.family])
     if len(task.ids) > 1:
@@ -92,20 +152,19 @@ def page(task: Task) -> str:
 
 
 def index() -> str:
-    parts = [
-        f"{NOTICE}\n# Environments",
-        "In `gym.make`, put `operant/` before an id. `operant list` prints every id with its spaces.",
-    ]
+    parts = [f"{NOTICE}\n# Environments", INTRODUCTION.format(ids=sum(len(task.ids) for task in tasks()))]
     for family, (heading, introduction) in FAMILIES.items():
-        rows = ["| Task | Ids | Goal |", "|---|---|---|"]
+        rows = ["| | Task | Ids | Goal |", "|---|---|---|---|"]
         for task in (task for task in tasks() if task.family == family):
-            rows.append(f"| [{task.name}](environments/{task.name}.md) | {len(task.ids)} | {task.described()[0]} |")
+            picture = f'[<img src="../images/{task.name}.png" alt="{task.name}" width="140">]({task.page})'
+            rows.append(f"| {picture} | [{task.name}]({task.page}) | {len(task.ids)} | {task.described()[0]} |")
         parts += [f"## {heading}", introduction, "\n".join(rows)]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join([*parts, WHOSE_ID]) + "\n"
 
 
 def pages() -> dict[Path, str]:
-    return {DOCS / "environments.md": index()} | {DOCS / f"environments/{task.name}.md": page(task) for task in tasks()}
+    folder = DOCS / "environments"
+    return {folder / "index.md": index()} | {folder / task.page: page(task) for task in tasks()}
 
 
 def save_picture(task: Task) -> None:
@@ -124,6 +183,8 @@ def save_picture(task: Task) -> None:
 
 if __name__ == "__main__":
     for path, text in pages().items():
+        path.parent.mkdir(exist_ok=True)
         path.write_text(text, encoding="utf-8")
-    for each in tasks():
-        save_picture(each)
+    if "--no-pictures" not in sys.argv:
+        for each in tasks():
+            save_picture(each)

@@ -4,7 +4,6 @@ import doctest
 import inspect
 import re
 import runpy
-import sys
 from collections import Counter
 from pkgutil import resolve_name
 
@@ -53,12 +52,10 @@ def test_every_entry_and_method_has_a_docstring():
 
 @pytest.mark.parametrize("module", api.CONTRACT)
 def test_every_name_that_a_kernel_may_cimport_is_shown(module, monkeypatch):
-    pytest.importorskip("griffe")
     monkeypatch.syspath_prepend(ROOT / "scripts/manual")
     path = f"{module.replace('.', '/')}.pxd"
     assert f"\n::: {path}\n" in REFERENCE
     text = runpy.run_path(str(ROOT / "scripts/manual/pxd.py"))["reference"](path)
-    del sys.modules["docstrings"]
     code = re.sub(r"#.*", "", " ".join(re.findall(r"```cython\n(.*?)```", text, re.S)))
     assert set(" ".join(api.CONTRACT[module].values()).split()) <= set(re.findall(r"\w+", code))
     assert "_tiles" not in text and "The engine's own" not in text

@@ -1,4 +1,7 @@
-"""MiniGrid's tasks, on one kernel that a task of your own can extend. docs/minigrid.md has the rules."""
+"""MiniGrid's tasks, on one kernel that a task of your own can extend.
+
+docs/environments/minigrid/index.md has the rules.
+"""
 
 from operant._utils.modules import publish
 from operant.minigrid._keys import DoorKey, KeyCorridor, Unlock, UnlockPickup

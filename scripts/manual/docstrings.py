@@ -7,13 +7,15 @@ A docstring's mentions of public names and of the manual's pages become links.
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from pkgutil import resolve_name
 
 import griffe
 
-DOCS = Path(__file__).resolve().parents[2] / "docs"
+sys.path.append(str(Path(__file__).parent))  # Griffe loads this file by its path
+from links import documented_names, with_page_links, with_topics_listed
 
 
 def objects_in(parent: griffe.Object) -> Iterator[griffe.Object]:
@@ -42,19 +44,6 @@ def add_classic_tasks(package: griffe.Module) -> None:
         package.set_member(path.stem, griffe.visit(path.stem, path.with_suffix(".pyi"), stub, parent=package))
 
 
-def documented_names() -> dict[str, str]:
-    """The reference's full name for each way to write a name: in full, or a class's alone if no other has it."""
-    pages = "\n".join(page.read_text(encoding="utf-8") for page in sorted(DOCS.glob("reference/*.md")))
-    full_names = re.findall(r"^::: (operant[\w.]+)$", pages, re.M)
-    endings = [name.rpartition(".")[2] for name in full_names]
-    classes = {
-        ending: name
-        for ending, name in zip(endings, full_names, strict=True)
-        if re.fullmatch(r"(?:[A-Z][a-z0-9]*){2,}|Policy|Kernel", ending) and endings.count(ending) == 1
-    }
-    return classes | {name: name for name in full_names}
-
-
 def adopt_private_bases(cls: griffe.Class, documented: set[str]) -> None:
     """Show what a class inherits from bases that have no entry of their own."""
     bases = cls.mro()
@@ -64,25 +53,13 @@ def adopt_private_bases(cls: griffe.Class, documented: set[str]) -> None:
             cls.set_member(name, griffe.Alias(name, member.target_path))
 
 
-def link_to_page(mention: re.Match[str]) -> str:
-    if not (DOCS / mention["page"]).exists():
-        return f"[{mention['page']}](../{mention['page']})"  # which MkDocs reports
-    title = re.search(r"^# (.+)", (DOCS / mention["page"]).read_text(encoding="utf-8"), re.M)
-    return f"[{title[1] if title else mention['page']}](../{mention['page']}{mention['anchor'] or ''})"
-
-
-def with_page_links(text: str) -> str:
-    """Turn each ``docs/FOLDER/PAGE.md`` into a link from a page of the reference."""
-    return re.sub(r"\bdocs/(?P<page>[\w/-]+\.md)(?P<anchor>#[\w-]+)?", link_to_page, text)
-
-
 def as_markdown(docstring: str, names: dict[str, str]) -> str:
     def link_to_name(code: re.Match[str]) -> str:
         return f"[`{code[1]}`][{names[code[1]]}]" if code[1] in names else code[0]
 
     text = re.sub(r"``([\w.]+)``", link_to_name, with_page_links(docstring))
     if len(re.findall(r"(?m)^[A-Z][a-z]+: ", text)) > 2:  # an environment's actions, observations, reward and so on
-        text = re.sub(r"(?m)^([A-Z][a-z]+): ", r"- **\1:** ", text)
+        text = with_topics_listed(text)
     return text
 
 

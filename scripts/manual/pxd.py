@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from docstrings import with_page_links
+from links import with_page_links
 
 ROOT = Path(__file__).resolve().parents[2]
 PRIVATE = ("The engine's own", "Maintainers")
