@@ -61,7 +61,7 @@ def check_extension(name: str, built: str) -> None:
     remedy = "Please rebuild it against this Operant: `pip install --no-build-isolation --force-reinstall --no-deps .`"
     if changed := [path for path, digest in record["layouts"].items() if TOOLCHAIN["layouts"].get(path) != digest]:
         raise ImportError(
-            f"{name} was compiled against another layout of Operant's contract ({', '.join(changed)}). {remedy} "
+            f"{name} was compiled against another layout of Operant's .pxd files ({', '.join(changed)}). {remedy} "
             "in its checkout. If you edited Operant's own .pxd files, rebuild Operant.",
             name=name,
         )

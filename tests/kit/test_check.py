@@ -55,14 +55,14 @@ def report_on(name, **arguments):
         ("DividesByZero", "memory", f"divided by zero at faulty.pyx:{line_of(FAULTY, '# by the action')}"),
         ("Exits", "memory", "exits with status 0"),
         ("Fails", "values", "seven is too many"),
-        ("Crashes", "memory", "It crashes the process: Abort"),
+        ("Crashes", "memory", "The kernel crashes the process: Abort"),
         ("BadPicture", "render", "float64 with shape (4, 4, 3)"),
         ("WithGil", "gil", f"`step` takes the GIL at faulty.pyx:{line_of(FAULTY, '# rare')}"),
         ("WithoutNoexcept", "gil", f"`step` takes the GIL at faulty.pyx:{line_of(FAULTY, '# unmarked')}"),
         pytest.param(
             "Threaded",
             "threads",
-            "One thread and 2 disagree",
+            "on one thread and on 2 threads disagree",
             marks=pytest.mark.skipif(default_threads() == 1, reason="needs two threads"),
         ),
     ],
@@ -153,7 +153,7 @@ def test_a_game_of_turns_needs_only_the_movers_mask():
 @pytest.mark.parametrize(
     ("flaw", "check", "words"),
     [
-        ("mover", "turns", "The action of first changes heap on the turn of second, after 1 steps"),
+        ("mover", "turns", "The action of first changes heap on the turn of second, after 1 step in"),
         ("range", "values", "to_play is 2 after 2 steps in the world seeded 100, but must be at most 1"),
         (
             "left",
@@ -196,7 +196,7 @@ class Leaky(CartPole):
 
 
 def test_a_python_subclass_in_a_test_file():
-    with pytest.raises(AssertionError, match="used batch, reset to the same seeds, disagrees") as caught:
+    with pytest.raises(AssertionError, match="the same seeds, a used batch differs from a new one") as caught:
         operant.check(Leaky, steps=20)
     assert pickle.loads(pickle.dumps(caught.value)).report == caught.value.report
 

@@ -70,10 +70,10 @@ IN_STEP = {
     "self.x[i] = SPEED": "`cdef const float SPEED",
     "self.x[i] = MOVES[i]": "`cdef int[2] MOVES",
     "self.x[i] = round(self.x[i])": "Python's `round`",
-    "for d in (1, 2): self.x[i] += d": "loops over `range` alone",
+    "for d in (1, 2): self.x[i] += d": "can loop only over a `range`",
     "self.n[i] = self.x[i]": "Write `<int>x`",
     "self.x += 1": "an index for each axis",
-    "self.x[i] = self.uniform(0, 1)": "`self.uniform` takes the world first",
+    "self.x[i] = self.uniform(0, 1)": "`self.uniform` takes the world's index first",
     "return self.x[i]": "A hook returns nothing",
 }
 

@@ -39,12 +39,12 @@ def test_loops_are_traced_to_their_lines(loops):
 
 def test_each_obstacle_is_named_with_its_remedy(loops):
     assert "at a time" in loops["Clean"]["verdict"] and loops["Clean"]["advice"] == ""
-    assert f"meets a double at loops.pyx:{line_of(LOOPS, '0.3 *')}," in loops["Double"]["advice"]
+    assert f"converted to a double at loops.pyx:{line_of(LOOPS, '0.3 *')}," in loops["Double"]["advice"]
     assert f"library's sinf at loops.pyx:{line_of(LOOPS, 'sinf(x)')}" in loops["Libm"]["verdict"]
     assert "maths32" in loops["Libm"]["advice"]
     assert f"exits early at loops.pyx:{line_of(LOOPS, '> 100') + 1}" in loops["Exit"]["verdict"]
     assert "Declare halved with `cdef inline`" in loops["Virtual"]["advice"]
-    assert f"holds the loop at loops.pyx:{line_of(LOOPS, 'while')}" in loops["Nested"]["verdict"]
+    assert f"contains the loop at loops.pyx:{line_of(LOOPS, 'while')}" in loops["Nested"]["verdict"]
 
 
 @pytest.mark.parametrize(

@@ -103,20 +103,20 @@ class Builds:
             for place, text in lines:
                 if re.search(r"\bself\.reward\b", text):
                     yield Fault(
-                        f"{place}: `{text}`. `self.reward` is the first agent's reward, so no other is ever paid.",
-                        "Write `self.rewards[agent, i]`, where `agent` is a place in the dict of action spaces.",
+                        f"{place}: `{text}`. `self.reward` is the first agent's reward, so the others always get 0.",
+                        "Write `self.rewards[agent, i]`, where `agent` is the index in the dict of action spaces.",
                     )
         if self.sources:
             yield Tested()
 
     def gil(self) -> Outcomes:
         remedy = (
-            "Declare each function that it calls `noexcept nogil`, and drop `with gil`. Report errors with "
-            "`self.fail`, and put Python in a `before_step` or `after_step` method."
+            "Declare each function that it calls `noexcept nogil`, and remove `with gil`. Report errors with "
+            "`self.fail`, and put Python code in a `before_step` or `after_step` method."
         )
         for analysis in self._analyses:
             for hook, where in analysis["gil"]:
-                yield Fault(f"`{hook}` takes the GIL at {where}, so threads wait in turn.", remedy)
+                yield Fault(f"`{hook}` takes the GIL at {where}, so only one thread runs at a time.", remedy)
         yield from self._coverage()
 
     def memory(self, no_sanitizer: str | None) -> Outcomes:

@@ -38,15 +38,15 @@ class ChildRun:
         """Why it did not end by itself."""
         if self.status is None:
             remedy = "Look for a loop that never ends. If it is only slow, ask for fewer steps or a longer timeout."
-            return Fault(f"It is still running after {timeout:g} seconds.", remedy)
+            return Fault(f"The kernel is still running after {timeout:g} seconds.", remedy)
         if self.status < 0:
             return Fault(
-                f"It crashes the process: {signal.strsignal(-self.status)}.",
+                f"The kernel crashes the process: {signal.strsignal(-self.status)}.",
                 "Look for a stray pointer, an integer division by zero, or a C array that is too short or too large.",
             )
         last_line = self.stderr.strip().rpartition("\n")[2]
-        problem = f"Its process exits with status {self.status}. {last_line}".strip()
-        return Fault(problem, "It must import in a new process, and never exit.")
+        problem = f"The process that runs the kernel exits with status {self.status}. {last_line}".strip()
+        return Fault(problem, "The kernel must be importable in a new process, and must not call `exit`.")
 
 
 def run_child(task: Task, timeout: float, variables: Mapping[str, str]) -> ChildRun:

@@ -22,8 +22,8 @@ def seeds(env: Entry, steps: int) -> Outcomes:
     if found := first_difference(Trial(env, SEEDS), Trial(env, SEEDS), steps):
         yield Fault(
             f"Two batches with the same seeds and actions disagree: {found}.",
-            "Draw only from the world's own stream, as `self.uniform` does, never from rand(), NumPy or a "
-            "clock. Change no module-level variable, and give each local a value before it is read.",
+            "Take random numbers only from the world's own generator, as `self.uniform` does, and not from rand(), "
+            "NumPy or a clock. Do not change module-level variables, and assign each local before it is read.",
         )
     yield Tested()
 
@@ -46,7 +46,7 @@ def reset(env: Entry, steps: int) -> Outcomes:
         return [f.name for f in states if differing_rows(fresh.layout.fields[f.name].view, f.view).any()]
 
     if not used.episodes:
-        yield Untested(f"what the end of an episode leaves, since none ended in {steps:,} steps")
+        yield Untested(f"the reset after a finished episode, since none ended in {steps:,} steps")
     left = left_by_reset()
     with np.errstate(all="ignore"):
         for field in states:  # play alone may never have changed a field
@@ -55,12 +55,12 @@ def reset(env: Entry, steps: int) -> Outcomes:
     used.steps = 0
     if left:
         yield Fault(
-            f"After `reset`, {', '.join(dict.fromkeys(left))} still depends on the episode before.",
+            f"After `reset`, {', '.join(dict.fromkeys(left))} still depends on the previous episode.",
             "Write every part of every state field in `reset`, before reading it. "
-            "Something that never changes is a `parameter` or a `table`.",
+            "Declare a value that never changes as a `parameter` or a `table`.",
         )
     elif found := first_difference(fresh, used, _brief(steps)):
-        yield Fault(f"A used batch, reset to the same seeds, disagrees with a new one: {found}.", DECLARE_IT)
+        yield Fault(f"After a reset with the same seeds, a used batch differs from a new one: {found}.", DECLARE_IT)
     yield Tested()
 
 
@@ -71,13 +71,13 @@ def snapshots(env: Entry, steps: int) -> Outcomes:
         try:
             restored.engine.set_state(original.skip(played).engine.get_state())
         except ArgumentError as error:
-            yield Fault(f"Its own snapshot is refused: {error}.", "Keep each state field within its declared bounds.")
+            yield Fault(f"Its snapshot cannot be restored: {error}.", "Keep each state field within its bounds.")
             return
         restored.seeds, restored.steps = original.seeds, original.steps
         if found := first_difference(original, restored, _brief(steps)):
             yield Fault(
                 f"A batch restored from a snapshot does not continue as the original: {found}.",
-                f"Something outside the declared state is remembered. {DECLARE_IT} Write every `output` in `observe`.",
+                f"The kernel keeps state outside its declared fields. {DECLARE_IT} Write every `output` in `observe`.",
             )
             return
     if original.layout.actions and not original.layout.needs_each_observation:
@@ -105,9 +105,9 @@ def position(env: Entry, steps: int) -> Outcomes:
     for some in SEEDS[::-1], SEEDS[20:21], SEEDS[5:22]:
         if found := first_difference(Trial(env, SEEDS), Trial(env, some), _brief(steps)):
             yield Fault(
-                f"A world behaves differently at another place in a batch of {len(some)}: {found}.",
-                "Use `i`, `start` and `stop` only to index that world's own fields, and carry no local from one "
-                "turn of the loop to the next.",
+                f"A world behaves differently at another position in a batch of {len(some)}: {found}.",
+                "Use `i`, `start` and `stop` only to index that world's own fields, and do not carry a local "
+                "variable from one iteration of the loop to the next.",
             )
             return
     yield Tested()
@@ -122,9 +122,9 @@ def threads(env: Entry, steps: int) -> Outcomes:
         threaded = Trial(env, many, threads=count)
         if found := first_difference(Trial(env, many), threaded, _brief(steps)):
             yield Fault(
-                f"One thread and {count} disagree: {found}.",
-                "Hooks run on several threads at once. Share no scratch array or module-level variable between "
-                "worlds: use locals, or a field with a row for each world.",
+                f"The results on one thread and on {count} threads disagree: {found}.",
+                "Hooks run on several threads at once. Do not share a scratch array or a module-level variable "
+                "between worlds: use locals, or a field with a row for each world.",
             )
             return
         if threaded.engine.threads == 1:

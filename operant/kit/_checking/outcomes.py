@@ -36,5 +36,5 @@ class Timed(NamedTuple):
 Outcome: TypeAlias = Fault | Tested | Untested | Played | Timed
 Outcomes: TypeAlias = Iterator[Outcome]
 
-DECLARE_IT = "Keep whatever changes in a `self.state(...)` field, and temporaries in locals of the hook."
-REFUSED = "Change its declarations or its hooks as that says. `operant.make` gives the same error."
+DECLARE_IT = "Keep every value that changes in a `self.state(...)` field, and temporary values in local variables."
+REFUSED = "Correct what that message names. `operant.make` raises the same error."

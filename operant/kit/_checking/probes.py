@@ -25,7 +25,7 @@ _TIMED_BYTES = 2**25
 
 
 def memory(env: Entry, steps: int) -> Outcomes:
-    """Reach as many indices as it can. A checked build reports the bad ones by itself."""
+    """Play so as to reach as many indices as possible. The bounds-checked build reports the bad ones."""
     for some, rough in (SEEDS, True), (SEEDS[:1], True), (SEEDS, False):
         trial = Trial(env, some, rough=rough)
         for _ in range(steps):
@@ -49,12 +49,12 @@ def _why_only_batched(layout: Layout) -> str | None:
 
 
 def make(env: Entry, steps: int) -> Outcomes:
-    """Use it as a caller would, in a batch and alone. `values` reports the worlds that fail."""
+    """Make, reset and step the kernel, as a batch and as one world. `values` reports the worlds that fail."""
     trial = Trial(env, SEEDS[:1])
     if why := _why_only_batched(trial.layout):
         with contextlib.suppress(StepError):
             trial.step()
-        yield Untested(f"`make`, which refuses it because {why}")
+        yield Untested(f"`operant.make`, which refuses this kernel because {why}")
         yield Tested("BatchedEngine builds and steps it")
         return
     for some, mode in (SEEDS, AutoresetMode.SAME_STEP), (SEEDS[:1], AutoresetMode.NEXT_STEP):
@@ -77,14 +77,14 @@ def render(env: Entry, steps: int) -> Outcomes:
         shapes.add(frame.shape if is_array else ())
         if not is_array or frame.dtype != np.uint8 or frame.shape[2:] != (3,) or len(shapes) > 1:
             got = f"{frame.dtype} with shape {frame.shape}" if is_array else f"a {type(frame).__name__}"
-            remedy = "Return uint8 of one shape, (height, width, 3), as `Canvas.frame` does."
+            remedy = "Return a uint8 array with the same shape (height, width, 3) every time, as `Canvas.frame` does."
             yield Fault(f"`render` returns {got}.", remedy)
             return
     yield Tested()
 
 
 def timing(env: Entry, steps: int) -> Outcomes:
-    """No check: it measures where the time goes in a large batch, with allowed actions and restarts."""
+    """Not a check. It measures where the time goes in a large batch, with allowed actions and restarts."""
     layout = Trial(env, SEEDS[:1]).layout
     if _why_only_batched(layout):
         return

@@ -15,19 +15,19 @@ from operant.kit._compiling.remarks import Loop
 # What each check looks for, in the order of the report. Keep each claim to what its check tests.
 CHECKS = {
     "make": "it can be made, reset and stepped",
-    "arithmetic": "no unmarked `/`, `//`, `%` or `**` can differ from Python's",
-    "rewards": "a kernel of several agents does not pay through `self.reward` alone",
+    "arithmetic": "`/`, `//`, `%` and `**` give Python's answers, except on lines marked as C arithmetic",
+    "rewards": "with several agents, rewards go to `self.rewards` and not only to `self.reward`",
     "gil": "no compiled hook takes the GIL",
     "memory": "no memoryview or C array is indexed out of bounds",
     "values": "observations and rewards stay finite, and observations and state within bounds",
-    "turns": "only the action of the agent to play counts",
-    "hooks": "no hook writes another world's fields, a field that it may only read, or a C attribute",
-    "seeds": "the same seeds give the same bits",
-    "reset": "reset leaves nothing behind",
-    "snapshots": "a restored snapshot continues as the original",
-    "position": "a world's place in the batch changes nothing",
-    "threads": "the thread count changes nothing",
-    "render": "render returns a picture",
+    "turns": "only the action of the agent whose turn it is has an effect",
+    "hooks": "no hook writes to another world, to a read-only field or to a C attribute",
+    "seeds": "the same seeds and actions give identical results",
+    "reset": "no state carries over from one episode to the next",
+    "snapshots": "a batch restored from a snapshot continues exactly as the original",
+    "position": "results do not depend on a world's position in the batch",
+    "threads": "results do not depend on the number of threads",
+    "render": "`render` returns an RGB image",
 }
 
 # Reports of Operant 0.3 and before did not store their claims.

@@ -25,8 +25,8 @@ from operant.kit._compiling.remarks import Loop
 from operant.kit._compiling.sanitizer import sanitizer_environment
 
 _OUTCOMES: dict[str, type[Outcome]] = {cls.__name__: cls for cls in (Fault, Tested, Untested, Played, Timed)}
-_MAY_BE_MEANT = ("arithmetic", "rewards")  # so these only warn
-_STOPPED = "a fault stopped the run"
+_WARNING_ONLY = ("arithmetic", "rewards")  # what these find may be intended
+_STOPPED = "an earlier fault stopped the checks"
 
 
 def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float = 300, **params: Any) -> CheckReport:
@@ -63,7 +63,7 @@ def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float =
         _check_kernel(replace(entry, params=arguments), kernel, steps, timeout, report)
     else:
         name = getattr(entry.source, "__name__", type(entry.source).__name__)
-        report = CheckReport(name, [Finding("make", f"It is refused: {kernel}", REFUSED)])
+        report = CheckReport(name, [Finding("make", f"The kernel cannot be made: {kernel}", REFUSED)])
         report.skipped = {name: _STOPPED for name in CHECKS if name != "make"}
     if isinstance(env, str):
         report.name = env
@@ -159,8 +159,8 @@ def _record(report: CheckReport, name: str, outcomes: Iterable[Outcome]) -> None
     claims = [outcome.claim or CHECKS[name] for outcome in said if isinstance(outcome, Tested)]
     gaps = list(dict.fromkeys(outcome.text for outcome in said if isinstance(outcome, Untested)))
     if faults:
-        name = "values" if name == "timing" else name  # which is only more play with allowed actions
-        found = report.warnings if name in _MAY_BE_MEANT else report.findings
+        name = "values" if name == "timing" else name  # timing is random play too, and has no line of its own
+        found = report.warnings if name in _WARNING_ONLY else report.findings
         found += [Finding(name, *fault) for fault in faults]
         report.passed.pop(name, None)
     elif claims:

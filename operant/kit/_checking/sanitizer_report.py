@@ -12,7 +12,7 @@ from operant.kit._compiling.sources import Sources
 _INDEX = "Clip the index or the length, or test it first. A negative index does not count from the end."
 _FREED = "Keep a Python reference to the array for as long as the pointer is used, or use a memoryview."
 _LOCAL = "A local array lasts only until its function returns. Declare it in the caller, and pass it in."
-# By the start of AddressSanitizer's name for the error: what happened, and the cure.
+# By the start of AddressSanitizer's name for the error: what happened, and the remedy.
 _ERRORS = {
     "stack-buffer": ("A pointer goes outside a local C array", _INDEX),
     "global-buffer": ("A pointer goes outside a module-level C array", _INDEX),

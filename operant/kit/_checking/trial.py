@@ -155,6 +155,11 @@ class Trial:
         return self
 
 
+def when_and_where(steps: int, seed: int) -> str:
+    when = {0: "at the start", 1: "after 1 step"}.get(steps, f"after {steps} steps")
+    return f"{when} in the world seeded {seed}"
+
+
 @dataclass(frozen=True)
 class Difference:
     name: str
@@ -162,8 +167,7 @@ class Difference:
     steps: int
 
     def __str__(self) -> str:
-        when = {0: "at the start", 1: "after 1 step"}.get(self.steps, f"after {self.steps} steps")
-        return f"{self.name} differs {when} in the world seeded {self.seed}"
+        return f"{self.name} differs {when_and_where(self.steps, self.seed)}"
 
 
 def first_difference(a: Trial, b: Trial, steps: int) -> Difference | None:

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from operant.engine.internal import Entry, differing_rows, has_hook
 from operant.kit._checking.outcomes import Fault, Outcomes, Tested, Untested
-from operant.kit._checking.trial import SEEDS, Record, Trial, random_actions
+from operant.kit._checking.trial import SEEDS, Record, Trial, random_actions, when_and_where
 from operant.kit._checking.writes import writable_arrays
 
 
 def turns(env: Entry, steps: int) -> Outcomes:
-    """The engine replaces the actions of waiting agents, so this goes round it and calls `step` itself."""
+    """The engine replaces the actions of waiting agents, so this calls the `step` hook directly."""
     trial = Trial(env, SEEDS)
     layout = trial.layout
     if layout.turns is None:
@@ -32,8 +32,8 @@ def turns(env: Entry, steps: int) -> Outcomes:
                 if (rows := np.flatnonzero(differing_rows(usual[name], values))).size:
                     yield Fault(
                         f"The action of {agent} changes {name} on the turn of {layout.agents[to_play[rows[0]]]}, "
-                        f"after {trial.steps} steps in the world seeded {trial.seeds[rows[0]]}.",
-                        "Read only the mover's action, `self.action[self.to_play[i], i]`, before passing the turn.",
+                        f"{when_and_where(trial.steps, trial.seeds[rows[0]])}.",
+                        "Read only the current agent's action, `self.action[self.to_play[i], i]`, then pass the turn.",
                     )
                     return
         trial.skip(1)

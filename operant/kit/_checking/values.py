@@ -12,13 +12,13 @@ from operant._utils.spaces import Bounds
 from operant._utils.validation import first, subscript
 from operant.engine.internal import Entry, Layout, differing_rows
 from operant.kit._checking.outcomes import Fault, Outcomes, Played, Tested, Untested
-from operant.kit._checking.trial import SEEDS, Record, Trial, leaf_names, observed_trees
+from operant.kit._checking.trial import SEEDS, Record, Trial, leaf_names, observed_trees, when_and_where
 
 
 class _Rule(NamedTuple):
     name: str
     values: NDArray[Any]
-    wanted: str | Bounds  # or those of its space
+    wanted: str | Bounds  # what the values must be, in words, or the bounds of their space
     broken: NDArray[np.bool_]
     remedy: str
 
@@ -29,8 +29,8 @@ class _Rule(NamedTuple):
             wanted = "within its space, from {!s} to {!s}".format(*(bound[*place] for bound in wanted))
         label = self.name.replace("the observation", "observation") + subscript(tuple(place))
         return Fault(
-            f"{label} is {self.values[row, *place]!s} after {trial.steps} steps "
-            f"in the world seeded {trial.seeds[row]}, but must be {wanted}.",
+            f"{label} is {self.values[row, *place]!s} {when_and_where(trial.steps, trial.seeds[row])}, "
+            f"but must be {wanted}.",
             self.remedy,
         )
 
@@ -51,10 +51,11 @@ def values(env: Entry, steps: int) -> Outcomes:
     yield from found.values()
     if not moved:
         yield Fault(
-            "Stepping changes no field, pays no reward and ends nothing.", "Is the hook spelt `cdef void step`?"
+            "Stepping changes no field, gives no reward and ends no episode.",
+            "Make sure that the hook is declared as `cdef void step`, and that it writes to the fields.",
         )
     if not trial.episodes:
-        yield Untested(f"an episode's last step and the restart after it, since none ended in {steps:,} steps")
+        yield Untested(f"an episode's last step and the reset after it, since none ended in {steps:,} steps")
     if trial.scheduler.commands is not None:
         yield Untested("commands, since random play sends none")
     yield Played(
@@ -86,7 +87,7 @@ def _state_rules(layout: Layout) -> Iterator[_Rule]:
     for field in layout.of_kind("state"):
         remedy = "Clip it, or widen the `low` and `high` of its declaration: snapshots are checked against them."
         if field is layout.turns:
-            remedy = "Keep it an agent's number, even once the game is over."
+            remedy = "It must hold the index of an agent, even after the game is over."
         for wanted, broken in field.bound_faults(field.view).items():
             yield _Rule(field.name, field.view, wanted, broken, remedy)
 
@@ -98,7 +99,7 @@ def _agent_rules(layout: Layout) -> Iterator[_Rule]:
         if departed is not None:
             gone = departed.view[:, number] != 0
             if layout.turns is not None:
-                remedy = "Pass the turn over agents that have left, which needs a state field of your own for that."
+                remedy = "Record in a state field which agents have left, and skip them when you pass the turn."
                 yield _Rule(layout.turns.name, layout.turns.view, "an agent that has not left", asked & gone, remedy)
             asked = asked & ~gone
         if (mask := layout.action_mask(agent)) is not None:

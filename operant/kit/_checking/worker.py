@@ -45,7 +45,7 @@ def _place(trace: TracebackType | None) -> str:
 
 
 def _bad_index(where: str, error: BaseException | None) -> list[str]:
-    remedy = "Clip the index, or test it first. A negative one does not count from the end."
+    remedy = "Clip the index, or test it first. A negative index does not count from the end."
     text = str(error)
     if placed := re.match(r"(.+?:\d+): (.*)", text):
         where, text = f" at {placed[1]}", placed[2]
@@ -91,14 +91,14 @@ def main(task: Task, log_path: str) -> None:
         except Exception as error:
             where = _place(error.__traceback__)
             if isinstance(error, ConfigError | ObserveError):
-                write("make", "Fault", [f"It is refused{where}: {error}", REFUSED])
+                write("make", "Fault", [f"The kernel cannot be made{where}: {error}", REFUSED])
             elif isinstance(error, IndexError) and name == "memory":
                 write(name, "Fault", _bad_index(where, error))
             else:
-                remedy = "It must build, reset and step with any seed and any allowed action."
+                remedy = "A kernel must build, reset and step without an error, for any seed and allowed action."
                 if name == "render":
-                    remedy = "`render` must draw any state. `help(operant.Canvas)` lists what that draws."
-                write(name, "Fault", [f"It raises {type(error).__name__}{where}: {error}", remedy])
+                    remedy = "`render` must work in every state. `help(operant.Canvas)` lists the drawing methods."
+                write(name, "Fault", [f"The kernel raises {type(error).__name__}{where}: {error}", remedy])
             break
         for outcome in outcomes:
             write(name, type(outcome).__name__, outcome)

@@ -19,12 +19,12 @@ _WRITABLE = {
     "derive": ("derived",),
 }
 _OBSERVE_WRITES = (
-    "It may run any number of times, so it writes only `output` and `info` fields and draws nothing. "
-    "Move that to `step` and `reset`."
+    "`observe` may run any number of times in a step, so it may write only `output` and `info` fields, and may not "
+    "draw random numbers. Move that code to `step` or `reset`."
 )
 _HOOKS_WRITE = (
-    "Only `derive` writes derived fields, and nothing else. No hook writes a parameter, option, action or table. "
-    "Use a local, or declare it with `self.state(...)`."
+    "Parameters, options, actions and tables are read-only. Only `derive` may write derived fields, and it may write "
+    "nothing else. Use a local variable, or declare the field with `self.state(...)`."
 )
 
 
@@ -48,8 +48,8 @@ def hooks(env: Entry, steps: int) -> Outcomes:
     if not compiled_classes(type(kernel)):
         return
     found: dict[tuple[str, str], tuple[str, str]] = {}
-    for turn in range(min(steps, 40)):
-        world = (7 * turn + 1) % len(SEEDS)
+    for attempt in range(min(steps, 40)):
+        world = (7 * attempt + 1) % len(SEEDS)
         for hook in "step", "observe", "reset", "derive":
             before = {name: array.copy() for name, (_, array) in arrays.items()}
             attributes = attribute_bytes(kernel)
@@ -64,8 +64,8 @@ def hooks(env: Entry, steps: int) -> Outcomes:
                 elif (others := rows[rows != world]).size:
                     found[hook, name] = (
                         f"`{hook}` for world {world} writes {name} of world {others[0]}.",
-                        "Index with the world's own number, in `for i in range(start, stop)`. It is the last index "
-                        "of a shaped field, or the first with `world_major=True`.",
+                        "Index fields with the `i` of `for i in range(start, stop)`. The world is the last index of a "
+                        "field that has a `shape`, or the first with `world_major=True`.",
                     )
             for name, (kind, array) in arrays.items():
                 if kind != "table":

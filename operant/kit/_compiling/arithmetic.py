@@ -12,7 +12,7 @@ from typing import NamedTuple
 SILENCER = re.compile(r"#.*\boperant:\s*c-arithmetic\b")
 
 _FROM = "from operant.engine.arithmetic"
-_SAY_SO = "If neither can, show that with a field's `low=0`, or a test such as `assert width > 0` in __init__."
+_SAY_SO = "If neither can be, declare the field with `low=0`, or add a test such as `assert width > 0` to __init__."
 ADVICE = {
     "integer /": (
         "/",
@@ -46,8 +46,8 @@ ADVICE = {
     ),
     "unread": (
         "",
-        "Operant could not follow this file's arithmetic, perhaps because this Cython is newer than it knows.",
-        "Look over each `/`, `//`, `%` and `**` yourself: they are C's.",
+        "Operant could not analyse this file's arithmetic, perhaps because this Cython is newer than it knows.",
+        "Check each `/`, `//`, `%` and `**` yourself, since they follow C's rules.",
     ),
     "negative index": (
         "[]",

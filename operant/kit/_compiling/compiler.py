@@ -21,7 +21,7 @@ from operant.kit._compiling.hints import hint
 from operant.kit._compiling.sources import PACKAGE, Sources
 from operant.kit._compiling.variant import Variant
 
-_MAX_ERRORS = 12  # lines, each with another cause
+_MAX_ERRORS = 12  # lines that are shown, each with a different cause
 
 
 class CompileError(BatchError, RuntimeError):
@@ -79,7 +79,7 @@ def _errors(log: str, c_file: CFile) -> dict[Place, list[tuple[int, str]]]:
 
 def _explain(log: str, sources: Sources, c_file: CFile) -> str:
     errors = _errors(log, c_file)
-    by_cause: dict[str, str] = {}  # the first line that has it, so that one slip does not crowd out the others
+    by_cause: dict[str, str] = {}  # the first line that has it, so that one mistake does not crowd out the others
     text = b"\n".join(sources.files.values()).decode(errors="replace")
     for (file, line), found in errors.items():
         if len(by_cause) == _MAX_ERRORS:
@@ -88,8 +88,8 @@ def _explain(log: str, sources: Sources, c_file: CFile) -> str:
         where = f"{os.path.normpath(Path(sources.origin).parent / file)}:{line}: " if line else ""
         messages = "; ".join(list(dict.fromkeys(message for _, message in found))[:2])
         part = f"{where}{messages}\n    {sources.quote(file, line)}".rstrip()
-        cure = hint(found, sources.line(file, line), text)
-        by_cause.setdefault(cure or messages, f"{part}\n{cure}" if cure else part)
+        advice = hint(found, sources.line(file, line), text)
+        by_cause.setdefault(advice or messages, f"{part}\n{advice}" if advice else part)
     parts = list(by_cause.values())
     if len(errors) > len(parts):
         parts.append(f"Further lines with errors: {len(errors) - len(parts)}.")

@@ -1,4 +1,4 @@
-"""The cure for each slip that a Python programmer makes in a kernel, told from the compiler's words and the line."""
+"""A hint for each mistake that Python programmers make in a kernel, chosen from the compiler's error and the line."""
 
 from __future__ import annotations
 
@@ -18,38 +18,38 @@ _HINTS = [
     (
         "Signature not compatible",
         "",
-        "Declare a hook as kernel.pxd does, down to `noexcept nogil`: "
+        "A hook must have exactly the signature in kernel.pxd, including `noexcept nogil`, as in "
         "`cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:`.",
     ),
     (r"Python\.h", "", "Install Python's headers, as with `apt install python3-dev`."),
     (
         _NO_GIL,
         r"\bprint\(",
-        "`print` needs Python, which a hook runs without. Add `from libc.stdio cimport printf`, and write "
+        "A hook cannot call Python's `print`. Add `from libc.stdio cimport printf`, and write "
         '`printf("%g\\n", self.x[i])`. Or, while you debug, put the line in a `with gil:` block.',
     ),
     (
         _NO_GIL,
         rf"\b(?:self|random|rng)\.({_DRAWS})\(",
-        "`{1}` is a function on the world's stream. Add `from operant.engine.draws cimport {1}`, and call "
-        "`{1}(self.stream(i), ...)`.",
+        "`{1}` is a function that takes the world's random generator. Add `from operant.engine.draws cimport {1}`, "
+        "and call `{1}(self.stream(i), ...)`.",
     ),
     (
         r"undeclared name|Python global",
         rf"(?<![\w.])({_DRAWS})\(",
-        "Take the draw with `cimport`: `from operant.engine.draws cimport {1}`.",
+        "Import this function with `cimport`: `from operant.engine.draws cimport {1}`.",
     ),
     (
         _NO_GIL,
         r"\b(random|rng)\.\w+\(|\b(randint|randrange|choice|gauss)\(",
-        "Draw from the world's own stream, so that its seed repeats it: `self.uniform(i, 0, 1)`, "
-        "`self.normal(i, 0, 1)` or `self.integer(i, low, high)`.",
+        "A hook cannot use Python's or NumPy's random numbers. Use the world's own generator, which follows from its "
+        "seed: `self.uniform(i, 0, 1)`, `self.normal(i, 0, 1)` or `self.integer(i, low, high)`.",
     ),
     (
         _NO_GIL,
         r"\bmath\.",
         "Python's `math` cannot run in a hook. Write `from operant.engine.maths32 cimport sin`, and call `sin(x)`. "
-        "What that lacks is in `libc.math`. For a constant, write `cdef const float PI = 3.14159265`.",
+        "Other functions are in `libc.math`. For a constant, write `cdef const float PI = 3.14159265`.",
     ),
     (
         _NO_GIL,
@@ -60,7 +60,7 @@ _HINTS = [
     (
         r"undeclared name|Python global",
         rf"(?<![\w.])({_MATHS})\(",
-        "Take the function with `cimport`, not `import`: `from operant.engine.maths32 cimport {1}`.",
+        "Import this function with `cimport`, not `import`: `from operant.engine.maths32 cimport {1}`.",
     ),
     (
         r"Python return type cannot be declared nogil",
@@ -76,7 +76,7 @@ _HINTS = [
     (
         _NO_GIL,
         r"^for .* in (?!range\()",
-        "A hook loops over `range` alone. Write `for k in range(n):` and index with `k`. Keep constant values in a "
+        "A hook can loop only over a `range`. Write `for k in range(n):` and index with `k`. Keep constant values in a "
         "C array: `cdef int[4] DX = [1, 0, -1, 0]` at the top of the file.",
     ),
     ("Constructing Python list", "", _LIST),
@@ -106,7 +106,7 @@ _HINTS = [
     (
         "Not allowed in a constant expression",
         "",
-        "A C array's size is fixed when it is compiled. Give it the most that you need, as in "
+        "A C array's size is fixed when it is compiled. Give it the largest size that you need, as in "
         "`cdef enum: MAX_SIZE = 64`, or keep the values in a field, whose shape may come from an argument.",
     ),
     (
@@ -135,18 +135,19 @@ _HINTS = [
     (
         "wrong number of arguments",
         r"self\.(uniform|normal|integer|tick|fail)\(",
-        "`self.{1}` takes the world first, and has no defaults: `self.uniform(i, low, high)`, "
+        "`self.{1}` takes the world's index first, and has no defaults: `self.uniform(i, low, high)`, "
         "`self.normal(i, mean, deviation)`, `self.integer(i, low, high)`.",
     ),
     (
         "Return with value in void function",
         "",
-        "A hook returns nothing. It writes its fields, and `step` also `self.reward[i]` and `self.terminated[i]`.",
+        "A hook returns nothing. It writes its results to fields, and `step` also writes `self.reward[i]` and "
+        "`self.terminated[i]`.",
     ),
 ]
 _ANY_OBJECT = (
-    "A hook cannot use Python objects. Give each local a C type, as in `cdef float speed`, and move work that needs "
-    "Python to `__init__`, or to a `before_step` or `after_step` method."
+    "A hook runs without the GIL, so it cannot use Python objects. Give each local a C type, as in `cdef float speed`, "
+    "and move work that needs Python to `__init__`, or to a `before_step` or `after_step` method."
 )
 
 
@@ -157,8 +158,8 @@ def hint(errors: list[tuple[int, str]], line: str, module: str) -> str | None:
         if re.search(in_messages, messages) and (found := re.search(in_line, line.strip())):
             return text.replace("{1}", found[1]) if "{1}" in text else text
     for column, message in errors:
-        if cure := _hint_for_name(message, line[:column], line[column:], module):
-            return cure
+        if advice := _hint_for_name(message, line[:column], line[column:], module):
+            return advice
     return _ANY_OBJECT if re.search(_NO_GIL, messages) else None
 
 

@@ -161,7 +161,7 @@ def kernels_in(target: str | os.PathLike[str] | ModuleType, *, debug: bool = Fal
         return [kernels[name]]
     public = [cls for cls in kernels.values() if not cls.__name__.startswith("_")]
     if not public:
-        raise ConfigError(f"{module.__file__} defines no kernel. That is a `cdef class Name(Kernel)`.")
+        raise ConfigError(f"{module.__file__} defines no kernel. A kernel starts with `cdef class Name(Kernel):`.")
     return public
 
 

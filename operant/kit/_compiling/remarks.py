@@ -20,7 +20,7 @@ _LIBM = (
     r"\b((?:a?(?:sin|cos|tan)h?|sincos|atan2|exp2?|expm1|log(?:2|10|1p)?|pow|cbrt|hypot|fmod|remainder|erfc?|[lt]gamma"
     r"|fmin|fmax|l?l?round)f?|[dl]?rand(?:48|om)?)\("
 )
-# The compiler narrows a comparison with a whole number again.
+# A float that is compared with a whole number is not really converted: the compiler narrows the number.
 _HARMLESS = r"[<>=] -?\d+\.0\)|\(-?\d+\.0 [<>=!]"
 _EXIT = r"goto __pyx_L(0|\d+_break);"
 # Not counting the error path that `_build` adds to a bounds-checked build.
@@ -28,7 +28,7 @@ _GIL = r"(?<!gil = )PyGILState_Ensure\(\)|if \(unlikely\(__Pyx_ErrOccurredWithGI
 _CIMPORT = re.compile(r'__pyx_t_\d+ = PyImport_ImportModule\("([\w.]+)"\)')
 _NO_KERNEL_CODE = {"numpy", "operant._cyutility", *sys.stdlib_module_names}
 _ADVICE = {
-    "control flow": "Make each `if` a choice between values, `a if c else b`, with a and b already in locals, and "
+    "control flow": "Replace each `if` statement with an expression, `a if c else b`, where a and b are locals, and "
     "write `&` and `|` for `and` and `or`.",
     "nest": "Only innermost loops vectorize. Put the loop over worlds inside, or give the inner loop a constant count.",
     "": "Look for an index that depends on data, a store inside an `if`, or a function that is not `cdef inline`.",
@@ -159,8 +159,9 @@ class _Analyser:
         if verdict and not self.places(_LIBM, spans):
             mixed = dict.fromkeys(self._where(n) for n in sorted(self.promotions) if any(n in span for span in spans))
             advice = (
-                f"A float32 meets a double at {', '.join(mixed)}, which halves the lanes. A bare constant such as "
-                "0.5 or 2 is a double, and so is a local assigned twice. Use `cdef const float` and `cdef float`."
+                f"A float32 is converted to a double at {', '.join(mixed)}, so each vector holds half as many values. "
+                "A literal such as 0.5 or 2 is a double here, and so is an undeclared local that is assigned twice. "
+                "Declare them with `cdef const float` and `cdef float`."
             )
             return True, verdict, advice if mixed else ""
         if remarks is None and "ivdep" not in self.c_file.lines[loop.start - 2]:
@@ -175,9 +176,12 @@ class _Analyser:
         if self.places("RaiseBufferIndexError", spans):
             return "not vectorized: it has bounds checks", "Build without OPERANT_BOUNDS_CHECKS for speed."
         if gil := self.places(_GIL, spans):
-            return f"not vectorized: it takes the GIL at {gil[0]}", "Mark each function that it calls `noexcept nogil`."
+            return (
+                f"not vectorized: it takes the GIL at {gil[0]}",
+                "Declare each function that it calls `noexcept nogil`.",
+            )
         if inner:
-            return f"not vectorized: it holds the loop at {self._where(inner[0].start)}", _ADVICE["nest"]
+            return f"not vectorized: it contains the loop at {self._where(inner[0].start)}", _ADVICE["nest"]
         if call := re.search(_LIBM, code):
             return (
                 f"not vectorized: it calls the C library's {call[1]} at {self.places(_LIBM, spans)[0]}",
@@ -189,7 +193,7 @@ class _Analyser:
         if exits := self.places(_EXIT, own_lines):
             return (
                 f"not vectorized: it exits early at {exits[0]}",
-                "Do without `break` and `return`: compute every case, and choose with `a if c else b`.",
+                "Remove `break` and `return`: compute every case, and choose with `a if c else b`.",
             )
         if remarks is None:
             return "not vectorized, or replaced by a copy: the compiler made no remark on it", ""
