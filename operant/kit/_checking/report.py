@@ -31,7 +31,11 @@ CHECKS = {
 }
 
 # Reports of Operant 0.3 and before did not store their claims.
-_FORMER_CLAIMS = {name: CHECKS[name] for name in ("seeds", "reset", "position", "threads")} | {
+_FORMER_CLAIMS = {
+    "seeds": "the same seeds give the same bits",
+    "reset": "reset leaves nothing behind",
+    "position": "a world's place in the batch changes nothing",
+    "threads": "the thread count changes nothing",
     "gil": "no hook takes the GIL",
     "memory": "every index is in bounds",
     "values": "observations, rewards and state are finite and within bounds",
