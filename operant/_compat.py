@@ -58,7 +58,8 @@ PRIVATE = {
     "restore_class": "operant.kit._compiling.loader:restore_class",
     "Loop": "operant.kit._compiling.remarks:Loop",
     "Sources": "operant.kit._compiling.sources:Sources",
-    "TorchPolicy": "operant.learning._torch:TorchPolicy",
+    "TorchPolicy": "operant.learning._export.torch_module:TorchPolicy",
+    "StateError": "operant.learning._playing.critic:StateError",
     "Mixture": "operant.lattice._descriptions.lattice:LatticeBatch",
     "Variants": "operant.lattice._descriptions.task:TaskBatch",
     "TaskBatch": "operant.lattice._descriptions.task:TaskBatch",
@@ -85,13 +86,14 @@ PRIVATE = {
     "GameTermination": "operant.orbital._api.terminations:GameTermination",
 }
 
-# The first release's private modules, by package. Each name in one is public in that package, or in PRIVATE.
+# Private modules that earlier pickles name, by package. Each name in one is public in that package, or in PRIVATE.
 OLD_MODULES = {
     "adapters": "_emulation.crew _emulation.env _emulation.packing _factories _gymnasium _pettingzoo _rows",
     "engine": "_batched _catalog _columns _marks _mask",
     "evaluation": "_context _editions _hooks _model _options _random _results _roles _run _sources _telemetry _worlds",
     "kit": "_check _compile _extension _load _remarks _sources",
     "lattice": "_lattice _logfile _pointwise _python _spatial _task _wiring",
+    "learning": "_critic",
     "orbital": "_adapters _belief _builders _checks _config _descriptions _env _frames _games _metrics _observations "
     "_opponent _records _registry _sampling _scene _terminations _tree",
     "vector": "_env _multi _registry",

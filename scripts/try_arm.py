@@ -190,7 +190,7 @@ def check_loops() -> None:
 
 def check_matrix_product() -> None:
     """It is written with intrinsics, on which the compiler does not report. So read its instructions."""
-    listing = run(DISASSEMBLER, "-d", *SITE.glob("operant/learning/*.so"))
+    listing = run(DISASSEMBLER, "-d", *SITE.glob("operant/learning/**/*.so"))
     code = "".join(re.findall(r"<operant_multiply[\w.]*>:\n(.*?)\n\n", listing, re.S))
     vector, scalar = len(re.findall(r"\bfmla\s+v\d+\.4s", code)), len(re.findall(r"\bf(madd|mul)\s+s\d", code))
     summary = f"The matrix product has {vector} NEON multiply-adds and {scalar} scalar ones"

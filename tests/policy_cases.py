@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space
 
 import operant
 from operant._utils.trees import leaves, paths
-from operant.learning._treatment import BOTH, DECLARED, NUMBER, SEEN, Treatment
+from operant.learning._model.treatment import BOTH, DECLARED, NUMBER, SEEN, Treatment
 
 VECTOR = Box(-3, 3, (5,))
 # Its first, third and last cells are categories, and the others are numbers.

@@ -10,11 +10,11 @@ from operant._utils.validation import Integer
 from operant.adapters import AgentRows, EmulatedVectorEnv
 from operant.adapters.internal import Batch
 from operant.engine import ArgumentError, ConfigError
-from operant.learning._emulated_player import EmulatedPlayer
-from operant.learning._native_player import NativePlayer
-from operant.learning._player import Agent, Lineup, Player, agents_of, is_by_agent, policies_for
+from operant.learning._playing.emulated_player import EmulatedPlayer
+from operant.learning._playing.native_player import NativePlayer
+from operant.learning._playing.player import Agent, Lineup, Player, agents_of, is_by_agent, policies_for
+from operant.learning._playing.random_play import RandomPlay
 from operant.learning._policy import Policy
-from operant.learning._random_play import RandomPlay
 from operant.vector import VectorEnv
 from operant.vector.internal import backend_of
 

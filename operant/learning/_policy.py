@@ -12,23 +12,24 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import NDArray
 
+from operant._utils.files import FilePath
 from operant._utils.hashing import action_streams
 from operant._utils.modules import require
 from operant._utils.trees import tree_map
 from operant._utils.validation import Boolean, Integer, Real, check_elements, must_be, real_array
 from operant.engine import ArgumentError, ConfigError
 from operant.engine.arguments import Seeds, world_seeds
-from operant.learning._actor import Actor
-from operant.learning._architecture import Architecture
-from operant.learning._arithmetic import orthogonal_matrix
 from operant.learning._errors import NotFiniteError
-from operant.learning._file import StoredPolicy, read_policy, write_policy
-from operant.learning._named_arrays import NamedArrays
-from operant.learning._tensor_file import FilePath, unreadable, write_file
-from operant.learning._treatment import Request, Treatment
+from operant.learning._files.policy_file import StoredPolicy, read_policy, write_policy
+from operant.learning._files.tensor_file import unreadable, write_file
+from operant.learning._model.architecture import Architecture
+from operant.learning._model.named_arrays import NamedArrays
+from operant.learning._model.treatment import Request, Treatment
+from operant.learning._network.actor import Actor
+from operant.learning._network.arithmetic import orthogonal_matrix
 
 if TYPE_CHECKING:
-    from operant.learning._torch import TorchPolicy
+    from operant.learning._export.torch_module import TorchPolicy
 
 _POSITIVE_STATISTICS = ("input_deviation", "input_limit", "value_deviation", "action_scale")
 _FIRST_LOG_DEVIATION = -0.5
@@ -205,9 +206,8 @@ class Policy:
         if valued:
             arrays["values"] = np.empty((1, count), np.float32)
         if mask is not None:
-            arrays["action_masks"] = head.masks(mask, (count,) if batched else (), "mask").reshape(
-                1, count, head.mask_size
-            )
+            masks = head.masks(mask, (count,) if batched else (), "mask")
+            arrays["action_masks"] = masks.reshape(1, count, head.mask_size)
         elif inputs.mask_leaf is not None and head.mask_size:
             observed = inputs.packing.split(rows)[inputs.mask_leaf]
             arrays["action_masks"] = head.masks(observed, (count,), "observations['action_mask']")[None]
@@ -285,10 +285,10 @@ class Policy:
         OSError
             If the file cannot be opened.
         """
-        stored, policy = read_policy(path), cls.__new__(cls)
+        stored = read_policy(path)
         if difference := stored.architecture.difference(observation_space, action_space):
             raise unreadable(path, "policy", difference)
-        policy._restore(stored)
+        policy = cls._from_stored(stored)
         try:
             policy._check()
         except (NotFiniteError, ConfigError) as cause:
@@ -302,7 +302,7 @@ class Policy:
         for a loss, and ``update_from_torch`` takes the result of learning back.
         """
         require("torch", "Policy.to_torch", _INSTALL_TORCH)
-        from operant.learning._torch import TorchPolicy
+        from operant.learning._export.torch_module import TorchPolicy
 
         self._check()
         return TorchPolicy(self._architecture, self._arrays())
@@ -310,10 +310,9 @@ class Policy:
     def update_from_torch(self, module: TorchPolicy) -> None:
         """Copy the weights and the statistics of what ``to_torch`` gave. If it is refused, nothing has changed."""
         require("torch", "Policy.update_from_torch", _INSTALL_TORCH)
-        from operant.learning._torch import module_arrays
+        from operant.learning._export.torch_module import module_arrays
 
-        candidate = Policy.__new__(Policy)
-        candidate._restore(StoredPolicy(self._architecture, module_arrays(module, self._architecture), {}))
+        candidate = Policy._from_stored(StoredPolicy(self._architecture, module_arrays(module, self._architecture), {}))
         try:
             candidate._check()
         except (NotFiniteError, ConfigError) as cause:
@@ -333,7 +332,7 @@ class Policy:
         observation_space, action_space : Space
         """
         require("torch", "Policy.from_torch", _INSTALL_TORCH)
-        from operant.learning._torch_stack import read_stack
+        from operant.learning._export.torch_stack import read_stack
 
         architecture, parameters = read_stack(module, observation_space, action_space)
         policy = cls(**architecture.arguments())
@@ -351,13 +350,20 @@ class Policy:
         With memory it takes a float32 ``state``, and also gives ``next_state``.
         """
         require("onnx", "Policy.to_onnx", 'Run: pip install "operant-engine[onnx]"')
-        from operant.learning._onnx import onnx_model
+        from operant.learning._export.onnx_model import onnx_model
 
         self._check()
         write_file(path, onnx_model(self._architecture, self._arrays(), Boolean().check(mask, "mask", ConfigError)))
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
         return {**self.parameters, **self.statistics}
+
+    @classmethod
+    def _from_stored(cls, stored: StoredPolicy) -> Self:
+        """The caller checks the values."""
+        policy = cls.__new__(cls)
+        policy._restore(stored)
+        return policy
 
     def _restore(self, stored: StoredPolicy) -> None:
         self._allocate(stored.architecture)
@@ -392,7 +398,6 @@ class Policy:
 
     def __repr__(self) -> str:
         agents = f", agents={self.agents}" if self.agents else ""
-        shown = f"hidden={self.hidden}, activation={self.activation!r}{agents}" + (
-            ", memory=True" if self.memory else ""
-        )
+        memory = ", memory=True" if self.memory else ""
+        shown = f"hidden={self.hidden}, activation={self.activation!r}{agents}{memory}"
         return f"Policy({self.observation_space}, {self.action_space}, {shown})"

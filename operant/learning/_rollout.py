@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from operant._utils.machine import usable_memory
 from operant.engine import TooLargeError
 from operant.engine.internal import ArrayPool
-from operant.learning._architecture import Architecture
+from operant.learning._model.architecture import Architecture
 
 Forms = dict[str, tuple[tuple[int, ...], DTypeLike]]  # the shape and dtype of each array, by name
 Arrays = dict[str, NDArray[Any]]
@@ -90,16 +90,20 @@ def rollout_forms(architecture: Architecture, worlds: int, masked: bool, steps: 
     return forms
 
 
+def check_memory(size: int, subject: str, remedy: str) -> None:
+    """Refuse to allocate ``size`` bytes that cannot fit. ``subject`` starts the message, and ends in its verb."""
+    if size > 2**26 and size > (usable := usable_memory()):
+        raise TooLargeError(
+            f"{subject} {size / 2**30:,.1f} GiB of memory, but this process may use {usable / 2**30:,.1f} GiB. {remedy}"
+        )
+
+
 class RolloutMemory:
     """Arrays by agent, which are used again once nothing else refers to them."""
 
     def __init__(self, forms: list[Forms], description: str) -> None:
         sizes = [math.prod(shape) * np.dtype(dtype).itemsize for each in forms for shape, dtype in each.values()]
-        if sum(sizes) > 2**26 and sum(sizes) > (usable := usable_memory()):
-            raise TooLargeError(
-                f"{description} need {sum(sizes) / 2**30:,.1f} GiB of memory, but this process may use "
-                f"{usable / 2**30:,.1f} GiB. Use fewer steps or fewer worlds."
-            )
+        check_memory(sum(sizes), f"{description} need", "Use fewer steps or fewer worlds.")
         self._pools = [{name: ArrayPool(*form, False) for name, form in each.items()} for each in forms]
 
     def take(self) -> list[Arrays]:

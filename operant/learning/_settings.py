@@ -12,10 +12,10 @@ from typing import Any
 
 from operant._utils.validation import Boolean, Constraint, Integer, OrNone, Real, check_fields, must_be, unknown
 from operant.engine import ConfigError
-from operant.learning._architecture import ACTIVATION, Widths
-from operant.learning._treatment import Categorical, CategoricalChoice
+from operant.learning._model.architecture import ACTIVATION, Widths
+from operant.learning._model.treatment import Categorical, CategoricalChoice
 
-_LONGEST_SEQUENCE = 4096  # every step's activations are kept for the backward pass
+_MAX_SEQUENCE = 4096  # every step's activations are kept for the backward pass
 
 
 def _setting(default: Any, constraint: Constraint[Any], text: str) -> Any:
@@ -29,26 +29,26 @@ class Settings(Mapping[str, Any]):
     steps: int = _setting(
         4_000_000,
         Integer(1, 2**53),
-        "of all agents together, rounded up to whole rollouts; the default is less for large observations",
+        "steps of all agents together, rounded up to whole rollouts; the default is less for large observations",
     )
-    seed: int = _setting(0, Integer(0), "of the worlds, the initial weights and the minibatches")
+    seed: int = _setting(0, Integer(0), "the seed of the worlds, the initial weights and the minibatches")
     num_envs: int = _setting(256, Integer(1, 2**31 - 1), "worlds that are played at once")
     horizon: int = _setting(64, Integer(1, 2**31 - 1), "steps of each world between updates")
-    minibatch: int = _setting(1024, Integer(1, 2**31 - 1), "the most rows in one step of the optimizer")
+    minibatch: int = _setting(1024, Integer(1, 2**31 - 1), "the most transitions in one step of the optimizer")
     epochs: int = _setting(1, Integer(1, 10_000), "passes over each rollout")
     hidden: tuple[int, ...] = _setting((64, 64), Widths(), "the width of each hidden layer")
     activation: str = _setting("relu", ACTIVATION, "relu or tanh")
-    learning_rate: float = _setting(0.005, Real(0, 1e30), "at the start; it falls linearly to zero")
+    learning_rate: float = _setting(0.005, Real(0, 1e30), "Adam's rate at the start; it falls linearly to zero")
     gamma: float = _setting(0.99, Real(0, 1), "the discount, below 1")
-    gae_lambda: float = _setting(0.95, Real(0, 1), "how far an advantage looks ahead, from 0 to 1")
-    clip: float = _setting(0.25, Real(0, 1e30), "how far from 1 a ratio of probabilities is rewarded for moving")
+    gae_lambda: float = _setting(0.95, Real(0, 1), "the lambda of generalized advantage estimation, from 0 to 1")
+    clip: float = _setting(0.25, Real(0, 1e30), "PPO's clipping range for the probability ratio")
     entropy: float = _setting(0.02, Real(0, 1e30), "the entropy bonus's weight at the start; it falls to zero too")
     value_weight: float = _setting(1.5, Real(0, 1e30), "the weight of the value loss")
     exploration: float = _setting(0.0, Real(0, 1e30), "the weight of a bonus for rare observations; it ends halfway")
     self_play: bool | None = _setting(
-        None, OrNone(Boolean()), "also play earlier selves and random moves; by default, in games of opposed sides"
+        None, OrNone(Boolean()), "also play past policies and random moves; by default, in competitive games"
     )
-    pool: int = _setting(8, Integer(0, 1024), "the earlier selves that self-play keeps, taken evenly over the run")
+    pool: int = _setting(8, Integer(0, 1024), "the past policies that self-play keeps, taken evenly over the run")
     global_critic: bool | None = _setting(
         None, OrNone(Boolean()), "estimate values from the global state; by default, in games that declare one"
     )
@@ -65,8 +65,8 @@ class Settings(Mapping[str, Any]):
         )
         if self.gamma == 1:
             raise ConfigError(must_be("gamma", "at least 0 and below 1", self.gamma))
-        if self.memory and self.horizon > _LONGEST_SEQUENCE:
-            raise ConfigError(must_be("horizon", f"at most {_LONGEST_SEQUENCE:,} with memory", self.horizon))
+        if self.memory and self.horizon > _MAX_SEQUENCE:
+            raise ConfigError(must_be("horizon", f"at most {_MAX_SEQUENCE:,} with memory", self.horizon))
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         """An older pickle lacks the newer settings."""
@@ -82,6 +82,9 @@ class Settings(Mapping[str, Any]):
         return len(vars(self))
 
     __eq__ = Mapping.__eq__
+
+    def __hash__(self) -> int:
+        return hash(tuple(frozenset(value.items()) if isinstance(value, dict) else value for value in self.values()))
 
 
 # A Python environment's steps cost far more than learning from them, so it gets fewer and uses each more.

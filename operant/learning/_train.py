@@ -74,7 +74,7 @@ def train(
         If a reward, an observation or a weight is not finite. No such weight is saved.
     """
     # Here, so that a program that trains nothing does not wait for them in ``import operant``.
-    from operant.learning._preparation import TrainRequest, prepared
+    from operant.learning._run.preparation import TrainRequest, prepared
 
     if callback is not None and not callable(callback):
         raise ConfigError(must_be("callback", "a function that takes the state", callback))

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 from operant._utils.agents import agent_text
 from operant._utils.spaces import SOLE_AGENT
-from operant.learning._history import Columns
-from operant.learning._player import Agent
+from operant.learning._playing.player import Agent
 from operant.learning._policy import Policy
+from operant.learning._run.history import Columns
 from operant.learning._settings import Settings
 
 Policies: TypeAlias = Policy | dict[Agent, Policy]

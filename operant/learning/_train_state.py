@@ -9,7 +9,7 @@ from functools import cached_property
 
 from operant.adapters.internal import Batch
 from operant.learning._errors import NotFiniteError
-from operant.learning._player import Agent
+from operant.learning._playing.player import Agent
 from operant.learning._policy import Policy
 from operant.learning._settings import Settings
 from operant.learning._train_result import Policies, PoliciesByAgent, distinct, one_or_by_agent

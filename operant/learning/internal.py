@@ -1,17 +1,22 @@
 """What Operant's other packages may use of learning. It is not public."""
 
-from operant.learning._bound_policy import BoundPolicy
-from operant.learning._checkpoint import EXPERIMENT_FIELDS, Problem
 from operant.learning._collect import make_player, uniform_player
-from operant.learning._environments import is_batch, open_batch, wrapping_of
-from operant.learning._history import VS_RANDOM, return_columns, write_csv
-from operant.learning._params import StoredParam, resumed_params
-from operant.learning._player import Lineup, Player, agents_of, is_by_agent, policies_for, spaces_of, takes_turns
-from operant.learning._preparation import TrainRequest, prepared
-from operant.learning._random_play import RandomPlay
-from operant.learning._role_arguments import asked_roles
-from operant.learning._roles import RANDOM
-from operant.learning._run_folder import (
+from operant.learning._files.tensor_file import unreadable
+from operant.learning._playing.bound_policy import BoundPolicy
+from operant.learning._playing.player import (
+    Lineup,
+    Player,
+    agents_of,
+    is_by_agent,
+    policies_for,
+    spaces_of,
+    takes_turns,
+)
+from operant.learning._playing.random_play import RandomPlay
+from operant.learning._ppo.roles import RANDOM
+from operant.learning._run.checkpoint import EXPERIMENT_FIELDS, Problem
+from operant.learning._run.environments import is_batch, open_batch, wrapping_of
+from operant.learning._run.folder import (
     ANIMATION,
     CHECKPOINT,
     CURVE,
@@ -23,11 +28,14 @@ from operant.learning._run_folder import (
     read_run,
     run_files,
 )
+from operant.learning._run.history import VS_RANDOM, return_columns, write_csv
+from operant.learning._run.params import StoredParam, resumed_params
+from operant.learning._run.preparation import TrainRequest, prepared
+from operant.learning._run.role_arguments import asked_roles
+from operant.learning._run.settings_file import read_json
+from operant.learning._run.trainer import Trainer
 from operant.learning._settings import choose_settings
-from operant.learning._settings_file import read_json
-from operant.learning._tensor_file import unreadable
 from operant.learning._train_result import Policies
-from operant.learning._trainer import Trainer
 
 __all__ = [
     "ANIMATION",

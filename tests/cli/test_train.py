@@ -19,7 +19,7 @@ from operant.cli import _progress, _scoring, main
 from operant.cli._options import shell_path
 from operant.cli.train import _run_name
 from operant.learning import Settings
-from operant.learning._ppo import PPO
+from operant.learning._ppo.algorithm import PPO
 
 from support import ROOT, python
 
@@ -242,7 +242,7 @@ def test_a_failure_in_training_exits_1_with_one_line(capsys):
         ("train CartPole-v1 -p gravty=1", "Did you mean 'gravity'"),
         ("train FrozenLake-v1 -p map_name=9x9", "unknown map_name '9x9'"),
         ("train gymnasium:FrozenLake-v1 -p map_name=9x9", "KeyError: '9x9'"),
-        ("train CartPole-v1 -p seed=1", "hold 'seed'"),
+        ("train CartPole-v1 -p seed=1", "must not include 'seed'"),
         ("train CartPole-v1 --steps 0", "steps must be"),
         ("train CartPole-v1 --steps 1,5", "must be a whole number"),
         ("train CartPole-v1 --steps 1.55e1", "must be a whole number"),

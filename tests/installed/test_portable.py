@@ -47,7 +47,7 @@ def test_each_variant_holds_its_own_instructions(portable):
         code = subprocess.check_output(["objdump", "-d", *portable.package.glob(pattern)], text=True)
         return set(re.findall(r"%([yz]mm)\d", code))
 
-    for module in "classic/cartpole", "engine/_runtime/tiles", "learning/_network":
+    for module in "classic/cartpole", "engine/_runtime/tiles", "learning/_network/layers":
         assert registers(f"{module}.cpython-*.so") == {"ymm"}
         assert "zmm" in registers(f"{module}.avx512.*.so")
     assert registers("_cpu.*.so") == set()

@@ -9,9 +9,9 @@ from gymnasium.spaces import Box, Discrete
 
 import operant
 from operant.learning import NotFiniteError, Settings
-from operant.learning._arithmetic import estimate_advantages
-from operant.learning._learner import Learner
-from operant.learning._statistics import RunningStatistics
+from operant.learning._network.arithmetic import estimate_advantages
+from operant.learning._ppo.learner import Learner
+from operant.learning._ppo.statistics import RunningStatistics
 
 from support import ROOT, assert_same
 

@@ -13,8 +13,8 @@ from policies import outputs_of, scrambled
 import operant
 from operant import ArgumentError, ConfigError
 from operant.adapters.internal import ObservationPacking
-from operant.learning._categories import VocabularyGrower
-from operant.learning._treatment import BOTH, DECLARED, NUMBER, SEEN, Treatment, seen_treatment
+from operant.learning._model.treatment import BOTH, DECLARED, NUMBER, SEEN, Treatment, seen_treatment
+from operant.learning._ppo.categories import VocabularyGrower
 
 from support import assert_same
 
@@ -104,7 +104,7 @@ def test_a_huge_observation_stays_numbers():
     space, sample = Box(0, 255, (2**15 + 1,), np.uint8), np.zeros((3, 2**15 + 1), np.uint8)
     packing = ObservationPacking(space, "")
     assert set(seen_treatment(packing, None, sample).kinds) == {NUMBER}
-    with pytest.raises(ConfigError, match="32,768 inputs as seen categories, but this would have 32,769"):
+    with pytest.raises(ConfigError, match="32,768 categorical inputs whose values are learned, but .* 32,769"):
         operant.Policy(space, Discrete(2), categorical=seen_treatment(packing, True, sample))
 
 

@@ -1,6 +1,7 @@
 """The critic that sees the global state."""
 
 import functools
+import pickle
 import warnings
 
 import numpy as np
@@ -14,8 +15,8 @@ import operant
 from operant import ConfigError, Policy
 from operant.engine import ObsLeaf
 from operant.learning import NotFiniteError
-from operant.learning._critic import critic_spaces
-from operant.learning._seats import CriticOf
+from operant.learning._playing.critic import critic_spaces
+from operant.learning._playing.slots import CriticOf
 from operant.learning.internal import make_player, spaces_of
 
 from support import assert_same
@@ -146,3 +147,9 @@ def test_a_state_that_is_not_finite_is_named(games):
 
     with pytest.raises(NotFiniteError, match=r"the critic's \(state, observation\)\[0\].*finite"):
         train(Spoiled, global_critic=True)
+
+
+def test_a_pickled_error_of_the_state_opens_from_its_earlier_module():
+    error = pickle.loads(b"coperant.learning._critic\nStateError\n(Vit broke\ntR.")
+    assert isinstance(error, ConfigError) and str(error).startswith("it broke. Pass global_critic=False")
+    assert str(pickle.loads(pickle.dumps(error))) == str(error)

@@ -7,7 +7,7 @@ import operant
 from operant import Policy, RandomModel, RunHooks, RunOptions
 from operant._utils.trees import tree_map
 from operant.engine import ObsLeaf
-from operant.learning._arithmetic import estimate_advantages
+from operant.learning._network.arithmetic import estimate_advantages
 
 from support import assert_same
 

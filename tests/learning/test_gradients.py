@@ -5,9 +5,9 @@ import pytest
 from gymnasium.spaces import Box
 from policies import scrambled
 
-from operant.learning._gradient import Gradient
-from operant.learning._heads import LOG_DEVIATION_RANGE
-from operant.learning._named_arrays import NamedArrays
+from operant.learning._model.heads import LOG_DEVIATION_RANGE
+from operant.learning._model.named_arrays import NamedArrays
+from operant.learning._ppo.gradient import Gradient
 
 from policy_cases import CASES, inputs_for, minigrid_play, random_policy
 

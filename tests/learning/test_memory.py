@@ -14,8 +14,8 @@ from scipy.special import expit
 import operant
 from operant import ArgumentError, ConfigError
 from operant.learning import Settings
-from operant.learning._learner import Learner
-from operant.learning._minibatches import ShuffledSequences
+from operant.learning._ppo.learner import Learner
+from operant.learning._ppo.minibatches import ShuffledSequences
 
 from support import ROOT, assert_same
 
@@ -199,19 +199,19 @@ def test_minibatches_are_whole_sequences_that_cover_each_row_once(probes, size):
     rollouts = list(operant.collect(envs, policy, 12).values())
     active = np.stack([each.active for each in rollouts])
     ended = np.stack([each.terminated | each.truncated for each in rollouts])
-    dealer = ShuffledSequences(rollouts, np.flatnonzero(active))
-    minibatches = dealer.deal(size, 0, 0)
+    sampler = ShuffledSequences(rollouts, np.flatnonzero(active))
+    minibatches = sampler.minibatches(size, 0, 0)
     assert sorted(np.concatenate(minibatches)) == np.flatnonzero(active).tolist()
     for rows in minibatches:
         assert 0 < len(rows) < size + 12
-        assert dealer.origins[rows[0]] >= 0
+        assert sampler.origins[rows[0]] >= 0
         for k, (agent, step, world) in enumerate(zip(*np.unravel_index(rows, active.shape), strict=True)):
             if step == 0:
-                assert dealer.origins[rows[k]] == 5 * agent + world
+                assert sampler.origins[rows[k]] == 5 * agent + world
             elif ended[agent, step - 1, world]:
-                assert dealer.origins[rows[k]] == len(dealer.states) - 1
+                assert sampler.origins[rows[k]] == len(sampler.states) - 1
             else:
-                assert (dealer.origins[rows[k]], rows[k - 1]) == (-1, rows[k] - 5)
+                assert (sampler.origins[rows[k]], rows[k - 1]) == (-1, rows[k] - 5)
 
 
 @pytest.mark.slow

@@ -14,8 +14,8 @@ from python_envs import Musical
 
 import operant
 from operant.adapters.internal import ObservationPacking
-from operant.learning import _novelty
-from operant.learning._novelty import Novelty
+from operant.learning._ppo import novelty as novelty_module
+from operant.learning._ppo.novelty import Novelty
 
 from support import assert_same
 
@@ -54,7 +54,7 @@ def cells(rows, first_rows):
     ],
 )
 def test_integers_are_counted_exactly_and_for_each_agent(space, monkeypatch):
-    monkeypatch.setattr(_novelty, "_CHUNK_BYTES", 100)
+    monkeypatch.setattr(novelty_module, "_CHUNK_BYTES", 100)
     space.seed(0)
     packing, novelty = ObservationPacking(space, "space"), counter(space)
     seen, draws = Counter(), np.random.default_rng(0)
@@ -93,7 +93,7 @@ def test_the_counts_restart_when_a_float_outgrows_the_grid():
 def test_the_hash_spreads_like_a_random_one():
     rows = np.stack(np.unravel_index(np.arange(3**10), [3] * 10), axis=1)
     alone = visit(counter(spaces.MultiDiscrete([3] * 10)), rows).count(1)
-    assert alone / len(rows) == pytest.approx(math.exp(-len(rows) / _novelty.TABLE_SIZE), abs=0.01)
+    assert alone / len(rows) == pytest.approx(math.exp(-len(rows) / novelty_module.TABLE_SIZE), abs=0.01)
 
 
 @pytest.mark.parametrize(("remaining", "weight"), [(1, 6), (0.75, 3), (0.5, 0), (0.1, 0)])
@@ -140,7 +140,7 @@ def test_agents_of_a_python_environment_may_leave():
 
 def test_without_the_setting_a_checkpoint_has_no_table(tmp_path):
     train(output=tmp_path)
-    assert (tmp_path / "checkpoint.safetensors").stat().st_size < _novelty.TABLE_SIZE
+    assert (tmp_path / "checkpoint.safetensors").stat().st_size < novelty_module.TABLE_SIZE
 
 
 @pytest.mark.parametrize("value", [-1, math.nan, math.inf, "much", None])

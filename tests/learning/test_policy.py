@@ -63,7 +63,7 @@ def test_text_and_nested_actions():
     actions = policy(["ab", "abcd"])
     assert_same(actions, policy([[97, 98, 0, 0], [97, 98, 99, 100]]))
     assert policy("ab") in played
-    with pytest.raises(operant.ArgumentError, match="in 4 letters"):
+    with pytest.raises(operant.ArgumentError, match="at most 4 characters long"):
         policy(["abcde"])
 
 

@@ -286,11 +286,11 @@ def with_item(place, value):
 @pytest.mark.parametrize(
     ("name", "change", "cause"),
     [
-        ("input_kinds", with_item(0, 4), "kinds of its inputs do not suit"),
-        ("input_kinds", with_item(73, 2), "kinds of its inputs do not suit"),  # a float
+        ("input_kinds", with_item(0, 4), "its input_kinds do not suit"),
+        ("input_kinds", with_item(73, 2), "its input_kinds do not suit"),  # a float
         ("input_kinds", with_item(0, 0), "layers.0.weight must be"),
-        ("input_kinds", lambda kinds: kinds[1:], "kinds of its inputs do not suit"),
-        ("input_kinds", lambda kinds: kinds[:0], "kinds of its inputs do not suit"),
+        ("input_kinds", lambda kinds: kinds[1:], "its input_kinds do not suit"),
+        ("input_kinds", lambda kinds: kinds[:0], "its input_kinds do not suit"),
         ("input_kinds", lambda kinds: kinds[None], "input_kinds must be a vector of uint8"),
         ("input_kinds", lambda kinds: kinds.astype(np.int64), "input_kinds must be a vector of uint8"),
         ("input_kinds", lambda kinds: None, "layers.0.weight must be"),

@@ -24,10 +24,12 @@ from learning.small_runs import (
 
 import operant
 from operant.classic.cartpole import CartPole
-from operant.learning import NotFiniteError, _checkpoint, _trainer
-from operant.learning._learner import Learner
-from operant.learning._ppo import PPO
-from operant.learning._tensor_file import read_tensors, write_tensors
+from operant.learning import NotFiniteError
+from operant.learning._files.tensor_file import read_tensors, write_tensors
+from operant.learning._ppo.algorithm import PPO
+from operant.learning._ppo.learner import Learner
+from operant.learning._run import checkpoint as _checkpoint
+from operant.learning._run import trainer as _trainer
 
 from support import assert_same
 
@@ -223,7 +225,7 @@ def test_a_python_environment_restarts_with_a_warning(tmp_path):
         return 2.0
 
     first = train(Doors, output=tmp_path, params={"length": 3, "reward": pay}, callback=stop_at(2 * UPDATE))
-    with pytest.raises(operant.ConfigError, match="'reward' is not plain data, so it must be given again"):
+    with pytest.raises(operant.ConfigError, match="'reward' was not stored, .* so it must be given again"):
         operant.train(Doors, resume=tmp_path)
     with pytest.raises(operant.ConfigError, match="trained on 'Doors', but the environment is Gates"):
         operant.train(type("Gates", (Doors,), {}), resume=tmp_path, params={"reward": pay})

@@ -16,8 +16,8 @@ import operant
 from operant import ConfigError, Policy, RandomModel, RunOptions
 from operant.board._games import TicTacToe
 from operant.cli import main
-from operant.learning import _checkpoint
-from operant.learning._tensor_file import read_tensors, write_tensors
+from operant.learning._files.tensor_file import read_tensors, write_tensors
+from operant.learning._run import checkpoint as _checkpoint
 from operant.learning.internal import RandomPlay, load_lineup, make_player, policies_for
 
 from support import ROOT, assert_same

@@ -17,10 +17,10 @@ import operant
 from operant import ConfigError, Policy
 from operant.cli import _progress
 from operant.learning import Settings
-from operant.learning._learner import Learner
-from operant.learning._seats import Guest
-from operant.learning._self_play import Pool, Returns
-from operant.learning._sides import find_sides
+from operant.learning._playing.slots import Substitute
+from operant.learning._ppo.learner import Learner
+from operant.learning._ppo.self_play import Pool, Returns
+from operant.learning._ppo.sides import find_sides
 from operant.learning.internal import TrainRequest, make_player, prepared, return_columns, spaces_of
 
 from support import ROOT, assert_same
@@ -147,7 +147,7 @@ def test_self_play_that_cannot_be_is_refused(env, arguments, message):
 
 
 @pytest.mark.parametrize("emulated", [False, True])
-def test_a_guest_plays_its_own_worlds_and_no_others(emulated):
+def test_a_substitute_plays_its_own_worlds_and_no_others(emulated):
     count = 9 if emulated else 700
     envs = operant.emulate(python_push, count) if emulated else operant.make_multi(PUSH, count, threads=3)
     envs.reset(seed=0)
@@ -160,7 +160,13 @@ def test_a_guest_plays_its_own_worlds_and_no_others(emulated):
 
     player, three = make_player(envs, {agent: always(agent, 1) for agent in envs.agents}), always("agent_0", 3)
     ranges = [slice(0, 1), slice(3, count - 3), slice(count - 3, count)]
-    player.seat([Guest(1, three, ranges[0]), Guest(1, always("agent_0", 4), ranges[1]), Guest(1, three, ranges[2])])
+    player.set_substitutes(
+        [
+            Substitute(1, three, ranges[0]),
+            Substitute(1, always("agent_0", 4), ranges[1]),
+            Substitute(1, three, ranges[2]),
+        ]
+    )
     rollouts, wanted = player.collect(4), [[3, 1, 1, *[4] * (count - 6), 3, 3, 3]] * 4
     assert (rollouts["adversary_0"].actions == 1).all()
     for name in "actions", "values", "next_values":
@@ -184,11 +190,13 @@ def test_only_the_present_policys_moves_are_learned_from(monkeypatch):
     earlier = []
     for k, (actions, active) in enumerate(seen[2:], 2):
         number, place = divmod(k, 2)
-        guests = np.r_[np.arange(40, 48) + 8 * place, np.arange(56, 60) + 4 * place]  # an earlier self, random play
-        assert (active == ~np.isin(np.arange(64), guests)).all()
+        substitutes = np.r_[
+            np.arange(40, 48) + 8 * place, np.arange(56, 60) + 4 * place
+        ]  # an earlier self, random play
+        assert (active == ~np.isin(np.arange(64), substitutes)).all()
         assert (actions[active] == number % 5).all()
-        assert len(np.unique(actions[:, guests[8:]])) > 2
-        earlier.append((number >= 15, set(actions[:, guests[:8]].ravel().tolist()) == {15 % 5}))
+        assert len(np.unique(actions[:, substitutes[8:]])) > 2
+        earlier.append((number >= 15, set(actions[:, substitutes[:8]].ravel().tolist()) == {15 % 5}))
     assert set(earlier) == {(False, False), (True, False), (True, True)}  # the untrained self, and that of half-way
 
 

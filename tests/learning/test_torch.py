@@ -125,7 +125,7 @@ def test_a_module_follows_the_vocabulary_in_its_buffers():
     module.usual_values[0] = policy.statistics["usual_values"][0] = 200
     with torch.no_grad():
         assert_same_actions(module(torch.tensor(observations)), policy(observations))
-    with pytest.raises(ConfigError, match="same inputs as categories"):
+    with pytest.raises(ConfigError, match="categorical inputs must be the same"):
         Policy(policy.observation_space, policy.action_space, (19, 7), categorical=False).update_from_torch(module)
 
 
@@ -346,3 +346,25 @@ def test_text_and_things_that_are_not_modules_are_refused():
         Policy.from_torch(nn.Linear(3, 2), Text(3), Discrete(2))
     with pytest.raises(ConfigError, match="module is a OrderedDict"):
         Policy.from_torch(nn.Linear(5, 2).state_dict(), VECTOR, Discrete(2))
+
+
+def test_an_empty_batch_of_mixed_dtypes_gives_no_actions():
+    module = Policy(spaces.Dict(place=Box(-1, 1, (2,)), room=Discrete(3)), Discrete(4)).to_torch()
+    observations = {"place": np.zeros((0, 2), np.float32), "room": np.zeros(0, np.int64)}
+    assert module(observations).shape == (0,)
+    assert [terms.shape for terms in module.evaluate(observations, np.zeros(0, np.int64))] == [(0,)] * 3
+
+
+def test_the_policy_takes_back_what_the_module_has_learned():
+    envs = operant.make("CartPole-v1", 8, seed=0)
+    envs.reset()
+    policy = Policy(envs.single_observation_space, envs.single_action_space)
+    module, rollout = policy.to_torch(), operant.collect(envs, policy, 32)
+    observations = rollout.observations[rollout.active]
+    log_probs, _, values = module.evaluate(observations, rollout.raw_actions[rollout.active])
+    ((values - 1) ** 2 - log_probs).mean().backward()
+    torch.optim.SGD(module.parameters(), lr=0.01).step()
+    policy.update_from_torch(module)
+    learned = module.evaluate(observations, rollout.raw_actions[rollout.active])[2].detach().numpy()
+    assert np.abs(learned - 1).mean() < np.abs(values.detach().numpy() - 1).mean()
+    np.testing.assert_allclose(policy.value(observations), learned, atol=1e-5)

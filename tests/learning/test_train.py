@@ -229,7 +229,7 @@ def test_a_reward_that_is_not_finite_is_named():
         ({"params": [("gravity", 1)]}, "params must be a dict"),
         ({"params": {1: 1}}, "a name in params"),
         ({"params": {"gravty": 1}}, "Did you mean 'gravity'"),
-        ({"params": {"seed": 1}}, "hold 'seed'"),
+        ({"params": {"seed": 1}}, "must not include 'seed'"),
         ({"callback": 3}, "callback must be"),
         ({"preset": "no"}, "preset must be"),
         ({"tensorboard": "logs"}, "tensorboard must be"),
@@ -263,3 +263,8 @@ def test_a_result_pickles_by_public_names_and_a_stored_one_opens():
     stored = pickle.loads((SAMPLES / "train-result.pickle").read_bytes())
     assert (stored.steps, stored.settings.seed, len(stored.history["steps"])) == (SMALL["steps"], SAMPLE["seed"], 6)
     assert stored.policy(np.zeros((3, 4), np.float32)).shape == (3,)
+
+
+def test_equal_settings_have_equal_hashes():
+    first, second = ({"image": True, "fuel": False}, {"fuel": False, "image": True})
+    assert len({Settings(categorical=first), Settings(categorical=second), Settings(), Settings()}) == 2

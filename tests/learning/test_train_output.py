@@ -12,8 +12,10 @@ from PIL import Image, ImageColor
 
 import operant
 from operant._utils import plot
-from operant.learning import NotFiniteError, _curve, _trainer
-from operant.learning._history import History
+from operant.learning import NotFiniteError
+from operant.learning._run import curve as _curve
+from operant.learning._run import trainer as _trainer
+from operant.learning._run.history import History
 from operant.learning.internal import load_policies
 
 from support import assert_same

@@ -1,0 +1,1 @@
+"""The policy file, and the safetensors container that it shares with checkpoints."""

@@ -1,0 +1,1 @@
+"""Plays native and emulated worlds with policies."""

@@ -1,0 +1,1 @@
+"""The run around the algorithm: its arguments, its loop and its folder."""
