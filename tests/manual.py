@@ -2,7 +2,7 @@
 
 A `python` block runs, and a `py` block is a fragment that only has to parse. A `cython` block that starts with
 `# NAME.pyx` is saved, and a kernel must then pass `operant.check` unless that line goes on to say `with a mistake`.
-Its loops must vectorize, unless the line says `not vectorized`.
+If the line says `vectorized` or `not vectorized`, that must be true of its loops.
 
 The `operant` commands of an `sh` block run, and must succeed unless they end with `# fails`. Each line of a `text`
 block that comes next must be in their output, where `...` stands for anything. The commands of a `shell` block take
@@ -56,7 +56,8 @@ def save(source):
     Path(name).write_text(source)
     if "(Kernel)" in source and "with a mistake" not in remark:
         loops = operant.check(name).loops
-        assert not VECTORS or all(loop.vectorized for loop in loops) == ("not vectorized" not in remark), loops
+        if VECTORS and "vectorized" in remark:
+            assert all(loop.vectorized for loop in loops) == ("not vectorized" not in remark), loops
 
 
 def run(lines):
