@@ -35,6 +35,7 @@ markdown_extensions:
   - toc: {permalink: true, toc_depth: 4}
 
 hooks:
+  - scripts/manual/commands.py
   - scripts/manual/pages.py
   - scripts/manual/pxd.py
 watch: [operant, README.md]

@@ -14,7 +14,7 @@ from support import ROOT, SEARCH_PATH, python
 
 pytestmark = pytest.mark.slow
 
-CELL = re.search(r"```cython\n(%%operant.*?)```", (ROOT / "docs/notebooks.md").read_text(), re.S)[1]
+CELL = re.search(r"```cython\n(%%operant.*?)```", (ROOT / "docs/reference/kit.md").read_text(), re.S)[1]
 FIRST_REWARD = "envs = operant.make({}, 1, seed=0); envs.reset(); print(envs.step([1])[1][0])"
 
 

@@ -55,7 +55,7 @@ def _docstring(file: Path) -> str:
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    epilog = f"With {DEBUG}=1 in the environment, an error comes with the calls that led to it."
+    epilog = f"`operant COMMAND --help` lists a command's options. Set {DEBUG}=1 to see the calls that led to an error."
     parser = _Parser(prog="operant", description=operant.__doc__, epilog=epilog)
     parser.add_argument("--version", action="version", version=f"operant {operant.__version__}")
     commands = parser.add_subparsers(prog="operant", metavar="COMMAND", required=True, parser_class=_CommandParser)
@@ -99,9 +99,30 @@ def _output_status(stdout: GuardedStream) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a subcommand, and return its exit status: 0, 1 if it found a fault, or 2 for bad input.
+    """Run the ``operant`` command from Python.
 
-    Without ``argv`` it is the program, and keeps standard output and error guarded until the process ends.
+    Parameters
+    ----------
+    argv : list of str, optional
+        The words after ``operant``, such as ``["train", "CartPole-v1"]``. Without it, they come from ``sys.argv``, and
+        the command's handling of standard output, standard error and warnings stays in place until the process ends.
+
+    Returns
+    -------
+    int
+        The exit status.
+
+    Raises
+    ------
+    SystemExit
+        After ``--help`` or ``--version``, or if the arguments cannot be parsed.
+
+    Examples
+    --------
+    >>> from operant.cli import main
+    >>> main(["new", "maze"])
+    Wrote maze.pyx, with the class Maze. ...
+    0
     """
     stdout, stderr = GuardedStream(sys.stdout, 1, essential=True), GuardedStream(sys.stderr, 2, essential=False)
     with contextlib.ExitStack() as guards_of_the_call:

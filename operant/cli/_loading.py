@@ -16,7 +16,7 @@ from operant.cli._messages import describe
 from operant.cli._options import environment
 
 OBJECT = "MODULE:NAME or FILE.py:NAME"
-ANY_ENV_HELP = f"an id, FILE.pyx, FILE.pyx:Class, {OBJECT}"
+ANY_ENV_HELP = f"the environment: an id, FILE.pyx, FILE.pyx:Class, {OBJECT}"
 
 Files = dict[Path, dict[str, Any]]  # the globals of each file that has been run
 

@@ -18,7 +18,6 @@ import operant
 from operant._utils.files import check_writable
 from operant._utils.terminal import printable
 from operant.cli._messages import describe, print_warning
-from operant.cli._messages import print_error as print_error
 from operant.engine.internal import Entry, EnvLike, look_up
 from operant.kit import load_kernel
 from operant.kit.internal import names_a_file
@@ -91,7 +90,13 @@ def add_pairs(add_argument: Callable[..., object], short: str, long: str, text: 
 
 
 def add_params(add_argument: Callable[..., object]) -> None:
-    add_pairs(add_argument, "-p", "--param", "an argument of the environment; may be repeated")
+    text = "an argument of the environment, as a Python literal or else as text; may be repeated"
+    add_pairs(add_argument, "-p", "--param", text)
+
+
+def add_threads(add_argument: Callable[..., object]) -> None:
+    text = "the number of threads, which never changes a result (default: chosen by timing as it runs)"
+    add_argument("-t", "--threads", type=count(4096), metavar="N", help=text)
 
 
 def with_params(env: EnvLike, params: Mapping[str, Any]) -> Entry:
@@ -103,7 +108,7 @@ def with_params(env: EnvLike, params: Mapping[str, Any]) -> Entry:
 
 @contextlib.contextmanager
 def refusing() -> Iterator[None]:
-    """Whatever users' own code raises while their environment is built is bad input too."""
+    """Report whatever the user's own code raises, while their environment is built, as bad input."""
     try:
         yield
     except (operant.BatchError, OSError):

@@ -20,7 +20,7 @@ PLANNERS = "mppi", "cem", "mcts"
 
 
 def add_planner_params(add_argument: Callable[..., object]) -> None:
-    add_pairs(add_argument, "-P", "--planner-param", f"a setting of {', '.join(PLANNERS)}; may be repeated")
+    add_pairs(add_argument, "-P", "--planner-param", "a setting of the planner, such as horizon=20; may be repeated")
 
 
 def _names_a_planner(text: str | None) -> bool:

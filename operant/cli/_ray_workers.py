@@ -22,7 +22,7 @@ from operant.cli._workers import (
     Outcome,
     attempt,
     deferred_signals,
-    is_impatient,
+    interrupted_twice,
     showing_warnings,
 )
 from operant.evaluation.internal import Finished, RayTasks
@@ -99,7 +99,7 @@ def run_jobs_on_ray(ray: ModuleType, jobs: Sequence[Job], listen: Listener, cpus
             pass
         return ray.get(reference, timeout=GRACE_S)
 
-    def hear(ended: list[Finished]) -> None:
+    def receive_messages(ended: list[Finished]) -> None:
         for index, message in answer(mailbox.collect.remote()):  # which has all that the ended ones reported
             listen(index, pickle.loads(message))
         for task in ended:
@@ -110,11 +110,11 @@ def run_jobs_on_ray(ray: ModuleType, jobs: Sequence[Job], listen: Listener, cpus
             for index, job in enumerate(jobs):
                 tasks.submit(index, cloudpickle.dumps(job), index, mailbox)
             while tasks.pending and not signals:
-                hear(tasks.watch_nodes() or tasks.wait(POLL_S))
+                receive_messages(tasks.watch_nodes() or tasks.wait(POLL_S))
             deadline, begun = time.monotonic() + GRACE_S, answer(mailbox.stop.remote())
             tasks.cancel(set(tasks.pending) - begun)
-            while tasks.pending and time.monotonic() < deadline and not is_impatient(signals):
-                hear(tasks.wait(POLL_S))
+            while tasks.pending and time.monotonic() < deadline and not interrupted_twice(signals):
+                receive_messages(tasks.wait(POLL_S))
         except ray.exceptions.RayError:
             if not signals:  # which may have ended a local Ray too
                 raise

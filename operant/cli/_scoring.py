@@ -25,8 +25,8 @@ _FIRST_SEED = 10**9
 RANDOM_PLAY = "random play"  # as the name of an opponent
 PLAYOUTS = 100  # of MCTS, for each move
 _CANCELLING = 0.75  # rivals' returns vary less in their sum than this share of what independent ones would
-_FEWEST_SEARCHED, _MOST_SEARCHED = 10, 200  # games against it
-_SEARCH_STEPS, _SEARCH_HORIZON = 2e7, 200  # that all its playouts may take, and that one does at most
+_MIN_MCTS_GAMES, _MAX_MCTS_GAMES = 10, 200
+_SEARCH_STEPS, _SEARCH_HORIZON = 2e7, 200  # the most steps of all its playouts together, and of each one
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,10 @@ def _mean(returns: NDArray[np.float64]) -> str:
 
 
 def fresh_seeds(settings: Settings, count: int) -> range:
-    """Worlds are trained on 64-bit hashes, or on ``seed + i``, plus the steps so far if they had to restart."""
+    """Seeds that training has not used.
+
+    It seeds worlds with 64-bit hashes or with ``seed + i``, and adds the steps so far if they had to restart.
+    """
     trained = range(settings.seed, settings.seed + settings.steps + settings.num_envs)
     overlaps = trained.start < _FIRST_SEED + count and trained.stop > _FIRST_SEED
     first = (trained.stop // _FIRST_SEED + 1) * _FIRST_SEED if overlaps else _FIRST_SEED
@@ -123,7 +126,7 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
         matches[RANDOM_PLAY] = against(at_random)
     if opponents:
         notes.append(f"As in training, fixed opponents play {', '.join(printable(str(agent)) for agent in opponents)}.")
-    if games := _searched_games(envs, [result, untrained], sides):
+    if games := _games_against_mcts(envs, [result, untrained], sides):
         search = operant.planning.MCTS(envs, simulations=PLAYOUTS, seed=0, threads=threads)
         matches[f"MCTS with {PLAYOUTS} playouts"] = against(dict.fromkeys(agents_of(envs), search), games)
 
@@ -135,7 +138,7 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
     return Scores(seeds, agents, trained, random, int(result.columns["steps"][0]), "\n".join(notes), matches)
 
 
-def _searched_games(envs: Batch, played: list[operant.RunResult], sides: list[list[Any]]) -> int:
+def _games_against_mcts(envs: Batch, played: list[operant.RunResult], sides: list[list[Any]]) -> int:
     """How many games each side can play against MCTS in about a second. It is 0 where MCTS has no part to play."""
     agents = agents_of(envs)
     if not takes_turns(envs) or len(sides[0]) == len(agents):
@@ -143,8 +146,8 @@ def _searched_games(envs: Batch, played: list[operant.RunResult], sides: list[li
     if not all(isinstance(spaces_of(envs, agent)[1], Discrete) for agent in agents):
         return 0
     length = max(result.columns["steps"].mean() for result in played)
-    games = min(_MOST_SEARCHED, int(_SEARCH_STEPS / (len(sides) * PLAYOUTS * length * min(length, _SEARCH_HORIZON))))
-    return games if games >= _FEWEST_SEARCHED else 0
+    games = min(_MAX_MCTS_GAMES, int(_SEARCH_STEPS / (len(sides) * PLAYOUTS * length * min(length, _SEARCH_HORIZON))))
+    return games if games >= _MIN_MCTS_GAMES else 0
 
 
 def returns_by_agent(result: operant.RunResult) -> NDArray[np.float64]:

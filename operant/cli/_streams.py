@@ -34,8 +34,8 @@ def _writing_package() -> str:
 class GuardedStream:
     """Stands in for ``sys.stdout`` or ``sys.stderr``.
 
-    What Operant writes is shown as text, and so is what the standard library writes for it: argparse's errors,
-    warnings, logs and tracebacks. Other code that prints is a program and not a text, and keeps its colours and bars.
+    Control characters are escaped in what Operant writes, and in what the standard library writes for it: argparse's
+    errors, warnings, logs and tracebacks. What other code prints is passed on, with its colours and bars.
 
     Attributes
     ----------

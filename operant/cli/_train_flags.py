@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from operant.cli._loading import ANY_ENV_HELP
-from operant.cli._options import MAX_SEEDS, add_params, count, integer, seed_list
+from operant.cli._options import MAX_SEEDS, add_params, add_threads, integer, seed_list
 from operant.engine import ConfigError
 from operant.learning import Settings
 
@@ -23,8 +23,8 @@ _FIRST_FLAGS = (
 )
 
 
-def _whole(text: str) -> int:
-    """Also as 2e6."""
+def _integer_or_exponent(text: str) -> int:
+    """An integer, which may also be written as 2e6."""
     if found := re.fullmatch(r"(\d{1,20})(?:\.(\d{1,20}))?[eE]\+?(\d{1,2})", text):
         decimals = found[2] or ""
         if len(decimals) <= int(found[3]):
@@ -98,7 +98,7 @@ class _Categorical(argparse.Action):
 
 
 _PARSERS: dict[type, tuple[Callable[[str], Any], str]] = {
-    int: (_whole, "N"),
+    int: (_integer_or_exponent, "N"),
     float: (_real, "X"),
     tuple: (_widths, "N,N"),
     str: (str, "NAME"),
@@ -107,30 +107,33 @@ _PARSERS: dict[type, tuple[Callable[[str], Any], str]] = {
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("env", nargs="?", metavar="ENV", help=f"{ANY_ENV_HELP}; with --resume, an id may be left out")
+    add("env", nargs="?", metavar="ENV", help=f"{ANY_ENV_HELP}; with --resume, a registered id may be left out")
     add_params(add)
-    add("-t", "--threads", type=count(4096), metavar="N", help="default: chosen while it runs")
-    add("-o", "--output", type=folder_path, metavar="FOLDER", help="default: runs/NAME, then runs/NAME-2")
-    add(
-        "--resume",
-        type=folder_path,
-        metavar="FOLDER",
-        help="continue that run or sweep, with its settings and arguments",
-    )
-    add("--tensorboard", action="store_true", help="also log for TensorBoard")
-    add("--no-preset", dest="preset", action="store_const", const=False, help="ignore the settings tuned for this id")
+    add_threads(add)
+    text = "the folder for the run's files (default: runs/NAME, then runs/NAME-2, after the id or the file)"
+    add("-o", "--output", type=folder_path, metavar="FOLDER", help=text)
+    text = "continue the run or sweep in this folder, with its settings and arguments"
+    add("--resume", type=folder_path, metavar="FOLDER", help=text)
+    add("--tensorboard", action="store_true", help="also write logs for TensorBoard")
+    text = "ignore the settings that were tuned for this id"
+    add("--no-preset", dest="preset", action="store_const", const=False, help=text)
 
     add = parser.add_argument_group("many seeds").add_argument
-    add("--seeds", type=distinct_seeds, help="a run for each, as 3,1,4 or 0:10, on every core")
-    add("--ray", nargs="?", type=_address, const=True, metavar="ADDRESS", help="default: a local Ray of its own")
+    add("--seeds", type=distinct_seeds, help="train a run for each seed, in parallel: 3,1,4, or 0:10 for 0 to 9")
+    text = "train the seeds on the Ray cluster at this address, or without an address on a local Ray"
+    add("--ray", nargs="?", type=_address, const=True, metavar="ADDRESS", help=text)
 
     add = parser.add_argument_group("several agents", "Each flag may be repeated.").add_argument
-    add("--policy", action=_ByAgent, metavar="AGENT=NAME", help="agents with the same name share a policy")
-    add("--opponent", action=_ByAgent, metavar="AGENT=FILE", help="fix it to a policy, a run's folder, or 'random'")
+    text = "name this agent's policy; agents that are given the same name share one policy"
+    add("--policy", action=_ByAgent, metavar="AGENT=NAME", help=text)
+    text = "do not train this agent, but play it with a policy's file, its policy in a run's folder, or `random`"
+    add("--opponent", action=_ByAgent, metavar="AGENT=FILE", help=text)
 
-    add = parser.add_argument_group(
-        "settings", "A preset or a Python environment may have other defaults."
-    ).add_argument
+    text = (
+        "A tuned preset or a Python environment may have other defaults. "
+        "A whole number may also be written as 2,000,000 or 2e6."
+    )
+    add = parser.add_argument_group("PPO settings", text).add_argument
     defaults = Settings()
     for field in dataclasses.fields(Settings):
         default = defaults[field.name]
@@ -142,12 +145,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         else:
             parse, metavar = _PARSERS[type(default)]
             add(*flags, type=parse, metavar=metavar, help=text)
-    add(
-        "--categorical-keys",
-        action=_Categorical,
-        metavar="KEY,KEY=no",
-        help="keys of the observation, or places in a flat one, to embed or not",
-    )
+    text = "set --categorical for single keys of the observation, or indices of a flat one, as in image,fuel=no"
+    add("--categorical-keys", action=_Categorical, metavar="KEY,KEY=no", help=text)
     _keep_abbreviations(parser)
 
 

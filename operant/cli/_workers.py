@@ -82,15 +82,16 @@ def deferred_signals() -> Iterator[list[int]]:
     """Ctrl-C and SIGTERM only add to the list, and the first takes effect at the end. So no message is half read."""
     received: list[int] = []
     with contextlib.ExitStack() as stack:
-        for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(number) not in (signal.SIG_IGN, None):
+        may_handle = threading.current_thread() is threading.main_thread()
+        for number in _SIGNALS:
+            if may_handle and signal.getsignal(number) not in (signal.SIG_IGN, None):
                 stack.callback(signal.signal, number, signal.signal(number, lambda got, _: received.append(got)))
         yield received
     if received:
         signal.raise_signal(received[0])
 
 
-def is_impatient(received: list[int]) -> bool:
+def interrupted_twice(received: list[int]) -> bool:
     """Only a second Ctrl-C counts, since a scheduler may send SIGTERM both to a process and to its group."""
     return signal.SIGINT in received[1:]
 
@@ -127,7 +128,7 @@ class _Worker:
         with contextlib.suppress(BrokenPipeError):  # receive will say how it died
             self.jobs.send_bytes(payload)
 
-    def has_news(self) -> bool:
+    def is_ready(self) -> bool:
         """A dead worker's pipe stays open while any child of its own lives."""
         return self.process.poll() is not None or self.results.poll()
 
@@ -140,10 +141,10 @@ class _Worker:
         how = f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
         return Outcome(error=f"its process {how}")
 
-    def end(self, patience: float) -> None:
+    def end(self, timeout: float) -> None:
         self.jobs.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(patience)
+            self.process.wait(timeout)
         self.process.kill()
         self.process.wait()
         self.results.close()
@@ -158,10 +159,10 @@ def run_jobs(jobs: Sequence[Job], listen: Listener, workers: int, *, reuse: bool
     listen = showing_warnings(listen)
     waiting, pool = collections.deque(enumerate(jobs)), list[_Worker]()
 
-    def hear() -> None:
+    def receive_messages() -> None:
         multiprocessing.connection.wait([worker.results for worker in pool if worker.index is not None], POLL_S)
         for worker in list(pool):
-            if (index := worker.index) is not None and worker.has_news():
+            if (index := worker.index) is not None and worker.is_ready():
                 if isinstance(message := worker.receive(), Outcome):
                     worker.index = None
                     if message.stopped and not signals and not worker.jobs.closed:  # as when memory runs short
@@ -183,17 +184,17 @@ def run_jobs(jobs: Sequence[Job], listen: Listener, workers: int, *, reuse: bool
                     idle.append(pool[-1])
                 for worker in idle[: len(waiting)]:
                     worker.begin(*waiting.popleft())
-                hear()
+                receive_messages()
         finally:
             deadline = time.monotonic() + GRACE_S
             for worker in pool:
                 worker.jobs.close()
             try:
-                while is_busy() and time.monotonic() < deadline and not is_impatient(signals):
-                    hear()
+                while is_busy() and time.monotonic() < deadline and not interrupted_twice(signals):
+                    receive_messages()
             finally:
                 for worker in pool:
-                    worker.end(0 if is_impatient(signals) else max(0, deadline - time.monotonic()))
+                    worker.end(0 if interrupted_twice(signals) else max(0, deadline - time.monotonic()))
 
 
 def serve(descriptor: int) -> None:

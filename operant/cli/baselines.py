@@ -16,14 +16,16 @@ _FOLDER = Path("runs/baselines")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = f"Exit status: 0 done, 1 a task raised, 2 bad input, {INTERRUPTED} Ctrl-C, {TERMINATED} SIGTERM."
+    parser.epilog = f"Exit status: 0 done, 1 a task failed, 2 bad input, {INTERRUPTED} Ctrl-C, {TERMINATED} SIGTERM."
     add = parser.add_argument
-    add("filters", nargs="*", metavar="FILTER", help="an id, or a filter as for `operant list` (default: every id)")
-    add("--seeds", type=distinct_seeds, default="0:5", help="as 3,1,4 or 100:105 (default: 0:5)")
-    text = f"where results are kept, and continued from (default: {_FOLDER})"
+    text = "the tasks to train: an id, or a filter as for `operant list` (default: every id)"
+    add("filters", nargs="*", metavar="FILTER", help=text)
+    add("--seeds", type=distinct_seeds, default="0:5", help="the training seeds, as 3,1,4 or 100:105 (default: 0:5)")
+    text = f"the folder for the results; runs that it already holds are not repeated (default: {_FOLDER})"
     add("-o", "--output", type=folder_path, default=_FOLDER, metavar="FOLDER", help=text)
-    add("--force", action="store_true", help="drop what the folder holds for these tasks, and measure them again")
-    add("--page", type=Path, metavar="FILE.md", help="also put the table and the curves between this page's markers")
+    add("--force", action="store_true", help="discard the folder's results for these tasks, and train them again")
+    text = "also write the tables and curves into this Markdown page, between its `baselines` and `end` comments"
+    add("--page", type=Path, metavar="FILE.md", help=text)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""Measure each hook's share of a step, and steps a second beside Gymnasium's version of the same task."""
+"""Measure where the time of a step goes, and steps per second beside Gymnasium's version of the task."""
 
 from __future__ import annotations
 
@@ -9,15 +9,7 @@ import gymnasium
 import operant
 from operant.cli._loading import ANY_ENV_HELP, Files, load_env, names_an_object
 from operant.cli._messages import print_error
-from operant.cli._options import (
-    add_params,
-    count,
-    make_any,
-    print_row,
-    refusing,
-    seconds,
-    with_params,
-)
+from operant.cli._options import add_params, add_threads, count, make_any, print_row, refusing, seconds, with_params
 from operant.cli._timing import rates, readable, vector_runner
 from operant.cli.info import cpu_name
 from operant.kit.internal import PARTS, names_a_file, percent, time_shares
@@ -36,12 +28,13 @@ _ONE_OF_EACH_FAMILY = (
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", nargs="?", metavar="ENV", help=f"{ANY_ENV_HELP} (default: one id of each family)")
-    parser.add_argument("--all", action="store_true", help="measure every id")
-    parser.add_argument("-n", "--num-envs", type=count(10**12), default=4096, help="worlds (default: 4096)")
-    parser.add_argument("-t", "--threads", type=count(4096), help="default: chosen while it runs")
-    parser.add_argument("-s", "--seconds", type=seconds(3600), default=0.5, help="for each rate (default: 0.5)")
-    add_params(parser.add_argument)
+    add = parser.add_argument
+    add("id", nargs="?", metavar="ENV", help=f"{ANY_ENV_HELP} (default: one id of each family)")
+    add("--all", action="store_true", help="measure every registered id")
+    add("-n", "--num-envs", type=count(10**12), default=4096, metavar="N", help="the batch size (default: 4096)")
+    add_threads(add)
+    add("-s", "--seconds", type=seconds(3600), default=0.5, help="how long to measure each rate (default: 0.5)")
+    add_params(add)
 
 
 def _gymnasium_peer(name: str, num_envs: int) -> tuple[gymnasium.vector.VectorEnv, str] | None:

@@ -1,4 +1,4 @@
-"""Compile a kernel, test it against the contract, and say which of its loops vectorized."""
+"""Compile a kernel, test it for common mistakes, and say which of its loops were vectorized."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from operant.kit.internal import kernels_in, names_a_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("env", nargs="+", metavar="ENV", help=f"{ANY_ENV_HELP}; a .pyx file stands for all its kernels")
-    parser.add_argument("--steps", type=count(10**9), default=500, help="of the longest trials (default: 500)")
-    parser.add_argument(
-        "--timeout", type=seconds(3600), default=300, help="seconds until it counts as hung (default: 300)"
-    )
-    add_params(parser.add_argument)
+    parser.epilog = "Exit status: 0 no fault, 1 a fault was found, 2 bad input."
+    add = parser.add_argument
+    add("env", nargs="+", metavar="ENV", help=f"{ANY_ENV_HELP}; for FILE.pyx, every kernel in it is checked")
+    add("--steps", type=count(10**9), default=500, metavar="N", help="how many steps each world plays (default: 500)")
+    text = "how long the kernel may run before it counts as hanging (default: 300)"
+    add("--timeout", type=seconds(3600), default=300, metavar="SECONDS", help=text)
+    add_params(add)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -5,17 +5,18 @@ from __future__ import annotations
 import argparse
 import warnings
 
-from operant.cli._options import print_error
+from operant.cli._messages import print_error
 from operant.evaluation import RunResult
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Every difference is A less B. Exit status: 0 compared, 2 bad input."
-    parser.add_argument("a", metavar="A", help="a .json or .csv file from operant run --output")
-    parser.add_argument("b", metavar="B", help="another")
-    parser.add_argument("--confidence", type=float, default=0.95, metavar="P", help="of the interval (default: 0.95)")
-    parser.add_argument("--any-env", action="store_true", help="compare results of different environments too")
-    parser.add_argument("--json", action="store_true", help="print the comparison as JSON")
+    parser.epilog = "Every difference is A minus B. Exit status: 0 compared, 2 bad input."
+    add = parser.add_argument
+    add("a", metavar="A", help="the first result: a .json or .csv file from `operant run --output`")
+    add("b", metavar="B", help="the second result, which is subtracted from the first")
+    add("--confidence", type=float, default=0.95, metavar="P", help="the confidence interval's level (default: 0.95)")
+    add("--any-env", action="store_true", help="allow results that come from different environments")
+    add("--json", action="store_true", help="print the comparison as JSON")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -19,7 +19,7 @@ Row = tuple[str, str, str, str]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    text = "only the ids that contain this, or whose family does; * and ? are wildcards, and case is ignored"
+    text = "list only ids whose name or family contains this text; * and ? are wildcards, and case is ignored"
     parser.add_argument("filter", nargs="?", default="", metavar="FILTER", help=text)
 
 

@@ -36,12 +36,13 @@ def _class_name(stem: str, template: str) -> str:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", type=_pyx_path, metavar="NAME", help="maze writes maze.pyx, with the class Maze")
-    parser.add_argument(
-        "--template",
-        choices=_TEMPLATES,
-        help="a boat with Box actions, a maze with an action mask, or two robots (default: a puck with four actions)",
+    text = "the name of the file and its class: maze writes maze.pyx, with the class Maze"
+    parser.add_argument("path", type=_pyx_path, metavar="NAME", help=text)
+    text = (
+        "the kind of environment: continuous is a boat with Box actions, grid a maze with an action mask, and "
+        "multi-agent two robots that cooperate (default: a puck with four discrete actions)"
     )
+    parser.add_argument("--template", choices=_TEMPLATES, help=text)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -54,6 +55,6 @@ def run(arguments: argparse.Namespace) -> None:
         raise FileExistsError(f"{path} already exists. Choose another name, or remove it first.") from None
     quoted = shell_path(path)
     print(f"Wrote {printable(str(path))}, with the class {name}. Edit it, then:\n")
-    print(f"  operant check {quoted}\n  operant bench {quoted}\n")
+    print(f"  operant check {quoted}\n  operant train {quoted}\n  operant bench {quoted}\n")
     make = "make_multi" if arguments.template == "multi-agent" else "make"
     print(f"In Python: envs = operant.{make}(operant.load({str(path)!r}).{name}, num_envs=4096)")

@@ -1,4 +1,4 @@
-"""Check that a lattice world's replay log is reproduced, and name the first tick that differs."""
+"""Play a lattice world's replay log again, and name the first tick that differs."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from operant.lattice import Lattice, verify_replay
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="written by operant.lattice.ReplayWriter")
+    parser.add_argument("file", metavar="FILE", help="a log that operant.lattice.ReplayWriter wrote")
     parser.add_argument(
         "--lattice",
         metavar="SCRIPT.py:NAME",
-        help="run this script and use its Lattice, for a log that cannot hold its own",
+        help="run this script and use its Lattice called NAME, for a log that does not contain its lattice",
     )
 
 

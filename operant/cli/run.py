@@ -1,4 +1,4 @@
-"""Score a model over seeded episodes."""
+"""Score a policy, a planner or any other model over seeded episodes."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import operant
 from operant._utils.terminal import printable
 from operant.cli._loading import ANY_ENV_HELP, OBJECT, Files, load_env, load_object, names_an_object
-from operant.cli._messages import is_library
-from operant.cli._options import add_params, count, describe, integer, print_error, seconds, seed_list
+from operant.cli._messages import describe, is_library, print_error
+from operant.cli._options import add_params, add_threads, count, integer, seconds, seed_list
 from operant.cli._planners import PLANNERS, add_planner_params, make_planner, wants_planner
 from operant.cli._stopping import INTERRUPTED, TERMINATED, on_sigterm
 from operant.evaluation import CancelToken, RandomModel, RunCancelled, RunOptions, RunResult
@@ -25,6 +25,7 @@ from operant.evaluation.internal import as_view, result_suffix
 
 _MODELS = f"random, {OBJECT}, a planner ({', '.join(PLANNERS)}), or a policy's file or a run's folder"
 _TIMED_OUT = 124
+_ON_OR_OFF = argparse.BooleanOptionalAction
 
 
 def _output(text: str) -> Path:
@@ -45,43 +46,58 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "Exit status: 0 done, 1 the model, environment or a hook failed, 2 bad input, "
         f"{_TIMED_OUT} --cancel-after, {INTERRUPTED} Ctrl-C, {TERMINATED} SIGTERM."
     )
-    parser.add_argument("model", metavar="MODEL", help=_MODELS)
+    parser.add_argument("model", metavar="MODEL", help=f"what chooses the actions: {_MODELS}")
     parser.add_argument("env", metavar="ENV", help=ANY_ENV_HELP)
-    either = argparse.BooleanOptionalAction
+    _add_episode_flags(parser.add_argument_group("episodes").add_argument)
+    _add_model_flags(parser.add_argument_group("the model").add_argument)
+    _add_batch_flags(parser.add_argument_group("batches and Ray").add_argument)
+    _add_output_flags(parser.add_argument_group("output").add_argument)
 
-    add = parser.add_argument_group("what to play").add_argument
-    add("-e", "--episodes", type=integer, metavar="N", help="default: the number of seeds, else 1")
-    add("--seeds", type=seed_list, help="one for each episode, as 3,1,4 or 100:200 (default: the trial numbers)")
-    add("--trial-index-base", type=integer, metavar="N", help="the first trial number (default: 0)")
-    add("--max-episode-steps", type=integer, metavar="N", help="default: 100,000")
-    add("--max-episode", type=float, metavar="SECONDS", help="wall time for each episode")
-    add("--cancel-after", type=seconds(10**9), metavar="SECONDS", help="wall time for the whole run")
-    add("--workflow-edition", metavar="NAME", help="default: the newest")
+
+def _add_episode_flags(add: Callable[..., object]) -> None:
+    add("-e", "--episodes", type=integer, metavar="N", help="how many to play (default: the number of seeds, else 1)")
+    text = "a seed for each episode, as 3,1,4, or as 100:200 for 100 to 199 (default: the trial numbers)"
+    add("--seeds", type=seed_list, help=text)
+    add("--trial-index-base", type=integer, metavar="N", help="the trial number of the first episode (default: 0)")
+    add("--max-episode-steps", type=integer, metavar="N", help="truncate each episode after N steps (default: 100,000)")
+    add("--max-episode", type=float, metavar="SECONDS", help="truncate each episode after this much wall time")
+    add("--cancel-after", type=seconds(10**9), metavar="SECONDS", help="stop the whole run after this much wall time")
+    text = "the edition of the rules for the default step limit, success keys and seeds (default: the newest)"
+    add("--workflow-edition", metavar="NAME", help=text)
     add_params(add)
-    add("--close-env", action=either, help="close ENV at the end, if it names one that is already built")
+    add("--close-env", action=_ON_OR_OFF, help="close ENV at the end, if it names an environment that is already made")
 
-    add = parser.add_argument_group("the model").add_argument
-    add("--instruction", metavar="TEXT", help="replaces every text input of the model's spec")
-    add("--execution-horizon", type=integer, metavar="N", help="actions to play from each chunk (default: 1)")
-    add("--prefetch-lead", type=integer, metavar="N", help="plan ahead once N actions remain (default: 0, off)")
-    add("--trust-entrypoints", action=either, help="import what the spec names (default: the model's setting)")
+
+def _add_model_flags(add: Callable[..., object]) -> None:
+    add("--instruction", metavar="TEXT", help="the text to give to every text input in the model's spec")
+    text = "how many actions to play from each chunk that the model predicts (default: 1)"
+    add("--execution-horizon", type=integer, metavar="N", help=text)
+    text = "predict the next chunk in a thread once N actions remain (default: 0, which turns this off)"
+    add("--prefetch-lead", type=integer, metavar="N", help=text)
+    text = "import the functions that the model's spec names (default: the model's own setting)"
+    add("--trust-entrypoints", action=_ON_OR_OFF, help=text)
     add_planner_params(add)
 
-    add = parser.add_argument_group("where to play").add_argument
-    add("-n", "--num-envs", type=count(10**12), metavar="N", help="episodes at once (default: up to 16,384)")
-    add("-t", "--threads", type=count(4096), metavar="N", help="default: chosen while it runs")
-    add("--ray", nargs="?", const=True, default=False, metavar="ADDRESS", help="default: a local Ray of its own")
-    add("--shards", type=count(10**12), metavar="N", help="Ray tasks (default: two for each CPU)")
 
-    add = parser.add_argument_group("what to show").add_argument
-    add("--json", action="store_true", help="print the whole result as JSON")
-    add("-o", "--output", type=_output, metavar="FILE", help="also save it, as .json or .csv")
-    add("--hooks", metavar="HOOKS", help=f"a RunHooks, as {OBJECT}")
-    add("--progress", action=either, help="default: on a terminal")
-    add("--view", nargs="?", const="terminal", metavar="BACKEND", help="terminal (the default), http[:PORT] or both")
-    add("--view-source", metavar="ROLE", help="an image in the observation (default: the rendered frame)")
-    add("--view-fps", type=float, metavar="N", help="frames a second (default: 30)")
-    add("--view-pace", type=float, metavar="N", help="slow the run to N steps a second")
+def _add_batch_flags(add: Callable[..., object]) -> None:
+    text = "how many episodes to play at once (default: up to 16,384)"
+    add("-n", "--num-envs", type=count(10**12), metavar="N", help=text)
+    add_threads(add)
+    text = "play on the Ray cluster at this address, or without an address on a local Ray"
+    add("--ray", nargs="?", const=True, default=False, metavar="ADDRESS", help=text)
+    add("--shards", type=count(10**12), metavar="N", help="the number of Ray tasks (default: two for each CPU)")
+
+
+def _add_output_flags(add: Callable[..., object]) -> None:
+    add("--json", action="store_true", help="print the whole result as JSON; the model's prints go to standard error")
+    add("-o", "--output", type=_output, metavar="FILE", help="also save the result, in a .json or .csv file")
+    add("--hooks", metavar="HOOKS", help=f"callbacks for the run: a RunHooks or its class, as {OBJECT}")
+    add("--progress", action=_ON_OR_OFF, help="show a progress bar (default: only on a terminal)")
+    text = "watch the run; BACKEND is terminal (the default), http or http:PORT for a browser, or both"
+    add("--view", nargs="?", const="terminal", metavar="BACKEND", help=text)
+    add("--view-source", metavar="ROLE", help="watch this image of the observation (default: the rendered frame)")
+    add("--view-fps", type=float, metavar="N", help="the viewer's frames per second (default: 30)")
+    add("--view-pace", type=float, metavar="N", help="slow the run down to N steps per second, for watching")
 
 
 def _options(arguments: argparse.Namespace, token: CancelToken) -> RunOptions:
@@ -141,7 +157,7 @@ def _cancelling(token: CancelToken, after: float | None) -> Iterator[list[int]]:
 
 
 def _report(error: BaseException) -> None:
-    """A traceback helps only with the user's own code. Any other failure of a run comes of its arguments."""
+    """A traceback helps only with the user's own code. Any other failure is caused by the arguments."""
     files = (Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__))
     if any(file.is_absolute() and not is_library(file) for file in files):
         lines = "".join(traceback.format_exception(error)).splitlines()

@@ -29,13 +29,14 @@ def _gif_path(text: str) -> Path:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ENV", help=ANY_ENV_HELP)
-    parser.add_argument("-o", "--output", type=_gif_path, required=True, metavar="FILE.gif")
-    parser.add_argument("--steps", type=count(2000), default=150, help="default: 150")
-    parser.add_argument("--seed", type=int, default=0, help="default: 0")
-    parser.add_argument("--policy", metavar="POLICY", help=f"{_PLAYERS} (default: random actions)")
-    add_params(parser.add_argument)
-    add_planner_params(parser.add_argument)
+    add = parser.add_argument
+    add("id", metavar="ENV", help=ANY_ENV_HELP)
+    add("-o", "--output", type=_gif_path, required=True, metavar="FILE.gif", help="the file to write (required)")
+    add("--steps", type=count(2000), default=150, metavar="N", help="the steps to show, up to 2,000 (default: 150)")
+    add("--seed", type=int, default=0, metavar="N", help="the seed of the episodes and of a planner (default: 0)")
+    add("--policy", metavar="POLICY", help=f"what chooses the actions: {_PLAYERS} (default: random actions)")
+    add_params(add)
+    add_planner_params(add)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -57,9 +58,9 @@ def run(arguments: argparse.Namespace) -> int:
         if policy is not None:
             policies_for(envs, policy)
         if could_render(envs) and not can_render(envs):
-            raise ConfigError(f"{arguments.id} was made without pictures, so pass -p render_mode=rgb_array")
+            raise ConfigError(f"{arguments.id} was made without a render mode, so pass -p render_mode=rgb_array")
         if not can_render(envs):
-            raise ConfigError(f"{arguments.id} cannot be shown, since it has no render method that gives pictures")
+            raise ConfigError(f"{arguments.id} cannot be shown, since it has no render method that returns an image")
         try:
             save_steps(arguments.output, envs, policy, arguments.seed, arguments.steps, planner)
         except OSError:

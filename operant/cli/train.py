@@ -164,8 +164,10 @@ def _new_folder(name: str) -> Iterator[Path]:
 
 def _resume_command(folder: Path, arguments: argparse.Namespace) -> str:
     words = ["operant", "train", shell_path(arguments.env), "--resume", shell_path(folder)]
-    words += ["--threads", str(arguments.threads)] if arguments.threads else []
-    words += ["--tensorboard"] if arguments.tensorboard else []
+    if arguments.threads:
+        words += ["--threads", str(arguments.threads)]
+    if arguments.tensorboard:
+        words.append("--tensorboard")
     if arguments.ray:
         words += ["--ray"] if arguments.ray is True else ["--ray", shell_path(arguments.ray)]
     return " ".join(words)

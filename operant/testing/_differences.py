@@ -14,17 +14,21 @@ from operant.engine import BatchError, ConfigError
 
 
 class MismatchError(BatchError, AssertionError):
-    """A kernel and its reference differ.
+    """``operant.testing.compare`` found a value that differs. It is also an ``AssertionError``.
 
     Attributes
     ----------
     name : str
-        The value, such as ``"observation['image'][2, 3]"``.
+        The name of the value, such as ``"observation['image'][2, 3]"``.
     agent : str or None
-        Whose value it is, in a game.
+        The agent that the value belongs to, if there are several.
     kernel_value, reference_value : object
-    step, world : int
-        Steps count from 1, through all episodes. A difference after a reset has the number of the step before it.
+        The value on each side.
+    step : int
+        The number of the step, counted from 1 through all episodes. A difference after a reset has the number of the
+        step before that reset.
+    world : int
+        The world's index in the batch.
     actions : list
         That world's actions since its reset. The last one led to the difference.
     state : dict
@@ -85,7 +89,7 @@ def mismatch(
     return error
 
 
-class Judge:
+class Comparator:
     """Compares nested values, and remembers the names of those that it has met."""
 
     def __init__(self, rtol: float, atol: float, ignore: Iterable[str]) -> None:
@@ -100,8 +104,8 @@ class Judge:
         return not self.ignore.isdisjoint(names)
 
     def refuse_unused_names(self) -> None:
-        for name in sorted(self.ignore - self.met):
-            raise ConfigError(f"ignore has an {unknown('name', name, sorted(self.met))}")
+        if unused := self.ignore - self.met:
+            raise ConfigError(f"ignore has an {unknown('name', min(unused), sorted(self.met))}")
 
     def differences(self, name: str, ours: Any, theirs: Any, agent: Hashable | None = None) -> Iterator[Difference]:
         our_leaves, their_leaves = dict(paths(ours)), dict(paths(theirs))

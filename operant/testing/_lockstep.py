@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from operant._utils.validation import unknown
 from operant.engine import ConfigError
 from operant.testing._actions import MASK, Chooser, as_sampled, same_actions
-from operant.testing._differences import Difference, Judge, mismatch, shown
+from operant.testing._differences import Comparator, Difference, mismatch, shown
 from operant.testing._references import Outcome, Reference
 from operant.testing._worlds import World, Worlds
 
@@ -27,13 +27,13 @@ class Lockstep:
         worlds: Worlds,
         references: list[Reference],
         chooser: Chooser,
-        judge: Judge,
+        comparator: Comparator,
         sync: Copier | None,
         sync_each_step: bool,
         draws: Copier | None,
         state: StateReader | None,
     ) -> None:
-        self.worlds, self.references, self.chooser, self.judge = worlds, references, chooser, judge
+        self.worlds, self.references, self.chooser, self.comparator = worlds, references, chooser, comparator
         self.sync, self.sync_each_step, self.draws, self.read_state = sync, sync_each_step, draws, state
         self.steps = self.terminated = self.truncated = 0
         self.played: list[list[Any]] = [[] for _ in references]  # each world's actions since its reset
@@ -53,7 +53,7 @@ class Lockstep:
         if set(ours) != set(theirs):
             raise mismatch([Difference("agents", None, list(ours), list(theirs))], 0, 0, [], {})
         for agent in ours:
-            if not self.judge.ignores("action_space") and not same_actions(ours[agent], theirs[agent]):
+            if not self.comparator.ignores("action_space") and not same_actions(ours[agent], theirs[agent]):
                 raise mismatch(
                     [Difference("action_space", self._named(agent), ours[agent], theirs[agent])], 0, 0, [], {}
                 )
@@ -134,7 +134,7 @@ class Lockstep:
 
     def _differences(self, index: int, synced: bool) -> Iterator[Difference]:
         """State comes first, since all else follows from it."""
-        ours, theirs, between = self.worlds.outcomes[index], self.references[index].outcome, self.judge.differences
+        ours, theirs, between = self.worlds.outcomes[index], self.references[index].outcome, self.comparator.differences
         if self.read_state is not None:
             yield from between("state", *self._states(index))
         if theirs.to_play is not None and not ours.ended:

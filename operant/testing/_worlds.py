@@ -18,15 +18,15 @@ from operant.vector import make, make_multi
 
 
 class World(Mapping[str, Any]):
-    """One world's fields by name, as ``compare`` hands them to your functions.
+    """One world of the kernel, as ``operant.testing.compare`` passes it to your ``sync`` and ``draws`` functions.
 
-    ``world["x"]`` is a copy of any field. ``world["x"] = value`` sets a state field or a parameter, within its
-    bounds, and so does ``world.update(x=value)``.
+    It is a mapping from field names to values. ``world["x"]`` returns a copy of any field. ``world["x"] = value`` sets
+    a state field or a parameter, and the value must be within the field's bounds. You do not create one yourself.
 
     Attributes
     ----------
     index : int
-        The world's place in the batch.
+        The world's index in the batch.
     """
 
     def __init__(self, engine: BatchedEngine, index: int) -> None:
@@ -45,6 +45,7 @@ class World(Mapping[str, Any]):
         self._writes += 1
 
     def update(self, values: Any = (), /, **named: Any) -> None:
+        """Set several fields, as ``dict.update`` does: ``world.update(x=0.5, v=0)``."""
         for name, value in dict(values, **named).items():
             self[name] = value
 

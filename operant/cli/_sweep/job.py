@@ -87,7 +87,7 @@ class Files:
 
 
 @dataclass(frozen=True)
-class TravellingJob:
+class RemoteJob:
     """A job for a machine that cannot see its folder. It also reports the ``Files``, whenever the run was saved."""
 
     job: SeedJob

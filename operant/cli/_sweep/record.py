@@ -1,4 +1,4 @@
-"""A sweep's sweep.json: what is trained, and how each seed has ended. docs/seeds.md describes the format."""
+"""A sweep's sweep.json: what is trained, and how each seed has ended. See docs/reference/formats.md#sweeps."""
 
 from __future__ import annotations
 

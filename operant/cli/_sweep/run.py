@@ -21,7 +21,7 @@ from operant.cli._loading import load_env, names_python_code
 from operant.cli._messages import print_error
 from operant.cli._progress import TrainingBar
 from operant.cli._ray_workers import run_jobs_on_ray
-from operant.cli._sweep.job import Files, SeedJob, TravellingJob
+from operant.cli._sweep.job import Files, RemoteJob, SeedJob
 from operant.cli._sweep.plan import make_plan, resumed_request, save_opponents, with_loaded_opponents, with_seed
 from operant.cli._sweep.record import DONE, FAILED, RECORD, Record, SeedResult, seed_folder
 from operant.cli._sweep.report import NUMBERS, print_scores, write_curve
@@ -90,8 +90,8 @@ def _loader(sweep: SweepRequest) -> Callable[[], Any]:
         return partial(pickle.loads, cloudpickle.dumps(sweep.run.env))
     except Exception as cause:
         raise TypeError(
-            f"ENV cannot be pickled, so it cannot travel to Ray's workers: {cause}. "
-            "A function that makes the environment is called where it is used."
+            f"ENV cannot be pickled, so it cannot be sent to Ray's workers: {cause}. "
+            "Name a function that makes the environment, which each worker then calls."
         ) from cause
 
 
@@ -170,8 +170,8 @@ def _run(jobs: list[SeedJob], keeper: _Bookkeeper, threads: int | None, ray: Mod
         workers, shares = share_cpus(len(jobs), threads)
         run_jobs(list(map(using, jobs, shares)), keeper, workers, reuse=reuse)
     else:
-        travelling = [TravellingJob(using(job, threads or 1), Files.read(job.folder)) for job in jobs]
-        run_jobs_on_ray(ray, travelling, keeper, threads or 1, reuse=reuse)
+        remote = [RemoteJob(using(job, threads or 1), Files.read(job.folder)) for job in jobs]
+        run_jobs_on_ray(ray, remote, keeper, threads or 1, reuse=reuse)
 
 
 def _report(folder: Path, record: Record) -> None:

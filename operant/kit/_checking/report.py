@@ -55,28 +55,46 @@ class Finding:
 
 @dataclass
 class CheckReport:
-    """What ``check`` found. Print it to read it.
+    """What ``operant.check`` found. Print it to get the report that ``operant check`` shows.
+
+    The printed report has a line for each check, which starts with one of these marks:
+
+    | Mark | Meaning | Attribute |
+    |---|---|---|
+    | `ok` | The check ran, and the statement on its line held. | `passed` |
+    | `part` | The statement held where it was tested. The next lines say what was not. | `passed` and `untested` |
+    | `skip` | The check could not run, and the line says why. | `skipped` |
+    | `WARN` | The code is legal but probably a mistake. This does not raise, or change the exit status. | `warnings` |
+    | `FAULT` | The statement does not hold. The next lines give each problem and its fix. | `findings` |
+
+    Then come each hook's share of the time, and the loops that were and were not vectorized, which
+    docs/guides/making-it-fast.md explains. The last line counts faults and warnings. If there is no fault, it also
+    names the checks that were skipped or ran in part.
 
     Attributes
     ----------
     name : str
+        The name of the environment.
     findings : list
-        The faults. Each has the ``check`` that failed, the ``problem`` and a ``remedy``.
+        The faults. Each has the name of the ``check`` that failed, the ``problem`` and a ``remedy``.
     skipped : dict
-        Why, by name, a check could not run.
+        For each check that could not run, the reason.
     loops : list
-        The loops of ``step`` and ``observe``, those of the costlier hook first. Each has its ``file``, ``line``
-        and ``hook``, whether it is ``vectorized``, a ``verdict`` and ``advice``. A scalar loop is no fault.
+        The loops of ``step`` and ``observe``, starting with the hook that takes more time. Each has its ``file``,
+        ``line`` and ``hook``, whether it is ``vectorized``, a ``verdict`` and ``advice``. A loop that is not vectorized
+        is not a fault.
     warnings : list
         Like ``findings``, for code that is legal but probably a mistake.
     passed : dict
-        What, by name, each check that ran and found nothing has shown.
+        For each check that ran and found nothing, the statement that held.
     untested : dict
-        A list, by name, of what a check that passed could not cover.
+        For each check that passed only in part, a list of what it could not cover.
     shares : dict
-        The fraction of a step's time, on one thread, that each hook and each part of the engine takes.
+        The fraction of a step's time that each hook and each part of the engine takes, by the names that
+        ``operant bench`` uses. They are rough, since they come from at most a fifth of a second of the ordinary build
+        on one thread.
     play : str
-        How far random play got.
+        A sentence that says how many steps were played, and how many episodes ended.
     """
 
     name: str
@@ -147,7 +165,13 @@ def _indented(text: str, spaces: int) -> str:
 
 
 class CheckError(BatchError, AssertionError):
-    """A kernel breaks the contract. ``report`` has the findings."""
+    """``operant.check`` found a fault. It is also an ``AssertionError``, and its message is the printed report.
+
+    Parameters
+    ----------
+    report : CheckReport
+        The whole report, which the error keeps as ``report``.
+    """
 
     def __init__(self, report: CheckReport) -> None:
         super().__init__(report)

@@ -30,27 +30,78 @@ _STOPPED = "an earlier fault stopped the checks"
 
 
 def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float = 300, **params: Any) -> CheckReport:
-    """Test a kernel under random play, in child processes. A call is a whole pytest test.
+    """Test a kernel for common mistakes by playing it with random actions.
+
+    An ordinary build checks no index, so run this, or ``operant check FILE.pyx``, after each change. The kernel runs in
+    child processes, where a crash or a hang is reported like any other fault. A fault raises an ``AssertionError``, so
+    one call makes a whole pytest test.
 
     Parameters
     ----------
-    env : id, Kernel class, description, "file.pyx" or "file.pyx:Class"
+    env : str, path, Kernel class or description
+        What to check: an id, a kernel class, a description, ``"file.pyx"`` or ``"file.pyx:Class"``.
     steps : int
-        How long the longest trials are. A fault that they never reach is not found.
+        How many steps each of 37 worlds plays. Most checks that compare two batches play a fifth as many.
     timeout : float
-        Seconds after which a child process counts as hanging. Compiling is not included.
+        The seconds after which a child process counts as hanging. Compiling is not included.
     **params
         The environment's arguments, each with one value for all worlds.
 
     Returns
     -------
     CheckReport
-        With any warnings, and what could not be tested.
+        What passed, any warnings, what could not be tested, and which loops were vectorized.
 
     Raises
     ------
     CheckError
-        If there is a fault. Its message is the report.
+        If there is a fault. Its message is the printed report.
+
+    Notes
+    -----
+    | Check | What it finds |
+    |---|---|
+    | `make` | A kernel that `make` refuses, or `make_multi` if it has several agents |
+    | `arithmetic` | The lines that get an ``ArithmeticWarning``. This check only warns. |
+    | `rewards` | With several agents, a use of `self.reward` and none of `self.rewards`. This check only warns. |
+    | `gil` | A compiled hook that takes the GIL |
+    | `memory` | An index out of bounds, or a stray pointer |
+    | `values` | An observation, global state or state field outside its bounds, or a value that is not finite |
+    | `values` | An action mask that allows nothing, or a turn for an agent that has left |
+    | `turns` | A `step` that depends on the action of an agent whose turn it is not |
+    | `hooks` | A write to another world, to a field that the hook may only read, or to a C attribute |
+    | `seeds` | Results that depend on anything but the seed and the actions |
+    | `reset` | State that `reset` leaves as it was in the previous episode |
+    | `snapshots` | State outside the declared fields, or an output read by `step` despite `step_reads_outputs=False` |
+    | `position` | Results that depend on a world's position in the batch |
+    | `threads` | Results that depend on the number of threads |
+    | `render` | A frame of the wrong type or shape |
+
+    A check that does not apply is left out of the report, such as `render` for a kernel without that method. Where
+    agents take turns, only the mask of the agent to play must allow something. A ``Normalize`` wrapper is checked with
+    its statistics frozen. A kernel without actions or without an observation works only in a ``BatchedEngine``, so
+    `make` is marked `part` for it, and the other checks run as usual.
+
+    **Random play can miss code.** A check covers only the steps that were played, so the report says how many episodes
+    terminated and how many reached the time limit. If none terminated, the code for a win or a loss may never have run.
+    If none ended at all, `values` and `reset` are marked `part`. Raise ``steps``, or make the task easier with its
+    arguments.
+
+    **The memory check** compiles the kernel and its base classes again with bounds checks, whatever their
+    ``boundscheck`` directives say. It adds AddressSanitizer if the compiler has it, as GCC on Linux does. Some of its
+    play ignores action masks and goes beyond the bounds of a Box, because a caller may do so too.
+
+    | Code | How it is tested |
+    |---|---|
+    | Memoryviews, and C arrays of fixed size | By bounds checks |
+    | Pointers, `memcpy`, and C in headers or source files | By AddressSanitizer. Without it the mark is `part`. |
+    | Other compiled modules that it cimports, or that subclass its helper classes | Not at all, so the mark is `part` |
+    | Libraries that it links to | Not at all, so the mark is `part` |
+    | A class that was installed without its .pyx file | Not at all, so the mark is `part` or `skip` |
+
+    AddressSanitizer notices a pointer that leaves its allocation, but not one that moves from one row of a field into
+    the next. A field's axis of worlds may be longer than the batch, so an index of the wrong world is left to the
+    `hooks` and `position` checks.
     """
     steps = Integer(1, 10**9).check(steps, "steps", ConfigError)
     timeout = Real(high=1e6, positive=True).check(timeout, "timeout", ConfigError)
@@ -165,7 +216,8 @@ def _record(report: CheckReport, name: str, outcomes: Iterable[Outcome]) -> None
         report.passed.pop(name, None)
     elif claims:
         report.passed[name] = claims[0]
-        report.untested |= {name: gaps} if gaps else {}
+        if gaps:
+            report.untested[name] = gaps
     elif gaps:
         report.skipped[name] = "; ".join(gaps)
     for outcome in said:

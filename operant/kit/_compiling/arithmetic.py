@@ -58,7 +58,40 @@ ADVICE = {
 
 
 class ArithmeticWarning(UserWarning):
-    """A line of a .pyx file may give another answer in C than it would in Python."""
+    """A line of a .pyx file may give a different answer in C than it would in Python.
+
+    The operators on C numbers follow C's rules, as docs/guides/cython.md explains. ``operant.load`` warns about each
+    such line in the file, in its includes and in the .pxd files that it cimports. A worker that receives a pickled
+    kernel does not warn again.
+
+    To accept one line, end it with ``# operant: c-arithmetic``. To accept them all, filter this category with Python's
+    ``warnings`` module.
+
+    | Operation | It is reported | To get Python's answer |
+    |---|---|---|
+    | ``a / b`` of integers | Unless the result is cast straight to an integer | ``divide(a, b)`` |
+    | ``a // b`` of integers | If an operand may be negative | ``floor_divide(a, b)`` |
+    | ``a // b`` of floats | Unless ``b`` is a constant power of two | ``floor_divide(a, b)`` |
+    | ``a % b`` | If an operand may be negative | ``modulo(a, b)`` |
+    | ``a ** b`` of integers | If ``b`` may be negative | ``power(a, b)`` |
+    | ``row[-1]`` | If the negative index is a literal | ``row[row.shape[0] - 1]`` |
+
+    The four functions are cimported from ``operant.engine.arithmetic``. Operant knows that these values are never
+    negative:
+
+    - Constants, ``range`` indices, shapes, ``abs(x)``, ``self.tick(i)``, the field of ``turns()``, and random numbers
+      drawn between such bounds.
+    - Unsigned values. Their differences do not count, since they wrap around where Python's would be negative.
+    - Actions of a ``Discrete(n)`` or ``MultiDiscrete(n)`` space that is written out in the call to
+      ``super().__init__``.
+    - A field that is declared with a literal bound such as ``low=0``, until the same function stores a value in it that
+      may be negative.
+    - A local variable after a test such as ``if n > 0:``, ``assert n > 0`` or ``if size < 1: raise ...``.
+    - Sums, products and quotients of those, and attributes, arguments and return values that only ever receive them.
+
+    ``a % 2 == 0`` and ``(a % n + n) % n`` mean the same in both languages, and are not reported. Overflow is never
+    reported, so remember that a C ``int`` ends at 2³¹ − 1.
+    """
 
 
 class Arithmetic(NamedTuple):

@@ -25,7 +25,11 @@ _MAX_ERRORS = 12  # lines that are shown, each with a different cause
 
 
 class CompileError(BatchError, RuntimeError):
-    """A .pyx file cannot be compiled."""
+    """A .pyx file cannot be compiled. It is also a ``RuntimeError``.
+
+    The message quotes the first line that has each kind of mistake, up to twelve kinds, and usually says how to correct
+    it. docs/guides/cython.md explains the common ones.
+    """
 
 
 def compiler_command() -> list[str]:

@@ -36,16 +36,26 @@ PyMODINIT_FUNC PyInit_{name}(void) {{
 
 
 def extension(name: str, sources: str | os.PathLike[str] | Sequence[str], **settings: Any) -> Extension:
-    """A kernel's module for ``setup(ext_modules=[...])``, compiled as Operant's own are.
+    """Describe a kernel's module for ``setup(ext_modules=[...])``, to be compiled with Operant's own flags.
 
     Parameters
     ----------
     name : str
         The module's full name, such as ``"maze.kernel"``.
-    sources : path, or list of them
+    sources : path, or list of paths
         One .pyx file and any C files, relative to ``setup.py``.
     **settings
         Lists to add to those of ``setuptools.Extension``, such as ``libraries`` or ``include_dirs``.
+
+    Returns
+    -------
+    setuptools.Extension
+        The extension, already translated to C in the folder ``build``.
+
+    Notes
+    -----
+    The compiled module checks, when it is imported, that it fits this CPU and the classes in the installed Operant's
+    .pxd files. If it does not, it raises an ``ImportError`` that says how to rebuild it.
     """
     from operant._build import detect_toolchain
 

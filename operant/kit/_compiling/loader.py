@@ -40,7 +40,9 @@ sanitize = False
 def _reduce_class(cls: type) -> str | tuple[Callable[..., Any], tuple[object, ...]]:
     if cls not in SOURCES:
         return cls.__qualname__
-    return restore_class, (SOURCES[cls], cls.__name__, *([True] if cls in _DEBUG else []))
+    if cls in _DEBUG:
+        return restore_class, (SOURCES[cls], cls.__name__, True)
+    return restore_class, (SOURCES[cls], cls.__name__)
 
 
 copyreg.pickle(Loaded, _reduce_class)
@@ -55,28 +57,51 @@ def restore_class(sources: Sources, name: str, debug: bool = False) -> type:
 
 
 def load(path: str | os.PathLike[str], *, debug: bool = False) -> ModuleType:
-    """Compile a .pyx file for this CPU, with the engine's flags, and import it.
+    """Compile a .pyx file for this CPU, with the flags that Operant itself uses, and import it.
 
-    The build is kept in ``OPERANT_CACHE_DIR`` (by default ``~/.cache/operant``) until the file,
-    something it includes, the flags or a version changes. Loading an edited file gives a new
-    module; environments already made keep their old code.
+    The first call needs a C compiler, and later calls take the build from a cache. Loading a file that you have edited
+    gives a new module with the new code, while environments that were already made keep the old code.
 
     Parameters
     ----------
     path : str or path
+        The file, whose name must end in ``.pyx``. It may hold up to 16 MiB, as may each file that it includes.
     debug : bool
-        Make a slow build that gives the same results. In it a bad index raises ``IndexError``,
-        and gdb can stop at a line of the file.
+        Make a debug build, which is slow and gives exactly the same results. A bad index in it raises ``IndexError``,
+        and gdb can stop at a line of the .pyx file. See docs/guides/debugging.md.
+
+    Returns
+    -------
+    module
+        The file's classes and functions. ``__operant_source__`` holds the text that it was compiled from.
 
     Raises
     ------
     CompileError
-        With the lines at fault.
+        If the file does not compile, or there is no C compiler.
 
     Warns
     -----
     ArithmeticWarning
-        For each line on which C's arithmetic may give another answer than Python's.
+        For each line on which C's arithmetic may give a different answer from Python's.
+
+    Notes
+    -----
+    **The cache** is the folder ``OPERANT_CACHE_DIR``, by default ``~/.cache/operant``. A build is used again until
+    there is a change in the file, in what it includes, cimports or links, or in the flags, the CPU or the versions of
+    the tools. Several processes may load at once. If the folder is read-only, a temporary one is used, with a warning.
+
+    **Pickles** of a loaded kernel, and of environments made from it, contain its source. So they can be sent to spawned
+    workers and to other machines, which compile the kernel again if they have to.
+
+    **A debug build** is cached beside the fast one, and is still a debug build after pickling. In it:
+
+    - Every index into a memoryview or a C array of fixed size is checked, whatever ``boundscheck`` directives say.
+      Pointers are not checked, and neither are slices of C arrays.
+    - An integer division by zero raises ``ZeroDivisionError``.
+    - These errors, and any other exception in a hook, are raised by the call that ran the hook, such as ``make``,
+      ``reset``, ``step`` or ``collect``, on any number of threads. The traceback goes through your helper functions.
+    - The hook stops partway, so reset the batch before you use it again.
     """
     if not isinstance(path, str | os.PathLike):
         raise ConfigError(f"load takes the path of a .pyx file, but got {path!r:.200}")
@@ -107,8 +132,8 @@ def _import(sources: Sources, binary: Path, debug: bool) -> ModuleType:
 def _execute(sources: Sources, binary: Path, debug: bool) -> ModuleType:
     if binary in _opened:  # a library runs once in a process, so open a copy
         with tempfile.TemporaryDirectory(prefix="operant-") as folder:
-            lasting = debug and tempfile.mkdtemp(dir=scratch_folder().name)  # for a debugger to read
-            return _execute(sources, Path(shutil.copy(binary, lasting or folder)), debug)
+            target = tempfile.mkdtemp(dir=scratch_folder().name) if debug else folder  # a debugger reads it later
+            return _execute(sources, Path(shutil.copy(binary, target)), debug)
     _opened.add(binary)
     loader = ExtensionFileLoader(sources.name, str(binary))
     module = importlib.util.module_from_spec(importlib.util.spec_from_loader(sources.name, loader))  # type: ignore[arg-type]
@@ -166,7 +191,28 @@ def kernels_in(target: str | os.PathLike[str] | ModuleType, *, debug: bool = Fal
 
 
 def load_kernel(target: str | os.PathLike[str], *, debug: bool = False) -> type[Kernel]:
-    """The one kernel in ``"file.pyx"``, or the one that ``"file.pyx:Class"`` names. ``debug`` is as for ``load``."""
+    """Compile a .pyx file as ``operant.load`` does, and return its kernel class.
+
+    Parameters
+    ----------
+    target : str or path
+        ``"file.pyx"`` if the file has one kernel, or ``"file.pyx:Class"`` to choose one. A class whose name starts with
+        an underscore is found only by name.
+    debug : bool
+        Make a debug build, as ``operant.load`` does.
+
+    Returns
+    -------
+    type
+        The subclass of ``Kernel``, which you can pass to ``operant.make`` or ``operant.train``.
+
+    Raises
+    ------
+    ConfigError
+        If the file has no such kernel, or has several and ``target`` names none of them.
+    CompileError
+        If the file does not compile.
+    """
     first, *others = kernels_in(target, debug=debug)
     if others:
         names = ", ".join(cls.__name__ for cls in (first, *others))

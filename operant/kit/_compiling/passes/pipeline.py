@@ -74,7 +74,7 @@ class Passes:
         own = [each for each in self._trees if self._file(each.pos)]
         try:
             found = list(differences(own, self._declared))
-        except Exception:  # the tree is Cython's private affair, and advice must not stop a sound file from loading
+        except Exception:  # Cython's tree may change, and a failed analysis must not stop a file from loading
             found = [(tree.pos, "unread")]
         self.arithmetic = sorted({finding for place in found if (finding := self._finding(*place))})
         pointers = (position for each in own for position in checks.pointer_indices(each))

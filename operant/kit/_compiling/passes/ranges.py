@@ -225,7 +225,7 @@ class _Run:
             return self.run_in_any_order(node, known)
 
         def enter(head: Locals) -> Locals:
-            if is_world_loop(node):  # what earlier turns stored was in other worlds
+            if is_world_loop(node):  # what earlier iterations stored was in other worlds
                 head = {key: value for key, value in head.items() if not isinstance(key, str)}
                 head |= {key: value for key, value in known.items() if isinstance(key, str)}
             return self.store(node.target, index.meet(ANY), head)
