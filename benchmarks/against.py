@@ -12,7 +12,6 @@ import argparse
 import contextlib
 import gc
 import importlib
-import importlib.util
 import json
 import math
 import os
@@ -30,7 +29,7 @@ from typing import Any
 
 from report import readable, row, summarize, unmeasured_row
 from run import SUITES
-from timing import busy_cores, one_core
+from timing import busy_cores, installed, one_core
 
 THIS = Path(__file__).resolve().parent.parent
 LIMIT = 1.03  # this checkout's time or memory over the other's
@@ -221,7 +220,7 @@ def select(words: Sequence[str], caches: Path) -> list[Comparison]:
     if unmatched or not found:
         sys.exit(f"No timed row matches {sorted(unmatched or words)}. The suites are {', '.join(SUITES)}.")
     for each in found.values():
-        if each.needs and not importlib.util.find_spec(each.needs):
+        if each.needs and not installed(each.needs):
             each.problem = f"{each.needs} is not installed"
     return list(found.values())
 

@@ -6,7 +6,7 @@ Each step writes the same outputs either way. Running ahead also draws the actio
 from __future__ import annotations
 
 from classic import batch
-from report import main, ratio_row, relative_row, row, times
+from report import main, ratio_row, relative_row
 from timing import Runner, looped, one_core, rates
 
 import operant
@@ -35,9 +35,9 @@ def sizes(seconds: float) -> None:
     with one_core():
         rate = rates(runners, 2 * seconds, 7)
     for n in SMALL, LARGE:
-        row(f"Running ahead, {n:,} worlds, one core", "", "`step`", times(rate["ahead", n] / rate["step", n]))
+        relative_row(f"Running ahead, {n:,} worlds, one core", rate["ahead", n] / rate["step", n], "`step`")
     ratio_row("Running ahead, a million worlds", rate["ahead", LARGE], rate["ahead", SMALL], "4,096 worlds", 0.7)
-    row("`step`, a million worlds", "", "4,096 worlds", times(rate["step", LARGE] / rate["step", SMALL]))
+    relative_row("`step`, a million worlds", rate["step", LARGE] / rate["step", SMALL], "4,096 worlds")
 
 
 def threads(seconds: float) -> None:

@@ -7,18 +7,17 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import importlib.util
 
 import gymnasium as gym
 from report import main, max_threads, ratio_row, relative_row, row
-from timing import Runner, busy_cores, looped, one_core, rates, stepping
+from timing import Runner, busy_cores, installed, looped, one_core, rates, stepping
 from workload import Workload, cost, probe, random_actions, random_play, threads_name
 
 import operant
 
 TASKS = "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"
 TUNED_SIZES = 64, 1024, 4096, 65_536, 1_000_000
-HAS_ENVPOOL = importlib.util.find_spec("envpool") is not None
+HAS_ENVPOOL = installed("envpool")
 
 
 def batch(task: str, num_envs: int, threads: int | None, busy: bool = False) -> Workload:
@@ -54,18 +53,23 @@ def best_envpool(task: str, seconds: float) -> tuple[int, int, int]:
     return max(setups, key=lambda setup: rates({0: envpool_runner(task, *setup)}, seconds, 3)[0])
 
 
+def beside_envpool(ours: Runner, task: str, seconds: float, rounds: int = 5) -> tuple[float, float | None, str]:
+    """Our rate, EnvPool's in its best setup if it is installed, and the name of that setup."""
+    runners, peer_name = {"ours": ours}, "EnvPool"
+    if HAS_ENVPOOL:
+        best = best_envpool(task, seconds / 8)
+        runners["peer"] = envpool_runner(task, *best)
+        peer_name = "EnvPool: {} worlds, batch {}, threads {}".format(*best)
+    rate = rates(runners, seconds, rounds)
+    return rate["ours"], rate.get("peer"), peer_name
+
+
 OTHERS = {task: batch(task, 4096, 1) for task in TASKS[1:]}
 
 
 def others(seconds: float) -> None:
     for task, ours in OTHERS.items():
-        runners, peer_name = {"ours": ours.build()}, "EnvPool"
-        if HAS_ENVPOOL:
-            best = best_envpool(task, seconds / 8)
-            runners["peer"] = envpool_runner(task, *best)
-            peer_name = "EnvPool: {} worlds, batch {}, threads {}".format(*best)
-        rate = rates(runners, seconds)
-        ratio_row(ours.name, rate["ours"], rate.get("peer"), peer_name, 40)
+        ratio_row(ours.name, *beside_envpool(ours.build(), task, seconds), 40)
 
 
 def single_runner(env_id: str) -> Runner:

@@ -25,9 +25,10 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import page
 from hard_tasks_peer import DOOR_KEY, GOAL, PROMISING, TIME_OUT
 from report import HEADER, build_info, printed_rows, readable, row, summarize, times, unmeasured_row
-from run import machine, replace_section
+from run import record
 from scoring import EPISODES, SEEDS, Goal, Referee, played, returns
 from timing import has_module
 
@@ -266,8 +267,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}")
     parser.add_argument("--kept", action="store_true", help="show every row; measure only the named and the missing")
-    parser.add_argument("--write", action="store_true", help="put the table in docs/performance.md")
-    parser.add_argument("--draw", action="store_true", help=argparse.SUPPRESS)  # run.py gives it to every suite
+    parser.add_argument("--write", action="store_true", help="update results.md and docs/performance.md")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"unknown cases {sorted(unknown)}; the choices are {', '.join(CASES)}")
@@ -277,9 +277,11 @@ def main() -> None:
     print(build_info(), HEADER, sep="\n")
     for name in CASES if arguments.kept else arguments.cases or CASES:
         show(name, again=name in arguments.cases or not arguments.kept)
+    status = summarize()
     if arguments.write:
-        replace_section("hard_tasks", "\n".join([HEADER, *printed_rows(), "", machine(), ""]))
-    sys.exit(summarize())
+        record("hard_tasks", [HEADER, *printed_rows()])
+        page.main()
+    sys.exit(status)
 
 
 if __name__ == "__main__":

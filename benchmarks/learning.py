@@ -26,14 +26,13 @@ from endurance import growth_row, usage
 from learning_peer import SETUPS
 from report import main, ratio_row, readable, relative_row, row, time_row, unmeasured_row
 from scoring import EPISODES, SEEDS, Goal, returns, time_to
-from timing import Runner, has_module, looped, one_core, rates, remote, repeated
+from timing import FIRST_RELEASE, Runner, has_module, looped, one_core, rates, remote, repeated
 from workload import Workload, cost, probe
 
 import operant
 
 ROOT = Path(__file__).resolve().parent.parent
 PEER_PYTHON = os.environ.get("RLTOOLS_PYTHON") or sys.executable
-RELEASE = "c96ed09"  # 0.1.0, whose example does everything but the physics in PyTorch
 
 HIDDEN = 64, 64
 SHAPE = {"num_envs": 1024, "horizon": 16, "minibatch": 2048, "epochs": 1}
@@ -42,14 +41,15 @@ ENDLESS = 10**12  # steps
 
 @functools.cache
 def example_source() -> str:
+    """The first release's example, which does everything but the physics in PyTorch."""
     return subprocess.run(
-        ["git", "show", f"{RELEASE}:examples/ppo.py"], cwd=ROOT, capture_output=True, text=True
+        ["git", "show", f"{FIRST_RELEASE}:examples/ppo.py"], cwd=ROOT, capture_output=True, text=True
     ).stdout
 
 
 def why_no_example() -> str:
     if not example_source():
-        return f"commit {RELEASE} is not in this checkout"
+        return f"commit {FIRST_RELEASE} is not in this checkout"
     missing = [name for name in ("torch", "matplotlib") if not has_module(sys.executable, name)]
     return f"{missing[0]} is not installed" if missing else ""
 

@@ -38,6 +38,22 @@ def for_each_game(name: str, runner_of: Any, one_core: bool = True) -> dict[str,
 
 
 @one_core()
+def beside_orbitalgym(
+    ours: Workload, peer: Sequence[object], form: str, precisions: Sequence[str], target: float | None, seconds: float
+) -> None:
+    """A row beside the script and arguments in ``peer``, which gets the fastest of the precisions."""
+    label, runners = f"{ours.name}, one core, {vector_instructions()}", {"ours": ours.build()}
+    if not has_module(PEER_PYTHON, "orbitalgym"):
+        ratio_row(label, rates(runners, seconds)["ours"], None, "orbitalgym", target)
+        return
+    with contextlib.ExitStack() as peers:
+        for precision in precisions:
+            runners[precision] = peers.enter_context(remote(PEER_PYTHON, *peer, precision))
+        rate = rates(runners, seconds)
+    best = max(precisions, key=rate.__getitem__)
+    ratio_row(label, rate["ours"], rate[best], f"orbitalgym's {form}, {best}", target)
+
+
 def compare(
     workloads: dict[str, Workload],
     case: str,
@@ -48,17 +64,7 @@ def compare(
 ) -> None:
     """A row for each game, beside the function ``case`` of orbital_peer.py."""
     for game, ours in workloads.items():
-        label = f"{ours.name}, one core, {vector_instructions()}"
-        runners = {"ours": ours.build()}
-        if not has_module(PEER_PYTHON, "orbitalgym"):
-            ratio_row(label, rates(runners, seconds)["ours"], None, "orbitalgym", target)
-            continue
-        with contextlib.ExitStack() as peers:
-            for precision in precisions:
-                runners[precision] = peers.enter_context(remote(PEER_PYTHON, "orbital_peer.py", case, game, precision))
-            rate = rates(runners, seconds)
-        best = max(precisions, key=rate.__getitem__)
-        ratio_row(label, rate["ours"], rate[best], f"orbitalgym's {form}, {best}", target)
+        beside_orbitalgym(ours, ["orbital_peer.py", case, game], form, precisions, target, seconds)
 
 
 def burns(*shape: int) -> list[np.ndarray]:

@@ -8,12 +8,11 @@ Rates are simulated steps of the game a second, with sampling and averaging incl
 
 from __future__ import annotations
 
-import contextlib
 import functools
 
-from orbital import EITHER, GAMES, PEER_PYTHON
-from report import main, ratio_row, vector_instructions
-from timing import Runner, has_module, looped, one_core, rates, remote, warmed
+from orbital import EITHER, GAMES, beside_orbitalgym
+from report import main
+from timing import Runner, looped, warmed
 from workload import Workload
 
 from operant.orbital import MPPIPolicy, OrbitalGymEnv, POMDPAdapter, ZeroControl, make_game
@@ -43,20 +42,9 @@ CASES = [(game, *sizes) for sizes in SIZES for game in GAMES]
 WORKLOADS = [Workload(title(*case), functools.partial(planning, *case)) for case in CASES]
 
 
-@one_core()
 def mppi(seconds: float) -> None:
     for case, ours in zip(CASES, WORKLOADS, strict=True):
-        label, runners = f"{ours.name}, one core, {vector_instructions()}", {"ours": ours.build()}
-        if not has_module(PEER_PYTHON, "orbitalgym"):
-            ratio_row(label, rates(runners, seconds)["ours"], None, "orbitalgym", 5)
-            continue
-        with contextlib.ExitStack() as peers:
-            for precision in EITHER:
-                peer = remote(PEER_PYTHON, "orbital_planning_peer.py", *case, precision)
-                runners[precision] = peers.enter_context(peer)
-            rate = rates(runners, seconds)
-        best = max(EITHER, key=rate.__getitem__)
-        ratio_row(label, rate["ours"], rate[best], f"orbitalgym's `jit(MPPIPolicy)`, {best}", 5)
+        beside_orbitalgym(ours, ["orbital_planning_peer.py", *case], "`jit(MPPIPolicy)`", EITHER, 5, seconds)
 
 
 if __name__ == "__main__":

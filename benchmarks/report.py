@@ -48,6 +48,10 @@ def _print_row(*cells: str) -> None:
     print(_rows[-1], flush=True)
 
 
+def cells_of(line: str) -> list[str]:
+    return [cell.strip() for cell in line.split("|")[1:-1]]
+
+
 def printed_rows() -> list[str]:
     return list(_rows)
 
@@ -80,14 +84,14 @@ def time_row(case: str, ours: float, peer: float, peer_name: str, target: float)
     row(case, f"{ours:.3g} s", f"{peer:.3g} s ({peer_name})", *_ratio_cells(peer / ours, target))
 
 
-def relative_row(case: str, ratio: float, other: str, target: float) -> None:
+def relative_row(case: str, ratio: float, other: str, target: float | None = None) -> None:
     """A ratio alone, where another row gives the rate. The machine drifts, so a second figure would differ."""
     row(case, "", other, *_ratio_cells(ratio, target))
 
 
 def summarize(rows: Iterable[str] = _rows) -> int:
     """List the rows that missed their target or were not measured, and return the exit status for them."""
-    table = [[cell.strip() for cell in line.split("|")[1:-1]] for line in rows]
+    table = [cells_of(line) for line in rows]
     missed = [cells for cells in table if cells[-1].endswith(MISSED)]
     unmeasured = [cells for cells in table if cells[-1].endswith(NOT_MEASURED)]
     if unmeasured:
@@ -102,13 +106,12 @@ def summarize(rows: Iterable[str] = _rows) -> int:
     return EXIT_NOT_MEASURED if unmeasured else 0
 
 
-def main(description: str | None, *cases: Callable[[float], None], draw: Callable[[], None] | None = None) -> None:
+def main(description: str | None, *cases: Callable[[float], None]) -> None:
     """Run the cases named on the command line, or all. The exit status is that of ``summarize``."""
     by_name = {case.__name__: case for case in cases}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(by_name)}")
     parser.add_argument("--seconds", type=float, default=2.0, help="for each rate (default: 2)")
-    parser.add_argument("--draw", action="store_true", help="redraw the manual's plot, if this suite has one")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(by_name):
         parser.error(f"unknown cases {sorted(unknown)}; the choices are {', '.join(by_name)}")
@@ -116,6 +119,4 @@ def main(description: str | None, *cases: Callable[[float], None], draw: Callabl
     print(HEADER)
     for name in arguments.cases or by_name:
         by_name[name](arguments.seconds)
-    if draw and arguments.draw:
-        draw()
     sys.exit(summarize())

@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 from forms import REPORT_INTERVAL, STEPS, Case, Findings, Form, fastest, remote_forms
 from report import main, max_threads, readable, row, times, unmeasured_row
-from timing import on_cores, one_core, rates
-from training import installed, load
+from timing import installed, on_cores, one_core, rates
+from training import load
 
 import operant
 

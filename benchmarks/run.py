@@ -11,10 +11,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import page
 from report import EXIT_MISSED, EXIT_NOT_MEASURED, build_info, summarize, vector_instructions
 
 HERE = Path(__file__).parent
-PAGE = HERE.parent / "docs/performance.md"
 SUITES = [
     *("classic", "scaling", "rivals", "ahead", "planning", "standard", "orbital", "orbital_planning", "filters"),
     *("lattice", "kit", "contract", "learning", "hard_tasks", "training", "evaluation", "endurance"),
@@ -32,39 +32,38 @@ def output_of(*arguments: str) -> tuple[list[str], int]:
     return lines, process.returncode
 
 
-def machine() -> str:
-    """Each table names its own, since they can be written apart."""
+def record(suite: str, table: list[str]) -> None:
+    """Each table names its own machine, since they can be written apart."""
     info = dict(re.findall(r"^(\w+)  +(.+)", build_info(), re.MULTILINE))
-    return f"Measured on {info['CPU']} with {vector_instructions()}; {info['Compiler']}; Python {info['Python']}."
-
-
-def replace_section(name: str, text: str) -> None:
-    page = PAGE.read_text(encoding="utf-8")
-    page = re.sub(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", lambda found: f"{found[1]}\n{text}\n{found[2]}", page)
-    PAGE.write_text(page, encoding="utf-8")
+    machine = f"Measured on {info['CPU']} with {vector_instructions()}; {info['Compiler']}; Python {info['Python']}."
+    page.record(suite, "\n".join([*table, "", machine]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")
-    parser.add_argument("--write", action="store_true", help="put the tables in docs/performance.md")
+    parser.add_argument("--write", action="store_true", help="update results.md and docs/performance.md")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suites {sorted(unknown)}; the choices are {', '.join(SUITES)}")
     rows, failed = [], []
     for suite in arguments.suites or SUITES:
-        lines, status = output_of(str(HERE / f"{suite}.py"), *(["--draw"] if arguments.write else []))
+        lines, status = output_of(str(HERE / f"{suite}.py"))
         if status not in (0, EXIT_MISSED, EXIT_NOT_MEASURED):
             failed.append(f"{suite}.py")
             continue
-        table = [line for line in lines if line.startswith("|")]
+        table = [line.rstrip() for line in lines if line.startswith("|")]
         rows += table
         if arguments.write:
-            replace_section(suite, f"{''.join(table)}\n{machine()}\n")
+            record(suite, table)
         print()
     print("Over all suites:")
     status = summarize(rows)
-    sys.exit(f"{', '.join(failed)} failed, and wrote no table" if failed else status)
+    if failed:
+        print(f"{', '.join(failed)} failed, and wrote no table", file=sys.stderr)
+    if arguments.write:
+        page.main()
+    sys.exit(1 if failed else status)
 
 
 if __name__ == "__main__":

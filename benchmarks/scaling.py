@@ -7,22 +7,16 @@ and also returns the last observation, while Gymnasium's reset is counted as a s
 
 from __future__ import annotations
 
-import importlib.util
-from pathlib import Path
-
 import gymnasium as gym
 from classic import HAS_ENVPOOL, batch, envpool_runner
-from report import main, max_threads, ratio_row, readable, row, unmeasured_row, vector_instructions
+from report import main, max_threads, ratio_row, readable, row, vector_instructions
 from timing import one_core, rates
 from workload import random_play
 
-PLOT = Path(__file__).parent.parent / "docs/images/scaling.png"
 SIZES = [4**k for k in range(11)]
 MAX_FOR_ENVPOOL = 16_384  # it takes minutes to build more
 
 ONE, DEFAULT, GYMNASIUM = "Operant, one thread", "Operant, default threads", "Gymnasium's NumPy vector"
-
-measured: dict[int, dict[str, float]] = {}
 
 
 def measure(n: int, seconds: float, rounds: int) -> dict[str, float]:
@@ -39,6 +33,7 @@ def measure(n: int, seconds: float, rounds: int) -> dict[str, float]:
 def cartpole(seconds: float) -> None:
     vectors = vector_instructions()
     targets = {64: 70, 4096: 35 if vectors == "AVX-512" else 23}
+    measured = {}
     for n in SIZES:
         rate = measured[n] = measure(n, seconds, 15) if n in targets else measure(n, seconds / 2, 5)
         case = f"A batch of {n:,}, one core, {vectors}"
@@ -51,26 +46,7 @@ def cartpole(seconds: float) -> None:
             row(case, readable(rate[DEFAULT]))
 
 
-def draw() -> None:
-    if not importlib.util.find_spec("matplotlib"):
-        unmeasured_row("The plot", "matplotlib is not installed")
-        return
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7, 4), dpi=100, layout="constrained")
-    axes = figure.subplots()
-    for name in measured[SIZES[0]]:
-        curve = {n: rate[name] for n, rate in measured.items() if name in rate}
-        axes.loglog(list(curve), list(curve.values()), marker="o", markersize=4, label=name)
-    axes.set(xlabel="CartPoles in the batch", ylabel="Steps a second")
-    for axis in axes.xaxis, axes.yaxis:
-        axis.set_major_formatter(lambda value, _: readable(value))
-    axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
-    figure.savefig(PLOT)
-
-
 WORKLOADS = [batch("CartPole-v1", n, threads) for threads in (1, None) for n in SIZES]
 
 if __name__ == "__main__":
-    main(__doc__, cartpole, draw=draw)
+    main(__doc__, cartpole)

@@ -8,15 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import importlib.util
 import os
 import sys
 
 import gymnasium as gym
 import numpy as np
-from classic import HAS_ENVPOOL, best_envpool, envpool_runner
+from classic import beside_envpool
 from report import main, ratio_row, readable, row
-from timing import Runner, has_module, looped, one_core, rates, remote, stepping
+from timing import Runner, has_module, installed, looped, one_core, rates, remote, stepping
 from workload import Workload, cost, probe, random_actions
 
 import operant
@@ -85,16 +84,10 @@ def pettingzoo_runner() -> Runner:
     return looped(play, 200)
 
 
-def beside_envpool(name: str, their_name: str, seconds: float, *targets: float) -> None:
-    """EnvPool may use every core."""
-    runners, peer_name = {"ours": random_play(name)}, "EnvPool"
-    if HAS_ENVPOOL:
-        best = best_envpool(their_name, seconds / 8)
-        runners["peer"] = envpool_runner(their_name, *best)
-        peer_name = "EnvPool: {} worlds, batch {}, threads {}".format(*best)
-    rate = rates(runners, seconds, rounds=9)
+def envpool_rows(name: str, their_name: str, seconds: float, *targets: float) -> None:
+    measured = beside_envpool(random_play(name), their_name, seconds, rounds=9)
     for target, case in zip(targets, (f"`{name}`", f"`{name}`, against the aim"), strict=False):
-        ratio_row(case, rate["ours"], rate.get("peer"), peer_name, target)
+        ratio_row(case, *measured, target)
 
 
 @one_core()
@@ -113,13 +106,13 @@ def beside(name: str, seconds: float, peers: dict[str, tuple[Runner | str | None
 
 
 def minigrid(seconds: float) -> None:
-    beside_envpool(DOOR_KEY, DOOR_KEY, seconds, 60, 100)
-    original = gymnasium_runner(f"minigrid:{DOOR_KEY}") if importlib.util.find_spec("minigrid") else None
+    envpool_rows(DOOR_KEY, DOOR_KEY, seconds, 60, 100)
+    original = gymnasium_runner(f"minigrid:{DOOR_KEY}") if installed("minigrid") else None
     beside(DOOR_KEY, seconds, {"minigrid": (original, None)})
 
 
 def mpe(seconds: float) -> None:
-    original = mpe2_runner() if importlib.util.find_spec("mpe2") else None
+    original = mpe2_runner() if installed("mpe2") else None
     beside(SPREAD, seconds, {"mpe2": (original, 10_000), "JaxMARL": ("jaxmarl", None)})
 
 
@@ -128,8 +121,8 @@ def board(seconds: float) -> None:
 
 
 def toy_text(seconds: float) -> None:
-    beside_envpool("FrozenLake-v1", "FrozenLake-v1", seconds, 150)
-    beside_envpool("Taxi-v4", "Taxi-v3", seconds, 150)  # v4 has the same rules by default
+    envpool_rows("FrozenLake-v1", "FrozenLake-v1", seconds, 150)
+    envpool_rows("Taxi-v4", "Taxi-v3", seconds, 150)  # v4 has the same rules by default
 
 
 MEMORY_PROBE = """

@@ -11,13 +11,13 @@ import time
 from pathlib import Path
 
 from report import main, row, unmeasured_row
+from timing import FIRST_RELEASE
 from workload import cost, probe
 
 TIMED = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
 IMPORT = cost("`import operant`", lambda: probe(TIMED.format("operant"))[0], "seconds")
 MOST = 1.5  # times Gymnasium's import
 ROOT = Path(__file__).resolve().parent.parent
-FIRST_RELEASE = "c96ed09"
 INSTALL = '"$0" -m venv .venv && .venv/bin/pip install -e .'  # the README's
 
 

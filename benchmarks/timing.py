@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib.util
 import os
 import statistics
 import subprocess
@@ -26,6 +27,7 @@ ONE_THREAD = {
     "RAYON_NUM_THREADS": "1",
     "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1",
 }
+FIRST_RELEASE = "c96ed09"  # the commit of Operant 0.1.0
 
 
 def repeated(play: Callable[[], int]) -> Runner:
@@ -120,6 +122,10 @@ def busy_cores() -> Iterator[None]:
         for _ in range(os.cpu_count() or 1):
             spinners.callback(spinners.enter_context(subprocess.Popen([sys.executable, "-c", spin])).kill)
         yield
+
+
+def installed(library: str) -> bool:
+    return importlib.util.find_spec(library) is not None
 
 
 @functools.cache

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-import importlib.util
 import statistics
 import sys
 import tempfile
@@ -20,7 +19,7 @@ import numpy as np
 from classic import batch
 from report import main, ratio_row, readable, relative_row, row, time_row, unmeasured_row
 from scoring import SEEDS, Goal, Referee, time_to
-from timing import Runner, one_core, rates, stepping
+from timing import Runner, installed, one_core, rates, stepping
 from workload import Workload, cost, random_actions, random_play
 
 import operant
@@ -28,10 +27,6 @@ import operant
 N = 64  # Python environments
 
 python_cartpole = functools.partial(gym.make, "CartPole-v1")
-
-
-def installed(library: str) -> bool:
-    return importlib.util.find_spec(library) is not None
 
 
 def load(module: str) -> Any:
