@@ -291,6 +291,7 @@ def test_damaged_results_are_refused_by_name_and_left_alone(workshop, capsys, da
 
 @pytest.mark.slow
 def test_the_manual_has_a_row_for_every_built_in_id():
-    listed = {name.split()[0] for name in rows((ROOT / "docs/baselines.md").read_text().partition("## Results")[2])}
+    page = ROOT / "docs/environments/baselines.md"
+    listed = {name.split()[0] for name in rows(page.read_text().partition("## Results")[2])}
     built_in = python("import operant; print(*operant.list_envs())").stdout.split()
-    assert listed == {name.removeprefix("operant/") for name in built_in}, "see the command in docs/baselines.md"
+    assert listed == {name.removeprefix("operant/") for name in built_in}, f"see the command in {page}"

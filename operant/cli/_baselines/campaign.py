@@ -30,7 +30,7 @@ class Campaign:
             task.failures = [Failure(None, outcome.error)]
             _log(f"{task.name} failed: {outcome.error}")
 
-        if force:  # all at once, so that a stop leaves none to be forced again
+        if force:  # drop them all first, so that an interrupted run can continue without --force
             self.tasks = {env_id: task for env_id, task in self.tasks.items() if env_id not in ids}
             write_tasks(self.folder, self.tasks.values())
         _log(f"Setting up {len(ids):,} of the registered tasks, and scoring their random and scripted players")

@@ -63,10 +63,11 @@ def _stem(agent: str) -> str:
 
 
 def find_sides(agents: Sequence[str], returns: NDArray[np.float64]) -> dict[str, list[str]]:
-    """By name. Allies' returns go together in random play, or are not opposed while only a number tells them apart."""
+    """Each side's agents, by its name. Allies are those whose returns correlate in random play."""
     standard = (returns - returns.mean(axis=0)) / np.where(np.ptp(returns, axis=0) > 0, returns.std(axis=0), np.inf)
 
     def are_allies(a: int, b: int) -> bool:
+        """Agents whose names differ only by a number are allies unless their returns are opposed."""
         least = -_RELATED if _stem(agents[a]) == _stem(agents[b]) else _RELATED
         return bool((standard[:, a] * standard[:, b]).mean() > least)
 
@@ -107,7 +108,7 @@ def survey(env_id: str, earlier: Task | None, report: Report) -> Task:
 
 
 def train_and_score(env_id: str, sides: Sequence[Side], seed: int, report: Report) -> Run:
-    arena = Arena(env_id)  # which imports the task, off the clock
+    arena = Arena(env_id)  # imports the task before the timing starts
     began = time.process_time()
     result = operant.train(env_id, seed=seed, threads=1)
     seconds = time.process_time() - began

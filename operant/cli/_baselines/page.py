@@ -17,7 +17,7 @@ _START, _END = "<!-- baselines -->", "<!-- end -->"
 
 
 def around_the_table(page: Path) -> tuple[bytes, bytes]:
-    """A page's lines up to the first marker's, and from the second's. One that could not be filled in is refused."""
+    """What comes before and after the table, markers included. A page that lacks them or is read-only is refused."""
     lines = page.read_bytes().splitlines(keepends=True)
     bare = [line.removeprefix(codecs.BOM_UTF8).strip() for line in lines]
     try:
@@ -32,7 +32,7 @@ def around_the_table(page: Path) -> tuple[bytes, bytes]:
 
 
 def write_report(tasks: Sequence[Task], seeds: Sequence[int], folder: Path, page: Path | None) -> list[Path]:
-    """Returns the paths of what the user now has."""
+    """Returns the paths of the results, the table, the pictures and any page."""
     drawn = {picture_name(family): draw_family(members) for family, members in by_family(tasks).items()}
     pictures = {name: picture for name, picture in drawn.items() if picture is not None}
     files = {folder / TABLE: report(tasks, seeds, "").encode()}

@@ -1,4 +1,4 @@
-"""What is kept of each task, and the file baselines.json that holds it. docs/baselines.md describes the format."""
+"""What is kept of each task, and the file baselines.json that holds it. See docs/reference/formats.md#baselines."""
 
 from __future__ import annotations
 

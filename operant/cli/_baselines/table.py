@@ -13,9 +13,9 @@ from operant._utils.terminal import printable
 from operant.cli._baselines.records import Score, Side, Task
 from operant.cli._iqm import estimate
 
-_STANDARD_ERRORS = 3  # that a difference must exceed
+_STANDARD_ERRORS = 3  # a smaller difference between two scores counts as chance
 _SHORTFALL = 0.05  # of the scripted player's score
-_FEW_SUCCESSES = 2 / 3  # of the episodes, so that guessing between two ends is marked
+_FEW_SUCCESSES = 2 / 3  # of the episodes. It is above a half, so that a guess between two goals is marked.
 _HEADER = "Task", "Random", "Scripted", "Trained", "Worst to best seed", "Steps", "CPU seconds", "Falls short"
 
 
@@ -60,7 +60,7 @@ def shortfalls(side: Side, scores: Sequence[Score]) -> list[str]:
 
 
 def _text(text: str) -> str:
-    """Markdown that shows just this."""
+    """The text, with Markdown's special characters escaped."""
     return re.sub(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)", lambda found: f"&#{ord(found[0])};", printable(text))
 
 
@@ -75,7 +75,7 @@ def _score(score: Score) -> str:
 
 
 def _errors(task: Task) -> list[str]:
-    """The first error stands for all."""
+    """The mark for a task that raised, with only its first error."""
     if not task.failures:
         return []
     share = f" in {len(task.failures)} of {len(task.failures) + len(task.runs)}" if task.sides else ""
