@@ -65,6 +65,8 @@ class CarriedId(str):
 
 
 def full_id(env_id: str) -> str:
+    """The id with its namespace, and without the ``operant:`` that makes Gymnasium import this package."""
+    env_id = env_id.removeprefix("operant:")
     return env_id if "/" in env_id else NAMESPACE + env_id
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias, runtime_checkable
@@ -112,6 +113,8 @@ def look_up(env: Any) -> Entry:
                 raise ConfigError(
                     f"unknown environment {env!r:.200}. For a kernel's file, pass operant.load_kernel(path)."
                 )
+            if named := re.fullmatch(r"(?!operant:)([\w.]+):(.+-v\d+)", env):
+                raise ConfigError(f"unknown environment {env!r:.200}. Import {named[1]}, and then pass {named[2]!r}.")
             names = sorted(name if "/" in env else name.removeprefix(NAMESPACE) for name in ENTRIES)
             nearest = unknown("environment", env, names, list_choices=False)
             raise ConfigError(f"{nearest} operant.list_envs() has the {len(names)} choices.")
