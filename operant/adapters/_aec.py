@@ -21,15 +21,32 @@ _MAX_PASSES = 1000  # turns in a row that may go to agents that have left
 
 
 class PettingZooAECEnv(pettingzoo.AECEnv, WorldAttributes):
-    """What ``operant.aec_env`` builds.
+    """One world as a PettingZoo ``AECEnv``, in which agents act one at a time.
 
-    Where the kernel declares ``turns``, each ``step`` is one move. Otherwise the agents are asked in order, and
-    the world moves once all have answered. A native world's fields and parameters are attributes.
+    Build one with ``operant.aec_env``. If the kernel declares ``turns``, each ``step`` is one move. An agent that is
+    waiting is not selected, and its rewards add up until it is. In any other game, the agents are asked in order, and
+    the world moves once all have answered.
 
-    Attributes
+    Fields and parameters are attributes, as docs/reference/adapters.md#attributes describes.
+
+    Parameters
     ----------
-    engine : BatchedEngine
-        The one native world underneath, for its fields. To go back to a position, copy this whole environment.
+    world : PettingZooEnv
+        The game, as ``operant.parallel_env`` returns it.
+
+    Notes
+    -----
+    **Action masks.** A kernel's mask is in ``info["action_mask"]``. A kernel that observes it under the key
+    ``action_mask`` has it in the observation too, as PettingZoo's board games do, and can keep it out of the info with
+    ``action_mask(pettingzoo_info=False)``. After the game ends, the masks are those of the selected agent's turn.
+
+    **Leaving.** An agent whose episode has ended is selected once more, and leaves when you call ``step(None)``. If
+    several have ended, the one that ``to_play`` names comes first. If the kernel gives the turn to an agent that has
+    left, that turn is played with an idle action.
+
+    **Going back to a position.** Keep a ``copy.deepcopy`` or a pickle of the environment. A snapshot of its ``engine``
+    lacks the selected agent and the rewards that agents have yet to see. Assigning an attribute such as ``to_play``
+    updates the selected agent, but the engine's ``set_field`` does not.
     """
 
     def __init__(self, world: PettingZooEnv | EmulatedParallelEnv) -> None:
@@ -57,6 +74,7 @@ class PettingZooAECEnv(pettingzoo.AECEnv, WorldAttributes):
 
     @property
     def render_mode(self) -> str | None:
+        """The ``render_mode`` of the game underneath."""
         return self._world.render_mode
 
     @render_mode.setter
@@ -65,6 +83,7 @@ class PettingZooAECEnv(pettingzoo.AECEnv, WorldAttributes):
 
     @property
     def np_random(self) -> np.random.Generator:
+        """The generator that controls the world's random stream. See docs/reference/adapters.md#random-numbers."""
         return self._world.np_random
 
     @np_random.setter
@@ -73,6 +92,7 @@ class PettingZooAECEnv(pettingzoo.AECEnv, WorldAttributes):
 
     @property
     def np_random_seed(self) -> int:
+        """The seed with which ``reset`` repeats the last seeded reset, or else the first."""
         return self._world.np_random_seed
 
     def _clear(self) -> None:
@@ -87,16 +107,20 @@ class PettingZooAECEnv(pettingzoo.AECEnv, WorldAttributes):
 
     @property
     def engine(self) -> BatchedEngine:
+        """The ``BatchedEngine`` underneath, for reading and writing fields."""
         return self._world.engine
 
     @property
     def state_space(self) -> Space[Any]:
+        """The space of what ``state`` returns."""
         return self._world.state_space
 
     def observation_space(self, agent: Hashable) -> Space[Any]:
+        """Return one agent's observation space."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: Hashable) -> Space[Any]:
+        """Return one agent's action space."""
         return self.action_spaces[agent]
 
     def reset(self, seed: Seed = None, options: dict[str, Any] | None = None) -> None:
@@ -109,7 +133,10 @@ class PettingZooAECEnv(pettingzoo.AECEnv, WorldAttributes):
         self._select()
 
     def step(self, action: Any) -> None:
-        """Take the action of ``agent_selection``. One that has ended must give ``None``, and then leaves."""
+        """Take the action of ``agent_selection``, which must be ``None`` if that agent's episode has ended.
+
+        An invalid action raises ``ArgumentError`` at once, and changes nothing.
+        """
         if not self.agents:
             raise ResetNeededError("the episode has ended or not begun, so call reset() before step()")
         agent = self.agent_selection
@@ -125,17 +152,17 @@ class PettingZooAECEnv(pettingzoo.AECEnv, WorldAttributes):
         moves = self._takes_turns or len(actions) == len(self._world.agents)
         if not moves:
             actions[agent] = self._packings[agent].checked_one(action, f"actions[{agent!r}]")
-            self._after_answer(agent, actions, None)
+            self._after_action(agent, actions, None)
             return
         try:
             result = self._world.step(actions)
         except BaseException as error:
             if isinstance(self._world, EmulatedParallelEnv):  # a native world that fails has not moved
-                reshape_result(error, lambda moved: self._after_answer(agent, {}, moved))
+                reshape_result(error, lambda moved: self._after_action(agent, {}, moved))
             raise
-        self._after_answer(agent, {}, result)
+        self._after_action(agent, {}, result)
 
-    def _after_answer(self, agent: Hashable, waiting: dict[Any, Any], result: tuple[Any, ...] | None) -> Any:
+    def _after_action(self, agent: Hashable, waiting: dict[Any, Any], result: tuple[Any, ...] | None) -> Any:
         """Take in the world's ``result``, if it has moved, and return that."""
         self._actions, self._cumulative_rewards[agent] = waiting, 0.0
         self.rewards = dict.fromkeys(self.agents, 0.0)
@@ -208,7 +235,7 @@ class PettingZooAECEnv(pettingzoo.AECEnv, WorldAttributes):
                 self.infos = self.infos | {agent: self.infos[agent] | {"action_mask": info["action_mask"][number]}}
 
     def observe(self, agent: Hashable) -> Any:
-        """An agent's latest observation."""
+        """Return an agent's latest observation."""
         if not self._observations:
             raise ResetNeededError("call reset() before anything else")
         if agent not in self._observations:
@@ -216,19 +243,21 @@ class PettingZooAECEnv(pettingzoo.AECEnv, WorldAttributes):
         return self._observations[agent]
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        """The selected agent's observation, its rewards since it last acted, its two flags and its info."""
+        """Return the selected agent's observation, its rewards since it last acted, its two end flags and its info."""
         if not self.agents:
             raise ResetNeededError("the episode has ended or not begun, so call reset() before last()")
         return super().last(observe)
 
     def state(self) -> Any:
-        """What the kernel's ``global_state`` names, or else every state field, flattened and joined."""
+        """Return the global state: what the kernel declares with ``global_state``, or else all its state as float32."""
         return self._world.state()
 
     def render(self) -> Any:
+        """Return an image if ``render_mode`` is ``"rgb_array"``, or show it in a window if that is ``"human"``."""
         return self._world.render()
 
     def close(self) -> None:
+        """Close any window, or the Python environment that is being emulated."""
         self._world.close()
 
 

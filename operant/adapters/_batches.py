@@ -39,7 +39,7 @@ def batch_of(env: Any, num_envs: int | None, **arguments: Any) -> Batch:
         raise ConfigError(f"{env!r:.200} is one environment, and a batch needs many, so pass a function that makes it")
     if "autoreset_mode" in arguments or "copy" in arguments:
         name = "autoreset_mode" if "autoreset_mode" in arguments else "copy"
-        raise ConfigError(f"this interface decides when worlds restart and who owns the arrays, so it takes no {name}")
+        raise ConfigError(f"this adapter has its own rules for restarts and for reusing arrays, so it takes no {name}")
     if num_envs is None:
         num_envs = len(env) if isinstance(env, list | tuple) else 1
     return emulate(env, num_envs, **arguments) if is_env_fn(env) else make_either(env, num_envs, **arguments)

@@ -39,16 +39,35 @@ def _limit_of_gym_make() -> int | None:
 
 
 class GymEnv(SingleEnv, Seeded, Specified, gymnasium.Env[Any, Any], WorldAttributes):
-    """What ``gym.make`` builds. It takes the arguments of ``operant.make`` that apply to one world.
+    """One world as a ``gymnasium.Env``. ``gym.make`` builds it, inside Gymnasium's usual wrappers.
 
-    Its fields and parameters are attributes, under Gymnasium's names too. A registered time limit is left to
-    Gymnasium's ``TimeLimit`` wrapper, so that there is only one. After an episode ends, steps repeat its last
-    observation and flags with zero reward, until it is reset or its state is assigned.
+    After an episode ends, each step repeats the last observation and flags with zero reward, until you reset the
+    environment or assign its state. If the id is registered with a time limit, that is left to Gymnasium's
+    ``TimeLimit`` wrapper, so that there is only one.
 
-    Attributes
+    Parameters
     ----------
-    engine : BatchedEngine
-        The one world underneath, for fields and snapshots.
+    env : str, Kernel class or description
+        As in ``operant.make``.
+    seed : int, optional
+        The seed of the first ``reset()``.
+    render_mode : None or "rgb_array"
+        With ``"rgb_array"``, ``render`` returns an image. ``gym.make`` also takes ``"human"``, for a window, which
+        needs pygame.
+    **arguments
+        The environment's own arguments, and ``max_episode_steps`` and ``obs_spec`` as in ``operant.make``.
+
+    Examples
+    --------
+    >>> import gymnasium as gym
+    >>> env = gym.make("operant:operant/CartPole-v1")
+    >>> obs, info = env.reset(seed=0)
+    >>> env.unwrapped.gravity = 1.6
+    >>> env.unwrapped.state = [0.0, 0.0, 0.1, 0.0]
+    >>> env.unwrapped.state[0] = 0.5
+    >>> obs, reward, terminated, truncated, info = env.step(1)
+    >>> float(obs[0]), env.unwrapped.masspole
+    (0.5, 0.1)
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # gym.make reads it from the class
@@ -71,11 +90,15 @@ class GymEnv(SingleEnv, Seeded, Specified, gymnasium.Env[Any, Any], WorldAttribu
         self.observation_space, self.action_space = backend.spaces(*backend.agents)
 
     def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """Start an episode. Without a seed, the random stream continues."""
+        """Start an episode, and return its first observation and info.
+
+        Without a ``seed``, the random stream continues. An unknown key in ``options`` gives a warning.
+        """
         return reset_single(self, seed, options)
 
     def render(self) -> Any:
+        """Return an image, as uint8 of shape (height, width, 3), or ``None`` without a ``render_mode``."""
         return None if self.render_mode is None else engine_backend_of(self).render([0])[0]
 
     def close(self) -> None:
-        """It holds nothing but memory, so it can still be used afterwards, as Gymnasium's own can."""
+        """Do nothing. The environment holds only memory, and can still be used afterwards, as Gymnasium's own can."""

@@ -15,7 +15,7 @@ Info: TypeAlias = dict[Any, Any]
 _FIXED_SIZE = {bool, float, *(np.dtype(code).type for code in "?bhilqBHILQefdgFDG")}
 _NUMERIC = {*_FIXED_SIZE, int, np.ndarray}
 _EXACT_IN_FLOAT = 2**53
-# From this depth on, a dict that has been met before is an object. Or one that holds itself would never end.
+# From this depth on, a dict that was met before is kept as an object, so that one that holds itself does not loop.
 _REPEAT_DEPTH = 4
 
 

@@ -38,9 +38,11 @@ class ParallelBase(pettingzoo.ParallelEnv):
         self._idle = {agent: idle_action(space) for agent, space in self.action_spaces.items()}
 
     def observation_space(self, agent: Hashable) -> Space[Any]:
+        """Return one agent's observation space."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: Hashable) -> Space[Any]:
+        """Return one agent's action space."""
         return self.action_spaces[agent]
 
     def _with_idle(self, actions: object, takes_turns: bool = False) -> Mapping[Any, Any]:
@@ -58,14 +60,17 @@ class ParallelBase(pettingzoo.ParallelEnv):
 
 # skrl knows a library by a class's direct bases, so PettingZoo's is named again.
 class PettingZooEnv(EngineEnv, Seeded, ParallelBase, pettingzoo.ParallelEnv, WorldAttributes):
-    """What ``operant.parallel_env`` builds. It takes the arguments of ``make`` that apply to one world.
+    """One world as a PettingZoo ``ParallelEnv``.
 
-    Its fields and parameters are attributes. With ``render_mode="human"``, each reset and step is shown in a window.
+    Build one with ``operant.parallel_env``, which describes the arguments. Its fields and parameters are attributes,
+    as docs/reference/adapters.md#attributes describes.
 
     Attributes
     ----------
-    engine : BatchedEngine
-        The one world underneath, for fields and snapshots.
+    possible_agents : list of str
+        All the agents, in order.
+    agents : list of str
+        Those whose episode has not ended.
     """
 
     _window: Window | None = None
@@ -90,7 +95,7 @@ class PettingZooEnv(EngineEnv, Seeded, ParallelBase, pettingzoo.ParallelEnv, Wor
         return {agent: {key: python_scalar(own[key]) for key in own} for agent, own in shares if agent in agents}
 
     def reset(self, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Info]]:
-        """Start an episode. Without a seed, the random stream continues."""
+        """Start an episode, and return observations and infos by agent. Without a seed, the random stream continues."""
         observations, info = reset_single(self, seed, options)
         self.agents = list(engine_backend_of(self).agents)
         if self.render_mode == "human":
@@ -98,9 +103,12 @@ class PettingZooEnv(EngineEnv, Seeded, ParallelBase, pettingzoo.ParallelEnv, Wor
         return observations, self._infos(info, self.agents)
 
     def step(self, actions: Mapping[str, Any]) -> Step:
-        """Take an action for each of ``agents``. Those that finish are reported once more, and removed.
+        """Take an action for each of ``agents``, and return observations, rewards, both end flags and infos by agent.
 
-        Where they take turns, only the action of ``possible_agents[info["to_play"]]`` is needed, and counts.
+        An agent whose episode ends is in these results for the last time, and is removed from ``agents``.
+
+        If the agents take turns, those that are waiting stay in ``agents``. Each info has ``"to_play"``, the index
+        in ``possible_agents`` of the agent that is to move. Only its action counts, so you may leave the others out.
         """
         live, backend = self.agents, engine_backend_of(self)
         backend.check_open(needs_reset=True)
@@ -118,13 +126,15 @@ class PettingZooEnv(EngineEnv, Seeded, ParallelBase, pettingzoo.ParallelEnv, Wor
 
     @cached_property
     def state_space(self) -> Space[Any]:
+        """The space of what ``state`` returns."""
         return engine_backend_of(self).state_space()
 
     def state(self) -> Any:
-        """What the kernel's ``global_state`` names, or else every state field, flattened and joined."""
+        """Return the global state: what the kernel declares with ``global_state``, or else all its state as float32."""
         return engine_backend_of(self).state()
 
     def render(self) -> Any:
+        """Return an image if ``render_mode`` is ``"rgb_array"``, or show it in a window if that is ``"human"``."""
         frame: Any = None if self.render_mode is None else engine_backend_of(self).render([0])[0]
         if self.render_mode != "human":
             return frame

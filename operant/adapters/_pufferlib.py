@@ -25,22 +25,12 @@ from operant.vector.internal import Step, engine_backend_of
 
 PufferStep: TypeAlias = tuple[NDArray[Any], NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_], list[Info]]
 
-_CONNECTED = ("_out", "_buffers", "_backend", "_direct", "_packing", "env")
+_CONNECTED = ("_out", "_buffers", "_backend", "_direct", "_packing", "env")  # set by `_connect`, and not pickled
 
 
 @picklable
 class OperantPufferEnv(pufferlib.PufferEnv):
-    """What ``operant.puffer_env`` builds.
-
-    ``terminals`` is set at time limits too, because PufferLib's trainer ignores ``truncations``.
-
-    Attributes
-    ----------
-    envs : VectorEnv, MultiAgentVectorEnv or EmulatedVectorEnv
-        The batch underneath.
-    agents : list
-        Agent ``a`` of world ``i`` has row ``a * envs.num_envs + i``.
-    """
+    """What ``operant.puffer_env`` builds and describes."""
 
     def __init__(
         self, env: AnyEnv, num_envs: int | None, buf: object, seed: Seed, log_interval: int, **arguments: Any
@@ -151,7 +141,7 @@ class OperantPufferEnv(pufferlib.PufferEnv):
 
     def _store(self, result: Step, acted: NDArray[np.bool_]) -> PufferStep:
         _, self.rewards[:], terminated, self.truncations[:], info = result
-        np.logical_or(terminated, self.truncations, self.terminals)
+        np.logical_or(terminated, self.truncations, self.terminals)  # the trainer ignores `truncations`
         np.logical_or(acted, self._rows.playing, self.masks)
         return self._finish(info)
 

@@ -27,37 +27,62 @@ _REBUILT = ("_observations", "_actions", "_pool", "_final_pool")
 
 
 class AgentRows:
-    """Every agent of every world as a row of plain arrays, for a learner with one policy.
+    """Any environment as one table of plain arrays, with a row for each agent of each world.
 
-    Agent ``a`` of world ``i`` has row ``a * num_worlds + i``. A world restarts in the step that ends it.
-    An agent that has left is padding until then: zero observation and reward, terminated, and not ``acting``.
-    One that waits for its turn is not ``acting`` either, but has its true observation, reward and flags.
+    It suits a learner of your own in which all agents share one policy. ``operant.sb3_env`` and ``operant.puffer_env``
+    are built on it. Agent ``a`` of world ``i`` has row ``a * num_worlds + i``, and a world restarts in the step that
+    ends its episode.
+
+    An agent that has left has a zero observation and reward, and is ``terminated``, until its world restarts. It is
+    neither ``playing`` nor ``acting``. An agent that waits for its turn has its true observation, reward and flags.
+    It is ``playing`` but not ``acting``, and its action is ignored.
 
     Parameters
     ----------
-    env : id, Kernel class, description, function for ``emulate``, or a batch that is already made
-    num_envs : int
-        How many worlds.
+    env : str, Kernel class, description, function or batch
+        What ``operant.make``, ``operant.make_multi`` or ``operant.emulate`` takes, or a batch that one of them has
+        made. An orbital game gives only the side that you control, so pass ``operant.make_multi(game, n)`` to have a
+        row for every vehicle.
+    num_envs : int, optional
+        The number of worlds. By default it is 1, or the size of the batch or list of functions that you pass.
     **arguments
-        Those of ``make`` or ``emulate``, except ``autoreset_mode`` and ``copy``.
+        The other arguments of ``operant.make`` or ``operant.emulate``, except ``autoreset_mode`` and ``copy``. A batch
+        that is already made takes none.
 
     Attributes
     ----------
     envs : VectorEnv, MultiAgentVectorEnv or EmulatedVectorEnv
+        The batch underneath.
     agents : list
+        The agents, in the order of their rows.
     num_worlds, num_rows : int
+        The number of worlds, and that times the number of agents.
     max_episode_steps : int or None
-        A native environment's time limit.
+        The time limit. It is ``None`` if there is none, or if the batch is emulated.
     single_observation_space : Box
-        A space that is no Box is packed into rows, as ``emulate`` packs it, and ``unpack`` takes those apart.
-        Where the agents' observations differ in layout, each layout has its own columns, and the rest are zero.
-    single_action_space : Discrete or flat MultiDiscrete that starts at 0, or flat Box of floats
-        Where the agents' spaces differ, each space has its own columns, and an agent ignores the rest.
+        The space of one row's observation. Any other space is packed into a ``Box``, as
+        docs/reference/adapters.md#packed-spaces describes. If the agents' observations differ in layout, each layout
+        has its own columns, and an agent observes zeros in the others.
+    single_action_space : Discrete, MultiDiscrete or Box
+        The space of one row's action: a ``Discrete`` or flat ``MultiDiscrete`` that starts at 0, or a flat ``Box``
+        of floats. Any other space is converted to one of these. If the agents' spaces differ, each space has its own
+        columns, and an agent's actions in the others are ignored.
     acting : bool array, shape (num_rows,)
-        The rows whose next action counts. It is yours to keep.
+        The rows whose next action counts. The array is yours to keep.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import operant
+    >>> rows = operant.AgentRows("MPE-SimpleSpread-v4", num_envs=100)
+    >>> obs, info = rows.reset(seed=0)
+    >>> obs, reward, terminated, truncated, info = rows.step(np.zeros(rows.num_rows, int))
+    >>> obs.shape, info["final_obs"].shape
+    ((300, 18), (300, 18))
     """
 
-    _packs = _takes_turns = False  # a native batch's observations are not Boxes; its agents take turns
+    _packs = False  # whether a native batch's observations must be packed, since they are not Boxes
+    _takes_turns = False
     _waiting: NDArray[np.bool_] | None = None  # the rows that are in the game, but not acting
 
     def __init__(self, env: AnyEnv, num_envs: int | None = None, **arguments: Any) -> None:
@@ -98,7 +123,7 @@ class AgentRows:
 
     @property
     def playing(self) -> NDArray[np.bool_]:
-        """The rows that are not padding: those that are ``acting``, and those that wait for their turn."""
+        """A bool array that marks the rows still in their game: those ``acting``, and those waiting for their turn."""
         return self.acting if self._waiting is None else self.acting | self._waiting
 
     def _set_playing(self, playing: NDArray[np.bool_], info: Info) -> None:
@@ -108,18 +133,25 @@ class AgentRows:
             self.acting, self._waiting = playing & moves, playing & ~moves
 
     def unpack(self, observations: Any) -> Any:
-        """Rows, in an array or a tensor, as views nested like the environment's own space, if the agents share one."""
+        """Return views of packed observations, nested like the environment's own space.
+
+        ``observations`` is an array or a PyTorch tensor of rows. If the agents' observations differ in layout, it is
+        returned as it is.
+        """
         packing = self._observations.packing
         return packing.unpack(observations) if packing else observations
 
     def reset(self, *, seed: Seeds = None, options: Any = None) -> tuple[NDArray[Any], Info]:
-        """Start new episodes in all worlds. The seeds, the options and the info are by world."""
+        """Start a new episode in every world, and return the observations by row and the info by world.
+
+        ``seed`` and ``options`` are by world, as in the ``reset`` of a ``VectorEnv``.
+        """
         if isinstance(options, Mapping) and "reset_mask" in options:
             return self.reset_envs(options["reset_mask"], seed=seed, options=options)
         return self._reset(lambda: self.envs.reset(seed=seed, options=options), True)
 
     def reset_envs(self, mask: Any, *, seed: Seeds = None, options: Any = None) -> tuple[NDArray[Any], Info]:
-        """As ``reset``, for the worlds in ``mask``: a ``ResetMask``, booleans or indices."""
+        """As ``reset``, but only for the worlds in ``mask``, which is a ``ResetMask``, a bool array or indices."""
         chosen = world_mask(mask, self.num_worlds)
         restarted = np.tile(chosen, len(self.agents))
         return self._reset(lambda: self.envs.reset_envs(chosen, seed=seed, options=options), restarted)
@@ -143,16 +175,27 @@ class AgentRows:
         return rows, info
 
     def step(self, actions: Any, out: Any = None) -> Step:
-        """Step every world, with an action for each row.
+        """Step every world, and restart those whose episode ends.
+
+        Parameters
+        ----------
+        actions : array or CPU tensor, shape (num_rows, ...)
+            An action for each row.
+        out : C-contiguous array or CPU tensor, optional
+            Memory of your own in which to write the observations.
 
         Returns
         -------
-        observations : array, shape (num_rows, *single_observation_space.shape)
-            They are written to ``out``, an array or a CPU tensor, if it is given.
+        observations : array, shape (num_rows, ...)
+            Each row's observation, after any restart.
         rewards : float32 array, shape (num_rows,)
-        terminated, truncated : bool arrays, shape (num_rows,)
+            Each row's reward.
+        terminated : bool array, shape (num_rows,)
+            Whether the task has ended the row's episode.
+        truncated : bool array, shape (num_rows,)
+            Whether a time limit has ended it.
         info : dict
-            ``"final_obs"`` has every row's observation from before any restart. The rest is by world.
+            ``"final_obs"`` has every row's observation from before any restart. All other keys are by world.
         """
         return self._step(actions, out, lambda result: result)
 
@@ -203,8 +246,9 @@ class AgentRows:
         return split_agents(worlds, engine_backend_of(self.envs).layout)
 
     def episode_stats(self) -> EpisodeStats:
-        """The batch's statistics since the last call. With several agents, the mean return is a dict by agent."""
+        """Summarize the episodes that ended since the last call. With several agents, ``mean_return`` is by agent."""
         return self.envs.episode_stats()
 
     def close(self) -> None:
+        """Close the batch underneath."""
         self.envs.close()

@@ -50,15 +50,7 @@ def _bounded(space: Space[Any], bound: float) -> Space[Any]:
 
 @picklable
 class OperantVecEnv(VecEnv):
-    """What ``operant.sb3_env`` builds.
-
-    Attributes
-    ----------
-    envs : VectorEnv, MultiAgentVectorEnv or EmulatedVectorEnv
-        The batch underneath.
-    agents : list
-        Agent ``a`` of world ``i`` has row ``a * envs.num_envs + i``.
-    """
+    """What ``operant.sb3_env`` builds and describes."""
 
     def __init__(self, env: AnyEnv, num_envs: int | None, action_bound: float, **arguments: Any) -> None:
         rows = self._rows = AgentRows(env, num_envs, **arguments)
@@ -72,7 +64,7 @@ class OperantVecEnv(VecEnv):
         super().__init__(rows.num_rows, observation_space, _bounded(rows.single_action_space, action_bound))
         if "render_fps" in self.envs.metadata:
             self.metadata["render_fps"] = self.envs.metadata["render_fps"]
-        # A Monitor inside knows better, since the wrappers outside it may clip rewards or split episodes.
+        # Prefer the statistics of an environment's own Monitor: wrappers outside it may clip rewards or split episodes.
         self._monitored = isinstance(self.envs, EmulatedVectorEnv) and all(
             self.envs._batch.map(attributes.is_wrapped, Monitor)
         )

@@ -299,7 +299,7 @@ class TimeLimitAccessor(SharedAccessor):
 
 @dataclass(frozen=True)
 class AbsentLimitAccessor(AbsentAccessor):
-    """In a ``gymnasium.Env`` whose engine has no limit. It cannot be read, since a ``TimeLimit`` may have one."""
+    """The time limit of a ``gymnasium.Env`` whose engine has none. Reading fails, as a ``TimeLimit`` may have one."""
 
     def assign(self, env: Worlds, value: Any) -> None:
         TimeLimitAccessor(self.name).assign(env, value)

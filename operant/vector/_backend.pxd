@@ -12,7 +12,7 @@ cdef class EngineBackend:
     cdef public object first_seeds      # for the first reset: None, an array, or a list with gaps
     cdef public object seeds            # the last that each world was given, or None if they are not known
     cdef public object accessors        # of its environment's attributes, once they are asked for
-    cdef public object raw_state        # for its environment's copies, likewise
+    cdef public object raw_state        # saves and loads its world for copies of its environment, once there are any
     cdef Scheduler scheduler
     cdef Outputs outputs
     cdef Node observations
@@ -20,7 +20,7 @@ cdef class EngineBackend:
     cdef tuple infos                    # for each value: its field, its key, its mask's key and its Output
     cdef bint takes_turns
     cdef int action_ndim                # of every agent's actions, with any batch axis; -1 if they differ
-    cdef EngineBackend twin             # made by `packed`
+    cdef EngineBackend packed_backend   # made by `packed`
     cdef Outputs state_outputs          # made by `state`
     cdef Node states
 

@@ -126,10 +126,10 @@ cdef class EngineBackend:
         self.check_open()
         if all([tree.is_box for tree in self.layout.observations.values()]):
             return self
-        if self.twin is None:
-            self.twin = EngineBackend(self.engine, None, copy=self.copy, batched=self.batched, by_agent=self.by_agent,
-                                      packed=True)
-        return self.twin
+        if self.packed_backend is None:
+            self.packed_backend = EngineBackend(self.engine, None, copy=self.copy, batched=self.batched,
+                                                by_agent=self.by_agent, packed=True)
+        return self.packed_backend
 
     def state_space(self):
         """The space of one world's global state."""
@@ -167,8 +167,8 @@ cdef class EngineBackend:
             self.scheduler.check_idle()
             self.closed, self.infos = True, ()
             self.outputs = self.observations = self.sole = self.state_outputs = self.states = None
-            if self.twin is not None:
-                self.twin.close()
+            if self.packed_backend is not None:
+                self.packed_backend.close()
 
     def halt(self, chosen):
         self.check_open(True)

@@ -81,27 +81,39 @@ class VectorBase(gymnasium.vector.VectorEnv[Any, Any, Any]):
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
+        """What ``step`` does with a world whose episode ends. It is fixed when the batch is made."""
         return self._autoreset_mode
 
     # A batched Box stores its bounds for every world, so these are made only when asked for.
     @cached_property
     def observation_space(self) -> gymnasium.Space[Any]:  # type: ignore[override]
+        """The space of the whole batch's observations."""
         return batch_space(self.single_observation_space, self.num_envs)
 
     @cached_property
     def action_space(self) -> gymnasium.Space[Any]:  # type: ignore[override]
+        """The space of the whole batch's actions."""
         return batch_space(self.single_action_space, self.num_envs)
 
     def reset(self, *, seed: Seeds = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        """Start new episodes, and return the whole batch's observations and info.
+        """Start a new episode in every world.
 
         Parameters
         ----------
         seed : int, or one for each world, optional
-            A world without one continues its random stream.
+            As in ``operant.make`` or ``operant.emulate``, whichever made the batch. A world that gets no seed, or
+            ``None`` in a list, continues its random stream.
         options : dict, or a list with one for each world, optional
-            The environment's reset options. A native one also takes an array with a value for each
-            world. With ``"reset_mask"``, a boolean array, only those worlds are reset and seeded.
+            The environment's reset options, for this reset only. In a batch from ``operant.make``, a value may be an
+            array with a row for each world, and an unknown option gives a warning. With the option ``"reset_mask"``,
+            a bool array that is not all false, only those worlds are reset and seeded, as in Gymnasium.
+
+        Returns
+        -------
+        observations : array, shape (num_envs, ...)
+            The observations of the whole batch.
+        info : dict
+            As from ``step``.
         """
         masked = isinstance(options, Mapping) and "reset_mask" in options
         chosen = reset_mask(options["reset_mask"], self.num_envs) if options and masked else None
@@ -122,17 +134,40 @@ class VectorBase(gymnasium.vector.VectorEnv[Any, Any, Any]):
             super().reset(seed=seed_bits(seed))
 
     def reset_envs(self, mask: Any, *, seed: Seeds = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        """As ``reset``, for the worlds in ``mask``: a ``ResetMask``, booleans or indices. It may be empty."""
+        """Start a new episode in some worlds, and leave the others as they are.
+
+        Parameters
+        ----------
+        mask : ResetMask, bool array or indices
+            The worlds to reset, which may be none. ``ResetMask.from_done_flags(terminated, truncated)`` chooses
+            those that have ended.
+        seed : int, or one for each world of the batch, optional
+            As in ``reset``. Only the chosen worlds are seeded.
+        options : dict, or a list with one for each world of the batch, optional
+            As in ``reset``.
+
+        Returns
+        -------
+        observations : array, shape (num_envs, ...)
+            The observations of the whole batch, including the worlds that were not reset.
+        info : dict
+            As from ``step``.
+        """
         return self._backend.reset(world_mask(mask, self.num_envs), seed, options)
 
     def halt_envs(self, mask: Any) -> None:
-        """Treat the worlds in ``mask`` as ended, without setting a flag or counting an episode.
+        """Treat some worlds as ended, without setting an end flag or counting an episode.
 
-        Under ``step_no_reset`` they stand still, with zero reward, until they are reset.
+        Under ``step_no_reset`` they stand still and get zero reward until they are reset.
+
+        Parameters
+        ----------
+        mask : ResetMask, bool array or indices
+            The worlds to halt.
         """
         self._backend.halt(world_mask(mask, self.num_envs))
 
     def render_world(self, index: int) -> Any:
-        """One world's frame, or ``None`` if there is no ``render_mode``."""
+        """Return an image of the world at ``index``, or ``None`` without a ``render_mode``."""
         index = whole_number(index, "index", 0, self.num_envs - 1)
         return None if self.render_mode is None else self._backend.render([index])[0]

@@ -18,8 +18,8 @@ cdef class EngineEnv:
 
     cdef public EngineBackend _backend  # None while it is a copy whose world is `_parked`
     cdef public object _parked
-    cdef public object _lender          # of the engine that it shares with its copies
-    cdef public int _turns              # that it has had on that engine
+    cdef public object _lender          # holds the spare engine on which its copies take turns
+    cdef public int _turns              # how often its world has been loaded into that engine
 
     def __init__(self, EngineBackend backend not None, render_mode, modes=("rgb_array",)):
         kernel = backend.engine.kernel
@@ -32,6 +32,7 @@ cdef class EngineEnv:
 
     @property
     def render_mode(self):
+        """How the environment renders: ``None``, or one of ``metadata["render_modes"]``. It can be assigned."""
         return vars(self).get("render_mode")
 
     @render_mode.setter
@@ -67,6 +68,7 @@ cdef class EngineEnv:
 
     @property
     def engine(self):
+        """The ``BatchedEngine`` underneath, for reading and writing fields and for snapshots."""
         if self.__native_env__() is None:
             raise AttributeError(f"{type(self).__name__}.__init__ has not run, so there is no engine")
         return self._own_backend().engine
@@ -123,36 +125,78 @@ cdef class BatchEnv(EngineEnv):
     cdef public Mode _mode
 
     def step(self, actions, out=None):
-        """Step every world, and treat those that end as ``autoreset_mode`` says.
+        """Step every world, and treat those whose episode ends as ``autoreset_mode`` says.
+
+        Operant writes straight into the arrays that you receive, and they are yours to keep. It reuses one only after
+        you have dropped it and every view or tensor made from it, so ``torch.from_numpy`` and DLPack need no copy.
+        With ``copy=False``, the next call overwrites them.
 
         Parameters
         ----------
-        actions : array, list or CPU tensor, shape (num_envs, *single_action_space.shape)
+        actions : array, list or CPU tensor, shape (num_envs, ...)
+            An action for each world, with any real dtype and any strides. A finite continuous action reaches the
+            environment as it is, even if it is outside its ``Box``.
         out : C-contiguous array or CPU tensor, optional
-            Where to write the observations. It must have their shape and dtype. For nested observations it
-            is a dict or a tuple of them.
+            Memory of your own in which to write the observations. It must have their shape and dtype. For nested
+            observations, pass a dict or a tuple of such arrays.
 
         Returns
         -------
-        observations : array, shape (num_envs, *single_observation_space.shape)
-            For a Dict or a Tuple space, a dict or a tuple of arrays.
+        observations : array, shape (num_envs, ...)
+            For a ``Dict`` or a ``Tuple`` space, it is a dict or a tuple of arrays.
         rewards : float32 array, shape (num_envs,)
-        terminated, truncated : bool arrays, shape (num_envs,)
+            Each world's reward.
+        terminated : bool array, shape (num_envs,)
+            Whether the task has ended the episode.
+        truncated : bool array, shape (num_envs,)
+            Whether a time limit has ended the episode. Both flags can be set at once.
         info : dict
-            All are yours to keep; with ``copy=False`` the next call overwrites them.
+            As in Gymnasium, each ``key`` has a row for each world, and ``_key`` marks the rows that have a value.
+            In ``"SameStep"`` mode it also has the keys that ``step_auto_reset`` describes.
+
+        Raises
+        ------
+        ArgumentError
+            If the actions have the wrong shape, one is not finite, or a discrete one is fractional or out of range.
+            The message names the row. The whole batch is checked first, so no world has moved.
+        ResetNeededError
+            Before the first ``reset``, or if a world has ended and ``autoreset_mode`` is ``"Disabled"``.
+        StepError
+            If some worlds failed. The others have moved, and the error's ``result`` has their results.
         """
         return self.running().step(actions, self._mode, out)
 
     def step_auto_reset(self, actions, out=None):
-        """As ``step``, but a world that ends restarts at once.
+        """Step as ``step`` does, and restart each world that ends in this same step, whatever ``autoreset_mode`` is.
 
-        ``info["final_obs"]`` has every world's observation from before any restart, and
-        ``info["_final_obs"]`` marks the worlds that restarted.
+        The observation of such a world is the first of its new episode, while its reward and flags belong to the
+        episode that ended. ``info`` has three more keys:
+
+        - ``"final_obs"`` has every world's observation from before any restart, so it is the true next observation in
+          all rows.
+        - ``"_final_obs"`` marks the worlds that restarted.
+        - ``"final_info"`` has the last infos of those worlds. It is there only if some world restarted.
         """
         return self.running().step(actions, SAME_STEP, out)
 
     def step_no_reset(self, actions, out=None):
-        """As ``step``, but a world that ends keeps its last observation and flags until ``reset_envs``."""
+        """Step as ``step`` does, but restart no world, whatever ``autoreset_mode`` is.
+
+        A world whose episode has ended keeps its last observation and flags, and gets zero reward, until you reset it
+        with ``reset_envs``.
+
+        Examples
+        --------
+        Play exactly one episode in each world:
+
+        >>> import operant
+        >>> envs = operant.make("CartPole-v1", 64, seed=0)
+        >>> obs, info = envs.reset()
+        >>> for _ in range(500):
+        ...     obs, reward, terminated, truncated, info = envs.step_no_reset([0] * 64)
+        >>> envs.episode_stats().count
+        64
+        """
         return self.running().step(actions, HOLD, out)
 
 

@@ -25,7 +25,7 @@ from operant.vector._accessors import (
 from operant.vector._backend import EngineBackend
 from operant.vector._live_array import LiveArray
 
-# What environments keep under these names is their own.
+# Environments use these names themselves, so a kernel's field of the same name does not become an attribute.
 _RESERVED = frozenset(
     {"engine", "num_envs", "agents", "possible_agents", "agent_selection", "metadata", "render_mode"}
     | {"rewards", "terminations", "truncations", "infos", "observation_spaces", "action_spaces"}
@@ -63,13 +63,14 @@ def _whole_state(layout: Layout) -> Accessor:
     names = tuple(field.name for field in fields)
     if fields and all(not field.shape and (field.dtype.kind == "f" or field.dtype.itemsize < 8) for field in fields):
         return JoinedAccessor("state", names)
-    return AbsentAccessor("state", f"{layout.name} has no one array named state. Its state is in {list(names)}.")
+    return AbsentAccessor("state", f"{layout.name} has no single array named state. Use its fields {list(names)}.")
 
 
 def _time_limit(name: str, backend: EngineBackend) -> Accessor:
     if backend.batched or backend.by_agent or backend.engine.max_episode_steps is not None:
         return TimeLimitAccessor(name)
-    return AbsentLimitAccessor(name, f"this {backend.name} has no {name} of its own. A TimeLimit's is in its spec.")
+    remedy = "If a TimeLimit wraps it, read env.spec.max_episode_steps."
+    return AbsentLimitAccessor(name, f"this {backend.name} has no {name} of its own. {remedy}")
 
 
 def _of_field(name: str, field: Field) -> FieldAccessor:

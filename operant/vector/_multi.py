@@ -17,19 +17,23 @@ from operant.vector._env import VectorEnv
 
 
 class MultiAgentVectorEnv(VectorEnv):
-    """A ``VectorEnv`` whose actions, observations, rewards and flags are dicts of arrays by agent.
+    """A ``VectorEnv`` whose actions, observations, rewards and end flags are dicts of arrays by agent.
 
-    A world restarts when all its agents have ended. Until then, one that has left stays terminated
-    with zero reward, and its actions must still be valid. ``info`` is by world, as in ``VectorEnv``.
+    Build one with ``operant.make_multi``. ``info`` has a row for each world, as in a ``VectorEnv``.
 
-    Where the agents take turns, ``info["to_play"]`` has each world's mover, as its place in ``agents``. Only
-    that agent's action counts, so ``step`` also takes one array with the mover's action for each world.
+    A world restarts once all its agents have ended. Until then, an agent that has left keeps its end flags and gets
+    zero reward, and you must still give it valid actions. ``ResetMask.from_done_flags`` takes the dicts of flags.
+
+    If the agents take turns, one step is one move, and ``info["to_play"]`` has the agent that is to move in each
+    world, as an index into ``agents``. Only that agent's action is checked and used. So ``step`` also takes one array
+    with the mover's action for each world, and a dict may leave out an agent that moves in no world.
     """
 
     _by_agent = True
 
     @property
     def agents(self) -> list[str]:
+        """The names of the agents, in order."""
         return list(self._backend.agents)
 
     def _single_spaces(self) -> tuple[spaces.Dict, spaces.Dict]:
@@ -40,18 +44,26 @@ class MultiAgentVectorEnv(VectorEnv):
 
     @cached_property
     def single_state_space(self) -> Space[Any]:
+        """The space of one world's global state."""
         return self._backend.state_space()
 
     @cached_property
     def state_space(self) -> Space[Any]:
+        """The space of what ``state`` returns."""
         return batch_space(self.single_state_space, self.num_envs)
 
     def state(self) -> Any:
-        """Each world's present global state: what the kernel's ``global_state`` names, or else every state field."""
+        """Return the global state, as a centralized critic would see it, in new arrays with a row for each world.
+
+        It is what the kernel declares with ``global_state``, or else every state field, joined as float32. It is
+        computed when you ask, from the worlds as they stand. So to see the last state of an episode, use
+        ``step_no_reset`` or an autoreset mode other than ``"SameStep"``.
+        """
         self._backend.check_open(needs_reset=True)
         return self._backend.state()
 
     def episode_stats(self) -> EpisodeStats:
+        """Summarize the episodes that have ended since the last call. ``mean_return`` is a dict by agent."""
         stats = super().episode_stats()
         if isinstance(stats.mean_return, dict):
             return stats
@@ -59,7 +71,34 @@ class MultiAgentVectorEnv(VectorEnv):
 
 
 def make_multi(env: EnvLike, num_envs: int = 1, **arguments: Any) -> MultiAgentVectorEnv:
-    """As ``make``, with a dict of arrays by agent. An environment with one agent calls it ``agent_0``."""
+    """Make a batch of worlds with several agents, whose actions and results are dicts of arrays by agent.
+
+    Parameters
+    ----------
+    env : str, Kernel class or description
+        As in ``operant.make``. Every agent acts, also in an orbital game, where ``make`` gives you one side.
+        If the environment has only one agent, that is called ``"agent_0"``.
+    num_envs : int
+        The number of worlds.
+    **arguments
+        Any other arguments of ``operant.make``.
+
+    Returns
+    -------
+    MultiAgentVectorEnv
+        The batch. docs/guides/multi-agent.md shows how to use it.
+
+    Examples
+    --------
+    >>> import operant
+    >>> games = operant.make_multi("MPE-SimpleSpread-v4", 256, seed=0)
+    >>> obs, info = games.reset()
+    >>> obs, reward, terminated, truncated, info = games.step(games.action_space.sample())
+    >>> games.agents, reward["agent_0"].shape
+    (['agent_0', 'agent_1', 'agent_2'], (256,))
+    >>> games.state() in games.state_space
+    True
+    """
     return MultiAgentVectorEnv(whole_game(env), num_envs, **arguments)
 
 
@@ -72,7 +111,7 @@ def make_either(
     render_mode: str | None = None,
     **arguments: Any,
 ) -> VectorEnv:
-    """What ``make`` would give or, for an environment that has no form for one agent, ``make_multi``."""
+    """Make a ``MultiAgentVectorEnv`` if the kernel has named agents, and otherwise a ``VectorEnv``."""
     mode = autoreset_mode_of(autoreset_mode)
     engine = BatchedEngine.from_env(env, num_envs, seed=seed, **arguments)
     cls = MultiAgentVectorEnv if layout_of(engine.kernel).multi_agent else VectorEnv

@@ -53,7 +53,8 @@ cdef class TextNode(ArrayNode):
     cdef object value(self, bint final):
         number = (<long long*>self.output.buffer.data)[0]
         if not 0 <= number < len(self.text):
-            raise ObserveError(f"a leaf with {len(self.text)} strings has the value {number}")
+            raise ObserveError(f"a text observation must be an index into its {len(self.text)} strings, "
+                               f"but is {number}")
         return self.text[number]
 
 

@@ -27,7 +27,7 @@ from operant.engine.internal import (
 from operant.vector._spec import spec_arguments
 
 # The classic tasks whose files have yet to run, as their ids and the names of their classes.
-_AWAITED = {(name, entry.source) for name, entry in BUILT_IN.items() if entry.registers_itself}
+_NOT_YET_IMPORTED = {(name, entry.source) for name, entry in BUILT_IN.items() if entry.registers_itself}
 
 
 def register(
@@ -38,34 +38,41 @@ def register(
     reward_threshold: float | None = None,
     **params: Any,
 ) -> None:
-    """Register an environment for ``operant.make``, ``gym.make`` and ``gym.make_vec``.
+    """Give an environment, or a variant of one, an id that works throughout Operant and in Gymnasium.
 
     Parameters
     ----------
     env_id : str
-        ``"Name-v0"``, which becomes ``"operant/Name-v0"``, or ``"yours/Name-v0"``.
+        The new id. ``"Name-v0"`` becomes ``"operant/Name-v0"``, while ``"yours/Name-v0"`` keeps its namespace.
         Registering an id again replaces it, with Gymnasium's warning.
-    env : Kernel class, description, the id of an environment to vary, or "package.module:Name"
-        The last names a class or a description, and is imported and checked on first use.
+    env : Kernel class, description or str
+        The environment. A string is either the id of an environment to vary, or ``"package.module:Name"``, which
+        names a class or a description that is imported and checked only when it is first used.
     max_episode_steps : int, optional
-        By default a kernel class's own limit, as it is with ``params``. A description, a name and a kernel
-        with ``owns_time_limit`` keep their limit to themselves, so that their arguments can change it.
+        The time limit. By default the environment keeps its own. Gymnasium's registry then states the limit that a
+        kernel class has with these ``params``. It states none for a description, a ``"package.module:Name"`` or a
+        kernel with ``owns_time_limit``, because their arguments can change it.
     reward_threshold : float, optional
         The mean return at which the task counts as solved.
     **params
-        Default arguments.
+        Defaults for the environment's arguments.
+
+    Raises
+    ------
+    ConfigError
+        If the id is malformed or the environment refuses ``params``. Nothing is registered then.
     """
     if not isinstance(env_id, str) or not re.fullmatch(r"(\w[\w-]*/)?\w[\w.-]*", env_id):
         raise ConfigError(f"an id looks like 'Maze-v0' or 'yours/Maze-v0', but this is {env_id!r}")
     name = full_id(env_id)
-    if isinstance(env, type) and (task := (name, f"{env.__module__}:{env.__name__}")) in _AWAITED:
-        _AWAITED.remove(task)
+    if isinstance(env, type) and (task := (name, f"{env.__module__}:{env.__name__}")) in _NOT_YET_IMPORTED:
+        _NOT_YET_IMPORTED.remove(task)
         if ENTRIES.get(name) is BUILT_IN[name]:  # or else the user has replaced it since Operant's import
             ENTRIES[name] = Entry(env, params, max_episode_steps, limited_by_gymnasium=True)
         return
     entry, limit = _new_entry(env, params, max_episode_steps)
     if PLUGINS.loading is not None:
-        # Entry points run at no set time, so an id that they could replace would have no set meaning.
+        # Entry points load on first need. If they could replace an id, its meaning would depend on when that was.
         if name in ENTRIES and name not in PLUGINS.added:
             if not same_value(ENTRIES[name], entry):
                 warnings.warn(f"the entry point {PLUGINS.loading!r} may not replace {name}, which stays", stacklevel=2)
@@ -93,13 +100,16 @@ def _new_entry(env: Source | str, params: dict[str, Any], limit: int | None) -> 
 
 
 def _make_way_for(name: str) -> None:
-    """Gymnasium takes no ``Taxi`` beside a ``Taxi-v4``, so a port leaves its registry to a user's id of that name."""
+    """Gymnasium refuses ``Taxi`` beside ``Taxi-v4``, so our port leaves its registry if a user registers ``Taxi``."""
     for known, entry in ENTRIES.items():
         if known.rpartition("-v")[0] == name and isinstance(entry, LazyEntry) and entry.original is not None:
             gymnasium.registry.pop(known, None)
 
 
 def list_envs() -> list[str]:
-    """Every registered id, sorted, with those of entry points. ``make`` also takes them without ``operant/``."""
+    """Return every registered id in sorted order, including those that installed packages add by entry points.
+
+    ``operant.make`` also takes each without its ``operant/``. The command ``operant list`` prints them.
+    """
     PLUGINS.load()
     return sorted(ENTRIES)

@@ -88,7 +88,7 @@ class Seeded:
 
     @property
     def np_random_seed(self) -> Any:
-        """What ``reset`` takes to repeat the last seeded reset, or else the first. It is -1 if that is unknown."""
+        """The seed with which ``reset`` repeats the last seeded reset, or else the first, or -1 if that is unknown."""
         seeds = None if self._np_random_seed == -1 else self._running().known_seeds()
         if seeds is None:
             return -1 if self._np_random_seed is None else self._np_random_seed
@@ -127,7 +127,7 @@ class Seeded:
 
     @property
     def np_random(self) -> np.random.Generator:
-        """Assign a generator to seed the worlds from it. Save and restore this one to repeat what they draw."""
+        """The generator that controls the worlds' random streams. See docs/reference/adapters.md#random-numbers."""
         return self._np_random
 
     @np_random.setter
@@ -159,7 +159,7 @@ class Seeded:
         return read_streams(backend.engine) if seeds is None else {"seeds": seeds.tolist()}
 
     def _restore_randomness(self, saved: Randomness | None) -> bool:
-        """Returns whether it is that of worlds like these."""
+        """Restore saved streams or seeds, and return whether they fitted these worlds."""
         backend = self._running()
         if not isinstance(saved, Mapping):
             return False
@@ -172,7 +172,7 @@ class Seeded:
         return True
 
     def _reseed(self, generator: Generator) -> None:
-        """It uses up the generator. The first draw is left out, since the next reset may take it."""
+        """Seed the worlds by drawing from ``generator``. Its first draw is skipped, as the next reset may use that."""
         backend = self._running()
         seeds = draw_seeds(generator, 1 + backend.layout.num_worlds)[1:]
         self._restore_randomness(streams_from(seeds, read_streams(backend.engine)))

@@ -1,4 +1,4 @@
-"""What a Gymnasium spec holds of an environment, so that it tells the truth and builds it again anywhere."""
+"""Keeps an environment's Gymnasium spec accurate, and able to build the environment again in any process."""
 
 from __future__ import annotations
 
@@ -38,13 +38,14 @@ class Specified:
 
     @property
     def spec(self) -> EnvSpec | None:
+        """Gymnasium's spec, with the time limit and the arguments now in force, or ``None`` if it has not set one."""
         return vars(self).get("spec")
 
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
-        vars(self)["spec"] = self._truthful(spec) if isinstance(spec, EnvSpec) else spec
+        vars(self)["spec"] = self._with_actual_limit(spec) if isinstance(spec, EnvSpec) else spec
 
-    def _truthful(self, spec: EnvSpec) -> EnvSpec:
+    def _with_actual_limit(self, spec: EnvSpec) -> EnvSpec:
         backend = self._running()
         limit = backend.engine.max_episode_steps
         if (replaced := vars(self).pop("_replaced_limit", None)) is not None:

@@ -13,7 +13,7 @@ from operant.engine import ArgumentError
 from operant.vector._accessors import AbsentAccessor, Accessor
 from operant.vector._exposed import accessors_of
 
-# What a single environment would have -> the batch's name for it.
+# The attributes that all worlds share, by a single environment's name for them and the batch's.
 _OF_BATCH = {
     "observation_space": "single_observation_space",
     "action_space": "single_action_space",
@@ -81,14 +81,29 @@ class WorldCalls:
     num_envs: int
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        """A field, a parameter or another attribute: a copy of each world's value."""
+        """Return a tuple with a copy of each world's value of a field, a parameter or another attribute."""
         return tuple(read_worlds(self, name, range(self.num_envs)))
 
     def set_attr(self, name: str, values: Any) -> None:
-        """Set an attribute in every world, or in none if a value is refused.
+        """Set an attribute in every world. If any value is refused, no world changes.
 
-        As in Gymnasium, a list or a tuple has a value for each world, and anything else is for all of them.
-        An array with a row for each world serves as such a list.
+        Parameters
+        ----------
+        name : str
+            A state field, a parameter or another attribute. An unknown name raises ``AttributeError``.
+        values : object
+            As in Gymnasium, a list or a tuple has a value for each world, and anything else is one value for all.
+            An array with a row for each world counts as such a list.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import operant
+        >>> envs = operant.make("Pendulum-v1", 3)
+        >>> envs.set_attr("g", [1.6, 3.7, 9.8])
+        >>> envs.set_attr("state", np.zeros(2))
+        >>> envs.get_attr("g"), envs.get_attr("theta")
+        ((1.6, 3.7, 9.8), (0.0, 0.0, 0.0))
         """
         if isinstance(values, list | tuple):
             _write_each(self, name, values)
@@ -96,7 +111,15 @@ class WorldCalls:
             write_worlds(self, name, values, np.ones(self.num_envs, bool))
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Call ``render``, or a method that the kernel exposes, for each world. Other attributes are just read."""
+        """Call a method for each world, and return a tuple of the results.
+
+        Parameters
+        ----------
+        name : str
+            ``"render"``, or a method that the kernel exposes. Any other attribute is read, as by ``get_attr``.
+        *args, **kwargs
+            The method's arguments.
+        """
         return tuple(call_worlds(self, name, range(self.num_envs), args, kwargs))
 
 
@@ -128,7 +151,7 @@ _WRAPPER_METHODS: dict[str, Callable[..., list[Any]]] = {
 
 def refuse_batch_method(name: str) -> None:
     if name in ("step", "reset", "close"):
-        raise ArgumentError(f"calling {name!r} would go behind the batch's back, so use its own {name}()")
+        raise ArgumentError(f"{name!r} cannot be called on each world separately, so use the batch's own {name}()")
 
 
 def call_worlds(envs: Any, name: str, worlds: Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
@@ -139,5 +162,5 @@ def call_worlds(envs: Any, name: str, worlds: Sequence[int], args: Sequence[Any]
         return _WRAPPER_METHODS[name](envs, worlds, *args, **kwargs)
     values = read_worlds(envs, name, worlds)
     if (args or kwargs) and not all(map(callable, values)):
-        raise TypeError(f"{name} is no method, so it takes no arguments. To set it, use set_attr.")
+        raise TypeError(f"{name} is not a method, so it takes no arguments. To set it, use set_attr.")
     return [value(*args, **kwargs) if callable(value) else value for value in values]

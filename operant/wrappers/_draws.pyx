@@ -10,7 +10,7 @@ from operant.engine.random cimport draw_bits, hash_bits, seed_stream, to_unit, w
 import numpy as np
 
 cdef enum:
-    VECTOR = 8  # doubles in the widest
+    VECTOR = 8  # doubles in the widest vector register
 
 # An integer is stored as the unsigned one of its size, which has the same bits.
 ctypedef fused item:
@@ -33,11 +33,11 @@ cdef struct Draw:
     bint is_shared              # all worlds have the same range
 
 
-cdef inline void spread(const Draw* draw, const double* lows, const double* highs, Py_ssize_t step, double* values,
-                        int count) noexcept nogil:
-    """Turn shares of the way from low to high into values. The ends of the next value are ``step`` further on."""
+cdef inline void interpolate(const Draw* draw, const double* lows, const double* highs, Py_ssize_t step,
+                             double* values, int count) noexcept nogil:
+    """Map uniform ``values`` from [0, 1) to their ranges. ``step`` is the stride of ``lows`` and ``highs``."""
     cdef double whole = draw.whole, value
-    count = (count + VECTOR - 1) // VECTOR * VECTOR  # what is left over would take longer on its own
+    count = (count + VECTOR - 1) // VECTOR * VECTOR  # whole vectors, since a scalar remainder would take longer
     if draw.logarithmic:
         for k in range(count):  # operant: independent
             value = exp(log(lows[k * step]) * (1 - values[k]) + log(highs[k * step] + whole) * values[k])
@@ -126,9 +126,9 @@ cdef class ParameterDraws(TileWrapper):
                 values[k] = to_unit(draw_bits(streams + 2 * rows[k]))
             if draw.is_shared:
                 lows[0], highs[0] = draw.low[0], draw.high[0]
-                spread(draw, lows, highs, 0, values, count)
+                interpolate(draw, lows, highs, 0, values, count)
             else:
                 for k in range(count):
                     lows[k], highs[k] = draw.low[rows[k] * draw.range_stride], draw.high[rows[k] * draw.range_stride]
-                spread(draw, lows, highs, 1, values, count)
+                interpolate(draw, lows, highs, 1, values, count)
             store(draw, values, rows, count)

@@ -19,15 +19,31 @@ from operant.wrappers._wrapper import Wrapper, leaf_name, replace_observations
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FrameStack(Wrapper):
-    """Observes the last ``size`` observations along a new first axis, oldest first.
+    """Observe the last ``size`` observations along a new first axis, oldest first.
 
-    An episode starts with its first observation in every place. Each leaf of a Dict or Tuple is stacked on its own,
-    except for the key ``action_mask``.
+    An episode starts with its first observation in every place, as in Gymnasium's ``FrameStackObservation`` with its
+    default padding.
 
     Parameters
     ----------
     env : str, Kernel class or description
+        The environment to wrap, which may be another wrapper.
     size : int
+        The number of frames, up to 65,536.
+
+    Notes
+    -----
+    - Each array of a ``Dict`` or ``Tuple`` observation is stacked on its own, and a ``Discrete`` becomes a
+      ``MultiDiscrete``. The key ``action_mask`` is not stacked, because policies read the present mask from it.
+    - Infos, including ``obs_mask``, belong to the newest frame. Writing a field with ``set_field`` changes that frame.
+
+    Examples
+    --------
+    >>> import operant
+    >>> from operant.wrappers import FrameStack
+    >>> obs, info = operant.make(FrameStack("CartPole-v1", 3), 8).reset()
+    >>> obs.shape
+    (8, 3, 4)
     """
 
     size: int

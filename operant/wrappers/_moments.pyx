@@ -17,7 +17,7 @@ import numpy as np
 
 cdef const double PRIOR = 1e-4  # the weight, in rows, of a mean of 0 and a variance of 1. Gymnasium's is the same.
 cdef enum:
-    VECTOR = 16      # float32 values in the widest
+    VECTOR = 16      # float32 values in the widest vector register
     MIN_LANES = 96   # with fewer, each sum waits for its own last addition
 
 
@@ -95,7 +95,7 @@ cdef class Moments:
             values[k] = clamped(values[k] * scale, bound)
 
     cdef void defer(self) noexcept nogil:
-        """Add the tiles' sums to the deferred ones. That spends them."""
+        """Add the tiles' sums to the deferred ones. It overwrites the first tile's, so call it only once."""
         cdef Py_ssize_t lanes = self.lanes, size = self.size, first = 0
         cdef double* total = self.sums
         cdef const double* own

@@ -31,25 +31,60 @@ _CONSTRAINTS: dict[str, Constraint[Any]] = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Normalize(Wrapper):
-    """Standardizes observations, and divides rewards by the deviation of the discounted return.
+    """Standardize observations and scale rewards, with running statistics of the whole batch.
 
-    The statistics belong to the batch, and are updated at each step and reset before they are used.
+    Each observed value becomes ``(x - mean) / sqrt(variance + epsilon)``, computed from and returned as float32. Each
+    reward is divided by the standard deviation of the discounted return, which starts at zero in each episode. Every
+    step and reset updates the statistics first, and then uses them. Each agent has its own.
+
+    The statistics belong to the batch that you make, so save them with any policy that learned from it. See
+    ``operant.wrappers.get_statistics``.
 
     Parameters
     ----------
     env : str, Kernel class or description
-    observations, rewards : bool
-        Which to normalize. Discrete and boolean leaves, and one named ``action_mask``, stay as they are.
+        The environment to wrap, which may be another wrapper. It must not contain another ``Normalize``.
+    observations : bool
+        Whether to standardize observations. Discrete and bool values, and the key ``action_mask``, stay as they are.
+    rewards : bool
+        Whether to scale rewards.
     gamma : float
-        The discount of the return.
+        The discount factor of the return.
     epsilon : float
-        Added to each variance.
+        A small number that is added to each variance.
     clip : float, optional
-        The largest magnitude of a normalized value.
+        The largest magnitude of a normalized observation or reward. The first rewards can be very large while all
+        worlds have earned the same, so 10 is a usual choice.
     statistics : dict, optional
-        What ``get_statistics`` gave, to start from.
+        The statistics to start from, as ``operant.wrappers.get_statistics`` returns them.
     frozen : bool
-        Whether the statistics start frozen.
+        Whether to start with the updates stopped. ``operant.wrappers.freeze`` changes that later.
+
+    Notes
+    -----
+    - ``operant.train`` does not need this wrapper, because it standardizes inputs inside the policy. It freezes the
+      statistics of a batch that it makes itself, so that the policy works with the same description later, and
+      leaves a batch that you pass as you set it. ``operant.run`` freezes them while it plays, and scores the raw
+      rewards. Both warn if they freeze a batch that has no statistics yet.
+    - ``episode_stats`` and PufferLib's log report the raw returns. Stable-Baselines3's ``ep_rew_mean`` adds up the
+      scaled rewards.
+    - The statistics start as Gymnasium's do, so the observations equal those of its vector ``NormalizeObservation``
+      within rounding.
+    - Each observation counts once, including the last of an episode. When a world restarts in the same step, the
+      first observation of its new episode counts one step later.
+    - If a value is not finite in some world, that step leaves the statistics of that value as they were. A discounted
+      return that is not finite starts again from zero.
+    - Results depend on the whole batch, but not on the number of threads or the CPU. While the statistics update,
+      ``operant.collect`` takes one step of the whole batch at a time.
+    - Inside an ``ActionRepeat``, it still updates once for each call of ``step``, and scales the summed reward.
+
+    Examples
+    --------
+    >>> import operant
+    >>> from operant.wrappers import Normalize
+    >>> obs, info = operant.make(Normalize("Pendulum-v1", clip=10), 256, seed=0).reset()
+    >>> [round(float(deviation), 2) for deviation in obs.std(axis=0)]
+    [1.0, 1.0, 1.0]
     """
 
     observations: bool = True

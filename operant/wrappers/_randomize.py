@@ -17,13 +17,19 @@ from operant.engine.internal import WRAPPER_STATE, EnvLike, Field, has_hook, lay
 from operant.wrappers._draws import ParameterDraws
 from operant.wrappers._wrapper import Wrapper
 
-_MAX_ALL_CORNERS = 6  # parameters; of more, only some corners of the ranges are shown to `check_params`
-_MAX_WHOLE = 2**53 - 1
+_MAX_ALL_CORNERS = 6  # with more ranges, `check_params` is shown only some combinations of their ends
+_MAX_INTEGER = 2**53 - 1  # draws are made in float64
 
 
 @dataclass(frozen=True, eq=False)
 class LogUniform:
-    """A range, above zero, in which each factor of ten is equally likely."""
+    """A range for ``operant.wrappers.Randomize`` that is sampled uniformly in the logarithm.
+
+    Parameters
+    ----------
+    low, high : float or array
+        The ends of the range, which must be above zero.
+    """
 
     low: ArrayLike
     high: ArrayLike
@@ -53,17 +59,44 @@ def _ends(given: object, name: str) -> NDArray[np.float64]:
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Randomize(Wrapper):
-    """Draws parameters before each reset, from the world's seed but not from its own stream.
+    """Draw new values for parameters before each episode, for domain randomization.
 
-    Each range becomes a parameter itself, so ``envs.set_params(gravity_range=(8, 12))`` changes it from each
-    world's next episode on.
+    Each world draws its own values before its reset, so the kernel's ``derive`` and ``reset`` see them. The draws
+    follow from the world's seed, and do not disturb the environment's own random stream.
+
+    Each range becomes a parameter itself, whose name ends in ``_range``. So ``operant.make`` and ``set_params`` take
+    ``gravity_range=(8, 12)``, for all worlds or with a pair for each, and it applies from each world's next episode.
+    That is how to build a curriculum. Give a plain pair also for a ``LogUniform``, which stays logarithmic.
 
     Parameters
     ----------
     env : str, Kernel class or description
-    **ranges : (low, high), or LogUniform
-        By the name of a parameter. An integer takes both ends. A parameter with a shape draws each component,
-        and its ends may have that shape.
+        The environment to wrap, which may be another wrapper.
+    **ranges : (low, high) or LogUniform
+        A range for each parameter to draw, by its name. A pair is sampled uniformly, and for an integer or bool
+        parameter it includes both ends. Each component of an array parameter is drawn on its own, and each end of its
+        range is one number or an array of its shape.
+
+    Notes
+    -----
+    - Spaces and bounds are fixed when the batch is made. So if a kernel computes a bound from a drawn parameter, that
+      bound must cover the parameter's whole range.
+    - A range is refused if an end is outside the parameter's bounds, or if the kernel's ``check_params`` refuses some
+      combination of the ends. With more than six ranges, it is shown only all low ends, all high ends, and the
+      combinations that differ from those in one parameter.
+    - ``operant.make`` refuses a value for a parameter that is drawn. A value from ``set_params`` lasts until the
+      world's next reset.
+
+    Examples
+    --------
+    >>> import operant
+    >>> from operant.wrappers import LogUniform, Randomize
+    >>> varied = Randomize("CartPole-v1", gravity=(5, 15), pole_mass=LogUniform(0.01, 1))
+    >>> envs = operant.make(varied, 256, seed=0)
+    >>> envs.set_params(gravity_range=(15, 20))
+    >>> obs, info = envs.reset()
+    >>> min(envs.get_attr("gravity")) >= 15
+    True
     """
 
     _ranges: Mapping[str, NDArray[np.float64]]
@@ -140,7 +173,9 @@ def _check_ranges(kernel: Kernel, values: Mapping[str, NDArray[Any]]) -> None:
             kernel.check_params(**own | {name: ends[name][side] for name, side in sides.items()})
         except ValueError as error:
             where = ", ".join(f"{name} {('low', 'high')[side]}" for name, side in sides.items())
-            raise ArgumentError(f"the ranges must fit together at their ends, but with {where}: {error}") from error
+            raise ArgumentError(
+                f"the environment must accept every combination of the ranges' ends, but with {where}: {error}"
+            ) from error
 
 
 def _checked_ends(field: Field, ranges: NDArray[np.float64]) -> list[NDArray[Any]]:
@@ -150,7 +185,7 @@ def _checked_ends(field: Field, ranges: NDArray[np.float64]) -> list[NDArray[Any
         place = first(low > high)
         raise ArgumentError(f"{name} must be a low end and then a high end, but is ({low[place]}, {high[place]})")
     if field.dtype.kind != "f":
-        check_elements(np.abs(ranges) <= _MAX_WHOLE, ranges, name, f"within ±{_MAX_WHOLE:,}", ArgumentError)
+        check_elements(np.abs(ranges) <= _MAX_INTEGER, ranges, name, f"within ±{_MAX_INTEGER:,}", ArgumentError)
     try:
         return [field.checked(low), field.checked(high)]
     except ArgumentError as error:

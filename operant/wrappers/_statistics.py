@@ -63,10 +63,32 @@ def _normalizer_of(envs: object) -> tuple[Scheduler, Normalizer]:
 
 
 def get_statistics(envs: object) -> dict[str, Any]:
-    """A copy of the statistics of an environment or engine under ``Normalize``. ``np.savez`` stores it.
+    """Return a copy of a batch's normalization statistics.
 
-    Besides ``version`` it has a ``count``, ``mean`` and ``variance`` under ``observation/`` and ``return/``.
-    The agent and the keys of a leaf come in between, where there are any.
+    Parameters
+    ----------
+    envs : environment, adapter or BatchedEngine
+        One that was made from a description with ``operant.wrappers.Normalize`` in it.
+
+    Returns
+    -------
+    dict
+        A flat dict of arrays that ``np.savez`` can store. It has ``version``, which is 1, and a ``count``, ``mean``
+        and ``variance`` under each of ``observation/`` and ``return/``. The agent's name and the keys of a nested
+        observation come in between, as in ``observation/red/image/mean``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import operant
+    >>> from operant.wrappers import Normalize, get_statistics
+    >>> envs = operant.make(Normalize("Pendulum-v1"), 256, seed=0)
+    >>> obs, info = envs.reset()
+    >>> np.savez("statistics.npz", **get_statistics(envs))
+    >>> with np.load("statistics.npz") as stored:
+    ...     for_scoring = Normalize("Pendulum-v1", statistics=stored, frozen=True)
+    >>> get_statistics(operant.make(for_scoring))["observation/mean"].shape
+    (3,)
     """
     scheduler, normalizer = _normalizer_of(envs)
     with scheduler:
@@ -74,7 +96,15 @@ def get_statistics(envs: object) -> dict[str, Any]:
 
 
 def set_statistics(envs: object, statistics: Mapping[str, Any]) -> None:
-    """Replace them by what ``get_statistics`` gave for the same spaces, in a batch of any size."""
+    """Replace a batch's normalization statistics.
+
+    Parameters
+    ----------
+    envs : environment, adapter or BatchedEngine
+        One that was made from a description with ``operant.wrappers.Normalize`` in it.
+    statistics : dict
+        What ``operant.wrappers.get_statistics`` returned for a batch of any size with the same spaces.
+    """
     scheduler, normalizer = _normalizer_of(envs)
     with scheduler:
         write_statistics(normalizer, copy_statistics(statistics, ArgumentError), ArgumentError)
@@ -82,7 +112,17 @@ def set_statistics(envs: object, statistics: Mapping[str, Any]) -> None:
 
 
 def freeze(envs: object, frozen: bool = True) -> None:
-    """Stop the statistics from updating, or with ``False`` let them go on."""
+    """Stop a batch's normalization statistics from updating, or let them update again.
+
+    A batch that is frozen before it has any statistics leaves observations and rewards as they are.
+
+    Parameters
+    ----------
+    envs : environment, adapter or BatchedEngine
+        One that was made from a description with ``operant.wrappers.Normalize`` in it.
+    frozen : bool
+        True stops the updates, and false resumes them.
+    """
     scheduler, normalizer = _normalizer_of(envs)
     with scheduler:
         normalizer.frozen = Boolean().check(frozen, "frozen", ArgumentError)

@@ -63,6 +63,7 @@ class Wrapper(abc.ABC):
         """Add to the kernel's layout. ``params`` has those of its own parameters that were given."""
 
     def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
+        """Build the wrapped kernel for ``num_worlds`` worlds, as every ``Description`` does for the engine."""
         own = {name: params.pop(name) for name in self._own_parameters() if name in params}
         blueprint = Blueprint.of(self._entry, num_worlds, params, None)
         kernel = blueprint.build()
@@ -83,12 +84,12 @@ class Wrapper(abc.ABC):
         return other
 
     def all_agents(self) -> Self:
-        """The same wrapper around the form of its environment in which every agent acts."""
+        """Return this wrapper around the whole game, in which every agent acts. ``operant.make_multi`` uses it."""
         return self._around(whole_game(self._entry))
 
     @classmethod
     def merge(cls, descriptions: Sequence[Self]) -> Self:
-        """One description for a batch whose worlds have the same wrappers around unequal descriptions."""
+        """Return one description for a batch whose worlds have the same wrappers around different descriptions."""
         first = descriptions[0]
         for world, other in enumerate(descriptions):
             if other._around(replace(other._entry, source=first._entry.source)) != first:
@@ -115,7 +116,7 @@ class Wrapper(abc.ABC):
 
 
 def leaf_name(layout: Layout, agent: str, path: KeyPath = ()) -> list[str]:
-    """The words that tell one agent's leaf from all others."""
+    """The parts of a name that is unique to one array of one agent's observation."""
     return [*([agent] if layout.multi_agent else []), *map(str, path)]
 
 

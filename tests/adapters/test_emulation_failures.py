@@ -276,7 +276,7 @@ def test_close_waits_for_the_step(closer, workers):
 
 
 def test_close_gives_up_on_a_long_step_and_changes_nothing(monkeypatch):
-    monkeypatch.setattr("operant.adapters._emulation.pool.LocalPool.patience", 0.02)
+    monkeypatch.setattr("operant.adapters._emulation.pool.LocalPool.close_timeout", 0.02)
     refusals = []
 
     def close():

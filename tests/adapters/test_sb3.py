@@ -10,7 +10,7 @@ from python_envs import NESTED, Late, Musical, Recycler, cartpole
 import operant
 from operant.adapters import GymEnv
 
-from support import ONE_OF_EACH, ROOT, assert_same
+from support import ONE_OF_EACH, ROOT, assert_same, python
 
 sb3 = pytest.importorskip("stable_baselines3")
 
@@ -245,3 +245,16 @@ def test_gymnasiums_names_reach_the_chosen_worlds():
     envs.env_method("set_wrapper_attr", "total_mass", 4.1, indices=0)
     assert envs.get_attr("masscart") == [4, 2, 1] and envs.get_attr("state", 2)[0].tolist() == [0.5, 0, 0, 0]
     assert envs.has_attr("tau") and not envs.has_attr("taw")
+
+
+@pytest.mark.slow
+def test_make_vec_env_takes_the_module_form_without_an_import():
+    code = """
+        import sys
+        from stable_baselines3.common.env_util import make_vec_env
+        assert "operant" not in sys.modules
+        envs = make_vec_env("operant:operant/CartPole-v1", n_envs=3, seed=0)
+        envs.reset()
+        print(envs.step([0, 1, 0])[0].shape, type(envs.envs[0].unwrapped).__name__)
+    """
+    assert python(code).stdout == "(3, 4) GymEnv\n"

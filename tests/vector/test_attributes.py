@@ -160,7 +160,7 @@ def test_a_batch_has_a_row_for_each_world():
         (lambda envs: envs.set_attr("render_mode", "human"), AttributeError, "whole batch"),
         (lambda envs: envs.set_attr("max_episode_steps", [5, 5, 5, 6]), ValueError, "all worlds share"),
         (lambda envs: envs.call("gravity", 3), TypeError, "takes no arguments"),
-        (lambda envs: envs.call("step", 0), ValueError, "use its own step"),
+        (lambda envs: envs.call("step", 0), ValueError, "use the batch's own step"),
     ],
 )
 def test_a_refused_call_changes_nothing(call, error, message):
@@ -205,7 +205,7 @@ def test_an_orbital_games_settings():
     assert length(env, np.zeros(3, np.float32)) == env.spec.max_episode_steps == 7
     with pytest.raises(AttributeError, match="n_guards cannot become 2"):
         env.n_guards = 2
-    with pytest.raises(AttributeError, match="no one array named state.*guard_rtn"):
+    with pytest.raises(AttributeError, match="no single array named state.*guard_rtn"):
         env.state = np.zeros(12)
 
 

@@ -1,11 +1,15 @@
+import re
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import operant
 from operant.classic.cartpole import CartPole
+from operant.wrappers import FrameStack
 
-from support import TASKS, python
+import api
+from support import ROOT, TASKS, python
 
 pytestmark = pytest.mark.usefixtures("own_ids")
 
@@ -13,8 +17,52 @@ pytestmark = pytest.mark.usefixtures("own_ids")
 @pytest.mark.slow
 def test_the_built_in_ids():
     assert {f"operant/{task}" for task in TASKS} <= set(operant.list_envs()) <= set(gym.registry)
-    code = "import gymnasium as gym; print(gym.make_vec('operant:operant/Acrobot-v1', 5).reset()[0].shape)"
-    assert python(code).stdout == "(5, 6)\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("call", "shape"), [("make(name)", (6,)), ("make_vec(name, 5)", (5, 6))])
+def test_gymnasiums_module_form_needs_no_import(call, shape):
+    code = f"""
+        import sys, gymnasium
+        name = "operant:operant/Acrobot-v1"
+        assert "operant" not in sys.modules
+        env = gymnasium.{call}
+        env.reset(seed=0)
+        print(env.step(env.action_space.sample())[0].shape)
+    """
+    assert python(code).stdout == f"{shape}\n"
+
+
+@pytest.mark.parametrize("name", ["operant:operant/CartPole-v1", "operant:CartPole-v1"])
+def test_operant_takes_the_module_form_too(name):
+    wanted = operant.make("CartPole-v1", 3, seed=0).reset()[0]
+    operant.register("Moon-v0", name, gravity=1.5)
+    for envs in operant.make(name, 3, seed=0), operant.AgentRows(name, 3, seed=0), operant.make("Moon-v0", 3, seed=0):
+        np.testing.assert_array_equal(envs.reset()[0], wanted)
+    assert gym.spec("operant/Moon-v0").kwargs == {"env": "operant/CartPole-v1", "gravity": 1.5}
+    assert FrameStack(name, 2) == FrameStack("CartPole-v1", 2)
+    assert operant.parallel_env(name).possible_agents == ["agent_0"]
+
+
+@pytest.mark.slow
+def test_training_and_the_command_take_the_module_form(tmp_path):
+    name = "operant:operant/CartPole-v1"
+    policies = [operant.train(each, steps=1000, seed=0).policy for each in (name, "CartPole-v1")]
+    np.testing.assert_array_equal(*(policy.value(np.ones((1, 4), np.float32)) for policy in policies))
+    code = "import sys; from operant.cli import main; sys.exit(main(sys.argv[1:]))"
+    python(code, "train", name, "--steps", 1000, cwd=tmp_path)
+    assert (tmp_path / "runs/CartPole-v1/policy.safetensors").exists()
+    assert "No faults found" in python(code, "check", name).stdout
+
+
+def test_another_packages_module_form_is_told_the_remedy():
+    with pytest.raises(operant.ConfigError, match="Import lab.tasks, and then pass 'lab/Maze-v0'"):
+        operant.make("lab.tasks:lab/Maze-v0")
+
+
+def test_the_reference_lists_every_member_of_vector_env():
+    listed = re.findall(r"(?m)^ +- (\w+)$", (ROOT / "docs/reference/vector.md").read_text())
+    assert set(listed) == {name for name in api.members(operant.VectorEnv) if not name.startswith("_")}
 
 
 @pytest.mark.parametrize(("name", "full"), [("Moon-v0", "operant/Moon-v0"), ("lab/Moon-v0", "lab/Moon-v0")])

@@ -47,7 +47,7 @@ def has(env: Any, name: str) -> bool:
 def put(env: Any, name: str, value: object) -> None:
     """Set an attribute where it is read: on the wrapper that defines it, or else on the environment itself."""
     if name in _FIXED and has(env, name) and get(env, name) != value:
-        raise ArgumentError(f"the batch's arrays are laid out for its {name}, so change that in env_fn instead")
+        raise ArgumentError(f"{name} cannot change once the batch is made, so change that in env_fn instead")
     # A wrapper that only forwards an attribute, or shows it through a property without a setter, does not own it.
     owners = [layer for layer in _layers(env) if inspect.getattr_static(layer, name, _MISSING) is not _MISSING]
     writable = [layer for layer in owners if getattr(inspect.getattr_static(layer, name), "fset", True)]
@@ -64,7 +64,7 @@ def call(env: Any, name: str, args: tuple[object, ...], kwargs: dict[str, object
     if callable(found):
         return found(*args, **kwargs)
     if args or kwargs:
-        raise ArgumentError(f"{name!r} is {found!r:.80}, and no method, so it takes no arguments. Use set_attr.")
+        raise ArgumentError(f"{name!r} is {found!r:.80}, and not a method, so it takes no arguments. Use set_attr.")
     return found
 
 

@@ -37,7 +37,7 @@ def gymnasium_seeds(seed: Seeds, count: int) -> list[int | None]:
 
 
 class EmulatedBackend:
-    """Each public method that uses the pool runs its private twin under the guard."""
+    """Each public method that uses the pool runs the private method of the same name under the guard."""
 
     def __init__(self, pool: LocalPool | WorkerPool, first_seeds: list[int | None], copy: bool) -> None:
         self._pool, self.buffers, self.copy = pool, pool.buffers, copy
@@ -187,7 +187,8 @@ class EmulatedBackend:
         if not listed or sorted(listed) != [i for k in groups for i in self._pool.rows[k]]:
             shares = ", ".join(f"{rows[0]} to {rows[-1]}" for rows in self._pool.rows)
             raise ArgumentError(
-                f"env_ids must name each environment of some workers once ({shares:.200}), but is {env_ids!r:.80}"
+                f"env_ids must list all the environments of one or more workers, once each, but is {env_ids!r:.80}. "
+                f"The workers hold {shares:.200}."
             )
         return groups, ids
 

@@ -14,14 +14,16 @@ _ENTRY_DEPTH = 3  # enough for an agent's info and a dict within it
 
 
 class WorkerError(BatchError, RuntimeError):
-    """A worker process has died. The environment that it belonged to is now closed.
+    """A worker process of an emulated batch has died, and the batch is now closed.
+
+    It is both a ``BatchError`` and a ``RuntimeError``.
 
     Attributes
     ----------
     worlds : tuple of int
-        The environments that were lost.
+        The indices of the environments that were lost.
     result : object
-        What the step or reset would have returned, or ``None``. It holds for all the other environments.
+        What the step or reset would have returned, or ``None``. It is valid for all the other environments.
     """
 
     worlds: tuple[int, ...] = ()

@@ -220,11 +220,12 @@ cdef class Guard:
         self.waiting += 1
         self.pool.closing = True
         try:
-            deadline = time.monotonic() + self.pool.patience
+            deadline = time.monotonic() + self.pool.close_timeout
             while self.running or self.reserved:
                 if time.monotonic() > deadline:
-                    raise BusyError(f"another thread has been in a call on this environment for {self.pool.patience:g} "
-                                    "seconds, so it has not been closed. Close it once that call returns.")
+                    raise BusyError("another thread has been in a call on this environment for "
+                                    f"{self.pool.close_timeout:g} seconds, so it has not been closed. "
+                                    "Close it once that call returns.")
                 time.sleep(0.002)
         finally:
             self.waiting -= 1

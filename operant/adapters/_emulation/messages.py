@@ -15,7 +15,7 @@ from operant._utils.trees import subscripts
 from operant.adapters._emulation.failures import UnpicklableInfoError, describe, info_entries, put_entry
 from operant.adapters._infos import Info
 
-# A message is a tag byte. A step's is its mode and its usual reply is NOTHING, so that neither is pickled.
+# A message starts with a tag byte. A step is only its mode, and its usual reply only NOTHING, so neither is pickled.
 NOTHING, PICKLE, MEMORY = 16, 17, 18
 
 

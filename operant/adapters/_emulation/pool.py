@@ -60,12 +60,12 @@ class LocalPool:
         Set when environments start to move, and cleared by whoever has taken in all that they did.
     closing : bool
         Set while ``close`` waits for a call.
-    patience : float
-        The seconds for which it waits.
+    close_timeout : float
+        How long ``close`` waits, in seconds.
     """
 
     has_workers = unsettled = closing = False
-    patience = _CLOSE_SECONDS
+    close_timeout = _CLOSE_SECONDS
 
     def __init__(self, env_fns: Sequence[EnvFn], max_episode_steps: int | None) -> None:
         self.rows = [range(len(env_fns))]
@@ -138,7 +138,7 @@ class WorkerPool:
 
     has_workers = True
     unsettled = closing = False
-    patience = 2 * _CLOSE_SECONDS
+    close_timeout = 2 * _CLOSE_SECONDS
 
     def __init__(
         self,
@@ -155,7 +155,7 @@ class WorkerPool:
         self._connections: list[socket.socket] = []
         self._poll = select.poll()
         self._owner = os.getpid()
-        # Unlike weakref's, it runs before multiprocessing waits for its children at exit, and never in a fork.
+        # Unlike weakref.finalize, it runs before multiprocessing waits for its children at exit, and never in a fork.
         arguments = self._connections, self.processes
         self._finalizer = multiprocessing.util.Finalize(self, _shut_down, arguments, exitpriority=10)
         start_method = start_method or default_start_method()
@@ -163,7 +163,7 @@ class WorkerPool:
             for rows in self.rows:
                 self._spawn(start_method, daemon, rows.start, env_fns[rows.start : rows.stop])
             if start_method != "fork":
-                # As an argument, so much data would hang multiprocessing if a worker died before reading it.
+                # Not as an argument of the process: multiprocessing would hang if a worker died before reading so much.
                 self._send(range(workers), encode(Inheritance(start_method)))
             self._by_descriptor = {connection.fileno(): k for k, connection in enumerate(self._connections)}
             self.buffers = _buffers_for(list(itertools.chain(*self._results())))
@@ -256,7 +256,7 @@ class WorkerPool:
         while self.pending and (missing > 0 or any_lost):
             ready = [self._by_descriptor[descriptor] for descriptor, _ in self._poll.poll(1000 * _POLL_SECONDS)]
             for k in ready:
-                if k not in self.pending:  # an idle worker speaks only by hanging up
+                if k not in self.pending:  # an idle worker's socket is readable only if the worker has died
                     bodies[k], any_lost = self._lose(k), True
             for k in list(self.pending):
                 if k in ready and (missing > 0 or count is None or any_lost):
