@@ -77,7 +77,7 @@ class Learner:
         self.optimizer = torch.optim.Adam(module.parameters(), betas=(0.7, 0.99), eps=1e-5, fused=True)
 
     def table(self, rollouts: dict[str, operant.Rollout]) -> dict[str, Tensor]:
-        """A row for each step that one of these agents took. An agent that has left teaches nothing."""
+        """A row for each step that one of these agents took. Steps after an agent has left are dropped."""
         parts = []
         for index, agent in enumerate(self.agents):
             rollout = rollouts[agent]

@@ -36,27 +36,61 @@ def uniform_player(envs: Batch) -> Player:
 
 
 def collect(envs: Batch, policy: Policy | Mapping[Agent, Policy], steps: int) -> Any:
-    """Play a batch with actions drawn from a policy, and return the whole rollout.
+    """Play a batch with actions sampled from a policy, and return the whole rollout.
 
-    It continues from where the worlds stand, and restarts each in the step that ends it, whatever the batch's
-    autoreset mode. A world that was already waiting for a reset gets one first.
+    The policy is evaluated inside the engine, so no Python runs between steps. The call continues from where the
+    worlds stand. Each world restarts in the step that ends its episode, whatever the batch's autoreset mode, and a
+    world that was already waiting for a reset gets one first. Action masks are applied as in ``operant.train``.
 
     Parameters
     ----------
-    envs
-        What ``make``, ``make_multi`` or ``emulate`` returned, after its first ``reset``.
-    policy : Policy, or a dict of them by agent
+    envs : VectorEnv, MultiAgentVectorEnv or EmulatedVectorEnv
+        What ``operant.make``, ``operant.make_multi`` or ``operant.emulate`` returned, after its first ``reset`` and
+        with no wrapper around it. An emulated batch runs at Python's speed.
+    policy : Policy, or dict of Policy by agent
+        One policy for all agents, or one for each. Its action space must be the environment's. Its observations must
+        have the same shapes, dtypes and categories, but the bounds of other observed values may differ.
     steps : int
-        Of each world.
+        How many steps each world takes.
 
     Returns
     -------
-    Rollout, or a dict of them by agent if the batch takes its actions by agent
+    Rollout, or dict of Rollout by agent
+        It is a dict if the batch takes its actions by agent.
 
     Raises
     ------
+    ConfigError
+        If the policy does not suit the environment's spaces or agents.
     NotFiniteError
         If a weight or an observation is not finite.
+    StepError
+        If some worlds of a kernel fail. The error carries the rollout as its ``result``.
+
+    Notes
+    -----
+    - Passing the same actions to ``step`` gives the same trajectory, and one long call equals two short ones. Each
+      world has a second random stream for these actions, which follows from its seed and is part of a snapshot.
+    - The state of a policy with memory carries over from one call to the next. It is zero at the start of an episode,
+      in any world that something other than ``collect`` has stepped or reset, and for an agent that is given another
+      ``Policy`` object.
+    - Threads share the work in tiles of up to 512 worlds, so use at least 512 worlds for each thread.
+
+    Examples
+    --------
+    >>> import operant
+    >>> envs = operant.make("Pendulum-v1", num_envs=64, seed=0)
+    >>> _ = envs.reset()
+    >>> policy = operant.Policy(envs.single_observation_space, envs.single_action_space)
+    >>> rollout = operant.collect(envs, policy, steps=128)
+    >>> rollout.observations.shape
+    (128, 64, 3)
+
+    These temporal-difference errors are right after both terminations and truncations:
+
+    >>> errors = rollout.rewards + 0.99 * rollout.next_values - rollout.values
+    >>> errors.shape
+    (128, 64)
     """
     if not isinstance(envs, VectorEnv | EmulatedVectorEnv):
         hint = " Pass its envs attribute." if isinstance(envs, AgentRows) else ""

@@ -6,4 +6,4 @@ from operant.engine import BatchError
 
 
 class NotFiniteError(BatchError, FloatingPointError, ValueError):
-    """A reward, an observation or a weight is infinite or not a number."""
+    """A reward, an observation or a weight is infinite or NaN. It is both a FloatingPointError and a ValueError."""

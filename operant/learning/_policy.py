@@ -48,34 +48,86 @@ def _agent_array(agent: Any, count: int) -> NDArray[Any]:
 
 
 class Policy:
-    """A float32 network with an action head and a value head, evaluated in compiled code.
+    """A float32 multilayer perceptron with an action head and a value head, evaluated in compiled code.
+
+    ``operant.train`` returns one, and the constructor makes an untrained one. Call it for the most likely actions, or
+    use ``sample`` to draw them. It takes a batch or a single observation. There are no convolutions.
 
     Parameters
     ----------
-    observation_space, action_space : Space
-        Box, Discrete, MultiDiscrete or MultiBinary, or any Dict or Tuple of them.
+    observation_space : Space
+        A ``Box``, ``Discrete``, ``MultiDiscrete``, ``MultiBinary`` or ``Text``, or any ``Dict`` or ``Tuple`` of them.
+    action_space : Space
+        The same kinds of space, except ``Text``. See [Spaces](#spaces) for how each is treated.
     hidden : tuple of int
         The width of each hidden layer. With ``()`` the policy is linear.
     seed : int
-        Sets the initial weights, and nothing else.
-    activation : "relu" or "tanh"
-    agents : list of names
-        The agents that share the policy, if it is to tell them apart.
+        The seed of the initial weights. It affects nothing else.
+    activation : str
+        The hidden layers' activation, ``"relu"`` or ``"tanh"``.
+    agents : list of str or int
+        The names of the agents that share the policy, if it is to tell them apart. Each gets an embedding, so that
+        they can act differently, and every call must then say who is acting.
     memory : bool
-        Adds a recurrent layer, a MinGRU, to the first hidden layer.
-    categorical : bool, list or dict, optional
-        Which integer inputs have an embedding for each value within their bounds: all, none, those with these keys
-        of a nested space or places in a flat one, or a dict of bools by those. By default Discrete values do, and
-        the cells of a Box that allows 3 to 16 values.
+        Whether to add a [recurrent layer](#memory) after the first hidden layer, which must then exist.
+    categorical : bool or list or dict, optional
+        Which integer inputs are categories, with an embedding for each value within their bounds. By default those are
+        ``Discrete`` and ``MultiDiscrete`` values, and the cells of an integer ``Box`` that allow 3 to 16 values.
+        ``True`` chooses every integer input, and ``False`` none. A list adds keys of a nested space, as in
+        ``["image", "parts.0"]``, or indices into a flat one. A dict, such as ``{"image": True, "count": False}``, can
+        also remove some. A chosen input's bounds may allow at most 65,536 values, and a value outside them is refused.
 
     Attributes
     ----------
     parameters : dict of float32 arrays
-        The weights. Writing to one, or assigning to its name, changes the policy.
+        The [weights](#weights-and-statistics). Writing to an array, or assigning to its name, changes the policy.
     statistics : dict of float64 arrays
-        The means and scales of the inputs, the value and continuous actions. Only training changes them.
+        The means and scales of the inputs, the value and continuous actions. They are writable too. Calling a policy
+        changes neither dict, and a copy or a pickle of the policy has its own.
     trained_on : dict
-        What ``train`` recorded about the environment and the settings.
+        What ``train`` recorded: the ``environment``, its ``params``, the ``settings``, the ``agents``, the ``steps``
+        taken, the ``operant_version``, and any ``policies`` and ``opponents``. You may add JSON data, which is saved.
+    observation_space : Space
+        A copy of the constructor's argument. This and the following attributes are read-only.
+    action_space : Space
+        A copy of the constructor's argument.
+    hidden : tuple of int
+        The width of each hidden layer.
+    activation : str
+        The hidden layers' activation.
+    agents : tuple
+        The agents that the policy tells apart, which may be none.
+    memory : bool
+        Whether the policy has a recurrent layer.
+
+    Raises
+    ------
+    TooLargeError
+        Beyond 65,536 outputs, 2²⁴ observed values or 2²⁸ weights.
+    ConfigError
+        For any other argument that cannot work, such as over 32 hidden layers or over 65,536 units in a layer.
+
+    Examples
+    --------
+    >>> import operant
+    >>> envs = operant.make("CartPole-v1", num_envs=4, seed=0)
+    >>> observations, _ = envs.reset()
+    >>> policy = operant.Policy(envs.single_observation_space, envs.single_action_space, hidden=(64, 64), seed=0)
+    >>> policy.parameters["action.bias"] = [0, 5]
+    >>> policy(observations)
+    array([1, 1, 1, 1])
+    >>> policy.save("cartpole.safetensors")
+    >>> operant.Policy.load("cartpole.safetensors").hidden
+    (64, 64)
+
+    A policy with memory also returns its state, which you zero when an episode ends:
+
+    >>> recurrent = operant.Policy(envs.single_observation_space, envs.single_action_space, memory=True)
+    >>> state = None
+    >>> for _ in range(20):
+    ...     actions, state = recurrent(observations, state=state)
+    ...     observations, _, terminated, truncated, _ = envs.step(actions)
+    ...     state[terminated | truncated] = 0
     """
 
     def __init__(
@@ -155,40 +207,69 @@ class Policy:
         return self._statistics
 
     def __call__(self, observations: Any, mask: Any = None, *, agent: Any = None, state: Any = None) -> Any:
-        """The most likely actions, ready for ``step``. A row's result does not depend on the other rows.
+        """Return the most likely actions, ready for ``step``. A row's result does not depend on the other rows.
 
         Parameters
         ----------
-        observations : array, or a dict or tuple of them
-            A batch, or one observation.
-        mask : array, shape (batch, actions), optional
-            Nonzero where an action is allowed. By default it is the observations' ``action_mask`` key, if they
-            have one. A row that allows nothing counts as no mask.
-        agent : name, index, or an index for each row
-            Who is acting. A policy with ``agents`` needs it, and any other acts alike for all.
-        state : array, shape (batch, hidden[0]), optional
-            For a policy with memory: what the last call returned, with zeros in the rows whose episodes are new.
-            ``None`` is all zeros. It is not written to.
+        observations : array, or dict or tuple of arrays
+            A batch, or one observation. Those of a nested space may also be the packed rows of a ``Rollout`` or of
+            ``operant.emulate``.
+        mask : array, optional
+            Nonzero where an action is allowed, with a row for each observation and a column for each choice. The
+            components of a ``MultiDiscrete`` lie end to end. A masked action has probability 0, and a row that allows
+            nothing counts as no mask. By default the mask is the observations' ``action_mask`` key, if they have one.
+            Only categorical actions can be masked. A mask of the kind that is added to logits, with ``-inf`` or another
+            negative value, is refused.
+        agent : str or int or array, optional
+            Who is acting: a name, an index into ``agents``, or an index for each row. A policy with ``agents`` needs
+            it, and any other acts alike for all. Where the names are integers, one integer is a name, and an array
+            still holds indices.
+        state : array, optional
+            For a policy with memory, the state that the last call returned, of shape ``(batch, hidden[0])``. Zero the
+            rows whose episodes are new. ``None`` stands for all zeros. The array is not written to.
 
         Returns
         -------
-        actions, or with memory ``(actions, state)``
+        actions : array, or dict or tuple of arrays
+            New arrays, nested like the action space.
+        state : float32 array
+            The next state. Only a policy with memory returns it.
+
+        Raises
+        ------
+        ArgumentError
+            If an argument has the wrong shape, or an observation is not finite or not one of its categories.
+        NotFiniteError
+            If a weight is not finite, or the network's outputs overflow.
         """
         return self._act(observations, mask, agent, state, None, drawn=False)
 
     def sample(self, observations: Any, seed: Seeds, mask: Any = None, *, agent: Any = None, state: Any = None) -> Any:
-        """As calling the policy, with actions drawn from its distribution.
+        """Draw actions from the policy's distribution. It returns what calling the policy does.
 
-        ``seed`` is one integer or one for each row. Rows get their seeds as worlds do from ``reset``.
+        Parameters
+        ----------
+        observations : array, or dict or tuple of arrays
+            A batch, or one observation.
+        seed : int or array
+            One seed, or one for each row. Rows get their seeds as worlds do from ``reset``. The same seed gives the
+            same draws, so pass a new one at each step.
+        mask, agent, state : optional
+            As when calling the policy.
         """
         return self._act(observations, mask, agent, state, seed, drawn=True)
 
     def value(self, observations: Any, *, agent: Any = None, state: Any = None) -> Any:
-        """The discounted return that the value head expects from each observation, as float32."""
+        """Return the discounted return that the value head expects from each observation.
+
+        The values are float32, in the rewards' own units, and the other arguments are as when calling the policy.
+        A planner can use them to look beyond its horizon. It refuses a policy with memory, because it does not know the
+        episode's past.
+        """
         return self._act(observations, None, agent, state, None, drawn=False, valued=True)
 
     def unpack(self, observations: Any) -> Any:
-        """Packed rows, such as a ``Rollout``'s observations, as views nested like the observation space."""
+        """Return packed rows, such as a ``Rollout``'s observations, as views nested like the observation space."""
         return self._architecture.inputs.packing.unpack(observations)
 
     def _act(
@@ -262,7 +343,23 @@ class Policy:
             self._architecture.inputs.lookup(self.statistics.vector)
 
     def save(self, path: FilePath) -> None:
-        """Write one safetensors file, atomically. Weights that are not finite are refused, and nothing is written."""
+        """Write the policy to one safetensors file, atomically.
+
+        The same policy always gives the same bytes. See docs/reference/formats.md#policies for the format.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write. If the policy is refused, an older file there stays as it was.
+
+        Raises
+        ------
+        NotFiniteError
+            If a weight or a statistic is not finite.
+        ConfigError
+            If ``trained_on`` is not JSON data without NaN or infinity, if a key of a ``Dict`` space is neither a string
+            nor an integer, or if the file would exceed 2 GiB.
+        """
         self._check()
         write_policy(path, StoredPolicy(self._architecture, self._arrays(), self.trained_on))
 
@@ -270,18 +367,22 @@ class Policy:
     def load(
         cls, path: FilePath, observation_space: Space[Any] | None = None, action_space: Space[Any] | None = None
     ) -> Self:
-        """Read what ``save`` wrote. It runs no code from the file.
+        """Read a policy that ``save`` wrote. No code from the file is run.
+
+        The file has no checksum, so a weight that has changed to another finite value goes unnoticed.
 
         Parameters
         ----------
         path : str or Path
+            The file, such as ``policy.safetensors`` in a run's folder.
         observation_space, action_space : Space, optional
-            A policy that does not suit them is refused.
+            If given, a policy that does not suit them is refused.
 
         Raises
         ------
         ConfigError
-            If the file is refused. It names the file and the cause.
+            If the file is cut off, foreign, too large, of a newer format, not finite or for other spaces. The message
+            names the file and the cause.
         OSError
             If the file cannot be opened.
         """
@@ -296,10 +397,37 @@ class Policy:
         return policy
 
     def to_torch(self) -> TorchPolicy:
-        """A ``torch.nn.Module`` with a copy of the weights and the statistics.
+        """Return a ``torch.nn.Module`` with a copy of the parameters, and with the statistics as buffers.
 
-        Calling it is like calling the policy. Its ``evaluate`` method gives log-probabilities, entropy and values
-        for a loss, and ``update_from_torch`` takes the result of learning back.
+        Calling the module is like calling the policy. It takes the same raw observations, mask, agent and state, as
+        tensors or arrays, and gives the same results up to rounding. It has two more methods, for your own learner:
+
+        - ``evaluate(observations, raw_actions, mask=None, agent=None)`` takes rows of a ``Rollout``. It returns each
+          row's log-probability, entropy and value, with gradients. The values are in the rewards' units. The entropy
+          and the gradients stay finite under a mask.
+        - ``numbers(observations)`` returns the inputs that the buffers ``input_mean`` and ``input_deviation`` apply to,
+          as float64 of shape ``(rows, numbers)``, so that you can update those buffers.
+
+        ```py
+        module, rows = policy.to_torch(), rollout.active
+        log_probs, entropy, values = module.evaluate(rollout.observations[rows], rollout.raw_actions[rows])
+        ...  # compute a loss, and step an optimizer
+        policy.update_from_torch(module)
+        ```
+
+        With memory, ``evaluate`` takes a rollout's whole ``(time, world, ...)`` arrays, and its gradients flow back
+        through time. Also pass ``state=rollout.initial_state``, ``ended=rollout.terminated | rollout.truncated`` and
+        ``active=rollout.active``. The state is zeroed after each step that is ``ended``, and kept where the agent is
+        not ``active``. The results have the shape ``(time, world)``, and are 0 where the agent is not active. For a
+        minibatch, choose some worlds and keep all their steps.
+
+        Notes
+        -----
+        - Outside the range from -5 to 0, ``log_deviation`` gets no gradient, so clamp it after each optimizer step.
+        - The module checks observations only when they are not tensors. In a tensor, a category that is outside its
+          space adds no embedding.
+        - It checks a mask only outside tracing, ``torch.compile`` and ``torch.func``, and never checks that a state is
+          finite.
         """
         require("torch", "Policy.to_torch", _INSTALL_TORCH)
         from operant.learning._export.torch_module import TorchPolicy
@@ -308,7 +436,10 @@ class Policy:
         return TorchPolicy(self._architecture, self._arrays())
 
     def update_from_torch(self, module: TorchPolicy) -> None:
-        """Copy the weights and the statistics of what ``to_torch`` gave. If it is refused, nothing has changed."""
+        """Copy the parameters and the statistics back from a module that ``to_torch`` returned.
+
+        A module of another shape, or one that is not finite, is refused, and the policy then stays as it was.
+        """
         require("torch", "Policy.update_from_torch", _INSTALL_TORCH)
         from operant.learning._export.torch_module import module_arrays
 
@@ -321,15 +452,24 @@ class Policy:
 
     @classmethod
     def from_torch(cls, module: Any, observation_space: Space[Any], action_space: Space[Any]) -> Self:
-        """A policy that acts as a plain PyTorch network does. Its value is 0.
+        """Make a policy that acts as a plain PyTorch network does.
+
+        The policy's value is 0. A Gaussian's standard deviation is ``exp(-0.5)`` until you set ``log_deviation``.
 
         Parameters
         ----------
         module : torch.nn.Module
-            ``Linear`` layers with ``ReLU``, or else ``Tanh``, between them, in any nesting of ``Sequential``.
-            It takes observations as ``gymnasium.spaces.flatten`` gives them, and gives logits, or the means of
-            continuous actions in the environment's units.
+            ``Linear`` layers with ``ReLU``, or else ``Tanh``, between them. It may also contain ``Sequential``,
+            ``Flatten`` and ``Identity``. Its inputs are what ``gymnasium.spaces.flatten`` gives, so a ``Discrete``
+            observation is one-hot. Its outputs are logits, or continuous actions' means in the environment's units.
         observation_space, action_space : Space
+            The spaces that the network was made for.
+
+        Raises
+        ------
+        ConfigError
+            If the network holds any other module or a forward hook, which the message names, or does not fit the
+            spaces.
         """
         require("torch", "Policy.from_torch", _INSTALL_TORCH)
         from operant.learning._export.torch_stack import read_stack
@@ -343,11 +483,27 @@ class Policy:
         return policy
 
     def to_onnx(self, path: FilePath, *, mask: bool = False) -> None:
-        """Write an ONNX model that takes a batch of raw ``observations`` and gives the most likely ``actions``.
+        """Write an ONNX model that takes a batch of raw observations and gives the most likely actions.
 
-        It also takes a boolean ``mask`` if that is true, and int64 indices as ``agent`` if the policy has agents.
-        Each part of a nested space has an input or an output of its own, such as ``observations.image``.
-        With memory it takes a float32 ``state``, and also gives ``next_state``.
+        It needs the ``onnx`` extra, but not PyTorch. The model uses opset 13 and takes a batch of any size. Its inputs
+        and outputs are:
+
+        - ``observations`` and ``actions``, in the dtypes of their spaces. Each part of a nested space has its own, such
+          as ``observations.image`` or ``actions.0``. ``Text`` is int32 code points, padded with zeros.
+        - ``agent``, an int64 index for each row, if the policy has ``agents``.
+        - ``state`` and the last output ``next_state``, if the policy has memory. Both are float32 of shape
+          ``(batch, hidden[0])``. Feed zeros at the start of an episode, and then the latest ``next_state``.
+
+        The model checks neither the observations, nor an agent's index, nor that a state is finite. A category that is
+        outside its space adds no embedding.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write.
+        mask : bool
+            Whether the model also takes a boolean input ``mask``. Without it, an ``action_mask`` key of the
+            observations is still the mask.
         """
         require("onnx", "Policy.to_onnx", 'Run: pip install "operant-engine[onnx]"')
         from operant.learning._export.onnx_model import onnx_model

@@ -21,29 +21,41 @@ Arrays = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True, eq=False)
 class Rollout:
-    """One agent's steps in a batch of worlds. Every array has the shape [time, world, ...], and is yours to keep.
+    """One agent's steps in a batch of worlds, as ``operant.collect`` returns them.
+
+    Every array but ``initial_state`` has the shape ``(time, world, ...)``. All are yours to keep.
 
     Attributes
     ----------
-    observations
-        What the agent saw before each action. Unless its space is a Box, these are packed rows, which a policy
-        takes as they are and ``Policy.unpack`` takes apart.
-    actions, raw_actions
-        As the environment got them, and before they were clipped to a Box's bounds.
-    log_probs : float32
-        Of the raw actions.
-    values : float32
-    rewards, terminated, truncated
-        As ``step`` gives them.
-    next_values : float32
-        The value of the true successor: of the final observation at a time limit, and 0 after a termination.
-    action_masks : bool, or None
-    active : bool
-        False where the agent has left. Its action there was padding, and its log-probability and values are 0.
-        It is false too where it is another's turn. Rewards and flags still arrive there, and the value is that of
-        the agent's latest move, so the usual advantage estimate credits them to that move.
-    initial_state : float32, shape (world, size), or None
-        The state of a policy with memory before the first step. It is zero again after each step that ends an episode.
+    observations : array
+        What the agent saw before each action. Unless its space is a ``Box``, each observation is packed into one row.
+        A policy and its PyTorch module take such rows as they are, and ``Policy.unpack`` gives nested views of them.
+    actions : array
+        The actions as the environment received them.
+    raw_actions : array
+        The actions before they were clipped to the bounds of a ``Box``.
+    log_probs : float32 array
+        The log-probability of each raw action.
+    values : float32 array
+        The policy's value of each observation.
+    rewards : float array
+        The rewards, as ``step`` gives them.
+    terminated : bool array
+        Where the episode ended by the task's own rules, as ``step`` gives it.
+    truncated : bool array
+        Where the episode was cut short, as ``step`` gives it.
+    next_values : float32 array
+        The value of the observation that each step led to. After a truncation that is the episode's final observation,
+        and not the next episode's first. After a termination the value is 0.
+    action_masks : bool array or None
+        The masks that were applied, or ``None`` if the environment has none.
+    active : bool array
+        Whether the agent acted. Where it has left the episode, its action is padding, and its log-probability and
+        values are 0. Where it waits for its turn, rewards and flags still arrive and the value is that of its latest
+        move, so the usual advantage estimate credits them to that move.
+    initial_state : float32 array or None
+        For a policy with memory, its state before the first step, of shape ``(world, hidden[0])``. The state is zero
+        again after each step that ends an episode.
     """
 
     observations: NDArray[Any]

@@ -41,25 +41,45 @@ class PoliciesByAgent(dict[Agent, Policy]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainResult:
-    """What ``operant.train`` returns.
+    """The trained policies and the history of their training, as ``operant.train`` returns them.
 
     Attributes
     ----------
     policy : Policy, or dict of Policy by agent
-        The one that was trained, or a dict if there are several.
-    steps : int
-        How many were taken, by all agents of all worlds together.
-    seconds : float
-        Spent training, also before any resume.
-    settings : Settings
-        All of them, as attributes and as a mapping.
-    history : dict of arrays
-        Columns with a row for each update: ``steps``, ``episodes``, ``mean_return``, ``mean_length``,
-        ``policy_loss``, ``value_loss``, ``entropy`` and ``approx_kl``, and with several agents also
-        ``mean_return/AGENT``. The means are NaN for an update in which no episode ended. Self-play adds
-        ``vs_random/AGENT``, the mean return against random play, and their mean ``vs_random``.
+        The trained policy. If several were trained, it is a dict by agent.
     policies : dict of Policy by agent
-        Of the agents that were trained. A name from ``train``'s ``policies`` serves as an index too.
+        The policy of each agent that was trained, whether there is one or several. A name that you gave in
+        ``train``'s ``policies`` also works as a key, unless an agent has that name.
+    steps : int
+        How many steps were taken, by all agents of all worlds together.
+    seconds : float
+        The time spent training, including any before the run was resumed.
+    settings : Settings
+        Every setting that was used, as attributes and as a mapping.
+    history : dict of arrays
+        Columns with a row for each update, which the notes list. ``steps`` and ``episodes`` are int64, and the rest
+        are float64.
+
+    Notes
+    -----
+    | Column of ``history`` | Meaning |
+    |---|---|
+    | ``steps`` | The steps taken so far |
+    | ``episodes`` | How many episodes ended during this update |
+    | ``mean_return`` | Their mean return, or NaN if none ended. In a game, it is the mean over the agents that learn. |
+    | ``mean_length`` | Their mean length, or NaN if none ended |
+    | ``mean_return/AGENT`` | Each agent's own mean return, if there are several agents |
+    | ``policy_loss``, ``entropy`` | The clipped surrogate loss, and the entropy of the actions' distribution |
+    | ``value_loss`` | The squared error of the standardized values. With a centralized critic, it is the critic's. |
+    | ``approx_kl`` | An estimate of the KL divergence between the policy and the one that played the rollout |
+    | ``vs_random/AGENT`` | In self-play, an agent's mean return against random play, or NaN if no such episode ended |
+    | ``vs_random`` | In self-play, the mean of those over the agents |
+
+    The losses, ``entropy`` and ``approx_kl`` are means over the update's minibatches. The returns come from sampled
+    actions, so the final policy, which takes its most likely actions, often scores higher. They never include the
+    exploration bonus.
+
+    A row takes eight bytes of memory for each column. Nothing else grows during a run.
     """
 
     policy: Policies

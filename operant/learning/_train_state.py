@@ -50,16 +50,26 @@ class PolicyCopies:
 
 @dataclass(frozen=True, eq=False)
 class TrainState:
-    """What the callback of ``operant.train`` sees after an update.
+    """What the ``callback`` of ``operant.train`` receives after each update.
 
     Attributes
     ----------
     envs : VectorEnv, MultiAgentVectorEnv or EmulatedVectorEnv
-        The worlds that are trained on.
+        The worlds that are being trained on. A curriculum changes their parameters, as docs/guides/randomization.md
+        shows.
     steps : int
+        The steps taken so far, by all agents of all worlds together.
     settings : Settings
+        The run's settings.
     metrics : dict of floats
-        This update's row of the history.
+        This update's row of the history. ``TrainResult`` lists the columns.
+
+    Examples
+    --------
+    >>> import operant
+    >>> def raise_gravity(state):
+    ...     state.envs.set_params(g=2 + 8 * state.steps / state.settings.steps)
+    >>> result = operant.train("Pendulum-v1", steps=8192, callback=raise_gravity)
     """
 
     envs: Batch
@@ -70,13 +80,15 @@ class TrainState:
 
     @cached_property
     def policy(self) -> Policies:
-        """The policy after this update, or a dict of them by agent if several are trained.
+        """The policy after this update, or a dict of policies by agent if several are trained.
 
-        It is yours to keep. Training goes on from any weights that the callback writes to it.
+        It is a copy, which you may keep or save. Training goes on from any ``parameters`` that the callback writes to
+        it, and from its ``statistics`` until they are measured again. Changes to its ``trained_on`` do not reach the
+        run.
         """
         return one_or_by_agent(self._policies.by_agent)
 
     @property
     def policies(self) -> dict[Agent, Policy]:
-        """The same by agent, as in ``TrainResult``."""
+        """The same policies as a dict by agent, whether there is one or several."""
         return self._policies.by_agent

@@ -104,7 +104,7 @@ def test_a_huge_observation_stays_numbers():
     space, sample = Box(0, 255, (2**15 + 1,), np.uint8), np.zeros((3, 2**15 + 1), np.uint8)
     packing = ObservationPacking(space, "")
     assert set(seen_treatment(packing, None, sample).kinds) == {NUMBER}
-    with pytest.raises(ConfigError, match="32,768 categorical inputs whose values are learned, but .* 32,769"):
+    with pytest.raises(ConfigError, match=r"32,768 categorical inputs whose values are learned, but .* 32,769"):
         operant.Policy(space, Discrete(2), categorical=seen_treatment(packing, True, sample))
 
 

@@ -1,6 +1,8 @@
 """What the presets and the defaults learn. benchmarks/learning.py has more tasks and seeds."""
 
+import ast
 import fnmatch
+import re
 
 import gymnasium as gym
 import numpy as np
@@ -10,8 +12,6 @@ import operant
 from operant import orbital
 from operant.learning import Settings
 from operant.learning._settings import _presets, choose_settings
-
-from support import ROOT
 
 
 @pytest.mark.slow
@@ -104,10 +104,12 @@ def test_large_observations_get_fewer_steps(inputs, steps):
     assert choose_settings({}, None, emulated=False, inputs=inputs).steps == steps
 
 
-def test_the_manual_gives_the_defaults():
-    rows = [line.split("|") for line in (ROOT / "docs/training.md").read_text().splitlines() if line.startswith("| `")]
-    table = {cells[1].strip("` "): [cell.strip('`" ') for cell in cells[2:4]] for cells in rows}
+def test_the_docstring_gives_the_defaults():
+    listed = re.findall(r"^ *(\w+) : .*, default (.+)$", Settings.__doc__, re.M)
+    assert {name: ast.literal_eval(default) for name, default in listed} == dict(Settings())
+
+    rows = re.findall(r"^ *\| ``(\w+)`` \| (.+) \| (.+) \|$", Settings.__doc__, re.M)
     python = choose_settings({}, None, emulated=True)
-    for name, default in Settings().items():
-        shown = [f"{value:,}" if type(value) is int else str(value) for value in (default, python[name])]
-        assert table[name] == [shown[0], "" if shown[1] == shown[0] else shown[1]]
+    assert {name: (native, emulated) for name, native, emulated in rows} == {
+        name: (f"{default:,}", f"{python[name]:,}") for name, default in Settings().items() if python[name] != default
+    }

@@ -96,7 +96,7 @@ class Learner:
         settings, gradient = self.settings, self._gradient
         learning_rate, gradient.entropy_weight = remaining * settings.learning_rate, remaining * settings.entropy
         active = _rows([each.active for each in rollouts])
-        (rows,) = active.nonzero()  # an agent that has left, or waits for its turn, teaches nothing
+        (rows,) = active.nonzero()  # without the steps of an agent that has left, or waits for its turn
         if not len(rows):
             return gradient.take_means()
         counted = slice(None) if len(rows) == len(active) else rows
