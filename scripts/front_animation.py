@@ -22,15 +22,15 @@ TASKS = {
 }
 
 
-def operant(*arguments: str | Path) -> None:
+def command(*arguments: str | Path) -> None:
     subprocess.run([sys.executable, "-m", "operant", *arguments], check=True)
 
 
 def trained_play(task: str, steps: int) -> list[Image.Image]:
     with tempfile.TemporaryDirectory() as folder:
         run, animation = Path(folder, "run"), Path(folder, "play.gif")
-        operant("train", task, "-o", run)
-        operant("show", task, "--policy", run, "--steps", str(steps), "-o", animation)
+        command("train", task, "-o", run)
+        command("show", task, "--policy", run, "--steps", str(steps), "-o", animation)
         with Image.open(animation) as played:
             frames = [frame.convert("RGB") for frame in ImageSequence.Iterator(played)]
     return [ImageOps.pad(frame, (SIDE, SIDE), Image.Resampling.LANCZOS, color="white") for frame in frames]
