@@ -1,9 +1,4 @@
-"""Scripted policies. They run inside the kernel as opponents and in rollouts, and can be called like any policy.
-Each is also a model for ``operant.run``, as are the combinators and the planners, which run in Python.
-
-Each vehicle reads itself and the opponents from its own row of the view, and commands in RTN. A command is cut
-to ``max_dv_mps``, and then to the width of the action frame. "Nearest" ties go to the lowest index.
-"""
+"""Scripted policies, policies that combine others, and planners. See docs/reference/orbital.md#policies."""
 
 from __future__ import annotations
 
@@ -87,7 +82,18 @@ class _Playable(Scripted, Playable):
 
 @dataclass(frozen=True)
 class ZeroControl(_Playable):
-    """Coast."""
+    """Coast, without any burn. It is the default opponent.
+
+    Every built-in policy has these two arguments and the methods below.
+
+    Parameters
+    ----------
+    n_vehicles : int, optional
+        The number of vehicles that it commands. A scenario or a rollout fills this in, so you need it only to call the
+        policy yourself.
+    command_cls : type, optional
+        The class of its commands, such as ``env.guard_command_cls``. It is filled in likewise.
+    """
 
     def _stages(self, io: ControllerIO, depth: int = 0) -> list[Stage]:
         return []
@@ -102,7 +108,13 @@ class ZeroControl(_Playable):
 
 @dataclass(frozen=True, init=False)
 class UniformRandomDiscretePolicy(_Playable):
-    """Each vehicle commands a random row of ``action_grid``, cut or padded with zeros to the command's width."""
+    """Command a random burn from a table, drawn separately for each vehicle at each step.
+
+    Parameters
+    ----------
+    action_grid : array, shape (burns, components)
+        A burn (m/s) in each row. Rows are cut or padded with zeros to the number of components in a command.
+    """
 
     action_grid: Any  # as nested tuples, so that policies compare and hash by value
 
@@ -130,7 +142,15 @@ class UniformRandomDiscretePolicy(_Playable):
 
 @dataclass(frozen=True)
 class JitteredPolicy(_Playable):
-    """Another policy's command, with Gaussian noise of ``sigma`` m/s on each component."""
+    """Add Gaussian noise to the command of another policy.
+
+    Parameters
+    ----------
+    base : policy
+        Any policy, including one of your own. Its state is this policy's state.
+    sigma : float
+        The standard deviation of the noise on each component, in m/s.
+    """
 
     base: Any
     sigma: float = number(0.01, low=0)
@@ -139,6 +159,7 @@ class JitteredPolicy(_Playable):
     _is_random = True
 
     def init_state(self) -> Any:
+        """Return the first state of ``base``."""
         return first_state(self.base)
 
     def _chain(self) -> list[Any]:
@@ -165,7 +186,15 @@ class JitteredPolicy(_Playable):
 
 @dataclass(frozen=True)
 class LeadInterceptPursuer(_Playable):
-    """Burn towards where opponent 0 will be in ``dt`` seconds."""
+    """Burn towards where opponent 0 will be if it keeps its velocity.
+
+    Parameters
+    ----------
+    max_dv_mps : float
+        The size of each burn.
+    dt : float
+        How many seconds ahead it aims.
+    """
 
     max_dv_mps: float = number(0.05, low=0)
     dt: float = number(10.0, low=0)
@@ -175,7 +204,13 @@ class LeadInterceptPursuer(_Playable):
 
 @dataclass(frozen=True)
 class OrthogonalEvader(_Playable):
-    """Burn at right angles to opponent 0's relative velocity, as nearly along-track as that allows."""
+    """Burn at right angles to opponent 0's relative velocity, as nearly along-track as that allows.
+
+    Parameters
+    ----------
+    max_dv_mps : float
+        The size of each burn.
+    """
 
     max_dv_mps: float = number(0.05, low=0)
 
@@ -184,7 +219,15 @@ class OrthogonalEvader(_Playable):
 
 @dataclass(frozen=True)
 class SunTrackerBlocker(_Playable):
-    """Burn along a fixed direction to the Sun, or against it while opponent 0 is behind."""
+    """Burn towards the Sun while opponent 0 is on the sunward side of the vehicle, and otherwise away from it.
+
+    Parameters
+    ----------
+    sun_dir_rtn : three floats
+        The direction of the Sun in RTN, which the policy takes to be fixed.
+    max_dv_mps : float
+        The size of each burn.
+    """
 
     sun_dir_rtn: tuple[float, float, float] = (1.0, 0.0, 0.0)
     max_dv_mps: float = number(0.05, low=0)
@@ -220,22 +263,61 @@ class _Feedback(_Controller):
 
 @dataclass(frozen=True, kw_only=True)
 class PDFeedback(_Feedback):
-    """Proportional-derivative control towards the nearest opponent, or the lady if ``to_origin``."""
+    """Steer to the nearest opponent, or to the lady, by proportional-derivative control.
+
+    The command is ``dt * (kp * position_error + kd * velocity_error)``, towards the target. It needs states with six
+    components, so it does not work under ``hcw_rt``.
+
+    Parameters
+    ----------
+    max_dv_mps : float
+        The size of the largest burn.
+    dt : float
+        The scenario's step, in seconds.
+    n_opponents : int
+        The number of vehicles on the other side, which must match the scenario.
+    to_origin : bool
+        Whether the target is the lady, and not the nearest opponent.
+    kp : float
+        The gain on the error in position, per s².
+    kd : float
+        The gain on the error in velocity, per s.
+    """
 
     kp: float = number(1e-4)
     kd: float = number(0.02)
 
     @property
     def gain(self) -> Array:
-        """(3, 6): the command is minus this times the error."""
+        """The (3, 6) gain matrix. The command is this times the target's state less the vehicle's."""
         return self.dt * np.hstack([self.kp * np.eye(3), self.kd * np.eye(3)])
 
 
 @dataclass(frozen=True, kw_only=True)
 class LQRFeedback(_Feedback):
-    """The optimal linear regulator of the HCW map, towards the nearest opponent, or the lady if ``to_origin``.
+    """Steer to the nearest opponent, or to the lady, with the linear-quadratic regulator of the HCW dynamics.
 
-    An error or a burn of its own scale costs 1.
+    The regulator minimizes the sum of the squares of the errors and the burns, each divided by its scale. It needs
+    states with six components, so it does not work under ``hcw_rt``.
+
+    Parameters
+    ----------
+    max_dv_mps : float
+        The size of the largest burn.
+    dt : float
+        The scenario's step, in seconds. It must not be a multiple of half an orbit.
+    n_opponents : int
+        The number of vehicles on the other side, which must match the scenario.
+    to_origin : bool
+        Whether the target is the lady, and not the nearest opponent.
+    mean_motion : float
+        That of the reference orbit, such as ``config.mean_motion``.
+    position_scale_m : float
+        The error in position that costs 1.
+    velocity_scale_mps : float
+        The error in velocity that costs 1.
+    impulse_scale_mps : float
+        The burn that costs 1.
     """
 
     mean_motion: float = number(positive=True)
@@ -257,7 +339,7 @@ class LQRFeedback(_Feedback):
 
     @cached_property
     def gain(self) -> Array:
-        """(3, 6): the command is minus this times the error."""
+        """The (3, 6) gain matrix. The command is this times the target's state less the vehicle's."""
         transition = hcw_transition(self.mean_motion, self.dt)
         push, price = transition[:, 3:], np.eye(3) / np.square(self.impulse_scale_mps)
         cost = np.diag(1 / np.square(np.repeat([self.position_scale_m, self.velocity_scale_mps], 3)))
@@ -291,10 +373,31 @@ class _Glideslope(_Controller):
 
 @dataclass(frozen=True, kw_only=True)
 class GlideslopeIntercept(_Glideslope):
-    """Close on the nearest opponent in the orbital plane, no faster than the thruster can brake.
+    """Close on the nearest opponent within the orbital plane, no faster than the thruster can brake.
 
-    The speed at distance d is the least of d / ``slope_s`` + ``arrival_mps``, the speed that ``brake_fraction``
-    of the thrust can shed in d, and the speed whose Coriolis force takes ``hcw_fraction`` of it.
+    At a distance d it aims for the least of three closing speeds: ``d / slope_s + arrival_mps``, the speed that it can
+    shed within d, and the speed at which it can still counter the Coriolis force.
+
+    Parameters
+    ----------
+    max_dv_mps : float
+        The size of the largest burn.
+    dt : float
+        The scenario's step, in seconds.
+    n_opponents : int
+        The number of vehicles on the other side, which must match the scenario.
+    mean_motion : float
+        That of the reference orbit, such as ``config.mean_motion``.
+    state_dim : int
+        6, or 4 under ``hcw_rt``.
+    slope_s : float
+        The time constant of the approach.
+    arrival_mps : float
+        The speed that is added to the glideslope, so that the vehicle arrives in a finite time.
+    brake_fraction : float
+        The share of the thrust that it plans to brake with.
+    hcw_fraction : float
+        The share of the thrust that the Coriolis force may take.
     """
 
     _control_law = controllers.GlideToOpponent
@@ -302,7 +405,17 @@ class GlideslopeIntercept(_Glideslope):
 
 @dataclass(frozen=True, kw_only=True)
 class GlideslopeToLady(_Glideslope):
-    """Glide to the lady as ``GlideslopeIntercept`` does to an opponent, pushed away from each opponent nearby."""
+    """Glide to the lady within the orbital plane, and optionally steer away from opponents.
+
+    The other arguments are those of ``GlideslopeIntercept``.
+
+    Parameters
+    ----------
+    avoidance_gain_mps : float
+        The size of the burn away from an opponent that is very near. With 0, opponents are ignored.
+    avoidance_sigma_m : float
+        That burn falls off with the distance as a Gaussian of this width.
+    """
 
     avoidance_gain_mps: float = number(0.0)
     avoidance_sigma_m: float = number(50.0, positive=True)
@@ -312,7 +425,15 @@ class GlideslopeToLady(_Glideslope):
 
 @dataclass(frozen=True, eq=False)
 class PhasedState(Record):
-    """Each vehicle's phase (0 coast, 1 transfer, 2 hold, 3 commit), and its seconds in that phase."""
+    """The policy state of ``PhasedBandit``.
+
+    Attributes
+    ----------
+    phase : int64 array, shape (N,)
+        Each vehicle's phase: 0 to coast, 1 to transfer, 2 to hold and 3 to glide to the lady.
+    t_in_phase : float64 array, shape (N,)
+        The seconds that it has spent in that phase.
+    """
 
     phase: Array
     t_in_phase: Array
@@ -320,7 +441,26 @@ class PhasedState(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class PhasedBandit(GlideslopeToLady):
-    """Coast, transfer to the natural ellipse of radial size ``standoff_m``, hold there, then glide to the lady."""
+    """Coast, transfer to a standoff ellipse round the lady, wait there, and then glide to the lady.
+
+    Each vehicle goes through the phases on its own, and the policy's state is a ``PhasedState``. The other arguments
+    are those of ``GlideslopeToLady``.
+
+    Parameters
+    ----------
+    t_coast_s : float
+        How long it coasts at the start.
+    standoff_m : float
+        The radial size of the coasting ellipse to which it transfers.
+    t_hold_s : float
+        How long it coasts on that ellipse.
+    settle_tol_m : float
+        The transfer ends once the position is within this of the ellipse, and the velocity within ``settle_tol_mps``.
+    settle_tol_mps : float
+        The tolerance on the velocity.
+    t_transfer_max_s : float
+        The transfer ends after this long in any case.
+    """
 
     t_coast_s: float = number(low=0, finite=False)
     standoff_m: float = number(low=0)
@@ -330,6 +470,7 @@ class PhasedBandit(GlideslopeToLady):
     t_transfer_max_s: float = number(3000.0, low=0, finite=False)
 
     def init_state(self) -> PhasedState:
+        """Return the state in which every vehicle begins to coast. It needs ``n_vehicles``."""
         if self.n_vehicles is None:
             raise ConfigError("PhasedBandit.init_state needs n_vehicles, but it is None")
         return PhasedState(np.zeros(self.n_vehicles, np.int64), np.zeros(self.n_vehicles))

@@ -1,4 +1,7 @@
-"""Whole episodes, for one seed or for a sequence of them at once. Calling this module calls its ``rollout``."""
+"""Whole episodes, for one seed or for a sequence of them at once.
+
+The module can be called like its function ``rollout``, so ``operant.orbital.rollout(...)`` works too.
+"""
 
 from __future__ import annotations
 
@@ -40,20 +43,44 @@ def rollout(
     *,
     initial_state: EnvState | None = None,
 ) -> Trajectory:
-    """Play two policies for exactly ``n_steps`` rows. Those after the episode's end are frozen.
+    """Play two policies against each other, and record every step.
+
+    The function is in a module of the same name, which passes a call on to it. So it makes no difference whether you
+    import ``rollout`` from ``operant.orbital`` or from that module.
 
     Parameters
     ----------
     env : OrbitalGymEnv
+        The scenario.
     policies : BySide
-        Each is ``policy(policy_state, agent_view, seed, t) -> (command, policy_state)``.
+        Each side's policy. The config's own policies are not used.
     init_policy_state_fns : BySide or None
-        Each is ``fn(config, state, seed) -> policy_state``. ``None`` takes the policy's ``init_state()``, if any.
-    seed : int, or a sequence of them
-        A sequence adds a leading batch axis, and each row is what its seed alone gives.
+        For each side, a function ``fn(config, state, seed)`` that gives the policy's first state. Where it is ``None``,
+        the policy's ``init_state()`` is used, if it has one.
+    seed : int or sequence of int
+        A sequence adds a leading batch axis, and each row is what its seed gives alone.
     n_steps : int
+        The number of rows to record. Those after the episode's end are frozen.
     initial_state : EnvState, optional
-        Start from it, as ``reset_from_state`` does.
+        The state to start from, as in the ``reset_from_state`` of ``OrbitalGymEnv``.
+
+    Returns
+    -------
+    Trajectory
+
+    Raises
+    ------
+    TooLargeError
+        If the trajectory would not fit in memory.
+
+    Examples
+    --------
+    >>> from operant import orbital
+    >>> env = orbital.OrbitalGymEnv(orbital.make_pursuit_evasion(n_guards=2))
+    >>> players = orbital.BySide(guard=orbital.OrthogonalEvader(), bandit=orbital.LeadInterceptPursuer())
+    >>> traj = orbital.rollout(env, players, None, seed=range(100), n_steps=200)
+    >>> traj.env_state.guards.rtn.shape
+    (100, 200, 2, 6)
     """
     recorder, batch = _prepared(Recorder, env, policies, init_policy_state_fns, seed, n_steps, initial_state)
     return _as_seeded(recorder.run(), batch)
@@ -63,7 +90,25 @@ def rollout(
 def rollout_single_agent(
     view: SingleAgentView, controlled_policy: Any, init_controlled_ps_fn: Any, seed: Any, n_steps: int
 ) -> Trajectory:
-    """``rollout`` against the view's opponent. It records both sides."""
+    """Play one policy against the opponent of a ``SingleAgentView``, and record both sides.
+
+    Parameters
+    ----------
+    view : SingleAgentView
+        The scenario and the opponent.
+    controlled_policy : policy
+        The policy of the controlled side.
+    init_controlled_ps_fn : callable or None
+        ``fn(config, state, seed)`` gives its first state. With ``None``, its ``init_state()`` is used, if it has one.
+    seed : int or sequence of int
+        As for ``operant.orbital.rollout``.
+    n_steps : int
+        The number of rows to record.
+
+    Returns
+    -------
+    Trajectory
+    """
     require(view, (SingleAgentView,), "view", ArgumentError)
     policies = SIDES.map(lambda side: view.opponent_policy if side is view.opponent_side else controlled_policy)
     initializers = SIDES.map(lambda side: None if side is view.opponent_side else init_controlled_ps_fn)
@@ -84,13 +129,52 @@ def belief_rollout(
     initial_state: EnvState | None = None,
     team_sync_fns: BySide[Any] | None = None,
 ) -> tuple[Trajectory, BySide[Any]]:
-    """As ``rollout``, with each policy shown its side's belief. It also returns the beliefs before each step.
+    """Play two policies that each see their side's belief in place of its observation.
 
-    An initializer is ``fn(state, side, seed)`` and an updater ``fn(belief, channels, applied_dv, side, seed)``.
-    Beliefs are of relative states, so ``applied_dv`` is in RTN here even under inertial dynamics.
+    The other arguments are those of ``operant.orbital.rollout``.
 
-    ``team_sync_fns`` has ``None`` or ``fn(belief, contact) -> belief``, such as ``PFTeamFusion()``, for each side. It
-    is applied before the policies act, with every vehicle in contact, and its result is what is recorded and updated.
+    Parameters
+    ----------
+    belief_initializers : BySide
+        For each side, ``fn(state, side, seed)`` gives the first belief.
+    belief_updaters : BySide
+        For each side, ``fn(belief, channels, applied_dv, side, seed)`` gives the belief after a step. Beliefs are of
+        relative states, so ``applied_dv`` is in RTN here even under inertial dynamics.
+    team_sync_fns : BySide, optional
+        For each side, ``None`` or a function ``fn(belief, contact)`` such as ``PFTeamFusion``. It is applied before the
+        policies act, with every vehicle in contact, and its result is the belief that is recorded and updated.
+
+    Returns
+    -------
+    trajectory : Trajectory
+        The record of the episode.
+    beliefs : BySide
+        Each side's belief before each step. Its arrays have a time axis, after the batch axis if there is one.
+
+    Raises
+    ------
+    TooLargeError
+        At the start, if twice the size of all the steps' beliefs would not fit in memory.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from operant import orbital
+    >>> from operant.orbital import BySide
+    >>> radar = orbital.RangeLimitedObservation(sensor_range_m=1200, sigma_range=5)
+    >>> sensors = orbital.CompositeObservation([orbital.OnboardGPSObservation(), radar])
+    >>> config = orbital.make_pursuit_evasion(guard_observation_fn=sensors, bandit_observation_fn=sensors)
+    >>> env = orbital.OrbitalGymEnv(config)
+    >>> stm = orbital.hcw_transition(env.mean_motion, config.dt)
+    >>> update = orbital.KFBeliefUpdater(stm, control_matrix=stm[:, 3:], process_noise=1e-3 * np.eye(6))
+    >>> start = orbital.KFUniformDefaultInitializer(env.layout, np.zeros(6), variance_diag=[1e6] * 3 + [1] * 3)
+    >>> players = BySide(orbital.ZeroControl(), orbital.LeadInterceptPursuer())
+    >>> traj, beliefs = orbital.belief_rollout(
+    ...     env, players, None, BySide(start, start), BySide(update, update), seed=0, n_steps=50
+    ... )
+    >>> error = beliefs.bandit.mean[:, 0, 1, :3] - traj.env_state.guards.rtn[:, 0, :3]  # about the guard
+    >>> error.shape
+    (50, 3)
     """
     for name, functions in ("belief_initializers", belief_initializers), ("belief_updaters", belief_updaters):
         require(functions, (BySide,), name, ArgumentError)

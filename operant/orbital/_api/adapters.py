@@ -36,7 +36,19 @@ def _flat(action: Any, name: str, space: Space[Any], engine: BatchedEngine) -> A
 
 
 class GymnasiumAdapter(GymEnv):
-    """The controlled side as a ``gymnasium.Env``. An action is its ``dv`` made flat, and info has ``applied_dv``."""
+    """The controlled side of a scenario as a ``gymnasium.Env``.
+
+    An action is the side's velocity changes, either flat or with a row for each vehicle. The info has ``applied_dv``.
+
+    Parameters
+    ----------
+    env : OrbitalGymEnv, SingleAgentView or ScenarioConfig
+        The scenario.
+    seed : int or None
+        The seed to use until ``reset`` is given one.
+    **arguments
+        Passed to ``GymEnv``, such as ``action_bound`` or a setting of the game.
+    """
 
     @seeded
     def __init__(self, env: _EnvLike, *, seed: int | None = 0, **arguments: Any) -> None:
@@ -44,19 +56,29 @@ class GymnasiumAdapter(GymEnv):
         super().__init__(self.env.config, seed=seed, **{"applied_dv": True, **arguments})
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        """Take the flat action, or one with a row for each vehicle."""
+        """Take one step, with an action that is flat or has a row for each vehicle."""
         if type(action) is not np.ndarray or action.ndim > 1:
             action = _flat(action, "action", self.action_space, self.engine)
         return super().step(action)
 
     @property
     def view(self) -> SingleAgentView:
-        """The same game as pure functions."""
+        """The same game as pure functions, in a ``SingleAgentView``."""
         return SingleAgentView(self.env)
 
 
 class PettingZooAdapter(PettingZooEnv):
-    """A ``ParallelEnv`` whose agents are ``guard_0``, ``guard_1``, ... and then ``bandit_0``, ..."""
+    """A scenario as a PettingZoo ``ParallelEnv``, with the agents ``guard_0``, ``guard_1``, ..., ``bandit_0``, ...
+
+    Parameters
+    ----------
+    env : OrbitalGymEnv, SingleAgentView or ScenarioConfig
+        The scenario.
+    seed : int or None
+        The seed to use until ``reset`` is given one.
+    **arguments
+        Passed to ``PettingZooEnv``, such as ``action_bound`` or a setting of the game.
+    """
 
     @seeded
     def __init__(self, env: _EnvLike, *, seed: int | None = 0, **arguments: Any) -> None:
@@ -64,7 +86,7 @@ class PettingZooAdapter(PettingZooEnv):
         super().__init__(self.env.config, seed=seed, **arguments)
 
     def step(self, actions: Mapping[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
-        """Take each agent's burn, which may keep the vehicle axis of a command."""
+        """Take one step. Each agent's action is its velocity change, which may have a vehicle axis of length 1."""
         if isinstance(actions, Mapping):
             actions = dict(actions)
             for agent, space in self.action_spaces.items():

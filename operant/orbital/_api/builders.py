@@ -32,18 +32,18 @@ def _starts(guard: _Ellipse, bandit: _Ellipse, sigma: float, guard_mass: Constan
 def make_pursuit_evasion(**arguments: Any) -> ScenarioConfig:
     """A bandit spacecraft chases a guard that tries to keep its distance.
 
-    Actions: a velocity change (m/s) for each of the side's vehicles: radial, along-track and normal. It is
-    cut to what the thruster gives in one step, 0.5 m/s by default.
-    Observations: for each of the side's vehicles, the position (m) and velocity (m/s) of its own side and then
-    of the other, relative to a point on the reference orbit.
+    Actions: a velocity change (m/s) for each of the side's vehicles: radial, along-track and normal. It is shortened to
+    what the thruster gives in one step, 0.5 m/s by default.
+    Observations: for each of the side's vehicles, the position (m) and velocity (m/s) of its own side and then of the
+    other, relative to a point on the reference orbit.
     Reward: the guard gets the distance (m) between vehicle 0 of each side, and the bandit its negative.
-    Start: natural ellipses of radial size 1,000 m for guards and 500 m for bandits, with 10 m of noise.
+    Start: coasting ellipses of radial size 1,000 m for guards and 500 m for bandits, with 10 m of noise.
     Ending: terminated once that distance is below ``capture_distance_m``; truncated after 200 steps of 10 s.
     Parameters: ``capture_distance_m`` (10), and every field of ``ScenarioConfig``, such as ``n_guards``,
     ``controlled_side`` (the guard) and ``bandit_policy`` (coasting).
     Source: the game of the same name in orbitalgym 0.1.0.
-    Versions: v0 has that library's defaults. To train, use [v1](PursuitEvasion-v1.md):
-    in v0 the bandit coasts, so there is nothing to evade.
+    Versions: v0 has that library's defaults, in which the bandit coasts, so there is nothing to evade. To train, use
+    docs/environments/orbital/PursuitEvasion-v1.md.
     """
     starts = _starts((1000, 0, 0, 0), (500, 100, 200, math.pi / 2), 10)
     return with_arguments(ScenarioConfig(game=PursuitEvasion(), ic_sampler=starts), arguments, TypeError)
@@ -52,26 +52,22 @@ def make_pursuit_evasion(**arguments: Any) -> ScenarioConfig:
 def make_lady_bandit_guard(**arguments: Any) -> ScenarioConfig:
     """Guard spacecraft keep bandits away from the lady, a point on the reference orbit.
 
-    Actions: a velocity change (m/s) for each of the side's vehicles: radial, along-track and normal. It is
-    cut to what the thruster and, for guards, the propellant give in one step.
-    Observations: for each of the side's vehicles, the position (m) and velocity (m/s) of its own side and then
-    of the other, relative to the lady.
-    Reward: 1,000 to the winner and from the loser. Each side also gets ``shaping_gain`` for every
-    ``shaping_scale_m`` that it closes on its target, and pays ``dv_cost`` for each m/s of propellant.
-    Guards pay up to ``separation_cost`` for crowding each other or the lady.
-    Start: opposite ends of a natural ellipse of radial size 1,000 m, with 10 m of noise. Guards carry 10 kg.
-    Ending: terminated by a catch, a breach, or the repelling of every bandit; truncated after 200 steps of 10 s.
-    Zones are tested along the whole step, so that nothing slips through between two.
-    Parameters: ``catch_radius_m`` (50) and ``breach_radius_m`` (5); for each zone a top speed,
-    ``catch_speed_mps`` and ``breach_speed_mps`` (none), and a stay, ``catch_dwell_steps`` and
-    ``breach_dwell_steps`` (0); ``escape_radius_m`` (0, for none) and ``repel_on_empty_tank`` (false);
-    ``dv_cost`` (0), ``shaping_scale_m`` (300), ``shaping_gain`` (50), ``shaping_discount`` (1),
-    ``home_weight`` (0), ``guard_separation_m`` (20), ``lady_keepout_m`` (20), ``separation_cost`` (10);
-    ``refund_at_time_limit`` (true), by which the last step pays for all the distance that is left;
-    and every field of ``ScenarioConfig``.
+    Actions: a velocity change (m/s) for each of the side's vehicles: radial, along-track and normal. It is shortened to
+    what the thruster and, for guards, the propellant give in one step.
+    Observations: for each of the side's vehicles, the position (m) and velocity (m/s) of its own side and then of the
+    other, relative to the lady.
+    Reward: 1,000 for the winner and -1,000 for the loser. Each side also gets 50 for every 300 m that it closes on its
+    target, which is the nearest bandit or the lady. Guards pay up to 10 a step for coming within 20 m of each other or
+    of the lady.
+    Start: opposite ends of a coasting ellipse of radial size 1,000 m, with 10 m of noise. Guards carry 10 kg of
+    propellant.
+    Ending: terminated when a guard catches a bandit (within 50 m) or a bandit reaches the lady (within 5 m); truncated
+    after 200 steps of 10 s.
+    Parameters: those of ``LadyBanditGuard``, which set these numbers and add rules such as a cost of propellant and
+    ways to repel the bandits, and every field of ``ScenarioConfig``.
     Source: the game of the same name in orbitalgym 0.1.0.
-    Versions: v0 has that library's defaults. To train, use [v1](LadyBanditGuard-v1.md):
-    v0 pays a guard far more for fleeing until the time limit than for a catch.
+    Versions: v0 has that library's defaults, which pay a guard far more for fleeing until the time limit than for a
+    catch. To train, use docs/environments/orbital/LadyBanditGuard-v1.md.
     """
     config = ScenarioConfig(
         game=LadyBanditGuard(),
@@ -85,22 +81,21 @@ def make_lady_bandit_guard(**arguments: Any) -> ScenarioConfig:
 def make_get_off_my_lawn(**arguments: Any) -> ScenarioConfig:
     """Bandit spacecraft loiter in a band round the lady, and guards try to catch them or drive them off.
 
-    Actions: a velocity change (m/s) for each of the side's vehicles: radial, along-track and normal. It is
-    cut to what the thruster gives in one step, 0.5 m/s by default.
-    Observations: for each of the side's vehicles, the position (m) and velocity (m/s) of its own side and then
-    of the other, relative to the lady.
-    Reward: the bandits get ``r_loiter`` while one is in the band, less ``alpha`` for each metre that each is
-    outside it, less ``r_catch`` if caught. The guards get the negative of that, less ``alpha_chase`` for each
-    metre to the nearest bandit, plus ``r_pushout`` for driving them all off. Along-track distance counts half.
-    Start: natural ellipses of radial size 300 m for guards and 600 m for bandits, with 20 m of noise.
-    Ending: terminated by a catch, or when every bandit is beyond ``keep_out_radius_m``; truncated after
-    300 steps of 10 s.
-    Parameters: ``r_min_keep_m`` (100), ``r_max_keep_m`` (500), ``catch_radius_m`` (50), ``keep_out_radius_m``
-    (1,500), ``r_loiter`` (1), ``alpha`` (0.001), ``r_catch`` (1,000), ``r_pushout`` (500), ``alpha_chase``
-    (0.001), and every field of ``ScenarioConfig``.
+    Actions: a velocity change (m/s) for each of the side's vehicles: radial, along-track and normal. It is shortened to
+    what the thruster gives in one step, 0.5 m/s by default.
+    Observations: for each of the side's vehicles, the position (m) and velocity (m/s) of its own side and then of the
+    other, relative to the lady, a point on the reference orbit.
+    Reward: the bandits get 1 a step while one of them is 100 to 500 m from the lady. They pay 0.001 for each metre that
+    each is outside that band, and 1,000 if one is caught. The guards get the negative of all that, pay 0.001 for each
+    metre to the nearest bandit, and get 500 for driving them all off. In a distance from the lady, the along-track part
+    counts half.
+    Start: coasting ellipses of radial size 300 m for guards and 600 m for bandits, with 20 m of noise.
+    Ending: terminated by a catch (within 50 m), or when every bandit is more than 1,500 m from the lady; truncated
+    after 300 steps of 10 s.
+    Parameters: those of ``GetOffMyLawn``, which set these numbers, and every field of ``ScenarioConfig``.
     Source: the game of the same name in orbitalgym 0.1.0.
-    Versions: v0 has that library's defaults. To train, use [v1](GetOffMyLawn-v1.md):
-    in v0 the bandit coasts, and every start is nearly the same.
+    Versions: v0 has that library's defaults, in which the bandit coasts and every start is nearly the same. To train,
+    use docs/environments/orbital/GetOffMyLawn-v1.md.
     """
     starts = _starts((300, 0, 0, 0), (600, 50, 200, math.pi), 20)
     return with_arguments(
@@ -109,22 +104,22 @@ def make_get_off_my_lawn(**arguments: Any) -> ScenarioConfig:
 
 
 def make_sun_blocking(**arguments: Any) -> ScenarioConfig:
-    """A bandit spacecraft tries to stay between a guard and the Sun, and the guard to prevent it.
+    """A bandit spacecraft tries to stay between a guard and the Sun, and the guard tries to prevent it.
 
-    Actions: a velocity change (m/s) for each of the side's vehicles: radial, along-track and normal. It is
-    cut to what the thruster gives in one step, 0.5 m/s by default.
-    Observations: for each of the side's vehicles, the position (m) and velocity (m/s) of its own side and then
-    of the other, relative to a point on the reference orbit. The time, and so the Sun, is not observed.
-    Reward: for the bandit, 1 when it is exactly in line and ``target_viewing_distance_m`` from the guard,
-    falling with the cosine of the angle and a Gaussian of the distance. The guard gets the negative.
-    Only vehicle 0 of each side counts, and eclipses are ignored.
-    Start: natural ellipses of radial size 500 m for guards and 2,000 m for bandits, with 10 m of noise.
+    Actions: a velocity change (m/s) for each of the side's vehicles: radial, along-track and normal. It is shortened to
+    what the thruster gives in one step, 0.5 m/s by default.
+    Observations: for each of the side's vehicles, the position (m) and velocity (m/s) of its own side and then of the
+    other, relative to a point on the reference orbit. Neither the time nor the Sun is observed.
+    Reward: the bandit gets 1 when it is exactly in line and ``target_viewing_distance_m`` from the guard. That falls
+    with the cosine of the angle, to -1 on the far side of the guard, and with a Gaussian of the error in distance. The
+    guard gets the negative. Only vehicle 0 of each side counts, and eclipses are ignored.
+    Start: coasting ellipses of radial size 500 m for guards and 2,000 m for bandits, with 10 m of noise.
     Ending: truncated after 540 steps of 10 s.
     Parameters: ``target_viewing_distance_m`` (500), ``range_decay_coef`` (4e-6 per m²), and every field of
     ``ScenarioConfig``, of which ``epoch_mjd_utc`` places the Sun.
     Source: the game of the same name in orbitalgym 0.1.0.
-    Versions: v0 has that library's defaults. To train, use [v1](SunBlocking-v1.md):
-    in v0 the Sun moves, and the guard cannot see where it is.
+    Versions: v0 has that library's defaults, in which the Sun's direction changes and the guard cannot see it. To
+    train, use docs/environments/orbital/SunBlocking-v1.md.
     """
     starts = _starts((500, 0, 0, 0), (2000, 200, 500, math.pi / 4), 10)
     return with_arguments(
@@ -133,23 +128,23 @@ def make_sun_blocking(**arguments: Any) -> ScenarioConfig:
 
 
 def make_observation_blocking(**arguments: Any) -> ScenarioConfig:
-    """A bandit spacecraft tries to hide a place on the ground from a guard, and the guard to keep it in view.
+    """A bandit spacecraft tries to hide a place on the ground from a guard, and the guard tries to keep it in view.
 
-    Actions: a velocity change (m/s) for each of the side's vehicles: radial, along-track and normal. It is
-    cut to what the thruster gives in one step, 0.5 m/s by default.
-    Observations: for each of the side's vehicles, the position (m) and velocity (m/s) of its own side and then
-    of the other, relative to a point on the reference orbit. The time, and so the place, is not observed.
-    Reward: as in sun-blocking, with the place for the Sun, and 0 while the guard is below
-    ``min_elevation_deg`` in its sky. The default orbit is equatorial and never rises over the default place,
-    so give a ``reference_orbit`` or a ``target_lat_deg`` that makes a pass.
-    Start: natural ellipses of radial size 500 m for guards and 1,500 m for bandits, with 10 m of noise.
+    Actions: a velocity change (m/s) for each of the side's vehicles: radial, along-track and normal. It is shortened to
+    what the thruster gives in one step, 0.5 m/s by default.
+    Observations: for each of the side's vehicles, the position (m) and velocity (m/s) of its own side and then of the
+    other, relative to a point on the reference orbit. Neither the time nor the place is observed.
+    Reward: as in docs/environments/orbital/SunBlocking-v0.md, with the place instead of the Sun. It is 0 while the
+    guard is less than ``min_elevation_deg`` above the place's horizon. The default orbit is equatorial and never rises
+    over the default place, so give a ``reference_orbit`` or a ``target_lat_deg`` that makes a pass.
+    Start: coasting ellipses of radial size 500 m for guards and 1,500 m for bandits, with 10 m of noise.
     Ending: truncated after 540 steps of 10 s.
-    Parameters: ``target_lat_deg`` (37.4), ``target_lon_deg`` (-122.2), ``target_alt_m`` (0),
-    ``min_elevation_deg`` (5), ``target_viewing_distance_m`` (500), ``range_decay_coef`` (4e-6 per m²), and
-    every field of ``ScenarioConfig``, of which ``epoch_mjd_utc`` turns the Earth.
+    Parameters: ``target_lat_deg`` (37.4), ``target_lon_deg`` (-122.2), ``target_alt_m`` (0), ``min_elevation_deg`` (5),
+    ``target_viewing_distance_m`` (500), ``range_decay_coef`` (4e-6 per m²), and every field of ``ScenarioConfig``, of
+    which ``epoch_mjd_utc`` sets the Earth's rotation.
     Source: the game of the same name in orbitalgym 0.1.0.
-    Versions: v0 has that library's defaults. To train, use [v1](ObservationBlocking-v1.md):
-    with these defaults v0 never pays anything.
+    Versions: v0 has that library's defaults, with which the reward is always 0. To train, use
+    docs/environments/orbital/ObservationBlocking-v1.md.
     """
     starts = _starts((500, 0, 0, 0), (1500, 100, 300, math.pi / 6), 10)
     config = ScenarioConfig(game=ObservationBlocking(), max_horizon_s=5400.0, ic_sampler=starts)
@@ -166,5 +161,17 @@ _BUILDERS = {
 
 
 def make_game(key: str, **arguments: Any) -> ScenarioConfig:
-    """The builder whose name is ``make_`` and this key, such as ``"pursuit_evasion"``."""
+    """Return the config of a game's ``-v0`` id, given the game's name.
+
+    Parameters
+    ----------
+    key : str or GameKey
+        The name of a builder without ``make_``, such as ``"pursuit_evasion"``.
+    **arguments
+        Passed to that builder.
+
+    Returns
+    -------
+    ScenarioConfig
+    """
     return _BUILDERS[Choice(_BUILDERS, exact=True).check(key, "game", ConfigError)](**arguments)

@@ -1,9 +1,4 @@
-"""The four dynamics as bare functions, ``(state, dv, params, dt) -> state``.
-
-Each adds ``dv`` to the velocity and coasts for ``dt`` seconds, with the very arithmetic of an environment's step, but
-nothing limits the burn. ``state`` is (N, d) and ``dv`` (N, d / 2). Either may have other leading axes, or none, as long
-as they broadcast.
-"""
+"""The four dynamics as functions, ``(state, dv, params, dt) -> state``."""
 
 from __future__ import annotations
 
@@ -81,14 +76,42 @@ def _fall(states: Array, dt: float, oblate: bool, sub_steps: int) -> Array:
 @batched
 @refuse_too_large("the next states")
 def hcw_rtn_step(state: Any, dv: Any, params: Any, dt: float) -> Array:
-    """Burn, then coast by the exact Hill-Clohessy-Wiltshire map. Of ``params`` it reads ``mean_motion``."""
+    """Make a burn, then coast by the exact Hill-Clohessy-Wiltshire solution.
+
+    This and the other step functions give the same bits as an environment's step, but nothing limits the burn.
+    ``state`` and ``dv`` may have more leading axes, or none, as long as they broadcast.
+
+    Parameters
+    ----------
+    state : array, shape (N, 6)
+        Each vehicle's position (m) and velocity (m/s) in RTN.
+    dv : array, shape (N, 3)
+        The velocity changes (m/s), which are made before the coast.
+    params : object
+        Anything with a ``mean_motion`` in radians a second, such as ``env.guard_params``.
+    dt : float
+        The time to coast, in seconds.
+
+    Returns
+    -------
+    float64 array, shape (N, 6)
+        The next states, in a new array.
+
+    Examples
+    --------
+    >>> from operant import orbital
+    >>> env = orbital.OrbitalGymEnv(orbital.make_pursuit_evasion())
+    >>> state, outputs = env.reset(0)
+    >>> orbital.hcw_rtn_step(state.guards.rtn, [[0, 0.1, 0]], env.guard_params, 60.0).shape
+    (1, 6)
+    """
     return _drift(_after_burn(state, dv, 6), params, dt)
 
 
 @batched
 @refuse_too_large("the next states")
 def hcw_rt_step(state: Any, dv: Any, params: Any, dt: float) -> Array:
-    """``hcw_rtn_step`` in the orbital plane, where a state has four components and a burn two."""
+    """Do as ``operant.orbital.hcw_rtn_step`` in the orbital plane, where ``state`` is (N, 4) and ``dv`` (N, 2)."""
     planar = _after_burn(state, dv, 4)
     spatial = np.zeros((*planar.shape[:-1], 6))
     spatial[..., PLANAR] = planar
@@ -98,13 +121,27 @@ def hcw_rt_step(state: Any, dv: Any, params: Any, dt: float) -> Array:
 @batched
 @refuse_too_large("the next states")
 def j2_eci_step(state: Any, dv: Any, params: Any, dt: float) -> Array:
-    """Burn, then take one Runge-Kutta step round an oblate Earth. All is inertial, and ``params`` is not read."""
+    """Make a burn, then take one Runge-Kutta step round an oblate Earth.
+
+    The arguments are those of ``operant.orbital.hcw_rtn_step``, except that ``state`` and ``dv`` are in the
+    Earth-centred inertial frame, and ``params`` is not read.
+    """
     return _fall(_after_burn(state, dv, 6), dt, True, 1)
 
 
 @dataclass(frozen=True)
 class KeplerianEciDynamics(Checked):
-    """As ``j2_eci_step``, round a point mass and in ``sub_steps`` equal steps. The epoch is only stored."""
+    """A step function like ``operant.orbital.j2_eci_step``, for an Earth that is a point mass.
+
+    Call an instance as ``dynamics(state, dv, params, dt)``.
+
+    Parameters
+    ----------
+    epoch_mjd_utc : float
+        Only stored. It does not affect the motion.
+    sub_steps : int
+        The number of equal Runge-Kutta steps into which ``dt`` is divided, up to a million.
+    """
 
     epoch_mjd_utc: float = number(51544.5)
     sub_steps: int = number(1, low=1, high=1_000_000, integer=True)
@@ -122,11 +159,11 @@ def dynamics_of(key: DynamicsKey, epoch_mjd_utc: float) -> Dynamics:
 
 
 def hcw_rtn_stm(mean_motion: float, dt: float) -> Array:
-    """The (6, 6) matrix by which ``hcw_rtn_step`` coasts. ``hcw_transition`` also gives the planar one."""
+    """Return the (6, 6) state transition matrix of a coast, which is ``operant.orbital.hcw_transition`` in space."""
     return hcw_transition(mean_motion, dt)
 
 
 def mean_motion(ref: ReferenceOrbitState) -> float:
-    """Of a reference orbit, in radians a second."""
+    """Return the mean motion of the ``ReferenceOrbitState`` ``ref``, in radians a second."""
     require(ref, (ReferenceOrbitState,), "ref", ArgumentError)
     return orbits.mean_motion(state_vector(checked_orbit(ref)))

@@ -33,25 +33,46 @@ def batch_of_call(seed: Any, state: Any, name: str = "state") -> Batch:
 
 
 class OrbitalGymEnv:
-    """Both sides of a scenario, as pure functions of a state.
+    """A scenario as pure functions of a state, with both sides under your control.
 
-    A ``seed`` is an integer. A sequence of them adds a leading batch axis to every array, and each row is
-    then what its seed alone gives. A state or command without that axis holds for every world.
-    ``key`` is another name for ``seed``.
+    You hold the state, and may step from any one again, which suits planning and search. It is not a Gymnasium
+    environment: for that, pass the config to ``operant.make``.
+
+    A ``seed`` is an integer, and may also be passed as ``key``. A sequence of seeds adds a leading batch axis to every
+    array, and each row is then what its seed gives alone. A state or command without that axis is used for every world.
+
+    Parameters
+    ----------
+    config : ScenarioConfig
+        The scenario.
 
     Attributes
     ----------
     config : ScenarioConfig
+        The scenario.
     layout : StateLayout
+        The config's ``layout``.
     mean_motion : float
+        That of the reference orbit, in radians a second.
     guard_command_cls, bandit_command_cls : type
-        ``cls(dv=...)`` makes a command, and ``cls.zeros(n)`` one that does nothing.
+        ``cls(dv=...)`` makes a command, and ``cls.zeros(n)`` one in which n vehicles coast.
     guard_observation_fn, bandit_observation_fn, reward_fn, termination_fn : callable
-        The config's. They are read-only, as are the rest.
+        The config's functions. These and the attributes below are read-only.
     truth_dynamics, policy_dynamics : callable
-        The config's, as functions ``(state, dv, params, dt)``.
-    guard_params, bandit_params
-        The vehicle's numbers and ``mean_motion``, for those functions.
+        The config's dynamics, as step functions such as ``operant.orbital.hcw_rtn_step``.
+    guard_params, bandit_params : VehicleParamsSpec
+        The side's vehicle with ``mean_motion`` added, which is the ``params`` that those functions take.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from operant import orbital
+    >>> env = orbital.OrbitalGymEnv(orbital.make_pursuit_evasion())
+    >>> state, outputs = env.reset(0)
+    >>> burn, coast = env.guard_command_cls(dv=np.array([[0, 0.1, 0]])), env.bandit_command_cls.zeros(1)
+    >>> result = env.step(0, state, orbital.Actions(orbital.BySide(guard=burn, bandit=coast)))
+    >>> print(result.state.t, result.episode_done)
+    10.0 False
     """
 
     def __init__(self, config: ScenarioConfig) -> None:
@@ -114,19 +135,55 @@ class OrbitalGymEnv:
 
     @seeded
     def reset(self, seed: Any) -> tuple[EnvState, BySide[SideOutput]]:
-        """Draw a start, and return it with what each side sees."""
+        """Draw the start of an episode.
+
+        Parameters
+        ----------
+        seed : int or sequence of int
+            Decides the start and the sensors' noise.
+
+        Returns
+        -------
+        state : EnvState
+            The first state.
+        outputs : BySide of SideOutput
+            What each side sees of it.
+        """
         with self._engines.borrow(self.config, batch_of(seed)) as engine:
             return engine.reset(seed)
 
     @seeded
     def reset_from_state(self, state: EnvState, seed: Any) -> tuple[EnvState, BySide[SideOutput]]:
-        """As ``reset``, from these fleets and this reference orbit. Under inertial dynamics ``eci`` counts."""
+        """Start an episode from a state of your own, and return what ``reset`` does.
+
+        Parameters
+        ----------
+        state : EnvState
+            Its fleets and its reference orbit are used, and the clock and the dwell counters start at 0. Under inertial
+            dynamics, ``rtn`` is worked out from ``eci``.
+        seed : int or sequence of int
+            Decides the sensors' noise.
+        """
         with self._engines.borrow(self.config, batch_of_call(seed, state)) as engine:
             return engine.reset(seed, state)
 
     @seeded
     def step(self, seed: Any, state: EnvState, actions: Actions) -> StepOutput:
-        """One step, which neither resets nor stops at an episode's end. The seed drives only sensor noise."""
+        """Take one step from ``state``, which is not changed. It neither resets nor stops at an episode's end.
+
+        Parameters
+        ----------
+        seed : int or sequence of int
+            Decides only the sensors' noise. It is mixed with the step count, so one seed serves a whole episode.
+        state : EnvState
+            The state before the step.
+        actions : Actions
+            Both sides' commands.
+
+        Returns
+        -------
+        StepOutput
+        """
         with self._engines.borrow(self.config, batch_of_call(seed, state)) as engine:
             return engine.step(seed, state, actions)
 
@@ -136,15 +193,33 @@ class OrbitalGymEnv:
 
 
 class SingleAgentView:
-    """The config's controlled side, against the other side's policy. Seeds are as in ``OrbitalGymEnv``.
+    """The config's controlled side as pure functions, against the config's policy for the other side.
+
+    Seeds and batches work as in ``OrbitalGymEnv``.
+
+    Parameters
+    ----------
+    env : OrbitalGymEnv
+        The two-sided environment.
 
     Attributes
     ----------
     env : OrbitalGymEnv
+        That environment.
     config : ScenarioConfig
+        Its config.
     controlled_side, opponent_side : Side
+        Your side and the other.
     opponent_policy : policy
-        With its ``n_vehicles`` and ``command_cls`` filled in.
+        The other side's policy, with its ``n_vehicles`` and ``command_cls`` filled in.
+
+    Examples
+    --------
+    >>> from operant import orbital
+    >>> env = orbital.OrbitalGymEnv(orbital.make_learnable("pursuit_evasion"))
+    >>> view, coast = orbital.SingleAgentView(env), env.guard_command_cls.zeros(1)
+    >>> state, obs, opponent_state = view.reset(0)
+    >>> state, obs, reward, done, opponent_state, info = view.step(0, state, coast, opponent_state)
     """
 
     def __init__(self, env: OrbitalGymEnv) -> None:
@@ -157,7 +232,7 @@ class SingleAgentView:
     @seeded
     @refuse_too_large("the observations and the opponent's state")
     def reset(self, seed: Any) -> tuple[EnvState, Array, Any]:
-        """The state, the controlled side's flat observation and the opponent's policy state."""
+        """Return the first state, the controlled side's flat observation and the opponent's policy state."""
         state, outputs = self.env.reset(seed)
         observation = flatten_observations(outputs.get(self.controlled_side).obs)
         return state, observation, first_state(self.opponent_policy, batch_of(seed))
@@ -167,7 +242,25 @@ class SingleAgentView:
     def step(
         self, seed: Any, state: EnvState, controlled_action: Any, opp_policy_state: Any
     ) -> tuple[EnvState, Array, Any, Any, Any, dict[str, Any]]:
-        """The next state, flat observation, reward, done, the opponent's policy state and info."""
+        """Take one step, in which the opponent follows its policy.
+
+        Parameters
+        ----------
+        seed : int or sequence of int
+            Decides the noise of the sensors and of the opponent's policy.
+        state : EnvState
+            The state before the step.
+        controlled_action : command
+            Your side's command.
+        opp_policy_state : any
+            The opponent's policy state, from ``reset`` or the last step.
+
+        Returns
+        -------
+        tuple
+            ``(state, observation, reward, done, opp_policy_state, info)``. The observation is flat, and ``info`` is as
+            in ``StepOutput``.
+        """
         config, other, batch = self.config, self.opponent_side, batch_of_call(seed, state)
         with self.env._engines.borrow(config, batch) as engine:
             state, channels = engine.observe(seed, state, other)

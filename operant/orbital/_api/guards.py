@@ -25,9 +25,23 @@ class StationKeeper:
 
 
 def scripted_guard(key: str) -> Any:
-    """A model for ``operant.run`` that plays the guard in a game's ``-v1`` id, with its default arguments.
+    """Return a scripted guard for a game's ``-v1`` id, as a baseline to compare a learner with.
 
-    It takes the keys of ``make_learnable``.
+    It is a model for ``operant.run``, and fits the id with its default arguments. Its scores are in
+    docs/environments/orbital/index.md#ids-to-learn-on.
+
+    | Game | The guard |
+    |---|---|
+    | ``"pursuit_evasion"`` | ``GlideslopeToLady``, steering away from the bandit |
+    | ``"lady_bandit_guard"`` | ``LQRFeedback`` to the lady |
+    | ``"get_off_my_lawn"`` | ``GlideslopeIntercept`` |
+    | ``"sun_blocking"`` | ``LQRFeedback`` to a point 500 m sunward of the bandit |
+    | ``"observation_blocking"`` | ``LQRFeedback`` to a point 500 m below the bandit |
+
+    Parameters
+    ----------
+    key : str or GameKey
+        The game's name.
     """
     config = make_learnable(key)
     scenario: dict[str, Any] = {

@@ -38,17 +38,18 @@ def _starts(guard: float, bandit: float, guard_mass: ConstantMass | None = None)
 
 def _page(summary: str, name: str, bound: float, **topics: str) -> str:
     lines = {
-        "Actions": f"as in [v0]({name}-v0.md), with each component of the space bounded by {bound} m/s.",
+        "Actions": f"as in docs/environments/orbital/{name}-v0.md, with each component bounded by {bound} m/s.",
         "Observations": "as in v0.",
         **{topic.title(): text for topic, text in topics.items()},
-        "Parameters": "those of v0. The bandits' policy follows ``n_guards``, ``dt`` and ``reference_orbit``.",
-        "Versions": "v1 has defaults that a guard can learn from. [Scores to beat](../orbital.md#ids-to-learn-on).",
+        "Parameters": "as in v0. The bandits' policy is fitted to ``n_guards``, ``dt`` and ``reference_orbit``.",
+        "Versions": "v1 has defaults that a guard can learn from. "
+        "The scores to beat are in docs/environments/orbital/index.md#ids-to-learn-on.",
     }
     return summary + "\n\n" + "\n".join(f"{topic}: {text}" for topic, text in lines.items())
 
 
 def _anywhere_on(sizes: str) -> str:
-    return f"anywhere on natural ellipses of radial size {sizes}, with 100 m of noise, and at least 200 m apart."
+    return f"anywhere on coasting ellipses of radial size {sizes}, with 100 m of noise, and at least 200 m apart."
 
 
 def _blocking(summary: str, name: str, orbit: str, reference: ReferenceOrbitState) -> Variant:
@@ -96,7 +97,7 @@ VARIANTS = {
             "LadyBanditGuard",
             0.5,
             reward="as in v0, but ``refund_at_time_limit`` is false, so a guard gains nothing by fleeing until then.",
-            start=_anywhere_on("1,000 m") + " Guards carry 10 kg.",
+            start=_anywhere_on("1,000 m") + " Guards carry 10 kg of propellant.",
             opponent="``GlideslopeToLady``, at up to 0.3 m/s a step.",
             ending="as in v0. The guard wins by a catch.",
         ),
@@ -106,13 +107,13 @@ VARIANTS = {
     ),
     "get_off_my_lawn": Variant(
         _page(
-            "A slow guard spacecraft must catch or drive off a bandit that makes for the lady and shies from it.",
+            "A slow guard spacecraft must catch or drive off a bandit that makes for the lady and dodges the guard.",
             "GetOffMyLawn",
             0.2,
             reward="as in v0.",
             start=_anywhere_on("300 m for guards and 600 m for bandits"),
-            opponent="``GlideslopeToLady`` with avoidance, at up to 0.3 m/s a step. A guard's thruster gives 0.2.",
-            ending="as in v0. The guard wins by a catch or a push-out.",
+            opponent="``GlideslopeToLady`` with avoidance, at up to 0.3 m/s a step. A guard's burn is at most 0.2.",
+            ending="as in v0. The guard wins by catching the bandit or driving it off.",
         ),
         {"ic_sampler": _starts(300.0, 600.0), "guard_max_thrust_n": 2.0},
         GlideslopeToLady,
@@ -135,9 +136,30 @@ VARIANTS = {
 
 
 def make_learnable(key: str, **arguments: Any) -> ScenarioConfig:
-    """The config of a game's ``-v1`` id. It takes the keys and arguments of ``make_game``.
+    """Return the config of a game's ``-v1`` id, which has random starts and a bandit that plays.
 
-    Unless ``bandit_policy`` is among them, the default one is fitted to the scenario that they describe.
+    Unless you give a ``bandit_policy``, the default one is fitted to ``n_guards``, ``dt`` and ``reference_orbit``, as
+    it is when you pass those to ``operant.make`` with the id. A later ``dataclasses.replace`` does not fit it again.
+
+    The id's bound on the actions is not part of the config. To have it, pass ``action_bound`` to ``operant.make``.
+
+    Parameters
+    ----------
+    key : str or GameKey
+        The game's name, such as ``"lady_bandit_guard"``.
+    **arguments
+        Those of the game's builder. They replace the defaults of ``-v1``.
+
+    Returns
+    -------
+    ScenarioConfig
+
+    Examples
+    --------
+    >>> from operant import orbital
+    >>> config = orbital.make_learnable("lady_bandit_guard", n_guards=2)
+    >>> config.bandit_policy.n_opponents
+    2
     """
     variant = VARIANTS[Choice(VARIANTS, exact=True).check(key, "game", ConfigError)]
     config = with_arguments(make_game(key, **variant.arguments), arguments, TypeError)

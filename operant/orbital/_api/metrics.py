@@ -21,19 +21,22 @@ from operant.orbital._scenario.tree import Record, leaves, row_of, tree_map
 
 @dataclass(frozen=True, eq=False)
 class EpisodeMetrics(Record):
-    """Each is a number, or an array with one for each episode of a batch.
+    """The summary of an episode. For a batch, each field is an array with a value for each episode.
 
     Attributes
     ----------
     outcome : Outcome
+        How the episode ended. For a batch it is an array of integers.
     steps : int
+        The number of its steps.
     ic_valid : bool
+        Whether its start passed the validators.
     min_d_gb, min_d_bl : float
-        The least distance (m) of a bandit from a guard, and from the lady.
+        The least distance (m) between a guard and a bandit, and between a bandit and the lady.
     dv_guard, dv_bandit : float
-        The side's velocity changes (m/s), added up over steps and vehicles.
+        The sizes (m/s) of the burns that the side really made, summed over steps and vehicles.
     dwell_catch_steps, dwell_breach_steps : int
-        The longest stay in each zone.
+        The longest stay of a bandit in a guard's zone, and in the lady's.
     """
 
     outcome: Any
@@ -117,7 +120,21 @@ class _Episodes:
 @refuse_too_large("the metrics of this trajectory")
 @np.errstate(invalid="ignore", over="ignore")
 def lbg_episode_metrics(traj: Trajectory, cfg: ScenarioConfig) -> EpisodeMetrics:
-    """The metrics of lady-bandit-guard. Distances are the least along each step's straight run."""
+    """Summarize episodes of lady-bandit-guard.
+
+    The least distances are measured along the straight line of each step, so they include a pass between two steps.
+
+    Parameters
+    ----------
+    traj : Trajectory
+        One episode, or a batch.
+    cfg : ScenarioConfig
+        The config that it was played with.
+
+    Returns
+    -------
+    EpisodeMetrics
+    """
     episodes = _Episodes(traj, cfg, LadyBanditGuard)
     guards, bandits = episodes.positions(Side.GUARD), episodes.positions(Side.BANDIT)
     gaps = (
@@ -138,7 +155,21 @@ def lbg_episode_metrics(traj: Trajectory, cfg: ScenarioConfig) -> EpisodeMetrics
 @refuse_too_large("the metrics of this trajectory")
 @np.errstate(invalid="ignore", over="ignore")
 def pe_episode_metrics(traj: Trajectory, cfg: ScenarioConfig) -> EpisodeMetrics:
-    """The metrics of pursuit-evasion, one against one. Distances are those after each step; ``min_d_bl`` is NaN."""
+    """Summarize episodes of pursuit-evasion between one guard and one bandit.
+
+    ``min_d_gb`` is measured only after each step, and ``min_d_bl`` is NaN.
+
+    Parameters
+    ----------
+    traj : Trajectory
+        One episode, or a batch.
+    cfg : ScenarioConfig
+        The config that it was played with.
+
+    Returns
+    -------
+    EpisodeMetrics
+    """
     episodes = _Episodes(traj, cfg, PursuitEvasion)
     if (cfg.n_guards, cfg.n_bandits) != (1, 1):
         raise ArgumentError(

@@ -19,27 +19,50 @@ from operant.orbital._scenario.tree import select
 
 
 class POMDPAdapter:
-    """A scenario's states and actions as vectors, with steps that hold an action for ``action_repeat`` of the game's.
+    """A scenario as pure functions of flat float64 vectors, for planners and POMDP solvers.
 
-    A state ``s`` is ``layout.flatten`` of the fleets, then ``t``, ``step``, ``dwell_catch`` and ``dwell_breach``.
-    An action ``a`` is the guards' ``dv``, ravelled, then the bandits'. Either may have a leading batch axis,
-    and one without it holds for every world. Seeds are as in ``OrbitalGymEnv``.
+    A state ``s`` holds these values, in order:
+
+    1. The guards: each of their components for all vehicles, in the config's order; then ``rtn``, if inertial dynamics
+       imply it; then three zeros for each vehicle.
+    2. The bandits, likewise. The two fleets together are ``layout.flatten(guards, bandits)``.
+    3. ``t``, ``step``, ``dwell_catch`` and ``dwell_breach``. ``step`` may be at most 10,000,000.
+
+    An action ``a`` is the guards' ``dv``, flattened, and then the bandits'. Either may have a leading batch axis, and
+    one without it is used for every world. Seeds work as in ``OrbitalGymEnv``, and ``side`` is ``"guard"`` or
+    ``"bandit"``.
 
     Parameters
     ----------
     env : OrbitalGymEnv
+        The scenario.
     action_repeat : int
+        For how many steps of the game one ``step`` holds its action.
     discount : float
-        For each step of the game, above 0 and at most 1.
+        The discount for each step of the game. It is above 0 and at most 1.
 
     Attributes
     ----------
-    env, layout, action_repeat
+    layout : StateLayout
+        The config's ``layout``.
     macro_dt : float
-        The seconds for which an action is held.
-    states_dim, guard_action_flat_dim, bandit_action_flat_dim : int
+        The seconds that one ``step`` lasts.
+    states_dim : int
+        The length of a state.
+    guard_action_flat_dim, bandit_action_flat_dim : int
+        The lengths of the two parts of an action.
     action_dim_per_side : int
-        The width of one vehicle's command.
+        The number of components in one vehicle's command.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from operant import orbital
+    >>> model = orbital.POMDPAdapter(orbital.OrbitalGymEnv(orbital.make_lady_bandit_guard()), action_repeat=5)
+    >>> burns = np.random.default_rng(0).normal(0, 0.1, (100, 6))
+    >>> s_next, rewards = model.step(model.initialstate(0), burns, 0, "guard")  # 100 actions from one state
+    >>> s_next.shape, rewards.shape
+    ((100, 23), (100,))
     """
 
     def __init__(self, env: OrbitalGymEnv, action_repeat: int = 1, discount: float = 1.0) -> None:
@@ -64,7 +87,7 @@ class POMDPAdapter:
         return f"POMDPAdapter({self.env!r}, action_repeat={self.action_repeat}, discount={self._discount})"
 
     def discount(self) -> float:
-        """The discount of one ``step``: the game's, to the power ``action_repeat``."""
+        """Return the discount of one ``step``, which is that of the game's step to the power ``action_repeat``."""
         # By squaring, since the C library's power differs between machines.
         result, factor, count = 1.0, self._discount, self.action_repeat
         while count:
@@ -74,23 +97,30 @@ class POMDPAdapter:
         return result
 
     def pack(self, state: EnvState) -> Array:
-        """The vector of a state. It leaves out ``ic_valid`` and the reference orbit."""
+        """Return the vector of an ``EnvState``. It leaves out ``ic_valid`` and the reference orbit."""
         return self._packing.pack(state)
 
     def unpack(self, s: Any) -> EnvState:
-        """The state of a vector. Its reference orbit is the config's, ``step`` steps on."""
+        """Return the ``EnvState`` of a vector. Its reference orbit is the config's, advanced by ``step`` steps."""
         return self._packing.unpack(s)
 
     @seeded
     def initialstate(self, seed: Any) -> Array:
-        """The start that ``env.reset`` draws."""
+        """Return the vector of the start that ``env.reset(seed)`` draws."""
         return self.pack(self.env.reset(seed)[0])
 
     @seeded
     def step_with_termination(self, s: Any, a: Any, seed: Any, side: Side | str) -> tuple[Array, Any, Any]:
-        """The next state, the side's discounted reward, and whether the episode has ended.
+        """Hold an action for ``action_repeat`` steps of the game, or until the episode ends.
 
-        It stops early, after a step of the game that ends the episode.
+        Returns
+        -------
+        s_next : float64 array
+            The state after the last of those steps.
+        reward : float64
+            The sum of the side's rewards, with that of step i multiplied by ``discount ** i``.
+        done : bool
+            Whether the episode has ended.
         """
         side, state = side_of(side), self.unpack(s)
         batch = batch_of_call(seed, state, "s")
@@ -112,16 +142,19 @@ class POMDPAdapter:
 
     @seeded
     def step(self, s: Any, a: Any, seed: Any, side: Side | str) -> tuple[Array, Any]:
-        """The next state, and the side's discounted reward."""
+        """Return the ``(s_next, reward)`` of ``step_with_termination``."""
         return self.step_with_termination(s, a, seed, side)[:2]
 
     @seeded
     def transition(self, s: Any, a: Any, seed: Any) -> Array:
-        """The next state."""
+        """Return the ``s_next`` of ``step_with_termination``."""
         return self.step_with_termination(s, a, seed, Side.GUARD)[0]
 
     def reward(self, s: Any, a: Any, s_next: Any, side: Side | str) -> Any:
-        """The reward for going from ``s`` to ``s_next``. If actions are repeated, it is that of ``step`` from ``s``."""
+        """Return the side's reward for going from ``s`` to ``s_next``.
+
+        If actions are repeated, it simulates from ``s`` instead, and returns the reward of ``step``.
+        """
         side = side_of(side)
         s, s_next, actions = self._triple(s, a, s_next)
         if self.action_repeat > 1:
@@ -130,7 +163,7 @@ class POMDPAdapter:
 
     @seeded
     def observation(self, s: Any, a: Any, s_next: Any, side: Side | str, seed: Any = 0) -> Array:
-        """The side's flat observation of ``s_next``, with the noise that ``env.step`` gives it for this seed."""
+        """Return the side's flat observation of ``s_next``, with the noise that ``env.step`` gives for this seed."""
         side = side_of(side)
         state = self.unpack(self._triple(s, a, s_next)[1])
         actions, batch = self._actions(a, batch_of_call(seed, state, "s_next"))

@@ -47,20 +47,22 @@ class GameTermination(GameEnding, _ScoredEnding):
 
 @dataclass(frozen=True)
 class MaxDistanceTermination(DistanceEnding, _ScoredEnding):
-    """End when any vehicle is further than ``max_distance_m`` from the lady."""
+    """End the episode when any vehicle is further than ``max_distance_m`` from the lady."""
 
 
 @dataclass(frozen=True)
 class LbgEventTermination(ZoneEnding, _ScoredEnding):
-    """End on a catch, a breach or a repel as lady-bandit-guard defines them, in any game.
+    """End the episode of any game on a catch, a breach or a repel, as lady-bandit-guard defines them.
 
-    A dwell of two steps or more reads the state's counters, so it needs that game with the same zone.
+    Its arguments mean what those of ``LadyBanditGuard`` do, but here no bandit is caught unless you give a
+    ``catch_radius_m``. A dwell of two steps or more uses the counters that only that game keeps, so the config's game
+    must then be ``LadyBanditGuard``, with the same radius and speed for that zone.
     """
 
 
 @dataclass(frozen=True)
 class MaxStepsOnly(Ending):
-    """Play on to the time limit, whatever happens."""
+    """End the episode only at the time limit, whatever happens before it."""
 
     @built_in
     def __call__(self, prev_state: EnvState, state: EnvState, config: Scenario, t: Any) -> Any:
@@ -69,7 +71,13 @@ class MaxStepsOnly(Ending):
 
 @dataclass(frozen=True)
 class AnyOfTermination(AnyEnding):
-    """End when any of ``terminations`` says so. They may be Python functions."""
+    """End the episode when any of several conditions holds.
+
+    Parameters
+    ----------
+    terminations : sequence of callable
+        Built-in endings or functions of your own. To keep the game's ending, include ``config.termination_fn``.
+    """
 
     @built_in
     def __call__(self, prev_state: EnvState, state: EnvState, config: Scenario, t: Any) -> Any:

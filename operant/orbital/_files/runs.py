@@ -33,10 +33,30 @@ _INSTALL = 'pip install "operant-engine[hdf5]"'
 
 
 def save_run(path: FilePath, config: ScenarioConfig, trajectory: Trajectory) -> None:
-    """Write a rollout, batched or not, and its config to an HDF5 file. An older file is replaced whole or not at all.
+    """Write a rollout and its config to an HDF5 file.
 
-    The root has the attributes ``config``, which is ``config.to_json()``, and ``schema_version``. The group
-    ``trajectory`` has a dataset for each array, with a name such as ``env_state.guards.rtn``.
+    It needs h5py: ``pip install "operant-engine[hdf5]"``. The file is described in
+    docs/reference/formats.md#orbital-runs.
+
+    Parameters
+    ----------
+    path : str or path
+        The file to write. An existing one is replaced whole or not at all.
+    config : ScenarioConfig
+        The scenario. It is stored as JSON, so it may not hold a planner or a function of your own.
+    trajectory : Trajectory
+        One episode, or a batch. The policies' states are saved too, so they may hold only numbers.
+
+    Examples
+    --------
+    >>> from operant import orbital
+    >>> config = orbital.make_pursuit_evasion()
+    >>> players = orbital.BySide(orbital.OrthogonalEvader(), orbital.LeadInterceptPursuer())
+    >>> traj = orbital.rollout(orbital.OrbitalGymEnv(config), players, None, seed=range(8), n_steps=50)
+    >>> orbital.save_run("run.h5", config, traj)
+    >>> config, arrays = orbital.load_run("run.h5")
+    >>> arrays["env_state.guards.rtn"].shape
+    (8, 50, 1, 6)
     """
     modules.require("h5py", "orbital.save_run", _INSTALL)
     import h5py
@@ -94,9 +114,27 @@ def _named_arrays(trajectory: Trajectory) -> dict[str, Array]:
 
 
 def load_run(path: FilePath) -> tuple[ScenarioConfig, dict[str, Array]]:
-    """The config and the arrays, by name, of a file from ``save_run``, be it Operant's or orbitalgym's.
+    """Read a file that ``save_run`` wrote, in Operant or in orbitalgym 0.1.0.
 
-    A file that is damaged, has another version or refers to other files is a ``ValueError``.
+    Nothing in the file is imported, unpickled or run. The HDF5 library does parse its bytes, so keep h5py up to date if
+    you open strangers' files.
+
+    Parameters
+    ----------
+    path : str or path
+        The file to read.
+
+    Returns
+    -------
+    config : ScenarioConfig
+        The scenario.
+    arrays : dict of arrays
+        The arrays of the trajectory, under names such as ``"sides.guard.action.dv"``.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, has another version, refers to other files or would not fit in memory.
     """
     modules.require("h5py", "orbital.load_run", _INSTALL)
     import h5py

@@ -24,10 +24,17 @@ def _hcw_state_dim(step: Any) -> int | None:
 
 @dataclass(frozen=True)
 class FilterDynamics:
-    """Bare dynamics, ``step(state, dv, params, dt)``, as a filter's ``dynamics_fn(x, u, dt)``.
+    """Turns a step function into the ``dynamics_fn(x, u, dt)`` of an extended Kalman or particle filter.
 
-    ``step`` gets all of a filter's states at once, as the rows of a fleet. The filters run ``hcw_rtn_step`` and
-    ``hcw_rt_step`` in their own compiled code.
+    With ``operant.orbital.hcw_rtn_step`` or ``operant.orbital.hcw_rt_step``, the filter runs in compiled code. Any
+    other step function is called once for all of a filter's states, with a row for each.
+
+    Parameters
+    ----------
+    step : callable
+        ``step(state, dv, params, dt)`` gives the next states.
+    params : object
+        Passed to ``step``. For the HCW functions it needs a ``mean_motion``, as ``env.guard_params`` has.
     """
 
     step: Callable[..., Any]
@@ -40,7 +47,7 @@ class FilterDynamics:
 
     @classmethod
     def from_env(cls, env: OrbitalGymEnv) -> Self:
-        """Relative motion about the environment's reference orbit. It is HCW's whatever the true dynamics are."""
+        """Return the HCW dynamics about the reference orbit of an ``OrbitalGymEnv``, whatever its true ones are."""
         require(env, (OrbitalGymEnv,), "env")
         return cls(hcw_rt_step if env.layout.dynamics_state_dim == 4 else hcw_rtn_step, env.guard_params)
 

@@ -36,7 +36,15 @@ RELATIVE_STEP = 1e-3  # of the differences that give a Jacobian
 
 @dataclass(frozen=True, eq=False)
 class KFBelief(Record):
-    """``mean`` is (N, G + B, d) and ``cov`` (N, G + B, d, d), with the objects ordered as in an observation."""
+    """The belief of a Kalman filter: a Gaussian for each observer and object, ordered as in an observation.
+
+    Attributes
+    ----------
+    mean : float64 array, shape (N, G + B, d)
+        The estimated states, relative to the lady.
+    cov : float64 array, shape (N, G + B, d, d)
+        Their covariances.
+    """
 
     mean: Array
     cov: Array
@@ -44,7 +52,7 @@ class KFBelief(Record):
 
 @dataclass(frozen=True, eq=False)
 class EKFBelief(KFBelief):
-    """An extended Kalman filter's ``mean`` and ``cov``, shaped as the linear filter's."""
+    """The belief of an extended Kalman filter, with the ``mean`` and ``cov`` of a ``KFBelief``."""
 
 
 class _Initializer:
@@ -71,11 +79,29 @@ class _Initializer:
 
 
 class KFFromTruthInitializer(_Initializer):
-    """Start every filter at the true state, with these variances."""
+    """Start a ``KFBelief`` at the true states. It is called as ``initializer(state, side, seed)``.
+
+    Parameters
+    ----------
+    layout : StateLayout
+        The scenario's ``env.layout``.
+    variance_diag : float, or array of shape (d,)
+        The first variance of each component of a state.
+    """
 
 
 class KFUniformDefaultInitializer(_Initializer):
-    """Start every filter at ``default_mean``, with these variances."""
+    """Start a ``KFBelief`` at one guess for every object. It is called as ``initializer(state, side, seed)``.
+
+    Parameters
+    ----------
+    layout : StateLayout
+        The scenario's ``env.layout``.
+    default_mean : float, or array of shape (d,)
+        The guess.
+    variance_diag : float, or array of shape (d,)
+        The first variance of each component of a state.
+    """
 
     def __init__(self, layout: StateLayout, default_mean: Any, variance_diag: Any) -> None:
         super().__init__(layout, variance_diag)
@@ -86,13 +112,13 @@ class KFUniformDefaultInitializer(_Initializer):
 
 
 class EKFFromTruthInitializer(KFFromTruthInitializer):
-    """Start every extended filter at the true state, with these variances."""
+    """As ``KFFromTruthInitializer``, but it gives an ``EKFBelief``."""
 
     _belief = EKFBelief
 
 
 class EKFUniformDefaultInitializer(KFUniformDefaultInitializer):
-    """Start every extended filter at ``default_mean``, with these variances."""
+    """As ``KFUniformDefaultInitializer``, but it gives an ``EKFBelief``."""
 
     _belief = EKFBelief
 
@@ -143,17 +169,22 @@ def _linearized(function: Callable[[Array], Array], means: Array) -> tuple[Array
 
 
 class KFBeliefUpdater:
-    """Predict, then correct with each channel where it is visible. An observer knows only its own burn.
+    """The update of a linear Kalman filter. It predicts, and then corrects with each channel where that is visible.
+
+    Call it as ``updater(belief, channels, applied_dv, side, seed)`` to get a new ``KFBelief``. ``applied_dv`` has the
+    side's own burns, (N, 2 or 3), and the last two arguments are optional. A channel with an ``obs_fn`` is refused, and
+    needs ``EKFBeliefUpdater``.
 
     Parameters
     ----------
-    stm : (d, d)
-        Normally ``hcw_transition(env.mean_motion, config.dt, d)``.
-    control_matrix : (d, 2 or 3)
-        Normally the velocity columns of ``stm``.
-    process_noise : (d, d)
+    stm : array, shape (d, d)
+        The state transition matrix of one step, normally ``hcw_transition(env.mean_motion, config.dt, d)``.
+    control_matrix : array, shape (d, 2 or 3)
+        The effect of a burn, normally the velocity columns of ``stm``.
+    process_noise : array, shape (d, d)
+        The covariance that each step adds. An observer knows only its own burn, so this must cover all the others.
     use_joseph_form : bool
-        Keeps the covariance symmetric and positive in spite of rounding.
+        Whether to update the covariance in Joseph's form, which keeps it symmetric and positive in spite of rounding.
     """
 
     def __init__(self, stm: Any, control_matrix: Any, process_noise: Any, use_joseph_form: bool = True) -> None:
@@ -188,16 +219,45 @@ class KFBeliefUpdater:
 
 @dataclass(frozen=True, eq=False)
 class EKFBeliefUpdater(Checked):
-    """As ``KFBeliefUpdater``, with the dynamics and any ``obs_fn`` linearized about each filter's mean.
+    """The update of an extended Kalman filter, which linearizes the dynamics and each ``obs_fn`` about the mean.
+
+    It is called as ``KFBeliefUpdater`` is. You supply no derivatives: Jacobians come from five-point central
+    differences, with a step of ``0.001 * max(1, abs(x))``. The residual is plain ``z - h(x)``, so keep angles away from
+    where they wrap.
 
     Parameters
     ----------
     dynamics_fn : callable
-        ``f(x, u, dt)`` advances one state. u is the observer's burn if the object is the observer, and else zero.
-        Its Jacobian comes from central differences, so it needs no derivative of its own.
-    process_noise : (d, d)
+        ``f(x, u, dt)`` gives the next state. ``u`` has d / 2 components: the observer's burn if the object is the
+        observer, and otherwise zeros. (If d is neither 4 nor 6, ``u`` is as wide as ``applied_dv``.) From fastest to
+        slowest, it may be:
+
+        - A ``FilterDynamics``.
+        - A function marked with ``operant.batched``. It is called once, with ``x`` of shape (M, d) and ``u`` of shape
+          (M, d / 2), where M covers all the worlds and filters.
+        - A plain function, which is called 4d + 1 times for each observer and object.
+    process_noise : array, shape (d, d)
+        The covariance that each step adds. It must cover the burns of all the other vehicles.
     dt : float
+        The seconds in a step, which are passed to ``dynamics_fn``.
     use_joseph_form : bool
+        As for ``KFBeliefUpdater``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import operant
+    >>> from operant import orbital
+    >>> env = orbital.OrbitalGymEnv(orbital.make_pursuit_evasion())
+    >>> state, outputs = env.reset(0)
+    >>> belief = orbital.EKFFromTruthInitializer(env.layout, variance_diag=100)(state, "guard")
+    >>> @operant.batched
+    ... def distance(x):
+    ...     return np.linalg.norm(x[:, :3], axis=1, keepdims=True)
+    >>> ranges = orbital.Observation(np.full((1, 2, 1), 1000.0), [[True, False]], obs_noise=[[25]], obs_fn=distance)
+    >>> update = orbital.EKFBeliefUpdater(orbital.FilterDynamics.from_env(env), 1e-3 * np.eye(6), dt=10)
+    >>> update(belief, [ranges], np.zeros((1, 3))).cov.shape
+    (1, 2, 6, 6)
     """
 
     dynamics_fn: Callable[..., Any]

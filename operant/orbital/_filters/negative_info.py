@@ -20,19 +20,29 @@ _NOT_NAN = Rule(finite=False)
 
 @dataclass(frozen=True)
 class Off:
-    """Learn nothing from an object that was not seen."""
+    """The default ``negative_info`` of a particle filter, which learns nothing from an object that was not seen."""
 
 
 @dataclass(frozen=True)
 class Hard:
-    """Multiply by 1e-12 the weight of each particle that a sensor would have seen, where it saw nothing."""
+    """A ``negative_info`` that rules out the particles that a sensor would have seen, when it saw nothing.
+
+    Where an object is not visible, the weight of each particle with a positive score from the channel's
+    ``visibility_score_fn`` is multiplied by 1e-12. The update raises ``ValueError`` if no channel has that function.
+    """
 
 
 @dataclass(frozen=True)
 class Soft:
-    """As ``Hard``, with a logistic edge: the factor is 1 / (1 + exp(score / softness)).
+    """A ``negative_info`` like ``operant.orbital.Hard``, but with a gradual edge to what a sensor sees.
 
-    ``softness_per_channel`` has a number for every channel, in the units of its score, even if it has no score.
+    Where an object is not visible, each particle's weight is multiplied by ``1 / (1 + exp(score / softness))``.
+
+    Parameters
+    ----------
+    softness_per_channel : sequence of float
+        The width of the edge for each channel, in the units of its score. Give a positive number for every channel,
+        even one that has no ``visibility_score_fn``.
     """
 
     softness_per_channel: tuple[float, ...]

@@ -39,17 +39,20 @@ NOISE_FLOOR = 1e-12  # added to each variance of the process noise
 
 @dataclass(frozen=True, eq=False)
 class ParticleFilterBelief(Record):
-    """A cloud of K particles for each observer and object, with the objects ordered as in an observation.
+    """The belief of a particle filter: a cloud of K particles for each observer and object.
 
     Attributes
     ----------
-    particles : (N, G + B, K, d)
-    log_weights : (N, G + B, K)
-        Their exponentials add up to 1.
-    n_eff, weight_entropy : (N, G + B)
-        1 / Σw² and -Σw ln w after the last update, before any resampling.
-    resampled : bool, (N, G + B)
-        Whether that update resampled.
+    particles : float64 array, shape (N, G + B, K, d)
+        The objects are ordered as in an observation. In memory, each component's K values lie together.
+    log_weights : float64 array, shape (N, G + B, K)
+        The logarithms of weights that add up to 1 in each cloud.
+    n_eff : float64 array, shape (N, G + B)
+        The effective number of particles, 1 / Σw², after the last update and before any resampling.
+    weight_entropy : float64 array, shape (N, G + B)
+        The entropy of the weights, -Σw ln w, at the same moment.
+    resampled : bool array, shape (N, G + B)
+        Whether that update resampled the cloud.
     """
 
     particles: Array
@@ -60,7 +63,7 @@ class ParticleFilterBelief(Record):
 
     @property
     def mean(self) -> Array:
-        """The weighted mean of each cloud, (N, G + B, d), after any leading axes."""
+        """The weighted mean of each cloud, with shape (N, G + B, d). It is computed each time that you read it."""
         particles = real_array(self.particles, "belief.particles", ArgumentError)
         if particles.ndim < 2 or 0 in particles.shape[-2:]:
             raise ArgumentError(f"belief.particles must have shape (..., K, d), but has {particles.shape}")
@@ -118,23 +121,63 @@ def _check_values(particles: Array, log_weights: Array) -> None:
 
 @dataclass(frozen=True, eq=False)
 class ParticleFilterBeliefUpdater(Checked):
-    """Move the particles, weigh them by each channel, and resample where few carry the weight.
+    """The update of a particle filter, which moves the particles, weighs them by the readings and resamples them.
 
-    Linear channels also draw the particles towards their readings, so a sharp sensor does not starve a wide cloud.
+    Call it as ``updater(belief, channels, applied_dv, side, seed)`` to get a new ``ParticleFilterBelief``. Pass a new
+    seed at each step: the same seed gives the same noise, and ``None`` draws a fresh one.
 
     Parameters
     ----------
     dynamics_fn : callable
-        ``f(x, u, dt)`` advances one state. u is the observer's burn if the object is the observer, and else zero.
-        ``FilterDynamics.from_env(env)`` is the fastest, and then a function marked ``@operant.batched``.
-    process_noise : (d, d)
+        ``f(x, u, dt)``, as for ``EKFBeliefUpdater``. A batched function gets all the particles at once, and a plain one
+        is called for each.
+    process_noise : array, shape (d, d)
+        The covariance that each step adds. It must cover the burns of all the other vehicles.
     dt : float
+        The seconds in a step, which are passed to ``dynamics_fn``.
     n_eff_threshold : float
-        A cloud is resampled when its effective size falls below this share of its particles.
+        A cloud is resampled when its ``n_eff`` falls below this share of its particles.
     resample_jitter_scale : float
-        A resampled cloud gets the process noise again, times this.
+        A resampled cloud gets the process noise again, multiplied by this.
     negative_info : Off, Hard or Soft
-        What to learn where a sensor saw nothing.
+        What to learn when a sensor does not see an object.
+
+    Notes
+    -----
+    An update does the following to each cloud, where Q is ``process_noise`` plus 1e-12 on the diagonal.
+
+    1. It moves each particle by ``dynamics_fn``.
+    2. If linear channels are visible, it treats each particle as the centre of a Gaussian kernel, redraws it from that
+       kernel's Kalman posterior, and weighs it by the likelihood of the readings. Otherwise it adds noise of covariance
+       Q.
+    3. It weighs the particles by each visible nonlinear channel, and by ``negative_info``.
+    4. If too few particles carry the weight, it resamples them systematically and adds the jitter.
+
+    The kernel's covariance is Q plus ``(4 / (K * (d + 2))) ** (2 / (d + 4))`` times the cloud's. That keeps a precise
+    sensor from leaving a wide cloud with only a few useful particles. It also makes the filter cautious: with 1,000
+    particles and d = 6, it widens the prior's variance by 22% at each reading.
+
+    Arithmetic is float64, but the standard normal draws have float32 precision and reach at most 6.6.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from operant import orbital
+    >>> from operant.orbital import BySide
+    >>> radar = orbital.RangeLimitedObservation(sensor_range_m=1200, sigma_range=5)
+    >>> config = orbital.make_pursuit_evasion(n_guards=2, guard_observation_fn=radar, bandit_observation_fn=radar)
+    >>> env = orbital.OrbitalGymEnv(config)
+    >>> start = orbital.ParticleFilterTrackedInitializer(env.layout, 200, sigma_pos_m=100, sigma_vel_mps=0.1)
+    >>> update = orbital.ParticleFilterBeliefUpdater(
+    ...     orbital.FilterDynamics.from_env(env), 1e-3 * np.eye(6), config.dt, negative_info=orbital.Soft([50])
+    ... )
+    >>> players = BySide(orbital.ZeroControl(), orbital.LeadInterceptPursuer())
+    >>> traj, beliefs = orbital.belief_rollout(
+    ...     env, players, None, BySide(start, start), BySide(update, update), seed=range(4), n_steps=30,
+    ...     team_sync_fns=BySide(orbital.PFTeamFusion(), None),
+    ... )
+    >>> beliefs.guard.particles[3, -1, 0, 2].shape  # seed 3, the last step, guard 0's cloud of the bandit
+    (200, 6)
     """
 
     dynamics_fn: Callable[..., Any]
@@ -238,10 +281,14 @@ def _weigh_nonlinear(channel: Channel, particles: Array, log_weights: Array) -> 
 
 @dataclass(frozen=True)
 class PFTeamFusion:
-    """Pool what teammates believe of each opponent. It is called as ``fusion(belief, contact)``.
+    """Pool the particles that teammates have of each opponent.
 
-    ``contact``, (N,), marks the observers who take part. If there are two or more, they all get the same K particles of
-    equal weight, resampled from their clouds together. Nothing else changes, and nothing is random.
+    Call it as ``fusion(belief, contact)``, or give it to ``operant.orbital.belief_rollout`` in ``team_sync_fns``.
+    ``contact`` is a bool array of shape (N,) that marks the observers who take part. They all get the same K particles
+    of equal weight, resampled from their clouds together. If fewer than two are marked, nothing changes.
+
+    It draws no random numbers. Pooling averages beliefs and does not multiply them, so sharing at every step counts no
+    reading twice. There is no fusion for the Kalman filters.
     """
 
     @built_in

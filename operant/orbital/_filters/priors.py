@@ -68,7 +68,17 @@ class _Prior(Checked):
 
 @dataclass(frozen=True)
 class ParticleFilterFromTruthInitializer(_Prior):
-    """Start every cloud at the true state, with Gaussian jitter on each component."""
+    """Start every cloud of a particle filter at the true state. It is called as ``initializer(state, side, seed)``.
+
+    Parameters
+    ----------
+    layout : StateLayout
+        The scenario's ``env.layout``.
+    n_particles : int
+        The number of particles in each cloud, up to 2²⁴.
+    jitter_scale : float
+        The standard deviation of the Gaussian noise on each component.
+    """
 
     n_particles: int = _particle_count()
     jitter_scale: float = number(1e-3, low=0)
@@ -79,7 +89,21 @@ class ParticleFilterFromTruthInitializer(_Prior):
 
 @dataclass(frozen=True)
 class ParticleFilterTrackedInitializer(_Prior):
-    """Start with a rough track of each opponent: a Gaussian about its true state. The own side has only the jitter."""
+    """Start a particle filter with a rough track of each opponent: a Gaussian cloud about its true state.
+
+    Parameters
+    ----------
+    layout : StateLayout
+        The scenario's ``env.layout``.
+    n_particles : int
+        The number of particles in each cloud, up to 2²⁴.
+    sigma_pos_m : float
+        The standard deviation of each coordinate of an opponent's position.
+    sigma_vel_mps : float
+        That of each component of its velocity.
+    truth_jitter_scale : float
+        The observer's own side starts at the truth, with noise of this standard deviation on each component.
+    """
 
     n_particles: int = _particle_count()
     sigma_pos_m: float = number(low=0)
@@ -93,9 +117,24 @@ class ParticleFilterTrackedInitializer(_Prior):
 
 @dataclass(frozen=True)
 class ParticleFilterRingInitializer(_Prior):
-    """Start knowing each opponent's ``RelativeEllipse``, in the orbital plane, but not where on it the opponent is.
+    """Start a particle filter that knows each opponent's coasting ellipse, but not where on it the opponent is.
 
-    The radius and the offset are each one number, or one for each opponent. The own side is at the truth, with jitter.
+    The particles are spread over all phases of a closed ellipse in the orbital plane, as in ``RelativeEllipse``.
+
+    Parameters
+    ----------
+    layout : StateLayout
+        The scenario's ``env.layout``.
+    ring_radius_m : float or sequence
+        The radial size of the ellipse, or one for each opponent.
+    mean_motion_rad_s : float
+        That of the reference orbit, such as ``env.mean_motion``.
+    n_particles : int
+        The number of particles in each cloud, up to 2²⁴.
+    truth_jitter_scale : float
+        The observer's own side starts at the truth, with noise of this standard deviation on each component.
+    along_track_offset_m : float or sequence
+        How far the centre of the ellipse is ahead of the lady, or one value for each opponent.
     """
 
     ring_radius_m: float | tuple[float, ...] = number(low=0, per_vehicle=True)

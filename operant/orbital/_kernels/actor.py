@@ -71,5 +71,5 @@ class Actor:
 
 class Playable(Seated):
     def bind_kernel(self, kernel: Kernel, agent: str | None) -> Callable[[Array, Array], Array]:
-        """What ``operant.run`` calls to have this policy play the controlled side, or the vehicle ``agent``."""
+        """Let the policy play the controlled side, or the vehicle ``agent``. ``operant.run`` calls this."""
         return Actor(self, kernel, agent)

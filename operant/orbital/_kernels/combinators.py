@@ -76,7 +76,17 @@ def _keeps_state(policy: Any) -> bool:
 
 @dataclass(frozen=True)
 class CompositeActionPolicy(_OfStateless):
-    """The sum of two policies' commands, which is not clipped. Neither may keep a state."""
+    """Command the sum of two policies' commands, without clipping it.
+
+    The two get independent seeds. A policy that keeps a state is refused.
+
+    Parameters
+    ----------
+    base : policy
+        The first policy.
+    offset : policy
+        The policy whose command is added to it.
+    """
 
     base: Any
     offset: Any
@@ -93,9 +103,22 @@ class CompositeActionPolicy(_OfStateless):
 
 @dataclass(frozen=True)
 class HeuristicWithFallbackPolicy(_OfStateless):
-    """``primary`` while the confidence is at least ``threshold``, and else ``fallback``. Neither may keep a state.
+    """Choose between two policies by a confidence that you supply.
 
-    The confidence is this policy's state. It is the caller's to set, is returned unchanged, and is 1 by default.
+    The confidence is this policy's state. It is 1 by default, and the policy never changes it. Supply it through a
+    rollout's ``init_policy_state_fns``. For an opponent in a vector environment, set the field ``bandit_policy_state``
+    (or ``guard_policy_state``), which goes back to 1 at each reset.
+
+    The two policies get independent seeds. One that keeps a state is refused.
+
+    Parameters
+    ----------
+    primary : policy
+        It plays while the confidence is at least ``threshold``.
+    fallback : policy
+        It plays otherwise.
+    threshold : float
+        The least confidence at which ``primary`` plays.
     """
 
     primary: Any
@@ -107,6 +130,7 @@ class HeuristicWithFallbackPolicy(_OfStateless):
     _inner_names = "primary", "fallback"
 
     def init_state(self) -> float:
+        """Return the default confidence, 1."""
         return 1.0
 
     @built_in
@@ -123,7 +147,17 @@ class HeuristicWithFallbackPolicy(_OfStateless):
 
 @dataclass(frozen=True, eq=False)
 class ActionRepeatState(Record):
-    """The command that is being repeated, (N, width), the number of calls so far, and the inner policy's state."""
+    """The policy state of ``ActionRepeatPolicy``.
+
+    Attributes
+    ----------
+    cached_dv : array, shape (N, 2 or 3)
+        The command that is being repeated.
+    step : int
+        The number of calls so far.
+    inner_state : any
+        The inner policy's state.
+    """
 
     cached_dv: Array
     step: Any
@@ -132,7 +166,29 @@ class ActionRepeatState(Record):
 
 @dataclass(frozen=True)
 class ActionRepeatPolicy(_Combinator):
-    """Ask ``inner`` on the first of every ``repeat`` calls, and give the same command on the others."""
+    """Ask another policy on the first of every ``repeat`` calls, and give the same command on the others.
+
+    Its state is an ``ActionRepeatState``.
+
+    Parameters
+    ----------
+    inner : policy
+        Any policy. It may keep a state, and as an opponent it then needs an ``init_state()`` method.
+    repeat : int
+        The number of steps for which each command is held.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from operant import orbital
+    >>> wander = orbital.UniformRandomDiscretePolicy(0.05 * np.vstack([np.eye(3), -np.eye(3)]))
+    >>> chase = orbital.CompositeActionPolicy(orbital.LeadInterceptPursuer(), wander)
+    >>> players = orbital.BySide(orbital.ZeroControl(), orbital.ActionRepeatPolicy(chase, repeat=5))
+    >>> env = orbital.OrbitalGymEnv(orbital.make_pursuit_evasion())
+    >>> dv = orbital.rollout(env, players, None, seed=0, n_steps=10).sides.bandit.action.dv
+    >>> np.array_equal(dv[0], dv[4]), np.array_equal(dv[4], dv[5])
+    (True, False)
+    """
 
     inner: Any
     repeat: int = number(low=1, integer=True)
@@ -146,7 +202,11 @@ class ActionRepeatPolicy(_Combinator):
     def init_state(
         self, config: Scenario | None = None, env_state: Any = None, seed: Any = None, inner_init_state: Any = None
     ) -> ActionRepeatState:
-        """One world's first state. It has the arguments of a rollout's initializer, so that it can be one."""
+        """Return one world's first state.
+
+        The first three arguments are optional, and let this method be one of a rollout's ``init_policy_state_fns``.
+        ``inner_init_state`` replaces the first state of ``inner``.
+        """
         policy = self
         is_seated = self.n_vehicles is not None and self.command_cls is not None
         if not is_seated and config is not None and config.n_guards == config.n_bandits:

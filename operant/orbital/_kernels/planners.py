@@ -185,37 +185,85 @@ def _worthless(observations: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class MPPIPolicy(_Planning[MPPI]):
-    """Model predictive path integral control: try noisy versions of a plan, and average them by their returns.
+    """A policy that plans by model predictive path integral control (MPPI).
 
-    The policy state is the plan, (horizon, N, width). Each call improves it, commands its first row and shifts it.
-    The view is a flat state of ``env_model``, a belief or a full observation.
+    Its policy state is a plan of burns, with shape (horizon, N, 2 or 3), which starts at zero. Each call simulates
+    ``n_samples`` noisy copies of the plan, and averages them with weights that rise with their returns. It commands the
+    first row of the result, and shifts the rest up to make the next state.
+
+    It plans at every call. If ``env_model`` repeats actions, wrap the planner in an ``ActionRepeatPolicy``, so that it
+    holds each burn for as long as its model does.
 
     Parameters
     ----------
     env_model : POMDPAdapter
+        The model of the game. It has its own config, so the planner can be the opponent in another scenario of the same
+        sizes.
     side : Side or str
+        The side that it plays.
     opponent_model : policy
-        How the other side is expected to play. It decides once in each step of ``env_model``.
-    n_samples, horizon : int
-        How many plans are tried, and their length in steps of ``env_model``.
+        How the other side is expected to play. It decides once in each step of ``env_model``, from its own simulated
+        sensors. If it keeps a state, each simulation starts from its ``init_state()``.
+    n_samples : int
+        How many plans are tried at each call.
+    horizon : int
+        The length of a plan, in steps of ``env_model``.
     temperature : float
         In standard deviations of the returns. The lower it is, the more the best plans count.
-    noise_sigma, dv_max : float
-        The noise on each component of a burn, and the greatest length of one, in m/s.
+    noise_sigma : float
+        The standard deviation of the noise on each component of a burn, in m/s.
+    dv_max : float
+        The size of the largest burn, in m/s.
     terminal_value_fn : callable, optional
-        The value of the flat state at which a plan ends, unless the episode has. It may be ``operant.batched``.
+        ``fn(s)`` gives the value of the flat state at which a plan ends, unless the episode has ended. By default that
+        value is 0.
     discount : float, optional
-        For each step of ``env_model``, whose own is the default.
+        The discount for each step of ``env_model``. By default it is ``env_model.discount()``.
     template_env_state : EnvState, optional
-        It supplies what a belief does not hold. A rollout supplies the clock and the side's propellant.
-    coordination : "joint" or "independent"
-        Whether the side plans as one, or each vehicle alone.
+        Supplies the parts of a state that a belief does not hold. It is needed to call the planner yourself on a belief
+        or an observation.
+    coordination : str
+        With ``"joint"`` the side plans as one, and with ``"independent"`` each vehicle plans alone.
     teammate_model : policy, optional
-        How a vehicle that plans alone expects the rest of its side to play.
+        How a vehicle that plans alone expects the rest of its side to play. It is needed if the side has several.
     model_view_fn : callable
-        Turns a side's simulated channels into its model's view.
-    n_vehicles, command_cls : optional
-        They follow from ``env_model``.
+        Turns a side's simulated channels into the view that its model gets.
+
+    Notes
+    -----
+    **What it plans from.** The view may be a flat state of ``env_model``, a belief, or a full observation, which is
+    read as a belief. A joint planner takes observer 0's mean for the truth, and an independent one takes each vehicle's
+    own. The rest of the state comes from ``template_env_state``, with two exceptions in a rollout, in ``operant.run``
+    and as an opponent:
+
+    - The clock, the reference orbit and the side's own propellant are those of the episode, even if a combinator or
+      your own function wraps the planner. (A batched function that calls the planner on only some of its worlds gets
+      the template's.)
+    - Without a template, the opponents' propellant and the dwell counters are those of the start of seed 0.
+
+    **Returns.** Rewards by vehicle are added up, and nothing counts after an episode ends or reaches its time limit.
+    States, plans and values are float64, but the reward of each step of the model is rounded to float32. So a
+    ``reward_fn`` should not hide small differences under a large constant.
+
+    **Speed.** Scripted models and built-in sensors, rewards and endings run in compiled code. Any other function, value
+    functions included, is called for each simulated world, which is far slower, unless it is marked with
+    ``operant.batched``.
+
+    **Reproducibility.** A call's result follows from its arguments alone, whatever the batch or the number of threads.
+    A config that holds a planner can be pickled, but not saved as JSON.
+
+    Examples
+    --------
+    >>> import operant
+    >>> from operant import orbital
+    >>> model = orbital.POMDPAdapter(orbital.OrbitalGymEnv(orbital.make_lady_bandit_guard()))
+    >>> bandit = orbital.MPPIPolicy(model, "bandit", opponent_model=orbital.ZeroControl(), n_samples=64)
+    >>> command, plan = bandit(None, model.initialstate(0), seed=0, t=0.0)
+    >>> command.dv.shape, plan.shape
+    ((1, 3), (10, 1, 3))
+    >>> envs = operant.make("LadyBanditGuard-v0", 8, bandit_policy=bandit)  # as an opponent
+    >>> obs, info = envs.reset(seed=0)
+    >>> obs, reward, terminated, truncated, info = envs.step(envs.action_space.sample())
     """
 
     opponent_model: Any
@@ -262,7 +310,7 @@ class MPPIPolicy(_Planning[MPPI]):
         return self.horizon, self._config.n_vehicles.get(self.side), self._config.command_cls.width
 
     def init_state(self) -> Array:
-        """A plan of zeros."""
+        """Return a plan of zeros."""
         return np.zeros(self._plan_shape)
 
     def _decide(self, planner: MPPI, roots: BatchedEngine, policy_state: Any, batch: Batch) -> tuple[Command, Any]:
@@ -291,24 +339,49 @@ class MPPIPolicy(_Planning[MPPI]):
 
 @dataclass(frozen=True, eq=False)
 class MCTSPolicy(_Planning[MCTS]):
-    """Monte Carlo tree search, in which each vehicle picks a row of ``action_grid``. It keeps no state.
+    """A policy that plans by Monte Carlo tree search, in which each vehicle picks a burn from a table.
 
-    The view is a flat state of ``env_model``. In a rollout it may be a belief or a full observation, which elsewhere
-    need ``BeliefAdaptedMCTSPolicy``. The arguments not listed here are as for ``MPPIPolicy``.
+    It keeps no state. First moves are compared after equally many simulations, so a reward that every step pays alike
+    does not decide between them. A few dozen simulations look only two or three steps ahead. To see further, give a
+    ``leaf_value_fn`` or let ``env_model`` repeat actions.
+
+    The other arguments, and the notes, are those of ``MPPIPolicy``. This class has no ``template_env_state``, so to
+    call it yourself on a belief or an observation, wrap it in a ``BeliefAdaptedMCTSPolicy``.
 
     Parameters
     ----------
-    action_grid : array, shape (burns, width)
-        Rows are cut or padded with zeros to the width of a command. A joint search has every combination.
-    opponent_action_grid
-        Unused. It is here for code that was written for orbitalgym.
+    action_grid : array, shape (burns, components)
+        A burn (m/s) in each row. Rows are cut or padded with zeros to the number of components in a command. A joint
+        search tries combinations of a row for each vehicle, of which there may be at most 1,048,576.
+    opponent_action_grid : any
+        Not used, so pass ``None``. It keeps the order of orbitalgym's arguments.
     num_simulations : int
+        The number of simulations at each call. The trees may take at most 1 GiB.
     max_depth : int, optional
         The most steps of ``env_model`` that the tree looks ahead.
     leaf_value_fn : callable, optional
-        The value of a flat state at the edge of the tree, which is otherwise 0. It may be ``operant.batched``.
-    variant : "gumbel_muzero" or "muzero"
-        The first tries at most ``max_num_considered_actions`` first moves, drawn at random, and the second all.
+        ``fn(s)`` gives the value of a flat state at the edge of the tree. By default that value is 0.
+    variant : str
+        ``"gumbel_muzero"`` tries at most ``max_num_considered_actions`` first moves, drawn at random. ``"muzero"``
+        tries all of them, if there are as many simulations. The search is otherwise the same.
+    max_num_considered_actions : int
+        The most first moves that ``"gumbel_muzero"`` tries.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import operant
+    >>> from operant import orbital
+    >>> model = orbital.POMDPAdapter(orbital.OrbitalGymEnv(orbital.make_lady_bandit_guard()), action_repeat=5)
+    >>> @operant.batched
+    ... def closeness(s):
+    ...     state = model.unpack(s)
+    ...     return -np.linalg.norm(state.guards.rtn[:, 0, :3] - state.bandits.rtn[:, 0, :3], axis=1)
+    >>> grid = 0.3 * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
+    >>> search = orbital.MCTSPolicy(model, "guard", grid, orbital.ZeroControl(), None, leaf_value_fn=closeness)
+    >>> command, _ = search(None, model.initialstate(0), seed=0, t=0.0)
+    >>> command.dv.shape
+    (1, 3)
     """
 
     action_grid: Array
@@ -366,10 +439,16 @@ class MCTSPolicy(_Planning[MCTS]):
 
 @dataclass(frozen=True, eq=False)
 class BeliefAdaptedMCTSPolicy(Playable):
-    """An ``MCTSPolicy`` that searches from a belief, with ``template_env_state`` for what that does not hold.
+    """An ``MCTSPolicy`` with a template state, so that it can search from a belief wherever it is called.
 
-    A joint search reads observer 0's mean, and an independent one each vehicle's own. A rollout supplies the clock
-    and the side's propellant. A flat state is searched as it is.
+    It completes a belief as ``MPPIPolicy`` does. A flat state is searched as it is.
+
+    Parameters
+    ----------
+    inner_mcts : MCTSPolicy
+        The search.
+    template_env_state : EnvState
+        One world's state, such as ``env.reset(0)[0]``. It supplies the parts that a belief does not hold.
     """
 
     inner_mcts: MCTSPolicy

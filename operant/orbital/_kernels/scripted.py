@@ -105,7 +105,7 @@ class Seated(Checked):
 
     @classmethod
     def build(cls, **settings: Any) -> Self:
-        """The same as calling the class."""
+        """Make a policy. It is the same as calling the class with these keywords."""
         return cls(**settings)
 
     def _sizes(self) -> tuple[int, type[Command]]:

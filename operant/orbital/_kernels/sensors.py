@@ -85,7 +85,16 @@ def _rows(state: EnvState, side: Side, config: Scenario, batch: Batch) -> Array:
 
 @dataclass(frozen=True)
 class FullObservation(_Sensor):
-    """Every vehicle sees every state exactly. It is the default."""
+    """The default sensor, with which every vehicle sees the exact state of every vehicle.
+
+    A filter is told that each reading has a variance of 1e-6.
+
+    Parameters
+    ----------
+    layout : StateLayout, optional
+        Not needed, since every sensor takes its sizes from the scenario. It is here for code that was written for
+        orbitalgym.
+    """
 
     def _sensor_model(self, state_dim: int) -> SensorModel:
         return SensorModel(Reach.EVERYONE, state_dim, sigma=0, variance=1e-6)
@@ -93,7 +102,15 @@ class FullObservation(_Sensor):
 
 @dataclass(frozen=True)
 class OnboardGPSObservation(_Sensor):
-    """Each vehicle sees only its own state, with Gaussian noise on every entry."""
+    """A sensor with which each vehicle sees only its own state, with noise.
+
+    Parameters
+    ----------
+    layout : StateLayout, optional
+        Not needed. Pass the other argument by name.
+    sigma_gps : float
+        The standard deviation of the Gaussian noise on each component of the position (m) and velocity (m/s).
+    """
 
     sigma_gps: float = number(0.1, low=0)
 
@@ -103,7 +120,22 @@ class OnboardGPSObservation(_Sensor):
 
 @dataclass(frozen=True)
 class RangeLimitedObservation(_Sensor):
-    """Each vehicle sees the positions of the opponents within ``sensor_range_m``, with Gaussian noise."""
+    """A sensor with which each vehicle sees the positions of the opponents in range, with noise.
+
+    A reading has three coordinates, or two in the plane, and is relative to the lady. The channel has a
+    ``visibility_score_fn``, so a particle filter can learn from an opponent that is not seen. Its score is the number
+    of metres by which a particle is inside the range of the true observer, and -1e30 for the observer's own side.
+
+    Parameters
+    ----------
+    layout : StateLayout, optional
+        Not needed. Pass the other arguments by name.
+    sensor_range_m : float
+        The greatest distance from the observer at which an opponent is seen. It must be given.
+    sigma_range : float
+        The standard deviation of the Gaussian noise on each coordinate, in metres. If it is 0, a filter is told that
+        the variance is 1.
+    """
 
     sensor_range_m: float = number(None, low=0, finite=False)
     sigma_range: float = number(1.0, low=0)
@@ -115,7 +147,13 @@ class RangeLimitedObservation(_Sensor):
 
 @dataclass(frozen=True)
 class CompositeObservation(Checked):
-    """The channels of several observation functions, in order. Each has noise of its own."""
+    """Several sensors as one. It gives their channels in order, each with independent noise.
+
+    Parameters
+    ----------
+    constituents : sequence of callable
+        Built-in sensors or observation functions of your own.
+    """
 
     constituents: tuple[Any, ...]
 

@@ -1,8 +1,4 @@
-"""Static plots of paths, rewards and propellant. Matplotlib is imported only when one is drawn.
-
-Each draws on ``ax``, or else on a new pyplot figure, and returns the axes. States are (steps, N, d): a position and
-a velocity in RTN or RT, or a position alone. A path starts at a circle and ends at a cross.
-"""
+"""Static plots of paths, rewards and propellant. Matplotlib is imported only when one is drawn."""
 
 from __future__ import annotations
 
@@ -37,27 +33,58 @@ class _Line(NamedTuple):
 
 
 def plot_rt(traj: ArrayLike, ax: Axes | None = None, show_endpoints: bool = True, label: str | None = None) -> Axes:
-    """Each vehicle's path in the orbital plane, from (steps, N, d) states: along-track to the right and radial up."""
+    """Plot each vehicle's path in the orbital plane, with along-track to the right and radial up, at equal scales.
+
+    Parameters
+    ----------
+    traj : array, shape (steps, N, d)
+        States in RTN or RT, such as one episode's ``env_state.guards.rtn``, or positions alone.
+    ax : Matplotlib axes, optional
+        Where to draw. By default it makes a new pyplot figure.
+    show_endpoints : bool
+        Whether to mark the start of each path with a circle, and its end with a cross.
+    label : str, optional
+        The fleet's name in the legend. It is shown as typed, and not as TeX. Up to six vehicles get an entry each, and
+        a larger fleet gets one.
+
+    Returns
+    -------
+    Axes
+    """
     return _plot_states(traj, _RT, ax, show_endpoints, label)
 
 
 def plot_rn(traj: ArrayLike, ax: Axes | None = None, show_endpoints: bool = True, label: str | None = None) -> Axes:
-    """Each vehicle's path, from (steps, N, d) states: normal to the right and radial up."""
+    """Plot paths as ``operant.orbital.plot_rt`` does, with normal to the right and radial up.
+
+    For planar states the normal coordinate is 0.
+    """
     return _plot_states(traj, _RN, ax, show_endpoints, label)
 
 
 def plot_tn(traj: ArrayLike, ax: Axes | None = None, show_endpoints: bool = True, label: str | None = None) -> Axes:
-    """Each vehicle's path, from (steps, N, d) states: along-track to the right and normal up."""
+    """Plot paths as ``operant.orbital.plot_rt`` does, with along-track to the right and normal up."""
     return _plot_states(traj, _TN, ax, show_endpoints, label)
 
 
 def plot_rtn_3d(traj: ArrayLike, ax: Axes | None = None, show_endpoints: bool = True, label: str | None = None) -> Axes:
-    """Each vehicle's path in space, from (steps, N, d) states, with radial up. ``ax`` needs ``projection="3d"``."""
+    """Plot paths as ``operant.orbital.plot_rt`` does, in space and with radial up.
+
+    An ``ax`` of your own needs ``projection="3d"``.
+    """
     return _plot_states(traj, _SPACE, ax, show_endpoints, label)
 
 
 def plot_reward_curve(reward: ArrayLike, ax: Axes | None = None) -> Axes:
-    """Rewards by step, from (steps,). A batch, (episodes, steps), is drawn faintly under its mean."""
+    """Plot rewards against the step, and return the axes.
+
+    Parameters
+    ----------
+    reward : array, shape (steps,) or (episodes, steps)
+        The episodes of a batch are drawn faintly, under their mean.
+    ax : Matplotlib axes, optional
+        Where to draw. By default it makes a new pyplot figure.
+    """
     rewards = _array(reward, "reward", "(steps,) or (episodes, steps)", 1, 2)
     if rewards.ndim == 1:
         return _draw_curves([_Line(rewards, None)], ax, "reward")
@@ -67,14 +94,34 @@ def plot_reward_curve(reward: ArrayLike, ax: Axes | None = None) -> Axes:
 
 
 def plot_mass_curve(mass: ArrayLike, ax: Axes | None = None) -> Axes:
-    """Each vehicle's propellant by step, from (steps, N) kilograms."""
+    """Plot each vehicle's propellant against the step, and return the axes.
+
+    Parameters
+    ----------
+    mass : array, shape (steps, N)
+        In kilograms, such as one episode's ``env_state.guards.propellant_mass``.
+    ax : Matplotlib axes, optional
+        Where to draw. By default it makes a new pyplot figure.
+    """
     lines = _by_vehicle(_array(mass, "mass", "(steps, N)", 2), "vehicle")
     ax = _draw_curves(lines, ax, _MASS_LABEL)
     return _with_legend(ax) if len(lines) > 1 else ax
 
 
 def plot_rollout_3d(traj: Trajectory, ax: Axes | None = None, show_endpoints: bool = True, legend: bool = True) -> Axes:
-    """One episode's paths in space, guards in blue and bandits in red. ``ax`` needs ``projection="3d"``."""
+    """Plot one episode's paths in space, with guards in blue and bandits in red, and return the axes.
+
+    Parameters
+    ----------
+    traj : Trajectory
+        One episode, without a batch axis.
+    ax : Matplotlib axes, optional
+        Where to draw, made with ``projection="3d"``. By default it makes a new pyplot figure.
+    show_endpoints : bool
+        Whether to mark the start of each path with a circle, and its end with a cross.
+    legend : bool
+        Whether to add a legend.
+    """
     paths = _paths_of(traj)
     Boolean().check(legend, "legend", ArgumentError)
     ax = _draw_paths(paths, _SPACE, ax, show_endpoints)
@@ -82,7 +129,10 @@ def plot_rollout_3d(traj: Trajectory, ax: Axes | None = None, show_endpoints: bo
 
 
 def plot_rollout_rewards(traj: Trajectory, ax: Axes | None = None) -> Axes:
-    """One episode's rewards by step: a line for each side, or for each vehicle if they have their own."""
+    """Plot the rewards of one episode's trajectory on ``ax`` or a new figure, and return the axes.
+
+    There is a line for each side, or for each vehicle if they have their own rewards.
+    """
     _check_episode(traj)
     lines = []
     for side, rows in traj.sides.items():
@@ -92,7 +142,10 @@ def plot_rollout_rewards(traj: Trajectory, ax: Axes | None = None) -> Axes:
 
 
 def plot_rollout_mass(traj: Trajectory, ax: Axes | None = None) -> Axes:
-    """One episode's propellant by step, for each vehicle that has a tank."""
+    """Plot the propellant in one episode's trajectory on ``ax`` or a new figure, and return the axes.
+
+    There is a line for each vehicle with the ``"mass"`` component. It raises ``ValueError`` if neither side has it.
+    """
     _check_episode(traj)
     lines = []
     for side in Side:
@@ -104,7 +157,21 @@ def plot_rollout_mass(traj: Trajectory, ax: Axes | None = None) -> Axes:
 
 
 def plot_rollout_panels(traj: Trajectory, fig: Figure | None = None, show_endpoints: bool = True) -> Figure:
-    """A figure of one episode's paths: RT, RN, TN and 3D, or RT alone under planar dynamics."""
+    """Plot one episode's paths in the RT, RN and TN planes and in space, or in RT alone under planar dynamics.
+
+    Parameters
+    ----------
+    traj : Trajectory
+        One episode. Take it from a batch with ``tree_map(lambda a: a[i], traj)``.
+    fig : Matplotlib figure, optional
+        Where to draw. By default it makes a new pyplot figure.
+    show_endpoints : bool
+        Whether to mark the start of each path with a circle, and its end with a cross.
+
+    Returns
+    -------
+    Figure
+    """
     paths = _paths_of(traj)
     Boolean().check(show_endpoints, "show_endpoints", ArgumentError)
     planar = hasattr(traj.env_state.guards, "rt")

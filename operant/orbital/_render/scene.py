@@ -34,31 +34,42 @@ _LABELS = ("radial (m)", "along-track (m)", "normal (m)")
 
 @dataclass(frozen=True, eq=False)
 class RolloutScene(Checked):
-    """One episode, seen from the lady. Frame k shows the state before step k, and that step's burn.
+    """One episode as frames of an animation, centred on the lady.
+
+    Frame k shows the state before step k, and that step's burn. Draw one frame with ``operant.orbital.render_frame``,
+    or write them all with ``operant.orbital.save_animation``.
 
     Parameters
     ----------
     traj : Trajectory
-        Without a batch axis: take one episode with ``tree_map(lambda a: a[i], traj)``.
+        One episode. Take it from a batch with ``tree_map(lambda a: a[i], traj)``.
     cfg : ScenarioConfig, optional
         With it, frames show the catch radius, and name the outcome once the episode has ended.
     dt : float, optional
-        Seconds between frames, for the title. By default it shows the trajectory's own clock.
-    mode : "2d", "3d" or "auto"
-        ``"auto"`` is 2d for planar dynamics.
+        The seconds between frames, for the title. By default the title shows the trajectory's own clock.
+    mode : str
+        ``"2d"``, ``"3d"``, or ``"auto"``, which is 2d for planar dynamics and otherwise 3d.
+    show_trail : bool
+        Whether to draw each vehicle's path so far.
+    show_thrust : bool
+        Whether to draw each burn as an arrow.
     thrust_max_fraction : float
-        The part of the scene's width that the longest thrust arrow spans.
+        The share of the scene's width that the longest arrow spans.
+    show_reference_marker : bool
+        Whether to mark the lady with a star.
     axis_limit : float, optional
-        Metres from the lady to the edge. By default the episode just fits.
+        The metres from the lady to the edge of the scene. By default the episode just fits.
     title_prefix : str
-        Shown as typed, and not as TeX.
-    elev, azim : float
-        The 3d camera, in degrees.
+        Text to put before the time in the title. It is shown as typed, and not as TeX.
+    elev : float
+        The elevation of the 3d camera, in degrees.
+    azim : float
+        Its azimuth, in degrees.
 
     Attributes
     ----------
     n_frames : int
-        One for each row of the trajectory, and one for its final state.
+        The number of frames: one for each row of the trajectory, and one for its final state.
     """
 
     traj: Trajectory = field(repr=False)
@@ -158,7 +169,17 @@ def _draw_catch_zones(ax: Any, centres: Array, radius: float) -> None:
 
 
 def render_frame(scene: RolloutScene, ax: Any, frame: int) -> None:
-    """Clear Matplotlib axes and draw one frame. A 3d scene needs axes made with ``projection="3d"``."""
+    """Clear a pair of Matplotlib axes, and draw one frame of a scene on them.
+
+    Parameters
+    ----------
+    scene : RolloutScene
+        The episode.
+    ax : Matplotlib axes
+        Where to draw. A 3d scene needs axes made with ``projection="3d"``.
+    frame : int
+        The number of the frame. A negative one counts from the end.
+    """
     require(scene, (RolloutScene,), "scene", ArgumentError)
     frame = Integer(-scene.n_frames, scene.n_frames - 1).check(frame, "frame", ArgumentError) % scene.n_frames
     spatial = scene.mode == "3d"
@@ -201,7 +222,25 @@ def render_frame(scene: RolloutScene, ax: Any, frame: int) -> None:
 
 
 def save_animation(scene: RolloutScene, output_path: str | os.PathLike[str], fps: float = 10, dpi: float = 100) -> Path:
-    """Write the episode, up to its end, as a GIF or as a video (which needs ffmpeg), and return the path."""
+    """Write a scene as a GIF or a video, up to the end of its episode.
+
+    Parameters
+    ----------
+    scene : RolloutScene
+        The episode.
+    output_path : str or path
+        Its extension chooses the format: ``.gif``, or with ffmpeg installed ``.mp4``, ``.m4v``, ``.mov``, ``.mkv``,
+        ``.avi`` or ``.webm``.
+    fps : float
+        The frames a second.
+    dpi : float
+        The resolution, from 10 to 2,000. A frame is 6 inches square.
+
+    Returns
+    -------
+    Path
+        The file that was written.
+    """
     require(scene, (RolloutScene,), "scene", ArgumentError)
     fps, dpi = Rule(positive=True).check(fps, "fps"), Rule(low=10, high=2000).check(dpi, "dpi")
     path = Path(output_path)

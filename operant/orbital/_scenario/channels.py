@@ -66,10 +66,32 @@ def _flattened(channels: Sequence[Observation], axes: int) -> Array:
 
 
 def flatten_observations(channels: Sequence[Observation]) -> Array:
-    """One vector for a side: each channel in C order, zero where it is not visible. Leading axes are kept."""
+    """Turn a side's channels into the one vector that policies and the agent of ``operant.make`` see.
+
+    Parameters
+    ----------
+    channels : sequence of Observation
+        They may have leading axes, which are kept.
+
+    Returns
+    -------
+    array, shape (N (G + B) Σk,)
+        Each channel's ``obs`` in turn, in C order, with zeros where it is not visible.
+    """
     return _flattened(channels, 3)
 
 
 def flatten_observations_per_agent(channels: Sequence[Observation]) -> Array:
-    """As ``flatten_observations``, with a row for each vehicle."""
+    """Turn a side's channels into a vector for each vehicle, as the agents of ``operant.make_multi`` see them.
+
+    Parameters
+    ----------
+    channels : sequence of Observation
+        They may have leading axes, which are kept.
+
+    Returns
+    -------
+    array, shape (N, (G + B) Σk)
+        Row i has row i of each channel in turn, with zeros where it is not visible.
+    """
     return _flattened(channels, 2)

@@ -21,7 +21,14 @@ PLANAR = [0, 1, 3, 4]  # the components of a relative state that lie in the orbi
 
 
 class Frame(StrEnum):
-    """Inertial; radial, along-track and normal, centred on the lady; or the first two of those."""
+    """The frames of states and commands, as a string enum.
+
+    | Member | Frame |
+    |---|---|
+    | ``RTN``, ``"rtn"`` | Centred on the lady and turning with her. x is radial, y along-track and z normal. |
+    | ``RT``, ``"rt"`` | The same without z, so in the orbital plane |
+    | ``ECI``, ``"eci"`` | Earth-centred and inertial |
+    """
 
     ECI = "eci"
     RTN = "rtn"
@@ -29,7 +36,17 @@ class Frame(StrEnum):
 
 
 class DynamicsKey(StrEnum):
-    """Hill-Clohessy-Wiltshire in space or in the plane, a point-mass Earth, or an oblate one."""
+    """The choices of ``truth_dynamics``, as a string enum.
+
+    Whatever the dynamics, the observations, rewards and endings read the state relative to the lady.
+
+    | Member | Motion in one step | Component needed | A fleet has |
+    |---|---|---|---|
+    | ``HCW_RTN``, ``"hcw_rtn"`` | The exact Hill-Clohessy-Wiltshire (HCW) solution | ``"rtn"`` | ``rtn`` |
+    | ``HCW_RT``, ``"hcw_rt"`` | The same in the orbital plane | ``"rt"`` | ``rt`` |
+    | ``KEPLERIAN_ECI``, ``"keplerian_eci"`` | A Runge-Kutta step round a point mass | ``"eci"`` | ``eci``, ``rtn`` |
+    | ``J2_ECI``, ``"j2_eci"`` | The same round an oblate Earth | ``"eci"`` | ``eci``, ``rtn`` |
+    """
 
     HCW_RTN = "hcw_rtn"
     HCW_RT = "hcw_rt"
@@ -38,11 +55,17 @@ class DynamicsKey(StrEnum):
 
     @property
     def frame(self) -> Frame:
+        """The frame in which these dynamics move the vehicles."""
         return Frame(self.value.rpartition("_")[2])
 
 
 class StateComponentKey(StrEnum):
-    """What a side's vehicles carry: a state in some frame, and perhaps propellant."""
+    """The parts of a side's state, as a string enum.
+
+    ``RT``, ``RTN`` and ``ECI`` are the position and velocity in that ``operant.orbital.Frame``, and ``MASS`` is the
+    propellant. Their values are their names in lower case. ``"rt"`` cannot be combined with ``"rtn"`` or with inertial
+    dynamics.
+    """
 
     RT = "rt"
     RTN = "rtn"
@@ -86,7 +109,21 @@ class StateLayout:
 
 @dataclass(frozen=True)
 class VehicleParamsSpec(Checked):
-    """What all the vehicles of one side are like."""
+    """The mass and the thruster of every vehicle on one side.
+
+    A command is shortened to ``max_thrust_n * dt / mass``. A side with the ``"mass"`` component also spends propellant
+    by the rocket equation, and cannot burn more than it has. The burn that is really made is reported as
+    ``applied_dv``.
+
+    Parameters
+    ----------
+    dry_mass_kg : float
+        The mass without propellant.
+    isp_s : float
+        The specific impulse, which decides how much propellant a burn takes.
+    max_thrust_n : float
+        The greatest thrust, in newtons.
+    """
 
     dry_mass_kg: float = number(100.0, positive=True)
     isp_s: float = number(220.0, positive=True)
@@ -95,7 +132,18 @@ class VehicleParamsSpec(Checked):
 
 @dataclass(frozen=True, eq=False)
 class ReferenceOrbitState(Record):
-    """The lady's inertial position (m) and velocity (m/s), each with shape (3,)."""
+    """The lady's position and velocity in the Earth-centred inertial frame.
+
+    The orbit must be an ellipse whose perigee is above the Earth's surface, both in a config and in a state that an
+    episode starts from. The default is a low equatorial orbit.
+
+    Parameters
+    ----------
+    position_eci : array, shape (3,)
+        In metres from the Earth's centre.
+    velocity_eci : array, shape (3,)
+        In metres a second.
+    """
 
     __slots__ = ("_is_exempt",)  # from the test of its perigee; it is not one of the record's values
 
@@ -128,7 +176,25 @@ class ReferenceOrbitState(Record):
         mean_anomaly: float,
         as_degrees: bool = True,
     ) -> ReferenceOrbitState:
-        """The state on an elliptic orbit with these elements."""
+        """Return the state on the orbit with these Keplerian elements.
+
+        Parameters
+        ----------
+        semi_major_axis_m : float
+            In metres from the Earth's centre. It is not an altitude.
+        eccentricity : float
+            At least 0, and below 1.
+        inclination : float
+            The tilt of the orbit to the equator.
+        raan : float
+            The right ascension of the ascending node.
+        argument_of_perigee : float
+            The angle from that node to the perigee.
+        mean_anomaly : float
+            Where on the orbit the lady starts, measured from the perigee.
+        as_degrees : bool
+            Whether the four angles are in degrees. Otherwise they are in radians.
+        """
         a = Rule(positive=True).check(semi_major_axis_m, "semi_major_axis_m")
         if (e := Rule(low=0).check(eccentricity, "eccentricity")) >= 1:
             raise ConfigError(f"eccentricity is {e}, but must be below 1")
@@ -176,9 +242,21 @@ def checked_orbit(given: ReferenceOrbitState) -> ReferenceOrbitState:
 
 
 def hcw_transition(mean_motion: float, dt: float, state_dim: int = 6) -> Array:
-    """The matrix that carries a relative state through ``dt`` seconds of coasting.
+    """Return the matrix that carries a relative state through ``dt`` seconds of coasting.
 
-    Its last ``state_dim // 2`` columns are the effect of a velocity change made at the start.
+    Parameters
+    ----------
+    mean_motion : float
+        That of the reference orbit, in radians a second.
+    dt : float
+        The time, in seconds.
+    state_dim : int
+        6, or 4 in the orbital plane.
+
+    Returns
+    -------
+    float64 array, shape (state_dim, state_dim)
+        Its last ``state_dim // 2`` columns are the effect of a velocity change made at the start.
     """
     if state_dim not in (4, 6):
         raise ConfigError(f"state_dim must be 4 or 6, but is {state_dim!r:.80}")

@@ -22,12 +22,13 @@ U = TypeVar("U")
 
 
 class Side(StrEnum):
-    """The guards defend the lady, and the bandits intrude."""
+    """The two sides, as a string enum: ``GUARD`` (``"guard"``) and ``BANDIT`` (``"bandit"``)."""
 
     GUARD = "guard"
     BANDIT = "bandit"
 
     def opposite(self) -> Side:
+        """Return the other side."""
         return Side.BANDIT if self is Side.GUARD else Side.GUARD
 
 
@@ -40,18 +41,21 @@ def side_of(value: Side | str, name: str = "side") -> Side:
 
 @dataclass(frozen=True, eq=False)
 class BySide(Record, Generic[T]):
-    """One value for each side."""
+    """A pair of values, ``guard`` and ``bandit``, one for each side."""
 
     guard: T
     bandit: T
 
     def get(self, side: Side | str) -> T:
+        """Return the value of ``side``."""
         return self.guard if side_of(side) is Side.GUARD else self.bandit
 
     def map(self, fn: Callable[[T], U]) -> BySide[U]:
+        """Return a ``BySide`` with ``fn`` applied to each value."""
         return BySide(fn(self.guard), fn(self.bandit))
 
     def items(self) -> tuple[tuple[Side, T], tuple[Side, T]]:
+        """Return the two pairs ``(side, value)``, the guards' first."""
         return (Side.GUARD, self.guard), (Side.BANDIT, self.bandit)
 
 
@@ -89,22 +93,42 @@ class PlanarCommand(InPlaneCommand):
 
 @dataclass(frozen=True, eq=False)
 class Actions(Record):
-    """Both sides' commands."""
+    """The commands of both sides for one step.
+
+    Parameters
+    ----------
+    sides : BySide
+        Each side's command, made with ``env.guard_command_cls(dv=...)`` or ``env.bandit_command_cls(dv=...)``. ``dv``
+        is the velocity change (m/s) that each vehicle asks for, in the config's ``action_frame``. Its shape is (N, 3),
+        or (N, 2) in the ``"rt"`` frame.
+    """
 
     sides: BySide[Command]
 
 
 @dataclass(frozen=True, eq=False)
 class EnvState(Record):
-    """A whole world.
+    """The whole state of one world, or of a batch if every array has a leading axis.
 
     Attributes
     ----------
-    t, step
-        Seconds and steps since the reset.
-    ic_valid
-        Whether the start passed the validators.
-    dwell_catch, dwell_breach : (B,)
+    t : float64
+        The seconds since the reset.
+    step : int64
+        The steps since the reset.
+    guards, bandits : FleetState
+        Each side's vehicles. A fleet has only those of these float64 arrays that its components and the dynamics give
+        it:
+
+        - ``rtn``, (N, 6), or ``rt``, (N, 4): the position (m) and then the velocity (m/s) relative to the lady.
+          ``relative`` is whichever of the two it has.
+        - ``eci``, (N, 6): the inertial position and velocity.
+        - ``propellant_mass``, (N,): in kilograms.
+    reference_orbit : ReferenceOrbitState
+        Where the lady is now.
+    ic_valid : bool
+        Whether the start passed the validators of the ``ICSpec``.
+    dwell_catch, dwell_breach : int64 array, shape (B,)
         Each bandit's consecutive steps in a guard's zone and in the lady's. Only lady-bandit-guard counts them.
     """
 
@@ -118,6 +142,7 @@ class EnvState(Record):
     dwell_breach: Array
 
     def fleet(self, side: Side | str) -> FleetState:
+        """Return ``guards`` or ``bandits``, according to ``side``."""
         return BySide(self.guards, self.bandits).get(side)
 
 
@@ -131,21 +156,30 @@ def batch_of_state(state: Any, name: str = "state") -> Batch:
 
 @dataclass(frozen=True, eq=False)
 class Observation(Record):
-    """One channel of what a side's N vehicles see: their own side in order, then the opponents.
+    """One channel of what a side's vehicles see. A sensor returns a tuple of these.
 
-    Attributes
+    Row i is what vehicle i sees of **its own side in order, and then of the opponents**. The built-in sensors give
+    values relative to the lady, not to the observer, and observe neither propellant nor time. Only a filter reads the
+    fields after ``visible``. In a batch whose worlds have different functions, ``obs_fn`` and ``visibility_score_fn``
+    are arrays with one for each world.
+
+    Parameters
     ----------
-    obs : (N, G + B, k)
-    visible : bool, (N, G + B)
-    obs_matrix, obs_noise : (k, d) and (k, k)
-        How a reading follows from a state, and the covariance of its error, which may also be (N, G + B, k, k).
-        Only a filter reads these and the rest.
-    obs_fn : callable, optional
-        A nonlinear ``h(x) -> (k,)``, in place of ``obs_matrix``.
-    visibility_score_fn : callable, optional
-        Maps particles, (N, G + B, K, d), to scores, (N, G + B, K), that are positive where the sensor would see them.
-
-    In a batch, either function may be an array with one for each world.
+    obs : array, shape (N, G + B, k)
+        The readings. k is d, or d / 2 for ``RangeLimitedObservation``.
+    visible : bool array, shape (N, G + B)
+        Which readings were made. Ignore ``obs`` where this is false.
+    obs_matrix : array, shape (k, d)
+        The matrix H that gives a reading from a state.
+    obs_noise : array, shape (k, k) or (N, G + B, k, k)
+        The covariance R of a reading's error, or one for each observer and object.
+    obs_fn : callable
+        For a nonlinear sensor, ``h(x)`` in place of ``obs_matrix``. It gives the (k,) reading of one state, or (M, k)
+        for M rows of states if it is marked with ``operant.batched``.
+    visibility_score_fn : callable
+        For a particle filter's ``negative_info``. It maps particles, (N, G + B, K, d), to scores, (N, G + B, K), that
+        are positive where the sensor would see them. If it is marked with ``operant.batched``, both have a leading axis
+        of worlds.
     """
 
     obs: Array
@@ -167,7 +201,17 @@ Channels = tuple[Observation, ...]
 
 @dataclass(frozen=True, eq=False)
 class SideOutput(Record):
-    """A side's channels, its reward (a scalar, or one for each vehicle) and whether the episode is over."""
+    """What one side gets from a reset or a step of ``OrbitalGymEnv``.
+
+    Attributes
+    ----------
+    obs : tuple of Observation
+        The channels of its sensor.
+    reward : float64, or array of shape (N,)
+        The side's reward, or each vehicle's if ``reward_fn`` gives those. It is 0 at a reset.
+    done : bool
+        Whether the episode has ended, by the time limit or otherwise.
+    """
 
     obs: tuple[Observation, ...]
     reward: Any
@@ -176,7 +220,20 @@ class SideOutput(Record):
 
 @dataclass(frozen=True, eq=False)
 class StepOutput(Record):
-    """The result of a step. ``info["applied_dv"]`` has each side's velocity changes, (N, 3), in the truth frame."""
+    """The result of a step of ``OrbitalGymEnv``.
+
+    Attributes
+    ----------
+    state : EnvState
+        The state after the step.
+    outputs : BySide of SideOutput
+        Each side's observation and reward.
+    episode_done : bool
+        Whether the episode has ended, by the time limit or otherwise.
+    info : dict
+        ``info["applied_dv"]`` is a ``BySide`` of the burns that were really made. Each is (N, 3), in m/s and in the
+        frame of the dynamics.
+    """
 
     state: EnvState
     outputs: BySide[SideOutput]
@@ -186,7 +243,22 @@ class StepOutput(Record):
 
 @dataclass(frozen=True, eq=False)
 class SideTrajectory(Record):
-    """One side's rows: ``obs`` (flat) and ``policy_state`` before each step, and the rest of that step."""
+    """One side's part of a ``operant.orbital.Trajectory``, with a row for each of its T steps.
+
+    Attributes
+    ----------
+    obs : array, shape (T, length)
+        The side's flat observation before each step. It is frozen after the episode's end.
+    action : command
+        ``action.dv``, (T, N, 2 or 3), is what the policy asked for, before the thruster's limit. After the end it is
+        the policy's answer to the frozen inputs.
+    reward : array, shape (T,) or (T, N)
+        The reward of each step. It is 0 after the end.
+    done : bool array, shape (T,)
+        The same as the trajectory's ``episode_done``.
+    policy_state : any
+        The policy's state before each step, with a time axis on each of its arrays. It is frozen after the end.
+    """
 
     obs: Array
     action: Command
@@ -197,10 +269,48 @@ class SideTrajectory(Record):
 
 @dataclass(frozen=True, eq=False)
 class Trajectory(Record):
-    """A rollout, with axes batch (if any), time, vehicle, feature.
+    """The record of a rollout. Its arrays have the axes batch (if any), time, vehicle and feature.
 
-    Row t of ``env_state`` is the state before step t. After the episode's last step the states are frozen,
-    rewards and ``applied_dv`` are zero and ``episode_done`` stays true. ``final_state`` has no time axis.
+    It has exactly T = ``n_steps`` rows, even if the episode ends sooner. ``operant.orbital.episode_mask`` marks the
+    rows that belong to the episode.
+
+    Attributes
+    ----------
+    env_state : EnvState
+        Row t is the state **before** step t, so row 0 is the reset. The rows after the episode's last step all hold the
+        state in which it ended.
+    sides : BySide of SideTrajectory
+        Each side's observations, commands and rewards.
+    applied_dv : BySide of arrays, shape (T, N, 3)
+        The burns that were really made, in m/s and in the frame of the dynamics. They are 0 after the end.
+    episode_done : bool array, shape (T,)
+        True on the step that ends the episode, and on every later row.
+    final_state : EnvState
+        The state after the episode's last step, or after the last row. It has no time axis.
+    controlled_side : Side
+        That of the config.
+
+    Notes
+    -----
+    In memory a batch has its worlds side by side, which makes recording fast. If a library needs C order, use
+    ``tree_map(np.ascontiguousarray, traj)``. No two arrays share memory, so keeping one does not keep the others.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from operant import orbital
+    >>> env = orbital.OrbitalGymEnv(orbital.make_lady_bandit_guard(n_guards=2))
+    >>> players = orbital.BySide(orbital.LeadInterceptPursuer(), orbital.ZeroControl())
+    >>> traj = orbital.rollout(env, players, None, seed=range(50), n_steps=200)
+    >>> mask = orbital.episode_mask(traj)
+    >>> lengths = mask.sum(axis=1)
+    >>> returns = traj.sides.map(lambda side: side.reward.sum(axis=1))
+    >>> last_rewards = traj.sides.guard.reward[np.arange(50), lengths - 1]
+    >>> path = traj.env_state.guards.rtn[7, mask[7], 1, :3]  # seed 7, guard 1's positions
+    >>> episode = orbital.tree_map(lambda array: array[7], traj)  # the rollout of seed 7 alone
+    >>> transitions = orbital.tree_map(lambda array: array[mask], traj.sides.guard)  # in one axis
+    >>> seen = traj.sides.guard.obs.reshape(50, 200, 2, 3, 6)  # batch, time, observer, object, state
+    >>> itself, opponents = seen[:, :, [0, 1], [0, 1]], seen[:, :, :, 2:]
     """
 
     env_state: EnvState
@@ -212,7 +322,18 @@ class Trajectory(Record):
 
 
 def episode_mask(traj: Trajectory) -> Array:
-    """Which rows belong to the episode: true up to and including its last step, and false ever after."""
+    """Mark the rows of a trajectory that belong to its episode.
+
+    Parameters
+    ----------
+    traj : Trajectory
+        One episode, or a batch.
+
+    Returns
+    -------
+    bool array, shape (T,) or (batch, T)
+        True up to and **including** the step that ends the episode, and false after it.
+    """
     require(traj, (Trajectory,), "traj", ArgumentError)
     done = np.asarray(traj.episode_done, bool)
     mask = np.ones_like(done)

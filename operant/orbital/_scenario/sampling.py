@@ -17,7 +17,7 @@ from operant.orbital._scenario.records import BySide, Side
 
 
 class SeparationScope(StrEnum):
-    """The pairs of vehicles that ``MinSeparation`` keeps apart."""
+    """The ``scope`` of ``MinSeparation`` as an enum: ``ALL``, ``WITHIN_GUARDS``, ``WITHIN_BANDITS`` or ``CROSS``."""
 
     ALL = "all"
     WITHIN_GUARDS = "within_guards"
@@ -26,7 +26,7 @@ class SeparationScope(StrEnum):
 
 
 class SideSelector(StrEnum):
-    """The vehicles that ``MaxRange`` keeps near the lady."""
+    """The ``side`` of ``MaxRange`` as an enum: ``ALL``, ``GUARDS`` or ``BANDITS``."""
 
     ALL = "all"
     GUARDS = "guards"
@@ -58,14 +58,14 @@ def _table(settings: Any, count: int, owner: str) -> Array:
 
 @dataclass(frozen=True)
 class ConstantMass(Checked):
-    """Start with this much propellant."""
+    """Start each vehicle with ``propellant_mass_kg`` of propellant."""
 
     propellant_mass_kg: Any = _sigma()
 
 
 @dataclass(frozen=True)
 class UniformMass(Checked):
-    """Start with propellant drawn evenly between two amounts."""
+    """Start each vehicle with propellant drawn uniformly between ``low_kg`` and ``high_kg``."""
 
     low_kg: Any = _sigma()
     high_kg: Any = _sigma()
@@ -97,9 +97,28 @@ def sampler_tables(sampler: Sampler, side: Side, count: int, has_mass: bool) -> 
 
 @dataclass(frozen=True)
 class RelativeEllipse(Sampler):
-    """Start on a natural 2:1 ellipse round the lady, each size with Gaussian noise of its sigma.
+    """Start each vehicle on a coasting ellipse round the lady, which is twice as long along the track as it is high.
 
-    ``radial_ellipse_m`` is the short half-axis. At phase 0 a vehicle is below the centre; ``None`` draws the phase.
+    Parameters
+    ----------
+    radial_ellipse_m : float or sequence
+        The radial size of the ellipse, which is its short half-axis.
+    cross_track_m : float or sequence
+        The amplitude of the motion out of the orbital plane.
+    along_track_offset_m : float or sequence
+        How far the centre of the ellipse is ahead of the lady.
+    along_track_drift_m_per_orbit : float or sequence
+        How far the centre moves ahead during each orbit.
+    sigma_radial_ellipse_m : float or sequence
+        The standard deviation of Gaussian noise on ``radial_ellipse_m``.
+    sigma_cross_track_m : float or sequence
+        The same for ``cross_track_m``.
+    sigma_along_track_offset_m : float or sequence
+        The same for ``along_track_offset_m``.
+    phase_rad : float, sequence or None
+        Where on the ellipse the vehicle starts. At 0 it is below the centre. ``None`` draws the phase uniformly.
+    mass_sampler : ConstantMass, UniformMass or None
+        The propellant. A side with the ``"mass"`` component needs one by the time that an environment is made.
     """
 
     radial_ellipse_m: Any = _mean()
@@ -115,7 +134,27 @@ class RelativeEllipse(Sampler):
 
 @dataclass(frozen=True)
 class RelativeKeplerian(Sampler):
-    """Start at Gaussian offsets from the reference's orbital elements. A draw that is no ellipse is drawn again."""
+    """Start each vehicle at Gaussian offsets from the orbital elements of the reference orbit.
+
+    A draw that is not an ellipse counts as a failed attempt, and is drawn again.
+
+    Parameters
+    ----------
+    mean_delta_sma_m, sigma_delta_sma_m : float or sequence
+        The mean or the standard deviation of the offset in the semi-major axis.
+    mean_delta_ecc, sigma_delta_ecc : float or sequence
+        For the eccentricity.
+    mean_delta_inc_rad, sigma_delta_inc_rad : float or sequence
+        For the inclination.
+    mean_delta_raan_rad, sigma_delta_raan_rad : float or sequence
+        For the right ascension of the ascending node.
+    mean_delta_argp_rad, sigma_delta_argp_rad : float or sequence
+        For the argument of perigee.
+    mean_delta_mean_anomaly_rad, sigma_delta_mean_anomaly_rad : float or sequence
+        For the mean anomaly.
+    mass_sampler : ConstantMass, UniformMass or None
+        As for ``RelativeEllipse``.
+    """
 
     mean_delta_sma_m: Any = _mean()
     mean_delta_ecc: Any = _mean()
@@ -134,7 +173,16 @@ class RelativeKeplerian(Sampler):
 
 @dataclass(frozen=True)
 class MinSeparation(Checked):
-    """Every pair starts at least this far apart: ``"all"``, ``"within_guards"``, ``"within_bandits"``, ``"cross"``."""
+    """A validator for ``ICSpec`` that keeps vehicles apart at the start.
+
+    Parameters
+    ----------
+    distance_m : float
+        The least distance between two vehicles.
+    scope : SeparationScope or str
+        The pairs to which it applies: ``"all"``, ``"within_guards"``, ``"within_bandits"``, or ``"cross"`` for a guard
+        and a bandit.
+    """
 
     distance_m: float = number(low=0)
     scope: str = "all"
@@ -146,7 +194,15 @@ class MinSeparation(Checked):
 
 @dataclass(frozen=True)
 class MaxRange(Checked):
-    """Every vehicle of ``"all"``, ``"guards"`` or ``"bandits"`` starts within this distance of the lady."""
+    """A validator for ``ICSpec`` that keeps vehicles near the lady at the start.
+
+    Parameters
+    ----------
+    distance_m : float
+        The greatest distance from the lady.
+    side : SideSelector or str
+        The vehicles to which it applies: ``"all"``, ``"guards"`` or ``"bandits"``.
+    """
 
     distance_m: float = number(low=0, finite=False)
     side: str = "all"
@@ -158,7 +214,34 @@ class MaxRange(Checked):
 
 @dataclass(frozen=True)
 class ICSpec(Checked):
-    """Draws both sides until the validators pass. If the attempts run out, the last draw has ``ic_valid`` false."""
+    """How the initial conditions of an episode are drawn.
+
+    Both sides are drawn again until every validator passes. Each number of a sampler, or of its ``mass_sampler``, is
+    one value for the whole side or a sequence with one for each vehicle. To start from a state of your own instead, use
+    the ``reset_from_state`` of ``OrbitalGymEnv``, or a rollout's ``initial_state``.
+
+    Parameters
+    ----------
+    guard_sampler : RelativeEllipse or RelativeKeplerian
+        Where the guards start.
+    bandit_sampler : RelativeEllipse or RelativeKeplerian
+        Where the bandits start.
+    validators : sequence of MinSeparation or MaxRange
+        The conditions that a start must meet.
+    max_attempts : int
+        After this many draws the last is kept, and the state's ``ic_valid`` is false. If practically no draw passes, a
+        number that would take minutes (above 100 million for two vehicles) is refused when the environment is made.
+
+    Examples
+    --------
+    >>> from operant import orbital
+    >>> guards = orbital.RelativeEllipse(radial_ellipse_m=[200, 400], mass_sampler=orbital.UniformMass(5, 10))
+    >>> bandits = orbital.RelativeKeplerian(mean_delta_mean_anomaly_rad=2e-4, sigma_delta_sma_m=50)
+    >>> starts = orbital.ICSpec(guards, bandits, [orbital.MinSeparation(100)])
+    >>> env = orbital.OrbitalGymEnv(orbital.make_lady_bandit_guard(n_guards=2, ic_sampler=starts))
+    >>> bool(env.reset(0)[0].ic_valid)
+    True
+    """
 
     guard_sampler: Sampler
     bandit_sampler: Sampler

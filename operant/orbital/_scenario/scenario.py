@@ -159,10 +159,12 @@ class Scenario(Checked, Opaque):
 
     @property
     def action_frame(self) -> Frame:
+        """The frame of the commands."""
         return self._chosen_frame or self.truth_dynamics.frame
 
     @property
     def max_steps(self) -> int:
+        """The time limit in steps: ``max_horizon_s / dt``, rounded up."""
         return math.ceil(self.max_horizon_s / self.dt)
 
     @cached_property
@@ -172,11 +174,12 @@ class Scenario(Checked, Opaque):
 
     @cached_property
     def n_vehicles(self) -> BySide[int]:
+        """The number of vehicles on each side."""
         return BySide(self.n_guards, self.n_bandits)
 
     @cached_property
     def mean_motion(self) -> float:
-        """Of the reference orbit, in radians a second."""
+        """The mean motion of the reference orbit, in radians a second."""
         return orbits.mean_motion(state_vector(self.reference_orbit))
 
     @property

@@ -19,7 +19,7 @@ class Record:
     """An immutable bundle of named values. Records with equal arrays are equal."""
 
     def replace(self, **fields: Any) -> Self:
-        """A copy with these fields changed."""
+        """Return a copy with these fields changed."""
         for name in fields:
             if name not in vars(self):
                 raise TypeError(unknown(f"{type(self).__name__} field", name, vars(self)))
@@ -87,10 +87,17 @@ def _equal(a: Any, b: Any) -> bool:
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """Apply ``function`` to every array or number in a record, ``BySide``, dataclass, tuple, list or dict.
+    """Apply a function to every array or number in a nested structure, and return a structure of the results.
 
-    With several trees of one structure, it gets the matching array of each. Anything else,
-    such as ``None`` or a ``Side``, is kept as the first tree has it.
+    Parameters
+    ----------
+    function : callable
+        It is called with one array from each tree.
+    tree : any
+        A record such as a trajectory or a state, or a ``BySide``, dataclass, tuple, list or dict, nested to any depth.
+        Anything else in it, such as ``None`` or a side, is kept as it is.
+    *others : any
+        More trees with the same structure.
     """
     if isinstance(tree, _NUMBERS):
         return function(tree, *others)
