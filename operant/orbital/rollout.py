@@ -213,11 +213,13 @@ def _prepared(
     steps = Integer(1, 2**40).check(n_steps, "n_steps", ArgumentError)
     batch = batch_of(seed) if initial_state is None else batch_of_call(seed, initial_state, "initial_state")
     players = SIDES.map(lambda side: bind_policy(policies.get(side), env.config, side))
-    initializers = SIDES.map(lambda side: _seated(initializers.get(side), policies.get(side), players.get(side)))
+    initializers = SIDES.map(
+        lambda side: _bound_initializer(initializers.get(side), policies.get(side), players.get(side))
+    )
     return kind(env.config, players, initializers, Seeds.given(seed, batch).bits, steps, initial_state), batch
 
 
-def _seated(initializer: Any, policy: Any, player: Any) -> Any:
+def _bound_initializer(initializer: Any, policy: Any, player: Any) -> Any:
     """A policy's own ``init_state`` is taken from its copy ``player``, which knows how many vehicles its side has."""
     is_own = isinstance(policy, ActionRepeatPolicy) and initializer == policy.init_state
     return player.init_state if is_own else initializer

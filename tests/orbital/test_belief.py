@@ -121,7 +121,7 @@ def test_bad_filters_are_refused():
         ),
         r"cannot use channels\[0\], which has an obs_fn": lambda: updater(belief, [exact.replace(obs_fn=abs)], dv),
         "needs the obs_matrix and obs_noise": lambda: updater(belief, [exact.replace(obs_noise=None)], dv),
-        r"the filter at \[0, 1\] cannot use channels\[0\]": lambda: updater(belief, [exact], dv),
+        r"observer 0's filter of object 1 cannot use channels\[0\]": lambda: updater(belief, [exact], dv),
     }
     for message, call in calls.items():
         with pytest.raises(ValueError, match=message):

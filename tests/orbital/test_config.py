@@ -87,7 +87,7 @@ def with_guards(sampler):
         ({"max_horizon_s": 9}, r"max_horizon_s is 9.0, but .* dt \(10.0\)"),
         ({"truth_dynamics": "hcw"}, "unknown truth_dynamics 'hcw'. Did you mean 'hcw_rt'"),
         ({"truth_dynamics": "j2_eci"}, "guard_components must have 'eci'"),
-        ({"bandit_components": ("rtn", "rt")}, "bandit_components is .* 'rt' goes with neither"),
+        ({"bandit_components": ("rtn", "rt")}, "bandit_components is .* 'rt' cannot be used with 'rtn'"),
         ({"bandit_components": "rtn"}, "bandit_components must be tuple or list"),
         ({**under("hcw_rt"), "action_frame": "rtn"}, "action_frame is 'rtn', but must be 'rt'"),
         ({"controlled_side": "lady"}, "unknown controlled_side 'lady'"),

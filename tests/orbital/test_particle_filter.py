@@ -362,9 +362,11 @@ REFUSED = {
     "needs a channel with a visibility_score_fn": lambda: scored(None, Hard()),
     r"visibility_score_fn must have shape \(2, 3, 9\)": lambda: scored(abs, Hard()),
     r"visibility_score_fn\[0, 0, 0\] is nan": lambda: scored(lambda p: np.nan * p[..., 0], Hard()),
-    r"filter at \[0, 0\] is left with no finite particle": lambda: scored(lambda p: np.inf + p[..., 0], Soft([1])),
-    r"singular for the filter at \[0, 1\]": lambda: UPDATE(BELIEF, [POLAR.replace(obs_noise=np.zeros((2, 2)))], DV),
-    r"filter at \[0, 0\] cannot use channels\[0\]": lambda: UPDATE(
+    "0's filter of object 0 is left with no finite particle": lambda: scored(lambda p: np.inf + p[..., 0], Soft([1])),
+    "singular for observer 0's filter of object 1": lambda: UPDATE(
+        BELIEF, [POLAR.replace(obs_noise=np.zeros((2, 2)))], DV
+    ),
+    r"observer 0's filter of object 0 cannot use channels\[0\]": lambda: UPDATE(
         BELIEF, [LINEAR.replace(obs_noise=np.zeros((3, 3)), obs_matrix=np.zeros((3, 4)))], DV
     ),
     r"belief.particles\[0, 0, 3, 1\] is nan": lambda: FAST(spoiled("particles", (0, 0, 3, 1), np.nan), [LINEAR], DV),

@@ -198,7 +198,7 @@ def test_a_subclass_that_overrides_the_call_is_called():
         ({"bandit_policy": JitteredPolicy(OrthogonalEvader()), **under("j2_eci")}, "action_frame must be 'rtn'"),
         (
             {"bandit_policy": OrthogonalEvader(), "bandit_observation_fn": RangeLimitedObservation(sensor_range_m=9)},
-            r"reads its view as \(1, 2, 6\), but bandit_observation_fn gives 6 values",
+            r"needs an observation of shape \(1, 2, 6\), .* but bandit_observation_fn gives 6 values",
         ),
     ],
 )
@@ -211,7 +211,7 @@ def test_bad_calls_and_settings_are_refused():
     kind = make_pursuit_evasion().command_cls
     calls = {
         "needs n_vehicles and command_cls": lambda: ZeroControl()(None, np.zeros(12), 0, 0),
-        "the view has 13 values": lambda: OrthogonalEvader(n_vehicles=1, command_cls=kind)(None, np.zeros(13), 0, 0),
+        "agent_view has 13 values": lambda: OrthogonalEvader(n_vehicles=1, command_cls=kind)(None, np.zeros(13), 0, 0),
         "n_opponents is 3": lambda: phased(n_vehicles=1, command_cls=kind)(None, np.zeros(12), 0, 0),
         "must be PhasedState": lambda: phased(n_vehicles=1, command_cls=kind)(3, np.zeros(24), 0, 0),
         "max_dv_mps is -1": lambda: LeadInterceptPursuer(-1),

@@ -272,8 +272,8 @@ class ScenarioDescription:
         shared = {name: value for name, (value, _) in parameters_of(first.config).items()}
         for i, description in enumerate(descriptions):
             same_game = type(description.config.game) is type(first.config.game)
-            levelled = with_arguments(description.config, shared, ConfigError) if same_game else description.config
-            differing = [name for name in FIELDS if getattr(levelled, name) != getattr(first.config, name)]
+            config = with_arguments(description.config, shared, ConfigError) if same_game else description.config
+            differing = [name for name in FIELDS if getattr(config, name) != getattr(first.config, name)]
             if differing or description.by_vehicle != first.by_vehicle:
                 what = differing[0] if differing else "its agents"
                 raise ConfigError(f"world {i} differs from world 0 in {what}, which all worlds of a batch must share")

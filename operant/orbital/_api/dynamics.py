@@ -56,10 +56,14 @@ def _after_burn(state: Any, dv: Any, d: int) -> Array:
     return result
 
 
-def _drift(states: Array, params: Any, dt: float) -> Array:
+def mean_motion_in(params: Any, name: str, error: type[Exception]) -> float:
     if not hasattr(params, "mean_motion"):
-        raise ArgumentError(must_be("params", "an object with a mean_motion, such as env.guard_params", params))
-    n = Rule(positive=True).check(params.mean_motion, "params.mean_motion")
+        raise error(must_be(name, "an object with a mean_motion, such as env.guard_params", params))
+    return Rule(positive=True).check(params.mean_motion, f"{name}.mean_motion")
+
+
+def _drift(states: Array, params: Any, dt: float) -> Array:
+    n = mean_motion_in(params, "params", ArgumentError)
     orbits.drift_rows(states.reshape(-1, 6), n, FINITE.check(dt, "dt"))
     return states
 

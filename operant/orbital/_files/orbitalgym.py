@@ -25,7 +25,7 @@ _BY_SIDE = {
 }
 
 # Its settings that Operant lacks, each with the value at which it has no effect.
-LACKED: dict[type, dict[str, Any]] = {
+UNSUPPORTED: dict[type, dict[str, Any]] = {
     Scenario: {
         "attitude_control_torque_max": None,
         "attitude_dynamics_key": None,
@@ -41,19 +41,19 @@ LACKED: dict[type, dict[str, Any]] = {
 }
 
 
-def lacked_by_reward(game: Game) -> dict[str, Any]:
+def unsupported_in_reward(game: Game) -> dict[str, Any]:
     prizes = {"r_catch": 1000, "r_breach": 1000} if isinstance(game, LadyBanditGuard) else {}
     return {"scope": "per_side", **prizes}
 
 
-def without_lacked(given: dict[str, Any], lacked: dict[str, Any], path: str) -> dict[str, Any]:
-    for name, harmless in lacked.items():
+def without_unsupported(given: dict[str, Any], unsupported: dict[str, Any], path: str) -> dict[str, Any]:
+    for name, harmless in unsupported.items():
         if given.get(name, harmless) != harmless:
             raise ConfigError(
                 f"{inside(path, name)} is {json.dumps(given[name]):.80}, but Operant lacks this setting of "
                 f"orbitalgym, so it must be {json.dumps(harmless)} or left out"
             )
-    return {name: value for name, value in given.items() if name not in lacked}
+    return {name: value for name, value in given.items() if name not in unsupported}
 
 
 def with_true_drift(sampler: RelativeEllipse) -> RelativeEllipse:

@@ -140,7 +140,7 @@ class _Reader:
 
     def fields(self, document: dict[str, Any]) -> dict[str, Any]:
         explicit_frame = Boolean().check(document.pop(schema.EXPLICIT_FRAME, False), schema.EXPLICIT_FRAME, ConfigError)
-        given = orbitalgym.without_lacked(document, orbitalgym.LACKED[Scenario], "")
+        given = orbitalgym.without_unsupported(document, orbitalgym.UNSUPPORTED[Scenario], "")
         _check_names(given, FIELDS, _REQUIRED, "")
         if (game := given.pop("game", None)) is not None:
             self._game = self._part(game, schema.GAMES, "game")
@@ -173,7 +173,7 @@ class _Reader:
         return _plain(value, path)
 
     def _build(self, kind: type, given: dict[str, Any], path: str) -> Any:
-        given = orbitalgym.without_lacked(given, orbitalgym.LACKED.get(kind, {}), path)
+        given = orbitalgym.without_unsupported(given, orbitalgym.UNSUPPORTED.get(kind, {}), path)
         known = arguments_of(kind)
         required = (each.name for each in known if each.default is each.default_factory is dataclasses.MISSING)
         _check_names(given, [each.name for each in known], required, path)
@@ -220,7 +220,8 @@ class _Reader:
     def _reward(self, given: dict[str, Any], path: str) -> GameReward:
         self._check_own(given.get("_key"), "reward", path)
         _take_key(given, [schema.OWN_KEYS[type(self._game)].reward], path)
-        self._check_repeated(orbitalgym.without_lacked(given, orbitalgym.lacked_by_reward(self._game), path), path)
+        unsupported = orbitalgym.unsupported_in_reward(self._game)
+        self._check_repeated(orbitalgym.without_unsupported(given, unsupported, path), path)
         return GameReward()
 
     def _ending(self, given: dict[str, Any], path: str) -> Any:

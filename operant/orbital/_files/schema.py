@@ -141,7 +141,9 @@ class Limits:
         self._parts += 1
         field = path.partition(".")[0]
         if self._parts > MAX_PARTS:
-            raise ConfigError(f"a config's JSON may hold {MAX_PARTS:,} parts, but {field} takes it past that")
+            raise ConfigError(
+                f"a config's JSON must have at most {MAX_PARTS:,} parts (objects with a _key), but {field} adds more"
+            )
         if path.replace(".parameters.", ".").count(".") > MAX_DEPTH:
             raise ConfigError(f"{field} must be nested at most {MAX_DEPTH} deep in a config's JSON, but is deeper")
 

@@ -8,12 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from operant._utils.validation import must_be
 from operant.engine import ArgumentError, ConfigError, batched, is_batched
-from operant.orbital._api.dynamics import KeplerianEciDynamics, hcw_rt_step, hcw_rtn_step, j2_eci_step
+from operant.orbital._api.dynamics import KeplerianEciDynamics, hcw_rt_step, hcw_rtn_step, j2_eci_step, mean_motion_in
 from operant.orbital._api.env import OrbitalGymEnv
 from operant.orbital._filters.inputs import Channel
-from operant.orbital._scenario.checks import FINITE, Array, Rule, require, require_function, shaped
+from operant.orbital._scenario.checks import FINITE, Array, require, require_function, shaped
 
 _HCW_STATE_DIMS = {hcw_rt_step: 4, hcw_rtn_step: 6}
 
@@ -52,10 +51,7 @@ class FilterDynamics:
         return cls(hcw_rt_step if env.layout.dynamics_state_dim == 4 else hcw_rtn_step, env.guard_params)
 
     def _mean_motion(self) -> float:
-        if not hasattr(self.params, "mean_motion"):
-            wanted = "an object with a mean_motion, such as env.guard_params"
-            raise ConfigError(must_be("FilterDynamics.params", wanted, self.params))
-        return float(Rule(positive=True).check(self.params.mean_motion, "FilterDynamics.params.mean_motion"))
+        return mean_motion_in(self.params, "FilterDynamics.params", ConfigError)
 
     @batched
     def __call__(self, x: Any, u: Any, dt: float) -> Any:
@@ -68,7 +64,7 @@ def check_dynamics(function: Any, state_dim: int, name: str) -> None:
     require_function(function, name)
     if _hcw_state_dim(function) or function is j2_eci_step or type(function) is KeplerianEciDynamics:
         raise ConfigError(
-            f"{name} must take (x, u, dt), but bare dynamics take (state, dv, params, dt). "
+            f"{name} must take (x, u, dt), but is a step function that takes (state, dv, params, dt). "
             "Pass FilterDynamics(step, params) or FilterDynamics.from_env(env)."
         )
     if type(function) is FilterDynamics and (d := _hcw_state_dim(function.step)) not in (None, state_dim):

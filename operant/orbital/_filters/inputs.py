@@ -28,8 +28,11 @@ def packed(array: Array, *shape: int) -> Array:
     return np.array(array, float, order="C").reshape(-1, *shape)
 
 
-def place_of(index: int, pairs: Pairs) -> list[int]:
-    return list(map(int, np.unravel_index(index, pairs)))
+def filter_name(index: int, pairs: Pairs) -> str:
+    """How a message names the filter in this row."""
+    *world, observer, target = np.unravel_index(index, pairs)
+    name = f"observer {observer}'s filter of object {target}"
+    return f"{name} in world {world[0]}" if world else name
 
 
 def true_states(layout: StateLayout, state: EnvState, side: Side) -> Array:
@@ -37,7 +40,7 @@ def true_states(layout: StateLayout, state: EnvState, side: Side) -> Array:
     rows, side, d = batch_shape(batch_of_state(state)), side_of(side), layout.dynamics_state_dim
     counts = BySide(layout.n_guards, layout.n_bandits)
     fleets = [
-        shaped(state.fleet(each).relative, f"by the layout, the state of the {each}s", (*rows, counts.get(each), d))
+        shaped(state.fleet(each).relative, f"for this layout, the {each}s' state", (*rows, counts.get(each), d))
         for each in (side, side.opposite())
     ]
     truth = np.concatenate(fleets, axis=-2)[..., None, :, :]
@@ -115,8 +118,8 @@ class Channel:
 def no_uncertainty(channels: list[Channel], index: int) -> ArgumentError:
     """The error for a filter whose innovation has a singular covariance."""
     return ArgumentError(
-        f"the filter at {place_of(index, channels[0].pairs)} cannot use {' with '.join(c.name for c in channels)}: "
-        "neither it nor the reading has any uncertainty. Give process_noise or the sensor some."
+        f"{filter_name(index, channels[0].pairs)} cannot use {' with '.join(c.name for c in channels)}, because both "
+        "its estimate and the reading have zero variance. Make process_noise or the channel's obs_noise positive."
     )
 
 
@@ -140,7 +143,7 @@ def _read_channel(channel: Observation, name: str, pairs: Pairs, d: int) -> Chan
             f"a filter needs the {'obs_matrix' if is_linear else 'obs_fn'} and obs_noise of {name}, but one is None"
         )
     readings = real_array(channel.obs, f"{name}.obs", ArgumentError)
-    k = max(1, (1, *readings.shape)[-1])
+    k = max(readings.shape[-1], 1) if readings.ndim else 1
     readings = packed(shaped(readings, f"{name}.obs", (*pairs, k), rule=None), k)
     visible = (shaped(channel.visible, f"{name}.visible", pairs) != 0).ravel()
 

@@ -20,10 +20,10 @@ from operant.orbital._filters.inputs import (
     Pairs,
     burn_width,
     checked_process_noise,
+    filter_name,
     known_burns,
     no_uncertainty,
     packed,
-    place_of,
     read_channels,
 )
 from operant.orbital._filters.negative_info import Hard, NegativeInfo, Off, Soft, scoring_channels, weigh_misses
@@ -245,7 +245,7 @@ class ParticleFilterBeliefUpdater(Checked):
         failed = clouds.resample(particles, log_weights, n_eff, entropy, resampled.view(np.uint8), *settings, keys)
         if failed >= 0:
             raise ArgumentError(
-                f"the filter at {place_of(failed, pairs)} is left with no finite particle that has any weight. "
+                f"{filter_name(failed, pairs)} is left with no finite particle that has any weight. "
                 "Its readings or scores rule out all of them, or its numbers have overflowed."
             )
         return [measure.reshape(pairs) for measure in (n_eff, entropy, resampled)]
@@ -275,7 +275,7 @@ def _weigh_nonlinear(channel: Channel, particles: Array, log_weights: Array) -> 
     if (failed := clouds.weigh_residuals(log_weights, seen, _as_clouds(residuals), channel.noises_of(seen))) >= 0:
         raise ArgumentError(
             f"{channel.name}.obs_noise must be positive definite to weigh particles by an obs_fn, "
-            f"but is singular for the filter at {place_of(failed, channel.pairs)}"
+            f"but is singular for {filter_name(failed, channel.pairs)}"
         )
 
 

@@ -11,7 +11,7 @@ from operant.orbital._kernels.callbacks import policy_check
 from operant.orbital._kernels.calling import Purpose, call
 from operant.orbital._kernels.fields import Fields
 from operant.orbital._kernels.observers import FlatObserver
-from operant.orbital._kernels.scripted import Seated, all_policies, bind_policy, first_state
+from operant.orbital._kernels.scripted import BuiltInPolicy, all_policies, bind_policy, first_state
 from operant.orbital._kernels.telemetry import Telemetry
 from operant.orbital._scenario.checks import Array
 from operant.orbital._scenario.records import Side
@@ -21,7 +21,7 @@ from operant.orbital._scenario.tree import select
 class Actor:
     """Plays the controlled side, or the vehicle ``agent``, from the view, seed and time that a rollout would give."""
 
-    def __init__(self, policy: Seated, kernel: Kernel, agent: str | None) -> None:
+    def __init__(self, policy: BuiltInPolicy, kernel: Kernel, agent: str | None) -> None:
         name = type(policy).__name__
         fields, observer = getattr(kernel, "fields", None), getattr(kernel, "observer", None)
         if not isinstance(fields, Fields) or not isinstance(observer, FlatObserver):
@@ -34,14 +34,8 @@ class Actor:
         self._check = policy_check(name, (config.n_vehicles.get(self._side), config.command_cls.width))
         self._states = first_state(self._policy, kernel.num_worlds)
 
-        own, other = self._fields.own_and_other(self._side)
-        shape = len(own), len(own) + len(other), own.shape[1]
-        length = sum(map(len, self._observer.views[self._side]))
-        reads_view = any(getattr(each, "_control_law", None) for each in all_policies(self._policy))
-        if reads_view and length != np.prod(shape):
-            raise ConfigError(
-                f"{name} reads its view as {shape}, but {self._side}_observation_fn gives {length} values"
-            )
+        if any(getattr(each, "_control_law", None) for each in all_policies(self._policy)):
+            observer.check_full_length(self._side, name)
 
     def _view(self) -> Array:
         """The side's observation, channel by channel, also where the kernel keeps it vehicle by vehicle."""
@@ -69,7 +63,7 @@ class Actor:
         return dv[worlds].reshape(len(worlds), -1) if self._vehicle is None else dv[worlds, self._vehicle]
 
 
-class Playable(Seated):
+class Playable(BuiltInPolicy):
     def bind_kernel(self, kernel: Kernel, agent: str | None) -> Callable[[Array, Array], Array]:
         """Let the policy play the controlled side, or the vehicle ``agent``. ``operant.run`` calls this."""
         return Actor(self, kernel, agent)

@@ -179,7 +179,7 @@ def state_check(name: str) -> Check:
         array = np.array(value)
         if array.ndim and len(array) != batch:
             raise ArgumentError(
-                f"{name} takes batches, so each array of its state must start with an axis of {batch} worlds, "
+                f"{name} is marked as batched, so each array of its state must start with an axis of {batch} worlds, "
                 f"but one has shape {array.shape}"
             )
         return array if array.ndim else np.full(batch, array)

@@ -37,7 +37,7 @@ class Purpose(IntEnum):
     BELIEF_START = 8
 
     def of(self, side: Side) -> int:
-        return self + (side is Side.BANDIT)
+        return self + (1 if side is Side.BANDIT else 0)
 
 
 class Seeds:

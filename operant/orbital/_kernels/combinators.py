@@ -208,8 +208,8 @@ class ActionRepeatPolicy(_Combinator):
         ``inner_init_state`` replaces the first state of ``inner``.
         """
         policy = self
-        is_seated = self.n_vehicles is not None and self.command_cls is not None
-        if not is_seated and config is not None and config.n_guards == config.n_bandits:
+        has_sizes = self.n_vehicles is not None and self.command_cls is not None
+        if not has_sizes and config is not None and config.n_guards == config.n_bandits:
             policy = bind_policy(self, config, Side.GUARD)  # either side has these sizes
         count, kind = policy._sizes()
         inner_state = first_state(policy.inner) if inner_init_state is None else inner_init_state

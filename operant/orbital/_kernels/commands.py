@@ -119,12 +119,8 @@ class ObservedCommands(CommandSource):
         if self.observer.sees_everything(side):
             io.views, io.opponents = (ViewRows(own, 0, 1), ViewRows(other, 0, 0)), len(other)
             return
+        self.observer.check_full_length(side, policy_name)
         (view,) = self.observer.views[side]
-        shape = len(own), len(own) + len(other), own.shape[1]
-        if len(view) != math.prod(shape):
-            raise ConfigError(
-                f"{policy_name} reads its view as {shape}, but {side}_observation_fn gives {len(view)} values"
-            )
         io.read_flat_view(view, own.shape[1], policy_name)
 
 

@@ -28,7 +28,7 @@ from operant.orbital._scenario.tree import row_of
 from operant.orbital.policies import ZeroControl
 
 # The parts of a config whose own fields are settings, and those that no kernel reads.
-_UNPLAYED = "game", "guard_params", "bandit_params", "policy_dynamics"
+_NOT_TASK_SETTINGS = "game", "guard_params", "bandit_params", "policy_dynamics"
 
 
 class OrbitalKernel(Pipeline):
@@ -108,7 +108,7 @@ class OrbitalKernel(Pipeline):
     def task_settings(self) -> dict[str, Any]:
         """For a run's result, what describes the task beside its parameters, under the names that ``make`` takes."""
         config = self.config
-        settings = {name: value for name, value in settings_of(config).items() if name not in _UNPLAYED}
+        settings = {name: value for name, value in settings_of(config).items() if name not in _NOT_TASK_SETTINGS}
         for side in Side:
             if side in self.source.agent_sides or type(config._policy(side)) is ZeroControl:
                 del settings[f"{side}_policy"]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from operant.engine import ArgumentError
+from operant.engine import ArgumentError, ConfigError
 from operant.orbital._kernels.callbacks import observe
 from operant.orbital._kernels.calling import Purpose
 from operant.orbital._kernels.fields import Fields
@@ -127,6 +128,16 @@ class FlatObserver(Observer):
             for k, (model, channel) in enumerate(zip(models, np.split(view, ends[:-1]), strict=True)):
                 for v, values in enumerate(channel.reshape(*seen, model.width, -1), first_vehicle):
                     self.stages.append(model.stage(fleets, v, seeds, k, values))
+
+    def check_full_length(self, side: Side, policy_name: str) -> None:
+        """Refuse a watched side's observation if a scripted policy cannot read it as a full one."""
+        own, other = self.fields.own_and_other(side)
+        shape = len(own), len(own) + len(other), own.shape[1]
+        if (length := sum(map(len, self.views[side]))) != math.prod(shape):
+            raise ConfigError(
+                f"{policy_name} needs an observation of shape {shape}, as FullObservation gives, "
+                f"but {side}_observation_fn gives {length} values"
+            )
 
     def flat(self, side: Side) -> Array:
         """Each world's flat observation."""

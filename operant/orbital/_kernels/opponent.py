@@ -83,8 +83,8 @@ class _States:
         """Keep the ``chosen`` rows of a batch of all worlds' states."""
         if states is not None:
             raise ArgumentError(
-                f"{self.name} takes batches and keeps a state, so it needs an init_state() method that returns one "
-                "world's first state, but it has none or that gives None"
+                f"{self.name} is marked as batched and keeps a state, so it needs an init_state() method that returns "
+                "one world's first state, but it has no such method, or that returns None"
             )
 
     def write_each(self, states: list[Any], chosen: Array) -> None:

@@ -127,7 +127,7 @@ class _Planning(Playable, Generic[_Search]):
         except ArgumentError as error:
             raise ConfigError(str(error)) from None
 
-    def _check_seat(self, config: Scenario, side: Side) -> None:
+    def _check_scenario(self, config: Scenario, side: Side) -> None:
         """Refuse to play another side, or a scenario of other sizes."""
         name, own = type(self).__name__, self._config
         if side is not self.side:
@@ -179,7 +179,7 @@ def _values(function: ValueFn, name: str, states: Array) -> Array:
     return shaped(values, f"the results of {name} for {len(states)} states", (len(states),)).astype(float)
 
 
-def _worthless(observations: Array) -> Array:
+def _zero_values(observations: Array) -> Array:
     return np.zeros(len(observations))
 
 
@@ -421,7 +421,7 @@ class MCTSPolicy(_Planning[MCTS]):
             horizon=min(self.max_depth or self.num_simulations, MAX_DEPTH),
             max_root_actions=self.max_num_considered_actions if self.variant == "gumbel_muzero" else None,
             gamma=self.env_model.discount() if self.discount is None else self.discount,
-            value=_worthless if value_fn is None else partial(_values, value_fn, "leaf_value_fn"),
+            value=_zero_values if value_fn is None else partial(_values, value_fn, "leaf_value_fn"),
             seed=0,
         )
         return Roots(model, self.env_model._packing, worlds), planner
@@ -467,8 +467,8 @@ class BeliefAdaptedMCTSPolicy(Playable):
     def _own_template(self) -> Template:
         return self.inner_mcts._template(self.template_env_state, "BeliefAdaptedMCTSPolicy.template_env_state")
 
-    def _check_seat(self, config: Scenario, side: Side) -> None:
-        self.inner_mcts._check_seat(config, side)
+    def _check_scenario(self, config: Scenario, side: Side) -> None:
+        self.inner_mcts._check_scenario(config, side)
 
     @built_in
     def __call__(self, policy_state: Any, agent_view: Any, seed: Any = None, t: Any = None) -> tuple[Command, Any]:

@@ -45,8 +45,8 @@ class ControllerIO:
         objects, rest = divmod(len(view), count * state_dim)
         if rest or objects <= count:
             raise ArgumentError(
-                f"{name} reads its view as ({count}, {count} + opponents, {state_dim}), as FullObservation gives it, "
-                f"but the view has {len(view)} values"
+                f"{name} needs a flat observation of shape ({count}, {count} + opponents, {state_dim}), "
+                f"as FullObservation gives, but agent_view has {len(view)} values"
             )
         rows = view.reshape(count * objects, state_dim, -1)
         self.views = ViewRows(rows, 0, objects + 1), ViewRows(rows, count, objects)
@@ -58,7 +58,7 @@ def vehicle_count() -> Any:
     return number(None, low=1, high=4096, integer=True, optional=True)
 
 
-class Seated(Checked):
+class BuiltInPolicy(Checked):
     """A policy of ours. It is a frozen dataclass with the fields below, which it shares with the policies it holds.
 
     A scenario fills in ``n_vehicles`` and ``command_cls``, so they are needed only to call the policy directly.
@@ -85,7 +85,7 @@ class Seated(Checked):
 
     def _share_sizes(self, name: str) -> None:
         inner: Any = getattr(self, name)
-        if isinstance(inner, Seated):
+        if isinstance(inner, BuiltInPolicy):
             sizes = {"n_vehicles": self.n_vehicles, "command_cls": self.command_cls}
             if missing := {size: value for size, value in sizes.items() if value and getattr(inner, size) is None}:
                 self._set(name, dataclasses.replace(getattr(self, name), **missing))
@@ -100,7 +100,7 @@ class Seated(Checked):
             rule._set(name, as_rule(getattr(self, name)))
         return rule
 
-    def _check_seat(self, config: Scenario, side: Side) -> None:
+    def _check_scenario(self, config: Scenario, side: Side) -> None:
         """Refuse a side or a scenario that it cannot play."""
 
     @classmethod
@@ -118,7 +118,7 @@ class Seated(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scripted(Seated):
+class Scripted(BuiltInPolicy):
     """A policy that runs inside the kernel. Called from Python, it takes one view or a batch of them."""
 
     n_vehicles: int | None = vehicle_count()
@@ -205,16 +205,16 @@ def fitted_grid(grid: Any, width: int) -> Array:
 
 def all_policies(policy: Any) -> list[Any]:
     """A policy and every one inside it, however deeply nested."""
-    inner = policy._inner() if isinstance(policy, Seated) else []
+    inner = policy._inner() if isinstance(policy, BuiltInPolicy) else []
     return [policy, *(each for part in inner for each in all_policies(part))]
 
 
 def fills_in_state(policy: Any) -> bool:
-    return any(isinstance(each, Seated) and each._fills_in_state for each in all_policies(policy))
+    return any(isinstance(each, BuiltInPolicy) and each._fills_in_state for each in all_policies(policy))
 
 
 def as_rule(policy: object) -> object:
-    return policy._as_rule() if isinstance(policy, Seated) else policy
+    return policy._as_rule() if isinstance(policy, BuiltInPolicy) else policy
 
 
 def is_compiled(policy: Any) -> bool:
@@ -231,8 +231,8 @@ def bind_policy(policy: Any, config: Scenario, side: Side) -> Any:
         policy._check_sizes(config.n_vehicles.get(side.opposite()), config.layout.dynamics_state_dim, ConfigError)
         if policy._control_law is not None and config.action_frame is Frame.ECI:
             raise ConfigError(f"{type(policy).__name__} commands in RTN, so action_frame must be 'rtn', but is 'eci'")
-    if isinstance(policy, Seated):
-        policy._check_seat(config, side)
+    if isinstance(policy, BuiltInPolicy):
+        policy._check_scenario(config, side)
         values |= {name: bind_policy(getattr(policy, name), config, side) for name in policy._inner_names}
     names = {field.name for field in dataclasses.fields(policy)}
     changes = {name: value for name, value in values.items() if name in names and getattr(policy, name) is not value}

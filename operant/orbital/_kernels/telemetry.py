@@ -1,7 +1,7 @@
 """What a side knows besides its view: the clock, the lady's orbit and its own propellant.
 
-Whoever calls a policy offers these for the length of the call, and a planner picks them up. They are not among the
-arguments, so they also reach a planner through any combinator or user's function that wraps it.
+The caller of a policy puts these in a context variable for the length of the call, and a planner reads them there.
+They are not arguments, so they also reach a planner through any combinator or user's function that wraps it.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ class Readings(NamedTuple):
 
 
 class Telemetry:
-    """``with Telemetry(config, side, state):`` offers it.
+    """Within ``with Telemetry(config, side, state):``, that side's planners can read the state's clock and so on.
 
     Attributes
     ----------
@@ -44,10 +44,10 @@ class Telemetry:
         self.world: int | None = None
 
     def __enter__(self) -> None:
-        self._token = _OFFERED.set(self)
+        self._token = _CURRENT.set(self)
 
     def __exit__(self, *error: object) -> None:
-        _OFFERED.reset(self._token)
+        _CURRENT.reset(self._token)
 
     def _rows(self, values: Array) -> Array:
         rows = values if np.ndim(self._state.t) else np.asarray(values)[None]
@@ -60,25 +60,25 @@ class Telemetry:
         return Readings(self._config, self._rows(state.t), self._rows(state.step), reference, propellant)
 
 
-_OFFERED: ContextVar[Telemetry | None] = ContextVar("telemetry", default=None)
+_CURRENT: ContextVar[Telemetry | None] = ContextVar("telemetry", default=None)
 
 
 @contextlib.contextmanager
 def each_world(batch: int) -> Iterator[Telemetry | SimpleNamespace]:
-    """For a loop over a batch, which sets ``world`` on the result. Only a loop over the offered batch counts."""
-    offered = _OFFERED.get()
-    if offered is None or offered.world is not None or offered.worlds != batch:
+    """For a loop over a batch, which sets ``world`` on the result. It has no effect for a batch of another size."""
+    current = _CURRENT.get()
+    if current is None or current.world is not None or current.worlds != batch:
         yield SimpleNamespace()
         return
     try:
-        yield offered
+        yield current
     finally:
-        offered.world = None
+        current.world = None
 
 
 def readings_for(side: Side, batch: Batch) -> Readings | None:
-    """What is on offer to this side, if it is of one world or of this batch."""
-    offered = _OFFERED.get()
-    if offered is None or offered._side is not side:
+    """The current readings, if they are this side's, and are of one world or of this batch."""
+    current = _CURRENT.get()
+    if current is None or current._side is not side:
         return None
-    return offered._readings() if offered.world is not None or offered.worlds in (1, batch) else None
+    return current._readings() if current.world is not None or current.worlds in (1, batch) else None

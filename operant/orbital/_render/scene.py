@@ -100,21 +100,22 @@ class RolloutScene(Checked):
         _MODE.check(self.mode, "mode", ConfigError)
         if self.mode == "auto":
             self._set("mode", "2d" if hasattr(self.traj.env_state.guards, "rt") else "3d")
-        self._warn_of_idle_settings()
+        self._warn_of_unused_settings()
         self._set("n_frames", len(self.traj.episode_done) + 1)
         self._set("_paths", SIDES.map(self._path))
-        shown = np.concatenate([self._paths.guard, self._paths.bandit], axis=1)[..., : int(self.mode[0])]
+        axes = 3 if self.mode == "3d" else 2
+        shown = np.concatenate([self._paths.guard, self._paths.bandit], axis=1)[..., :axes]
         self._set("axis_limit", self.axis_limit or 1.1 * np.abs(shown).max(initial=1, where=np.isfinite(shown)))
         burns = SIDES.map(self._burns)
-        longest = max(np.linalg.norm(dv[..., : int(self.mode[0])], axis=-1).max() for _, dv in burns.items())
+        longest = max(np.linalg.norm(dv[..., :axes], axis=-1).max() for _, dv in burns.items())
         scale = 2 * self.axis_limit * self.thrust_max_fraction / longest if longest else 0
         self._set("_arrows", burns.map(lambda dv: scale * dv))
 
-    def _warn_of_idle_settings(self) -> None:
-        idle = dict.fromkeys(("elev", "azim"), 'the scene is flat. Pass mode="3d"') if self.mode == "2d" else {}
+    def _warn_of_unused_settings(self) -> None:
+        unused = dict.fromkeys(("elev", "azim"), 'the scene is flat. Pass mode="3d"') if self.mode == "2d" else {}
         if not self.show_thrust:
-            idle["thrust_max_fraction"] = "show_thrust is False"
-        for name, cause in idle.items():
+            unused["thrust_max_fraction"] = "show_thrust is False"
+        for name, cause in unused.items():
             if getattr(self, name) != getattr(RolloutScene, name):
                 warnings.warn(f"{name} has no effect, since {cause}", stacklevel=4)
 

@@ -46,7 +46,8 @@ class Rule:
         if value is None and self.optional:
             return None
         values = real_array(value, name, ConfigError)
-        if values.ndim > self.per_vehicle or values.dtype == bool:
+        max_ndim = 1 if self.per_vehicle else 0
+        if values.ndim > max_ndim or values.dtype == bool:
             wanted = "one number, or one for each vehicle" if self.per_vehicle else "one number"
             raise ConfigError(must_be(name, wanted, value))
         self.check_array(values, name, ConfigError)

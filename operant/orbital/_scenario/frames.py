@@ -234,7 +234,7 @@ def checked_orbit(given: ReferenceOrbitState) -> ReferenceOrbitState:
     if not (0 < a < math.inf and e < 1 and np.cross(*rows).any()):
         raise ConfigError(
             f"reference_orbit must be an ellipse round the Earth, but position {rows[0]} m and velocity {rows[1]} m/s "
-            "give none"
+            "do not give one"
         )
     orbit = ReferenceOrbitState(*rows)
     object.__setattr__(orbit, "_is_exempt", _is_exempt(given))

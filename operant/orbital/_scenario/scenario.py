@@ -129,7 +129,7 @@ class Scenario(Checked, Opaque):
             if truth.frame not in listed:
                 raise ConfigError(f"{name} must have '{truth.frame}' under truth_dynamics '{truth}', but is {listed}")
             if "rt" in listed and ("rtn" in listed or truth.frame is Frame.ECI):
-                raise ConfigError(f"{name} is {listed}, but 'rt' goes with neither 'rtn' nor inertial dynamics")
+                raise ConfigError(f"{name} is {listed}, but 'rt' cannot be used with 'rtn' or inertial dynamics")
         if self._chosen_frame is not None:
             self._set("_chosen_frame", _FRAME.check(self._chosen_frame, "action_frame", ConfigError))
         if truth.frame is Frame.RT and self.action_frame is not Frame.RT:
@@ -150,7 +150,7 @@ class Scenario(Checked, Opaque):
             )
             if getattr(ending, f"{zone}_dwell_steps") > 1 and not counted:
                 raise ConfigError(
-                    f"LbgEventTermination.{zone}_dwell_steps reads the game's counters, so game must be "
+                    f"LbgEventTermination.{zone}_dwell_steps is above 1, so game must be "
                     f"LadyBanditGuard with the same {' and '.join(names)}, but is {self.game!r:.200}"
                 )
 
