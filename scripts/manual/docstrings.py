@@ -6,6 +6,7 @@ A docstring's mentions of public names and of the manual's pages become links.
 
 from __future__ import annotations
 
+import dataclasses
 import re
 import sys
 from collections.abc import Iterator
@@ -44,6 +45,18 @@ def add_classic_tasks(package: griffe.Module) -> None:
         package.set_member(path.stem, griffe.visit(path.stem, path.with_suffix(".pyi"), stub, parent=package))
 
 
+def use_real_defaults(cls: griffe.Class) -> None:
+    """Show the default of a dataclass field that a helper declares, such as ``dt: float = number(10.0, low=0)``."""
+    for name, member in cls.members.items():
+        value = member.value if isinstance(member, griffe.Attribute) and member.annotation else None
+        if isinstance(value, griffe.ExprCall) and value.canonical_path != "dataclasses.field":
+            default = resolve_name(f"{cls.module.path}:{cls.name}").__dataclass_fields__[name].default
+            if default is dataclasses.MISSING:
+                member.value = None
+            elif isinstance(default, int | float | str | None):
+                member.value = repr(default)
+
+
 def adopt_private_bases(cls: griffe.Class, documented: set[str]) -> None:
     """Show what a class inherits from bases that have no entry of their own."""
     bases = cls.mro()
@@ -75,6 +88,8 @@ class Docstrings(griffe.Extension):
                 each.docstring = griffe.Docstring(
                     text, parent=each, parser=loader.docstring_parser, parser_options=loader.docstring_options
                 )
+            if each.is_class and each.parent.is_module and "dataclass" in each.labels:
+                use_real_defaults(each)
             if each.docstring is not None:
                 each.docstring.value = as_markdown(each.docstring.value, names)
         entries = [pkg[name.removeprefix("operant.")] for name in names.values()]
