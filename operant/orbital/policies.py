@@ -84,7 +84,7 @@ class _Playable(Scripted, Playable):
 class ZeroControl(_Playable):
     """Coast, without any burn. It is the default opponent.
 
-    Every built-in policy has these two arguments and the methods below.
+    The other built-in policies have the methods below too, and these two arguments mean the same for them.
 
     Parameters
     ----------

@@ -67,6 +67,7 @@ def rollout(
     Returns
     -------
     Trajectory
+        The states, observations, commands and rewards of both sides.
 
     Raises
     ------
@@ -77,7 +78,7 @@ def rollout(
     --------
     >>> from operant import orbital
     >>> env = orbital.OrbitalGymEnv(orbital.make_pursuit_evasion(n_guards=2))
-    >>> players = orbital.BySide(guard=orbital.OrthogonalEvader(), bandit=orbital.LeadInterceptPursuer())
+    >>> players = orbital.BySide(orbital.OrthogonalEvader(), orbital.LeadInterceptPursuer())
     >>> traj = orbital.rollout(env, players, None, seed=range(100), n_steps=200)
     >>> traj.env_state.guards.rtn.shape
     (100, 200, 2, 6)
@@ -108,6 +109,7 @@ def rollout_single_agent(
     Returns
     -------
     Trajectory
+        The states, observations, commands and rewards of both sides.
     """
     require(view, (SingleAgentView,), "view", ArgumentError)
     policies = SIDES.map(lambda side: view.opponent_policy if side is view.opponent_side else controlled_policy)

@@ -173,5 +173,6 @@ def make_game(key: str, **arguments: Any) -> ScenarioConfig:
     Returns
     -------
     ScenarioConfig
+        The scenario.
     """
     return _BUILDERS[Choice(_BUILDERS, exact=True).check(key, "game", ConfigError)](**arguments)

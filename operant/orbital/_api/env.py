@@ -183,6 +183,7 @@ class OrbitalGymEnv:
         Returns
         -------
         StepOutput
+            The next state, and each side's observation and reward.
         """
         with self._engines.borrow(self.config, batch_of_call(seed, state)) as engine:
             return engine.step(seed, state, actions)

@@ -153,6 +153,7 @@ def make_learnable(key: str, **arguments: Any) -> ScenarioConfig:
     Returns
     -------
     ScenarioConfig
+        The scenario.
 
     Examples
     --------

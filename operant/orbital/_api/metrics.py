@@ -134,6 +134,7 @@ def lbg_episode_metrics(traj: Trajectory, cfg: ScenarioConfig) -> EpisodeMetrics
     Returns
     -------
     EpisodeMetrics
+        The summary of each episode.
     """
     episodes = _Episodes(traj, cfg, LadyBanditGuard)
     guards, bandits = episodes.positions(Side.GUARD), episodes.positions(Side.BANDIT)
@@ -169,6 +170,7 @@ def pe_episode_metrics(traj: Trajectory, cfg: ScenarioConfig) -> EpisodeMetrics:
     Returns
     -------
     EpisodeMetrics
+        The summary of each episode.
     """
     episodes = _Episodes(traj, cfg, PursuitEvasion)
     if (cfg.n_guards, cfg.n_bandits) != (1, 1):

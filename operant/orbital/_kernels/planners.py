@@ -228,6 +228,8 @@ class MPPIPolicy(_Planning[MPPI]):
         How a vehicle that plans alone expects the rest of its side to play. It is needed if the side has several.
     model_view_fn : callable
         Turns a side's simulated channels into the view that its model gets.
+    n_vehicles, command_cls : optional
+        Not needed, since they follow from ``env_model``.
 
     Notes
     -----

@@ -50,6 +50,7 @@ def plot_rt(traj: ArrayLike, ax: Axes | None = None, show_endpoints: bool = True
     Returns
     -------
     Axes
+        The axes that were drawn on.
     """
     return _plot_states(traj, _RT, ax, show_endpoints, label)
 
@@ -171,6 +172,7 @@ def plot_rollout_panels(traj: Trajectory, fig: Figure | None = None, show_endpoi
     Returns
     -------
     Figure
+        The figure that was drawn on.
     """
     paths = _paths_of(traj)
     Boolean().check(show_endpoints, "show_endpoints", ArgumentError)
