@@ -26,7 +26,7 @@ def test_the_public_api_is_as_listed():
 
 def test_every_name_in_the_manual_is_listed():
     used = api.names_in(api.manual()) - {"operant.environments"}  # the group of entry points
-    assert {"operant.make", "operant.engine.kernel.Kernel", "operant.orbital.hcw_transition"} <= used
+    assert {"operant.make", "operant.engine.kernel.Kernel", "operant.orbital.lbg_episode_metrics"} <= used
     assert used - api.listed_names(LISTING.read_text().splitlines()) == set()
 
 

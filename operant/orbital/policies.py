@@ -380,12 +380,8 @@ class GlideslopeIntercept(_Glideslope):
 
     Parameters
     ----------
-    max_dv_mps : float
-        The size of the largest burn.
-    dt : float
-        The scenario's step, in seconds.
-    n_opponents : int
-        The number of vehicles on the other side, which must match the scenario.
+    max_dv_mps, dt, n_opponents
+        As for ``PDFeedback``.
     mean_motion : float
         That of the reference orbit, such as ``config.mean_motion``.
     state_dim : int

@@ -47,14 +47,14 @@ def add_classic_tasks(package: griffe.Module) -> None:
 
 def use_real_defaults(cls: griffe.Class) -> None:
     """Show the default of a dataclass field that a helper declares, such as ``dt: float = number(10.0, low=0)``."""
-    for name, member in cls.members.items():
-        value = member.value if isinstance(member, griffe.Attribute) and member.annotation else None
+    for field in dataclasses.fields(resolve_name(f"{cls.module.path}:{cls.name}")):
+        member = cls.members.get(field.name)
+        value = getattr(member, "value", None)
         if isinstance(value, griffe.ExprCall) and value.canonical_path != "dataclasses.field":
-            default = resolve_name(f"{cls.module.path}:{cls.name}").__dataclass_fields__[name].default
-            if default is dataclasses.MISSING:
+            if field.default is dataclasses.MISSING:
                 member.value = None
-            elif isinstance(default, int | float | str | None):
-                member.value = repr(default)
+            elif isinstance(field.default, int | float | str | None):
+                member.value = repr(field.default)
 
 
 def adopt_private_bases(cls: griffe.Class, documented: set[str]) -> None:
@@ -92,6 +92,8 @@ class Docstrings(griffe.Extension):
                 use_real_defaults(each)
             if each.docstring is not None:
                 each.docstring.value = as_markdown(each.docstring.value, names)
+        # Constructors come first, or the fields that a class adopts below would be listed as its own, in another order.
+        griffe.DataclassesExtension().on_package(pkg=pkg)
         entries = [pkg[name.removeprefix("operant.")] for name in names.values()]
         classes = {entry.canonical_path: pkg.modules_collection[entry.canonical_path] for entry in entries}
         for each in classes.values():

@@ -68,16 +68,10 @@ class GymnasiumAdapter(GymEnv):
 
 
 class PettingZooAdapter(PettingZooEnv):
-    """A scenario as a PettingZoo ``ParallelEnv``, with the agents ``guard_0``, ``guard_1``, ..., ``bandit_0``, ...
+    """A scenario as a PettingZoo ``ParallelEnv``, in which every vehicle is an agent.
 
-    Parameters
-    ----------
-    env : OrbitalGymEnv, SingleAgentView or ScenarioConfig
-        The scenario.
-    seed : int or None
-        The seed to use until ``reset`` is given one.
-    **arguments
-        Passed to ``PettingZooEnv``, such as ``action_bound`` or a setting of the game.
+    The agents are ``guard_0``, ``guard_1`` and so on, and then the bandits. ``env`` and ``seed`` are as for
+    ``GymnasiumAdapter``, and other arguments are passed to ``PettingZooEnv``.
     """
 
     @seeded

@@ -158,19 +158,8 @@ def lbg_episode_metrics(traj: Trajectory, cfg: ScenarioConfig) -> EpisodeMetrics
 def pe_episode_metrics(traj: Trajectory, cfg: ScenarioConfig) -> EpisodeMetrics:
     """Summarize episodes of pursuit-evasion between one guard and one bandit.
 
-    ``min_d_gb`` is measured only after each step, and ``min_d_bl`` is NaN.
-
-    Parameters
-    ----------
-    traj : Trajectory
-        One episode, or a batch.
-    cfg : ScenarioConfig
-        The config that it was played with.
-
-    Returns
-    -------
-    EpisodeMetrics
-        The summary of each episode.
+    It takes and returns what ``operant.orbital.lbg_episode_metrics`` does, but ``min_d_gb`` is measured only after each
+    step, and ``min_d_bl`` is NaN.
     """
     episodes = _Episodes(traj, cfg, PursuitEvasion)
     if (cfg.n_guards, cfg.n_bandits) != (1, 1):

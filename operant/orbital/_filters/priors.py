@@ -93,10 +93,8 @@ class ParticleFilterTrackedInitializer(_Prior):
 
     Parameters
     ----------
-    layout : StateLayout
-        The scenario's ``env.layout``.
-    n_particles : int
-        The number of particles in each cloud, up to 2²⁴.
+    layout, n_particles
+        As for ``ParticleFilterFromTruthInitializer``.
     sigma_pos_m : float
         The standard deviation of each coordinate of an opponent's position.
     sigma_vel_mps : float
