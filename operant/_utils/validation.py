@@ -49,6 +49,7 @@ def unknown(what: str, name: object, known: Iterable[str], *, list_choices: bool
 
 
 def is_integer(value: object) -> bool:
+    """Return whether ``value`` is a Python or NumPy integer. A ``bool`` is not one."""
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
@@ -274,10 +275,10 @@ def check_elements(good: NDArray[np.bool_], values: NDArray[Any], name: str, wan
 
 
 def first(flags: NDArray[np.bool_]) -> tuple[int, ...]:
-    """Where the first true flag is."""
+    """Return the index of the first true value in a boolean array, as a tuple."""
     return tuple(map(int, np.unravel_index(np.argmax(flags), flags.shape)))
 
 
 def subscript(place: Sequence[Any]) -> str:
-    """An index as it is written after an array's name."""
+    """Return an index as it is written after an array's name in an error message, such as ``"[17, 2]"``."""
     return f"[{', '.join(map(str, place))}]" if len(place) else ""

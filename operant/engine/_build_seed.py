@@ -24,10 +24,10 @@ def building_with(seed: Seeds) -> Iterator[None]:
 
 
 def build_rng() -> np.random.Generator:
-    """A generator for what a kernel's ``__init__`` draws once for all its worlds, such as a map.
+    """Return a generator for what a kernel's ``__init__`` draws once for the whole batch, such as a map.
 
-    It follows from the first world's seed, if the batch is made with one. Give what was drawn to
-    ``Kernel.pin_arguments``, so that copies have it too.
+    It follows from the first world's seed if the batch is made with one, and from fresh entropy otherwise. Give what
+    you drew to ``Kernel.pin_arguments``, so that copies of the batch have it too.
     """
     seed = _SEED.get()
     count = len(np.atleast_1d(np.array(seed, object)))

@@ -18,15 +18,19 @@ from operant.engine.kernel import Kernel
 
 @runtime_checkable
 class Description(Protocol):
-    """An object that says what a world is, and builds the kernel for it. It must pickle.
+    """The protocol of an object that builds a kernel, and is accepted wherever a kernel class is.
 
-    If unequal descriptions can share a batch, give the class a ``merge(descriptions)`` class method
-    that takes one for each world and returns one for the batch, or raises ``ConfigError``.
-    If it describes one side's view of a game, give it an ``all_agents()`` method that returns the
-    description of the whole game, for ``make_multi`` and ``parallel_env``.
+    Write one if a world is put together from parts, as an ``operant.lattice.Lattice`` is. It needs only
+    ``build_kernel``, and must be picklable. It may also have these methods:
+
+    - ``merge(descriptions)``, a class method, lets unequal descriptions share a batch. It takes one for each world,
+      and returns one for the whole batch, or raises ``ConfigError``.
+    - ``all_agents()`` is for a description of one side's view of a game. It returns the description of the whole
+      game, which ``operant.make_multi`` and ``operant.parallel_env`` then use.
     """
 
-    def build_kernel(self, num_worlds: int, **params: Any) -> Kernel: ...
+    def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
+        """Return a new kernel of ``num_worlds`` worlds. ``params`` are the user's arguments to ``operant.make``."""
 
 
 @runtime_checkable

@@ -17,7 +17,7 @@ from operant.engine.errors import ArgumentError
 
 
 def copier_between(source: Scheduler, theirs: Identity, target: Scheduler, ours: Identity) -> Copier:
-    """It refuses a source whose worlds would not go on alike in the target."""
+    """Return a copier, or refuse a source whose worlds would behave differently in the target."""
     if not ours.is_environment(theirs.environment, theirs.code):
         raise ArgumentError(f"source must have worlds of {ours.environment}, but has worlds of {theirs.environment}")
     their_forms, our_forms = _forms(source), _forms(target)

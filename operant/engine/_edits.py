@@ -37,8 +37,7 @@ def write_fields(engine: BatchedEngine, values: Mapping[str, Any], chosen: Flags
     scheduler, layout = engine._scheduler, engine._layout
     fields = {engine._field(name): value for name, value in values.items() if name != TICK or name in layout.fields}
     for field in fields:
-        if field.kind not in ("state", "parameter"):
-            raise ArgumentError(f"only state fields and parameters can be set, but {field.name} is {field.kind}")
+        field.check_settable()
     with scheduler:
         ticks = _checked_ticks(scheduler, values[TICK], chosen) if len(fields) < len(values) else None
         kinds = scheduler.editor.set_fields(fields, chosen)

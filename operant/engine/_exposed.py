@@ -16,15 +16,31 @@ class World(Protocol):
 
 @dataclass(frozen=True)
 class Attribute:
-    """An attribute of a kernel's environments that is computed from one world's fields.
+    """An attribute of a kernel's environments that is computed from one world's fields. Give it to ``Kernel.expose``.
 
     Parameters
     ----------
-    get : function
-        ``get(world)`` gives the value, where ``world[name]`` is a field of that world.
-    set : function, optional
-        ``set(world, value)`` returns a dict with the new value of each field that changes. Without it, only the
-        present value may be assigned.
+    get : callable
+        ``get(world)`` returns the value. ``world[name]`` is a field of that world, and ``world["tick"]`` is the
+        number of steps since its reset, unless a field has that name.
+    set : callable, optional
+        ``set(world, value)`` returns a dict with the new value of each field that changes. Without it, assigning any
+        value but the present one is refused.
+
+    Examples
+    --------
+    >>> import operant
+    >>> from operant.classic.cartpole import CartPole
+    >>> from operant.engine import Attribute
+    >>> class Measured(CartPole):
+    ...     def __init__(self, num_worlds):
+    ...         super().__init__(num_worlds)
+    ...         self.expose(x_cm=Attribute(lambda world: 100 * world["x"], lambda world, cm: {"x": cm / 100}))
+    >>> envs = operant.make(Measured, num_envs=2)
+    >>> obs, info = envs.reset()
+    >>> envs.set_attr("x_cm", 50)
+    >>> envs.engine.field("x")
+    array([0.5, 0.5], dtype=float32)
     """
 
     get: Callable[[World], object]
@@ -36,12 +52,15 @@ class Attribute:
 
     @classmethod
     def constant(cls, value: object) -> Attribute:
-        """A value that the kernel has built in."""
+        """Return an attribute that always has this value, such as a number that is built into the kernel."""
         return cls(lambda world: value)
 
     @staticmethod
     def argument(value: object) -> Argument:
-        """The ``value`` of the constructor's argument of this name. Assigning another builds the kernel again."""
+        """Return an attribute for the constructor's argument of the same name, whose present value is ``value``.
+
+        Assigning another value to it builds the kernel again.
+        """
         return Argument(value)
 
 

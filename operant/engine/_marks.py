@@ -10,9 +10,19 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def batched(function: _Function) -> _Function:
-    """Mark a Python policy or callback as taking whole batches, with a leading axis for the worlds.
+    """Mark a Python policy or callback as taking a whole batch at once, with the world as the first axis.
 
-    It goes on a function, on a callable class or on that class's ``__call__``.
+    Without the mark, Operant calls it once for each world, which is much slower. Use it as a decorator.
+
+    Parameters
+    ----------
+    function : callable
+        A function, a callable class, or such a class's ``__call__``.
+
+    Returns
+    -------
+    callable
+        The same object. One that cannot be marked, such as a bound method, is wrapped in a ``functools.partial``.
     """
     if not callable(function):
         raise TypeError(f"operant.batched marks a function or a callable class, but this is {function!r:.200}")
@@ -24,7 +34,7 @@ def batched(function: _Function) -> _Function:
 
 
 def is_batched(function: Any) -> bool:
-    """Whether ``function``, or what it calls as a ``functools.partial``, was marked by ``batched``."""
+    """Return whether ``operant.batched`` marked ``function``, or the function inside a ``functools.partial``."""
     if any(getattr(owner, "__operant_batched__", False) is True for owner in (function, type(function).__call__)):
         return True
     return isinstance(function, functools.partial) and is_batched(function.func)

@@ -25,9 +25,22 @@ cdef cnp.ndarray flag_row(flags, name):
 
 @cython.final
 cdef class ResetMask:
-    """Which of ``num_envs`` worlds to reset. It starts empty.
+    """A set of worlds, such as those to reset. It starts empty.
 
-    Iterating gives the indices that are set, in order. ``np.asarray`` gives a boolean row.
+    Anything that takes a ``mask`` takes one. Iterating over it gives its indices in order, ``np.asarray`` gives a
+    boolean for each world, and it is true if it holds any world.
+
+    Parameters
+    ----------
+    num_envs : int
+        The size of the batch.
+
+    Examples
+    --------
+    >>> from operant import ResetMask
+    >>> mask = ResetMask.from_done_flags([True, False, False], [False, False, True])
+    >>> list(mask), mask.count()
+    ([0, 2], 2)
     """
 
     cdef readonly Py_ssize_t num_envs
@@ -43,7 +56,13 @@ cdef class ResetMask:
 
     @staticmethod
     def from_done_flags(terminated, truncated):
-        """The worlds in which either flag is set: for every agent, if the flags are dicts by agent."""
+        """Return the set of worlds that have terminated or been truncated.
+
+        Parameters
+        ----------
+        terminated, truncated : bool arrays of shape (num_envs,), or dicts of them by agent
+            The flags that ``step`` returned. With dicts, a world is in the set only if all its agents have ended.
+        """
         if isinstance(terminated, dict) and isinstance(truncated, dict) and terminated.keys() == truncated.keys():
             by_agent = [np.logical_or(terminated[agent], truncated[agent]) for agent in terminated]
             terminated = truncated = np.all(by_agent, axis=0)
@@ -62,12 +81,12 @@ cdef class ResetMask:
         return whole_number(index, "index", 0, self.num_envs - 1)
 
     def set(self, index):
-        """Add one world."""
+        """Add the world with this index."""
         cdef Py_ssize_t i = self.checked(index)
         self.words[i // 64] |= <uint64_t>1 << i % 64
 
     def clear(self, index=None):
-        """Remove one world, or all of them."""
+        """Remove the world with this index, or all worlds if none is given."""
         cdef Py_ssize_t i
         if index is None:
             self.memory.fill(0)
@@ -76,10 +95,12 @@ cdef class ResetMask:
             self.words[i // 64] &= ~(<uint64_t>1 << i % 64)
 
     def is_set(self, index):
+        """Return whether the world with this index is in the set."""
         cdef Py_ssize_t i = self.checked(index)
         return <bint>(self.words[i // 64] >> i % 64 & 1)
 
     def any(self):
+        """Return whether the set holds any world."""
         cdef Py_ssize_t k
         for k in range(self.num_words):
             if self.words[k]:
@@ -87,6 +108,7 @@ cdef class ResetMask:
         return False
 
     def count(self):
+        """Return the number of worlds in the set."""
         cdef Py_ssize_t k, total = 0
         for k in range(self.num_words):
             total += count_ones(self.words[k])

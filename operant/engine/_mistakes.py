@@ -156,16 +156,16 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def explain(error: Exception) -> Exception | None:
-    """A better error, if Cython raised this one in a kernel's constructor for a well-known slip."""
+    """A better error, if Cython raised this one in a kernel's constructor for a common mistake."""
     frame = _last_frame(error)
-    if not frame or not frame.filename.endswith((".pyx", ".pxi")) or not (cure := _cure(error, frame.line or "")):
+    if not frame or not frame.filename.endswith((".pyx", ".pxi")) or not (remedy := _remedy(error, frame.line or "")):
         return None
     kind = ConfigError if isinstance(error, ValueError) else type(error)
     quoted = f"\n    {frame.line}" if frame.line else ""
-    return kind(f"{frame.filename}:{frame.lineno}: {str(error).rstrip('.')}.{quoted}\n{cure}")
+    return kind(f"{frame.filename}:{frame.lineno}: {str(error).rstrip('.')}.{quoted}\n{remedy}")
 
 
-def _cure(error: Exception, line: str) -> str | None:
+def _remedy(error: Exception, line: str) -> str | None:
     message = str(error)
     if isinstance(error, AttributeError):
         found = re.search(r"object has no attribute '(\w+)'", message)

@@ -144,7 +144,7 @@ class Simulator:
         return returns
 
     def _check_movers(self, arrays: list[NDArray[Any]]) -> None:
-        """Only the mover's action counts, and only playing shows who that is. So play, and undo it."""
+        """Only the mover's action must be valid. To find each step's mover, play the actions and undo that."""
         scheduler, layout = self._scheduler, self._layout
         assert layout.turns is not None
         rollback, clock = Rollback(scheduler.table, scheduler.totals), scheduler.clock

@@ -25,18 +25,44 @@ Seeds: TypeAlias = Seed | Sequence[Seed] | NDArray[np.integer[Any]]
 
 
 def whole_number(value: Any, name: str, low: int, high: int, error: type[BatchError] = ArgumentError) -> int:
+    """Check that an argument is an integer within bounds, and return it as a Python ``int``.
+
+    Parameters
+    ----------
+    value : object
+        The argument. A NumPy integer is accepted, and a ``bool`` is not.
+    name : str
+        What the error message calls it.
+    low, high : int
+        Inclusive bounds.
+    error : type
+        The exception to raise.
+    """
     return Integer(low, high).check(value, name, error)
 
 
 def time_limit(steps: Any) -> int | None:
-    """A checked time limit. As in Gymnasium, -1 stands for none."""
+    """Check a ``max_episode_steps``, and return it as an ``int``, or as ``None`` for no limit.
+
+    Both ``None`` and -1 mean no limit. Any other value that is not from 1 to ``2**62`` raises ``ConfigError``.
+    """
     if steps is None or (is_integer(steps) and steps == -1):
         return None
     return whole_number(steps, "max_episode_steps (or -1 for no limit)", 1, 2**62, ConfigError)
 
 
 def real_array(values: Any, name: str, error: type[BatchError] = ArgumentError) -> NDArray[Any]:
-    """``values`` as an array of booleans, integers or floats, without a copy where it can."""
+    """Return an argument as a NumPy array of booleans, integers or floats, without a copy if possible.
+
+    Parameters
+    ----------
+    values : array_like
+        A number, nested lists, or an array on the CPU, such as a PyTorch tensor.
+    name : str
+        What the error message calls it.
+    error : type
+        The exception to raise for anything else.
+    """
     return validation.real_array(values, name, error)
 
 
@@ -84,7 +110,15 @@ def world_indices(worlds: Any, num_worlds: int, name: str) -> NDArray[np.intp]:
 
 
 def seed_bits(seed: Any, name: str = "seed") -> int:
-    """A seed as 64 unsigned bits. ``None`` draws fresh entropy."""
+    """Check a seed, and return it as an unsigned 64-bit integer.
+
+    Parameters
+    ----------
+    seed : int or None
+        Any integer that fits 64 bits, signed or not. For ``None``, one is drawn from fresh entropy.
+    name : str
+        What the message of an ``ArgumentError`` calls it.
+    """
     if seed is None:
         return secrets.randbits(64)
     if not is_integer(seed) or not -(2**63) <= int(seed) < 2**64:
@@ -93,10 +127,22 @@ def seed_bits(seed: Any, name: str = "seed") -> int:
 
 
 def world_seeds(seed: Any, num_worlds: int) -> tuple[NDArray[np.uint64], NDArray[np.bool_]]:
-    """One seed for each world, and which of them were given rather than drawn for a ``None``.
+    """Turn the ``seed`` of a batch into a seed for each world, as ``operant.make`` does.
 
-    From one integer, world 0 gets it and world i a hash of both, so that runs with
-    neighbouring seeds share no world.
+    Parameters
+    ----------
+    seed : int, None, or a sequence with one of those for each world
+        From one integer, world 0 gets that integer, and every other world a hash of it and the world's index. So runs
+        with neighbouring seeds share no world. ``None`` draws fresh entropy.
+    num_worlds : int
+        The size of the batch.
+
+    Returns
+    -------
+    seeds : uint64 array, shape (num_worlds,)
+        The seeds.
+    given : bool array, shape (num_worlds,)
+        False where a seed was drawn for a ``None``.
     """
     if hasattr(seed, "__array__") and not isinstance(seed, np.generic):
         refuse_jax_key(seed, ArgumentError)

@@ -26,14 +26,29 @@ def _font(size: int) -> FreeTypeFont | ImageFont:
 
 
 class Canvas:
-    """A picture with x to the right and y up. Colours are any that Pillow names.
+    """A picture to draw on in the world's own units, for a kernel's ``render``.
+
+    x points to the right and y up. A point is an ``(x, y)`` pair, and all sizes in the drawing methods are in the
+    same units. A colour is any that Pillow knows, such as ``"orange"`` or ``"#ff8800"``. A shape that is not finite,
+    or lies very far outside the picture, is left out.
 
     Parameters
     ----------
-    x, y : (low, high)
-        The part of the world to show.
+    x, y : (float, float)
+        The lowest and highest coordinates to show.
     width : int
-        In pixels. The height keeps the world's proportions.
+        The picture's width in pixels. The height keeps the world's proportions, rounded to an even number.
+    background : str
+        The colour of the background.
+
+    Examples
+    --------
+    >>> from operant import Canvas
+    >>> canvas = Canvas(x=(-2, 2), y=(-1, 1), width=200)
+    >>> canvas.line([(-2, 0), (2, 0)], 0.02, "gray")
+    >>> canvas.disc((0.5, 0), 0.2, "orange")
+    >>> canvas.frame().shape
+    (100, 200, 3)
     """
 
     def __init__(self, x: Point, y: Point, width: int = 600, background: str = "white") -> None:
@@ -51,7 +66,7 @@ class Canvas:
         return pixels if all(math.hypot(*pixel) < 1e5 for pixel in pixels) else []
 
     def line(self, points: Iterable[Point], width: float, colour: str) -> None:
-        """A line through the points, with round ends."""
+        """Draw a line through the points, with round ends."""
         points = list(points)
         if pixels := self._pixels(points):
             self._draw.line(pixels, colour, max(1, round(width * self._scale)), joint="curve")
@@ -59,31 +74,33 @@ class Canvas:
             self.disc(points[-1], width / 2, colour)
 
     def polygon(self, points: Iterable[Point], colour: str) -> None:
+        """Draw a filled polygon with these corners."""
         if pixels := self._pixels(points):
             self._draw.polygon(pixels, colour)
 
     def box(self, centre: Point, width: float, height: float, colour: str, angle: float = 0) -> None:
-        """A rectangle, turned anticlockwise by ``angle`` radians."""
+        """Draw a filled rectangle, turned anticlockwise about its centre by ``angle`` radians."""
         c, s = np.cos(angle), np.sin(angle)
         corners = [(u * width / 2, v * height / 2) for u, v in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
         self.polygon([(centre[0] + c * u - s * v, centre[1] + s * u + c * v) for u, v in corners], colour)
 
     def disc(self, centre: Point, radius: float, colour: str) -> None:
+        """Draw a filled circle."""
         x, y = centre
         if pixels := self._pixels([(x - radius, y + radius), (x + radius, y - radius)]):
             self._draw.ellipse(pixels, colour)
 
     def ring(self, centre: Point, radius: float, width: float, colour: str) -> None:
-        """A circle's outline, which lies inside ``radius``."""
+        """Draw a circle's outline, whose ``width`` lies inside ``radius``."""
         x, y = centre
         if pixels := self._pixels([(x - radius, y + radius), (x + radius, y - radius)]):
             self._draw.ellipse(pixels, outline=colour, width=max(1, round(width * self._scale)))
 
     def text(self, centre: Point, text: str, height: float, colour: str = "black") -> None:
-        """One line of text. ``height`` is the font's size, in the world's units."""
+        """Draw one line of text, in a font whose size is ``height``."""
         if pixels := self._pixels([centre]):
             self._draw.text(pixels[0], text, colour, _font(max(1, round(height * self._scale))), anchor="mm")
 
     def frame(self) -> NDArray[np.uint8]:
-        """The picture, with shape (height, width, 3)."""
+        """Return the picture as a new uint8 array of shape (height, width, 3)."""
         return np.array(self._image.reduce(_OVERSAMPLING))

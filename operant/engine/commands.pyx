@@ -54,21 +54,27 @@ cdef inline void put_in_order(Write* writes, Py_ssize_t count) noexcept nogil:
 
 
 cdef class CommandQueue:
-    """Takes each step's commands for a kernel, and keeps its worlds' counts.
+    """Checks and orders each step's commands, for a kernel that takes commands in place of actions.
+
+    You need one only to write such a kernel yourself, since a lattice has its own. Keep it in the kernel's
+    ``commands`` attribute. For each world, the ``step`` hook calls ``open``, applies the writes and calls ``close``,
+    and the ``reset`` hook calls ``clear``. ``operant/engine/commands.pxd`` declares those methods.
 
     Parameters
     ----------
     kernel : Kernel
-        It gains the state field ``_counts``.
+        The kernel, which gains a state field for the counts in ``WorldMetrics``.
     geometry : Geometry
+        The cells and the fields that commands address.
     writable : sequence of bool
-        For each field of the geometry.
+        Whether commands may write each field of the geometry.
     capacity : int, or one for each world
-        The commands that a world admits in a step.
+        The most commands that a world accepts in one step.
     stages : sequence of sequences of str
-        For each world, or once for all, the names of the stages that it times.
+        The names of the parts of a step that are timed when profiling. Give one sequence for each world, or one for
+        all.
     fallible : bool
-        Whether a world's step can fail.
+        Whether a world's step can fail. Three failures in a row disable a world until it is reset.
     """
 
     def __init__(self, Kernel kernel not None, geometry, writable, capacity, stages, bint fallible):
@@ -232,7 +238,7 @@ cdef class CommandQueue:
             write.field, write.index, write.reason = field, cell * self.components[field] + component, 0
 
     def receipts(self, ticks):
-        """The last step's receipts by world, given the ticks after it."""
+        """Return each world's list of ``Receipt`` for the last step, given the worlds' ticks after that step."""
         if self.first == NULL:
             return PerWorld(self.num_worlds, lambda i: [])
         writes, first, outcomes = self.write_array, self.first_array, self.outcome_array
@@ -240,7 +246,7 @@ cdef class CommandQueue:
         return PerWorld(self.num_worlds, lambda i: list_receipts(writes, first, outcomes, i, int(ticks[i])))
 
     def metrics(self, micros, memory_bytes):
-        """The last step's metrics by world, given each world's microseconds or ``None``."""
+        """Return each world's ``WorldMetrics`` for the last step, given its time in microseconds or ``None``."""
         counts, times, stages = self.count_array.copy(), self.time_array, self.stages
 
         def record(i):

@@ -1,4 +1,4 @@
-"""From what the user asks for to one kernel for the whole batch."""
+"""Turns the user's environments and arguments into one kernel for the whole batch."""
 
 from __future__ import annotations
 
@@ -20,15 +20,16 @@ from operant.engine.kernel import Kernel, layout_of
 
 
 class WorldConfig:
-    """One world of a ``BatchedEngine``.
+    """The settings of one world in a ``BatchedEngine``.
 
     Parameters
     ----------
     env : str, Kernel class or description
+        The environment.
     seed : int, optional
-        Any integer that fits 64 bits. ``None`` draws fresh entropy.
+        Any integer that fits 64 bits. By default one is drawn from fresh entropy.
     **params
-        The environment's arguments. Worlds may differ in those that are numeric parameters.
+        The environment's arguments. The worlds of a batch may differ only in those that are numeric parameters.
     """
 
     __slots__ = ("env", "params", "seed")
@@ -93,7 +94,7 @@ class Blueprint:
             return Blueprint(self.source, self.num_worlds, params).build()
 
 
-def _same(a: Any, b: Any) -> bool:
+def same_value(a: Any, b: Any) -> bool:
     if a is b:
         return True
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
@@ -105,10 +106,10 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def _first_difference(values: list[Any]) -> int | None:
-    return next((i for i, value in enumerate(values) if not _same(value, values[0])), None)
+    return next((i for i, value in enumerate(values) if not same_value(value, values[0])), None)
 
 
-def _common_source(sources: list[Source]) -> Source:
+def common_source(sources: list[Source]) -> Source:
     world = _first_difference(sources)
     if world is None:
         return sources[0]
@@ -138,7 +139,7 @@ def merge_configs(configs: Iterable[WorldConfig], limit: int | None) -> tuple[Bl
         if not isinstance(config, WorldConfig):
             raise ConfigError(f"configs[{i}] must be a WorldConfig, but is {config!r:.200}")
     worlds = [Blueprint.of(config.env, 1, config.params, limit) for config in configs]
-    source = _common_source([world.source for world in worlds])
+    source = common_source([world.source for world in worlds])
     if (odd := _first_difference([world.max_episode_steps for world in worlds])) is not None:
         raise ConfigError(f"the worlds of a batch share a time limit, but world {odd} differs from world 0")
 

@@ -12,48 +12,61 @@ from operant._utils.validation import unknown as unknown
 
 
 class BatchError(Exception):
-    """The base of the engine's errors."""
+    """The base class of the engine's errors."""
 
 
 class ConfigError(BatchError, ValueError):
-    """The worlds cannot be built, or given these parameters."""
+    """The worlds cannot be built from this environment and these arguments. It is also a ``ValueError``."""
 
 
 class TooLargeError(ConfigError, MemoryError):
-    """The batch does not fit in this machine's memory."""
+    """The worlds, or a call's results, do not fit in memory. It is also a ``ConfigError`` and a ``MemoryError``."""
 
 
 class UnknownArgumentError(ConfigError, TypeError):
-    """The environment has no such argument."""
+    """The environment has no argument of this name. It is also a ``ConfigError`` and a ``TypeError``."""
 
     @classmethod
     def of(cls, name: str, explanation: str) -> UnknownArgumentError:
-        """It has Python's words, which libraries such as TorchRL look for before they try without the argument."""
+        """Return the error for the argument ``name``, with ``explanation`` at the end of its message.
+
+        The message says "unexpected keyword argument", as Python's does. Libraries such as TorchRL look for those
+        words before they try again without the argument.
+        """
         return cls(f"the environment got an unexpected keyword argument {name!r:.200}: {explanation}")
 
 
 class ObserveError(BatchError, ValueError):
-    """An observation spec cannot be compiled."""
+    """An ``ObsSpec``, or what a kernel gave to ``observes``, is not valid. It is also a ``ValueError``."""
 
 
 class ArgumentError(BatchError, ValueError):
-    """An action, count, index, seed, buffer or snapshot was refused. Nothing has changed."""
+    """An action, count, index, seed, buffer or snapshot was refused, and nothing has changed.
+
+    It is also a ``ValueError``.
+    """
 
 
 class BusyError(BatchError, RuntimeError):
-    """Another call is still running on this engine."""
+    """Another call is still running on this engine. It is also a ``RuntimeError``.
+
+    Give each thread its own environment, and do not call an environment from its own callbacks.
+    """
 
 
 class ClosedError(BatchError, gymnasium.error.ClosedEnvironmentError, RuntimeError):
-    """The environment was used after ``close``."""
+    """A batch was used after ``close``. It is also a ``RuntimeError`` and Gymnasium's ``ClosedEnvironmentError``."""
 
 
 class ResetNeededError(BatchError, gymnasium.error.ResetNeeded, RuntimeError):
-    """A world must be reset before it is stepped."""
+    """A step came before the first ``reset``, or after an episode's end with autoreset disabled.
+
+    It is also a ``RuntimeError`` and Gymnasium's ``ResetNeeded``.
+    """
 
 
 class StepError(BatchError, RuntimeError):
-    """Some worlds failed. All the others have moved on.
+    """Some worlds failed in a step or a reset, and all the others have moved on. It is also a ``RuntimeError``.
 
     Attributes
     ----------

@@ -38,8 +38,7 @@ from operant.engine._state.raw import RawState, RawWorld, is_raw
 from operant.engine._state.totals import episode_stats
 from operant.engine._state.wrapping import WRAPPER_OUTPUT, WRAPPER_STATE, Wrapping
 from operant.engine._streams import read_streams, streams_from, write_streams
-from operant.engine.config import _common_source as common_source
-from operant.engine.config import _same as same_value
+from operant.engine.config import common_source, same_value
 from operant.engine.kernel import has_hook, layout_of, member_of
 
 __all__ = [

@@ -1,7 +1,7 @@
-# Vector maths in float32: inline, branch-free and the same bits on every CPU.
-# Use these in kernels in place of libc.math. docs/kernels.md gives their error bounds.
-
 cdef extern from "operant_maths.h" nogil:
+    # From `operant.engine.maths32`, in float32, to use in place of `libc.math`. Angles are in radians. `sincos`
+    # writes both the sine and the cosine, and `wrap_angle` gives the same angle from -pi to pi. `fma` is
+    # `x * y + z`, rounded once. `minimum`, `maximum` and `clip` return NaN if their first argument is NaN.
     void sincos "operant_sincos32"(float x, float* sine, float* cosine) noexcept
     float sin "operant_sin32"(float x) noexcept
     float cos "operant_cos32"(float x) noexcept

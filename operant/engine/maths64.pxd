@@ -1,7 +1,5 @@
-# Vector maths in float64: inline, branch-free and the same bits on every CPU.
-# Use these in kernels in place of libc.math. docs/kernels.md gives their error bounds.
-
 cdef extern from "operant_maths.h" nogil:
+    # From `operant.engine.maths64`: the functions of `operant.engine.maths32`, in float64.
     void sincos "operant_sincos64"(double x, double* sine, double* cosine) noexcept
     double sin "operant_sin64"(double x) noexcept
     double cos "operant_cos64"(double x) noexcept

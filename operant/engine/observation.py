@@ -21,14 +21,21 @@ _MAX_POOLED = 2**26
 
 @dataclass(frozen=True)
 class Pool:
-    """Reduces square windows of an agent region to one value each, from their valid slots.
+    """Reduces square windows of a region to one value each, for the ``pool`` of an ``ObsEntry``.
+
+    It needs an agent region, such as ``operant.lattice.AgentRect``, on a grid with two coordinates. The windows start
+    at the first slot of the region's box and never overhang it, so a side of length ``s`` gives
+    ``(s - size) // stride + 1`` outputs. Only valid slots take part, and an output is valid if any did. The windows
+    may read ``2**26`` slots in all.
 
     Parameters
     ----------
-    kernel : "Mean", "Max", "Min" or "Sum"
+    kernel : {"Mean", "Max", "Min", "Sum"}
+        The reduction, in any letter case. ``"Max"`` and ``"Min"`` treat NaN as invalid.
     size : int
+        The length of a window's side.
     stride : int, optional
-        By default ``size``.
+        The distance from one window to the next. By default it is ``size``.
     """
 
     kernel: str
@@ -43,7 +50,7 @@ class Pool:
         vars(self).update(kernel=_POOLS[self.kernel.lower()], size=size, stride=stride)
 
     def group(self, table: IndexTable | None) -> NDArray[np.int32]:
-        """The table's offsets, with a row for each window."""
+        """Return the offsets of an ``IndexTable``, with a row for each window. The engine calls this."""
         if table is None or table.origins is None or table.offsets.ndim != 2:
             raise ObserveError("pooling needs an agent region on a space with two coordinates")
         if self.size > min(table.offsets.shape):
@@ -56,17 +63,21 @@ class Pool:
 
 @dataclass(frozen=True)
 class ObsEntry:
-    """One field's part of an observation.
+    """One field's part of an observation, for an ``ObsSpec`` or for ``Kernel.observes``.
 
     Parameters
     ----------
     field : str or int
-        The field's name, or its place in the order of declaration.
+        The field's name or id. An id is its place among a lattice's fields, or else in the order of declaration.
     region : Region, optional
-        Which cells to show, such as ``operant.lattice.AgentDisk(3)``. By default the whole field.
+        Which cells of a lattice's field to show, such as ``operant.lattice.AgentDisk(3)``. Each place in the region
+        is a slot, which gives all its cell's components in turn. A slot beyond the grid is invalid, and has the value
+        0. By default the whole field is shown.
     pool : Pool, optional
-    normalize : (min, max), optional
-        Map this range to 0..1, and clamp what lies outside. Equal bounds give 0.
+        How to reduce windows of an agent region.
+    normalize : (float, float), optional
+        A range, ``(min, max)``, that is mapped to 0 to 1. Values outside it are clamped, and equal bounds give 0. It
+        applies after pooling, and only to valid slots.
     """
 
     field: str | int
@@ -97,7 +108,29 @@ class ObsEntry:
 
 @dataclass(frozen=True, init=False)
 class ObsSpec:
-    """Entries to flatten and join, in order. A bare name stands for ``ObsEntry(name)``."""
+    """A list of fields to observe, in place of an environment's own observation.
+
+    Give it to ``operant.make`` or ``BatchedEngine`` as ``obs_spec``. Its entries are flattened and joined in order,
+    as float32. It is compiled once, and runs inside the step while each world is still in cache.
+
+    Parameters
+    ----------
+    entries : iterable of ObsEntry, str or int
+        A bare name or id stands for the whole of that field.
+
+    Raises
+    ------
+    ObserveError
+        If an entry is not valid. One that does not fit the environment is refused when the batch is built.
+
+    Examples
+    --------
+    >>> import operant
+    >>> spec = operant.ObsSpec(["theta", operant.ObsEntry("x", normalize=(-2.4, 2.4))])
+    >>> obs, info = operant.make("CartPole-v1", num_envs=8, obs_spec=spec).reset()
+    >>> obs.shape
+    (8, 2)
+    """
 
     entries: tuple[ObsEntry, ...]
 
@@ -124,24 +157,39 @@ def _are_strings(values: object) -> bool:
 
 
 class ObsLeaf:
-    """One array of a kernel's observation: a part of a dict or a tuple, or all of it.
+    """One array of a kernel's observation, for ``Kernel.observes``.
 
-    One field keeps its own shape, dtype and bounds, and an integer scalar with both bounds, or a ``bool``
-    scalar, is ``Discrete``. Several entries are flattened and joined, as float32 if their dtypes differ.
+    It may be the whole observation, or a leaf of a dict or a tuple. There, a bare name or an ``ObsEntry`` stands for
+    an ``ObsLeaf`` of that one entry. By default the entries decide its space:
+
+    | Entries | Space |
+    |---|---|
+    | An integer scalar with ``low`` and ``high`` | ``Discrete``, starting at ``low`` |
+    | A ``bool`` scalar | ``Discrete(2)`` |
+    | Any other field | A ``Box`` with the field's shape, dtype and bounds |
+    | ``"action_mask"``, after ``self.action_mask()`` | An int8 ``Box`` from 0 to 1 |
+    | An ``ObsEntry`` with ``normalize`` or a region | A float32 ``Box``, which is flat for a region |
+    | Several entries | A ``Box`` with them flattened and joined, as float32 if their dtypes differ |
+
+    A batch of ``Discrete`` values is int64, and an environment from ``gym.make`` gives a Python ``int``. Of a
+    ``by_agent`` output or info, each agent gets its own row.
 
     Parameters
     ----------
-    *entries : field names or ObsEntry
+    *entries : str or ObsEntry
+        The fields.
     low, high : number or array, optional
-        Replace the fields' bounds in the space.
-    shape : tuple, optional
-    dtype : optional
-        Makes it a Box of floats, or of integers that can hold all that the bounds allow.
+        The bounds of the space, in place of the fields' own.
+    shape : int or tuple of int, optional
+        The shape of the space, in place of the fields' own.
+    dtype : dtype, optional
+        Makes it a ``Box`` of float32, float64, or an integer type that can hold the bounds.
     discrete : bool, optional
-        ``False`` makes an integer scalar a Box. ``True`` makes bounded integers with a shape ``MultiDiscrete``.
+        False makes an integer scalar a ``Box``, which suits a count. True makes an array of bounded integers
+        ``MultiDiscrete``.
     text : sequence of str, optional
-        For a Discrete leaf that starts at 0, a string for each value. A single environment then observes that
-        string, in a ``Text`` space, and a batch is refused.
+        A string for each value of a ``Discrete`` leaf that starts at 0. A single environment then observes that
+        string, in a ``Text`` space. A batch cannot, and is refused.
     """
 
     text: tuple[str, ...] | None = None  # older pickles have none of their own

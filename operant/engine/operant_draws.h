@@ -1,4 +1,4 @@
-/* Draws from distributions, on a stream of operant_random.h. docs/random.md describes them.
+/* Draws from distributions, on a stream of operant_random.h. draws.pxd describes them.
  *
  * They use only operant_maths.h, so they give the same bits everywhere. Any change to their arithmetic, or to the
  * order in which they take numbers from the stream, changes users' trajectories.

@@ -3,7 +3,7 @@
  * They use only +, -, *, /, sqrt, fma and bit operations, which IEEE 754 defines exactly. A target
  * without an fma instruction (x86 before 2013) calls libm for it: the same bits, but scalar.
  * The polynomials are Chebyshev fits (mpmath.chebyfit) of the function and range named
- * beside each. docs/kernels.md lists the error bounds that the tests hold them to.
+ * beside each. docs/reference/cython.md#maths lists the error bounds that the tests hold them to.
  */
 #ifndef OPERANT_MATHS_H
 #define OPERANT_MATHS_H

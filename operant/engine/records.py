@@ -35,7 +35,18 @@ class PerWorld(Sequence[T]):
 
 
 class Reason(IntEnum):
-    """What became of a command."""
+    """What became of a command: the ``reason_code`` of its ``Receipt``.
+
+    | Member | Code | Accepted | Meaning |
+    |---|---|---|---|
+    | ``Applied`` | 0 | Yes | The value was set. |
+    | ``QueueFull`` | -6 | No | The world had already taken as many commands as it can in one step. |
+    | ``Stale`` | -7 | Yes | Its ``expires_after_tick`` had passed. |
+    | ``TickRollback`` | -8 | Yes | The world's step failed, and was undone. |
+    | ``TickDisabled`` | -16 | No | The world is disabled, after three failures in a row. |
+    | ``UnsupportedCommand`` | -21 | No | It is not a ``SetField``. |
+    | ``NotApplied`` | -22 | No | The field is unknown or static, or there is no such cell or component. |
+    """
 
     Applied = 0
     QueueFull = -6
@@ -48,7 +59,19 @@ class Reason(IntEnum):
 
 @dataclass(frozen=True)
 class Receipt:
-    """The answer to the command at ``command_index`` in its world's list. The tick is 0 unless it was applied."""
+    """What became of one command.
+
+    Attributes
+    ----------
+    accepted : bool
+        Whether the command entered the world's queue. It may still have expired, or been undone.
+    reason_code : Reason
+        Whether it was applied, and if not, why.
+    applied_tick_id : int
+        The tick in which it was applied, or 0 if it was not.
+    command_index : int
+        Its place in the list of commands that its world was given.
+    """
 
     accepted: bool
     reason_code: Reason
@@ -58,10 +81,31 @@ class Receipt:
 
 @dataclass(frozen=True)
 class WorldMetrics:
-    """What one world's step cost. The times are in microseconds, and ``None`` without ``profile=True``.
+    """What one world's step cost.
 
-    ``total_us`` times the kernel's step. All that follows ``memory_bytes`` is kept for worlds that
-    take commands: the parts of that time, and four counts since the last reset.
+    The times are in microseconds, and are ``None`` unless the engine has ``profile=True``. Everything after
+    ``memory_bytes`` is kept only for worlds that take commands, and the counts run from the world's last reset.
+
+    Attributes
+    ----------
+    total_us : float or None
+        The time of the kernel's step.
+    memory_bytes : int
+        The size of one world's fields.
+    command_processing_us : float or None
+        The part of the time that went to commands.
+    propagator_us : tuple of (str, float), or None
+        Each propagator's name, and its part of the time.
+    snapshot_publish_us : float or None
+        The rest of the time, which goes to work such as copying fields.
+    queue_full_rejections : int
+        The commands that were rejected because the queue was full.
+    tick_disabled_rejections : int
+        The commands that were rejected because the world was disabled.
+    rollback_events : int
+        The steps that failed and were undone.
+    tick_disabled_transitions : int
+        How many times the world became disabled.
     """
 
     total_us: float | None
@@ -77,7 +121,19 @@ class WorldMetrics:
 
 @dataclass(frozen=True)
 class ObsMetadata:
-    """About one row of observations. ``coverage`` is the share of its values that are valid."""
+    """Facts about one row of observations, which ``BatchedEngine.observe_all`` returns.
+
+    Attributes
+    ----------
+    tick_id : int
+        The world's tick when it was observed.
+    coverage : float
+        The share of the row's values that are valid, which is the mean of its mask.
+    age_ticks, parameter_version : int
+        Always 0. They are here for programs that were written for murk.
+    world_generation_id : int
+        Equal to ``tick_id``, and here for the same reason.
+    """
 
     tick_id: int
     age_ticks: int
@@ -88,17 +144,21 @@ class ObsMetadata:
 
 @dataclass(frozen=True, eq=False)
 class BatchResult:
-    """One step of every world. The arrays are the caller's to keep.
+    """The result of one step of a ``BatchedEngine``. The arrays are yours to keep.
 
     Attributes
     ----------
     tick_ids : int64 array, shape (num_worlds,)
-        Steps since each world's reset.
-    metrics : sequence of WorldMetrics
-    rewards : float32 array, shape (num_worlds,), or (num_worlds, agents) with several agents
+        The number of steps since each world's reset.
+    rewards : float32 array, shape (num_worlds,)
+        The rewards. With several agents, the shape is (num_worlds, agents).
     terminated, truncated : bool arrays, shape (num_worlds,)
+        Gymnasium's flags. They stay set until the world is reset.
+    metrics : sequence of WorldMetrics
+        One for each world. Like the receipts, each becomes a Python object only when you read it.
     receipts : sequence of lists of Receipt
-        For each world: the commands refused at admission, the expired ones, then the rest as applied.
+        For each world, one for each of its commands. Those that overflowed the queue come first, then those that had
+        expired, and then the rest in the order in which commands are applied.
     """
 
     tick_ids: NDArray[np.int64]
@@ -111,21 +171,24 @@ class BatchResult:
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """What ``simulate`` played. The arrays have a row for each world, and are the caller's to keep.
+    """The result of ``simulate``. The arrays are yours to keep.
 
-    Where ``step`` gives dicts by agent, so do ``returns``, ``terminated``, ``truncated`` and ``observations``.
+    With several agents, ``returns``, ``terminated``, ``truncated``, ``observations`` and the recorded rewards and
+    observations are dicts by agent.
 
     Attributes
     ----------
-    returns : float64 array
-        The discounted sum of this call's rewards.
-    lengths : int64 array
-        The steps that each world took in this call, before it ended.
-    terminated, truncated : bool arrays
-    observations
-        The last ones. They are ``None`` for an engine whose worlds observe nothing by themselves.
-    recorded : dict of arrays by name
-        The values after each step, with time as the first axis.
+    returns : float64 array, shape (num_worlds,)
+        The discounted sum of the rewards in this call.
+    lengths : int64 array, shape (num_worlds,)
+        The number of steps that each world took in this call, up to the end of its episode.
+    terminated, truncated : bool arrays, shape (num_worlds,)
+        The flags after the last step.
+    observations : array, dict or tuple of arrays, or None
+        The observations after the last step. It is ``None`` if the worlds have no observation of their own, or need
+        ``centres`` for it.
+    recorded : dict of arrays
+        Each recorded name's values after each step, with shape ``(steps, num_worlds, ...)``.
     """
 
     returns: Any
@@ -137,7 +200,17 @@ class Simulation:
 
 
 class EpisodeStats(NamedTuple):
-    """Episodes that have ended. The means are NaN if there are none."""
+    """Statistics of the episodes that have ended, which ``episode_stats`` returns.
+
+    Attributes
+    ----------
+    count : int
+        The number of episodes.
+    mean_return : float, or a dict of them by agent
+        The mean of their undiscounted returns, or NaN if there are no episodes.
+    mean_length : float
+        The mean of their numbers of steps, or NaN if there are no episodes.
+    """
 
     count: int  # type: ignore[assignment]
     mean_return: Any  # a float, or a dict of them by agent

@@ -1,4 +1,4 @@
-"""The draws of docs/random.md, against SciPy's distributions."""
+"""The draws of operant/engine/draws.pxd, against SciPy's distributions."""
 
 import functools
 import hashlib

@@ -94,7 +94,7 @@ def test_a_scalar_box_has_the_shape_of_its_observations():
         ([{"a": "x"}, "lit"], {}, "the only entry"),
         ([{"a": "x"}], {"low": 0}, "give them to an ObsLeaf"),
         ([{"a": "x"}], {"dtype": np.float64}, "give them to an ObsLeaf"),
-        ([{"a": ObsEntry("x", Rect((0,), (1,)))}], {}, "x does not lie on cells"),
+        ([{"a": ObsEntry("x", Rect((0,), (1,)))}], {}, "x is not a field of a grid"),
         ([{"a": ObsLeaf("cells", shape=5)}], {}, r"\['a'\]: .*cells has 6 values"),
         ([{"a": ObsLeaf("cells", low=[1, 2])}], {}, r"low for cells must be .* shape \(2, 3\)"),
         ([ObsLeaf("x", discrete=True)], {}, "x is float32"),

@@ -1,4 +1,4 @@
-"""The error bounds that docs/kernels.md states, against mpmath."""
+"""The error bounds that docs/reference/cython.md states, against mpmath."""
 
 import mpmath
 import numpy as np

@@ -13,7 +13,7 @@ class SetField:
         value: SupportsFloat,
         component: int = 0,
         *,
-        expires_after_tick: int = ...,
+        expires_after_tick: int = NEVER,
         priority_class: int = 0,
         source_id: int | None = None,
         source_seq: int | None = None,

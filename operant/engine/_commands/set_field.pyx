@@ -24,21 +24,26 @@ cdef inline long long integer(value, str name) except? -1:
 @cython.final
 @cython.no_gc
 cdef class SetField:
-    """Set one value of a field.
+    """A command that sets one value of a field, in a world that takes commands in place of actions.
+
+    A step takes a list of these for each world. A command that cannot be applied never fails the step, and its
+    ``Receipt`` gives the reason. If several commands set the same value, the last one to be applied wins.
 
     Parameters
     ----------
     field : str or int
+        The field's name or id.
     coord : sequence of int
-        The cell. It is never wrapped or clamped.
+        The cell's coordinates, of which there may be 16. They are never wrapped or clamped.
     value : float
+        The new value, which is stored as float32.
     component : int
-        Which of a vector field's values.
+        Which of a cell's values to set, if the field has several.
     expires_after_tick : int
-        The last tick in which it may be applied.
+        The last tick in which the command may be applied. By default it never expires.
     priority_class, source_id, source_seq : int
-        Commands are applied in ascending order of these, then in the order given. A missing id or
-        sequence number sorts last, and a sequence number counts only beside an id.
+        Commands are applied in ascending order of these three, and then in the order given. A missing id or sequence
+        number sorts last, and a sequence number counts only if there is an id.
     """
 
     def __cinit__(self, field, coord, value, component=0, *, expires_after_tick=NEVER, priority_class=0,

@@ -45,18 +45,24 @@ def _column(array: NDArray[Any], name: str, shape: tuple[int, ...]) -> NDArray[A
 
 @dataclass(frozen=True, init=False, eq=False)
 class SetFields:
-    """Many ``SetField`` commands as arrays, which are copied. Pass it in place of the lists of commands.
+    """A whole batch's ``SetField`` commands as arrays. Pass it to a step in place of the lists of commands.
+
+    It is faster, since no Python object is made for each command. The arrays are copied. Every argument but
+    ``coords`` is one value for all the commands, or one for each.
 
     Parameters
     ----------
-    field : str, int or array of ids
-    coords : integer array
-        Shape (worlds, coordinates) for one command in each world, or (worlds, k, coordinates) for k.
-    values : array
-    worlds : integer array, optional
-        Each command's world, for uneven numbers of commands. Then ``coords`` has a row for each command.
-    component, expires_after_tick, priority_class, source_id, source_seq : optional
-        As in ``SetField``. Like ``field``, ``values`` and ``worlds``, each is one value or one for each command.
+    field : str, int or int array
+        The field's name or id.
+    coords : int array
+        The cells. The shape is (num_worlds, coordinates) for one command in each world, or (num_worlds, k,
+        coordinates) for k in each. With ``worlds``, it is (commands, coordinates).
+    values : float or array
+        The new values.
+    worlds : int or int array, optional
+        Each command's world, if the worlds have different numbers of commands.
+    component, expires_after_tick, priority_class, source_id, source_seq : int or int array, optional
+        As in ``SetField``.
     """
 
     field: Any
@@ -107,7 +113,7 @@ class SetFields:
         return len(self.coords)
 
     def worlds_in(self, num_worlds: int) -> NDArray[np.int64]:
-        """Each command's world, in a batch of this size."""
+        """Return the index of each command's world, in a batch of ``num_worlds`` worlds."""
         if self.worlds is not None:
             return self.worlds.copy()
         if self._shape[0] != num_worlds:
@@ -118,7 +124,7 @@ class SetFields:
         return rows if len(self._shape) == 1 else rows.repeat(self._shape[1])
 
     def for_world(self, world: int) -> list[SetField]:
-        """One world's commands, in order."""
+        """Return one world's commands as a list of ``SetField``, in order."""
         options = {name: column for name in _OPTIONS if (column := getattr(self, name)) is not None}
         return [
             SetField(

@@ -61,10 +61,10 @@ class BufferObserver:
 
     def _ranks(self, centres: Any) -> NDArray[np.int64]:
         if self._layout.geometry is None:
-            raise ArgumentError(f"{self._layout.name} has no cells, so it takes no centres")
+            raise ArgumentError(f"{self._layout.name} has no grid, so it takes no centres")
         if self._layout.wrapping.changes_observations:
             raise ArgumentError(
-                f"FrameStack and Normalize observe {self._layout.name} around its own agents, so they take no centres"
+                f"FrameStack and Normalize centre regions on the agents of {self._layout.name}, so they take no centres"
             )
         space, given = self._layout.geometry.space, real_array(centres, "centres")
         worlds, width = self._layout.num_worlds, len(space.sizes)

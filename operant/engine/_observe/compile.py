@@ -32,7 +32,7 @@ class Part:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """That of its values."""
+        """The dtype of its values."""
         if self.entry.normalize:
             return np.dtype(np.float32)
         return np.dtype(bool) if self.is_flag else self.field.dtype
@@ -74,7 +74,7 @@ def _compile(entry: ObsEntry, fields: Mapping[str, Field], agent: int, own_rows:
         raise ObserveError(f"cannot observe an {error.args[0]}") from None
     if source.geometry is None:
         if entry.region or entry.pool:
-            raise ObserveError(f"{source.name} does not lie on cells, so it takes no region or pool")
+            raise ObserveError(f"{source.name} is not a field of a grid, so it takes no region or pool")
         own_row = source.by_agent and source.kind in own_rows
         is_flag = flags and source.is_flag and not entry.normalize
         return Part(entry, source.row(agent) if own_row else source, own_row=own_row, is_flag=is_flag)
@@ -217,11 +217,11 @@ class Observation:
                 )
             if not self._holds(part):
                 raise ObserveError(
-                    f"a {self.dtype} observation takes only {self.dtype} fields as they are, or others whose bounds "
-                    f"fit that, but {part.field.name} is {found}. Use float32."
+                    f"an observation of dtype {self.dtype} takes only {self.dtype} fields, or integer fields whose "
+                    f"bounds fit it, but {part.field.name} is {found}. Use float32."
                 )
             if part.lacks_centre:
-                raise ObserveError(f"{part.entry.region!r} needs an agent's cell, but this environment keeps none")
+                raise ObserveError(f"{part.entry.region!r} needs the agents' positions, but this environment has none")
         return parts
 
     def _holds(self, part: Part) -> bool:

@@ -22,7 +22,7 @@ class Listing(NamedTuple):
 
 
 def list_window(table: IndexTable) -> Listing | None:
-    """That of a table which pools nothing; or ``None`` if it is too large, or shows no cell around some centre."""
+    """The listing of a table without pooling, or ``None`` if it is too large or some centre sees no cell."""
     origins = np.zeros(1, np.int32) if table.origins is None else table.origins
     if origins.size * table.offsets.size > MAX_ENTRIES or table.cells.size > MAX_ENTRIES or table.cells.max() >= 2**16:
         return None

@@ -173,7 +173,7 @@ cdef inline void interleave_rows(const float** columns, Py_ssize_t width, const 
 
 cdef inline void spread(const float* strip, Py_ssize_t width, Py_ssize_t rows, float* out,
                         Py_ssize_t length) noexcept nogil:
-    """Copy packed rows into longer ones. Four a round keep the loop's own work from slowing the stores."""
+    """Copy packed rows into longer ones. Unrolling by four keeps the loop's overhead from slowing the stores."""
     cdef Py_ssize_t k
     while rows >= 4:
         for k in range(4):
@@ -221,7 +221,7 @@ cdef void interleave(const floating** columns, Py_ssize_t count, Py_ssize_t star
 
 cdef inline void convert_apart(const number* data, Py_ssize_t step, result* out, Py_ssize_t out_step,
                                Py_ssize_t count) noexcept nogil:
-    """Two a round keep the loop's own work from slowing the stores."""
+    """Unrolling by two keeps the loop's overhead from slowing the stores."""
     cdef Py_ssize_t k
     for k in range(0, count - 1, 2):
         stay_scalar()

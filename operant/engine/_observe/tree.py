@@ -131,7 +131,7 @@ def resolve_tree(declared: Any, fields: Mapping[str, Field], agent: int | None) 
 
 
 def _typed(leaf: ObsLeaf, untyped: Observation, fields: Mapping[str, Field]) -> Observation:
-    """Take what the leaf leaves unsaid from its fields."""
+    """Fill in the leaf's defaults from its fields."""
     parts = untyped.parts(fields)
     first = parts[0]
     shape = leaf.shape

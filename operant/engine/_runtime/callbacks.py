@@ -1,4 +1,4 @@
-"""A kernel's Python callbacks, kept from the worlds that are not theirs to change."""
+"""Calls a kernel's Python callbacks, and discards what they do to worlds that have ended or failed."""
 
 from __future__ import annotations
 

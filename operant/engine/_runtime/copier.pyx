@@ -250,6 +250,6 @@ cdef int check_constant(ours, theirs, src, dst, Py_ssize_t count) except -1:
     differing = np.flatnonzero((given != held).any(axis=1))
     if differing.size:
         raise ArgumentError(
-            f"a world can be copied only into one that was built alike, but world {origins[differing[0]]} of the "
+            f"a world can be copied only into one with the same constants, but world {origins[differing[0]]} of the "
             f"source and world {places[differing[0]]} differ in {ours.key}")
     return 0

@@ -56,7 +56,7 @@ from operant.engine.kernel import member_of
 
 cnp.import_array()
 
-cdef const double PASS_SECONDS = 0.1  # tiles that run ahead meet this often, which is when Ctrl-C is heard
+cdef const double PASS_SECONDS = 0.1  # tiles that run ahead return to Python this often, to check for Ctrl-C
 cdef const int PASS_GROWTH = 16       # the most that a pass's steps grow from one to the next
 
 
@@ -101,7 +101,7 @@ cdef bint records_steps(Outputs outputs) noexcept:
 
 @cython.final
 cdef class Scheduler:
-    """One kernel's worlds in motion. Callers hold its lock (``with scheduler:``) and check their arguments.
+    """Runs one kernel's worlds. Callers hold its lock (``with scheduler:``) and check their arguments.
 
     A step or a reset fills the ``Outputs`` that it is given. The caller makes its result from them,
     and then calls ``raise_failures``.
@@ -464,7 +464,8 @@ cdef class Scheduler:
         if source.layout is not self.layout:
             raise ArgumentError(f"the action source must be made for these {self.layout.batch_name}, but is another's")
         if mode == FORBID:
-            raise ArgumentError("tiles that run ahead cannot stop for a world that ends, so let it restart or wait")
+            raise ArgumentError("a call that takes many steps needs worlds that restart or wait when they end, "
+                                "but autoreset is disabled")
         self.begin_step(outputs, mode)
         if self.commands is not None:
             self.load_actions(None, True)
@@ -531,7 +532,7 @@ cdef class Scheduler:
         self.reset(None, seeds, np.ones(self.tiles.num_worlds, bool))
 
     cdef int run_reset(self) except -1:
-        """A hook that draws parameters, to randomize its worlds, gives itself away in the first reset."""
+        """Reset, and at the first reset find out whether the kernel's hook writes parameters."""
         if self.populated:
             return self.run(RESET)
         parameters = [field.view[:self.tiles.size] for field in self.layout.of_kind("parameter")
@@ -630,7 +631,7 @@ cdef class Scheduler:
         return 0
 
     cpdef int take_in(self, set kinds) except -1:
-        """Follow a checked change to fields of these kinds."""
+        """Update what depends on fields of these kinds, after a checked change to them."""
         if "parameter" not in kinds and not kinds.isdisjoint(SETTINGS):  # deriving again would overwrite it
             self.layout.watched.keep(True)
             self.share_parameters()
@@ -672,7 +673,7 @@ cdef class Scheduler:
         return 0
 
     def note_restored(self):
-        """Take in a whole state that has been written to the table."""
+        """Update what depends on the state, after all of it has been written to the table."""
         self.tiles.forget_history()
         self.refresh(True)
         self.started = True

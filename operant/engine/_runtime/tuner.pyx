@@ -1,15 +1,15 @@
 """Chooses the thread count from measured step times.
 
 On a busy machine a step on two threads can wait a whole time slice for the second one, so more
-threads are never taken on trust. The tuner climbs a ladder of counts, and holds each rung
-to account against the one below: time saved is credit, time lost spends it, and when it is gone
+threads are kept only while they save time. The tuner climbs a ladder of counts, and compares each rung
+with the one below: time saved adds to a credit, time lost spends it, and when it is gone
 the tuner steps down. It then waits until the loss is a small share of the run before it tries again.
 """
 
 cdef const double TOO_QUICK = 4e-6       # waking a thread costs more than such a step
 cdef const double FIRST_WAIT = 1e-3      # of stepping, to learn a rung's cost
 cdef const double STARTING_CREDIT = 3e-4  # covers starting a thread and moving data between caches
-cdef const double MAX_CREDIT = 2e-2     # forgives a hiccup, yet notices a busy machine soon
+cdef const double MAX_CREDIT = 2e-2     # outlasts one slow step, but runs out soon on a busy machine
 cdef const double MIN_PATIENCE = 50    # seconds to wait for each second lost: a loss of 2%
 cdef const double MAX_PATIENCE = 400
 cdef const double PROBE_INTERVAL = 2e-2
@@ -82,7 +82,7 @@ cdef class ThreadTuner:
         self.probe_steps += steps
         self.probe_spent += seconds
         if self.probe_steps >= 2 and self.probe_spent >= PROBE_LENGTH:
-            # Slow to believe a rise: one interrupted probe must not excuse slow threads.
+            # A rise is capped, so that one interrupted probe does not make slow threads look fast.
             new = self.probe_spent / self.probe_steps
             self.cost[self.rung - 1] = (old + min(new, 1.5 * old)) / 2
             self.threads, self.since_probe, self.calls_to_probe = self.counts[self.rung], 0, CALLS_BETWEEN_PROBES

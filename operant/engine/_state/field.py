@@ -95,6 +95,13 @@ class Field:
         pitch = self.storage.shape[-1] * self.dtype.itemsize
         return [(address + k * pitch, self.dtype.itemsize) for k in range(self.size)]
 
+    def check_settable(self) -> None:
+        if self.kind not in ("state", "parameter"):
+            article = "an" if self.kind[0] in "aeio" else "a"
+            raise ArgumentError(
+                f"only state fields and parameters can be set, but {self.name} is {article} {self.kind} field"
+            )
+
     def checked(
         self, values: Any, chosen: NDArray[np.bool_] | None = None, error: type[BatchError] = ArgumentError
     ) -> NDArray[Any]:

@@ -29,7 +29,7 @@ from operant.engine.observation import ObsSpec
 
 # Each world's share of the arrays that calls return, while the true figure is not yet known.
 _RESULT_BYTES = 96
-# A batch smaller than this is not worth asking the system about.
+# Bytes. For a smaller batch, the memory limits are not looked up.
 _SURELY_FITS = 2**26
 
 
@@ -58,7 +58,7 @@ def _checked_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
         raise ConfigError(f"metadata must be a dict, but is {metadata!r:.80}")
     for key in _OWN_METADATA:
         if key in (metadata or {}):
-            raise ConfigError(f"metadata holds {key!r}, which is for the environment to set")
+            raise ConfigError(f"metadata holds {key!r}, but Operant sets that key itself")
     return dict(metadata or {})
 
 
@@ -69,7 +69,7 @@ def _check_noise_key(name: str, dtype: np.dtype[Any], low: Any, high: Any) -> No
         fits = dtype.kind != "b" and low is None and high is None
     if not fits:
         raise ConfigError(
-            f"the noise key {name} must be a float that may be 0 to 1, or an integer without bounds, "
+            f"the noise key {name} must be a float whose bounds allow 0 to 1, or an integer without bounds, "
             f"but is {dtype} from {low} to {high}"
         )
 
@@ -140,7 +140,7 @@ class Layout:
         self.mask_plan: Plan | None = None
         self.bytes_per_world = self.workspace_bytes = 0
         self.workspaces: tuple[NDArray[Any], ...] = ()
-        self.sealed = False
+        self.sealed = False  # an engine runs it, so nothing more may be declared
         self._allocations = 0
         self._observed: dict[str, Any] = {}  # by agent, from declare_tree
         self._state: Any = None  # likewise, for the global state
@@ -347,14 +347,17 @@ class Layout:
             self._allocate_actions(dtype)
         field = self._all_actions if agent is None else self.actions[self._agents(agent)[0]]
         if field is None:
-            raise ConfigError(f"the agents of {self.name} have unlike actions, so name one of {self.agents}")
+            raise ConfigError(
+                f"the agents of {self.name} have actions of different shapes or types, which no one array can hold. "
+                f"Call actions(agent) with one of {self.agents}."
+            )
         return field
 
     def action_storage(self, agent: str | None, dtype: DTypeLike | None) -> NDArray[Any]:
         return self._action_field(agent, dtype).storage
 
     def action_mask(self, agent: str) -> NDArray[Any] | None:
-        """A view, [world, action], of which of an agent's Discrete actions are allowed, if the kernel says."""
+        """The agent's part of ``info["action_mask"]``, as [world, action]. Unlike ``mask_field``, it never raises."""
         field, space = self.fields.get("action_mask"), self.action_spaces[agent]
         if field is None or field.kind != "info" or not isinstance(space, spaces.Discrete):
             return None
@@ -370,7 +373,9 @@ class Layout:
         if leaf is not None:
             part, *others = leaf.parts(self.fields)
             if others or part.table or part.entry.normalize:
-                raise ConfigError(f"the action_mask that {self.name} observes must be one field as it is")
+                raise ConfigError(
+                    f"the action_mask that {self.name} observes must be one field, without a region or normalize"
+                )
             field = part.field
         elif (info := self.fields.get("action_mask")) is not None and info.kind == "info":
             field = info.row(k) if info.by_agent else info
@@ -465,7 +470,7 @@ class Layout:
         self.geometry = geometry
 
     def seal(self, spec: ObsSpec | None = None) -> None:
-        """End the declarations, filling in what the kernel left unsaid. A ``spec`` replaces its observations."""
+        """End the declarations, and fill in the defaults. A ``spec`` replaces its observations."""
         self._check_open()
         if self.action_spaces and not self.actions:
             self._allocate_actions(None)
@@ -496,6 +501,6 @@ class Layout:
         if len(set(lengths)) > 1:
             raise ObserveError(f"to report obs_mask, agents must observe equally many values, but they have {lengths}")
         if any(part.lacks_centre for part in parts):
-            raise ObserveError(f"to report obs_mask, agent regions need agents' cells, but {self.name} keeps none")
+            raise ObserveError(f"the obs_mask of an agent region needs the agents' positions, but {self.name} has none")
         self.mask_plan = make_plan(parts, np.float32, (sum(lengths),))
         self.declare("info", "obs_mask", np.uint8, lengths[0], by_agent=self.multi_agent, world_major=True)

@@ -17,7 +17,7 @@ class RawWorld(NamedTuple):
 
 
 def is_raw(scheduler: Scheduler) -> bool:
-    """Whether its state table is all that its world consists of, with no Python object or wrapper beside it."""
+    """Whether it has one world, with no Python object, callback, command queue or wrapper."""
     layout = scheduler.layout
     keeps_more = scheduler.runs_python or scheduler.commands is not None or layout.objects or layout.wrapping.rules
     return layout.num_worlds == 1 and not keeps_more

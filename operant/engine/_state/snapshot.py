@@ -1,4 +1,4 @@
-"""The snapshot format: a flat dict of scalars, and of arrays with a row for each world. See docs/engine.md."""
+"""Takes, checks and restores snapshots. docs/reference/formats.md#snapshots describes their format."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Snapshots:
         self._entries = {_STORED_AS.get(entry.key, entry.key): entry for entry in table.entries}
 
     def take(self, clock: int, for_pickle: bool = False) -> dict[str, Any]:
-        """One ``for_pickle`` holds Python objects as they are."""
+        """With ``for_pickle``, Python objects are kept as they are, and not as JSON."""
         identity, sums = self._identity, self._totals.read()
         state: dict[str, Any] = {
             "version": VERSION,
@@ -62,7 +62,7 @@ class Snapshots:
         return state
 
     def checked(self, state: object, from_pickle: bool = False) -> tuple[dict[str, NDArray[Any]], Sums]:
-        """A snapshot's arrays and totals, if it fits this engine. A pickle has brought its own environment."""
+        """A snapshot's arrays and totals, if it fits this engine. A pickle's environment is not compared."""
         stored = Stored.of(state)
         version = stored.scalar("version", int)
         if version not in (1, VERSION):
@@ -147,7 +147,7 @@ class Snapshots:
         values = stored.array(key, entry.rows.dtype, entry.rows.shape)
         if field is None:
             if values.tobytes() != entry.rows.tobytes():
-                raise ArgumentError(f"the snapshot's {key} must equal this engine's, but its worlds have others")
+                raise ArgumentError(f"the snapshot's {key} must equal this engine's, but has other values")
         elif field.kind == "parameter":
             field.checked(values)
         else:  # a run that overflowed may still be saved
@@ -185,6 +185,8 @@ def _read_objects(stored: Stored, key: str, entry: StateEntry, from_pickle: bool
             raise ArgumentError(f"the snapshot's {key}[{world}] cannot be read: {error}") from error
     if stored.is_current and not all(texts):
         warnings.warn(
-            f"the snapshot's {key} was not plain data, so it starts afresh. A pickle would have kept it.", stacklevel=5
+            f"the snapshot's {key} was not plain data (numbers, strings, arrays and containers), so it could not be "
+            "saved, and starts from its initial value. A pickle would have kept it.",
+            stacklevel=5,
         )
     return objects

@@ -66,7 +66,7 @@ class WatchedFields:
         }
 
     def keep(self, settings_too: bool) -> None:
-        """Take what the fields hold now as sound."""
+        """Accept what the fields hold now, by updating the copies."""
         for field, copy in (self.settings | self.stepped if settings_too else self.stepped.copy()).items():
             copy[...] = field.storage
 
