@@ -168,14 +168,17 @@ cdef class LineGame(Kernel):
 cdef class ConnectFour(LineGame):
     """Two players drop pieces into a grid of 6 rows and 7 columns, and four in a line wins.
 
-    Actions: the column, for ``player_0`` and ``player_1`` in turn. It is legal if it has room.
-    Observations: a Dict of int8 arrays. ``observation`` is (6, 7, 2), with row 0 on top, one's own pieces in plane 0
-    and the opponent's in plane 1. ``action_mask`` marks the legal columns for the player whose turn it is, and is
-    zero for the other. The global state is ``player_0``'s observation, flattened, and then whose turn it is.
+    Actions: ``player_0`` and ``player_1`` take turns to choose a column. A column is legal if it is not full.
+    Observations: a Dict of int8 arrays. ``observation`` has the shape (6, 7, 2), with row 0 at the top, the player's
+    own pieces in plane 0 and the opponent's in plane 1. ``action_mask`` marks the legal columns for the player whose
+    turn it is, and is all zeros for the other. ``state()`` gives ``player_0``'s planes, flattened, and then whose turn
+    it is.
     Reward: 1 for the winner and -1 for the loser. An illegal move costs its player 1, and pays the other nothing.
-    Start: an empty grid, with ``player_0`` to move.
+    Start: the grid is empty, and ``player_0`` moves first.
     Ending: terminated by a line or a full grid. An illegal move both terminates and truncates. There is no time limit.
-    Fields: ``pieces`` has a word for each player, in which a cell is the bit 7 × row + column.
+    Parameters: none.
+    Fields: ``pieces`` has a 64-bit integer for each player, in which the bit ``7 * row + column`` is set for each of
+    their pieces. ``to_play`` is 0 or 1.
     Source: the rules and interface of PettingZoo's ``connect_four_v3``.
     Versions: v3 follows PettingZoo 1.28.
     """
@@ -199,14 +202,17 @@ cdef class ConnectFour(LineGame):
 cdef class TicTacToe(LineGame):
     """Two players mark the cells of a 3×3 grid, and three in a line wins.
 
-    Actions: 3 × row + column, for ``player_1`` and ``player_2`` in turn. It is legal if that cell is empty.
-    Observations: a Dict of int8 arrays. ``observation`` is (3, 3, 2), with one's own marks in plane 0 and the
-    opponent's in plane 1. ``action_mask`` marks the empty cells for the player whose turn it is, and is zero for the
-    other. The global state is ``player_1``'s observation, flattened, and then whose turn it is.
+    Actions: ``player_1`` and ``player_2`` take turns to choose a cell, as ``3 * row + column``. A cell is legal if it
+    is empty.
+    Observations: a Dict of int8 arrays. ``observation`` has the shape (3, 3, 2), with the player's own marks in plane 0
+    and the opponent's in plane 1. ``action_mask`` marks the empty cells for the player whose turn it is, and is all
+    zeros for the other. ``state()`` gives ``player_1``'s planes, flattened, and then whose turn it is.
     Reward: 1 for the winner and -1 for the loser. An illegal move costs its player 1, and pays the other nothing.
-    Start: an empty grid, with ``player_1``, the crosses, to move.
+    Start: the grid is empty, and ``player_1``, who has the crosses, moves first.
     Ending: terminated by a line or a full grid. An illegal move both terminates and truncates. There is no time limit.
-    Fields: ``pieces`` has a word for each player, in which a cell is the bit of its action.
+    Parameters: none.
+    Fields: ``pieces`` has a 64-bit integer for each player, in which the bit ``3 * row + column`` is set for each of
+    their marks. ``to_play`` is 0 or 1.
     Source: the rules and interface of PettingZoo's ``tictactoe_v3``.
     Versions: v3 follows PettingZoo 1.28.
     """

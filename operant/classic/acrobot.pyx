@@ -25,15 +25,16 @@ cdef inline Motion moved(Motion y, Motion rate, float h) noexcept nogil:
 cdef class Acrobot(Kernel):
     """Swing the tip of a two-link chain above a line, with a motor at the middle joint only.
 
-    Actions: 0, 1 and 2 apply -``torque``, nothing and +``torque``.
-    Observations: cosine and sine of ``theta1`` (0 is down) and of ``theta2`` (relative to the first link),
-    then the rates ``omega1`` and ``omega2`` (rad/s).
-    Reward: -1 a step, but 0 for the last.
-    Start: each value is uniform between the reset options ``low`` and ``high``, by default ±0.1.
-    Ending: terminated when -cos(theta1) - cos(theta1 + theta2) > 1; truncated after 500 steps.
-    Parameters: ``gravity`` (m/s²), ``mass1``, ``mass2`` (kg), ``length1`` and the centres of mass ``centre1``,
-    ``centre2`` (m), ``inertia`` of each link (kg m²), ``torque`` (N m), ``dt`` (s), and the joints'
-    ``max_speed1`` (4π) and ``max_speed2`` (9π rad/s).
+    Actions: 0 applies -``torque`` to the middle joint, 1 applies nothing, and 2 applies +``torque``.
+    Observations: the cosine and sine of ``theta1``, the cosine and sine of ``theta2``, and the angular velocities
+    ``omega1`` and ``omega2`` (rad/s). ``theta1`` is 0 when the first link hangs down, and ``theta2`` is relative to
+    that link.
+    Reward: -1 in every step, except 0 in the step that reaches the line.
+    Start: each angle and angular velocity is uniform between the reset options ``low`` (-0.1) and ``high`` (0.1).
+    Ending: terminated when -cos(theta1) - cos(theta1 + theta2) > 1, and truncated after 500 steps.
+    Parameters: ``gravity`` (9.8 m/s²), ``mass1`` and ``mass2`` (1 kg), ``length1`` (1 m), the distances ``centre1`` and
+    ``centre2`` to the links' centres of mass (0.5 m), each link's ``inertia`` (1 kg m²), ``torque`` (1 N m), ``dt``
+    (0.2 s), and the joints' ``max_speed1`` (4π rad/s) and ``max_speed2`` (9π rad/s).
     Source: Sutton and Barto's book (1998), with the constants of Gymnasium's Acrobot-v1.
     Versions: v1 follows Gymnasium's v1.
     """

@@ -13,14 +13,14 @@ from operant.vector import register
 cdef class CartPole(Kernel):
     """Balance a pole on a cart by pushing the cart left or right.
 
-    Actions: 0 pushes left, 1 pushes right.
-    Observations: position ``x`` (m), velocity ``v`` (m/s), tilt ``theta`` (rad) and its rate ``omega``.
-    Reward: 1 a step, the last included. With ``sutton_barto_reward``, 0 a step and -1 for falling.
-    Start: each value is uniform between the reset options ``low`` and ``high``, by default ±0.05.
-    Ending: terminated beyond ``x_threshold`` (2.4 m) or ``theta_threshold_radians`` (12 degrees);
-    truncated after 500 steps.
-    Parameters: ``gravity`` (m/s²), ``cart_mass``, ``pole_mass`` (kg), ``half_length`` of the pole (m),
-    ``force`` (N), ``dt`` (s), ``sutton_barto_reward`` and the two thresholds.
+    Actions: 0 pushes left, and 1 pushes right.
+    Observations: position ``x`` (m), velocity ``v`` (m/s), tilt ``theta`` (rad) and its rate ``omega`` (rad/s).
+    Reward: 1 in every step, including the last. With ``sutton_barto_reward``, it is -1 for falling and otherwise 0.
+    Start: each of the four values is uniform between the reset options ``low`` (-0.05) and ``high`` (0.05).
+    Ending: terminated when the cart is beyond ±``x_threshold`` (2.4 m) or the tilt is beyond
+    ±``theta_threshold_radians`` (12 degrees), and truncated after 500 steps.
+    Parameters: ``gravity`` (9.8 m/s²), ``cart_mass`` (1 kg), ``pole_mass`` (0.1 kg), the pole's ``half_length`` (0.5
+    m), ``force`` (10 N), ``dt`` (0.02 s), ``sutton_barto_reward`` (False) and the two thresholds.
     Source: Barto, Sutton and Anderson (1983), with the constants of Gymnasium's CartPole-v1.
     Versions: v1 follows Gymnasium's v1.
     """

@@ -9,13 +9,15 @@ from operant.vector import register
 cdef class MountainCar(HillCar):
     """Rock an underpowered car out of a valley.
 
-    Actions: 0 drives left, 1 coasts, 2 drives right.
-    Observations: ``position`` (-1.2 to 0.6) and ``velocity`` (±0.07 a step).
-    Reward: -1 a step.
-    Start: at rest, uniform between the reset options ``low`` and ``high``, by default -0.6 and -0.4.
-    Ending: terminated at ``goal_position`` with at least ``goal_velocity``; truncated after 200 steps.
-    Parameters: ``goal_velocity``, ``goal_position``, and ``force`` and ``gravity`` as velocity a step.
-    ``max_speed``, ``min_position`` and ``max_position`` are the bounds above.
+    Actions: 0 drives left, 1 coasts and 2 drives right.
+    Observations: the car's ``position``, from -1.2 to 0.6, and its ``velocity``, within ±0.07 a step.
+    Reward: -1 in every step.
+    Start: the car is at rest. Its position is uniform between the reset options ``low`` (-0.6) and ``high`` (-0.4).
+    Ending: terminated when the car reaches ``goal_position`` with a velocity of at least ``goal_velocity``, and
+    truncated after 200 steps.
+    Parameters: ``goal_position`` (0.5) and ``goal_velocity`` (0). ``force`` (0.001) and ``gravity`` (0.0025) are
+    changes of velocity in one step. ``min_position``, ``max_position`` and ``max_speed`` set the bounds of the
+    observation.
     Source: Moore (1990), with the constants of Gymnasium's MountainCar-v0.
     Versions: v0 follows Gymnasium's v0.
     """

@@ -12,13 +12,15 @@ cdef const float FUEL_COST = 0.1
 cdef class MountainCarContinuous(HillCar):
     """Rock an underpowered car out of a valley, on as little fuel as possible.
 
-    Actions: one throttle, clipped to ±1.
-    Observations: ``position`` (-1.2 to 0.6) and ``velocity`` (±0.07 a step).
-    Reward: -0.1 throttle², before clipping, and 100 more at the goal.
-    Start: at rest, uniform between the reset options ``low`` and ``high``, by default -0.6 and -0.4.
-    Ending: terminated at ``goal_position`` with at least ``goal_velocity``; truncated after 999 steps.
-    Parameters: ``goal_velocity``, ``goal_position``, and ``force`` and ``gravity`` as velocity a step.
-    ``max_speed``, ``min_position`` and ``max_position`` are the bounds above.
+    Actions: one value, the throttle, which is clipped to ±1.
+    Observations: the car's ``position``, from -1.2 to 0.6, and its ``velocity``, within ±0.07 a step.
+    Reward: -0.1 × the square of the throttle before clipping, and 100 more on reaching the goal.
+    Start: the car is at rest. Its position is uniform between the reset options ``low`` (-0.6) and ``high`` (-0.4).
+    Ending: terminated when the car reaches ``goal_position`` with a velocity of at least ``goal_velocity``, and
+    truncated after 999 steps.
+    Parameters: ``goal_position`` (0.45) and ``goal_velocity`` (0). ``force`` (0.0015) and ``gravity`` (0.0025) are
+    changes of velocity in one step. ``min_position``, ``max_position`` and ``max_speed`` set the bounds of the
+    observation.
     Source: Moore (1990), with the constants of Gymnasium's MountainCarContinuous-v0.
     Versions: v0 follows Gymnasium's v0.
     """

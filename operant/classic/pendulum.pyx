@@ -18,12 +18,14 @@ cdef const float TORQUE_COST = 0.001
 cdef class Pendulum(Kernel):
     """Swing a rod up with a weak motor, and hold it there.
 
-    Actions: one torque (N m), clipped to ±``max_torque`` (2).
-    Observations: ``cos_theta``, ``sin_theta`` and the rate ``omega`` (rad/s). Upright is ``theta`` = 0.
-    Reward: -(theta² + 0.1 omega² + 0.001 torque²), from the state before the step.
-    Start: ``theta`` is uniform within ± the reset option ``x_init`` (π), ``omega`` within ± ``y_init`` (1).
-    Ending: truncated after 200 steps.
-    Parameters: ``g`` (m/s²), ``mass`` (kg), ``length`` (m), ``dt`` (s), ``max_speed`` (rad/s), ``max_torque`` (N m).
+    Actions: one value, the torque (N m), which is clipped to ±``max_torque``.
+    Observations: ``cos_theta``, ``sin_theta`` and the angular velocity ``omega`` (rad/s). The rod is upright when
+    ``theta`` is 0.
+    Reward: -(theta² + 0.1 omega² + 0.001 torque²), computed from the state before the step.
+    Start: ``theta`` is uniform within ±``x_init`` (π), and ``omega`` within ±``y_init`` (1). Both are reset options.
+    Ending: truncated after 200 steps, and never terminated.
+    Parameters: ``g`` (10 m/s²), ``mass`` (1 kg), ``length`` (1 m), ``dt`` (0.05 s), ``max_speed`` (8 rad/s) and
+    ``max_torque`` (2 N m).
     Source: Gymnasium's Pendulum-v1.
     Versions: v1 follows Gymnasium's v1.
     """

@@ -89,5 +89,6 @@ def as_pairs(values: Any, name: str, meaning: str) -> list[tuple[Any, Any]]:
 
 def refuse_params(params: Mapping[str, Any]) -> None:
     if params:
-        explanation = f"lattice worlds take no parameters, but got {list(params)}"
-        raise UnknownArgumentError.of(min(params), f"{explanation}. Vary the description with dataclasses.replace.")
+        remedy = "To vary a Lattice or a LatticeTask, use dataclasses.replace."
+        message = f"lattice worlds take no parameters, but got {list(params)}. {remedy}"
+        raise UnknownArgumentError.of(min(params), message)

@@ -41,19 +41,20 @@ class Effect:
 
 @dataclass(frozen=True)
 class Eat(Effect):
-    """Takes from a field on the agent's cell, which it never leaves below zero. What it takes is gone.
+    """An effect that takes from a field on the agent's cell. What it takes is gone.
 
     Parameters
     ----------
     field : str or int
+        The field to take from.
     amount : float
-        The most that it takes.
+        How much to take. If the cell holds less, it takes what is there.
     reward : float
-        For each unit taken.
+        Paid for each unit taken.
     on : str or int, optional
-        It acts only on a cell where this field is not zero.
+        Act only on a cell where this field is not zero.
     carrying, not_carrying : str or int, optional
-        It acts only while the agent carries some of this field, or none.
+        Act only while the agent carries some of this field, or none of it.
     """
 
     amount: float = 1.0
@@ -61,14 +62,43 @@ class Eat(Effect):
 
 @dataclass(frozen=True)
 class Deposit(Effect):
-    """Adds ``amount`` to a field on the agent's cell, from a supply without end. The other arguments are ``Eat``'s."""
+    """An effect that adds to a field on the agent's cell, from an unlimited supply.
+
+    A propagator may write the same field, as when a pheromone diffuses. If the field is some agent's ``walls``, a
+    deposit builds a wall.
+
+    Parameters
+    ----------
+    field : str or int
+        The field to add to.
+    amount : float
+        How much to add.
+    reward : float
+        Paid for each unit added.
+    on, carrying, not_carrying : str or int, optional
+        Conditions, as in ``operant.lattice.Eat``.
+    """
 
     amount: float = 1.0
 
 
 @dataclass(frozen=True)
 class PickUp(Effect):
-    """As ``Eat``, but the agent carries what it takes: at most ``capacity`` of this field, by default ``amount``."""
+    """An effect that takes from a field on the agent's cell, and adds what it takes to the agent's load.
+
+    Parameters
+    ----------
+    field : str or int
+        The field to take from. It also names the load.
+    amount : float
+        How much to take, if the cell has that much and the agent has room for it.
+    capacity : float, optional
+        The most that the agent can carry of this field. By default ``amount``.
+    reward : float
+        Paid for each unit taken.
+    on, carrying, not_carrying : str or int, optional
+        Conditions, as in ``operant.lattice.Eat``.
+    """
 
     amount: float = 1.0
     _: KW_ONLY
@@ -79,9 +109,20 @@ class PickUp(Effect):
 
 @dataclass(frozen=True)
 class Drop(Effect):
-    """Gives up ``amount`` of what the agent has picked up from a field, by default all.
+    """An effect that gives up what the agent has picked up.
 
-    That is added to the field ``into`` on its cell, or without one is gone. The other arguments are ``Eat``'s.
+    Parameters
+    ----------
+    field : str or int
+        The field that the load came from. The agent must have a ``PickUp`` of it.
+    amount : float, optional
+        The most to give up. By default the whole load.
+    into : str or int, optional
+        The field that receives it, on the agent's cell. By default it is gone, as when food is delivered to a nest.
+    reward : float
+        Paid for each unit given up.
+    on, carrying, not_carrying : str or int, optional
+        Conditions, as in ``operant.lattice.Eat``.
     """
 
     amount: float | None = None
@@ -93,7 +134,13 @@ class Drop(Effect):
 
 @dataclass(frozen=True)
 class Move:
-    """In an action that also has effects, the offset by which the agent moves before them."""
+    """Makes an action move the agent before its effects, as in ``[Move((0, 1)), Deposit("trail")]``.
+
+    Parameters
+    ----------
+    offset : tuple of int
+        The change in each coordinate.
+    """
 
     offset: Any
 

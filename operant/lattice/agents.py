@@ -20,20 +20,22 @@ MAX_MOVES = 1024
 
 @dataclass(frozen=True, kw_only=True)
 class Reward:
-    """An agent's reward for a step: the sum of these terms, taken after the moves, the tick and the effects.
+    """An agent's reward in each step, which is the sum of these terms at the end of the step.
+
+    The ``reward`` of any effect that the agent carries out, such as ``operant.lattice.Eat``, is added to it.
 
     Parameters
     ----------
     step : float
         Paid in every step.
-    fields : dict of field to weight
-        Each weight times that scalar field's value on the agent's cell.
+    fields : dict of field to float
+        A weight for each of some scalar fields. The agent earns that times the field's value on its cell.
     goal : float
-        For standing on one of its goals.
+        Paid for standing on one of its goals.
     distance : float
-        Times the distance to the nearest other agent.
+        Multiplied by the distance to the nearest other agent.
     meeting : float
-        For sharing a cell with another agent.
+        Paid for sharing a cell with another agent.
     """
 
     step: float = 0.0
@@ -63,39 +65,62 @@ def _cells_or_field(value: Any, name: str) -> str | tuple[tuple[int, ...], ...]:
 
 @dataclass(frozen=True)
 class Agent:
-    """Something that stands on one cell and takes an action in each step.
+    """An agent of a ``LatticeTask``. It stands on one cell, and takes one discrete action in each step.
 
     Parameters
     ----------
     marker : str or int, optional
-        A scalar field that is set to 1 on its cell, and to 0 on the cell that it leaves.
+        A scalar field that shows where the agent is, for observations and propagators. Each step sets it to 1 on the
+        agent's cell and to 0 on the cell that it leaves, as a command would. Agents may share a marker.
     name : str, optional
-        By default ``agent_0``, ``agent_1`` and so on.
+        Its key in ``make_multi`` and ``parallel_env``. By default ``agent_0``, ``agent_1`` and so on.
     reward : Reward
-    goals : list of cells, or a field's name
-        Reaching one terminates the episode. A name stands for the cells where that field is not zero.
-    starts : list of cells or a field's name, optional
-        It starts on one of these, by default on any cell, with equal odds.
+        What it earns. By default nothing.
+    goals : list of coordinates, or str
+        Reaching one of these cells terminates the episode. A field's name stands for the cells where that field is not
+        zero, so the goals can change from one episode to the next.
+    starts : list of coordinates, or str, optional
+        The cells where it may start, all equally likely, given like ``goals``. By default any cell.
     min_distance : int
-        It starts at least this far from the agents before it.
+        It starts at least this far from the agents that are listed before it.
     moves : list of offsets, optional
-        One for each action; by default staying, then ``space.offsets``. They follow the space's edge
-        rule, and an agent stays put if its move leads to no cell.
+        The change of coordinates for each action, up to 1,024. By default action 0 stays, and the next ones follow
+        ``space.offsets``. Moves obey the space's edge rule, and the agent stays where it is if there is no cell to move
+        to.
     slide : bool
-        Stop each coordinate at the border instead, so that a diagonal move slides along a wall.
+        Stop each coordinate at the border instead, so that a diagonal move slides along it.
     observes : list of ObsEntry, optional
-        Agent regions are centred on this agent. By default it sees every field whole, and what it carries.
-    bounds : (low, high), optional
-        Of its observation space.
+        Its observation, in which an ``AgentRect`` or ``AgentDisk`` is centred on this agent. By default it sees the
+        whole of every field, followed by ``"carried"`` if the task has loads.
+    bounds : (float, float), optional
+        The low and high bounds of its observation space.
     walls : field, or list of fields
-        It neither enters nor starts on a cell where one of them is not zero.
+        It neither starts on nor enters a cell where one of these fields is not zero. Only the cell where a move ends
+        counts, so a diagonal or long move can pass a wall. Each agent has its own list, so one can fly over what stops
+        another. Observations treat a wall like any other cell.
     solid : bool
-        It never shares a cell with another solid agent, nor swaps cells with one.
+        It never shares a cell with another solid agent. Agents that are not solid pass through it.
     actions : list
-        More actions, numbered after the moves. Each is an ``Eat``, ``Deposit``, ``PickUp`` or ``Drop``, or a list
-        of them, which may begin with a ``Move``.
+        Up to 1,024 further actions, numbered after the moves. Each is an effect, which is an ``operant.lattice.Eat``,
+        ``operant.lattice.Deposit``, ``PickUp`` or ``operant.lattice.Drop``, or a list of up to 64 effects. The list may
+        begin with a ``operant.lattice.Move``.
     every_step : list
-        Such effects that follow whatever action it takes.
+        Effects that it carries out after whatever action it takes, such as eating on arrival.
+
+    Notes
+    -----
+    **Solid agents** start on different cells, and their moves are resolved as follows:
+
+    - An agent that stays, or is stopped, keeps its cell. Those that wanted that cell are stopped.
+    - If several want the same cell, a random one may go and the others are stopped.
+    - Two that want each other's cells are both stopped.
+    - An agent may enter a cell that another is leaving, so a queue, or a ring of three or more, moves together.
+
+    **Effects** that cannot act do nothing. Agents on the same cell act one after another in random order, so food is
+    paid for only once, and each is equally likely to get the last piece.
+
+    Fields and loads are float32. Whole amounts, halves and quarters are conserved exactly, while others are rounded:
+    five bites of 0.2 leave a crumb of a pile of 1, which takes a sixth bite.
     """
 
     marker: FieldKey | None = None

@@ -239,25 +239,44 @@ def draw(
     items: Sequence[ArrayLike] | Mapping[str, ArrayLike] = (),
     carrying: ArrayLike | None = None,
 ) -> NDArray[np.uint8]:
-    """A picture of one world, with shape (height, width, 3). Coordinates after the second make panels.
+    """Draw one world of a lattice from your own arrays.
 
-    Whatever is given as a dict by name is listed in a legend below it.
+    A space with more than two coordinates is drawn as several panels. Each of ``fields``, ``agents``, ``goals``,
+    ``walls`` and ``items`` may be a dict, whose names then appear in a legend below the picture. For a field, the
+    legend also gives its greatest magnitude, which is drawn in full colour.
 
     Parameters
     ----------
     space : Space
-    fields : list of arrays by rank
-        Each has its own colour, which deepens with the square root of its magnitude over its greatest.
-    agents : ranks
-        Drawn as discs. Those that share a cell each get a slice of a larger one, which shows their number.
-    goals, walls : ranks
-        Drawn as rings and dark cells.
+        The space that the arrays lie on.
+    fields : list or dict of arrays
+        Each has a value for every cell, in the order of their ranks. It is drawn as a tint in its own colour, which
+        deepens with the square root of the magnitude.
+    agents : ranks, or a dict of them
+        Drawn as discs. Agents that share a cell each get a slice of a larger disc, which shows their number if the cell
+        is large enough.
+    goals : ranks, or a dict of them
+        Drawn as rings.
     width : int
-        The most pixels across, up to 2,048.
-    items : list of arrays by rank
-        Fields to draw as diamonds over the others, larger where there is more.
-    carrying : flags, optional
-        One for each agent. Those that are set get a dot.
+        The greatest width of the picture in pixels, from 16 to 2,048.
+    walls : ranks, or a dict of them
+        Drawn as dark cells.
+    items : list or dict of arrays
+        Fields to draw as diamonds on top of the others, larger where there is more.
+    carrying : list of bool, optional
+        A flag for each agent. Those that are set get a dot.
+
+    Returns
+    -------
+    uint8 array, shape (height, width, 3)
+        The picture, in RGB.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from operant.lattice import Hex2D, draw
+    >>> draw(Hex2D(6, 6), {"scent": np.arange(36)}, agents={"bee": 12, "wasp": 12}, goals=[27]).shape[1:]
+    (480, 3)
     """
     Instance(Space, wanted="a space such as Square4(16, 16)").check(space, "space", ArgumentError)
     picture = _Picture(space, Integer(16, 2048).check(width, "width", ArgumentError))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant._utils.validation import Choice, Integer, first, real_array, subscript
+from operant._utils.validation import Choice, Integer, first, must_be, real_array, subscript
 from operant.engine import ConfigError
 from operant.engine.errors import refuse_too_large
 from operant.lattice.spaces import Space
@@ -23,20 +23,31 @@ _MUTABILITY = Choice(MUTABILITIES, ignore="_")
 
 @dataclass(frozen=True)
 class Field:
-    """Float32 values on every cell.
+    """Declares a quantity that has a float32 value, or several, on every cell of a lattice.
+
+    ``engine.field(name)`` gives its values with shape (worlds, cells), or (worlds, cells, components) if there are
+    several. NaN and infinity are allowed. Propagators treat magnitudes below 1.2e-38 as zero, which keeps a decaying
+    field from slowing the CPU down.
 
     Parameters
     ----------
     name : str
-    mutability : "PerTick", "Sparse" or "Static"
-        In each tick it starts as zero, starts as it was, or cannot be written.
+        It must not start with an underscore.
+    mutability : str
+        What happens to its values from one tick to the next, in any letter case:
+
+        - ``"PerTick"``: each tick clears it to zero, unless a propagator computes its new values. Use it for a
+          propagator's output, or for a marker that should last one tick.
+        - ``"Sparse"``: it keeps its values until something writes them. Use it for food.
+        - ``"Static"``: it keeps its values, and only a reset may write them. Use it for fixed walls.
     components : int
-        Values on each cell.
+        How many values each cell has, up to 65,536. A gradient has two.
     initial : number or array, optional
-        What a reset restores; by default zero. An array has the shape ``(cells,)`` or ``space.shape``,
-        and then an axis of components if there are several.
+        The values that a reset restores; by default zero. An array has the shape ``(cells,)`` or ``space.shape``,
+        followed by an axis of components if there are several. For random values, see the lattice's ``on_reset``.
     categories : int, optional
-        Says that each cell holds a class number below this. Only ``initial`` is held to it.
+        Declares that each cell holds a class number, from 0 to ``categories - 1``. Only ``initial`` is checked against
+        it.
     """
 
     name: str
@@ -49,7 +60,7 @@ class Field:
     @refuse_too_large("this field's initial values")
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name or self.name.startswith("_"):
-            raise ConfigError(f"a field's name is a non-empty string with no _ in front, but this is {self.name!r:.80}")
+            raise ConfigError(must_be("a field's name", "a non-empty string that does not start with _", self.name))
         vars(self).update(
             mutability=_MUTABILITY.check(self.mutability, "mutability", ConfigError),
             components=Integer(1, MAX_COMPONENTS).check(self.components, f"{self.name}'s components", ConfigError),
@@ -72,17 +83,20 @@ class Field:
         is_class = (values >= 0) & (values < count) & (values == np.floor(values))
         if not is_class.all():
             place = first(np.asarray(~is_class))
-            raise ConfigError(f"{self.name}'s initial{subscript(place)} is {values[place]}, not a class below {count}")
+            raise ConfigError(
+                f"{self.name}'s initial{subscript(place)} is {values[place]}, "
+                f"but must be a whole number from 0 to {count - 1}, since categories is {count}"
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.name, self.mutability, self.components, self.initial, self.categories)
 
     def shape_in(self, space: Space) -> tuple[int, ...]:
-        """The shape of one world's values."""
+        """The shape of one world's values in this space: (cells,) or (cells, components)."""
         return (space.cell_count,) if self.components == 1 else (space.cell_count, self.components)
 
     def initial_in(self, space: Space) -> NDArray[np.float32] | None:
-        """The initial values as one number or in storage order, or ``None`` for zeros."""
+        """The initial values as a flat array, or ``None`` if none were given. A single number is not repeated."""
         if self.initial is None:
             return None
         own = self.shape_in(space)

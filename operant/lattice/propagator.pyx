@@ -48,29 +48,51 @@ def _rebuild(cls, args, kwargs):
 
 
 cdef class Propagator:
-    """Computes some fields of the new tick. A subclass overrides the hooks of ``propagator.pxd``.
+    """The base class of propagators, which compute the new values of some fields in each tick.
 
-    A field is given by name or id, and must be scalar unless its entry says otherwise.
+    To write one in Cython, subclass it, declare its fields by calling this constructor, and override the hooks of
+    ``operant.lattice.propagator``. docs/environments/lattice/index.md has an example. The hooks get the fields' arrays
+    in the order of these lists.
+
+    Each batch builds its own copy of a propagator from the subclass's constructor arguments. Those may be nested up to
+    100 deep, and may not be iterators.
 
     Parameters
     ----------
-    reads : list of field, or of (field, components)
-        The new values if an earlier propagator writes the field, otherwise the old.
-        For any number of components, give ``None``.
-    reads_previous : the same
-        The old values.
-    writes : list of field, (field, mode) or (field, mode, components)
-        In mode ``"Full"``, the default, a ``PerTick`` field starts as zero; unless the propagator also reads
-        the field, this tick's commands are then applied to it. In mode ``"Incremental"``, which costs less, it
-        starts from its old values.
+    reads : list
+        Fields whose latest values it needs: the new ones if an earlier propagator writes the field, and otherwise the
+        old. An entry is the name or id of a scalar field, or ``(field, components)``, where ``None`` allows any number
+        of components.
+    reads_previous : list
+        Fields whose old values it needs, from the start of the tick. The entries are as in ``reads``.
+    writes : list
+        Fields that it fills. An entry is a field, ``(field, mode)`` or ``(field, mode, components)``. In the default
+        mode, ``"Full"``, the array of a ``"PerTick"`` field starts as zeros. In the mode ``"Incremental"``, which is
+        cheaper, it starts as the old values.
     random : bool
-        It draws from ``tick.key``.
+        Whether it draws random numbers from ``tick.key``.
     can_fail : bool
-        ``False`` promises that it never sets ``tick.failure``, which saves the work of being ready to undo a tick.
+        Pass ``False`` to promise that it never sets ``tick.failure``. That saves copying the fields in case the tick
+        must be undone.
     calls_python : bool
-        It takes the GIL or has side effects. Its worlds then step on one thread.
+        Whether it takes the GIL or has side effects. If so, its worlds are stepped on one thread.
     settings : dict, optional
-        What it is compared and shown by, in place of the constructor's arguments. They become attributes.
+        Values by which it is compared and printed, in place of the constructor's arguments. They can also be read as
+        attributes.
+
+    Notes
+    -----
+    A command or an agent's marker may set a cell of a field that a propagator writes. That propagator then finds the
+    value as follows:
+
+    - If the field is ``"Sparse"`` or the mode is ``"Incremental"``, it is in the old values, and so in ``writes`` too.
+    - If the field is ``"PerTick"``, the mode is ``"Full"`` and the propagator also reads the field, it is only in the
+      old values. ``writes`` is all zeros, so adding to it counts nothing twice.
+    - If the field is ``"PerTick"``, the mode is ``"Full"`` and the propagator does not read the field, it is in
+      ``writes``, which is zero elsewhere.
+
+    Other propagators find it in the old values. Whatever the writer then stores in that cell replaces it. In
+    particular, a built-in propagator overwrites every cell of an output that is not also its input, such as a gradient.
     """
 
     def __cinit__(self, *args, **kwargs):
@@ -90,15 +112,20 @@ cdef class Propagator:
 
     @property
     def name(self):
-        """What errors and metrics call it."""
+        """The name by which errors and metrics refer to it."""
         return type(self).__name__
 
     @property
     def settings(self):
+        """A copy of the values by which it is compared, as a dict."""
         return copied(self._settings)
 
     def max_dt(self, space):
-        """The longest stable time step on this space. Raise ``ValueError`` if it does not fit the space at all."""
+        """The longest time step that is stable on this space. By default there is no limit.
+
+        Override it to make ``Lattice`` refuse a larger ``dt``. Raise ``ValueError`` if the propagator cannot work on
+        the space at all.
+        """
         return float("inf")
 
     def __getattr__(self, name):

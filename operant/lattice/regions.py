@@ -36,8 +36,11 @@ def _window(region: object, space: Space, half: Sequence[int], radius: int | Non
     """Pads the space by the window's reach, so that every centre has the same offsets."""
     deltas = _box(region, half)
     padded = [size + 2 * h for size, h in zip(space.sizes, half, strict=True)]
-    if math.prod(padded) > 2 * MAX_CELLS:
-        raise ObserveError(f"{region} may reach {2 * MAX_CELLS:,} places around {space}, but reaches more")
+    if (places := math.prod(padded)) > 2 * MAX_CELLS:
+        raise ObserveError(
+            f"a space with a window's reach around it may have {2 * MAX_CELLS:,} places, "
+            f"but {space} with {region} has {places:,}. Use a smaller window."
+        )
     axes = [
         np.arange(-h, size + h, dtype=np.int32) % size if edge == "Wrap" else np.arange(-h, size + h, dtype=np.int32)
         for size, h, edge in zip(space.sizes, half, space.edges, strict=True)
@@ -56,7 +59,10 @@ def _within(region: object, space: Space, centre: tuple[int, ...], hops: int) ->
         r, q = _box(region, (hops, hops))
         ranks = np.where(space.length_of([q, r]) <= hops, space.ranks_of([q + centre[0], r + centre[1]]), -1)
         if (share := np.mean(ranks >= 0)) < _MIN_COVERAGE:
-            raise ObserveError(f"at least {_MIN_COVERAGE:.0%} of {region} must be valid, but {share:.1%} is")
+            raise ObserveError(
+                f"at least {_MIN_COVERAGE:.0%} of the box around {region} must be cells of both the disk and the "
+                f"space, but {share:.1%} is. Use a smaller radius, or a centre farther from the border."
+            )
         return _fixed(ranks)
     near = space.distance(space.cells, centre) <= hops
     if space.lookup is not None:  # in a thin crystal, a path can be longer than the distance
@@ -77,15 +83,26 @@ def _reach(value: int, name: str) -> int:
 
 @dataclass(frozen=True)
 class All:
-    """Every cell, by rank. It is the default."""
+    """The region of every cell, in the order of their ranks. It is the default region of an ``ObsEntry``."""
 
     def compile(self, space: Space) -> None:
+        """Work out which cell of this space each slot shows. The engine calls this."""
         return None
 
 
 @dataclass(frozen=True)
 class AgentRect:
-    """The box that reaches ``half_extent[k]`` each way along coordinate k from an agent, coordinate 0 slowest."""
+    """A rectangular window that is centred on an agent.
+
+    Its slots are in C order: the last coordinate varies fastest. The window wraps around an edge whose rule is
+    ``"Wrap"``. Any other slot that is not a cell is invalid, and has the value 0 and the mask 0. A window may have up
+    to 2²² slots.
+
+    Parameters
+    ----------
+    half_extent : tuple of int
+        How far it reaches each way along each coordinate. ``(2, 2)`` gives a window of 5×5.
+    """
 
     half_extent: Sequence[int]
 
@@ -94,6 +111,7 @@ class AgentRect:
 
     @refuse_too_large("this region")
     def compile(self, space: Space) -> IndexTable:
+        """Work out which cell of this space each slot shows. The engine calls this."""
         if len(self.half_extent) != len(space.sizes):
             raise ObserveError(f"{self} must have one half-extent for each of {len(space.sizes)} coordinates")
         return _window(self, space, self.half_extent)
@@ -101,7 +119,16 @@ class AgentRect:
 
 @dataclass(frozen=True)
 class AgentDisk:
-    """The ``AgentRect`` of this reach, in which the slots farther than ``radius`` are invalid."""
+    """A round window that is centred on an agent.
+
+    It has the slots of a square ``AgentRect`` with the same reach. Those farther than ``radius`` from the agent, by the
+    space's own distance, are invalid too.
+
+    Parameters
+    ----------
+    radius : int
+        In cells.
+    """
 
     radius: int
 
@@ -110,12 +137,19 @@ class AgentDisk:
 
     @refuse_too_large("this region")
     def compile(self, space: Space) -> IndexTable:
+        """Work out which cell of this space each slot shows. The engine calls this."""
         return _window(self, space, [self.radius] * len(space.sizes), self.radius)
 
 
 @dataclass(frozen=True)
 class Rect:
-    """The cells from the corner ``min`` to the corner ``max``, both included, by rank."""
+    """A fixed rectangle of cells, in the order of their ranks.
+
+    Parameters
+    ----------
+    min, max : tuple of int
+        The coordinates of its lowest and highest corners. Both are included.
+    """
 
     min: Sequence[int]
     max: Sequence[int]
@@ -125,6 +159,7 @@ class Rect:
 
     @refuse_too_large("this region")
     def compile(self, space: Space) -> IndexTable:
+        """Work out which cell of this space each slot shows. The engine calls this."""
         for name in "min", "max":
             space.checked_rank(getattr(self, name), f"the {name} of Rect", ObserveError)
         if np.greater(self.min, self.max).any():
@@ -134,7 +169,18 @@ class Rect:
 
 @dataclass(frozen=True)
 class Disk:
-    """The cells within ``radius`` hops of ``center``, by rank. On ``Hex2D`` it is a masked box, r slowest."""
+    """The cells within some moves of a fixed cell, in the order of their ranks.
+
+    On ``Hex2D`` its slots are instead the square box around the centre, with q varying fastest. Slots outside the disk
+    or the space are invalid there, and at least 35% must be valid.
+
+    Parameters
+    ----------
+    center : tuple of int
+        The coordinates of the cell in the middle.
+    radius : int
+        The greatest number of moves from one neighbour to the next.
+    """
 
     center: Sequence[int]
     radius: int
@@ -144,12 +190,19 @@ class Disk:
 
     @refuse_too_large("this region")
     def compile(self, space: Space) -> IndexTable:
+        """Work out which cell of this space each slot shows. The engine calls this."""
         return _within(self, space, tuple(self.center), self.radius)
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """The same cells as ``Disk(center, depth)``."""
+    """The same region as ``Disk(center, depth)``.
+
+    Parameters
+    ----------
+    center, depth
+        The ``center`` and ``radius`` of that ``operant.lattice.Disk``.
+    """
 
     center: Sequence[int]
     depth: int
@@ -159,12 +212,19 @@ class Neighbours:
 
     @refuse_too_large("this region")
     def compile(self, space: Space) -> IndexTable:
+        """Work out which cell of this space each slot shows. The engine calls this."""
         return _within(self, space, tuple(self.center), self.depth)
 
 
 @dataclass(frozen=True)
 class Coords:
-    """The listed cells, by rank and without repeats."""
+    """A fixed list of cells. They are observed in the order of their ranks, and without repeats.
+
+    Parameters
+    ----------
+    coords : list of tuples of int
+        The coordinates of each cell.
+    """
 
     coords: Sequence[Sequence[int]]
 
@@ -175,4 +235,5 @@ class Coords:
 
     @refuse_too_large("this region")
     def compile(self, space: Space) -> IndexTable:
+        """Work out which cell of this space each slot shows. The engine calls this."""
         return _fixed(np.unique(space.checked_ranks(self.coords, "coords", ObserveError)))

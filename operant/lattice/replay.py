@@ -44,15 +44,38 @@ def _opened(file: File) -> contextlib.AbstractContextManager[IO[bytes]]:
 
 
 class ReplayWriter:
-    """Logs one episode of one world. Use it as a context manager, and call ``record`` after each step.
+    """Records one episode of one lattice world, so that ``operant.lattice.verify_replay`` can reproduce it.
+
+    Use it as a context manager, and call ``record`` after each step. The log holds the world's seed and configuration,
+    and for each tick its commands and a hash of its fields. Each tick is flushed at once, so the log survives a crash.
+    docs/reference/formats.md#replay-logs has the layout.
 
     Parameters
     ----------
     file : path or binary file
+        Where to write. A file object is left open afterwards.
     engine : BatchedEngine
-        Of ``Lattice`` worlds.
+        Its worlds must be plain ``operant.lattice.Lattice`` worlds, which take commands. A ``LatticeTask`` cannot be
+        recorded.
     world : int
-        It must be at tick 0.
+        The index of the world to record. It must be at tick 0.
+
+    Notes
+    -----
+    The hash is ``engine.snapshot_hash(world, equal_nan=True)``: a 64-bit digest of each field's id and exact bits,
+    without the tick or the seed. It tells 0.0 from −0.0, but counts all NaNs as equal, since the sign of a NaN depends
+    on the CPU.
+
+    Examples
+    --------
+    >>> from operant import BatchedEngine
+    >>> from operant.lattice import Field, Lattice, NoiseInjection, ReplayWriter, Ring1D, verify_replay
+    >>> engine = BatchedEngine.from_env(Lattice(Ring1D(8), [Field("u")], [NoiseInjection("u")]), 1)
+    >>> with ReplayWriter("run.replay", engine) as log:
+    ...     result = engine.step_all(None)
+    ...     log.record(None)
+    >>> print(verify_replay("run.replay"))
+    1 tick reproduced
     """
 
     @refuse_too_large("this replay log")
@@ -96,12 +119,26 @@ class ReplayWriter:
             return commands.for_world(self._world)
         count = self._engine.num_worlds
         if not isinstance(commands, Sequence) or len(commands) != count or type(commands[0]) not in (list, tuple):
-            raise ArgumentError(f"record takes what the step took, for all {count} worlds, but got {commands!r:.80}")
+            raise ArgumentError(
+                f"record needs the commands that the step was given, with a list for each of the {count} worlds, "
+                f"but got {commands!r:.80}"
+            )
         return list(commands[self._world])
 
     @refuse_too_large("this replay log")
     def record(self, commands: Any) -> None:
-        """Log the tick just taken, given the commands that the step got. A failed tick leaves no frame."""
+        """Log the tick that was just taken. If it failed, nothing is logged.
+
+        Parameters
+        ----------
+        commands : list of lists, SetFields or None
+            What the step was given, for the whole batch.
+
+        Raises
+        ------
+        ArgumentError
+            If a step was not recorded, or the world has been reset.
+        """
         tick = self._engine.world_tick(self._world) or 0
         digest = self._engine.snapshot_hash(self._world, equal_nan=True)
         frame = Frame(tick, digest, self._commands_of_world(commands))
@@ -116,6 +153,7 @@ class ReplayWriter:
         self._last = frame
 
     def close(self) -> None:
+        """Finish the log. Leaving the ``with`` block does this."""
         file, self._file = self._file, None
         if isinstance(file, LogFile):  # any other stays the caller's
             file.close()
@@ -138,20 +176,21 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ReplayReport:
-    """What ``verify_replay`` found.
+    """What ``operant.lattice.verify_replay`` found. Printing it gives a summary of one line.
 
     Attributes
     ----------
     ticks : int
-        How many were reproduced.
+        How many ticks were reproduced.
     first_difference : int or None
-        The first tick whose hash differs or whose step failed; 0 is the start.
+        The first tick whose hash differs or whose step failed, where 0 is the initial state. It is ``None`` if all were
+        reproduced.
     reason : str
-        In what it differs.
+        How that tick differs.
     build : str
-        What recorded the log.
-    fields : dict of arrays
-        The replayed world's fields where it stopped.
+        The version of Operant and the platform that recorded the log.
+    fields : dict of str to float32 array
+        The replayed world's fields at the tick where the replay stopped.
     """
 
     ticks: int
@@ -162,11 +201,27 @@ class ReplayReport:
 
     @property
     def ok(self) -> bool:
+        """Whether every tick was reproduced."""
         return self.first_difference is None
 
     @refuse_too_large("this replay log")
     def differences(self, recorded: Mapping[str, ArrayLike], limit: int = 100) -> list[Difference]:
-        """Up to ``limit`` values that differ from the original run's fields at that tick, given by name."""
+        """List the values in which the replayed fields differ from those of the original run.
+
+        Parameters
+        ----------
+        recorded : dict of str to array
+            The original world's fields at the tick where the replay stopped. The log holds only their hash, so you must
+            have kept them.
+        limit : int
+            The most differences to list.
+
+        Returns
+        -------
+        list of named tuples
+            Each has the ``field``, the ``index`` (``cell * components + component``), and the ``recorded`` and
+            ``replayed`` values.
+        """
         found: list[Difference] = []
         for name, ours in self.fields.items():
             theirs = real_array(recorded.get(name, ()), name, ArgumentError).astype(np.float32).ravel()
@@ -212,18 +267,39 @@ def _lattice_of(log: Reader, given: Lattice | None) -> Lattice:
 
 @refuse_too_large("this replay log")
 def verify_replay(file: File, lattice: Lattice | None = None) -> ReplayReport:
-    """Feed a log's commands to a fresh world, and compare the hashes. No code is run from the file.
+    """Give a log's commands to a fresh world, and check that each tick has the recorded hash.
+
+    On the build and platform that recorded the log, every hash is reproduced. ``operant replay FILE`` does the same
+    from the shell. Its exit status is 0 if every tick is reproduced, 1 if one differs, and 2 if the log cannot be used.
 
     Parameters
     ----------
     file : path or binary file
+        A log from ``ReplayWriter``. It may end after any whole tick.
     lattice : Lattice, optional
-        Needed if it has a propagator that is not the library's, or is too large for the log to hold.
+        The lattice that was recorded, if the log does not hold it. The command takes it as ``--lattice world.py:room``.
+
+    Returns
+    -------
+    ReplayReport
+        How many ticks were reproduced, and the first that differs.
 
     Raises
     ------
     ReplayError
-        If the file is foreign, corrupt, cut off within a frame or recorded from another lattice.
+        If the file is not a replay log, is corrupt, is cut off within a tick, has an unknown version or was recorded
+        from another lattice.
+
+    Notes
+    -----
+    Reading a log never runs code from it. So a log holds its own lattice only if all the propagators are built in, and
+    there are at most 256 fields, 256 propagators, 2²² values, 2²⁰ initial values, 2¹⁶ sources and 2²⁸ visits to cells
+    in a tick.
+
+    Before the replay, the lattice is compared with a hash of the recorded one. That hash covers the space, the fields,
+    their initial values, ``dt``, ``queue_capacity`` and the arguments of each propagator, including those of
+    ``on_reset``. For a ``PythonPropagator`` it also covers the function's code and the numbers, strings and arrays that
+    it refers to, but not the state of other objects.
     """
     OrNone(Instance(Lattice)).check(lattice, "lattice", ArgumentError)
     with _opened(file) as stream:

@@ -38,19 +38,41 @@ class Norm(NamedTuple):
 
 
 class Space:
-    """What all spaces have. A cell's rank is its place in ``cells``, and in every field.
+    """The base class of the spaces, which say what cells a lattice has and which are neighbours.
+
+    A cell is named by its coordinates or by its **rank**, which is its index in ``cells`` and in every field. A space
+    has at most 16 coordinates, whose sizes may multiply to at most 2²⁶.
+
+    The ``edge`` rule, in any letter case, says where a move across the border leads:
+
+    - ``"Absorb"``: to no cell. A cell on the border has fewer neighbours, so nothing diffuses out.
+    - ``"Clamp"``: to the nearest cell on the border, so a cell can be its own neighbour.
+    - ``"Wrap"``: to the opposite side.
 
     Attributes
     ----------
     cell_count : int
+        The number of cells.
     sizes : tuple of int
-        The range of each coordinate.
+        How many values each coordinate takes.
     shape : tuple of int
-        What a field reshapes to, such as (rows, cols). ``Fcc12`` has holes, and so one axis.
+        The shape to which a field can be reshaped, such as (rows, cols). For ``Fcc12``, whose box has gaps, it is
+        ``(cell_count,)``.
     edges : tuple of str
-        The rule along each coordinate.
-    offsets : tuple of tuples
-        The directions of a cell's neighbours, in order.
+        The edge rule along each coordinate.
+    offsets : tuple of tuples of int
+        The changes of coordinates that lead to a cell's neighbours. An agent's default moves are in this order.
+
+    Examples
+    --------
+    >>> from operant.lattice import Square4
+    >>> space = Square4(rows=3, cols=4)
+    >>> space.rank((1, 2))
+    6
+    >>> space.neighbours((0, 0))
+    [(1, 0), (0, 1)]
+    >>> int(space.distance((0, 0), (2, 3)))
+    5
     """
 
     cell_count: int
@@ -99,26 +121,29 @@ class Space:
     @cached_property
     @refuse_too_large("the cells of this space")
     def lookup(self) -> NDArray[np.int32] | None:
-        """If the box has holes: the rank, or -1, at each dot product of a coordinate with ``strides``."""
+        """The rank at each place of a box with gaps, or -1; and ``None`` if there are no gaps.
+
+        A place is the dot product of the coordinates with ``strides``.
+        """
         exists = self._exists()
         return None if exists is None else _read_only(np.where(exists, np.cumsum(exists, dtype=np.int32) - 1, -1))
 
     @cached_property
     @refuse_too_large("the cells of this space")
     def cells(self) -> NDArray[np.int32]:
-        """Every cell's coordinates, with shape (cells, coordinates)."""
+        """Every cell's coordinates by rank, as a read-only int32 array of shape (cells, coordinates)."""
         return _read_only(np.stack(self.columns(), axis=1))
 
     @cached_property
     def max_degree(self) -> int:
-        """The length of the longest list of neighbours."""
+        """The greatest number of neighbours that any cell has."""
         sizes = {name: min(size, 4) for name, size in vars(self).items() if name in _SIZE_ARGUMENTS}
         small = dataclasses.replace(self, **sizes)  # type: ignore[type-var]  # it has every kind of cell
         return int(np.sum([small.moved(offset) >= 0 for offset in self.offsets], axis=0).max())
 
     @refuse_too_large("the cells of this space")
     def columns(self, ranks: NDArray[Any] | None = None) -> list[NDArray[np.int32]]:
-        """One array for each coordinate of these cells, or of all."""
+        """The coordinates of the cells with these ranks, or of all cells, as one array for each coordinate."""
         places = np.arange(self.cell_count, dtype=np.int32) if ranks is None else ranks.astype(np.int32)
         if self.lookup is not None:
             places = np.flatnonzero(self.lookup >= 0).astype(np.int32)[places]
@@ -126,7 +151,7 @@ class Space:
 
     @refuse_too_large("the cells of this space")
     def ranks_of(self, columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        """As ``ranks``, from one array for each coordinate. They broadcast."""
+        """Like ``ranks``, but from one array for each coordinate. The arrays broadcast."""
         inside: Any = True
         places: Any = 0
         for column, size, stride in zip(columns, self.sizes, self.strides, strict=True):
@@ -145,19 +170,21 @@ class Space:
 
     @refuse_too_large("the cells of this space")
     def ranks(self, coords: ArrayLike) -> NDArray[np.int64]:
-        """The rank of each coordinate along the last axis, or -1 where it is no cell."""
+        """The ranks of many cells, whose coordinates lie along the last axis. It is -1 where there is no cell."""
         return self.ranks_of(list(np.moveaxis(self._coordinates(coords, "coords"), -1, 0))).astype(np.int64)
 
     def rank(self, coord: ArrayLike) -> int:
-        """One cell's rank."""
+        """The rank of the cell with these coordinates. It raises ``ArgumentError`` if there is no such cell."""
         return self.checked_rank(as_point(coord, "coord", ArgumentError), "coord", ArgumentError)
 
     def checked_rank(self, coord: Offset, name: str, error: type[BatchError]) -> int:
+        """Like ``rank``, but it raises ``error``, with a message that calls the argument ``name``."""
         if len(coord) != len(self.sizes) or (rank := int(self.ranks(coord))) < 0:
-            raise error(f"{name} is {coord}, which is no cell of {self}")
+            raise error(f"{name} is {coord}, which is not a cell of {self}")
         return rank
 
     def checked_ranks(self, coords: Sequence[Sequence[int]], name: str, error: type[BatchError]) -> NDArray[np.int64]:
+        """Like ``checked_rank``, for a list of cells."""
         nowhere = (-1,) * len(self.sizes)
         ranks = self.ranks([coord if len(coord) == len(nowhere) else nowhere for coord in coords])
         k = int(ranks.argmin())
@@ -168,9 +195,10 @@ class Space:
     def moved(
         self, offset: Sequence[int], columns: Sequence[NDArray[Any]] | None = None, *, slide: bool = False
     ) -> NDArray[np.int32]:
-        """The rank that each cell reaches by this offset under the edge rule, or -1.
+        """The rank that each cell reaches by this offset under the edge rule, or -1 where it reaches no cell.
 
-        ``columns`` picks the cells. With ``slide``, ``Absorb`` acts as ``Clamp``.
+        ``columns`` picks the cells to start from, in the form that the method ``columns`` returns. With ``slide``, an
+        ``"Absorb"`` edge acts like ``"Clamp"``.
         """
         if len(offset) != len(self.sizes):
             raise ConfigError(f"an offset in {self} has {len(self.sizes)} coordinates, but this is {tuple(offset)}")
@@ -183,14 +211,17 @@ class Space:
         return self.ranks_of(targets).astype(np.int32, copy=False)
 
     def neighbours(self, coord: ArrayLike) -> list[Offset]:
-        """A cell's neighbours in order, with repeats and the cell itself where the edge rule gives them."""
+        """The coordinates of a cell's neighbours, in the order of ``offsets``.
+
+        Under ``"Wrap"`` or ``"Clamp"``, the list can have repeats or the cell itself.
+        """
         columns = self.columns(np.array([self.rank(coord)]))
         ranks = np.concatenate([self.moved(offset, columns) for offset in self.offsets])
         return list(zip(*(column.tolist() for column in self.columns(ranks[ranks >= 0])), strict=True))
 
     @refuse_too_large("the cells of this space")
     def length_of(self, deltas: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        """The distance formula without wrapping, from one array for each coordinate. They broadcast."""
+        """The distance that these changes of coordinates cover, without wrapping. The arrays broadcast."""
         twice: Any = 0
         remaining = iter(deltas)
         for norm in self.norms:
@@ -201,11 +232,11 @@ class Space:
 
     @refuse_too_large("the cells of this space")
     def distance(self, a: ArrayLike, b: ArrayLike) -> Any:
-        """The distance between cells, whose coordinates lie along the last axis. Other axes broadcast."""
+        """The distance between cells, whose coordinates lie along the last axis. The other axes broadcast."""
         first, second = self._coordinates(a, "a"), self._coordinates(b, "b")
         for name, coords in ("a", first), ("b", second):
             if (outside := self.ranks(coords) < 0).any():
-                raise ArgumentError(f"{name} has {coords[outside][0].tolist()}, which is no cell of {self}")
+                raise ArgumentError(f"{name} has {coords[outside][0].tolist()}, which is not a cell of {self}")
         deltas = [
             np.minimum(abs(delta), size - abs(delta)) if edge == "Wrap" else delta
             for delta, size, edge in zip(np.moveaxis(second - first, -1, 0), self.sizes, self.edges, strict=True)
@@ -219,7 +250,15 @@ def _read_only(array: NDArray[Any]) -> NDArray[np.int32]:
 
 @dataclass(frozen=True)
 class Line1D(Space):
-    """A row of cells. ``edge`` is ``"Absorb"``, ``"Clamp"`` or ``"Wrap"``."""
+    """A row of cells, each with two neighbours.
+
+    Parameters
+    ----------
+    length : int
+        The number of cells.
+    edge : str
+        ``"Absorb"``, ``"Clamp"`` or ``"Wrap"``, as described in ``operant.lattice.Space``.
+    """
 
     length: int
     edge: str = "Absorb"
@@ -233,7 +272,13 @@ class Line1D(Space):
 
 @dataclass(frozen=True)
 class Ring1D(Space):
-    """A line whose ends are joined."""
+    """A row of cells whose ends are joined.
+
+    Parameters
+    ----------
+    length : int
+        The number of cells.
+    """
 
     length: int
 
@@ -255,14 +300,30 @@ class _Square(Space):
 
 
 class Square4(_Square):
-    """A grid of cells (row, col) with four neighbours. ``edge`` is ``"Absorb"``, ``"Clamp"`` or ``"Wrap"``."""
+    """A grid of cells (row, col), each with four neighbours: up, down, left and right.
+
+    A cell's rank is ``row * cols + col``, and the distance is |Δrow| + |Δcol|.
+
+    Parameters
+    ----------
+    rows, cols : int
+        The size of the grid.
+    edge : str
+        ``"Absorb"``, ``"Clamp"`` or ``"Wrap"``, as described in ``operant.lattice.Space``.
+    """
 
     _OFFSETS = ((-1, 0), (1, 0), (0, -1), (0, 1))
     _NORM = Norm(2, 0, 2, 0)
 
 
 class Square8(_Square):
-    """As ``Square4``, with the diagonal neighbours too."""
+    """A grid in which the four diagonal cells are neighbours too, so the distance is the larger of |Δrow| and |Δcol|.
+
+    Parameters
+    ----------
+    rows, cols, edge
+        As in ``Square4``.
+    """
 
     _OFFSETS = (*Square4._OFFSETS, (-1, -1), (-1, 1), (1, -1), (1, 1))
     _NORM = Norm(2, 2, 0, 0)
@@ -270,7 +331,18 @@ class Square8(_Square):
 
 @dataclass(frozen=True)
 class Hex2D(Space):
-    """A parallelogram of hexagons, with axial coordinates (q, r): q below ``cols`` and r below ``rows``."""
+    """A parallelogram of hexagons with axial coordinates (q, r), each with six neighbours.
+
+    A cell's rank is ``r * cols + q``, and the distance is the largest of |Δq|, |Δr| and |Δq + Δr|. The neighbours lie
+    at (1, 0), (1, -1), (0, -1), (-1, 0), (-1, 1) and (0, 1). The edge rule is always ``"Absorb"``.
+
+    Parameters
+    ----------
+    rows : int
+        How many values r takes.
+    cols : int
+        How many values q takes.
+    """
 
     rows: int
     cols: int
@@ -284,9 +356,17 @@ class Hex2D(Space):
 
 @dataclass(frozen=True)
 class Fcc12(Space):
-    """A face-centred cubic crystal: the points (x, y, z) of a box whose sum is even, with twelve neighbours.
+    """A face-centred cubic crystal, in which each cell has twelve neighbours.
 
-    ``"Clamp"`` acts as ``"Absorb"``, and ``"Wrap"`` needs even sizes.
+    Its cells are the points (x, y, z) of a box for which x + y + z is even. They are ranked with x varying fastest. The
+    distance is the larger of max |Δ| and ½ Σ|Δ|, over the three coordinates.
+
+    Parameters
+    ----------
+    w, h, d : int
+        The size of the box along x, y and z.
+    edge : str
+        ``"Absorb"``, or ``"Wrap"``, which needs three even sizes. ``"Clamp"`` acts as ``"Absorb"``.
     """
 
     w: int
@@ -315,7 +395,17 @@ class Fcc12(Space):
 
 @dataclass(frozen=True)
 class ProductSpace(Space):
-    """Every combination of one cell from each component. A neighbour differs in one component."""
+    """Every combination of one cell from each of several spaces, such as floors of hexagons.
+
+    A cell's coordinates are those of the components, joined, and the last component varies fastest in the rank. A
+    neighbour differs in exactly one component, and each component's neighbours are listed in turn. The distance is the
+    sum of the components' distances.
+
+    Parameters
+    ----------
+    components : list of Space
+        For example ``[Hex2D(6, 6), Line1D(3)]``.
+    """
 
     components: Sequence[Space]
 

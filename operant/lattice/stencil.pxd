@@ -1,4 +1,5 @@
-# Sums over neighbours, on any space, in loops that vectorize along cells.
+# A stencil sums a field over each cell's neighbours, on any space, in vectorized loops. A propagator gets its stencils
+# from the `Grid` in `prepare`, and uses them in `apply`.
 
 # The engine's own: one loop of a stencil.
 cdef struct Loop:
@@ -11,8 +12,10 @@ cdef struct Loop:
     float weights[8]                # [term]
 
 
+# A set of neighbours, each with a weight.
 cdef class Stencil:
-    cdef const float* count         # [cell]: how many of the stencil's neighbours each cell has
+    # `count[c]` is how many of those neighbours cell c has. It is lower at an absorbing border.
+    cdef const float* count
 
     # The engine's own.
     cdef Loop* loops                # [num_loops], in the order to run them
@@ -21,27 +24,29 @@ cdef class Stencil:
     cdef bint relative              # it sums each neighbour's difference from the cell
     cdef list memory                # the arrays that the pointers lead into
 
-    # out[c] = the weighted sum of u over c's neighbours. `u` must be a scalar field from a Tick's
-    # `reads`, `previous` or `spare`, because those may be read past their ends. `out` is not `u`.
+    # Set `out[c]` to the weighted sum of `u` over the neighbours of each cell c. `u` must be a scalar field from the
+    # tick's `reads`, `previous` or `spare`, and never from `writes`, because the sum reads a little past its ends.
+    # `out` must be a different array.
     cdef void sum(self, const float* u, float* out) noexcept nogil
 
 
-# What a propagator's `prepare` gets. Equal stencils are built once for a batch.
+# What a propagator's `prepare` gets. It builds equal stencils only once for a batch.
 cdef class Grid:
-    cdef readonly object space      # the lattice's `Space`
+    # The lattice's `Space`.
+    cdef readonly object space
 
     # The engine's own.
     cdef readonly Py_ssize_t margin  # how many values its stencils may read past either end of a field
     cdef dict stencils              # those built so far
     cdef dict fields                # by name and by id
 
-    # Every neighbour, with weight 1.
+    # The stencil of all the space's neighbours, each with weight 1.
     cdef Stencil neighbours(self)
-    # The cells at these offsets, under the space's edge rule. Weights of None are all 1.
+    # The stencil of the cells at these offsets, under the space's edge rule. Pass `None` for weights of 1.
     cdef Stencil stencil(self, offsets, weights)
-    # Its sum, divided by max(count, 1), is the slope along this coordinate.
+    # A stencil whose sum, divided by `max(count[c], 1)`, is the slope along this coordinate.
     cdef Stencil slope(self, int axis)
-    # Of the field with this name or id.
+    # The number of components of the field with this name or id.
     cdef Py_ssize_t components(self, field) except -1
 
     # The engine's own.

@@ -36,11 +36,15 @@ def _seeker(goal: tuple[int, ...], cost: float, weights: dict[str, float], start
 def heat_seeker() -> LatticeTask:
     """Follow the warmth to its source on a 16×16 grid.
 
-    Actions: 0 stays; 1 to 4 move to row -1, row +1, column -1 and column +1. A move into the wall stays.
-    Observations: 512 values, the fields ``heat`` (0 to 10) and ``agent_pos`` (1 on the agent's cell), row by row.
-    Reward: 0.1 times the heat on the agent's cell, less 1; and 100 more on reaching the source at (14, 14).
-    Start: any cell, after the heat has spread for 50 ticks.
-    Ending: terminated on the source; truncated after 200 steps.
+    Actions: 0 stays, and 1 to 4 move up, down, left and right. A move off the grid leaves the agent where it is.
+    Observations: 512 values. The first 256 are the field ``heat``, from 0 to 10, row by row. The rest are the field
+    ``agent_pos``, which is 1 on the agent's cell.
+    Reward: 0.1 times the heat on the agent's cell, minus 1, in each step. Reaching the source at (14, 14) pays 100
+    more.
+    Start: the agent is on a random cell, and the heat has already spread for 50 ticks.
+    Ending: terminated on the source, and truncated after 200 steps.
+    Parameters: none. To vary the task, use ``dataclasses.replace`` on the result of
+    ``operant.lattice.tasks.heat_seeker``.
     Source: the ``heat_seeker`` example of murk.
     Versions: v0 follows murk 0.2.0.
     """
@@ -52,12 +56,17 @@ def heat_seeker() -> LatticeTask:
 def crystal_nav() -> LatticeTask:
     """Reach a beacon in a crystal of 256 cells, and keep away from a source of radiation.
 
-    Actions: 0 stays; 1 to 12 move to the neighbours of ``Fcc12(8, 8, 8)``, in order. A move out of the box stays.
-    Observations: 768 values, the fields ``beacon_scent``, ``radiation`` (0 to 10) and ``agent_pos``, each by rank.
-    Reward: 0.1 times scent less radiation on the agent's cell, less 0.5; and 100 more on reaching the beacon
-    at (6, 6, 6). Waiting beside it earns up to 0.1 a step, so judge a policy by its arrivals.
-    Start: any cell but the beacon's, after both fields have spread for 80 ticks. Radiation comes from (2, 2, 2).
-    Ending: terminated on the beacon; truncated after 300 steps.
+    Actions: 0 stays, and 1 to 12 move to the neighbours in the order of ``Fcc12(8, 8, 8).offsets``. A move out of the
+    crystal leaves the agent where it is.
+    Observations: 768 values, which are three fields with a value for each cell. ``beacon_scent`` and ``radiation`` are
+    from 0 to 10, and ``agent_pos`` is 1 on the agent's cell.
+    Reward: 0.1 × (scent − radiation) on the agent's cell, minus 0.5, in each step. Reaching the beacon at (6, 6, 6)
+    pays 100 more. Waiting beside the beacon earns up to 0.1 a step, so judge a policy by how often it arrives.
+    Start: the agent is on any cell but the beacon's, and both fields have already spread for 80 ticks. The radiation
+    comes from (2, 2, 2).
+    Ending: terminated on the beacon, and truncated after 300 steps.
+    Parameters: none. To vary the task, use ``dataclasses.replace`` on the result of
+    ``operant.lattice.tasks.crystal_nav``.
     Source: the ``crystal_nav`` example of murk.
     Versions: v0 follows murk 0.2.0.
     """
@@ -72,12 +81,16 @@ def crystal_nav() -> LatticeTask:
 def layered_hex() -> LatticeTask:
     """Climb to a beacon on the top of three floors, each of 6×6 hexagons.
 
-    Actions: 0 stays; 1 to 6 move to the neighbours of ``Hex2D``, in order; 7 goes down a floor and 8 up.
-    A move out of the building stays.
-    Observations: 216 values, the fields ``beacon_scent`` (0 to 10) and ``agent_pos``, each by rank.
-    Reward: 0.1 times the scent on the agent's cell, less 0.5; and 100 more on reaching the beacon at (5, 5, 2).
-    Start: any cell of floor 0, after the scent has spread for 60 ticks.
-    Ending: terminated on the beacon; truncated after 200 steps.
+    Actions: 0 stays, and 1 to 6 move to the neighbours in the order that ``Hex2D`` gives. 7 goes down a floor and 8
+    goes up. A move out of the building leaves the agent where it is.
+    Observations: 216 values, which are two fields with a value for each cell. ``beacon_scent`` is from 0 to 10, and
+    ``agent_pos`` is 1 on the agent's cell.
+    Reward: 0.1 times the scent on the agent's cell, minus 0.5, in each step. Reaching the beacon at (5, 5, 2) pays 100
+    more.
+    Start: the agent is on a random cell of floor 0, and the scent has already spread for 60 ticks.
+    Ending: terminated on the beacon, and truncated after 200 steps.
+    Parameters: none. To vary the task, use ``dataclasses.replace`` on the result of
+    ``operant.lattice.tasks.layered_hex``.
     Source: the ``layered_hex`` example of murk.
     Versions: v0 follows murk 0.2.0.
     """
@@ -88,15 +101,20 @@ def layered_hex() -> LatticeTask:
 
 
 def hex_pursuit() -> LatticeTask:
-    """A ``predator`` chases its ``prey`` over 12×12 hexagons. Use ``make_multi`` or ``parallel_env``.
+    """A predator chases its prey over 12×12 hexagons.
 
-    Actions: 0 to 5 move (q, r) by (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1) and (-1, 1); 6 stays. Both agents
-    move at once, and a diagonal move slides along a wall.
-    Observations: 98 values, the 7×7 windows of the fields ``predator`` and ``prey`` around the agent, q slowest.
-    Each is 1 on that agent's cell. ``info["obs_mask"]`` is 0 off the board and more than 3 cells away.
-    Reward: the predator gets minus the distance after the moves, and 50 for a catch. The prey gets the opposite.
-    Start: the predator on any cell, and the prey on any that is at least 4 away.
-    Ending: terminated when they share a cell, which swapping cells is not; truncated after 100 steps.
+    Actions: the agents ``predator`` and ``prey`` move at once, so use ``make_multi`` or ``parallel_env``. Actions 0 to
+    5 change the coordinates (q, r) by (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1) and (-1, 1), and 6 stays. A diagonal
+    move slides along the border.
+    Observations: 98 values, which are the 7×7 windows around the agent of the fields ``predator`` and ``prey``, with r
+    varying fastest. Each field is 1 on that agent's cell. ``info["obs_mask"]`` is 0 for slots that are off the board or
+    more than 3 cells away.
+    Reward: the predator gets minus the distance between them after the moves, and 50 for a catch. The prey gets the
+    opposite.
+    Start: the predator is on a random cell, and the prey on a random one at least 4 away.
+    Ending: terminated when they share a cell, and truncated after 100 steps. Swapping cells is not a catch.
+    Parameters: none. To vary the task, use ``dataclasses.replace`` on the result of
+    ``operant.lattice.tasks.hex_pursuit``.
     Source: the ``hex_pursuit`` example of murk.
     Versions: v0 follows murk 0.2.0, with working markers and a reward for the prey.
     """

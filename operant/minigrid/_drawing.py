@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant.engine import Canvas
+from operant.minigrid._names import HEADINGS
 
 _COLOURS = "#f03c3c", "#32d250", "#4678ff", "#aa5af0", "#ffe128", "#a0a0a0"
 _WALL, _DOOR, _KEY, _BALL, _BOX, _GOAL, _LAVA = 2, 4, 5, 6, 7, 8, 9
 _OPEN, _LOCKED = 0, 2
-_HEADINGS = (1, 0), (0, 1), (-1, 0), (0, -1)
 _WIDTH, _MIN_CELL = 400, 8  # pixels
 _CAPTION_LINES, _CAPTION_LETTERS = 2, 44
 
@@ -20,7 +20,7 @@ Point = tuple[float, float]
 
 
 def _seen_cells(image: NDArray[np.uint8], position: tuple[int, int], direction: int) -> set[tuple[int, int]]:
-    size, (ahead_x, ahead_y) = len(image), _HEADINGS[direction]
+    size, (ahead_x, ahead_y) = len(image), HEADINGS[direction]
     offsets = ((int(i) - size // 2, size - 1 - int(j)) for i, j in np.argwhere(image[..., 0]))
     x, y = position
     return {(x + far * ahead_x - right * ahead_y, y + far * ahead_y + right * ahead_x) for right, far in offsets}
@@ -85,7 +85,7 @@ def draw(
         canvas.box((x, -y), 0.94, 0.94, floor)
         _draw_thing(canvas, (x, -y), grid[x, y], floor)
 
-    (x, y), (ahead_x, ahead_y) = position, _HEADINGS[direction]
+    (x, y), (ahead_x, ahead_y) = position, HEADINGS[direction]
     corners = (0.4, 0), (-0.32, 0.32), (-0.32, -0.32)
     canvas.polygon([(x + a * ahead_x - b * ahead_y, -(y + a * ahead_y + b * ahead_x)) for a, b in corners], "white")
 

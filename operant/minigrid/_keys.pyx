@@ -44,10 +44,14 @@ cdef void place_agent_facing_nothing(MiniGrid task, Py_ssize_t i, int x, int y, 
 cdef class DoorKey(MiniGrid):
     """Pick up a key, unlock the door in a wall, and reach the goal behind it.
 
-    Start: the goal is in the south-east corner. A wall fills any column that leaves room on both sides, with a locked
-    yellow door in any row but the last. The agent, with any heading, and the key are on free cells west of it.
-    Ending: terminated on the goal; truncated after 10 × ``size``² steps.
-    Parameters: ``size``, from 5.
+    Actions: MiniGrid's seven: turn left, turn right, move forward, pick up, drop, toggle and wait.
+    Observations: the agent's view of the cells ahead, its heading and the mission.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit, and otherwise 0.
+    Start: the goal is in the south-east corner. A wall fills a random column that leaves room on both sides, and has a
+    locked yellow door in any row but the last. The agent and the key are on random cells west of the wall, and the
+    agent's heading is random.
+    Ending: reaching the goal is a success, and terminates the episode. It is truncated after 10 × ``size``² steps.
+    Parameters: ``size`` (8) is the side of the grid with its border, from 5 to 255.
     Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
@@ -70,9 +74,13 @@ cdef class DoorKey(MiniGrid):
 cdef class Unlock(MiniGrid):
     """Pick up a key and open the locked door.
 
-    Start: a wall splits the 11×6 grid into two rooms, with a locked door of any colour in any row. Its key and the
-    agent are in the west room, where the agent faces neither of them.
-    Ending: a success when the door opens; truncated after 288 steps.
+    Actions: MiniGrid's seven: turn left, turn right, move forward, pick up, drop, toggle and wait.
+    Observations: the agent's view of the cells ahead, its heading and the mission.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit, and otherwise 0.
+    Start: a wall splits the 11×6 grid into two rooms, and has a locked door of a random colour in a random row. Its key
+    and the agent are in the west room, and the agent faces neither the key nor the door.
+    Ending: opening the door is a success, and terminates the episode. It is truncated after 288 steps.
+    Parameters: only those that every MiniGrid task takes.
     Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
@@ -96,10 +104,14 @@ cdef class Unlock(MiniGrid):
 cdef class UnlockPickup(Unlock):
     """Unlock the door, and pick up the box in the next room.
 
-    Start: as in Unlock, with a box of any colour in the east room, but never on (8, 3) or its four neighbours.
-    The mission names that colour.
-    Ending: a success when the box is picked up; truncated after 288 steps. Toggling the box destroys it, and the
-    episode goes on.
+    Actions: MiniGrid's seven: turn left, turn right, move forward, pick up, drop, toggle and wait.
+    Observations: the agent's view of the cells ahead, its heading and the mission.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit, and otherwise 0.
+    Start: the layout is that of Unlock, with a box of a random colour in the east room. The box is never on (8, 3) or
+    its four neighbours. The mission names its colour.
+    Ending: picking up the box is a success, and terminates the episode. It is truncated after 288 steps. Toggling the
+    box destroys it, and the episode goes on.
+    Parameters: only those that every MiniGrid task takes.
     Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
@@ -123,11 +135,16 @@ cdef class UnlockPickup(Unlock):
 cdef class KeyCorridor(MiniGrid):
     """Search the rooms off a corridor for a key, and fetch the ball from the locked room.
 
-    Start: ``num_rows`` rooms lie on each side of the corridor. One in the east is locked and holds a ball, whose
-    colour the mission names. One in the west holds the key. Closed doors of any colour join random neighbours until
-    all rooms are connected. The agent is in the middle of the corridor, and does not face the locked door.
-    Ending: a success when the ball is picked up; truncated after 30 × ``room_size``² steps.
-    Parameters: ``room_size``, with its walls, from 3 to 16; ``num_rows``, from 1 to 16.
+    Actions: MiniGrid's seven: turn left, turn right, move forward, pick up, drop, toggle and wait.
+    Observations: the agent's view of the cells ahead, its heading and the mission.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit, and otherwise 0.
+    Start: there are ``num_rows`` rooms on each side of the corridor. One in the east is locked and holds a ball, whose
+    colour the mission names. One in the west holds the key. Closed doors of random colours are added between
+    neighbouring rooms until all are connected. The agent is in the middle of the corridor, and does not face the locked
+    door.
+    Ending: picking up the ball is a success, and terminates the episode. It is truncated after 30 × ``room_size``²
+    steps.
+    Parameters: ``room_size`` (6) is the side of a room with its walls, from 3 to 16. ``num_rows`` (3) is from 1 to 16.
     Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """

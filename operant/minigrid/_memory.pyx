@@ -15,13 +15,16 @@ from operant.minigrid.kernel import MAX_SIZE
 cdef class Memory(MiniGrid):
     """See a key or a ball in a small room, walk down a hallway, and turn towards the same thing at its end.
 
-    Actions: picking up does nothing.
-    Start: facing east, anywhere on the middle row of the room or the hallway. The cue is in the room's north-west
-    corner, so the agent may have to go back for it. A key and a ball lie left and right of the hallway's far end,
-    in either order.
-    Ending: a success on the cell next to the thing that matches the cue, and a failure next to the other; truncated
-    after 5 × ``size``² steps.
-    Parameters: ``size``, odd and from 7; ``random_length``, which draws the hallway's length.
+    Actions: MiniGrid's seven, of which only turning and moving forward are needed. Picking up does nothing.
+    Observations: the agent's view of the cells ahead, its heading and the mission.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit, and otherwise 0.
+    Start: the agent faces east, anywhere on the middle row of the room or the hallway. The cue, a key or a ball, is in
+    the room's north-west corner, so the agent may have to go back to see it. A key and a ball lie left and right of the
+    hallway's far end, in random order.
+    Ending: terminated with a success on the cell next to the object that matches the cue, or with a failure next to the
+    other. It is truncated after 5 × ``size``² steps.
+    Parameters: ``size`` (7) is the side of the grid with its border, an odd number from 7 to 255. With
+    ``random_length`` (False), the hallway's length differs in each episode.
     Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
@@ -63,11 +66,14 @@ cdef class Memory(MiniGrid):
 cdef class RedBlueDoors(MiniGrid):
     """Open the red door, and then the blue door in the opposite wall.
 
-    Start: on any cell of a room, with any heading. The red door is in any row of the west wall and the blue one in
-    any row of the east wall. The grid is twice as wide as the room.
-    Ending: opening the blue door is a success if the red one is open, and otherwise a failure; truncated after
-    20 × ``size``² steps.
-    Parameters: ``size``, the room's, from 4 to 127.
+    Actions: MiniGrid's seven: turn left, turn right, move forward, pick up, drop, toggle and wait.
+    Observations: the agent's view of the cells ahead, its heading and the mission.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit, and otherwise 0.
+    Start: the agent is on a random cell of a room, with a random heading. The red door is in a random row of the west
+    wall, and the blue door in a random row of the east wall. The grid is twice as wide as the room.
+    Ending: opening the blue door terminates the episode. That is a success if the red door is open, and otherwise a
+    failure. It is truncated after 20 × ``size``² steps.
+    Parameters: ``size`` (8) is the side of the room with its walls, from 4 to 127.
     Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """

@@ -31,12 +31,16 @@ cdef inline bint crowds(const Room* new, const Room* old) noexcept nogil:
 cdef class MultiRoom(MiniGrid):
     """Go through a chain of rooms, opening the door of each, to the goal in the last.
 
-    Start: rooms of random sizes are joined at random on a 25×25 grid. Each door is closed, and has any colour but
+    Actions: MiniGrid's seven: turn left, turn right, move forward, pick up, drop, toggle and wait.
+    Observations: the agent's view of the cells ahead, its heading and the mission.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit, and otherwise 0.
+    Start: rooms of random sizes are joined at random on a 25×25 grid. Every door is closed, and its colour differs from
     that of the door before it. The agent is anywhere in the first room, and the goal anywhere in the last.
-    Ending: terminated on the goal; truncated after 20 × ``num_rooms`` steps.
-    Parameters: ``num_rooms``, from 2 to 10; ``max_room_size``, with its walls, from 4 to 10.
+    Ending: reaching the goal is a success, and terminates the episode. It is truncated after 20 × ``num_rooms`` steps.
+    Parameters: ``num_rooms`` (6) is from 2 to 10. ``max_room_size`` (10) is the longest side of a room with its walls,
+    from 4 to 10.
     Source: the rules of the Farama Foundation's MiniGrid.
-    Versions: these follow MiniGrid 3.3, in which ``N4-S5-v0`` has six rooms and ``N4-S5-v1`` has four.
+    Versions: the ids follow MiniGrid 3.3, in which ``N4-S5-v0`` has six rooms and ``N4-S5-v1`` has four.
     """
 
     cdef int num_rooms, max_room_size

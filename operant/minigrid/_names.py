@@ -17,7 +17,7 @@ from operant.minigrid.cells import COLOURS, decode, encode
 
 _TYPES = "unseen", "empty", "wall", "floor", "door", "key", "ball", "box", "goal", "lava"
 _EMPTY = _TYPES.index("empty")
-_STEPS = (1, 0), (0, 1), (-1, 0), (0, -1)
+HEADINGS = (1, 0), (0, 1), (-1, 0), (0, -1)  # the change in (x, y) of a move in each direction
 
 
 @picklable
@@ -117,7 +117,7 @@ def _mission(missions: Sequence[str]) -> Attribute:
 
 
 def _ahead(world: Any) -> tuple[int, int]:
-    right, down = _STEPS[world["direction"]]
+    right, down = HEADINGS[world["direction"]]
     return world["x"] + right, world["y"] + down
 
 
@@ -126,9 +126,9 @@ def attributes(missions: Sequence[str], max_steps: int, see_through_walls: bool)
         "agent_pos": ("x", "y"),
         "agent_dir": "direction",
         "step_count": "tick",
-        "dir_vec": Attribute(lambda world: np.array(_STEPS[world["direction"]])),
+        "dir_vec": Attribute(lambda world: np.array(HEADINGS[world["direction"]])),
         "steps_remaining": Attribute(lambda world: max_steps - world["tick"]),
-        "right_vec": Attribute(lambda world: np.array(_STEPS[(world["direction"] + 1) % 4])),
+        "right_vec": Attribute(lambda world: np.array(HEADINGS[(world["direction"] + 1) % 4])),
         "front_pos": Attribute(lambda world: np.array(_ahead(world))),
         "grid": Attribute(Grid, lambda world, value: {"grid": _cells(value, "grid")}),
         "carrying": Attribute(

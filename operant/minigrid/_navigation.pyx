@@ -20,11 +20,13 @@ cdef int[8] NEIGHBOUR_Y = [-1, 0, 1, -1, 1, -1, 0, 1]
 cdef class Empty(MiniGrid):
     """Walk to the goal in the far corner of an empty room.
 
-    Start: in the north-west corner, facing east. ``Random`` ids start on any free cell, with any heading.
-    Ending: terminated on the goal; truncated after 4 × ``size``² steps.
-    Observations: the agent sees through walls.
-    Parameters: ``size``, from 4; ``agent_start_pos``, which is (x, y), or ``None`` for a random start;
-    ``agent_start_dir``.
+    Actions: MiniGrid's seven, of which only turning and moving forward are needed.
+    Observations: the agent's view of the cells ahead, its heading and the mission. Walls do not block the view.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit, and otherwise 0.
+    Start: the agent is in the north-west corner, facing east. In the ``Random`` ids, its cell and heading are random.
+    Ending: reaching the goal is a success, and terminates the episode. It is truncated after 4 × ``size``² steps.
+    Parameters: ``size`` (8) is the side of the grid with its border, from 4 to 255. ``agent_start_pos`` is (x, y), by
+    default (1, 1), or ``None`` for a random start. ``agent_start_dir`` (0) is the heading at a fixed start.
     Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
@@ -66,14 +68,16 @@ def _checked_start(position, size):
 cdef class DynamicObstacles(Empty):
     """Cross a room to the goal without walking into a wall or one of the wandering balls.
 
-    Actions: only 0 (left), 1 (right) and 2 (forward).
-    Start: as in Empty, with blue balls on free cells. Before each action the balls move in turn, each to any of its
-    eight neighbours that is free.
-    Reward: -1 for going forward when a wall or a ball was ahead before the balls moved.
-    Ending: terminated by that or on the goal; truncated after 4 × ``size``² steps.
-    Observations: the agent sees through walls.
-    Parameters: ``size``, from 5; ``n_obstacles``, from 1 to ``size // 2 + 1`` and by default ``size // 2``;
-    ``agent_start_pos`` and ``agent_start_dir``, as in Empty.
+    Actions: 0 turns left, 1 turns right and 2 moves forward. Before each action the balls move in turn, each to a
+    random free cell among its eight neighbours.
+    Observations: the agent's view of the cells ahead, its heading and the mission. Walls do not block the view.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit. Moving forward costs 1 if a wall or a ball
+    was ahead before the balls moved.
+    Start: the layout is that of Empty, with blue balls on random free cells.
+    Ending: terminated by such a collision, or with a success on the goal. It is truncated after 4 × ``size``² steps.
+    Parameters: ``size`` (8) is the side of the grid with its border, from 5 to 255. ``n_obstacles`` is the number of
+    balls, from 1 to ``size // 2 + 1`` and by default ``size // 2``. ``agent_start_pos`` and ``agent_start_dir`` are as
+    in Empty.
     Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3, except that a ball that can move always does, and actions above 2 are refused.
     """
@@ -128,9 +132,13 @@ cdef class DynamicObstacles(Empty):
 cdef class FourRooms(MiniGrid):
     """Find the goal in four rooms that are joined by gaps in their walls.
 
-    Start: the grid is 19×19. Each of the four inner walls has a gap on any of its cells. The agent, with any heading,
-    and the goal are on any free cells.
-    Ending: terminated on the goal; truncated after 100 steps.
+    Actions: MiniGrid's seven, of which only turning and moving forward are needed.
+    Observations: the agent's view of the cells ahead, its heading and the mission.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit, and otherwise 0.
+    Start: the grid is 19×19, and each of the four inner walls has a gap at a random place. The agent and the goal are
+    on random free cells, and the agent's heading is random.
+    Ending: reaching the goal is a success, and terminates the episode. It is truncated after 100 steps.
+    Parameters: only those that every MiniGrid task takes.
     Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
@@ -154,10 +162,13 @@ cdef class FourRooms(MiniGrid):
 cdef class LavaGap(MiniGrid):
     """Reach the goal through the one gap in a column of lava.
 
-    Start: in the north-west corner, facing east, with the goal in the far corner. The lava is in any column between
-    them, and the gap in any row.
-    Ending: terminated on the goal or in lava; truncated after 4 × ``size``² steps.
-    Parameters: ``size``, from 5.
+    Actions: MiniGrid's seven, of which only turning and moving forward are needed.
+    Observations: the agent's view of the cells ahead, its heading and the mission.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit, and otherwise 0.
+    Start: the agent is in the north-west corner, facing east, and the goal is in the opposite corner. The lava fills a
+    random column between them, and has its gap in a random row.
+    Ending: terminated with a success on the goal, or with a failure in lava. It is truncated after 4 × ``size``² steps.
+    Parameters: ``size`` (7) is the side of the grid with its border, from 5 to 255.
     Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
@@ -179,10 +190,15 @@ cdef class LavaGap(MiniGrid):
 cdef class LavaCrossing(MiniGrid):
     """Reach the goal across rivers of lava, each of which has one safe crossing.
 
-    Start: in the north-west corner, facing east, with the goal in the far corner. The rivers fill any
-    ``num_crossings`` of the even rows and columns. Their gaps lie on a route that goes only east and south.
-    Ending: terminated on the goal or in lava; truncated after 4 × ``size``² steps.
-    Parameters: ``size``, odd and from 5; ``num_crossings``, from 1 to ``size - 3``.
+    Actions: MiniGrid's seven, of which only turning and moving forward are needed.
+    Observations: the agent's view of the cells ahead, its heading and the mission.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit, and otherwise 0.
+    Start: the agent is in the north-west corner, facing east, and the goal is in the opposite corner. Rivers fill
+    ``num_crossings`` of the even rows and columns, chosen at random. Their gaps lie on a route that goes only east and
+    south.
+    Ending: terminated with a success on the goal, or with a failure in lava. It is truncated after 4 × ``size``² steps.
+    Parameters: ``size`` (9) is the side of the grid with its border, an odd number from 5 to 255. ``num_crossings`` (1)
+    is from 1 to ``size - 3``.
     Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
@@ -229,10 +245,15 @@ cdef class LavaCrossing(MiniGrid):
 cdef class SimpleCrossing(LavaCrossing):
     """Reach the goal through walls, each of which has one opening.
 
-    Start: in the north-west corner, facing east, with the goal in the far corner. The walls fill any
-    ``num_crossings`` of the even rows and columns. Their gaps lie on a route that goes only east and south.
-    Ending: terminated on the goal; truncated after 4 × ``size``² steps.
-    Parameters: ``size``, odd and from 5; ``num_crossings``, from 1 to ``size - 3``.
+    Actions: MiniGrid's seven, of which only turning and moving forward are needed.
+    Observations: the agent's view of the cells ahead, its heading and the mission.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit, and otherwise 0.
+    Start: the agent is in the north-west corner, facing east, and the goal is in the opposite corner. Walls fill
+    ``num_crossings`` of the even rows and columns, chosen at random. Their gaps lie on a route that goes only east and
+    south.
+    Ending: reaching the goal is a success, and terminates the episode. It is truncated after 4 × ``size``² steps.
+    Parameters: ``size`` (9) is the side of the grid with its border, an odd number from 5 to 255. ``num_crossings`` (1)
+    is from 1 to ``size - 3``.
     Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """
@@ -247,11 +268,13 @@ cdef class SimpleCrossing(LavaCrossing):
 cdef class DistShift(MiniGrid):
     """Walk round two strips of lava. Train on one id and test on the other, whose second strip lies elsewhere.
 
-    Start: the grid is 9×7, with the agent at (1, 1), facing east, and the goal at (7, 1). Lava fills x = 3 to 5 of
-    row 1 and of ``strip2_row``.
-    Ending: terminated on the goal or in lava; truncated after 252 steps.
-    Observations: the agent sees through walls.
-    Parameters: ``strip2_row``, from 1 to 5.
+    Actions: MiniGrid's seven, of which only turning and moving forward are needed.
+    Observations: the agent's view of the cells ahead, its heading and the mission. Walls do not block the view.
+    Reward: 1 − 0.9 t/T for a success in step t, where T is the time limit, and otherwise 0.
+    Start: the grid is 9×7, with the agent at (1, 1), facing east, and the goal at (7, 1). Lava fills the cells from x =
+    3 to 5 in row 1 and in the row ``strip2_row``.
+    Ending: terminated with a success on the goal, or with a failure in lava. It is truncated after 252 steps.
+    Parameters: ``strip2_row`` (2) is from 1 to 5.
     Source: the rules of the Farama Foundation's MiniGrid.
     Versions: v0 follows MiniGrid 3.3.
     """

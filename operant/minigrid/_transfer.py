@@ -15,20 +15,28 @@ Task = str | type[Kernel] | Description
 
 
 class MissionIndex(gymnasium.ObservationWrapper[dict[str, Any], Any, Any], gymnasium.utils.RecordConstructorArgs):
-    """Replaces the mission's text in an environment of the real MiniGrid by its index in Operant's task.
+    """Wraps an environment of the real MiniGrid, so that a policy that was trained on Operant's task can play it.
 
-    The spaces then equal Operant's, so a policy trained on either plays both.
+    The real MiniGrid gives its mission as text. This replaces the text by its index in Operant's task, which makes the
+    spaces equal.
 
     Parameters
     ----------
     env : gymnasium.Env
-        Its observation is a dict, with text under ``mission``.
+        One environment whose observation is a dict with text under ``mission``.
     task : id, Kernel class or description, optional
-        The task of Operant's whose missions are meant. By default, the one with the id that ``env`` was made from.
+        The Operant task to take the missions from. By default it is the one with the id that ``env`` was made from.
+        Name it if ``env`` has no id, as in ``MissionIndex(DoorKeyEnv(size=10), "MiniGrid-DoorKey-8x8-v0")``.
 
     Attributes
     ----------
     missions : tuple of str
+        The text of each index.
+
+    Raises
+    ------
+    ConfigError
+        If Operant does not have the task. A mission that the task does not have raises it too, when it first appears.
     """
 
     def __init__(self, env: gymnasium.Env[Any, Any], task: Task | None = None) -> None:
@@ -45,6 +53,7 @@ class MissionIndex(gymnasium.ObservationWrapper[dict[str, Any], Any, Any], gymna
         self.observation_space = Dict({**space.spaces, "mission": Discrete(len(self.missions))})
 
     def observation(self, observation: dict[str, Any]) -> dict[str, Any]:
+        """The observation with its mission's text replaced by the index."""
         text = observation["mission"]
         if text not in self.missions:
             raise ConfigError(unknown("mission", text, self.missions))

@@ -40,12 +40,37 @@ def check_cells(cells, name, allowed=GRID_CELLS):
     wrong = ~np.isin(cells, allowed)
     if wrong.any():
         place = first(wrong)
-        raise ArgumentError(f"{name}{subscript(place)} is {cells[place]}, which is nothing that it can hold. "
+        raise ArgumentError(f"{name}{subscript(place)} is {cells[place]}, which is not a cell that it can hold. "
                             "operant.minigrid.decode makes cells from codes of (type, colour, state).")
 
 
 def encode(cells):
-    """The (type, colour, state) of each cell of a ``grid`` or ``carrying`` field, along a new last axis."""
+    """Convert the bytes of a ``grid`` or ``carrying`` field to MiniGrid's codes.
+
+    Parameters
+    ----------
+    cells : uint8 array
+        Of any shape.
+
+    Returns
+    -------
+    uint8 array
+        The same shape, with a new last axis of (type, colour, state).
+
+    Examples
+    --------
+    This opens every door of a batch:
+
+    >>> import operant
+    >>> from operant.minigrid import decode, encode
+    >>> envs = operant.make("MiniGrid-DoorKey-8x8-v0", num_envs=4)
+    >>> observations, info = envs.reset(seed=0)
+    >>> codes = encode(envs.engine.field("grid"))
+    >>> codes.shape
+    (4, 8, 8, 3)
+    >>> codes[codes[..., 0] == 4] = (4, 4, 0)  # an open yellow door
+    >>> envs.engine.set_field("grid", decode(codes))
+    """
     given = real_array(cells, "cells")
     check_cells(given, "cells")
     codes = np.empty((*given.shape, 3), np.uint8)
@@ -57,7 +82,23 @@ def encode(cells):
 
 
 def decode(codes):
-    """Cells for a ``grid`` or ``carrying`` field, from an array whose last axis is (type, colour, state)."""
+    """Convert MiniGrid's codes back to the bytes of a ``grid`` or ``carrying`` field.
+
+    Parameters
+    ----------
+    codes : array
+        Its last axis is (type, colour, state).
+
+    Returns
+    -------
+    uint8 array
+        The same shape without the last axis.
+
+    Raises
+    ------
+    ArgumentError
+        If a code is not that of something that a grid can hold.
+    """
     given = real_array(codes, "codes")
     if given.shape[given.ndim - 1:] != (3,):
         raise ArgumentError(f"the last axis of codes must be (type, colour, state), but the shape is {given.shape}")
@@ -66,5 +107,6 @@ def decode(codes):
         cells[(given == code).all(axis=-1)] = cell
     if not cells.all():
         place = first(cells == UNSEEN)
-        raise ArgumentError(f"codes{subscript(place)} is {given[place].tolist()}, which is nothing that a cell holds")
+        raise ArgumentError(f"codes{subscript(place)} is {given[place].tolist()}, which is not the (type, colour, "
+                            "state) of anything that a grid can hold")
     return cells

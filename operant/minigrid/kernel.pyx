@@ -60,30 +60,66 @@ cdef enum:
 
 
 cdef class MiniGrid(Kernel):
-    """An agent in a grid of walls, doors and things to carry. A task overrides ``lay_out``, and perhaps ``ending``.
+    """The base class of all MiniGrid tasks, which has their shared rules and the agent's view.
+
+    docs/environments/minigrid/index.md describes those rules, and shows how to add a task by subclassing this in
+    Cython. A subclass gives the first four arguments itself. The others are arguments of every task, which a user
+    passes to ``make``.
 
     Parameters
     ----------
     num_worlds : int
+        The size of the batch.
     width, height : int
-        From 3 to 255, with the border.
+        The size of the grid with its border, from 3 to 255.
     default_steps : int
         The task's time limit, unless the user gives ``max_steps``.
     max_steps : int, optional
-        Replaces it, in the reward too.
+        The time limit, which is also T in the reward 1 − 0.9 t/T. Prefer it to ``max_episode_steps``, which leaves T
+        unchanged, so that a success after step T pays 0.1.
     agent_view_size : int
-        Odd, from 3 to 63.
+        The side of the view, an odd number from 3 to 63. Above 7, each cell of it takes several times longer to
+        compute.
     fully_observed : bool
-        Make the image the whole grid.
+        Make ``image`` the whole grid, indexed ``[x, y]``, with the agent's cell as (10, 0, heading). The episodes stay
+        the same.
     mission_text : bool
-        Observe the mission as a string. Only a single environment can.
+        Make ``mission`` a string in place of an index. Only a single environment takes this. With it, Gymnasium's
+        ``AsyncVectorEnv`` needs ``shared_memory=False``, or its missions are blank.
 
     Attributes
     ----------
     missions : tuple of str
+        The task's missions. A subclass sets this and the next four as class attributes.
     num_actions : int
-        A task may leave out the last actions.
-    has_border, see_through_walls, can_pick_up : bool
+        By default 7. A smaller number leaves out the last actions.
+    has_border : bool
+        Whether ``lay_out`` starts from a grid with a wall around it. By default it does.
+    see_through_walls : bool
+        Whether the agent sees what is behind walls and shut doors. By default it does not.
+    can_pick_up : bool
+        Whether the action that picks things up has any effect. By default it does.
+
+    Notes
+    -----
+    **State.** The fields are ``grid``, ``x``, ``y``, ``direction``, ``carrying`` and ``mission``, and ``balls`` in
+    Dynamic-Obstacles. ``operant.minigrid.encode`` and ``operant.minigrid.decode`` convert the cells of ``grid`` and
+    ``carrying``.
+
+    **MiniGrid's attributes.** ``env.unwrapped`` has ``agent_pos``, ``agent_dir``, ``step_count``, ``steps_remaining``,
+    ``max_steps``, ``mission``, ``carrying``, ``front_pos``, ``dir_vec``, ``right_vec``, ``actions``, and ``grid`` with
+    its methods ``get``, ``set`` and ``encode``. The objects in the grid are read-only, so to change a door, ``set``
+    another. The arguments for drawing (``tile_size``, ``highlight``, ``agent_pov`` and ``screen_size``) are not
+    supported.
+
+    **The view.** Sight spreads from the agent. Each visible cell that is not a wall or a shut door reveals its two
+    neighbours in the same row of the view, and the three nearest cells of the next row away. So sight turns corners, as
+    in the original. In a rendered frame the cells in view are lighter, and the square beside the mission shows what the
+    agent carries.
+
+    **More in a subclass.** A task may declare fields of its own and set them in ``lay_out``. To observe them, call
+    ``observes`` again, as in ``self.observes({"image": "image", "fuel": "fuel"})``. For things that move, override
+    ``step`` and call ``MiniGrid.step(self, start, stop)`` in it.
     """
 
     missions = ("get to the green goal square",)
@@ -112,10 +148,11 @@ cdef class MiniGrid(Kernel):
             raise ConfigError(f"missions must be a tuple of strings, but is {missions!r:.80}")
         actions = Discrete(whole_number(self.num_actions, "num_actions", 1, 7, ConfigError))
         image_shape = (width, height, 3) if fully_observed else (view, view, 3)
+        # No built-in task reads the image in `step`, but a user's may.
         super().__init__(num_worlds, actions, max_episode_steps=steps, live_only=True, owns_time_limit=True,
                          tile_size=max(1, min(512, 2**17 // int(np.prod(image_shape)))),
                          metadata={"missions": tuple(missions)},
-                         step_reads_outputs=not type(self).__module__.startswith("operant."))  # a user's task may
+                         step_reads_outputs=not type(self).__module__.startswith("operant."))
 
         self.width, self.height, self.agent_view_size, self.max_steps = width, height, view, steps
         self._fully_observed, self._see_through_walls = fully_observed, self.see_through_walls
@@ -222,7 +259,7 @@ cdef class MiniGrid(Kernel):
         self.put_agent(i, free.x, free.y, self.integer(i, 0, 4))
 
     def success_from_returns(self, returns):
-        """For a run, which episodes succeeded, since the original's info does not say. Nothing else pays."""
+        """Which of the episodes with these returns succeeded. ``operant.run`` reports its success rate from this."""
         return returns > 0
 
     def render(self, i):

@@ -15,8 +15,8 @@ from operant.mpe._bodies import Agent, Landmark
 _BOTTOM = -1.3
 _WIDTH = 520
 _TEXT = 0.058
-_LEAST_VIEW = 1.25  # the view reaches this far from the origin, or further if a body would be outside it
-_MOST_NAMES = 12  # more would hide the bodies
+_MIN_VIEW = 1.25  # the view reaches this far from the origin, or further if a body would be outside it
+_MAX_NAMES = 12  # more would hide the bodies
 
 _LANDMARK_COLOURS = {"landmark": "gray", "obstacle": "dimgray", "food": "darkorange", "forest": "#c5e5c0"}
 _GOAL_COLOUR = "seagreen"
@@ -52,7 +52,7 @@ def draw_plane(
 ) -> NDArray[np.uint8]:
     """The bodies, with a ring and a label for each goal, and below them what is being said."""
     farthest = max((abs(value) for position in positions for value in position if math.isfinite(value)), default=0)
-    scale = 1 / max(_LEAST_VIEW, 1.2 * farthest)
+    scale = 1 / max(_MIN_VIEW, 1.2 * farthest)
     centres = [(scale * x, scale * y) for x, y in positions]
     placed_agents = list(zip(agents, centres, strict=False))
     placed_landmarks = list(zip(landmarks, centres[len(agents) :], strict=True))
@@ -78,7 +78,7 @@ def draw_plane(
         lines_below = sum(other == goal for _, other in goals[:number])
         canvas.ring((x, y), radius, 0.012, _GOAL_COLOUR)
         _label(canvas, x, y + radius + _TEXT * (0.7 + lines_below), label, _GOAL_COLOUR)
-    if len(agents) <= _MOST_NAMES:
+    if len(agents) <= _MAX_NAMES:
         for agent, (x, y) in placed_agents:
             _label(canvas, x, y - scale * agent.radius - 0.6 * _TEXT, agent.name, _colour(agent))
 

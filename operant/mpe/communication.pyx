@@ -27,16 +27,16 @@ cdef class SimpleCrypto(ParticleWorld):
     """Alice must get a secret to Bob, with whom she shares a key, while Eve listens in. Nobody moves.
 
     Actions: ``eve_0``, ``bob_0`` and ``alice_0`` each say one of four words, as ``Discrete(4)``, and the message is
-    that word one-hot. With ``continuous_actions`` each has four values, which are clipped to [0, 1] and are the
-    message. It shows in the observations and rewards of the same step, and the next replaces it.
-    Observations: Eve has Alice's message (4 values). Bob has the key, then Alice's message (8). Alice has the secret,
-    then the key (8). ``state()`` joins all three.
+    that word one-hot. With ``continuous_actions`` an action is the message itself, as four values from 0 to 1. A
+    message affects the observations and rewards of the same step, and the next one replaces it.
+    Observations: Eve has Alice's message (4 values). Bob has the key and then Alice's message (8). Alice has the secret
+    and then the key (8).
     Reward: an agent's error is the squared distance from its message to the secret, or 0 if the message is all zeros.
     Eve earns minus her error. Alice and Bob each earn Eve's error minus Bob's.
-    Start: the secret and the key are each (1, 0, 0, 0) or (0, 1, 0, 0), independently and with equal chances, and
-    stay for the episode. The messages are zeros.
+    Start: the secret and the key are each drawn from (1, 0, 0, 0) and (0, 1, 0, 0), and stay the same for the episode.
+    The messages are zeros.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``max_cycles`` (25), ``continuous_actions`` (False).
+    Parameters: ``max_cycles`` (25) and ``continuous_actions`` (False).
     Source: covert communication in Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v3 follows mpe2's ``simple_crypto_v3``.
     """
@@ -94,21 +94,20 @@ cdef class SimpleCrypto(ParticleWorld):
 cdef class SimpleReference(ParticleWorld):
     """Each of two agents knows which of three landmarks the other should reach, and has to tell it.
 
-    Actions: ``agent_0`` and ``agent_1`` each have ``Discrete(50)``. Action a makes move a mod 5 (stay, left, right,
-    down, up) and says word ⌊a / 5⌋ of ten, whose message is one-hot. With ``continuous_actions`` each has 15 values,
-    which are clipped to [0, 1]: a₀ to a₄ give the direction (a₂ − a₁, a₄ − a₃), and the other ten are the message.
-    A step adds 0.1 × the old velocity to the position, and the velocity becomes 0.75 × itself + 0.5 × the direction.
-    There are no walls or collisions.
-    Observations: 21 values: the agent's velocity (x, y), the landmarks' positions minus its own, the colour of its
-    goal, and the other's message of this step. Landmark k's colour is three values, 0.75 in place k and 0.25 in the
-    others. ``state()`` joins both observations.
-    Reward: an agent's cost is the distance from its goal to the other agent. It earns
+    Actions: ``agent_0`` and ``agent_1`` each have ``Discrete(50)``. Action a makes the move ``a % 5`` (stay, left,
+    right, down or up) and says the word ``a // 5``, whose message is one-hot. With ``continuous_actions`` an action is
+    15 values from 0 to 1: five for the moves, and then the message. Nothing collides. docs/environments/mpe/index.md
+    describes the physics.
+    Observations: 21 values. They are the agent's velocity, the relative positions of the landmarks, the colour of the
+    landmark that the other should reach, and the other's message from this step. The colour of landmark k is three
+    values, with 0.75 at index k and 0.25 elsewhere.
+    Reward: an agent's cost is the distance from the other agent to the landmark that it should reach. It earns
     −``local_ratio`` × its own cost − (1 − ``local_ratio``) × the mean of the two costs.
-    Start: at rest, with each coordinate of each body uniform in [−1, 1], and messages of zeros. Each agent's goal is
-    any landmark with equal chances, so both may have the same.
+    Start: the agents are at rest, and each coordinate of each agent and landmark is uniform in [−1, 1]. The messages
+    are zeros. Each goal is a random landmark, so both may be the same.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``local_ratio`` (0.5, from 0 to 1, and may differ by world), ``max_cycles`` (25),
-    ``continuous_actions`` (False).
+    Parameters: ``local_ratio`` (0.5) is from 0 to 1, and may differ between the environments of a batch. There are also
+    ``max_cycles`` (25) and ``continuous_actions`` (False).
     Source: Mordatch and Abbeel (2017), with the rules of mpe2 1.2.
     Versions: v3 follows mpe2's ``simple_reference_v3``.
     """
@@ -147,18 +146,17 @@ cdef class SimpleSpeakerListener(ParticleWorld):
     """A speaker, who cannot move, tells a listener, who cannot speak, which of three landmarks is the goal.
 
     Actions: ``speaker_0`` says one of three words, as ``Discrete(3)``, and the message is that word one-hot.
-    ``listener_0`` has ``Discrete(5)``: stay, left, right, down, up. With ``continuous_actions`` all values are clipped
-    to [0, 1]. The speaker's three are the message, and the listener's a₀ to a₄ give the direction (a₂ − a₁, a₄ − a₃).
-    A step adds 0.1 × the old velocity to the position, and the velocity becomes 0.75 × itself + 0.5 × the direction.
-    There are no walls or collisions.
-    Observations: the speaker has the goal's colour, which for landmark k is three values, 0.65 in place k and 0.15 in
-    the others. The listener has 11 values: its velocity (x, y), the landmarks' positions minus its own, and the
-    message of this step. ``state()`` joins both observations.
+    ``listener_0`` has ``Discrete(5)``: stay, left, right, down and up. With ``continuous_actions`` the speaker gives
+    the message itself as three values from 0 to 1, and the listener gives five, one for each move. Nothing collides.
+    docs/environments/mpe/index.md describes the physics.
+    Observations: the speaker has the goal's colour. For landmark k that is three values, with 0.65 at index k and 0.15
+    elsewhere. The listener has 11 values: its velocity, the relative positions of the landmarks, and the message from
+    this step.
     Reward: both earn minus the squared distance from the listener to the goal.
-    Start: at rest, with each coordinate of each body uniform in [−1, 1], and a message of zeros. Every landmark is as
-    likely to be the goal.
+    Start: the agents are at rest, and each coordinate of each agent and landmark is uniform in [−1, 1]. The message is
+    zeros, and the goal is a random landmark.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``max_cycles`` (25), ``continuous_actions`` (False).
+    Parameters: ``max_cycles`` (25) and ``continuous_actions`` (False).
     Source: cooperative communication in Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v4 follows mpe2's ``simple_speaker_listener_v4``.
     """

@@ -17,14 +17,13 @@ cdef const float ONE = 1
 cdef class Simple(ParticleWorld):
     """One agent moves to a landmark. It is the smallest particle world, and a first test for a learner.
 
-    Actions: ``agent_0`` has ``Discrete(5)``: stay, left, right, down, up. With ``continuous_actions`` it has five
-    values a₀ to a₄, which are clipped to [0, 1] and give the direction (a₂ − a₁, a₄ − a₃). A step adds 0.1 × the old
-    velocity to the position, and the velocity becomes 0.75 × itself + 0.5 × the direction. There are no walls.
-    Observations: 4 values: the agent's velocity (x, y), then the landmark's position minus its own.
+    Actions: ``agent_0`` has ``Discrete(5)``: stay, left, right, down and up. With ``continuous_actions`` an action is
+    five values from 0 to 1, one for each move. docs/environments/mpe/index.md describes the physics.
+    Observations: 4 values, which are the agent's velocity and the landmark's position relative to the agent.
     Reward: minus the squared distance to the landmark.
-    Start: at rest, with each coordinate of the agent and of the landmark uniform in [−1, 1].
+    Start: the agent is at rest, and each coordinate of the agent and of the landmark is uniform in [−1, 1].
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``max_cycles`` (25), ``continuous_actions`` (False).
+    Parameters: ``max_cycles`` (25) and ``continuous_actions`` (False).
     Source: Mordatch and Abbeel (2017) and Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v3 follows mpe2's ``simple_v3``.
     """
@@ -47,17 +46,17 @@ cdef class Simple(ParticleWorld):
 cdef class SimpleAdversary(ParticleWorld):
     """``N`` good agents must reach the goal among ``N`` landmarks, without giving it away to an adversary.
 
-    Actions: ``adversary_0``, then ``agent_0`` and the other good agents, each have ``Discrete(5)``: stay, left, right,
-    down, up. With ``continuous_actions`` each has five values a₀ to a₄, which are clipped to [0, 1] and give the
-    direction (a₂ − a₁, a₄ − a₃). A step adds 0.1 × the old velocity to the position, and the velocity becomes
-    0.75 × itself + 0.5 × the direction. There are no walls or collisions.
-    Observations: positions (x, y) minus the observer's own. The adversary has those of the landmarks, then of the
-    other agents: 4N values. A good agent has that of the goal before these: 4N + 2. ``state()`` joins them all.
+    Actions: the agents are ``adversary_0``, then ``agent_0`` and the other good agents. Each has ``Discrete(5)``: stay,
+    left, right, down and up. With ``continuous_actions`` an action is five values from 0 to 1, one for each move.
+    Nothing collides. docs/environments/mpe/index.md describes the physics.
+    Observations: positions relative to the observer. The adversary sees the landmarks and then the other agents, which
+    is 4N values. A good agent sees the goal before these, which is 4N + 2.
     Reward: the adversary earns minus its distance to the goal. Each good agent earns the adversary's distance to the
-    goal, minus that of the good agent that is nearest to it.
-    Start: at rest, with each coordinate of each body uniform in [−1, 1]. Every landmark is as likely to be the goal.
+    goal, minus the distance of the good agent that is nearest to it.
+    Start: the agents are at rest, and each coordinate of each agent and landmark is uniform in [−1, 1]. The goal is a
+    random landmark.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``N`` (2, from 1 to 256), ``max_cycles`` (25), ``continuous_actions`` (False).
+    Parameters: ``N`` (2) is from 1 to 256. There are also ``max_cycles`` (25) and ``continuous_actions`` (False).
     Source: physical deception in Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v3 follows mpe2's ``simple_adversary_v3``.
     """
@@ -91,23 +90,22 @@ cdef class SimpleAdversary(ParticleWorld):
 cdef class SimplePush(ParticleWorld):
     """An agent makes for the goal among two landmarks, and an adversary, who is not told which it is, pushes it away.
 
-    Actions: ``adversary_0`` and ``agent_0`` each have ``Discrete(5)``: stay, left, right, down, up. With
-    ``continuous_actions`` each has five values a₀ to a₄, which are clipped to [0, 1] and give the direction
-    (a₂ − a₁, a₄ − a₃). A step adds 0.1 × the old velocity to the position, and the velocity becomes
-    0.75 × itself + 0.1 × the force. The force is 5 × the direction, plus about 100 × any overlap with the other agent,
-    away from it. Both are discs of radius 0.05. There are no walls.
-    Observations: positions are (x, y) minus the observer's own. The adversary has 8 values: its velocity, the
-    landmarks, the agent. The agent has 19: its velocity, the goal, the goal's colour, the landmarks, the constants
-    (0.1, 0.9, 0.1, 0.1, 0.1, 0.9), the adversary. The colour is (0.25, 0.75, 0.25) for landmark 0 and
-    (0.25, 0.25, 0.75) for landmark 1. ``state()`` joins both observations.
-    Reward: the agent earns minus its distance to the goal. The adversary earns the agent's distance to the goal,
-    minus its own.
-    Start: at rest, with each coordinate of each body uniform in [−1, 1]. Either landmark is as likely to be the goal.
+    Actions: ``adversary_0`` and ``agent_0`` each have ``Discrete(5)``: stay, left, right, down and up. With
+    ``continuous_actions`` an action is five values from 0 to 1, one for each move. They are discs of radius 0.05, which
+    collide with each other. docs/environments/mpe/index.md describes the physics.
+    Observations: positions are relative to the observer. The adversary has 8 values: its velocity, the landmarks and
+    the agent. The agent has 19: its velocity, the goal, the goal's colour, the landmarks, the constants (0.1, 0.9, 0.1,
+    0.1, 0.1, 0.9) and the adversary. The colour is (0.25, 0.75, 0.25) for landmark 0, and (0.25, 0.25, 0.75) for
+    landmark 1.
+    Reward: the agent earns minus its distance to the goal. The adversary earns the agent's distance to the goal, minus
+    its own.
+    Start: the agents are at rest, and each coordinate of each agent and landmark is uniform in [−1, 1]. The goal is a
+    random landmark.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``max_cycles`` (25), ``continuous_actions`` (False).
+    Parameters: ``max_cycles`` (25) and ``continuous_actions`` (False).
     Source: keep-away in Lowe et al. (2017), with the rules of mpe2 1.2.
-    Versions: v3 follows mpe2's ``simple_push_v3``, except that bodies with the same centre do not push each other,
-    where mpe2 gives NaN.
+    Versions: v3 follows mpe2's ``simple_push_v3``. Bodies with the same centre do not push each other, where mpe2 gives
+    NaN.
     """
 
     def __init__(self, num_worlds, *, max_cycles=25, continuous_actions=False, **others):
@@ -144,19 +142,19 @@ cdef class SimplePush(ParticleWorld):
 cdef class SimpleSpread(ParticleWorld):
     """``N`` agents spread out to cover ``N`` landmarks, without running into each other.
 
-    Actions: ``agent_0`` and the others each have ``Discrete(5)``: stay, left, right, down, up. With
-    ``continuous_actions`` each has five values a₀ to a₄, which are clipped to [0, 1] and give the direction
-    (a₂ − a₁, a₄ − a₃). A step adds 0.1 × the old velocity to the position, and the velocity becomes
-    0.75 × itself + 0.1 × the force. The force is 5 × the direction, plus about 100 × the overlap with each other
-    agent, away from it. Agents are discs of radius 0.15. There are no walls.
-    Observations: 6N values: the agent's velocity (x, y), its position, the positions of the landmarks and then of the
-    other agents minus its own, and 2(N − 1) zeros. ``state()`` joins the observations of all agents.
-    Reward: −(1 − ``local_ratio``) × the sum over the landmarks of the distance to the nearest agent,
-    − ``local_ratio`` × the number of other agents that this one overlaps.
-    Start: at rest, with each coordinate of each body uniform in [−1, 1]. Bodies may overlap.
+    Actions: ``agent_0`` and the others each have ``Discrete(5)``: stay, left, right, down and up. With
+    ``continuous_actions`` an action is five values from 0 to 1, one for each move. They are discs of radius 0.15, which
+    collide with each other. docs/environments/mpe/index.md describes the physics.
+    Observations: 6N values. They are the agent's velocity, its position, the relative positions of the landmarks and
+    then of the other agents, and 2(N − 1) zeros.
+    Reward: there are two costs. The shared cost is the sum, over the landmarks, of the distance to the nearest agent.
+    An agent's local cost is the number of other agents that it overlaps. It earns −(1 − ``local_ratio``) × the shared
+    cost − ``local_ratio`` × its local cost.
+    Start: the agents are at rest, and each coordinate of each agent and landmark is uniform in [−1, 1]. They may
+    overlap.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``N`` (3, from 1 to 256), ``local_ratio`` (0.5, from 0 to 1, and may differ by world), ``max_cycles``
-    (25), ``continuous_actions`` (False).
+    Parameters: ``N`` (3) is from 1 to 256. ``local_ratio`` (0.5) is from 0 to 1, and may differ between the
+    environments of a batch. There are also ``max_cycles`` (25) and ``continuous_actions`` (False).
     Source: cooperative navigation in Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v4 follows mpe2's ``simple_spread_v4``, which with these parameters is also its v3. Bodies with the same
     centre do not push each other, where mpe2 gives NaN.

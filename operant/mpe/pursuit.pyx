@@ -63,23 +63,23 @@ cdef class _Pursuit(ParticleWorld):
 cdef class SimpleTag(_Pursuit):
     """Slow adversaries chase fast good agents around obstacles.
 
-    Actions: ``adversary_0`` and the other adversaries, then ``agent_0`` and the other good agents, each have
-    ``Discrete(5)``: stay, left, right, down, up. With ``continuous_actions`` each has five values a₀ to a₄, which are
-    clipped to [0, 1] and give the direction (a₂ − a₁, a₄ − a₃). A step adds 0.1 × the old velocity to the position,
-    and the velocity becomes 0.75 × itself + 0.1 × the force, up to a speed limit. The force is a gain × the direction,
-    plus about 100 × the overlap with each other agent and obstacle, away from it. An adversary has radius 0.075,
-    gain 3 and limit 1. A good agent has 0.05, 4 and 1.3. Obstacles have radius 0.2, and there are no walls.
-    Observations: the agent's velocity (x, y), its position, the positions of the obstacles and then of the other
-    agents minus its own, and the velocities of the good agents other than itself. By default that is 16 values for an
-    adversary and 14 for a good agent. ``state()`` joins the observations of all agents.
-    Reward: every adversary earns 10 for each pair of an adversary and a good agent that overlap. A good agent loses
-    10 for each adversary that it overlaps. It also loses b(|x|) + b(|y|) at its position (x, y), where b(u) is 0
-    below 0.9, 10(u − 0.9) below 1, and beyond that exp(2u − 2) up to 10.
-    Start: at rest, with each coordinate uniform in [−1, 1] for agents and [−0.9, 0.9] for obstacles. Bodies may
-    overlap.
+    Actions: the agents are ``adversary_0`` and the other adversaries, then ``agent_0`` and the other good agents. Each
+    has ``Discrete(5)``: stay, left, right, down and up. With ``continuous_actions`` an action is five values from 0 to
+    1, one for each move.
+    Physics: agents collide with each other and with the obstacles, whose radius is 0.2. An adversary has radius 0.075,
+    gain 3 and a top speed of 1. A good agent has radius 0.05, gain 4 and a top speed of 1.3.
+    docs/environments/mpe/index.md has the equations.
+    Observations: the agent's velocity, its position, the relative positions of the obstacles and then of the other
+    agents, and the velocities of the good agents other than itself. By default that is 16 values for an adversary and
+    14 for a good agent.
+    Reward: every adversary earns 10 for each pair of an adversary and a good agent that overlap. A good agent loses 10
+    for each adversary that it overlaps. For straying, it also loses b(|x|) + b(|y|) at its position (x, y). Here b(u)
+    is 0 below 0.9, 10(u − 0.9) from there to 1, and beyond that exp(2u − 2), up to at most 10.
+    Start: the agents are at rest. Each coordinate is uniform in [−1, 1] for an agent, and in [−0.9, 0.9] for an
+    obstacle. They may overlap.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``num_good`` (1) and ``num_adversaries`` (3), from 1 to 256, ``num_obstacles`` (2, from 0 to 256),
-    ``max_cycles`` (25), ``continuous_actions`` (False).
+    Parameters: ``num_good`` (1) and ``num_adversaries`` (3) are from 1 to 256, and ``num_obstacles`` (2) from 0 to 256.
+    There are also ``max_cycles`` (25) and ``continuous_actions`` (False).
     Source: predator-prey in Lowe et al. (2017), with the rules of mpe2 1.2.
     Versions: v4 follows mpe2's ``simple_tag_v4``, which with these parameters is also its v3. Bodies with the same
     centre do not push each other, where mpe2 gives NaN.
@@ -118,32 +118,34 @@ cdef class SimpleWorldComm(_Pursuit):
     """Adversaries chase good agents, who seek food and hide in forests. Their leader sees everyone, and can speak.
 
     Actions: the agents are ``leadadversary_0``, then ``adversary_0`` and the other adversaries, then ``agent_0`` and
-    the other good agents. All but the leader have ``Discrete(5)``: stay, left, right, down, up. The leader has
-    ``Discrete(20)``, where action a makes move a mod 5 and says word ⌊a / 5⌋ of four, whose message is one-hot. With
-    ``continuous_actions`` all values are clipped to [0, 1]: a₀ to a₄ give the direction (a₂ − a₁, a₄ − a₃), and the
-    leader's other four are the message. A step adds 0.1 × the old velocity to the position, and the velocity becomes
-    0.75 × itself + 0.1 × the force, up to a speed limit. The force is a gain × the direction, plus about 100 × the
-    overlap with each other agent and obstacle, away from it. An adversary has radius 0.075, gain 3 and limit 1. A
-    good agent has 0.045, 4 and 1.3. Obstacles have radius 0.2, food 0.03 and forests 0.3. There are no walls.
-    Observations: each begins with the agent's velocity (x, y), its position, and the positions of the obstacles, the
-    food, the forests and the other agents minus its own. An adversary, the leader too, then has the good agents'
-    velocities, a flag for each forest, and the leader's message of this step (34 values by default). A good agent
-    has the flags, then the other good agents' velocities (28). A flag is 1 if the agent overlaps that forest, and
-    otherwise −1. One agent sees another if some forest overlaps both, or none overlaps either, and the leader sees
-    all. The position and velocity of an unseen agent are zeros. ``state()`` joins the observations of all agents.
-    Reward: every adversary earns 5 for each pair of an adversary and a good agent that overlap, and loses 0.1 × its
-    own distance to the nearest good agent, seen or not. A good agent earns 2 for each piece of food that it overlaps,
-    which is never used up. It loses 5 for each adversary that it overlaps, 0.05 × its distance to the nearest food,
-    and 2b(|x|) + 2b(|y|) at its position (x, y). Here b(u) is 0 below 0.9, 10(u − 0.9) below 1, and beyond that
-    exp(2u − 2) up to 10.
-    Start: at rest, with each coordinate uniform in [−1, 1] for agents and [−0.9, 0.9] for the other bodies, and a
-    message of zeros. Bodies may overlap.
+    the other good agents. All but the leader have ``Discrete(5)``: stay, left, right, down and up. The leader has
+    ``Discrete(20)``, where action a makes the move ``a % 5`` and says the word ``a // 5``, whose message is one-hot.
+    With ``continuous_actions`` an action is five values from 0 to 1, one for each move, and the leader adds four for
+    the message.
+    Physics: agents collide with each other and with the obstacles. An adversary has radius 0.075, gain 3 and a top
+    speed of 1. A good agent has radius 0.045, gain 4 and a top speed of 1.3. Obstacles have radius 0.2, food 0.03 and
+    forests 0.3. docs/environments/mpe/index.md has the equations.
+    Observations: each begins with the agent's velocity, its position, and the relative positions of the obstacles, the
+    food, the forests and the other agents. An adversary or the leader then has the good agents' velocities, a flag for
+    each forest, and the leader's message from this step, which is 34 values by default. A good agent has the flags and
+    then the other good agents' velocities, which is 28. A flag is 1 if the agent overlaps that forest, and otherwise
+    −1.
+    Visibility: one agent sees another if both are in the same forest, or neither is in any. The leader sees everyone.
+    The position and velocity of an unseen agent are given as zeros.
+    Reward: every adversary earns 5 for each pair of an adversary and a good agent that overlap, and loses 0.1 × its own
+    distance to the nearest good agent, seen or not. A good agent earns 2 for each piece of food that it overlaps, which
+    is never used up. It loses 5 for each adversary that it overlaps, and 0.05 × its distance to the nearest food. For
+    straying, it also loses 2b(|x|) + 2b(|y|) at its position (x, y). Here b(u) is 0 below 0.9, 10(u − 0.9) from there
+    to 1, and beyond that exp(2u − 2), up to at most 10.
+    Start: the agents are at rest, and the message is zeros. Each coordinate is uniform in [−1, 1] for an agent, and in
+    [−0.9, 0.9] for the other bodies. They may overlap.
     Ending: truncated after ``max_cycles`` steps, and never terminated.
-    Parameters: ``num_good`` (2), ``num_adversaries`` (4, with the leader) and ``num_food`` (2), from 1 to 256,
-    ``num_obstacles`` (1) and ``num_forests`` (2), from 0 to 256, ``max_cycles`` (25), ``continuous_actions`` (False).
+    Parameters: ``num_good`` (2), ``num_adversaries`` (4, including the leader) and ``num_food`` (2) are from 1 to 256.
+    ``num_obstacles`` (1) and ``num_forests`` (2) are from 0 to 256. There are also ``max_cycles`` (25) and
+    ``continuous_actions`` (False).
     Source: the environments released with Lowe et al. (2017), with the rules of mpe2 1.2.
-    Versions: v3 follows mpe2's ``simple_world_comm_v3``, except that bodies with the same centre do not push each
-    other, where mpe2 gives NaN.
+    Versions: v3 follows mpe2's ``simple_world_comm_v3``. Bodies with the same centre do not push each other, where mpe2
+    gives NaN.
     """
 
     cdef Py_ssize_t first_food, first_forest, num_forests

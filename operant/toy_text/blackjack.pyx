@@ -28,23 +28,26 @@ cdef inline int card_of(unsigned int rank) noexcept nogil:
 cdef class Blackjack(Kernel):
     """Draw cards to come closer to 21 than the dealer does, without going over.
 
-    Actions: 0 sticks, and 1 hits, which draws a card. The deck is infinite: an ace (1) and 2 to 9 each come with
-    probability 1/13, and 10 with 4/13. A hand has a usable ace if one of its aces can count 11 without taking the total
-    over 21, and that ace then does. After a stick, the dealer draws until the total is at least 17, usable ace or not.
-    Observations: a tuple of the player's ``total`` (4 to 31), the first ``dealer_card`` (1 to 10) and ``usable_ace``
-    (0 or 1), in spaces of 32, 11 and 2 values. A batch is a tuple of three arrays. A stick leaves it unchanged.
-    Reward: -1 for a hit that goes over 21, and 0 for any other. A stick pays 1 if the dealer goes over 21 or has the
+    Actions: 0 sticks, and 1 hits, which draws a card. After a stick, the dealer draws until their total is at least 17,
+    with or without a usable ace.
+    Cards: the deck is infinite. An ace and the cards 2 to 9 each have probability 1/13, and a 10 has 4/13. An ace
+    counts 11 if that does not take the total over 21, and is then called usable. Otherwise it counts 1. A first two
+    cards of an ace and a 10 are a natural.
+    Observations: a tuple of the player's ``total`` (4 to 31), the face-up ``dealer_card`` (1 to 10) and ``usable_ace``
+    (0 or 1), in Discrete spaces of 32, 11 and 2 values. A batch is a tuple of three arrays. A stick leaves the
+    observation unchanged.
+    Reward: a hit pays -1 if it goes over 21, and otherwise 0. A stick pays 1 if the dealer goes over 21 or has the
     lower total, 0 for equal totals, and otherwise -1.
-    Start: the player and the dealer have two cards each. A deal never ends the game, even if it is a natural: an ace
-    and a 10. The field ``has_natural`` says whether the player holds one.
-    Ending: terminated by a stick, or by a total over 21. There is no time limit. The dealer's hidden cards are settled
-    by one draw at the stick, with the exact odds of playing them out. The field ``dealer_result`` is 0 until then, and
-    afterwards the total from 17 to 21, 22 for any total over 21, or 23 for a natural.
-    Parameters: with ``sab`` (True), sticking on a natural pays 1 unless the dealer has one too, which pays 0. With
-    ``natural`` (False), winning with a natural pays 1.5, and any 21 of the dealer's ties with it. As in Gymnasium,
-    ``natural`` counts only if ``sab`` is False. All worlds of a batch share both.
-    Attributes: ``env.unwrapped.player`` takes a list of cards, and gives a hand of the same worth. ``dealer`` is a
-    list of the one card that shows.
+    Start: the player and the dealer have two cards each. The deal never ends the game, even with a natural.
+    Ending: terminated by a stick, or by a total over 21. There is no time limit.
+    Parameters: with ``sab`` (True), sticking on a natural pays 1, or 0 if the dealer has one too. With ``natural``
+    (False), winning with a natural pays 1.5, and any 21 of the dealer's ties with it. As in Gymnasium, ``natural``
+    counts only if ``sab`` is False. All environments of a batch share both.
+    Fields: ``has_natural`` says whether the player holds a natural. The dealer's hidden cards are not dealt one by one:
+    a stick draws their outcome with the exact odds. ``dealer_result`` is 0 until then, and afterwards the total from 17
+    to 21, 22 for any total over 21, or 23 for a natural.
+    Attributes: ``env.unwrapped.player`` can be set to a list of cards, and reading it gives a hand of the same value.
+    ``dealer`` is a list of the one card that is face up.
     Source: Sutton and Barto, Reinforcement Learning: An Introduction, with the rules of Gymnasium's Blackjack-v1.
     Versions: v1 follows Gymnasium's v1.
     """

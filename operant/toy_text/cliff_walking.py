@@ -18,17 +18,17 @@ class CliffWalking(Tabular):
     Actions: 0 moves up, 1 right, 2 down and 3 left. A move off the edge of the grid stays put. On slippery ground the
     move goes as intended or at a right angle to that, each of the three ways with probability 1/3.
     Observations: the cell, ``12 * row + column``, on a grid of 4 rows and 12 columns with row 0 at the top. It is the
-    field ``state``. ``info["prob"]`` is the probability of the entry of ``P`` that the step took, and 1 after a reset.
-    Reward: -1 a step, the last included. A step onto the cliff, which is cells 37 to 46, pays -100 instead and leads
-    to the start without ending the episode.
+    field ``state``. ``info["prob"]`` is the probability of the transition that was taken, and 1 after a reset.
+    Reward: -1 in every step, including the last. A step onto the cliff, which is the cells 37 to 46, pays -100 instead,
+    and leads back to the start without ending the episode.
     Start: on cell 36, at the bottom left.
     Ending: terminated on cell 47, at the bottom right. There is no time limit.
     Parameters: ``is_slippery``, which is False in ``CliffWalking-v1`` and True in ``CliffWalkingSlippery-v1``. All
-    worlds of a batch share it.
-    Attributes: ``env.unwrapped.P[state][action]`` lists (probability, next state, reward, terminated): on slippery
-    ground for the directions ``action - 1``, ``action`` and ``action + 1``, modulo 4. The goal and the cliff have
-    entries like any other cell. ``initial_state_distrib`` has the starting probabilities. Both are read-only;
-    ``copy.deepcopy`` gives copies to edit.
+    environments of a batch share it.
+    Attributes: ``env.unwrapped.P[state][action]`` lists (probability, next state, reward, terminated). On slippery
+    ground the entries are for the directions ``action - 1``, ``action`` and ``action + 1``, modulo 4. The goal and the
+    cliff have entries like any other cell. ``initial_state_distrib`` has the starting probabilities. Both are
+    read-only, and ``copy.deepcopy`` gives copies to edit.
     Source: Sutton and Barto, Reinforcement Learning: An Introduction, with the rules of Gymnasium's CliffWalking-v1.
     Versions: v1 follows Gymnasium's v1.
     """

@@ -18,26 +18,29 @@ from operant.toy_text._tabular import Tabular
 class FrozenLake(Tabular):
     """Cross a frozen lake to the goal without falling into a hole, on ice that may send you sideways.
 
-    Actions: 0 moves left, 1 down, 2 right and 3 up. A move off the edge stays put. On slippery ice the move goes
-    as intended with probability ``success_rate``, and otherwise at a right angle to that, either way equally often.
-    Observations: the cell, ``row * ncol + column``, with row 0 at the top. It is the field ``state``.
-    ``info["prob"]`` is the probability of the entry of ``P`` that the step took, and 1 after a reset.
+    Actions: 0 moves left, 1 down, 2 right and 3 up. A move off the edge stays put. On slippery ice the move goes as
+    intended with probability ``success_rate``, and otherwise at a right angle to that, either way equally often.
+    Observations: the cell, ``row * ncol + column``, with row 0 at the top. It is the field ``state``. ``info["prob"]``
+    is the probability of the transition that was taken, and 1 after a reset.
     Reward: by default 1 for reaching a goal, and otherwise 0.
     Start: on one of the map's ``S`` cells, each equally likely.
-    Ending: terminated on a goal or in a hole; truncated after 100 steps, or 200 in ``FrozenLake8x8-v1``.
-    Parameters: ``desc`` is a map of your own, such as ``["SFF", "FHG"]``, with up to 256 rows and 256 columns of ``S``
+    Ending: terminated on a goal or in a hole, and truncated after 100 steps, or 200 in ``FrozenLake8x8-v1``.
+    Parameters: ``desc`` or ``map_name`` gives the map. There are also ``is_slippery`` (True) and ``success_rate``
+    (1/3). ``reward_schedule``, by default (1, 0, 0), is the reward for a step that ends on a goal, in a hole and
+    anywhere else. All environments of a batch share these.
+    Maps: ``desc`` is a map of your own, such as ``["SFF", "FHG"]``, with up to 256 rows and 256 columns of ``S``
     (start), ``F`` (frozen), ``H`` (hole) and ``G`` (goal). Without it, ``map_name`` picks ``"4x4"`` (SFFF, FHFH, FFFH,
     HFFG) or ``"8x8"`` (SFFFFFFF, FFFFFFFF, FFFHFFFF, FFFFFHFF, FFFHFFFF, FHHFFFHF, FHFFHFHF, FFFHFFFG).
-    ``is_slippery`` is True and ``success_rate`` 1/3 by default. ``reward_schedule``, by default (1, 0, 0), pays for a
-    step that ends on a goal, in a hole and anywhere else. All worlds of a batch share these.
-    Randomness: if ``desc`` and ``map_name`` are both None, one 8 by 8 map is drawn when the batch is built. It leads
-    from the top left to the bottom right, and each other cell is a hole with probability 0.2, given that a path
-    exists. It follows from the ``seed`` of ``make`` or ``train``, and is that of seed 0 in ``run``. Copies, pickles and
-    a training run's settings keep it. To build that lake again, or to take its snapshots, pass its ``desc``.
-    Attributes: ``env.unwrapped.P[state][action]`` lists (probability, next state, reward, terminated): on slippery ice
-    for the directions ``action - 1``, ``action`` and ``action + 1``, modulo 4. On a goal or in a hole it has only
-    (1, state, 0, True). ``initial_state_distrib`` has the starting probabilities, ``desc`` the map as an array of
-    bytes, and ``nrow`` and ``ncol`` its size. All are read-only; ``copy.deepcopy`` gives copies to edit.
+    Randomness: if ``desc`` and ``map_name`` are both None, one 8×8 map is drawn when the batch is built. Its start is
+    at the top left and its goal at the bottom right. Each other cell is a hole with probability 0.2, and the map is
+    drawn again until it has a path. The ``seed`` of ``make`` or ``train`` decides the map, and ``run`` uses that of
+    seed 0. Copies, pickles and a training run's settings keep the map. To build the same lake again, or to restore its
+    snapshots, pass its ``desc``.
+    Attributes: ``env.unwrapped.P[state][action]`` lists (probability, next state, reward, terminated). On slippery ice
+    the entries are for the directions ``action - 1``, ``action`` and ``action + 1``, modulo 4. On a goal or in a hole
+    the only entry is (1, state, 0, True). ``initial_state_distrib`` has the starting probabilities, ``desc`` the map as
+    an array of bytes, and ``nrow`` and ``ncol`` its size. All are read-only, and ``copy.deepcopy`` gives copies to
+    edit.
     Source: the rules of Gymnasium's FrozenLake-v1 and FrozenLake8x8-v1.
     Versions: v1 follows Gymnasium's v1.
     """

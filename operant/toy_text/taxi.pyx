@@ -20,28 +20,31 @@ cdef enum:
 cdef class Taxi(Tabular):
     """Drive a taxi to a passenger, pick them up, and drop them off at their destination.
 
-    Actions: 0 drives down, 1 up, 2 right and 3 left; 4 picks up and 5 drops off. The grid has 5 rows and 5 columns,
-    with row 0 at the top, and a cell is ``5 * row + column``. The edge blocks a move, as do the walls to the right of
-    cells 1, 6, 15, 17, 20 and 22. Picking up succeeds on the cell where the passenger waits. Dropping off succeeds at
-    any stop with the passenger aboard, who then waits there. ``info["action_mask"]`` has six int8 values: 1 for each
-    move that is not blocked, and for a pick-up or drop-off that would succeed. The other actions are allowed too.
-    Observations: ``20 * cell + 4 * passenger + destination``, which is the field ``state``. The stops 0 to 3 (red,
-    green, yellow and blue) are the cells 0, 4, 20 and 23. ``destination`` is a stop, and ``passenger`` is a stop or 4
-    when aboard. ``info["prob"]`` is the probability of the entry of ``P`` that the step took, and 1 after a reset.
+    Grid: it has 5 rows and 5 columns, with row 0 at the top, and a cell is numbered ``5 * row + column``. There are
+    walls to the right of the cells 1, 6, 15, 17, 20 and 22. The stops 0 to 3 (red, green, yellow and blue) are the
+    cells 0, 4, 20 and 23.
+    Actions: 0 drives down, 1 up, 2 right and 3 left, unless a wall or the edge is in the way. 4 picks up, which
+    succeeds on the cell where the passenger waits. 5 drops off, which succeeds at any stop with the passenger aboard,
+    who then waits there. ``info["action_mask"]`` has six int8 values, with 1 for each move that is not blocked and for
+    a pick-up or drop-off that would succeed. The other actions are allowed too.
+    Observations: ``20 * cell + 4 * passenger + destination``, which is the field ``state``. ``destination`` is a stop,
+    and ``passenger`` is a stop or 4 when aboard. ``info["prob"]`` is the probability of the transition that was taken,
+    and 1 after a reset.
     Reward: 20 for the delivery, -10 for a pick-up or drop-off that fails, and -1 for any other step.
-    Start: on any cell, with the passenger waiting at a stop other than the destination. All 300 are equally likely.
-    Ending: terminated by the delivery; truncated after 200 steps.
+    Start: the taxi is on any cell, and the passenger waits at a stop other than the destination. All 300 such states
+    are equally likely.
+    Ending: terminated by the delivery, and truncated after 200 steps.
     Parameters: with ``is_rainy`` (False), a move goes ahead with ``rainy_probability`` (0.8), and otherwise to the
     driver's left or right, equally often. If the way ahead is blocked, the taxi stays put. With ``fickle_passenger``
-    (False), an episode has a change of destination with ``fickle_probability`` (0.3), to any of the other three stops.
-    It comes in the first step in which the taxi changes cell with the passenger aboard. Until then the field
-    ``fickle_shift`` holds what will be added to the destination, modulo 4. All worlds of a batch share these four
+    (False), the destination changes to one of the other three stops with ``fickle_probability`` (0.3). That happens the
+    first time that the taxi changes cell with the passenger aboard. All environments of a batch share these four
     arguments.
-    Attributes: ``env.unwrapped.P[state][action]`` lists (probability, next state, reward, terminated): for a move in
-    the rain, ahead, left and right. It leaves out a change of destination, as does ``info["prob"]``.
-    ``initial_state_distrib`` has the starting probabilities. Both are read-only; ``copy.deepcopy`` gives copies to
-    edit. ``encode(row, column, passenger, destination)`` gives a state and ``decode(state)`` those four, for integers
-    or arrays of them.
+    Fields: with a fickle passenger, ``fickle_shift`` holds what will be added to the destination, modulo 4.
+    Attributes: ``env.unwrapped.P[state][action]`` lists (probability, next state, reward, terminated). For a move in
+    the rain, the entries are ahead, left and right. Neither it nor ``info["prob"]`` includes a change of destination.
+    ``initial_state_distrib`` has the starting probabilities. Both are read-only, and ``copy.deepcopy`` gives copies to
+    edit. ``encode(row, column, passenger, destination)`` gives a state, and ``decode(state)`` gives those four. Both
+    take integers or arrays.
     Source: Dietterich (2000), with the rules of Gymnasium's Taxi-v4.
     Versions: v4 follows Gymnasium's v4.
     """

@@ -258,7 +258,7 @@ def test_the_writer_refuses_misuse():
         (lambda: ReplayWriter(io.StringIO(), engine_of(ROOM)), "binary file"),
         (lambda: ReplayWriter(io.BytesIO(), engine, 1), "world must be"),
         (lambda: ReplayWriter(io.BytesIO(), BatchedEngine.from_env("HeatSeeker-v0", 1)), "Lattice worlds"),
-        (lambda: log.record([SetField("u", (0, 0, 0), 1)]), "what the step took"),
+        (lambda: log.record([SetField("u", (0, 0, 0), 1)]), "the commands that the step was given"),
         (lambda: (log.close(), log.record(None)), "closed"),
         (lambda: (engine.step_all(None), log.record(None)), "next tick is 1, but world 0 is at tick 2"),
     ]:

@@ -42,7 +42,7 @@ def test_what_is_no_cell():
     space = Fcc12(4, 4, 4)
     assert space.ranks([[1, 0, 0], [4, 0, 0], [-1, 1, 0], [2**62, 0, 0], [2, 0, 0]]).tolist() == [-1, -1, -1, -1, 1]
     for call in space.rank, space.neighbours, lambda cell: space.distance(cell, (0, 0, 0)):
-        with pytest.raises(ArgumentError, match="no cell of Fcc12"):
+        with pytest.raises(ArgumentError, match="not a cell of Fcc12"):
             call((1, 0, 0))
     with pytest.raises(ArgumentError, match="3 coordinates"):
         space.ranks([[0, 0]])

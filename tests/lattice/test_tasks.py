@@ -399,7 +399,7 @@ def test_a_frame_shows_the_agent_move():
         (lambda: LatticeTask(WARM, []), "agents must have from 1 to 64"),
         (lambda: LatticeTask(None, [Agent()]), "must be a Lattice"),
         (lambda: LatticeTask(WARM, [Agent("you")]), "marker uses an unknown field 'you'"),
-        (lambda: LatticeTask(WARM, [Agent(goals=[3, 9])]), r"goals\[1\] is \(9,\), which is no cell"),
+        (lambda: LatticeTask(WARM, [Agent(goals=[3, 9])]), r"goals\[1\] is \(9,\), which is not a cell"),
         (lambda: LatticeTask(WARM, [Agent(starts=[])]), "at least one cell"),
         (lambda: LatticeTask(WARM, [Agent(moves=[(0, 1)])]), "has 1 coordinates"),
         (lambda: LatticeTask(WARM, [Agent(reward=Reward(fields={"v": 1}))]), "reward uses an unknown field"),

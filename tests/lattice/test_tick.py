@@ -356,7 +356,7 @@ def test_a_field_may_be_named_reward():
         ),
         (lambda: Field("heat", "Sticky"), "unknown mutability"),
         (lambda: Field("heat", components=0), "components must be"),
-        (lambda: Field("kind", categories=3, initial=[0, 3]), r"initial\[1\] is 3.0, not a class below 3"),
+        (lambda: Field("kind", categories=3, initial=[0, 3]), r"initial\[1\] is 3.0, but .* from 0 to 2,"),
         (lambda: PythonPropagator("p", None), "step_fn must be a function"),
         (lambda: PythonPropagator("p", fuse, writes=[("heat", "Half")]), "unknown write mode"),
         (lambda: BatchedEngine([WorldConfig(ROOM, dt=2)]), "take no parameters"),

@@ -149,7 +149,7 @@ def test_cells_and_codes():
     envs = operant.make(DOOR_KEY, 2, seed=0)
     before = envs.engine.get_state()
     for field, value in ("grid", 3), ("carrying", decode([2, 5, 0])):
-        with pytest.raises(operant.ArgumentError, match=rf"{field}\[1.*nothing that it can hold"):
+        with pytest.raises(operant.ArgumentError, match=rf"{field}\[1.*not a cell that it can hold"):
             envs.engine.set_field(field, value, mask=[1])
     assert_same(envs.engine.get_state(), before)
 

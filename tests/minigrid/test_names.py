@@ -69,7 +69,7 @@ def test_copies_of_a_grid_are_apart_from_the_world():
         ("agent_pos", (2, 6), "y is 6, but must be at most 5"),
         ("step_count", 360, "at most 359"),
         ("mission", "rest", "unknown mission 'rest'"),
-        ("carrying", objects.Wall(), "nothing that it can hold"),
+        ("carrying", objects.Wall(), "not a cell that it can hold"),
         ("carrying", objects.Box("red", objects.Key()), "with nothing inside it"),
         ("see_through_walls", True, "built into DoorKey"),
         ("highlight", False, "built into DoorKey"),

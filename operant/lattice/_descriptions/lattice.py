@@ -26,23 +26,70 @@ MAX_FIELDS = 4096
 
 @dataclass(frozen=True)
 class Lattice:
-    """Fields on a space, and the propagators that change them. Give it to ``WorldConfig``.
+    """A world of float32 fields on the cells of a space, and the propagators that change them in each tick.
 
-    The worlds of a batch share the space and the fields. They may differ in all else, initial values included.
+    Step it with a ``BatchedEngine``, or add agents with a ``LatticeTask`` to make an environment.
+    docs/environments/lattice/index.md introduces both. The worlds of one batch must have the same space and fields, but
+    may differ in everything else, including the initial values.
 
     Parameters
     ----------
     space : Space
+        The cells and their neighbours, such as ``Square4(16, 16)``.
     fields : list of Field
-        A field's id is its place here.
+        From 1 to 4,096, each with its own name. A field's id, which most arguments take in place of its name, is its
+        index in this list.
     propagators : list of Propagator
-        They run in this order. A field has at most one that writes it.
+        From 1 to 4,096, which run in this order in each tick. At most one may write each field. If nothing should
+        change by itself, list an ``IdentityCopy``.
     dt : float
+        The time step. It must be within every propagator's stability limit.
     queue_capacity : int
-        The commands that a world admits in one tick.
+        How many commands each world accepts in one tick.
     on_reset : list of Propagator
-        Each runs once after a reset has restored the initial values, and sees what those before it wrote.
-        They may write any field, ``Static`` ones too. Random ones, such as ``Scatter``, make each episode differ.
+        These run once in each reset, in order, after the initial values are restored. Each sees what those before it
+        wrote, and may write any field, even a ``"Static"`` one. Random ones, such as ``operant.lattice.Scatter``, draw
+        from the world's own seed and so give each episode a new layout.
+
+    Raises
+    ------
+    ConfigError
+        If the propagators do not fit the fields, or ``dt`` is too large for one of them.
+
+    Notes
+    -----
+    **Commands.** In place of actions, a step takes a list of ``SetField`` commands for each world, one ``SetFields``
+    for the whole batch, or ``None``. A tick then does the following in each world:
+
+    1. It accepts the first ``queue_capacity`` commands, and drops any that have expired.
+    2. It sorts them by ``priority_class``, ``source_id``, ``source_seq`` and then the order given. The last write to a
+       cell wins.
+    3. It applies the commands on fields that some propagator writes. These change the values that the tick starts from,
+       and so take effect in this tick.
+    4. It runs the propagators in order.
+    5. It applies the other commands. These are observed at once, and propagators see them in the next tick.
+
+    A rejected command never fails the tick. The step's ``receipts[world]`` says what became of each command, and its
+    ``metrics[world]`` counts the rejections and failed ticks since the last reset. If the engine has ``profile=True``,
+    the metrics also time the commands and each propagator.
+
+    **Failure.** The built-in propagators never fail. If one of yours does, its world keeps its tick count and all its
+    values, and its commands are undone. The other worlds still step, but no observations are written, and the call
+    raises a ``StepError`` that names the worlds and chains the first exception. Three failures in a row disable a world
+    until it is reset.
+
+    **Size.** Threads divide the worlds among them, so a single world runs on one thread however large it is. A lattice
+    that does not fit in memory raises ``TooLargeError``.
+
+    Examples
+    --------
+    >>> from operant import BatchedEngine
+    >>> from operant.lattice import Field, Lattice, Line1D, ScalarDiffusion, SetField
+    >>> rod = Lattice(Line1D(5), [Field("heat")], [ScalarDiffusion("heat", "heat", 0.25)], dt=1.0)
+    >>> engine = BatchedEngine.from_env(rod, 2)
+    >>> result = engine.step_all([[SetField("heat", 2, 8.0)], []])
+    >>> engine.field("heat").tolist()
+    [[0.0, 2.0, 4.0, 2.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0]]
     """
 
     space: Space
@@ -80,11 +127,12 @@ class Lattice:
                     )
 
     def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
+        """Build the kernel that steps ``num_worlds`` copies of this lattice. The engine calls this."""
         return LatticeBatch([self]).build_kernel(num_worlds, **params)
 
     @classmethod
     def merge(cls, lattices: Sequence[Lattice]) -> LatticeBatch:
-        """Lattices may share a batch if they have the same space and fields, initial values aside."""
+        """Combine one lattice for each world into one batch. The engine calls this."""
         check_shared([lattice._shared_parts() for lattice in lattices])
         return LatticeBatch(tuple(lattices))
 

@@ -41,31 +41,84 @@ _CONSTRAINTS = {
 
 @dataclass(frozen=True)
 class LatticeTask:
-    """A ``Lattice`` with agents. Give it to ``operant.make``, ``make_multi`` or ``register``.
+    """An environment in which agents move on a ``operant.lattice.Lattice``, with compiled moves, rewards and resets.
 
-    A reset restores the lattice, runs the warm-up ticks, places the agents and runs one tick that sets their
-    markers. A step moves all agents at once, runs one tick that sets the markers, carries out the agents' effects
-    and pays the rewards. The field ``agent_cells`` holds each agent's rank. If some agent picks things up,
-    ``agent_loads`` holds what each carries, and ``carried`` is its own part of that, for it to observe.
+    Use it wherever an id goes: in ``operant.make`` for one agent, ``operant.make_multi`` for several, ``operant.train``
+    or ``operant.register``. To vary a task, use ``dataclasses.replace``.
 
     Parameters
     ----------
     lattice : Lattice
+        The world that the agents are in.
     agents : list of Agent
+        From 1 to 64.
     warmup : int
-        Unless a propagator is random or calls Python, these ticks are run once for all episodes.
+        How many ticks the lattice runs before each episode, so that a scent can spread, for example. At most 1,000,000.
+        They are computed only once for all episodes, unless a propagator is random or calls Python.
     max_episode_steps : int, optional
+        The time limit. By default there is none.
     meeting_ends : bool
-        The episode terminates when two agents share a cell.
+        Terminate the episode when two agents share a cell.
     report_mask : bool
-        Give the validity of each observed value in ``info["obs_mask"]``.
-    reward_fn, terminated_fn : callable, optional
-        For what ``Reward`` and goals cannot say. After each step they get ``(fields, cells)`` for the whole
-        batch: read-only arrays by name, and the ranks with shape (worlds, agents), all theirs to keep. The first
-        returns rewards to add, by world or by world and agent; the second says which worlds also terminate.
-        A value that is not finite, for a world that has not ended, raises ``ArgumentError`` and undoes the step.
+        Add ``info["obs_mask"]``, which is 1 for each valid value of the observation and 0 for the others, such as cells
+        off the board.
+    reward_fn : callable, optional
+        For rewards that ``operant.lattice.Reward`` cannot express. After each step it is called as
+        ``reward_fn(fields, cells)`` for the whole batch. ``fields`` is a dict of arrays by name, and ``cells`` has the
+        rank of each agent's cell, with shape (worlds, agents). It returns rewards to add, with shape (worlds,) or
+        (worlds, agents).
+    terminated_fn : callable, optional
+        Called in the same way. It returns a flag for each world, which says whether to terminate it.
     ends_when_empty : str or int, optional
-        The episode terminates when this field is above zero nowhere, and no agent carries any of it.
+        Terminate the episode when no cell of this field is above zero and no agent carries any of it.
+
+    Notes
+    -----
+    **A reset** restores the lattice's initial values, runs its ``on_reset`` and the warm-up, places the agents, and
+    runs one more tick, which sets their markers. It raises ``StepError`` if it cannot place every agent, so leave
+    enough free cells in every layout.
+
+    **A step** has these stages:
+
+    1. All agents move at once, as far as walls and solid agents let them.
+    2. The lattice runs one tick, which sets the markers.
+    3. One after another, the agents carry out the effects of their action and then those of ``every_step``, each on its
+       new cell. So a deposit is observed in full, and starts to diffuse in the next step.
+    4. The rewards are paid from the new fields, and the endings are tested.
+
+    In each step, every world shuffles its agents. That order decides who acts first, and which solid agent gets a
+    contested cell.
+
+    **Fields.** The task adds ``agent_cells``, the rank of each agent's cell. If some agent has a ``PickUp``, it also
+    adds ``agent_loads``, with shape (agents, loads). There is one load for each field that any agent picks up, in the
+    order of the lattice's fields. An agent observes its own loads as ``"carried"``.
+
+    Declare food as ``"Sparse"`` and fixed walls as ``"Static"``. Each tick clears a ``"PerTick"`` field that no
+    propagator writes, so a task refuses one for those uses, unless it is a marker or a signal that agents deposit.
+
+    **Python functions.** The arrays that ``reward_fn`` and ``terminated_fn`` get are read-only copies, which they may
+    keep. A field is copied only if it is read, or if the dict itself is kept. If a function raises, the step is undone.
+    It is also undone, with an ``ArgumentError``, if a function returns NaN, infinity or a reward too large for float32
+    for a world that has not ended. Being able to undo a step costs one more copy of the state.
+
+    **Snapshots** can be restored only into a task with the same lattice, ``warmup``, ``meeting_ends`` and functions,
+    whose agents have the same markers, moves, starts, goals, rewards, walls and effects. What the agents observe may
+    differ.
+
+    **Rendering** uses ``operant.lattice.draw``. Fields that agents eat, pick up or drop into appear as diamonds, walls
+    as dark cells, and every other field but the markers as a tint.
+
+    Examples
+    --------
+    >>> import operant
+    >>> from operant.lattice import Agent, Field, IdentityCopy, Lattice, LatticeTask, Line1D, Reward
+    >>> corridor = Lattice(Line1D(3), [Field("here")], [IdentityCopy("here")])
+    >>> walker = Agent("here", starts=[1], goals=[2], reward=Reward(step=-1, goal=10))
+    >>> envs = operant.make(LatticeTask(corridor, [walker]), num_envs=3)
+    >>> observations, info = envs.reset()
+    >>> observations, rewards, terminated, truncated, info = envs.step([0, 1, 2])  # stay, left and right
+    >>> rewards.tolist(), terminated.tolist()
+    ([-1.0, -1.0, 9.0], [False, False, True])
     """
 
     lattice: Lattice
@@ -122,11 +175,12 @@ class LatticeTask:
         return _warm_up([self.lattice], self.warmup)
 
     def build_kernel(self, num_worlds: int, **params: Any) -> Kernel:
+        """Build the kernel that steps ``num_worlds`` copies of this task. The engine calls this."""
         return TaskBatch(self, *self._warm).build_kernel(num_worlds, **params)
 
     @classmethod
     def merge(cls, tasks: Sequence[LatticeTask]) -> TaskBatch:
-        """Tasks may share a batch if they differ only as their lattices may."""
+        """Combine one task for each world into one batch. Only their lattices may differ. The engine calls this."""
         check_shared([task._shared_parts() for task in tasks])
         return TaskBatch(tasks[0], *_warm_up([task.lattice for task in tasks], tasks[0].warmup))
 

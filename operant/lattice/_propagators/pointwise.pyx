@@ -28,7 +28,19 @@ cdef object NOISE_TYPE = Choice(NOISE_TYPES, ignore="_")
 
 @cython.final
 cdef class AgentEmission(Propagator):
-    """Emits ``intensity`` wherever the presence field is not zero. If ``additive``, it adds to what was there."""
+    """Emits a fixed amount in each tick on the cells where agents are.
+
+    Parameters
+    ----------
+    presence_field : str or int
+        It emits wherever this field is not zero. This is usually an agent's marker.
+    emission_field : str or int
+        The field to write.
+    intensity : float
+        The amount in each tick, whatever ``dt`` is.
+    additive : bool
+        Add it to the old values. Otherwise they are replaced, by zero where nothing emits.
+    """
 
     cdef float amount
     cdef bint adds
@@ -57,10 +69,23 @@ cdef class AgentEmission(Propagator):
 
 @cython.final
 cdef class ResourceField(Propagator):
-    """A stock that is consumed wherever the presence field is not zero, and then regrows.
+    """A stock that is consumed where agents are, and then regrows. It stays between 0 and ``capacity``.
 
-    It regrows by ``regrowth_rate * dt``, or if ``logistic`` by that times ``x * (1 - x / capacity)``.
-    It stays between 0 and ``capacity``.
+    Parameters
+    ----------
+    field : str or int
+        The stock.
+    presence_field : str or int
+        It is consumed wherever this field is not zero. This is usually an agent's marker.
+    consumption_rate : float
+        Each tick takes ``consumption_rate * dt`` from those cells.
+    regrowth_rate : float
+        Each tick then adds ``regrowth_rate * dt`` to every cell.
+    capacity : float
+        The most that a cell can hold.
+    logistic : bool
+        Multiply the regrowth by ``x * (1 - x / capacity)``, where x is the cell's stock. An empty cell then stays
+        empty.
     """
 
     cdef float consumed, growth, limit
@@ -95,7 +120,13 @@ cdef class ResourceField(Propagator):
 
 @cython.final
 cdef class IdentityCopy(Propagator):
-    """Carries a field, of any number of components, into the next tick. An ``Incremental`` write does just that."""
+    """Carries a field into the next tick unchanged, so that a ``"PerTick"`` field is not cleared.
+
+    Parameters
+    ----------
+    field : str or int
+        The field, which may have any number of components.
+    """
 
     def __init__(self, field):
         super().__init__(settings=checked_settings(field=(field, FIELD_KEY)), writes=[(field, "Incremental", None)],
@@ -104,17 +135,22 @@ cdef class IdentityCopy(Propagator):
 
 @cython.final
 cdef class NoiseInjection(Propagator):
-    """Disturbs each value of a field independently, whatever ``dt`` is.
+    """Adds independent noise to each value of a field in each tick, whatever ``dt`` is.
+
+    In a lattice's ``on_reset``, it gives each episode random initial values.
 
     Parameters
     ----------
     field : str or int
+        The field, which may have any number of components.
     noise_type : str
-        ``"gaussian"`` adds a normal draw times ``scale``, and ``"uniform"`` a draw from ±``scale``.
-        ``"salt_pepper"`` replaces the value by 0 or 1 with probability ``scale``.
+        ``"gaussian"`` adds a normal draw with standard deviation ``scale``, and ``"uniform"`` adds a draw between
+        ``-scale`` and ``scale``. ``"salt_pepper"`` replaces the value by 0 or 1 with probability ``scale``.
     scale : float
+        The size of the noise.
     seed_offset : int
-        Each world's seed, field and offset has its own stream.
+        The noise follows from the world's seed, the field and this number. Change it to get other noise from the same
+        seed.
     """
 
     cdef Noise kind
@@ -162,20 +198,36 @@ cdef class NoiseInjection(Propagator):
 cdef class Scatter(Propagator):
     """Sets random cells of a field to a value, and leaves the others as they are.
 
-    In a lattice's ``on_reset`` it lays out each episode. Among its propagators it acts in every tick.
+    In a lattice's ``on_reset`` it lays out each episode. Among the ordinary propagators it acts in every tick. Nothing
+    ensures that scattered walls leave a path between two cells.
 
     Parameters
     ----------
     field : str or int
+        The field to write.
     count : int, optional
-        How many different cells to draw from those allowed, with equal odds. By default, or if fewer are
-        allowed, it takes them all.
-    value : float or (low, high)
-        A range gives each cell its own uniform draw.
+        How many different cells to choose from those allowed, all equally likely. By default, or if fewer are allowed,
+        it chooses them all.
+    value : float or (float, float)
+        The value to set. A range (low, high) gives each cell its own uniform draw.
     probability : float
-        The chance that each of those cells is set.
-    within, avoid : field, or list of fields
-        A cell is allowed if none of the first is zero there, and all of the second are.
+        The chance that each chosen cell is set.
+    within : field, or list of fields
+        Allow only cells where none of these fields is zero.
+    avoid : field, or list of fields
+        Allow only cells where all of these fields are zero.
+
+    Notes
+    -----
+    Some common layouts, for ``on_reset``:
+
+    - ``Scatter("food", count=5, avoid="rock")`` gives five cells off the rocks.
+    - ``Scatter("rock", probability=0.1)`` gives each cell a chance of 10%.
+    - ``Scatter("grass", value=(0, 1))`` gives each cell a uniform value.
+    - ``Scatter("patch", count=3)``, then ``MorphologicalOp("patch", "patch", radius=2)``, then
+      ``Scatter("food", within="patch")`` gives three patches.
+
+    Among the ordinary propagators, ``Scatter("food", count=1, probability=0.05)`` brings new food about every 20 ticks.
     """
 
     cdef Py_ssize_t wanted, num_within, num_masks

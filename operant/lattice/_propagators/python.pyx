@@ -29,17 +29,38 @@ cdef list any_components(list entries):
 
 
 cdef class PythonPropagator(Propagator):
-    """Calls a Python function for each world in each tick, on one thread. It sets no limit on ``dt``.
+    """A propagator that calls a Python function, for trying out a rule before you compile it.
+
+    The function is called for each world in each tick, on one thread. It sets no limit on ``dt``.
 
     Parameters
     ----------
     name : str
+        The name by which errors and metrics refer to it.
     step_fn : callable
-        Takes ``(reads, reads_previous, writes, tick_id, dt, cell_count)``. The first three are lists of flat
-        float32 arrays, which are copies. It fills the ``writes`` in place. An exception fails the tick;
-        ``KeyboardInterrupt`` and ``SystemExit`` undo the whole call.
-    reads, reads_previous, writes : lists
-        As in ``Propagator``, except that the fields may have any number of components.
+        Called as ``step_fn(reads, reads_previous, writes, tick_id, dt, cell_count)``. The first three are lists of flat
+        float32 arrays, which are copies of the fields. It must fill the arrays of ``writes`` in place.
+    reads, reads_previous, writes : list
+        The fields, as in ``operant.lattice.Propagator``, except that they may have any number of components.
+
+    Notes
+    -----
+    An exception fails the tick of that world, as described in ``operant.lattice.Lattice``. ``KeyboardInterrupt`` and
+    ``SystemExit`` do not count as failures. They undo the whole step or reset in every world, and are then raised
+    unchanged.
+
+    Examples
+    --------
+    >>> from operant import BatchedEngine
+    >>> from operant.lattice import Field, Lattice, Line1D, PythonPropagator
+    >>> def grow(reads, reads_previous, writes, tick_id, dt, cell_count):
+    ...     (moss,) = reads_previous
+    ...     writes[0][:] = moss + dt * moss * (1 - moss)
+    >>> growth = PythonPropagator("grow", grow, reads_previous=["moss"], writes=["moss"])
+    >>> engine = BatchedEngine.from_env(Lattice(Line1D(3), [Field("moss", initial=0.5)], [growth], dt=1.0), 1)
+    >>> result = engine.step_all(None)
+    >>> engine.field("moss").tolist()
+    [[0.75, 0.75, 0.75]]
     """
 
     cdef list sizes  # the values in each field of its reads, reads_previous and writes

@@ -63,31 +63,45 @@ cdef none_if(bound, infinity):
 
 @cython.final
 cdef class ScalarDiffusion(Propagator):
-    """Each cell exchanges ``coefficient * dt`` of its difference with each neighbour.
+    """Diffusion, with optional decay, sources and walls.
 
-    Then come decay, the emissions, the sources and the clamp, in that order. ``dt`` may be at most
-    ``1 / (coefficient * K)``, where K is the most neighbours that any cell has.
+    In each tick, a cell with the value u and n neighbours, whose mean is m, becomes
+    ``u + coefficient * dt * n * (m - u)``. Then come the decay, the emissions, the sources and the clamp, in that
+    order. ``dt`` may be at most ``1 / (coefficient * K)``, where K is the greatest number of neighbours that any cell
+    has.
 
     Parameters
     ----------
     input_field, output_field : str or int
-        They may be one field.
+        The field to read and the field to write. They are usually the same.
     coefficient : float
+        The rate of diffusion.
     decay : float
-        Multiplies by ``exp(-decay * dt)``.
-    sources : list of (rank, value)
-        Cells that are held at a value. ``space.rank(coord)`` gives a rank.
+        Each tick multiplies the values by ``exp(-decay * dt)``.
+    sources : list of (rank, value), or dict
+        Cells that are held at a fixed value. ``space.rank(coord)`` gives a cell's rank.
     clamp_min, clamp_max : float, optional
+        Bounds to which the result is clipped.
     gradient_field : str or int, optional
-        A field of two components, which receives the input's gradient.
+        A field of two components, which receives the input's gradient as from ``GradientCompute``.
     max_degree : int, optional
-        Used for K if it is larger. It has no other effect.
+        Used in place of K if it is larger, to tighten the limit on ``dt``. It has no other effect.
     linear_decay : bool
-        Subtract ``decay * dt`` of the input instead. The limit is then ``1 / (coefficient * K + decay)``.
+        Subtract ``decay * dt * u`` in place of the exponential decay. The limit on ``dt`` is then
+        ``1 / (coefficient * K + decay)``.
     walls : field, or list of fields
-        A cell where one of them is not zero exchanges nothing with its neighbours, and ends each tick as 0.
-    emissions : dict of field to rate
-        Adds ``rate * dt`` times each of these fields.
+        A cell where one of these fields is not zero exchanges nothing with its neighbours, so nothing is lost to it.
+        Its own value is 0. The gradient and the other propagators treat it like any other cell.
+    emissions : dict of field to float
+        A rate for each of some fields. Each tick adds ``rate * dt`` times that field, so that a scent can come from a
+        nest, from food or from an agent's marker.
+
+    Notes
+    -----
+    Diffusion conserves a field's total only up to float32 rounding, and the error builds up. On ``Square4(32, 32)``
+    with ``coefficient=0.01`` and ``dt=1``, starting from ``np.random.default_rng(0).random(1024)``, the total falls by
+    0.074% in 50,000 ticks. The size and sign of the drift depend on the space and the coefficient: ``Ring1D(256)`` at
+    0.08 gains 0.16%. If a long run must conserve the total, rescale the field yourself.
     """
 
     cdef Stencil neighbours
@@ -120,10 +134,12 @@ cdef class ScalarDiffusion(Propagator):
 
     @property
     def walls(self):
+        """The fields that were given as ``walls``, as a tuple."""
         return self._settings.get("walls", ())
 
     @property
     def emissions(self):
+        """The (field, rate) pairs that were given as ``emissions``, as a tuple."""
         return self._settings.get("emissions", ())
 
     def max_dt(self, space):
@@ -220,10 +236,21 @@ cdef class ScalarDiffusion(Propagator):
 
 @cython.final
 cdef class GradientCompute(Propagator):
-    """Writes a scalar field's gradient: the slope along coordinate 1, then that along coordinate 0.
+    """Computes the gradient of a scalar field.
 
-    On ``Square4`` these are central differences. Elsewhere a slope is the mean, over the neighbours that differ
-    in that coordinate, of the difference in value over the difference in the coordinate.
+    Parameters
+    ----------
+    input_field : str or int
+        The scalar field.
+    output_field : str or int
+        A field of two components, which receives the slope along coordinate 1 and then the slope along coordinate 0.
+
+    Notes
+    -----
+    On ``Square4`` a slope is the central difference, and a cell on the border uses its own value for a neighbour that
+    it lacks. On other spaces it is the change in value divided by the change in that coordinate, averaged over the
+    neighbours that differ in the coordinate. That is not the Cartesian gradient: away from the border of ``Hex2D``, the
+    field u = q gives (−0.5, 1).
     """
 
     cdef Gradient gradient
@@ -243,7 +270,17 @@ cdef class GradientCompute(Propagator):
 
 @cython.final
 cdef class FlowField(Propagator):
-    """Writes the way downhill: minus the gradient, scaled to length 1 if ``normalize``."""
+    """Computes the direction downhill, which is minus the gradient that ``GradientCompute`` gives.
+
+    Parameters
+    ----------
+    potential_field : str or int
+        The scalar field to descend.
+    flow_field : str or int
+        A field of two components, which receives the direction.
+    normalize : bool
+        Scale it to length 1, except where the potential is flat.
+    """
 
     cdef Gradient gradient
     cdef bint unit
@@ -264,9 +301,19 @@ cdef class FlowField(Propagator):
 
 @cython.final
 cdef class MorphologicalOp(Propagator):
-    """Writes 1 where any cell within ``radius`` hops is above ``threshold``, and 0 elsewhere.
+    """Dilates or erodes the area in which a field is above a threshold. It writes 1 inside the result and 0 outside.
 
-    With ``dilate=False`` it erodes: all of those cells must be above it. The border does not erode.
+    Parameters
+    ----------
+    input_field, output_field : str or int
+        The field to read and the field to write. They may be the same.
+    dilate : bool
+        If true, a cell gets 1 if any cell within ``radius`` is above the threshold. If false, all of them must be. The
+        border of the space does not erode the area.
+    radius : int
+        The greatest number of moves from one neighbour to the next.
+    threshold : float
+        The value that a cell must exceed.
     """
 
     cdef Stencil neighbours
@@ -308,10 +355,20 @@ cdef class MorphologicalOp(Propagator):
 
 @cython.final
 cdef class WavePropagation(Propagator):
-    """A damped wave: each cell is pulled towards the mean of its neighbours, in symplectic Euler steps.
+    """A damped wave, in which each cell is pulled towards the mean of its neighbours.
 
-    ``dt`` may be at most ``1 / (wave_speed * sqrt(K))``, where K is the most neighbours that any cell has,
-    and ``(wave_speed * dt)**2 + damping * dt`` at most 2.
+    With that mean as m, each tick does ``v += (wave_speed**2 * (m - u) - damping * v) * dt`` and then ``u += v * dt``.
+    ``dt`` may be at most ``1 / (wave_speed * sqrt(K))``, where K is the greatest number of neighbours that any cell
+    has. Also, ``(wave_speed * dt)**2 + damping * dt`` may be at most 2.
+
+    Parameters
+    ----------
+    displacement_field, velocity_field : str or int
+        The fields u and v.
+    wave_speed : float
+        The square root of the pull's strength.
+    damping : float
+        The rate at which the velocity decays.
     """
 
     cdef Stencil neighbours

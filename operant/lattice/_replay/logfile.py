@@ -33,7 +33,7 @@ _MISSING = 2**64 - 1
 
 
 class ReplayError(BatchError, ValueError):
-    """A replay log cannot be read, or was recorded from another lattice."""
+    """Raised when a replay log cannot be read, or was recorded from another lattice. It is a ``ValueError``."""
 
 
 class Frame(NamedTuple):

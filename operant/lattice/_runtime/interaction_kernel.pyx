@@ -21,14 +21,14 @@ cdef enum:  # as `EffectKind` in interaction_tables.py
 
 cdef enum:
     NONE = -1
-    MAX_PLACEMENTS = 32  # of all the agents, since some can take the only cells on which another may start
+    MAX_PLACEMENTS = 32  # tries at placing all the agents, since some can take the only cells that another may use
 
-# An EffectRow.
+# The C form of `EffectRow` in interaction_tables.py.
 cdef struct Effect:
     int kind, field, load, on, carrying, not_carrying
     float amount, capacity, reward
 
-# An AgentRules.
+# The C form of `AgentRules` in interaction_tables.py.
 cdef struct Rules:
     const int* walls            # their ids
     int num_walls

@@ -95,7 +95,9 @@ cdef class LatticeKernel(Kernel):
     cdef inline void fade(self, const CompiledLattice* lattice, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Clear the fields that fade, in these worlds."""
         cdef const CompiledField* field = lattice.fields
-        for _ in range(self.num_fields if lattice.any_fades else 0):
+        if not lattice.any_fades:
+            return
+        for _ in range(self.num_fields):
             if field.fades:
                 memset(field.data + start * field.size, 0, (stop - start) * field.size * sizeof(float))
             field += 1

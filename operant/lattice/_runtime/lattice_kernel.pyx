@@ -331,7 +331,9 @@ cdef class LatticeKernel(Kernel):
     cdef void finish_group(self, const Py_ssize_t* worlds, int count, const Tick* tick) noexcept nogil:
         """Run the diffusion that these worlds' ticks left out."""
         cdef Py_ssize_t k
-        for k in range(self.num_diffusions if count else 0):
+        if count == 0:
+            return
+        for k in range(self.num_diffusions):
             diffuse_group(<const Diffusion*>self.diffusions + k, worlds, count, <void*>tick.reads)
 
     cdef void reset(self, Py_ssize_t i) noexcept nogil:

@@ -4,9 +4,9 @@ from operant.lattice.propagator cimport Tick
 
 cdef enum:
     MAX_AGENTS = 64
-    MAX_GUESSES = 32  # at a start cell that is far enough from the others, before they are all counted
+    MAX_GUESSES = 32  # random tries at a start cell, before the search goes through all of them
 
-# An AgentTables.
+# The C form of `AgentTables` in agent_tables.py.
 cdef struct CompiledAgent:
     int marker                  # a field's id, or -1
     const int* moves            # [cell, action]: where the action leads

@@ -185,7 +185,7 @@ cdef class TaskKernel(LatticeKernel):
             cell = self.draw_start(i, a, cells)
             cells[a] = max(cell, 0)
             if cell < 0:
-                self.fail(i, "no start cell of an agent is its min_distance away from the agents before it")
+                self.fail(i, "an agent has no start cell that is at least its min_distance from the agents before it")
         if self.warm_up(i, &tick):
             self.run_tick(i, &tick, writes, self.write_markers(cells, 1, writes), NULL, False)
 
