@@ -106,6 +106,18 @@ def test_watching_a_prefetching_run_does_not_change_it_and_excess_frames_are_dro
     assert seen == [((600, 400), "0")] * 3
 
 
+def test_the_outcome_shows_each_agents_own_success():
+    class Looking(Watched):
+        def on_episode_end(self, result):
+            outcomes.append(self.status()["outcome"])
+
+    outcomes, envs = [], operant.make_multi("PursuitEvasion-v0", 1)
+    view = View("http", 0, fps=1e9)
+    result = run(operant.RandomModel(), envs, episodes=2, max_episode_steps=1, view=view, hooks=Looking())
+    assert outcomes[1].startswith("episode 0: step_cap, failure for guard_0, failure for bandit_0, reward guard_0 ")
+    assert result.advisories == ()
+
+
 def test_an_image_input_can_be_the_source():
     space = gym.spaces.Dict(eye=gym.spaces.Box(0, 1, (2, 3)))
 

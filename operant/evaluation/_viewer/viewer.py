@@ -38,6 +38,12 @@ def _format_reward(rewards: float | dict[str, float]) -> str:
     return f"{rewards:.6g}"
 
 
+def _format_success(success: bool | dict[str, bool | None] | None) -> str:
+    if isinstance(success, dict):
+        return "".join(f"{_format_success(own)} for {agent}" for agent, own in success.items() if own is not None)
+    return {True: ", success", False: ", failure", None: ""}[success]
+
+
 class Viewer:
     def __init__(self, view: View, worlds: Worlds, instruction: str | None, warn: Callable[[str], None]) -> None:
         self._view, self._worlds, self._instruction, self._warn = view, worlds, instruction, warn
@@ -114,7 +120,7 @@ class Viewer:
         episode = int(loop.episode[world])
         if self._shown not in (None, episode):
             last = loop.episodes[self._shown]
-            verdict = {True: ", success", False: ", failure", None: ""}[last.success]
+            verdict = _format_success(last.success)
             self._outcome = f"episode {last.index}: {last.end_reason}{verdict}, reward {_format_reward(last.reward)}"
         self._shown = episode
         status = {
