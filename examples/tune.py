@@ -90,7 +90,7 @@ def main():
     print(f"Stopped {len(results) - len(finished)} of {len(results)} trials early.")
     print(f"Winner: {best.metrics['score']:.1f}, with {best.config}")
 
-    # The best of many noisy scores is too high, so report one from seeds and episodes that had no say in the choice.
+    # The best of many noisy scores is too high, so report one from seeds and episodes that the search did not use.
     for name, settings in ("winner", best.config), ("defaults", {}):
         runs = (operant.train(env, steps=steps, seed=seed, **settings) for seed in range(1, arguments.seeds + 1))
         scores = [score(run.policy, env, FRESH_EPISODES) for run in runs]

@@ -14,25 +14,30 @@ from operant.evaluation._result.result import RunResult
 
 @dataclass(frozen=True)
 class RunContext:
-    """What ``on_run_start`` learns. With several agents, the spaces are ``Dict`` spaces by agent.
+    """The facts about a run that ``RunHooks.on_run_start`` receives.
 
     Attributes
     ----------
     env : str
-        The environment's name.
-    observation_space, action_space : Space
-        Of one world.
+        The environment's id or name, as in ``RunResult``.
+    observation_space : Space
+        The observation space of one world. With several agents it is a ``Dict`` space by agent.
+    action_space : Space
+        The action space of one world, in the same form.
     agents : tuple of str
-        Empty unless the run has a model for each agent.
+        The agents' names. It is empty for a single-agent environment.
     roles : tuple of str
-        The named parts of an observation.
+        The names of an observation's parts. ``operant.evaluation.spec.Tags`` says where they come from.
     frame_sources : tuple of str
-        What ``View.source`` can be.
-    num_envs, episodes : int
+        The values that the ``source`` of an ``operant.View`` can take.
+    num_envs : int
+        The number of worlds in the batch.
+    episodes : int
+        The number of episodes that were asked for.
     view_url : str or None
-        The viewer's page, if there is one.
+        The address of the viewer's web page, if there is one.
     read : callable
-        ``read(observation, role, agent=None)`` gives that part of one world's observation.
+        ``read(observation, role, agent=None)`` returns the part of one world's observation that has this role.
     """
 
     env: str
@@ -49,11 +54,34 @@ class RunContext:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class StepEvent:
-    """One step of one episode. It owns its arrays.
+    """One step of one episode, as ``RunHooks.on_step`` receives it.
 
-    ``step`` counts from 0, ``observation`` is from before the step, and ``info`` is this world's alone.
-    The two times are those of the whole batch. With several agents, ``reward`` is a dict by agent,
-    ``observation`` and ``action`` are dicts of the agents that acted, and the flags are the episode's.
+    An event owns its arrays, so it can be kept or pickled after the run.
+
+    Attributes
+    ----------
+    episode : int
+        The episode's index in the run.
+    seed : int
+        The episode's seed.
+    step : int
+        The number of this step in the episode, from 0.
+    observation : array, or nested as its space is
+        The observation from before the step. With several agents, a dict of the agents that acted.
+    action : array, or nested as its space is
+        The action that was played. With several agents, a dict of the agents that acted.
+    reward : float or dict
+        The step's reward. With several agents, a dict by agent.
+    terminated : bool
+        Whether the whole episode terminated on this step.
+    truncated : bool
+        Whether it was truncated on this step, by the environment or by the run.
+    info : dict
+        The step's info for this world alone.
+    predict_ms : float
+        The milliseconds that the whole batch spent getting this step's actions.
+    step_ms : float
+        The milliseconds that the whole batch spent in the environment's step.
     """
 
     episode: int
@@ -70,31 +98,50 @@ class StepEvent:
     _read: Callable[..., Any] = field(repr=False)
 
     def read(self, role: str, agent: str | None = None) -> Any:
-        """The part of the observation that has this role."""
+        """Return the part of ``observation`` that has this ``role``. With several agents, name the ``agent`` too."""
         return self._read(self.observation, role, agent)
 
 
 class RunHooks:
-    """Observers of a run, called on the caller's thread. Override the ones you need.
+    """Callbacks that watch a run. Subclass it, override the methods that you need, and pass it to ``RunOptions``.
 
-    Episodes that run together interleave, and the events of one batch step come in index order.
-    An exception stops the run.
+    Hooks are called on the thread that called ``operant.run``. The calls for episodes that are played side by side
+    interleave, and within one step of the batch they come in the order of the episodes' indices. An exception in a hook
+    stops the run.
+
+    Examples
+    --------
+    >>> import operant
+    >>> class Tilts(operant.RunHooks):
+    ...     largest = 0.0
+    ...     def on_step(self, event):
+    ...         self.largest = max(self.largest, abs(float(event.read("theta"))))
+    >>> tilts = Tilts()
+    >>> result = operant.run(operant.RandomModel(), "CartPole-v1", operant.RunOptions(episodes=3, hooks=tilts))
+    >>> 0 < tilts.largest < 0.21
+    True
     """
 
     def on_run_start(self, context: RunContext) -> None:
-        """Before the first reset."""
+        """Called before the first reset, with a ``RunContext``."""
 
     def on_episode_start(self, episode: int, seed: int) -> None:
-        """After an episode's reset."""
+        """Called after an episode's reset, with its index and its seed."""
 
     def on_step(self, event: StepEvent) -> None:
-        """After each step. Events cost far more than steps, and are built only if this is overridden."""
+        """Called after each step of each episode, with a ``StepEvent``.
+
+        Building an event costs far more than a native step, so events are built only if you override this method.
+        """
 
     def on_episode_end(self, result: EpisodeResult) -> None:
-        """After an episode's last step. An episode that a failure leaves open gets no call."""
+        """Called after an episode's last step, with its ``EpisodeResult``, and before the model is told of the end.
+
+        It is not called for an episode that a failure leaves unfinished.
+        """
 
     def on_run_end(self, result: RunResult) -> None:
-        """Exactly once, also after a failure, with the episodes that finished."""
+        """Called exactly once, also after a failure, with a ``RunResult`` of the episodes that finished."""
 
 
 def overridden(owner: object, base: type, name: str) -> bool:
@@ -102,7 +149,26 @@ def overridden(owner: object, base: type, name: str) -> bool:
 
 
 class CancelToken:
-    """Stops every run that holds it. Any thread, or a signal handler, may cancel it, and it stays cancelled."""
+    """A switch that stops every run whose ``RunOptions`` hold it as ``cancel``.
+
+    A run stops before the next step of its batch, or within about 0.05 s when a ``Policy`` is played inside the engine,
+    and raises ``RunCancelled``.
+
+    Examples
+    --------
+    >>> import operant
+    >>> token = operant.CancelToken()
+    >>> class Enough(operant.RunHooks):
+    ...     def on_episode_end(self, result):
+    ...         if result.index == 4:
+    ...             token.cancel()
+    >>> options = operant.RunOptions(episodes=100, hooks=Enough(), cancel=token)
+    >>> try:
+    ...     operant.run(operant.RandomModel(), "CartPole-v1", options, num_envs=1)
+    ... except operant.RunCancelled as stop:
+    ...     print(stop.result.num_episodes, stop.result.complete)
+    5 False
+    """
 
     __slots__ = ("_cancelled",)
 
@@ -110,10 +176,12 @@ class CancelToken:
         self._cancelled = False
 
     def cancel(self) -> None:
+        """Stop the runs. Any thread or a signal handler may call this, and the token then stays cancelled."""
         self._cancelled = True
 
     @property
     def cancelled(self) -> bool:
+        """Whether ``cancel`` has been called."""
         return self._cancelled
 
     def __repr__(self) -> str:
@@ -121,7 +189,15 @@ class CancelToken:
 
 
 class RunCancelled(Exception):
-    """A run's token was cancelled. ``result`` holds the episodes that had finished."""
+    """Raised by ``operant.run`` when its ``CancelToken`` was cancelled.
+
+    Attributes
+    ----------
+    result : RunResult
+        The episodes that had finished.
+    partial_result : RunResult
+        The same result, under the name that it has on any other exception that stops a run.
+    """
 
     def __init__(self, result: RunResult) -> None:
         super().__init__(result)

@@ -29,40 +29,83 @@ class _Loading(abc.ABCMeta):
 
 
 class Model(BaseModel, metaclass=_Loading):
-    """A policy to evaluate. Subclass it and write any one predict method, or wrap a policy.
+    """A base class for models that need more than a function: action chunks, an input spec, or setup and cleanup.
 
-    A predict method may end with a parameter named ``context``: a ``PredictContext``, or one for each row
-    of a batch. It may also take ``action_mask`` and ``info``, and a chunk method ``execution_horizon``.
-    A run never calls a model from two threads at once.
+    Subclass it and write any one of the four predict methods, or wrap a function or an object as ``Model(policy)``. The
+    other three methods are derived from the one that you write. The batched ones are far faster, since the run can call
+    them once for all its worlds.
+
+    | Method | Takes | Returns |
+    |---|---|---|
+    | ``predict`` | One observation | One action |
+    | ``predict_batch`` | Observations, ``[N, ...]`` | Actions, ``[N, ...]`` |
+    | ``predict_chunk`` | One observation | The next K actions, ``[K, ...]`` |
+    | ``predict_chunk_batch`` | Observations, ``[N, ...]`` | The next K actions of each, ``[N, K, ...]`` |
+
+    A run never calls a model from two threads at once. A subclass that defines ``reset`` raises ``TypeError``: keep an
+    episode's memory in ``context.state``, or define ``on_episode_end``.
 
     Parameters
     ----------
-    policy : optional
-        A function, which serves as ``predict_batch``, or an object with predict methods.
-        Its ``reset``, if it has one, is called whenever an episode ends, and it then plays one episode at a time.
+    policy : function or object, optional
+        What to wrap. A function serves as ``predict_batch``. An object supplies its own predict methods, and its
+        ``reset``, if it has one, is called at the end of each episode.
     **settings
-        Any of the attributes below, which a subclass may also set.
+        Values for any of the attributes below. A subclass may set them as class attributes instead.
 
     Attributes
     ----------
     spec : ModelSpec, NO_ADAPTER or None
-        What the model takes and gives, from ``operant.evaluation.spec``. Without one it sees raw observations.
+        The inputs that the model takes and the actions that it gives. Without a spec it gets raw observations.
     native_chunk : int or None
-        The length of every chunk, if that is fixed.
+        The length of every chunk, if that is fixed. A chunk of another length, or a longer ``execution_horizon``, then
+        raises ``ValueError``.
     trust_entrypoints : bool
-        Whether the spec's ``module:callable`` strings may be imported.
+        Whether the ``"module:callable"`` strings in the spec may be imported. It is ``False`` by default.
     workflow_edition : str or None
+        The version of the scoring rules that the model asks for. See ``RunOptions``.
+
+    Notes
+    -----
+    ``Model(policy)`` around a ``Policy`` is scored exactly as the policy itself is. If it has a ``ModelSpec`` or a
+    predict method of its own, it is an ordinary model, and the run does not tell the policy which agent is acting.
+    Behind a spec, a policy with memory still gets each episode's state. A predict method of your own must keep that
+    state in ``context.state``.
+
+    Examples
+    --------
+    >>> import operant
+    >>> class Smoothed(operant.Model):
+    ...     def predict(self, observation, context):
+    ...         lean = 0.2 * context.state.get("lean", 0) + observation[2] + observation[3]
+    ...         context.state["lean"] = lean
+    ...         return int(lean > 0)
+    >>> Smoothed().run("CartPole-v1", operant.RunOptions(episodes=2)).mean_reward > 100
+    True
+
+    This model predicts four actions at a time, and the next four are computed while the worlds step:
+
+    >>> import numpy as np
+    >>> class Pump(operant.Model):
+    ...     def predict_chunk_batch(self, observations, execution_horizon):
+    ...         torque = 2 * np.sign(observations[:, None, 2:])
+    ...         return torque.repeat(execution_horizon, axis=1)
+    >>> options = operant.RunOptions(episodes=100, execution_horizon=4, prefetch_lead=1)
+    >>> Pump().run("Pendulum-v1", options).total_steps
+    20000
     """
 
     def run(self, env: Any, options: RunOptions | None = None, **arguments: Any) -> RunResult:
-        """``operant.run(self, env, options, **arguments)``."""
+        """Score this model. It is short for ``operant.run(self, env, options, **arguments)``."""
         return run(self, env, options, **arguments)
 
 
 class RandomModel(Model):
-    """Uniform actions, drawn from each row's ``predict_seed``. A ``Box`` without a bound is given a width of 2.
+    """A model that plays uniformly random actions, as a baseline for any environment.
 
-    Where the environment has an action mask, it is uniform over what that allows.
+    Where the environment has an action mask, it chooses uniformly among the allowed actions. A ``Box`` that lacks a
+    bound is sampled over a width of 2. It draws from each episode's ``predict_seed``, so its score is reproducible, and
+    it works only inside ``operant.run``.
     """
 
     spec = NO_ADAPTER
@@ -76,6 +119,7 @@ class RandomModel(Model):
             seeds, first = np.array([row.predict_seed for row in context], np.uint64), context[0]
         if (masks := masks_of(context)) is None:
             return random_actions(first.action_space, seeds)
-        if first._feedback is not None and first._feedback.takes_turns:  # whose seeded scores depend on these draws
+        # Games of turns draw in another way, which their saved scores depend on.
+        if first._feedback is not None and first._feedback.takes_turns:
             return allowed_actions(first.action_space, seeds, masks)
         return random_allowed(first.action_space, seeds, masks)

@@ -69,22 +69,39 @@ _FIELDS: dict[str, Constraint[Any]] = {
 
 @dataclass(frozen=True)
 class View:
-    """A live display of the lowest-index live episode.
+    """How to show a run while it plays, for the ``view`` of ``RunOptions``.
+
+    The viewer shows the episode with the lowest index that is still going. The key ``n`` truncates that episode. The
+    key ``q`` also ends the run, which then returns normally with the episodes that had finished.
+
+    A Python environment that you build yourself needs ``render_mode="rgb_array"``. If there are no frames to show or
+    the viewer fails, it warns and turns itself off, and the run goes on.
 
     Parameters
     ----------
-    backend : "terminal", "http" or "both"
+    backend : {"terminal", "http", "both"}
+        Draw with coloured characters on standard error, serve a web page and print its address, or do both.
     port : int
-        On 127.0.0.1. With 0, any free port is taken.
+        The port of the web page, which listens on 127.0.0.1 only. 0 takes any free port. Other web pages cannot read,
+        embed or control the page, but other users of the same machine can open it.
     fps : float
-        The most frames to draw each second. The others are dropped.
+        The most frames to draw each second. Further frames are dropped.
     source : str
         ``"render"`` for the environment's own picture, or the role of an image in the observation.
-    format : "jpeg" or "png"
+        ``RunContext`` lists the choices as ``frame_sources``.
+    format : {"jpeg", "png"}
+        The format of the web page's frames.
     quality : int
-        Of a JPEG, from 1 to 100.
+        The quality of a JPEG, from 1 to 100.
     pace : float, optional
-        The most steps to take each second, so that the eye can follow. By default the run is not slowed.
+        The most steps to take each second. By default the run is not slowed, and an episode of a native environment
+        is then over in milliseconds.
+
+    Examples
+    --------
+    >>> import operant
+    >>> options = operant.RunOptions(max_episode_steps=5, view=operant.View("http", port=0, pace=50))
+    >>> result = operant.run(operant.RandomModel(), "CartPole-v1", options)
     """
 
     backend: str = "terminal"
@@ -136,35 +153,78 @@ def _checked_seeds(seeds: Any) -> Sequence[int]:
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """What ``operant.run`` should play. A bad value is a ``TypeError`` or ``ValueError`` that names its field.
+    """Which episodes ``operant.run`` plays, and how.
+
+    It is frozen and takes keywords only. A bad value raises a ``TypeError`` or ``ValueError`` that names its field.
 
     Parameters
     ----------
     episodes : int, optional
-        By default the number of seeds, else 1.
-    seeds : sequence of int64, optional
-        One for each episode. By default an episode's seed is its trial number.
+        Play exactly this many. The default is the number of ``seeds``, or 1 without them. With 0, only the hooks
+        ``on_run_start`` and ``on_run_end`` fire.
+    seeds : sequence of int, optional
+        One seed for each episode, which must fit an int64. By default an episode's seed is its trial number.
     max_episode_steps : int, optional
-        Truncate each episode here. The environment's own limit still applies. By default 100,000.
-    max_episode : seconds or timedelta, optional
-        Truncate an episode this long after its reset. A run that it cuts cannot be repeated.
+        Truncate each episode after this many steps, by default 100,000. The environment's own time limit still
+        applies. An episode that terminates on this very step is both terminated and truncated.
+    max_episode : float or timedelta, optional
+        Truncate an episode this many seconds after its reset. The clock is read after each step of the batch. A run
+        in which this cuts an episode short is not ``reproducible``.
     hooks : RunHooks, optional
+        Callbacks for the start and end of the run and of each episode, and for each step.
     instruction : str, optional
-        Replaces every text input of the model's spec.
-    view : View, True, "terminal", "http", "both" or "http:PORT", optional
+        The text for every ``operant.evaluation.spec.Text`` input of the model. It never reaches the environment. A run
+        whose model has no such input raises ``ValueError``.
+    view : View, str or bool, optional
+        Show the run while it plays. Give an ``operant.View``, or one of the short forms ``True`` (the terminal),
+        ``"terminal"``, ``"http"``, ``"both"``, ``"http:PORT"`` and ``"both:PORT"``.
     close_env : bool
-        Close the caller's environment at the end. One that the run builds is always closed.
+        Close the environment that you passed, after ``on_run_end`` and also after a failure.
     trust_entrypoints : bool, optional
-        Whether the spec's ``module:callable`` strings may be imported. By default the model decides.
+        Whether the ``"module:callable"`` strings in the model's ``operant.evaluation.spec.Custom`` inputs may be
+        imported. The default is the model's own setting, which is ``False`` unless it says otherwise.
     execution_horizon : int
-        How many actions of each chunk to play, from 1 to 1,024.
+        How many actions to play from each chunk that the model predicts, from 1 to 1,024.
     prefetch_lead : int
-        Ask for the next chunk, in another thread, once this many actions remain. 0 is off.
+        Ask for the next chunk in a background thread once this many actions of the present one remain. 0 turns that
+        off. It must be 0 for a ``Policy``, a planner or a scripted orbital policy.
     workflow_edition : str, optional
-        The frozen rules to follow, such as ``"2026.06"``.
+        The version of the scoring rules, which fixes the default ``max_episode_steps``, the info keys that mean
+        success, and how seeds are derived. The only one is ``"2026.06"``. The default is the environment variable
+        ``OPERANT_WORKFLOW_EDITION``, else the model's setting, else the newest. An empty variable means the newest.
     trial_index_base : int
-        Episode ``i`` is trial ``trial_index_base + i``.
+        The trial number of the first episode, so that episode ``i`` is trial ``trial_index_base + i``. Two runs of 50
+        episodes from the bases 0 and 50 play the same episodes as one run of 100.
     cancel : CancelToken, optional
+        A token with which a hook or another thread can stop the run.
+
+    Notes
+    -----
+    **Trial numbers.** An environment receives its trial number as the reset option ``trial_index`` if it declares that
+    option. A kernel does so with ``self.option("trial_index", 0, np.int64)``, and a Python environment with
+    ``metadata["reset_options"] = ["trial_index"]``. Otherwise a ``trial_index_base`` other than 0 logs a warning.
+
+    **Action chunks.** A model with a chunk method predicts several actions at once. The run queues the first
+    ``execution_horizon`` of them, and drops the queue when the episode ends. Each call holds only the episodes that
+    need a new chunk. A chunk that is too short warns, and the model is asked again sooner. An empty one is an error. A
+    model without a chunk method warns, and is called at every step. In a game of turns, ``execution_horizon`` must be 1
+    and ``prefetch_lead`` 0.
+
+    **Prefetching.** The next chunk is requested once an action has been taken from the queue and at most
+    ``prefetch_lead`` remain. The model sees the observation from before that action, and predicts while the worlds
+    step. So every chunk after the first starts ``min(prefetch_lead + 1, execution_horizon)`` steps after the
+    observation that it was predicted from, however fast the model is:
+
+    | ``execution_horizon`` | ``prefetch_lead`` | Steps that the model sees | Steps at which those chunks start |
+    |---|---|---|---|
+    | 4 | 0 | 0, 4, 8 | 0, 4, 8 |
+    | 4 | 1 | 0, 2, 6 | 0, 4, 8 |
+    | 4 | 2 | 0, 1, 5 | 0, 4, 8 |
+    | 4 | 3 or more | 0, 0, 4 | 0, 4, 8 |
+    | 1 | 1 or more | 0, 0, 1 | 0, 1, 2 |
+
+    Prefetching saves time when the model releases the GIL, as NumPy, PyTorch and network calls do. Since the model then
+    runs in another thread, put thread-local settings such as ``torch.no_grad()`` inside its predict method.
     """
 
     episodes: int | None = None
@@ -209,5 +269,5 @@ class RunOptions:
         return math.inf if self.max_episode is None else self.max_episode
 
     def with_instruction(self, text: str) -> RunOptions:
-        """A copy with this instruction."""
+        """Return a copy of these options in which ``instruction`` is ``text``."""
         return replace(self, instruction=checked(text, "instruction", TEXT))

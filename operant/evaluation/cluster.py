@@ -106,10 +106,32 @@ def _connection(ray: ModuleType, **settings: object) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def local_ray(num_cpus: int | None = None) -> Iterator[str]:
-    """A new Ray on this machine's CPUs for the length of a ``with`` block, which receives its address.
+    """Start a private Ray on this machine for the length of a ``with`` block.
 
-    It listens and connects on loopback only. It joins no cluster that happens to be running, reports no usage,
-    has no dashboard, and asks no cloud or accelerator about this machine. Its workers import what this process can.
+    It is the same Ray that ``operant.run`` starts for ``ray=True``. Start it yourself to keep it for several runs, or
+    to use it with RLlib or Tune.
+
+    It listens and connects on loopback only, and joins no cluster that happens to be running. It reports no usage, has
+    no dashboard or GPUs, and asks no cloud's metadata service about the machine. Its workers can import whatever this
+    process can. Ray itself keeps logs under ``/tmp/ray``, and may create its access token in ``~/.ray``.
+
+    Parameters
+    ----------
+    num_cpus : int, optional
+        The CPUs that Ray may use. The default is all that this process may use.
+
+    Yields
+    ------
+    str
+        The address of the new Ray.
+
+    Raises
+    ------
+    RuntimeError
+        If this process is already connected to a Ray.
+    ImportError
+        If Ray is not installed, or lacks one of the private names that Operant needs to keep it on loopback. The
+        message gives the name, and nothing is started.
     """
     ray = import_ray()
     if ray.is_initialized():

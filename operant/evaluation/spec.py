@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from operant._utils.trees import paths
+from operant._utils.trees import paths, subscripts
 from operant._utils.validation import Choice, Instance, Integer, OrNone, check_fields
 from operant.evaluation._options import TEXT, checked
 
@@ -19,10 +19,12 @@ __all__ = ["NO_ADAPTER", "AdapterResolutionError", "Concat", "Custom", "Image", 
 
 
 class AdapterResolutionError(ValueError):
-    """A model's spec does not fit the environment, or names an entrypoint that is not trusted."""
+    """Raised when a ``ModelSpec`` does not fit the environment, or names an entrypoint that is not trusted."""
 
 
 class _Raw(enum.Enum):
+    """The type of ``NO_ADAPTER``, which is an enumeration so that it survives pickling."""
+
     NO_ADAPTER = "NO_ADAPTER"
 
     def __repr__(self) -> str:
@@ -30,7 +32,7 @@ class _Raw(enum.Enum):
 
 
 NO_ADAPTER = _Raw.NO_ADAPTER
-"""As a model's ``spec``: it wants raw observations, even from an environment that has ``Tags``."""
+"""The ``spec`` of a model that wants raw observations, even from an environment that has ``Tags``."""
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,30 @@ class _Role:
 
 @dataclass(frozen=True)
 class State(_Role):
-    """The part with this role, as one flat vector for each row."""
+    """An input that holds one part of the observation, flattened to a vector.
+
+    Parameters
+    ----------
+    role : str
+        The name of the part.
+    dtype : dtype
+        The dtype that the model receives.
+    """
 
     dtype: DTypeLike = np.float32
 
 
 @dataclass(frozen=True, init=False)
 class Concat:
-    """The parts with these roles, flattened and joined in this order."""
+    """An input that holds several parts of the observation, flattened and joined into one vector.
+
+    Parameters
+    ----------
+    *roles : str
+        The names of the parts, in order.
+    dtype : dtype
+        The dtype that the model receives.
+    """
 
     roles: tuple[str, ...]
     dtype: DTypeLike
@@ -64,17 +82,21 @@ class Concat:
 
 @dataclass(frozen=True)
 class Image(_Role):
-    """The picture with this role, as (height, width, channels).
+    """An input that holds a picture from the observation, with shape (height, width, channels).
 
     Parameters
     ----------
+    role : str
+        The name of the picture. One with only two axes is given one channel.
     size : (height, width), optional
-        Resize it, by the nearest pixel.
+        Resize it to this, by taking the nearest pixel. Each side may be up to 16,384.
     channels_first : bool
+        Give it the shape (channels, height, width).
     normalize : bool
-        Give float32, with integer pixels divided by 255.
+        Convert it to float32, and divide integer pixels by 255.
     """
 
+    role: str
     _: KW_ONLY
     size: tuple[int, int] | None = None
     channels_first: bool = False
@@ -90,9 +112,18 @@ class Image(_Role):
 
 @dataclass(frozen=True)
 class Text(_Role):
-    """The run's instruction, else the environment's text with this role, else ``fallback``.
+    """An input that holds text, such as an instruction. A batch of them is a list.
 
-    A row holds a string, or with ``container="list"`` a list of one string. A batch is a list of rows.
+    It is the ``instruction`` of ``RunOptions`` if there is one, else the environment's own text, else ``fallback``.
+
+    Parameters
+    ----------
+    role : str
+        The name of the text in the observation.
+    container : {"string", "list"}
+        Whether each row is a string, or a list of one string.
+    fallback : str, optional
+        The text to use if there is no other.
     """
 
     role: str = "instruction"
@@ -108,10 +139,19 @@ class Text(_Role):
 
 @dataclass(frozen=True)
 class Custom:
-    """An input computed from one raw observation, or from the batch if the function is ``operant.batched``.
+    """An input that your own function computes from the raw observation.
 
-    ``source`` is the function, or an entrypoint ``"module:callable"``. Importing a module runs its code,
-    so an entrypoint needs ``trust_entrypoints``. That is a gate, and no sandbox.
+    Parameters
+    ----------
+    source : function or str
+        A function of one observation, or of a batch if it is marked with ``operant.batched``. It may also be an
+        entrypoint, which is a string ``"module:callable"``.
+
+    Notes
+    -----
+    Importing an entrypoint runs its module's code. So unless ``trust_entrypoints`` is set on the model or in
+    ``RunOptions``, the run raises ``AdapterResolutionError`` and imports nothing. Code that you do trust is not
+    sandboxed.
     """
 
     source: Callable[[Any], Any] | str
@@ -134,15 +174,37 @@ def _with_tuples(tree: Any) -> Any:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """A model's inputs and outputs.
+    """The inputs that a model takes and the actions that it gives, so that one model fits many environments.
+
+    Set it as the ``spec`` of an ``operant.Model``. It asks for the parts of an observation by name, and the run finds
+    them in each environment. Such a name is called a role. ``operant.evaluation.spec.Tags`` says which roles an
+    environment has.
 
     Parameters
     ----------
-    inputs : a leaf, or dicts and tuples of leaves
-        ``State``, ``Concat``, ``Image``, ``Text`` or ``Custom``. The model receives the same tree, filled in.
+    inputs : an input, or nested dicts and tuples of inputs
+        Each input is a ``State``, ``Concat``, ``Image``, ``Text`` or ``Custom``. The model receives the same structure,
+        filled with values.
     actions : dict, optional
-        The model gives one flat vector, and this is each role's width in it, in order.
-        By default it gives the environment's own actions.
+        The width of each action role, in order. The model then returns one flat vector that holds those roles, which
+        must cover the whole action. By default it returns the environment's own actions.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import operant
+    >>> from operant.evaluation.spec import Concat, Custom, ModelSpec, Text
+    >>> class Obedient(operant.Model):
+    ...     spec = ModelSpec(
+    ...         {"pole": Concat("theta", "omega"), "size": Custom(np.linalg.norm), "order": Text()}
+    ...     )
+    ...     def predict(self, inputs):
+    ...         return int(inputs["pole"].sum() > 0) if inputs["order"] == "balance" else 0
+    >>> options = operant.RunOptions(episodes=2, instruction="balance")
+    >>> Obedient().run("CartPole-v1", options).mean_reward > 100
+    True
+    >>> Obedient().run("CartPole-v1", options.with_instruction("give up")).mean_reward < 20
+    True
     """
 
     inputs: Any
@@ -154,8 +216,7 @@ class ModelSpec:
         if not found:
             raise ValueError("a spec needs at least one input, but has none")
         for path, leaf in found:
-            place = "".join(f"[{key!r}]" for key in path)
-            checked(leaf, f"inputs{place}", _INPUT)
+            checked(leaf, f"inputs{subscripts(path)}", _INPUT)
         if self.actions is not None:
             checked(self.actions, "actions", Instance(Mapping, wanted="a dict of widths by role"))
             widths = {role: checked(width, f"actions[{role!r}]", Integer(1)) for role, width in self.actions.items()}
@@ -164,10 +225,33 @@ class ModelSpec:
 
 @dataclass(frozen=True)
 class Tags:
-    """Where an environment keeps each role: a kernel's ``tags`` attribute, or a Gymnasium ``metadata["tags"]``.
+    """Names for the parts of an environment's observations and actions, by which a ``ModelSpec`` finds them.
 
-    A place is a key, an index, a slice, or a tuple of them to follow in turn; ``()`` is the whole.
-    Even without tags, each key of a ``Dict`` space and each field that a kernel observes is a role.
+    Even without tags, each field that a kernel observes is a role. So is each leaf of a ``Dict`` or ``Tuple`` space,
+    with nested keys joined by ``/``. To name more, set a kernel's ``tags`` attribute or a Python environment's
+    ``metadata["tags"]``. With several agents, that may be a dict of ``Tags`` by agent.
+
+    An environment that has tags refuses a model without a spec. Set the model's ``spec`` to
+    ``operant.evaluation.spec.NO_ADAPTER`` to ask for raw observations.
+
+    Parameters
+    ----------
+    observation : dict
+        The place of each role in an observation. A place is a key, an index, a slice, or a tuple of these to follow in
+        turn. ``()`` means the whole observation.
+    action : dict
+        The place of each role in an action, in the same form.
+
+    Examples
+    --------
+    >>> import operant
+    >>> from operant.classic.pendulum import Pendulum
+    >>> from operant.evaluation.spec import ModelSpec, State, Tags
+    >>> class Tagged(Pendulum):
+    ...     tags = Tags(observation={"direction": slice(0, 2), "spin": 2}, action={"torque": ()})
+    >>> brake = operant.Model(lambda spin: -spin, spec=ModelSpec(State("spin"), actions={"torque": 1}))
+    >>> brake.run(Tagged).total_steps
+    200
     """
 
     observation: Mapping[str, Any] = field(default_factory=dict)

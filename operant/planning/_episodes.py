@@ -12,7 +12,7 @@ from operant._utils.signatures import signature_of
 from operant.engine import BatchedEngine
 from operant.planning._planner import Planner, Worlds
 
-_OF_NO_EFFECT = "threads", "max_memory"  # on an action
+_RESOURCE_SETTINGS = "threads", "max_memory"  # which change no action
 
 
 class EpisodePlayer:
@@ -44,7 +44,7 @@ def setting_names(kind: type[Planner]) -> list[str]:
 
 
 def planner_settings(planner: Planner) -> dict[str, object]:
-    """Those on which its actions depend, with the seed that it drew if it was given none. ``None`` is left out."""
-    names = [name for name in setting_names(type(planner)) if name not in _OF_NO_EFFECT]
+    """The settings that its actions depend on, with the seed that it drew if it had none. ``None`` is left out."""
+    names = [name for name in setting_names(type(planner)) if name not in _RESOURCE_SETTINGS]
     settings = {name: getattr(planner, f"_{name}", getattr(planner, name, None)) for name in names}
     return {name: value for name, value in settings.items() if value is not None}

@@ -16,7 +16,7 @@ from operant._utils.validation import Integer, OrNone, Real, check_elements, rea
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, StepError, TooLargeError
 from operant.engine.arguments import Seed
 from operant.engine.internal import Field, Layout, Mode, Observer, Outputs, scheduler_of
-from operant.planning._planner import MAX_VALUE, Critic, Keys, Planner, Value, Worlds
+from operant.planning._planner import FIX_OTHER_AGENTS, MAX_VALUE, Critic, Keys, Planner, Value, Worlds, step_error
 from operant.planning._search import MAX_INDEX, Search, tree_bytes
 
 MAX_HORIZON = 10**6
@@ -24,7 +24,7 @@ MAX_HORIZON = 10**6
 # random playout would, and a narrow search of CartPole then prefers the edge of a fall, where most lines end early.
 _GAME_EXPLORATION, _SOLO_EXPLORATION = 0.75, 4.0
 _MAX_LANES = 128  # simulations of one tree that run side by side
-# Enough to hide the cost of a call, and no more, so that their trees stay in cache. Calls to Python cost more.
+# Enough copies to hide the cost of a call, and no more, so that their trees stay in cache. Python calls cost more.
 _COPIES_PER_THREAD, _COPIES_FOR_PYTHON = 256, 2048
 _STEPS_PER_CALL = 8  # of playouts, after which it looks whether any is still going
 
@@ -69,30 +69,83 @@ class _Workspace:
 
 
 class MCTS(Planner):
-    """Monte Carlo tree search, for one agent with ``Discrete`` actions or for players who take turns.
+    """Monte Carlo tree search, a planner for one agent with ``Discrete`` actions or for players who take turns.
 
-    Each player maximises its own return. Every simulation is played from the present state with new random numbers,
-    and each outcome of chance has a node of its own. ``Planner`` describes the other arguments.
+    Each call to ``plan`` grows a new tree for each world. A simulation descends the tree, adds one node, and then plays
+    random allowed actions, which is called a playout. Each player maximises its own return, so a game may have any
+    number of players and need not be zero-sum. ``operant.planning.Planner`` describes the methods ``plan`` and
+    ``reset``, and says more about the arguments that all planners share.
 
     Parameters
     ----------
+    env : str, Kernel class, description or environment
+        The environment to plan for.
     simulations : int
-        For each world, in each call.
+        The number of simulations for each world in each call. A world with only one allowed action needs none.
     horizon : int
-        The most steps in a simulation, its playout included.
+        The most steps in a simulation, including its playout, up to 1,000,000.
     max_depth : int, optional
-        The most actions on a path through the tree.
+        The most actions on a path through the tree. By default there is no limit. With 1 it is flat Monte Carlo.
     exploration : float, optional
-        The weight of the confidence bound, relative to the range of the returns that the search has seen.
-        By default 0.75 in a game, and 4 for one agent.
+        The weight of the confidence bound. It is relative to the range of the returns that the search has seen, so
+        rewards need no scaling. The default is 0.75 in a game, and 4 for one agent.
     max_root_actions : int, optional
-        Consider at most this many first moves, drawn at random from those that are allowed.
+        Consider at most this many first moves, drawn at random from those that are allowed. The default is all.
     max_memory : int
-        The bytes that its trees may take together. It searches as many worlds at a time as fit.
+        The bytes that the trees may take together. Worlds are searched in groups that fit, which changes no action.
     value : Policy or function, optional
-        Scores the leaves, in place of random playouts. In a game it is given the observations of the player to move.
-        It returns a column for each player, counting on from that one, or for two players the mover's value alone,
-        of which the other gets the negative.
+        Scores each new node in place of a playout, and must be finite. In a game it is given the observations of the
+        player to move. It returns a column for each player, starting with that one and going on in the order of the
+        agents. For two players it may return the mover's value alone, as a ``Policy`` does, and the other player gets
+        its negative.
+    gamma : float
+        The discount of every player's rewards.
+    seed : int, optional
+        The seed of the playouts, and of chance in the simulations.
+    threads : int, optional
+        The threads that search. Each tree is worked on by one thread at a time.
+    **params
+        Arguments of the environment.
+
+    Raises
+    ------
+    ConfigError
+        If the actions are not ``Discrete``, several agents act at once, the environment is emulated, or a setting is
+        out of range.
+    TooLargeError
+        If one tree could take more than ``max_memory``.
+
+    Notes
+    -----
+    With the defaults it draws tic-tac-toe against a perfect player. With 1,000 simulations it loses about one game in
+    forty, and with 500 one in ten.
+
+    Random playouts say little where a reward needs a long exact sequence, as in Taxi, or where random play is heavily
+    punished, as in CliffWalking. Such tasks need a ``value``. If any simulation fails, or its return is not finite,
+    ``plan`` raises ``StepError``.
+
+    The search works as follows:
+
+    - **The first move** is chosen by sequential halving. The candidates share the simulations equally, and from time
+      to time the worse half is left out.
+    - **Later moves** have the highest upper confidence bound (UCB1). About √``simulations`` simulations run side by
+      side, up to 128.
+    - **Chance.** Every simulation starts from the present state with new random numbers. Each state that an action
+      leads to has its own node, and counts as often as it came up.
+    - **Continuous noise.** Where outcomes never repeat, an action that was tried n times keeps about 1 + √(n / 32) of
+      them, and a new outcome joins the nearest. So the tree still grows deep, but it takes thousands of simulations to
+      respond to such noise.
+    - **Transpositions.** Paths that reach the same state at the same depth share a node, unless the kernel keeps Python
+      ``objects``.
+
+    Examples
+    --------
+    >>> import operant
+    >>> from operant.planning import MCTS
+    >>> search = MCTS("ConnectFour-v3", simulations=512, seed=0)
+    >>> players = {"player_0": operant.RandomModel(), "player_1": search}
+    >>> operant.run(players, "ConnectFour-v3", operant.RunOptions(episodes=5)).mean_reward
+    {'player_0': -1.0, 'player_1': 1.0}
     """
 
     def __init__(
@@ -117,7 +170,7 @@ class MCTS(Planner):
         exploration = OrNone(Real(0)).check(exploration, "exploration", ConfigError)
         self._max_root_actions = OrNone(Integer(1)).check(max_root_actions, "max_root_actions", ConfigError)
         self._max_memory = Integer(1).check(max_memory, "max_memory", ConfigError)
-        # It depends on nothing else, since it changes which simulations hear of which.
+        # The lanes decide which simulations see each other's results, so they must not depend on threads or worlds.
         self._lanes = min(1 << (math.isqrt(self._simulations).bit_length() - 1), _MAX_LANES)
         self._depth = min(self._horizon, self._simulations, self._max_depth or MAX_HORIZON)
         super().__init__(env, gamma=gamma, value=value, seed=seed, threads=threads, **params)
@@ -128,18 +181,23 @@ class MCTS(Planner):
 
     @property
     def simulations(self) -> int:
+        """The number of simulations for each world in each call."""
         return self._simulations
 
     @property
     def tree_bytes(self) -> int:
-        """The most memory that one world's tree can take."""
+        """The most bytes that one world's tree can take.
+
+        It grows with the product of the simulations, the actions and the players, and is about 3 MB for Connect Four
+        with the defaults.
+        """
         return self._tree_bytes
 
     def _bind(self, layout: Layout) -> None:
         if len(layout.agents) > 1 and layout.turns is None:
             raise ConfigError(
                 f"MCTS needs one agent, or players who take turns, but {list(layout.agents)} act at once in "
-                f"{layout.name}. Plan for a form of it in which the others are fixed."
+                f"{layout.name}. {FIX_OTHER_AGENTS}"
             )
         for space in layout.action_spaces.values():
             if not isinstance(space, Discrete):
@@ -207,7 +265,7 @@ class MCTS(Planner):
                 workspace.play_round()
             except StepError as failure:
                 world = int(worlds[failure.worlds[0] // lanes])
-                raise _cannot_plan(world, f"among its copies, {failure}") from failure
+                raise _cannot_plan(world, f"in the planner's copies, {failure}") from failure
             if self._value is not None:
                 search.back_up(*self._leaf_values(workspace))
         if (tree := search.first_not_finite(len(worlds))) is not None:
@@ -257,6 +315,4 @@ class MCTS(Planner):
 
 
 def _cannot_plan(world: int, reason: str) -> StepError:
-    error = StepError(f"MCTS cannot plan for world {world}: {reason}")
-    error.worlds = (world,)
-    return error
+    return step_error(f"MCTS cannot plan for world {world}: {reason}", world)

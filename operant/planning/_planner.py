@@ -14,7 +14,7 @@ from operant._utils.hashing import splitmix
 from operant._utils.signatures import signature_of
 from operant._utils.trees import leaves
 from operant._utils.validation import Integer, OrNone, Real, check_elements, must_be, real_array
-from operant.engine import ArgumentError, BatchedEngine, BusyError, ConfigError
+from operant.engine import ArgumentError, BatchedEngine, BusyError, ConfigError, StepError
 from operant.engine.arguments import Seed, Seeds, seed_bits, world_indices, world_seeds
 from operant.engine.internal import Layout, default_threads, engine_like, scheduler_of
 from operant.planning._samplers import next_keys, split_keys
@@ -25,11 +25,12 @@ from operant.vector.internal import EngineEnv, engine_of
 Worlds = NDArray[np.intp]
 Keys = NDArray[np.uint64]
 
-_FOR_PLANNERS = 7  # which hash of a seed they use. The engine takes the earlier ones.
+_SEED_STREAM = 7  # the output of a seed's SplitMix generator that planners use. The engine uses earlier ones.
 _ONE = np.ones((), np.uint64)  # NumPy adds this much faster than a scalar
 _WRAPPERS = gymnasium.Wrapper, gymnasium.vector.VectorWrapper
 _MAX_CACHED = 4  # batches of copies
 MAX_VALUE = 1e100  # so that sums, and the squares in a deviation, cannot overflow
+FIX_OTHER_AGENTS = "Use a single-agent version of it, in which the other agents follow fixed policies."
 
 
 @runtime_checkable
@@ -42,6 +43,13 @@ class Critic(Protocol):
 Value = Critic | Callable[[Any], ArrayLike]
 
 
+def step_error(message: str, world: int) -> StepError:
+    """A failure that names the caller's world, and not the copies in which it happened."""
+    error = StepError(message)
+    error.worlds = (world,)
+    return error
+
+
 def _needs_state(value: Value | None) -> bool:
     """Whether it is a ``Policy`` with memory, or a method of one."""
     owner = getattr(value, "__self__", value)
@@ -51,21 +59,44 @@ def _needs_state(value: Value | None) -> bool:
 
 
 class Planner(abc.ABC):
-    """The base of ``MPPI``, ``CEM`` and ``MCTS``.
+    """The base class of ``MPPI``, ``CEM`` and ``MCTS``, with the arguments and methods that they share.
+
+    A planner needs no training. It copies a world, plays many futures in the copies, and picks the action that did
+    best. It needs a native environment, since the state of an emulated one cannot be copied. A planner is also a model
+    for ``operant.run``.
 
     Parameters
     ----------
-    env : str, Kernel class, description, or a batch
-        What it plans for. Its copies take their rules and parameters from the worlds that ``plan`` is given.
+    env : str, Kernel class, description or environment
+        What to plan for: anything that ``operant.make`` takes, or a batch that you have made. The copies take their
+        rules and parameters from the worlds that are passed to ``plan``.
     gamma : float
-        The discount.
+        The discount, from 0 to 1.
     value : Policy or function, optional
-        Gives the return that is still to come after each of a batch of observations. It must have no memory.
+        An estimate of the return still to come after a simulation's last step, which is added unless the episode has
+        ended. Of a ``Policy``, the value head is used. A function takes a batch of observations and returns a number
+        for each. A policy with memory is refused, since a planner does not know an episode's earlier observations.
     seed : int, optional
+        The seed of the planner's random numbers. A world's actions follow from this seed, the world's index and its
+        own history, and never depend on the other worlds. By default a seed is drawn at random.
     threads : int, optional
-        For its copies. It never changes an action.
+        The threads that step the copies, up to 256. They never change an action.
     **params
-        The environment's arguments, as in ``make``. Worlds that have others are refused.
+        Arguments of the environment, as in ``operant.make``. ``plan`` then refuses worlds that have other values for
+        them. They cannot be given together with a batch.
+
+    Notes
+    -----
+    **What a planner knows.** Every copy gets new random numbers, so a planner cannot foresee a draw. It does see the
+    whole present state, such as the cells behind a wall in MiniGrid. A generator that Python code keeps for itself is
+    not renewed, so an orbital opponent that is written in Python should draw from the ``seed`` that it is given.
+
+    **Masks and wrappers.** A planner obeys action masks. It plans with the kernel's own rewards:
+    ``operant.wrappers.Normalize`` is frozen in the copies and does not scale them. Gymnasium's wrappers are ignored,
+    except that one which changes actions is refused.
+
+    **Sparse rewards.** No planner finds a reward that none of its simulations reaches. Give it a longer horizon, more
+    samples or a ``value``.
     """
 
     def __init__(
@@ -94,16 +125,34 @@ class Planner(abc.ABC):
 
     @property
     def gamma(self) -> float:
+        """The discount."""
         return self._gamma
 
     def plan(self, envs: object, worlds: ArrayLike | None = None) -> Any:
-        """An action for each world of ``envs``, as an environment's ``step`` takes them. It changes no world.
+        """Choose an action for each world of ``envs``, and leave the worlds as they are.
 
         Parameters
         ----------
         envs : vector environment, single environment or BatchedEngine
-        worlds : indices or a mask, optional
-            Plan only for these, and return their actions.
+            The worlds to plan for, which must have been reset. They may differ from each other in their parameters, but
+            not in how they were built, as different lattices do.
+        worlds : array of indices or boolean mask, optional
+            Plan only for these worlds, and return only their actions.
+
+        Returns
+        -------
+        array or dict
+            The actions, in the form that the environment's ``step`` or the engine's ``step_all`` takes. A single
+            environment gets one action. A batch of games gets one array, with the action of the player to move in each.
+
+        Raises
+        ------
+        ArgumentError
+            If the worlds are of another environment, or differ in an argument that the planner was given.
+        BusyError
+            If another call is still running on this planner. Give each thread a planner of its own.
+        StepError
+            If the simulations of a world fail, or their returns are not finite.
         """
         actions = self._call(envs, worlds, self._plan)
         inner, layout = getattr(envs, "unwrapped", envs), self._source_layout
@@ -117,13 +166,18 @@ class Planner(abc.ABC):
         return actions[0]
 
     def reset(self, worlds: ArrayLike | None = None, seed: Seeds = None) -> None:
-        """Forget what earlier plans have left, for these worlds or for all.
+        """Forget earlier plans, so that the next call to ``plan`` starts afresh.
 
-        With ``seed``, which is one integer or one for each of the worlds, their random numbers start again.
+        Parameters
+        ----------
+        worlds : array of indices or boolean mask, optional
+            The worlds whose plans to forget. The default is all.
+        seed : int or array of int, optional
+            Also restart those worlds' random numbers, from one seed or from one for each world.
         """
         if worlds is None and type(seed) is np.ndarray and seed.shape == self._seeds.shape:  # as before each plan
             bits = seed.astype(np.uint64) if seed.dtype == np.uint64 else world_seeds(seed, len(seed))[0]
-            self._seeds = split_keys(bits, _FOR_PLANNERS, 1)
+            self._seeds = split_keys(bits, _SEED_STREAM, 1)
             self._counts.fill(0)
             self._forget(None)
             return
@@ -140,7 +194,7 @@ class Planner(abc.ABC):
         if seed is not None and len(chosen):
             seeds, _ = world_seeds(seed, len(chosen))
             self._make_room(int(chosen.max()) + 1)
-            self._seeds[chosen], self._counts[chosen] = splitmix(seeds, _FOR_PLANNERS), 0
+            self._seeds[chosen], self._counts[chosen] = splitmix(seeds, _SEED_STREAM), 0
         self._forget(chosen)
 
     def _call(self, envs: object, worlds: ArrayLike | None, work: Callable[..., NDArray[Any]]) -> NDArray[Any]:
@@ -170,7 +224,7 @@ class Planner(abc.ABC):
 
     def _make_room(self, count: int) -> None:
         if (known := len(self._seeds)) < count:
-            seeds = splitmix(world_seeds(self._seed, count)[0][known:], _FOR_PLANNERS)
+            seeds = splitmix(world_seeds(self._seed, count)[0][known:], _SEED_STREAM)
             self._seeds = np.concatenate([self._seeds, seeds])
             self._counts = np.concatenate([self._counts, np.zeros(count - known, np.uint64)])
 
@@ -179,7 +233,7 @@ class Planner(abc.ABC):
         """The actions of these worlds, of which there may be none."""
 
     def _bind(self, layout: Layout) -> None:  # noqa: B027
-        """Get ready for another batch than the last, whose spaces may differ with its arguments."""
+        """Prepare for a batch other than the last, whose spaces may differ with its arguments."""
 
     def _forget(self, worlds: Worlds | None) -> None:  # noqa: B027
         """Drop what is kept for these worlds, which may be more than it has seen, or for all."""

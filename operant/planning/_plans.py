@@ -30,7 +30,7 @@ class BoxPlans:
         low, high = flat_bounds(space)
         self.blank = np.clip(0, low, high).astype(np.float64)
         if self._max_norm is not None and self.blank.any():
-            raise ConfigError(f"max_norm shortens actions towards 0, which must be an action, but is not in {space}")
+            raise ConfigError(f"max_norm scales actions towards 0, so 0 must be an action, but is not in {space}")
         if noise is None:
             low, high = sampling_bounds(space)
             widths = _NOISE_PER_WIDTH * high - _NOISE_PER_WIDTH * low
@@ -66,7 +66,9 @@ class ChoicePlans:
         self._low, high = (bound.astype(np.int64) for bound in flat_bounds(space))
         counts = high - self._low + 1
         if counts.sum() > MAX_CHOICES:
-            raise ConfigError(f"a plan can weigh {MAX_CHOICES:,} choices at a step, but {space} has {counts.sum():,}")
+            raise ConfigError(
+                f"the planner takes at most {MAX_CHOICES:,} choices at a step, but {space} has {counts.sum():,}"
+            )
         self.blank, self.shape = np.repeat(1 / counts, counts), (int(counts.sum()),)
         self._ends = np.cumsum(counts)[:-1]
 

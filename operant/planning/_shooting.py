@@ -16,7 +16,7 @@ from operant._utils.validation import Integer, Real, real_array
 from operant.engine import ArgumentError, BatchedEngine, ConfigError, StepError, TooLargeError
 from operant.engine.arguments import Seed
 from operant.engine.internal import Layout, Mode, Observer, Outputs, Scheduler, scheduler_of
-from operant.planning._planner import Keys, Planner, Value, Worlds
+from operant.planning._planner import FIX_OTHER_AGENTS, Keys, Planner, Value, Worlds, step_error
 from operant.planning._plans import BoxPlans, ChoicePlans, Plans, plans_for
 from operant.planning._samplers import exponential_weights, split_keys
 
@@ -34,6 +34,8 @@ class _Workspace:
 
 
 class ShootingPlanner(Planner):
+    """The base of ``MPPI`` and ``CEM``, which differ only in how they fit a plan to its samples."""
+
     def __init__(
         self,
         env: object,
@@ -42,12 +44,16 @@ class ShootingPlanner(Planner):
         iterations: int,
         noise: ArrayLike | None,
         max_norm: float | None,
-        **others: Any,
+        gamma: float,
+        value: Value | None,
+        seed: Seed,
+        threads: int | None,
+        params: dict[str, Any],
     ) -> None:
         self._horizon = Integer(1, MAX_HORIZON).check(horizon, "horizon", ConfigError)
         self._samples = Integer(1, MAX_SAMPLES).check(samples, "samples", ConfigError)
         self._iterations = Integer(1, MAX_ITERATIONS).check(iterations, "iterations", ConfigError)
-        super().__init__(env, **others)
+        super().__init__(env, gamma=gamma, value=value, seed=seed, threads=threads, **params)
         layout = self._target.layout
         self._noise, self._max_norm = copy.deepcopy(noise), max_norm
         self._form = self._form_for(layout)
@@ -65,7 +71,7 @@ class ShootingPlanner(Planner):
 
     def _form_for(self, layout: Layout) -> BoxPlans | ChoicePlans:
         if len(layout.agents) > 1:
-            remedy = "Use MCTS." if layout.turns else "Plan for a form of it in which the others are fixed."
+            remedy = "Use MCTS." if layout.turns else FIX_OTHER_AGENTS
             raise ConfigError(
                 f"{type(self).__name__} plans for one agent, but {layout.name} has {list(layout.agents)}. {remedy}"
             )
@@ -73,24 +79,42 @@ class ShootingPlanner(Planner):
 
     @property
     def horizon(self) -> int:
+        """The number of steps in a plan."""
         return self._horizon
 
     @property
     def samples(self) -> int:
+        """The number of action sequences that are played for each world in each iteration."""
         return self._samples
 
     @property
     def plans(self) -> NDArray[np.float64]:
-        """A copy of each world's last plan, shaped as ``improve`` takes them. Row 0 gave its last action."""
+        """A copy of each world's last plan, as a float64 array of shape (worlds, horizon, ...).
+
+        For a ``Box``, each step holds the mean action. For discrete actions it holds the probability of each choice,
+        with the components' choices one after another. Step 0 gave the action that ``plan`` last returned.
+        """
         return self._plans.reshape(len(self._plans), self._horizon, *self._form.shape).copy()
 
     def improve(self, envs: object, plans: ArrayLike, worlds: ArrayLike | None = None) -> NDArray[np.float64]:
-        """Better plans for the worlds of ``envs``, or for ``worlds``. The planner's own warm starts are left alone.
+        """Improve plans that you keep yourself, by as much as one call to ``plan`` would.
+
+        Use it to start from a guess of your own, or to get whole sequences of actions. The planner's own ``plans`` are
+        neither used nor changed.
 
         Parameters
         ----------
+        envs : vector environment, single environment or BatchedEngine
+            The worlds to plan for.
         plans : array, shape (worlds, horizon, ...)
-            Each step's mean action or, for discrete actions, the probability of each choice.
+            The plans to start from, in the form of the attribute ``plans``.
+        worlds : array of indices or boolean mask, optional
+            The worlds that the plans are for. The default is all.
+
+        Returns
+        -------
+        float64 array
+            The improved plans, in a new array of the same shape.
         """
 
         def work(engine: BatchedEngine, chosen: Worlds, keys: Keys) -> Plans:
@@ -134,7 +158,7 @@ class ShootingPlanner(Planner):
         return kept
 
     def _improve(self, engine: BatchedEngine, worlds: Worlds, keys: Keys, plans: Plans) -> Plans:
-        """It works in ``plans``, on as many worlds at a time as its copies have room for."""
+        """Improve ``plans`` in place, for as many worlds at a time as its copies have room for."""
         room = max(1, self._max_threads * _COPIES_PER_THREAD // self._samples)
         room = min(room, engine.num_worlds)
         copies = self._copies(room * self._samples)
@@ -185,10 +209,8 @@ class ShootingPlanner(Planner):
         return returns
 
     def _nothing_usable(self, world: int, failure: StepError | None) -> StepError:
-        reason = "none has a finite return" if failure is None else f"among its copies, {failure}"
-        error = StepError(f"{type(self).__name__} can use none of its samples for world {world}: {reason}")
-        error.worlds = (world,)
-        return error
+        reason = "none has a finite return" if failure is None else f"in the planner's copies, {failure}"
+        return step_error(f"{type(self).__name__} can use none of its samples for world {world}: {reason}", world)
 
     @abc.abstractmethod
     def _fit(self, sampler: Any, returns: NDArray[np.float64]) -> None:
@@ -199,25 +221,79 @@ class ShootingPlanner(Planner):
 
 
 class MPPI(ShootingPlanner):
-    """Model predictive path integral control (Williams and others, 2017), for one agent.
+    """Model predictive path integral control (Williams and others, 2017), a planner for one agent.
 
-    It plays ``samples`` noisy versions of its plan, and takes their mean, weighted by the exponential of their returns.
-    ``Planner`` describes the other arguments.
+    It keeps a plan for each world. Each call to ``plan`` plays ``samples`` noisy versions of that plan, takes their
+    weighted mean as the new plan, and returns its first action. The actions may be ``Box``, ``Discrete``,
+    ``MultiDiscrete`` or ``MultiBinary``, with up to 65,536 discrete choices at a step. ``operant.planning.Planner``
+    describes the methods ``plan`` and ``reset``, and says more about the arguments that all planners share.
 
     Parameters
     ----------
+    env : str, Kernel class, description or environment
+        The environment to plan for.
     horizon : int
-        The steps in a plan.
+        The number of steps in a plan, up to 100,000.
     samples : int
-        The sequences that it plays for each world, in each iteration.
+        The number of action sequences to play for each world in each iteration, up to 2²⁴.
     temperature : float
-        In deviations of the samples' returns. The lower it is, the more the best sample counts.
+        A sample's weight is proportional to ``exp(return / (temperature * std))``, where ``std`` is the standard
+        deviation of the samples' returns. The lower it is, the more the best sample counts. Raise it if the rewards
+        are noisy.
     noise : float or array, optional
-        The deviation of a continuous action: by default 3/8 of the Box's width. For discrete actions it is the
-        share of the probability that is spread evenly: by default 0.3.
+        For a ``Box``, the standard deviation of each component: by default 3/8 of its width, or 0.75 if it has no
+        bounds. Samples are always clipped to the ``Box``. For discrete actions, the share of the probability that is
+        spread evenly over the choices: by default 0.3.
     iterations : int
+        How many times to sample and fit in one call, up to 10,000.
     max_norm : float, optional
-        The greatest length of an action, along its last axis.
+        The greatest Euclidean length of a continuous action, along its last axis.
+    value : Policy or function, optional
+        An estimate of the return after a sample's last step. A value of ``-inf`` rules the sample out.
+    gamma : float
+        The discount.
+    seed : int, optional
+        The seed of the planner's random numbers.
+    threads : int, optional
+        The threads that step the planner's copies.
+    **params
+        Arguments of the environment.
+
+    Raises
+    ------
+    ConfigError
+        If the environment has several agents or is emulated, or a setting is out of range.
+    TooLargeError
+        If the samples would not fit in memory.
+
+    Notes
+    -----
+    If a world's step count has risen since the last call, planning starts from the rest of its last plan, and otherwise
+    it starts afresh. So a new episode needs no ``reset``, but call it if you replace a world by one that is further on.
+
+    A sample that fails, or whose return is not finite, has no weight. If no sample is left, ``plan`` raises
+    ``StepError``.
+
+    A sample is a fixed sequence of actions, so this planner undervalues a move that pays only if later moves respond to
+    chance. ``operant.planning.MCTS`` does not.
+
+    Examples
+    --------
+    >>> import operant
+    >>> from operant.planning import MPPI
+    >>> envs = operant.make("Pendulum-v1", 4, seed=0)
+    >>> observations, info = envs.reset()
+    >>> planner = MPPI("Pendulum-v1", samples=256, seed=0)
+    >>> for _ in range(100):
+    ...     observations, *_ = envs.step(planner.plan(envs))
+    >>> bool((observations[:, 0] > 0.9).all())  # every pendulum is upright
+    True
+
+    A value function lets a short horizon see further:
+
+    >>> short = MPPI(envs, horizon=5, value=lambda obs: 20 * obs[:, 0], gamma=0.99, seed=0)
+    >>> short.plan(envs).shape
+    (4, 1)
     """
 
     def __init__(
@@ -237,18 +313,37 @@ class MPPI(ShootingPlanner):
         **params: Any,
     ) -> None:
         self._temperature = Real(positive=True).check(temperature, "temperature", ConfigError)
-        shared = {"gamma": gamma, "value": value, "seed": seed, "threads": threads}
-        super().__init__(env, horizon, samples, iterations, noise, max_norm, **shared, **params)
+        super().__init__(env, horizon, samples, iterations, noise, max_norm, gamma, value, seed, threads, params)
 
     def _fit(self, sampler: Any, returns: NDArray[np.float64]) -> None:
         sampler.fit(exponential_weights(returns, self._temperature), False)
 
 
 class CEM(ShootingPlanner):
-    """The cross-entropy method (Rubinstein, 1999), for one agent.
+    """The cross-entropy method (Rubinstein, 1999), a planner for one agent.
 
-    In each iteration it plays ``samples`` sequences, and fits its plan and its noise to the best ``elites`` of them,
-    by default a tenth. ``MPPI`` describes the other arguments.
+    In each iteration it plays ``samples`` action sequences, and fits its plan and its noise to the best few. It takes
+    ``elites`` in place of ``temperature``. Its other arguments, limits, attributes and methods are those of
+    ``operant.planning.MPPI``. For a ``Box``, ``noise`` is what each call's first iteration starts from.
+
+    Parameters
+    ----------
+    elites : int, optional
+        How many of the best samples give the new mean and standard deviation. The default is a tenth of ``samples``.
+        Samples that tie for the last place are left out if they would exceed this number, unless none is better.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import operant
+    >>> from operant.planning import CEM
+    >>> envs = operant.make("Pendulum-v1", 4, seed=0)
+    >>> observations, info = envs.reset()
+    >>> planner = CEM(envs, horizon=20, seed=0)
+    >>> planner.plan(envs).shape
+    (4, 1)
+    >>> planner.improve(envs, np.zeros((4, 20, 1))).shape
+    (4, 20, 1)
     """
 
     def __init__(
@@ -267,8 +362,7 @@ class CEM(ShootingPlanner):
         threads: int | None = None,
         **params: Any,
     ) -> None:
-        shared = {"gamma": gamma, "value": value, "seed": seed, "threads": threads}
-        super().__init__(env, horizon, samples, iterations, noise, max_norm, **shared, **params)
+        super().__init__(env, horizon, samples, iterations, noise, max_norm, gamma, value, seed, threads, params)
         self._elites = -(-self._samples // 10)
         if elites is not None:
             self._elites = Integer(1, self._samples).check(elites, "elites", ConfigError)

@@ -38,7 +38,10 @@ class Target:
         elif callable(env):
             raise ConfigError(not_native(getattr(env, "__name__", repr(env)), planner))
         elif params:
-            raise ConfigError(f"{planner} takes a batch as it is, so it cannot be given {', '.join(params)} as well")
+            raise ConfigError(
+                f"{planner} was given a batch that is already built, so it cannot be given {', '.join(params)} as "
+                "well. Pass the environment's arguments to operant.make."
+            )
         else:
             self._engine = engine_like(engine_of(env, planner, ConfigError, needs_reset=False), 1, None)
             self._arguments = {}
@@ -50,7 +53,7 @@ class Target:
     def check(self, engine: BatchedEngine) -> None:
         """Refuse another environment, and this one with other values for the arguments that the planner was given."""
         ours, theirs = blueprint_of(self._engine).source, blueprint_of(engine).source
-        remedy = f"To plan for them as they are, make it from them: {self._planner}(envs)."
+        remedy = f"To plan for these worlds, make the planner from them: {self._planner}(envs)."
         if not (same_value(ours, theirs) or same_value(whole_game(ours).source, theirs)):
             raise ArgumentError(
                 f"this {self._planner} is for {_name(ours)}, but the worlds are of {_name(theirs)}. {remedy}"
@@ -67,7 +70,7 @@ class Target:
             if not agrees:
                 raise ArgumentError(
                     f"this {self._planner} is for {self.layout.name} with {name}={value!r:.80}, but the worlds have "
-                    f"another. {remedy}"
+                    f"another value. {remedy}"
                 )
 
 

@@ -121,7 +121,7 @@ def test_one_model_plays_every_agent_of_a_kernel_file(capsys):
         ("random CartPole-v1 -p half_lenght=1", "half_length"),
         ("random CartPole-v1 -p mass", "NAME=VALUE"),
         ("random CartPole-v1 --view-fps 0", "view.fps"),
-        ("random CartPole-v1 --ray --view", "view cannot cross machines"),
+        ("random CartPole-v1 --ray --view", "view cannot be used with ray"),
         ("random CartPole-v1 --hooks mine.py:wobble", "hooks must be"),
         ("random FrozenLake-v1 -p map_name=9x9", "9x9"),
         (f"random CartPole-v1 -o {'x' * 300}.json", "too long"),

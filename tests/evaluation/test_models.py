@@ -114,7 +114,7 @@ def test_context_counts_plans_and_its_state_lives_as_long_as_the_episode():
 @pytest.mark.parametrize(
     ("model", "error", "message"),
     [
-        (3, TypeError, "a model is a function of a batch"),
+        (3, TypeError, "a model must be a function of a batch"),
         (Model(), TypeError, "predict_batch"),
         ({"agent_0": idle}, ValueError, "model must be one model"),
         (lambda rows: [0.0], ValueError, r"predict_batch must have shape \[2, 1\].*but has \(1,\)"),

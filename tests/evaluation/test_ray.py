@@ -36,8 +36,8 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"hooks": Recorder()}, "hooks cannot cross machines"),
-        ({"view": True}, "view cannot cross machines"),
+        ({"hooks": Recorder()}, "hooks cannot be used with ray"),
+        ({"view": True}, "view cannot be used with ray"),
         ({"ray": "head"}, "ray must be True, 'auto' or an address"),
         ({"ray": "127.0.0.1:65536"}, "ray must be True"),
         ({"shards": 10**9}, "shards must be at most"),

@@ -122,7 +122,7 @@ def test_a_tagged_environment_demands_a_spec_or_no_adapter():
         (State("task"), None, "wants numbers"),
         (Text("joints"), None, "wants text"),
         (Text("goal"), None, "no text with the role 'goal'"),
-        (Image("joints"), None, "no image"),
+        (Image("joints"), None, "wants an image"),
         (Text(), {"move": 3}, "gives 3 values for 'move', which takes 2"),
         (Text(), {"move": 2}, "leave 1 of the environment's values unset"),
     ],

@@ -141,7 +141,7 @@ class Broken(Lamp):
         (Counter, "http:0", "renders no rgb_array frames"),
         (gym.envs.registration.EnvSpec("Plain-v0", Counter, disable_env_checker=True), "http:0", "renders no"),
         (Broken, "http:0", "no screen"),
-        (Lamp, "terminal", "no terminal"),
+        (Lamp, "terminal", "not a terminal"),
         (Lamp, "http:{}", "cannot be used"),
     ],
 )

@@ -93,7 +93,10 @@ class SpecAdapter:
         if isinstance(leaf, Image):
             part = self._numeric(leaf.role)
             if len(part.shape) not in (2, 3):
-                raise AdapterResolutionError(f"the role {leaf.role!r} has shape {part.shape}, which is no image")
+                raise AdapterResolutionError(
+                    f"the model wants an image for the role {leaf.role!r}, with 2 or 3 axes, "
+                    f"but it has shape {part.shape}"
+                )
             return lambda batch: _preprocess(part.of_batch(batch), leaf)
         if isinstance(leaf, Text):
             return self._text_reader(leaf)

@@ -50,7 +50,7 @@ def kernel_policy(model: BaseModel) -> KernelPolicy | None:
 
 
 def planner_of(model: BaseModel) -> Planner | None:
-    """Likewise, the planner that a model is."""
+    """The planner that a model is, unless a predict method of its own stands in between."""
     function = best_method(model, chunked=True).function
     if not isinstance(function, PlannerMethod):
         return None
@@ -68,7 +68,8 @@ def refuse_emulated(env: object, planner: str) -> None:
         name = env.spec.id if env.spec else type(env.unwrapped).__name__
         if isinstance(getattr(env.unwrapped, "engine", None), BatchedEngine):
             raise ConfigError(
-                f"{planner} needs a batch, but a single {name} is emulated here. Pass its id, or what make returns."
+                f"{planner} needs a native batch, but a single {name} is emulated when it is scored. "
+                "Pass its id, or what operant.make returns."
             )
         raise ConfigError(not_native(name, planner))
 

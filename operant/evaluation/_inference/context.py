@@ -1,4 +1,4 @@
-"""What a model is told about the episodes that it plans for."""
+"""What a model is told about the episodes that it chooses actions for."""
 
 from __future__ import annotations
 
@@ -21,26 +21,32 @@ from operant.evaluation._workflow import WorkflowRules
 
 @dataclass(frozen=True, slots=True)
 class PredictContext:
-    """One row's context. ``context["state"]`` is the same as ``context.state``.
+    """What a model is told about the episode that one observation belongs to.
+
+    A predict method receives it if it has a parameter named ``context``. Attributes can also be read as keys, so
+    ``context["state"]`` is ``context.state``.
 
     Attributes
     ----------
     episode_id : int
-        The episode's index in the run.
+        The episode's index in the whole run, also on Ray.
     episode_seed : int
+        The episode's seed.
     predict_index : int
-        How many plans this episode has asked for before.
+        How many times the model has been called for this episode and agent before.
     predict_seed : int
-        A non-negative hash of the episode's seed, ``predict_index`` and the agent's place.
-        A model that draws from it alone gives the same result on any number of worlds.
+        A non-negative hash of the episode's seed, ``predict_index`` and the agent. A model that takes all its
+        randomness from it scores the same on any number of worlds.
     state : dict
-        The model's to fill. It lives as long as the episode.
+        The model's own memory for this episode and agent. It starts empty, and lives as long as the episode.
     agent : str or None
+        The agent that is to act, or ``None`` in a single-agent environment.
     action_space : Space
-    action_mask : array of bool, or None
-        Which actions are allowed now, if the environment says.
+        That agent's action space.
+    action_mask : bool array or None
+        Which actions are allowed now, or ``None`` if the environment does not say.
     info : dict
-        What the reset or step that gave this observation reported, for this agent.
+        The info of the reset or step that gave this observation. With several agents, it is this agent's share.
     """
 
     episode_id: int
@@ -87,12 +93,42 @@ class AgentSlot:
 
 
 class PredictContexts(Sequence[PredictContext]):
-    """A ``PredictContext`` for each row of a batch, made when it is asked for.
+    """The context of a batched predict method: a sequence with a ``PredictContext`` for each row.
 
-    ``episode_id``, ``episode_seed``, ``predict_index`` and ``predict_seed`` are also here as int64 arrays,
-    which is far faster than visiting the rows, beside the ``agent`` and ``action_space`` that all rows share.
-    ``action_mask`` has a row of booleans for each, or is ``None`` if none has a mask. ``info`` is batched as in
-    Gymnasium's vector environments.
+    It also has the rows' values as arrays, which are far faster to read than the rows one by one. Only ``state`` has to
+    be read from a row, as ``context[i].state``.
+
+    Attributes
+    ----------
+    episode_id : int64 array, shape (N,)
+        Each row's episode index.
+    episode_seed : int64 array, shape (N,)
+        Each row's episode seed.
+    predict_index : int64 array, shape (N,)
+        The number of earlier calls for each row's episode.
+    predict_seed : int64 array, shape (N,)
+        A seed for each row's random choices.
+    agent : str or None
+        The agent that all the rows belong to.
+    action_space : Space
+        The action space of one row.
+    action_mask : bool array of shape (N, choices), or None
+        The allowed actions, or ``None`` if no row has a mask. A row without a mask allows everything.
+    info : dict
+        The infos, batched as in Gymnasium's vector environments: an array for each key, with a mask ``_key``.
+
+    Examples
+    --------
+    A model that explores with ``predict_seed`` scores the same on any batch:
+
+    >>> import operant
+    >>> def explore(observations, context):
+    ...     greedy = observations[:, 2] + observations[:, 3] > 0
+    ...     return greedy ^ (context.predict_seed % 5 == 0)
+    >>> options = operant.RunOptions(episodes=6)
+    >>> small = operant.run(explore, "CartPole-v1", options, num_envs=3)
+    >>> small == operant.run(explore, "CartPole-v1", options)
+    True
     """
 
     _feedback: Feedback | None = None

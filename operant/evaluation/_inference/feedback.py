@@ -64,7 +64,7 @@ class EmulatedInfos(NamedTuple):
     """Each Python environment's own info, by world."""
 
     infos: Mapping[int, Info]
-    agent: tuple[Any, ...]  # the key of its share, if there are several agents
+    agent: tuple[Any, ...]  # the agent's name alone, or empty in a single-agent environment
     asked_masks: Mapping[int, Any]  # what the environments' ``action_masks`` methods gave
 
     def batched(self, rows: Rows) -> Info:
@@ -72,8 +72,8 @@ class EmulatedInfos(NamedTuple):
 
     def each(self, rows: Rows) -> list[Info]:
         infos = [self.infos.get(world, {}) for world in rows.tolist()]
-        for agent in self.agent:
-            infos = [info.get(agent, {}) for info in infos]
+        if self.agent:
+            infos = [info.get(self.agent[0], {}) for info in infos]
         return [dict(info) if isinstance(info, Mapping) else {} for info in infos]
 
     def masks(self, rows: Rows) -> tuple[Any, Flags]:
@@ -84,7 +84,7 @@ class EmulatedInfos(NamedTuple):
 
 @picklable
 class Feedback:
-    """One agent's, in these ``rows`` of the batch. A mask in its observations comes before one in its infos."""
+    """One agent's infos and masks in these ``rows`` of the batch. An observed mask comes before one in an info."""
 
     def __init__(
         self, infos: NativeInfos | EmulatedInfos, observations: Any, rows: Rows, space: Space[Any], takes_turns: bool

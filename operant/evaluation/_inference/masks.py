@@ -43,7 +43,7 @@ def checked_masks(masks: NDArray[Any] | list[Any], space: Space[Any]) -> NDArray
     if isinstance(masks, list):
         rows = [_flat(mask, space) for mask in masks]
         if len(sizes := {len(row) for row in rows}) > 1:
-            raise ValueError(f"{_NAME} must always have as many values, but has {sorted(sizes)}")
+            raise ValueError(f"{_NAME} must have the same length in every world, but has lengths {sorted(sizes)}")
         masks = np.array(rows)
     masks, wanted = masks.reshape(len(masks), -1), sum(_flag_counts(space))
     if not wanted or (isinstance(space, spaces.MultiBinary) and 2 * masks.shape[1] == wanted):

@@ -88,8 +88,11 @@ def predict_methods(model: BaseModel) -> dict[str, PredictMethod]:
         found = {"predict_batch": RecurrentPredict(policy) if isinstance(policy, Policy) and policy.memory else policy}
     if not found:
         is_subclass = policy is None and type(model) is not BaseModel
-        culprit = type(model).__name__ if is_subclass else f"{policy!r:.80}"
-        raise TypeError(f"a model is a function of a batch, or has one of {list(names)}, but {culprit} is neither")
+        given = type(model).__name__ if is_subclass else f"{policy!r:.80}"
+        raise TypeError(
+            f"a model must be a function of a batch of observations, or have one of the methods {list(names)}, "
+            f"but {given} is not callable and has none of them"
+        )
     return {name: PredictMethod(name, function) for name, function in found.items()}
 
 
@@ -168,33 +171,40 @@ class BaseModel:
             )
 
     def load(self) -> None:
-        """Called once, at the end of construction."""
+        """Called once, after ``__init__`` has finished. Override it to load weights, for example."""
 
     def on_episode_end(self, episode_id: int) -> None:
-        """Called once for each episode that began, also if the run stops before it finishes."""
+        """Called once with the index of each episode that began, even if the run stops before that episode ends."""
         if callback := _with_episode_id(_inner_callback(self)):
             callback(episode_id)
 
     def close(self) -> None:
-        """Called by whoever built the model. A run closes only a model that it built from a class."""
+        """Release what the model holds. By default it closes the wrapped policy, if that has a ``close`` method.
+
+        A run calls this only if it was given the model's class, and so built the model itself.
+        """
         if callable(close := getattr(self.policy, "close", None)):
             close()
 
     def predict(self, observation: Any, context: Any = None) -> Any:
-        """One action for one observation."""
+        """Return one action for one observation. ``context`` is a ``PredictContext``."""
         return row_of(self._derive(False, stack([observation]), None if context is None else [context], 1), 0)
 
     def predict_batch(self, observations: Any, context: Any = None) -> Any:
-        """Actions ``[N, ...]`` for observations ``[N, ...]``."""
+        """Return actions ``[N, ...]`` for observations ``[N, ...]``. ``context`` is a ``PredictContexts``."""
         return self._derive(False, observations, context, 1)
 
     def predict_chunk(self, observation: Any, execution_horizon: int | None = None, context: Any = None) -> Any:
-        """The next actions ``[K, ...]`` for one observation."""
+        """Return the next K actions, ``[K, ...]``, for one observation.
+
+        The run plays the first ``execution_horizon`` of them, as ``RunOptions`` describes. Your own method may leave
+        out the parameters that it does not need.
+        """
         contexts = None if context is None else [context]
         return row_of(self._derive(True, stack([observation]), contexts, execution_horizon), 0)
 
     def predict_chunk_batch(self, observations: Any, execution_horizon: int | None = None, context: Any = None) -> Any:
-        """The next actions ``[N, K, ...]`` for observations ``[N, ...]``."""
+        """Return the next K actions for each of a batch of observations, ``[N, K, ...]``."""
         return self._derive(True, observations, context, execution_horizon)
 
     def _derive(self, chunked: bool, batch: Any, contexts: Contexts, horizon: int | None) -> Any:

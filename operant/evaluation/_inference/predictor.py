@@ -49,7 +49,10 @@ class Predictor:
                 f"execution_horizon is {horizon}, but the model's native_chunk is only {self._native_chunk}"
             )
         if self.horizon < horizon:
-            warn(f"execution_horizon is {horizon}, but the model has no chunk method, so it plans every step")
+            warn(
+                f"execution_horizon is {horizon}, but the model has no chunk method (predict_chunk or "
+                "predict_chunk_batch), so it is called at every step"
+            )
 
     def __call__(self, observations: Any, contexts: PredictContexts | None, rows: int) -> Chunks:
         began = time.perf_counter()
@@ -111,7 +114,9 @@ class Predictor:
         if self._native_chunk not in (None, length):
             raise ValueError(f"{self._name} has {length} steps, but the model's native_chunk is {self._native_chunk}")
         if length < self.horizon:
-            self._warn(f"a chunk was shorter than the execution_horizon of {self.horizon}, so its next plan came early")
+            self._warn(
+                f"a chunk was shorter than the execution_horizon of {self.horizon}, so the model was asked again sooner"
+            )
         return Chunks([array.swapaxes(0, 1)[: self.horizon].copy() for array in arrays], min(length, self.horizon))
 
 

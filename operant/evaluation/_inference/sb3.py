@@ -38,7 +38,9 @@ class Sb3Predict:
         self._is_maskable, self._is_recurrent = "action_masks" in parameters, False
         self._inputs: Converter = _unchanged
         self._actions: Converter = _unchanged
-        self._normalizer = getattr(self.__self__, "get_vec_normalize_env", lambda: None)()
+        self._normalizer = None
+        if hasattr(self.__self__, "get_vec_normalize_env"):
+            self._normalizer = self.__self__.get_vec_normalize_env()
 
     def fit(self, observation_spaces: list[Space[Any]], action_spaces: list[Space[Any]], agent: int) -> None:
         """Convert to and from the spaces of ``operant.sb3_env``, if the model has learnt in those."""

@@ -80,7 +80,7 @@ class NamedSlices(dict[str, SpaceSlice]):
             return SpaceSlice(part.path, branch, np.asarray(part.positions()[keys[depth:]]))
         except (LookupError, TypeError) as cause:
             raise AdapterResolutionError(
-                f"the environment's tag {role!r} is {place!r}, which leads to no array of its {self.what}"
+                f"the environment's tag {role!r} is {place!r}, which is not the place of an array in its {self.what}"
             ) from cause
 
     def __missing__(self, role: str) -> SpaceSlice:

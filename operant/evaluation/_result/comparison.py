@@ -19,15 +19,25 @@ from operant.evaluation._result.text import brief, by_agent, labelled, model_tex
 
 @dataclass(frozen=True)
 class Difference:
-    """One quantity of two results, A and B, on their shared seeds.
+    """How the return or the success rate differs between two results, A and B, on the seeds that they share.
+
+    If success differs by the same amount on every seed, its interval is the exact binomial bound, so that it never has
+    zero width.
 
     Attributes
     ----------
-    mean_a, mean_b : float
-    mean, stderr : float
-        Of A less B, seed by seed.
-    low, high : float
-        The confidence interval of ``mean``. They are NaN for one seed.
+    mean_a : float
+        The mean in A.
+    mean_b : float
+        The mean in B.
+    mean : float
+        The mean of A minus B, seed by seed.
+    stderr : float
+        The standard error of ``mean``.
+    low : float
+        The lower end of the confidence interval of ``mean``. It is NaN for one seed.
+    high : float
+        The upper end.
     """
 
     mean_a: float
@@ -39,27 +49,33 @@ class Difference:
 
     @property
     def significant(self) -> bool:
-        """Whether the interval leaves out zero."""
+        """Whether the confidence interval excludes zero."""
         return self.low > 0 or self.high < 0
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """What ``a.compare(b)`` returns. Every difference is A less B.
+    """What ``a.compare(b)`` returns for two ``RunResult`` objects. Every difference is A minus B.
 
     Attributes
     ----------
     env : str
-    model_a, model_b
-        As in ``RunResult.model``.
+        The environment's id or name, or both if they differ.
+    model_a : str, dict or None
+        The ``model`` of result A.
+    model_b : str, dict or None
+        The ``model`` of result B.
     num_seeds : int
-        How many the results share.
+        The number of seeds that the results share.
     confidence : float
-    reward : Difference, or a dict by agent
-    success : Difference, a dict by agent, or None
-        ``None`` unless both results know the success of each of those episodes.
+        The level of the confidence intervals.
+    reward : Difference or dict
+        The difference in return. With several agents, a dict by agent.
+    success : Difference, dict or None
+        The difference in success rate, or a dict by agent if each has its own. It is ``None`` unless every paired
+        episode reports its success.
     notes : tuple of str
-        What was left out, and whatever beside the models could explain a difference.
+        Which episodes were left out, and anything besides the models that could explain a difference.
     """
 
     env: str
@@ -72,7 +88,7 @@ class Comparison:
     notes: tuple[str, ...]
 
     def summary(self) -> str:
-        """A few lines for a person to read."""
+        """Return the text that ``print`` shows: both means, their difference, its interval and the notes."""
         rows = [("Environment", self.env), ("A", model_text(self.model_a)), ("B", model_text(self.model_b))]
         rows.append(("Shared seeds", f"{self.num_seeds:,}"))
         rows += [(label, self._line(each, ".6g")) for label, each in by_agent("Reward", self.reward)]
@@ -91,7 +107,7 @@ class Comparison:
         return self.summary()
 
     def to_json(self) -> str:
-        """The attributes, with NaN and the infinities as strings."""
+        """Return the attributes as JSON, with NaN and the infinities as strings."""
         return json.dumps(statistics_for_json(asdict(self)), allow_nan=False)
 
 
@@ -168,7 +184,7 @@ class _Pairing:
         if len(self._rows) > len(self._counts):
             notes.append(f"{label} repeats seeds, and each counts once, with the mean of its episodes")
         if cut := np.count_nonzero(result.columns["end_reason"][self._rows] >= EndReason.TIME_CAP):
-            notes.append(f"{cut:,} of {label}'s episodes were cut by the clock or a key")
+            notes.append(f"{cut:,} of {label}'s episodes were cut short by max_episode or from the viewer")
         if not np.isfinite(result.columns["reward"][self._rows]).all():
             notes.append(f"{label} has rewards that are not finite, so there is no interval for those")
         if result.params is None:

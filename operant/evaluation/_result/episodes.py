@@ -44,24 +44,41 @@ Columns = Mapping[str, NDArray[Any]]
 
 @dataclass(frozen=True, slots=True)
 class EpisodeResult:
-    """One episode. Two are equal if they agree in all but their timings and ``final_info``.
+    """The record of one episode. Two records are equal if they agree in all but their timings and ``final_info``.
 
     Attributes
     ----------
-    index, seed, trial, steps : int
-    reward : float, or a dict by agent
-        The undiscounted sum.
-    terminated, truncated : bool
-    success : bool or None, or a dict by agent
-        From the last step's ``info``, or ``None`` if that does not say.
+    index : int
+        The episode's place in the run, from 0.
+    seed : int
+        The seed that it was reset with.
+    trial : int
+        Its trial number, which is ``trial_index_base + index``.
+    steps : int
+        Its length.
+    reward : float or dict
+        Its undiscounted return. With several agents, a dict by agent.
+    terminated : bool
+        Whether it terminated.
+    truncated : bool
+        Whether it was truncated, by the environment or by the run.
+    success : bool, dict or None
+        The first of ``is_success``, ``success`` and ``task_success`` that the last step's info has, or ``None`` if it
+        has none. In Operant's MiniGrid tasks, success is a positive return. If each agent reports its own, it is a
+        dict by agent.
     end_reason : str
-        The first that applies of ``terminated``, ``env_limit``, ``step_cap``, ``time_cap`` and ``skipped``.
+        The first of these that applies: ``"terminated"``; ``"env_limit"``, if the environment truncated it;
+        ``"step_cap"``, for the run's ``max_episode_steps``; ``"time_cap"``, for ``max_episode``; and ``"skipped"``,
+        for a key in the viewer.
     duration_s : float
-        Wall time from the reset to the end.
-    predict_ms, step_ms : float
-        The mean time, for each step, that the episode's batch spent getting actions and stepping.
+        The wall time from its reset to its end, in seconds.
+    predict_ms : float
+        The mean milliseconds per step that its whole batch spent getting actions.
+    step_ms : float
+        The mean milliseconds per step that its whole batch spent in the environment.
     final_info : dict
-        The last step's ``info`` as plain data, in which an array is a list.
+        The last step's info as plain data, in which an array is a list. That of a PettingZoo environment has a dict
+        for each agent.
     """
 
     index: int

@@ -73,6 +73,6 @@ def parse(text: str) -> Fields:
             fields = fields_of(header)
             table = read_csv_table(lines, header)
     except (json.JSONDecodeError, RecursionError, csv.Error) as error:
-        raise ValueError(f"this is no whole result: {error}") from None
+        raise ValueError(f"the result is damaged or cut short: {error}") from None
     columns, infos = read_table(table, header)
     return fields | {"columns": columns, "info_columns": infos}

@@ -38,40 +38,78 @@ _COMPARED = (
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RunResult:
-    """The episodes of a run, in index order.
+    """What ``operant.run`` returns: every episode in index order, their statistics, and what was played.
 
-    Two results are equal if they have equal episodes of one ``env``, under the same options.
+    Printing it gives a summary. Two results are equal if they have the same ``env``, options and episodes. Timings and
+    final infos are not compared.
 
-    If the run stopped early, ``episodes`` and ``columns`` hold every episode that finished, but the
-    aggregates cover only the unbroken run of indices from 0, since early finishers tend to be short.
-    With several agents, the aggregates of reward are dicts by agent.
+    If the run stopped early, ``episodes`` and ``columns`` hold every episode that finished. The statistics then cover
+    only the episodes from index 0 up to the first that is missing, since those that finish early tend to be short.
+    With several agents, the statistics of the reward are dicts by agent.
 
     Attributes
     ----------
     columns : dict of read-only arrays
-        One for each field of ``EpisodeResult``. ``success`` is 1, 0, or -1 for unknown; ``end_reason``
-        indexes ``END_REASONS``; with several agents, ``reward`` has a column for each.
+        An array for each field of ``EpisodeResult`` except ``final_info``, with a row for each episode. ``success`` is
+        1, 0, or -1 if it is unknown or each agent has its own. ``end_reason`` is an index into
+        ``RunResult.END_REASONS``. With several agents, ``reward`` has a column for each. One agent's episode takes
+        68 bytes.
     env : str
-        Its id, or else its name.
-    params : dict
-        As plain data, whatever sets the environment apart from its default.
-    model : str, or a dict by agent
-        Its class or function.
-    operant_version : str
-        Of the Operant that played. It, ``params`` and ``model`` are ``None`` in a result from before they were kept.
-    info_columns : dict
-        How the final infos are kept. Read them through ``final_info``.
+        The environment's id, also if the run was given a class, a config or a batch that belongs to an id. Otherwise
+        it is the name of the kernel or the environment.
+    params : dict or None
+        Whatever sets the environment apart from its default, as plain data: its registered and given arguments, the
+        present values of its parameters, ``max_episode_steps`` and ``wrappers``. A description of your own, such as a
+        ``LatticeTask``, gives all its fields.
+    model : str, dict or None
+        The model's function, or its class with its numeric settings. A ``Policy`` shows a digest of its weights, and
+        a planner its settings and seed. With several agents it is a dict by agent.
+    operant_version : str or None
+        The version of Operant that played. This, ``params`` and ``model`` are ``None`` in a result that was saved in
+        version 1 of the file format.
     agents : tuple of str
-        Empty unless the run had a model for each agent.
+        The agents' names. It is empty for a single-agent environment.
     requested : int
-        How many episodes were asked for.
-    workflow_edition, execution_horizon, prefetch_lead, max_episode_steps, instruction
-        As they were in force.
+        The number of episodes that were asked for.
+    workflow_edition : str
+        The version of the scoring rules that was used.
+    execution_horizon : int
+        The actions played from each chunk. It is 1 if the model has no chunk method.
+    prefetch_lead : int
+        As given in ``RunOptions``.
+    max_episode_steps : int
+        The run's own limit on an episode's steps, with the default filled in.
+    instruction : str or None
+        As given in ``RunOptions``.
     duration_s : float
+        The wall time of the run, in seconds.
     telemetry : dict
-        For ``reset``, ``predict``, ``step`` and, with prefetch, ``wait``: the count, mean and percentiles of the calls.
+        The times of the calls ``"reset"``, ``"predict"``, ``"step"`` and, with prefetching, ``"wait"``, each of which
+        is for a whole batch. A value has the fields ``count``, ``mean_ms``, ``p50_ms``, ``p95_ms`` and ``p99_ms``.
     advisories : tuple of str
-        The run's warnings.
+        The run's warnings and notes.
+    info_columns : dict
+        The storage behind ``final_info``. Read that instead.
+
+    Notes
+    -----
+    A Python environment's ``params`` come from its spec, its Gymnasium wrappers, and the attributes that are named
+    after its constructor's arguments. A change to any other attribute goes unrecorded. The text of an argument with a
+    name such as ``password``, ``token`` or ``api_key`` is hidden. A kernel may supply its own settings, as a dict
+    returned by a method ``task_settings()``.
+
+    Examples
+    --------
+    >>> import operant
+    >>> options = operant.RunOptions(episodes=200)
+    >>> result = operant.run(operant.RandomModel(), "CartPole-v1", options, params={"gravity": 1.62})
+    >>> result.env, result.params, result.model
+    ('operant/CartPole-v1', {'gravity': 1.62}, 'RandomModel')
+    >>> result.columns["reward"].shape
+    (200,)
+    >>> result.save("scores.csv")
+    >>> operant.RunResult.load("scores.csv") == result
+    True
     """
 
     columns: Columns
@@ -103,27 +141,33 @@ class RunResult:
 
     @property
     def episodes(self) -> Episodes:
-        """An ``EpisodeResult`` for each finished episode."""
+        """A sequence with an ``EpisodeResult`` for each finished episode. Each is made when you ask for it."""
         return Episodes(self.columns, self.agents, self.info_columns)
 
     @property
     def final_info(self) -> dict[str, np.ma.MaskedArray[Any, Any]]:
-        """For each key of the last steps' infos, an array by episode that is masked where an episode had none."""
+        """The infos of the episodes' last steps: for each key, a masked array with a row for each episode.
+
+        A row is masked if its episode did not report the key. Numbers keep their dtype and shape. Any other value is
+        copied as plain data: ``None``, numbers, strings, lists and dicts. An object becomes its class and settings, or
+        else its ``repr``. An array of over 4,096 values becomes its shape and a digest.
+        """
         return {name: column.masked() for name, column in self.info_columns.items()}
 
     @cached_property
     def num_episodes(self) -> int:
-        """How many episodes the aggregates cover."""
+        """The number of episodes that the statistics cover."""
         index = self.columns["index"]
         return int(np.count_nonzero(index == np.arange(len(index))))
 
     @property
     def complete(self) -> bool:
+        """Whether all the ``requested`` episodes finished."""
         return self.num_episodes == self.requested
 
     @property
     def reproducible(self) -> bool:
-        """False if the run stopped early, or the clock or a viewer's key cut an episode."""
+        """Whether the run is complete, and no episode was cut short by ``max_episode`` or from the viewer."""
         return self.complete and not (self.columns["end_reason"] >= EndReason.TIME_CAP).any()
 
     def _scored(self, name: str) -> NDArray[Any]:
@@ -137,21 +181,22 @@ class RunResult:
 
     @property
     def total_steps(self) -> int:
+        """The steps of all the episodes that the statistics cover."""
         return int(self._scored("steps").sum())
 
     @property
     def mean_reward(self) -> Any:
-        """NaN without episodes."""
+        """The mean undiscounted return of an episode. It is NaN if there are no episodes."""
         return self._reward_statistic(np.mean, 1)
 
     @property
     def reward_std(self) -> Any:
-        """The sample standard deviation, which is NaN for fewer than two episodes."""
+        """The sample standard deviation of the returns. It is NaN for fewer than two episodes."""
         return self._reward_statistic(lambda rewards: rewards.std(ddof=1), 2)
 
     @property
     def reward_stderr(self) -> Any:
-        """The standard error of ``mean_reward``."""
+        """The standard error of ``mean_reward``. It is NaN for fewer than two episodes."""
         return self._reward_statistic(lambda rewards: rewards.std(ddof=1) / math.sqrt(len(rewards)), 2)
 
     def _successes(self) -> NDArray[np.int8]:
@@ -162,7 +207,11 @@ class RunResult:
 
     @property
     def success_rate(self) -> Any:
-        """A float, or a dict of them if each agent has its own. ``None`` without episodes, or if any is unknown."""
+        """The share of the episodes that succeeded, from 0 to 1.
+
+        It is ``None`` if there are no episodes, or if the success of any is unknown. It is a dict by agent if each
+        agent reports its own success, as in the orbital games.
+        """
         success = self._successes()
         if not len(success) or success.min() < 0:
             return None
@@ -170,21 +219,51 @@ class RunResult:
         return dict(zip(self.agents, rates, strict=True)) if success.ndim > 1 else rates
 
     def compare(self, other: RunResult, *, confidence: float = 0.95, any_env: bool = False) -> Comparison:
-        """This result less ``other``, seed by seed, with Student's confidence interval for the mean.
+        """Compare this result (A) with another (B), pairing their episodes by seed.
 
-        It warns if the two differ in parameters or in a step cap that mattered.
+        It gives the mean of A minus B with Student's confidence interval, for the return and for success.
 
         Parameters
         ----------
         other : RunResult
+            The result B.
         confidence : float
+            The level of the interval, above 0 and below 1.
         any_env : bool
-            Whether ``other`` may be of another environment.
+            Allow results of different environments, and do not warn of other differences between their tasks.
+
+        Returns
+        -------
+        Comparison
+            The differences. Print it for a summary.
 
         Raises
         ------
         ValueError
-            If the results share no seed, or differ in their environment or agents.
+            If the results share no seed, have different agents, or have different environments without ``any_env``.
+
+        Notes
+        -----
+        Each of these cases adds a line to the comparison's ``notes``:
+
+        - If the results differ in ``params``, in ``workflow_edition``, or in a ``max_episode_steps`` that some episode
+          reached, it also warns.
+        - If they share only some seeds, only those are used. Of an incomplete result, only the episodes that its
+          statistics cover are used.
+        - A seed that is repeated counts once, with the mean of its episodes.
+        - With one shared seed, or a return that is not finite, the interval is NaN. No episode is dropped.
+
+        Examples
+        --------
+        >>> import operant
+        >>> def balance(observations):
+        ...     return observations[:, 2] + observations[:, 3] > 0
+        >>> options = operant.RunOptions(episodes=200)
+        >>> a = operant.run(balance, "CartPole-v1", options)
+        >>> b = operant.run(operant.RandomModel(), "CartPole-v1", options)
+        >>> reward = a.compare(b).reward
+        >>> 0 < reward.low < reward.mean < reward.high
+        True
         """
         if not isinstance(other, RunResult):
             raise TypeError(must_be("other", "a RunResult, such as RunResult.load(path) gives", other))
@@ -198,11 +277,14 @@ class RunResult:
         differences = comparison.task_differences(self, other)
         found = comparison.compare(self, other, float(confidence), differences)
         if differences and not any_env:
-            warnings.warn(printable(f"the results are not of one task: {'; '.join(differences)}"), stacklevel=2)
+            warnings.warn(printable(f"the results are of different tasks: {'; '.join(differences)}"), stacklevel=2)
         return found
 
     def summary(self) -> str:
-        """A few lines for a person to read."""
+        """Return the text that ``print`` shows: the mean return with its standard error, lengths, endings and notes.
+
+        Its line "Rules" gives the ``workflow_edition``, ``execution_horizon`` and ``prefetch_lead``.
+        """
         count, steps = self.num_episodes, self._scored("steps")
         rows = [("Environment", self.env)]
         if self.params:
@@ -246,24 +328,39 @@ class RunResult:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def to_json(self) -> str:
+        """Return the whole result as JSON, which ``loads`` reads back."""
         return formats.to_json(self._fields(), {name: getattr(self, name) for name in formats.SUMMARY})
 
     def to_csv(self) -> str:
-        """A row for each episode, after comment lines, starting with ``#``, that hold the rest."""
+        """Return the whole result as CSV, which ``loads`` reads back.
+
+        There is a row for each episode. The run's attributes come first, in lines that start with ``#``, so read it
+        into pandas with ``pandas.read_csv(path, comment="#")``.
+        """
         return csv_files.to_csv(self._fields())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a ``.json`` or ``.csv`` file. One that is already there is replaced only by a whole new one."""
+        """Write the whole result to ``path``, which must end in ``.json`` or ``.csv``.
+
+        An existing file is replaced only once the new one is complete. Both formats are described in
+        docs/reference/formats.md#run-results.
+        """
         text = self.to_json() if formats.result_suffix(path) == ".json" else self.to_csv()
         with atomic_path(path, follow_symlinks=True) as draft:
             draft.write_text(text, encoding="ascii", newline="")
 
     @staticmethod
     def loads(text: str) -> RunResult:
-        """The result that gave this JSON or CSV."""
+        """Read a result from JSON or CSV text, as ``load`` does from a file."""
         return RunResult(**formats.parse(text))
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> RunResult:
-        """The result in a JSON or CSV file."""
+        """Read a result from a JSON or CSV file, including a CSV that a spreadsheet has saved again.
+
+        Raises
+        ------
+        ValueError
+            If the file is not a whole result. The message gives the place and the cause.
+        """
         return RunResult(**formats.read(path))

@@ -1,4 +1,4 @@
-"""Student's t distribution, which is all that we would need of SciPy."""
+"""Student's t distribution, so that SciPy is not a dependency."""
 
 from __future__ import annotations
 

@@ -88,7 +88,7 @@ class AheadLoop(EpisodeLoop):
         return done, ended
 
     def _choose_stretch(self) -> None:
-        """An episode of L steps pays for L / K stretches of K, and waits K / 2 steps. This K has the least sum."""
+        """Minimize an episode's overhead: with L steps in stretches of K, it makes L / K calls and idles K / 2."""
         length = self._finished_steps / self.finished if self.finished else math.inf
         best = math.sqrt(2 * length * (_COST_PER_WORLD + _COST_PER_BATCH / self.worlds.count))
         self._stretch = max(1, int(min(best, 2 * self._stretch, _STRETCH_SECONDS / (self.step_s + 1e-9))))

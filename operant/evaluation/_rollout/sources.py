@@ -95,7 +95,7 @@ def is_built(env: object) -> bool:
 
 
 def open_worlds(env: Any, request: BatchRequest, cleanups: list[Cleanup]) -> Worlds:
-    """``env`` is no id, but what ``resolve`` has made of one."""
+    """``env`` is what ``resolve`` returned, and so never an id."""
     if isinstance(env, gymnasium.vector.VectorEnv):
         request.refuse(f"a vector environment, which has its {env.num_envs} worlds", num_envs=env.num_envs)
         request.refuse("a vector environment that is already built", threads=None, params=None)
@@ -137,7 +137,7 @@ def open_worlds(env: Any, request: BatchRequest, cleanups: list[Cleanup]) -> Wor
 
 def _make_native(env: Any, request: BatchRequest) -> VectorEnv:
     if reserved := {"seed", "num_envs", "threads", "copy", "autoreset_mode"} & set(request.params):
-        raise ValueError(f"params holds {reserved.pop()!r}, which is for the run itself to set")
+        raise ValueError(f"params holds {reserved.pop()!r}, which the run sets itself. Remove it from params.")
     params = {name: value for name, value in request.params.items() if name != "render_mode"}
     one_policy = request.policy is not None
     is_for_several = request.by_agent or (request.policy is not None and request.policy.agents)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from operant._utils.copying import isolated_copy
 from operant._utils.trees import tree_map
-from operant._utils.validation import Instance, OrNone
+from operant._utils.validation import INT64_MAX, Instance, OrNone
 from operant.adapters import EmulatedVectorEnv
 from operant.adapters.internal import emulated_backend_of
 from operant.engine import StepError
@@ -21,7 +21,7 @@ from operant.engine.internal import find_field, has_hook, layout_of, member_of, 
 from operant.evaluation._inference.batches import Rows
 from operant.evaluation._inference.feedback import EmulatedInfos, Feedback, Info, NativeInfos
 from operant.evaluation._inference.slices import NamedSlices, RoleReader
-from operant.evaluation._options import INT64_MAX, checked
+from operant.evaluation._options import checked
 from operant.evaluation.spec import Tags
 from operant.vector import MultiAgentVectorEnv, VectorEnv
 from operant.vector.internal import backend_of
@@ -131,7 +131,7 @@ class Worlds:
         return np.arange(len(self.agents))[:, None] == info["to_play"] if self.takes_turns else True
 
     def _keep_info(self, info: Info, restarted: Mask | None) -> None:
-        """Hear of a step's info, or that of a reset of the ``restarted`` worlds."""
+        """Keep a step's info, or that of a reset of the ``restarted`` worlds."""
 
     def _infos(self, index: int, rows: Rows) -> NativeInfos | EmulatedInfos:
         raise NotImplementedError

@@ -35,7 +35,7 @@ from operant.evaluation._rollout.ahead import AheadLoop
 from operant.evaluation._rollout.loop import Cancelled, EpisodeLoop
 from operant.evaluation._rollout.sources import BatchRequest, Cleanup, is_built, open_worlds
 from operant.evaluation._rollout.worlds import NativeWorlds, Worlds
-from operant.evaluation._runner.cast import Cast
+from operant.evaluation._runner.agent_models import AgentModels
 from operant.evaluation._runner.provenance import provenance
 from operant.evaluation._viewer.progress import ProgressBar
 from operant.evaluation._workflow import choose_rules
@@ -45,8 +45,8 @@ from operant.learning.internal import BoundPolicy, make_player
 from operant.vector.internal import engine_of
 
 _ONE_AT_A_TIME = (
-    "the model keeps an episode's memory on itself, so it plays one episode at a time. "
-    "One that keeps it in context.state, and has no reset, plays a whole batch."
+    "the model keeps an episode's memory in its own attributes, so it plays one episode at a time. "
+    "To play a whole batch, keep that memory in context.state and remove the model's reset."
 )
 
 
@@ -98,7 +98,7 @@ def emit_warning(advisory: str) -> None:
     if advisory.startswith("trial_index_base"):  # it still sets the seeds, so this is for the log alone
         logging.getLogger("operant").warning(advisory)
         return
-    warn(advisory, skipped=("operant.evaluation",))
+    warn(advisory, skipped=("operant.evaluation", "contextlib"))
 
 
 class Advisories(list[str]):
@@ -130,46 +130,56 @@ class Session:
 
     def _prepare(self) -> None:
         arguments, options = self._arguments, self._options
-        self._cast = cast = Cast(arguments.model, self._built)
-        self._rules = choose_rules(options.workflow_edition, [model.workflow_edition for model in cast.models])
-        check_inputs(cast.models, options)
+        self._players = players = AgentModels(arguments.model, self._built)
+        self._rules = choose_rules(options.workflow_edition, [model.workflow_edition for model in players.models])
+        check_inputs(players.models, options)
         self._view = as_view(options.view)
         frames = self._view is not None and self._view.source == "render"
-        policy = None if cast.by_agent else bare_policy(cast.models[0])
-        settings = arguments.num_envs, arguments.threads, arguments.params
-        plans = bool(cast.planners)
-        request = BatchRequest(options._count, cast.by_agent, *settings, frames, policy, cast.one_at_a_time, plans)
-        # A seed of a toy-text id must keep the episode that it gave when only Gymnasium had those tasks.
+        policy = None if players.by_agent else bare_policy(players.models[0])
+        plans = bool(players.planners)
+        request = BatchRequest(
+            episodes=options._count,
+            by_agent=players.by_agent,
+            num_envs=arguments.num_envs,
+            threads=arguments.threads,
+            params=arguments.params,
+            frames=frames,
+            policy=policy,
+            one_at_a_time=players.one_at_a_time,
+            plans=plans,
+        )
+        # Saved scores of toy-text ids are of Gymnasium's tasks, in which a seed gives another episode than in ours.
         self.env = resolve(arguments.env, prefer_gymnasium=policy is None and not plans)
         our_id = registered_name(arguments.env)
         if plans:
-            refuse_emulated(self.env, cast.planners[0])
+            refuse_emulated(self.env, players.planners[0])
         worlds = open_worlds(self.env, request, self._built)
         if plans:  # a function has now made it
-            refuse_emulated(worlds.envs, cast.planners[0])
+            refuse_emulated(worlds.envs, players.planners[0])
         if our_id and not isinstance(worlds, NativeWorlds):
             self._warn(
-                f"{arguments.env} is Gymnasium's here, so that each seed keeps its episode. {our_id} is Operant's: "
-                "it has the same rules and is far faster, but a seed gives other draws."
+                f"{arguments.env} is Gymnasium's here, so that a seed gives the same episode as in Gymnasium. "
+                f"{our_id} is Operant's: it has the same rules and is far faster, but a seed gives another episode."
             )
         if isinstance(worlds, NativeWorlds):
             self._built.append(worlds.wrapping.start_scoring())
             if worlds.wrapping.lacks_statistics:
                 self._warn(
-                    "a run freezes Normalize, which has no statistics, so the model sees raw observations. If it "
-                    "learnt from others, pass Normalize(env, statistics=operant.wrappers.get_statistics(envs))."
+                    "a run freezes Normalize, which has no statistics, so the model sees raw observations. "
+                    "If it was trained on normalized ones, pass "
+                    "Normalize(env, statistics=operant.wrappers.get_statistics(envs))."
                 )
-        given = cast.given_for(worlds.agents)
+        given = players.given_for(worlds.agents)
         if self._view and not frames and self._view.source not in worlds.frame_sources():
             raise ValueError(f"view.source must be one of {worlds.frame_sources()}, but is {self._view.source!r:.80}")
 
         self._provenance = provenance(worlds.envs, self.env, our_id, arguments.params, given)
         worlds.name = self._provenance["env"]
 
-        playing = cast.assign(given, self._warn)
+        playing = players.assign(given, self._warn)
         self._loop = loop = self._new_loop(worlds, playing)
-        loop.end_callbacks = [callback for model in cast.models if (callback := end_callback(model))]
-        if cast.one_at_a_time:
+        loop.end_callbacks = [callback for model in players.models if (callback := end_callback(model))]
+        if players.one_at_a_time:
             loop.width = 1
             if arguments.num_envs != 1:  # the score is right, so this is a note and no warning
                 self._advisories.append(_ONE_AT_A_TIME)
@@ -183,9 +193,12 @@ class Session:
     def _warn_of_unused(self, worlds: Worlds) -> None:
         """Settings that are valid, but can have no effect in this run."""
         if self._options.trial_index_base and not worlds.takes_trial:
-            self._warn("trial_index_base is not 0, but the environment has no reset option trial_index to learn it by")
+            self._warn(
+                "trial_index_base is not 0, but the environment is not told its trial number, "
+                "since it has no reset option trial_index"
+            )
         if self._arguments.threads and isinstance(worlds, NativeWorlds) and not is_native(self.env):
-            self._warn("threads has no effect on the batch that env makes, so give it to operant.make there")
+            self._warn("threads has no effect on a batch that the function env makes. Pass it to operant.make there.")
         if (view := self._view) is None:
             return
         for name in "port", "format", "quality":
@@ -237,7 +250,7 @@ class Session:
             raise ValueError(f"prefetch_lead is {lead}, but must be 0 for a planner, which reads the present worlds")
         if is_bound and lead:
             kind = "Policy" if scripted is None else "policy that reads the kernel"
-            raise ValueError(f"prefetch_lead is {lead}, but must be 0 for a {kind}, which never plans ahead")
+            raise ValueError(f"prefetch_lead is {lead}, but must be 0 for a {kind}, which predicts no action chunks")
         is_told = not is_bound and (method.takes_context or method.feedback)
         feedback = worlds.feedback_reader(slot.index) if is_told else None
         contexts = ContextSource(slot, loop.episode, loop.seed, feedback, method.takes_context and policy is None)
@@ -257,8 +270,8 @@ class Session:
             return (ChunkQueue if horizon > 1 else ActionQueue)(predictor, contexts)
         if lead >= horizon:
             self._warn(
-                f"prefetch_lead is {lead}, which is not below the horizon of {horizon}, so each plan after the first "
-                "is made from an observation a whole chunk old"
+                f"prefetch_lead is {lead}, which is not below the horizon of {horizon}, so each chunk after the "
+                "first is predicted from an observation that is a whole chunk old"
             )
         return PrefetchQueue(predictor, contexts, lead, loop.prefetcher)
 
@@ -305,8 +318,8 @@ class Session:
                 read=worlds.read,
             )
             options.hooks.on_run_start(context)
-        if self._arguments.first and self._cast.one_at_a_time:  # in one process, an episode would have just ended
-            for model in self._cast.models:
+        if self._arguments.first and self._players.one_at_a_time:  # in one process, an episode would have just ended
+            for model in self._players.models:
                 forget(model)
         loop.play()
 

@@ -57,8 +57,8 @@ def _payload(arguments: RunArguments) -> bytes:
                 cloudpickle.dumps(getattr(arguments, name))
             except Exception:
                 raise TypeError(
-                    f"{name} cannot be pickled, so it cannot travel to Ray's workers: {cause}. "
-                    "A model's class, or a function that makes the environment, is built where it is used."
+                    f"{name} cannot be pickled, so it cannot be sent to Ray's workers: {cause}. "
+                    "Pass the model's class, or a function that makes the environment, and each worker builds its own."
                 ) from cause
         raise
 
@@ -67,7 +67,7 @@ def run_on_ray(arguments: RunArguments, address: str | bool, shards: int | None)
     options = arguments.options
     if options.hooks is not None or as_view(options.view) is not None:
         name = "view" if options.hooks is None else "hooks"
-        raise ValueError(f"{name} cannot cross machines, so a run with ray takes none")
+        raise ValueError(f"{name} cannot be used with ray, since the episodes are played in other processes")
     host_and_port(address)
     chosen_wait()
     if shards is not None and shards > _MAX_SHARDS:

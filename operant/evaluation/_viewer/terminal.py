@@ -48,7 +48,7 @@ def half_blocks(frame: NDArray[np.uint8], columns: int, lines: int) -> list[str]
 class TerminalDisplay:
     def __init__(self, command: Callable[[str], None], url: str | None) -> None:
         if not on_terminal():
-            raise OSError("standard error is no terminal; try view='http'")
+            raise OSError("standard error is not a terminal; try view='http'")
         self._command, self._url, self._keys_due = command, url, 0.0
         self._keyboard: int | None = None
         self._has_blocks = bool(_HALF_BLOCK.encode(sys.stderr.encoding or "utf-8", "ignore"))

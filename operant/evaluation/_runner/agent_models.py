@@ -12,7 +12,7 @@ from operant.evaluation._inference.model import BaseModel, best_method, predict_
 from operant.evaluation._rollout.sources import Cleanup
 
 
-class Cast:
+class AgentModels:
     """The ``model`` argument of a run.
 
     Attributes
