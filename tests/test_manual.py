@@ -85,3 +85,9 @@ def test_the_pages_that_the_source_mentions_exist():
     for path, anchor in mentions:
         assert (ROOT / path).exists(), path
         assert not anchor or anchor in anchors(ROOT / path), (path, anchor)
+
+
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`([\w/]+(?:/|\.py|\.pyx|\.pxd|\.h))`", (ROOT / "docs/development/architecture.md").read_text())
+    assert "engine/_runtime/tiles.pyx" in named
+    assert {name for name in named if not (ROOT / "operant" / name).exists()} == {"operant/", "internal.py"}

@@ -7,6 +7,8 @@ A docstring's mentions of public names and of the manual's pages become links.
 from __future__ import annotations
 
 import dataclasses
+import inspect
+import itertools
 import re
 import sys
 from collections.abc import Iterator
@@ -28,12 +30,15 @@ def objects_in(parent: griffe.Object) -> Iterator[griffe.Object]:
 
 def built_docstring(stub: griffe.Object) -> str | None:
     """Only the object's own: Python gives an undocumented constant or constructor the docstring of its type."""
+    if stub.is_module or stub.filepath.suffix != ".pyi":
+        return None
     if stub.name.startswith("__") or (stub.is_attribute and "property" not in stub.labels):
         return None
     try:
-        return resolve_name(f"{stub.module.path}:{stub.path.removeprefix(stub.module.path + '.')}").__doc__
+        built = resolve_name(f"{stub.module.path}:{stub.path.removeprefix(stub.module.path + '.')}")
     except AttributeError:  # a name for type checkers alone
         return None
+    return inspect.cleandoc(built.__doc__ or "")
 
 
 def add_classic_tasks(package: griffe.Module) -> None:
@@ -76,6 +81,30 @@ def as_markdown(docstring: str, names: dict[str, str]) -> str:
     return text
 
 
+class GroupedDocstring(griffe.Docstring):
+    """Keeps an item such as ``low, high : float`` as one. Griffe repeats it, with the first default for every name."""
+
+    def parse(self, parser: griffe.Parser | None = None, **options: object) -> list[griffe.DocstringSection]:
+        sections = super().parse(parser, **options)
+        for section in sections:
+            if isinstance(section, griffe.DocstringSectionParameters | griffe.DocstringSectionOtherParameters):
+                # The names of one item share the very same description.
+                groups = itertools.groupby(section.value, lambda each: id(each.description or each))
+                section.value = [self._joined(list(group)) for _, group in groups]
+        return sections
+
+    def _joined(self, group: list[griffe.DocstringParameter]) -> griffe.DocstringParameter:
+        if len(group) == 1:
+            return group[0]
+        known = self.parent.parameters
+        defaults = [str(known[each.name].default or "") for each in group if each.name in known]
+        shown = ", ".join(defaults if len(set(defaults)) > 1 else defaults[:1]) if all(defaults) else None
+        name = ", ".join(each.name for each in group)
+        return griffe.DocstringParameter(
+            name, description=group[0].description, annotation=group[0].annotation, value=shown or None
+        )
+
+
 class Docstrings(griffe.Extension):
     def on_package(self, *, pkg: griffe.Module, loader: griffe.GriffeLoader, **kwargs: object) -> None:
         if pkg.name != "operant":
@@ -83,15 +112,16 @@ class Docstrings(griffe.Extension):
         add_classic_tasks(pkg["classic"])
         names = documented_names()
         for each in objects_in(pkg):
-            in_stub = not each.is_module and str(each.filepath).endswith(".pyi")
-            if in_stub and each.docstring is None and (text := built_docstring(each)):
-                each.docstring = griffe.Docstring(
-                    text, parent=each, parser=loader.docstring_parser, parser_options=loader.docstring_options
+            text = each.docstring.value if each.docstring else built_docstring(each)
+            if text:
+                each.docstring = GroupedDocstring(
+                    as_markdown(text, names),
+                    parent=each,
+                    parser=loader.docstring_parser,
+                    parser_options=loader.docstring_options,
                 )
             if each.is_class and each.parent.is_module and "dataclass" in each.labels:
                 use_real_defaults(each)
-            if each.docstring is not None:
-                each.docstring.value = as_markdown(each.docstring.value, names)
         # Constructors come first, or the fields that a class adopts below would be listed as its own, in another order.
         griffe.DataclassesExtension().on_package(pkg=pkg)
         entries = [pkg[name.removeprefix("operant.")] for name in names.values()]

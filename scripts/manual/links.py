@@ -33,14 +33,23 @@ def documented_names() -> dict[str, str]:
     return classes | {name: name for name in full_names}
 
 
+def heading_of(page: str, anchor: str) -> str:
+    """The heading with this anchor, or else the page's title."""
+    if not (DOCS / page).exists():  # MkDocs reports that
+        return page
+    headings = re.findall(r"^#+ (.+)", (DOCS / page).read_text(encoding="utf-8"), re.M)
+    for heading in headings:
+        if "#" + re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") == anchor:
+            return heading
+    return headings[0]
+
+
 def with_page_links(text: str, folder: str = "reference") -> str:
-    """Turn each ``docs/FOLDER/PAGE.md`` into a link from a page in ``folder``, with the title of the page."""
+    """Turn each ``docs/FOLDER/PAGE.md`` into a link from a page in ``folder``, named by the heading it leads to."""
 
     def link(mention: re.Match[str]) -> str:
-        page, title = mention["page"], None
-        if (DOCS / page).exists():  # MkDocs reports one that does not
-            title = re.search(r"^# (.+)", (DOCS / page).read_text(encoding="utf-8"), re.M)
-        return f"[{title[1] if title else page}]({posixpath.relpath(page, folder)}{mention['anchor'] or ''})"
+        page, anchor = mention["page"], mention["anchor"] or ""
+        return f"[{heading_of(page, anchor)}]({posixpath.relpath(page, folder)}{anchor})"
 
     return re.sub(r"\bdocs/(?P<page>[\w/-]+\.md)(?P<anchor>#[\w-]+)?", link, text)
 
