@@ -118,8 +118,8 @@ def _is_the_command() -> bool:
     return os.path.basename(program) == "operant"
 
 
-_build = json.loads(toolchain())
-_variants = _build.pop("variants")
+_record = json.loads(toolchain())
+_variants = _record.pop("variants")
 ISAS = list(VARIANTS) if len(_variants) > 1 else [isa_of(_variants[0])]
 try:
     _chosen = choose_variant(_variants, ISAS, feature_words(), os.environ.get("OPERANT_ISA", ""))
@@ -129,6 +129,6 @@ except ImportError as refusal:
     print(f"operant: error: {refusal}", file=sys.stderr)
     sys.exit(2)
 ISA = ISAS[_chosen]
-TOOLCHAIN: dict[str, Any] = _variants[_chosen] | _build
+TOOLCHAIN: dict[str, Any] = _variants[_chosen] | _record
 if _chosen:
     sys.meta_path.insert(0, VariantFinder(ISA))

@@ -16,6 +16,7 @@ BUILD = ["_build", "_cpu", "_guard", "_variants"]
 IDS = ["_ids", "_families"]
 MAY_IMPORT = {
     "_utils": [],
+    "_build": ["_utils", "_variants"],
     "engine": ["_utils", *IDS],
     "vector": ["_utils", "engine", *IDS],
     "wrappers": ["_utils", "engine", "vector"],

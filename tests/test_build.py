@@ -10,7 +10,8 @@ import sys
 import pytest
 
 import operant
-from operant import _build, _guard
+from operant import _guard
+from operant._build.toolchain import detect_toolchain, detect_variants
 
 from support import ROOT, SANITIZED, copy_source
 
@@ -54,7 +55,7 @@ def test_wide_registers_need_the_operating_system_too():
 def test_bad_build_settings(monkeypatch, name, value, message):
     monkeypatch.setenv(name, value)
     with pytest.raises((ValueError, RuntimeError), match=message):
-        _build.detect_toolchain()
+        detect_toolchain()
 
 
 def test_a_compiler_without_openmp_is_noticed(monkeypatch, tmp_path):
@@ -62,7 +63,7 @@ def test_a_compiler_without_openmp_is_noticed(monkeypatch, tmp_path):
     compiler.write_text('#!/bin/sh\ncase "$*" in *-fopenmp*) exit 1;; esac\nexec cc "$@"\n')
     compiler.chmod(0o755)
     monkeypatch.setenv("CC", str(compiler))
-    assert _build.detect_toolchain().openmp_flags == []
+    assert detect_toolchain().openmp_flags == []
 
 
 # No CPU has both.
@@ -74,9 +75,9 @@ on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86
 @on_x86
 @pytest.mark.parametrize("name", ["OPERANT_CFLAGS", "CFLAGS", "CPPFLAGS", "CC"])
 def test_every_source_of_flags_counts_towards_the_instruction_sets(monkeypatch, name):
-    assert ABSENT.upper() not in _build.detect_toolchain().instruction_sets
+    assert ABSENT.upper() not in detect_toolchain().instruction_sets
     monkeypatch.setenv(name, f"cc -m{ABSENT}" if name == "CC" else f"-m{ABSENT}")
-    assert ABSENT.upper() in _build.detect_toolchain().instruction_sets
+    assert ABSENT.upper() in detect_toolchain().instruction_sets
 
 
 @pytest.mark.slow
@@ -90,22 +91,22 @@ def test_a_module_whose_own_flags_ask_too_much_is_refused(tmp_path):
 @on_x86
 def test_a_portable_build_has_two_variants_and_a_portable_kernel_takes_the_older(monkeypatch):
     monkeypatch.setenv("OPERANT_MARCH", "portable")
-    older, newer = _build.detect_variants()
+    older, newer = detect_variants()
     assert "AVX2" in older.instruction_sets and "AVX512F" not in older.instruction_sets
     assert "AVX512F" in newer.instruction_sets and "AVX512VBMI" not in newer.instruction_sets
-    assert _build.detect_toolchain() == older
+    assert detect_toolchain() == older
 
 
 def test_warnings_that_pythons_own_flags_cause_do_not_cost_us_ours(monkeypatch):
-    plain = _build.detect_toolchain()
+    plain = detect_toolchain()
     monkeypatch.setenv("CFLAGS", "-DTWICE=1 -DTWICE=2")
-    assert _build.detect_toolchain() == plain
+    assert detect_toolchain() == plain
 
 
 def test_flags_that_the_compiler_refuses_are_named(monkeypatch):
     monkeypatch.setenv("CFLAGS", "-fno-such-flag")
     with pytest.raises(RuntimeError, match="-fno-such-flag.* must compile an empty program, but says: .*no-such-flag"):
-        _build.detect_toolchain()
+        detect_toolchain()
 
 
 PORTABLE = [{"march": "x86-64-v3", "instruction_sets": ["AVX2"]}, {"instruction_sets": ["AVX2", "AVX512F"]}]

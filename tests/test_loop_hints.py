@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 import operant
-from operant import _build
-from operant._loop_hints import PRAGMA, add_hints
+from operant._build import translation
+from operant._build.loop_hints import PRAGMA, add_hints
+from operant._build.toolchain import detect_toolchain
 from operant._utils.c_file import CFile
 from operant.lattice import Field, Lattice, Line1D
 
@@ -168,13 +169,13 @@ def expanded(text):
 
 @pytest.fixture(scope="module")
 def c_texts(tmp_path_factory):
-    folder, toolchain = tmp_path_factory.mktemp("loops"), _build.detect_toolchain()
+    folder, toolchain = tmp_path_factory.mktemp("loops"), detect_toolchain()
     for name, text in FILES.items():
         (folder / name).write_text(expanded(text))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        modules = [_build.make_extension(name, [f"{name}.pyx"], toolchain) for name in ("base", "cases")]
-        translated = _build.translate(modules, toolchain, folder, ["."], quiet=True)
+        modules = [translation.make_extension(name, [f"{name}.pyx"], toolchain) for name in ("base", "cases")]
+        translated = translation.translate(modules, toolchain, folder, ["."], quiet=True)
     return {module.name: (folder / module.sources[0]).read_text() for module in translated}
 
 
@@ -248,9 +249,9 @@ cdef class Swapper(Kernel):
             self.call()
             self.total[i] += self.gain - before
 """)
-    toolchain = _build.detect_toolchain()
-    source = _build.make_extension("swapper", [str(tmp_path / "swapper.pyx")], toolchain)
-    (extension,) = _build.translate([source], toolchain, tmp_path)
+    toolchain = detect_toolchain()
+    source = translation.make_extension("swapper", [str(tmp_path / "swapper.pyx")], toolchain)
+    (extension,) = translation.translate([source], toolchain, tmp_path)
     c_file = CFile(Path(extension.sources[0]).read_text())
     methods = [name for name in c_file.functions if c_file.class_name(name) == "Swapper"]
     restricted = {

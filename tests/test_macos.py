@@ -9,7 +9,9 @@ import sysconfig
 
 import pytest
 
-from operant import _build, _guard
+from operant import _guard
+from operant._build import translation
+from operant._build.toolchain import accepts, baseline_flags, detect_toolchain
 
 # Apple's compiler takes -arch, refuses a CPU's flags for any other architecture, and preprocesses for one only.
 APPLES_COMPILER = """#!/bin/bash
@@ -49,30 +51,30 @@ def compiles(compiler, flags, folder):
 
 
 def test_a_universal2_python_builds_for_this_cpu(macos, tmp_path):
-    toolchain = _build.detect_toolchain()
+    toolchain = detect_toolchain()
     assert {"-march=native", "-mcpu=native"} & set(toolchain.compile_flags)
     assert toolchain.link_flags == ["-arch", platform.machine()]
     assert toolchain.instruction_sets
     assert compiles(macos, toolchain.compile_flags, tmp_path)
-    assert compiles(macos, _build.baseline_flags(), tmp_path)
+    assert compiles(macos, baseline_flags(), tmp_path)
     assert not compiles(macos, ["-march=native"], tmp_path)
 
 
 @pytest.mark.parametrize("archs", ["-arch another", f"-arch {platform.machine()} -arch another"])
 def test_archflags_are_obeyed(macos, monkeypatch, tmp_path, archs):
     monkeypatch.setenv("ARCHFLAGS", archs)
-    flags = _build.detect_toolchain().compile_flags
+    flags = detect_toolchain().compile_flags
     assert not {"-arch", "-march=native", "-mcpu=native"} & set(flags)
     assert "-fno-trapping-math" in flags
     assert compiles(macos, flags, tmp_path)
 
 
 def test_no_openmp_runtime_is_linked_though_the_compiler_has_one(macos, monkeypatch):
-    assert _build.accepts(["-fopenmp"])
-    assert _build.detect_toolchain().openmp_flags == []
+    assert accepts(["-fopenmp"])
+    assert detect_toolchain().openmp_flags == []
     monkeypatch.setenv("OPERANT_OPENMP", "1")
     with pytest.raises(ValueError, match="OPERANT_OPENMP must be 0 on macOS, but is 1"):
-        _build.detect_toolchain()
+        detect_toolchain()
 
 
 @pytest.mark.slow
@@ -87,7 +89,7 @@ def test_avx512_counts_before_darwin_saves_its_registers(tmp_path, supported):
         "#define __asm__(...) (saved = 0x07)\n"  # what xgetbv says there
     )
     (tmp_path / "darwin.c").write_text('#include <Python.h>\n#define __APPLE__\n#include "_cpu.c"\n')
-    includes = [f"-I{folder}" for folder in (tmp_path, _build.PACKAGE, sysconfig.get_path("include"))]
+    includes = [f"-I{folder}" for folder in (tmp_path, translation.PACKAGE, sysconfig.get_path("include"))]
     subprocess.run(["cc", "-shared", "-fPIC", *includes, "darwin.c", "-o", "_cpu.so"], cwd=tmp_path, check=True)
     code = "import _cpu, json; print(json.dumps(_cpu.feature_words()))"
     words = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))

@@ -8,8 +8,9 @@ import pytest
 from setuptools import Distribution, Extension
 from setuptools.errors import CompileError
 
-from operant import _build, _cold_code, _package_build
-from operant._cold_code import mark_cold_code
+from operant._build import cold_code, package, translation
+from operant._build.cold_code import mark_cold_code
+from operant._build.toolchain import detect_toolchain
 from operant._utils import machine
 from operant._variants import variant_file
 
@@ -70,8 +71,8 @@ def translate(monkeypatch, tmp_path):
         Path("operant").mkdir()
         for name, text in ({"__init__.py": ""} | files).items():
             Path("operant", name).write_text(text)
-        modules, toolchain = _package_build.package_extensions(Path("operant"))[1:-1], _build.detect_toolchain()
-        return {module.name: _package_build._translate(toolchain, Path("build"), module) for module in modules}
+        modules, toolchain = package.package_extensions(Path("operant"))[1:-1], detect_toolchain()
+        return {module.name: package._translate(toolchain, Path("build"), module) for module in modules}
 
     return translate
 
@@ -85,8 +86,8 @@ def test_openmp_goes_to_the_modules_that_use_it_whatever_their_names(translate):
 
 @pytest.mark.parametrize("folder", ["", "../learning/"])
 def test_a_module_depends_on_the_headers_that_it_includes_through_others(folder):
-    headers = {path.name: path for path in _build.PACKAGE.rglob("*.h")}
-    found = _package_build._included(f'#include "Python.h"\n#include "{folder}operant_embedding.h"\n', headers)
+    headers = {path.name: path for path in translation.PACKAGE.rglob("*.h")}
+    found = package._included(f'#include "Python.h"\n#include "{folder}operant_embedding.h"\n', headers)
     wanted = {"operant_embedding.h", "operant_matrix.h", "operant_maths.h", "operant_maths_body.h"}
     assert {path.name for path in found} == wanted
 
@@ -97,7 +98,7 @@ def command(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     Path("operant").mkdir()
     modules = [Extension("operant.small", ["operant/small.pyx"])]
-    command = _package_build.BuildPackage(Distribution({"ext_modules": modules, "packages": ["operant"]}))
+    command = package.BuildPackage(Distribution({"ext_modules": modules, "packages": ["operant"]}))
     command.inplace = True
     command.ensure_finalized()
     return command
@@ -118,7 +119,7 @@ def test_a_build_in_place_replaces_the_newer_files_of_another_build(command):
 def test_a_mistake_in_cython_ends_the_build_with_an_error_that_setuptools_prints_plainly(command):
     Path("operant/small.pyx").write_text("cdef int x = missing\n")
     with pytest.raises(CompileError, match=r"^Cython could not translate operant/small\.pyx$"):
-        command._translate_all(_build.detect_toolchain())
+        command._translate_all(detect_toolchain())
 
 
 def test_a_build_keeps_within_a_containers_cpus_whatever_openmp_is_told(command, monkeypatch, tmp_path):
@@ -133,8 +134,10 @@ def test_a_build_keeps_within_a_containers_cpus_whatever_openmp_is_told(command,
 def test_only_start_up_code_and_glue_get_less_optimization(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     Path("mixed.pyx").write_text(MIXED)
-    toolchain = _build.detect_toolchain()
-    (module,) = _build.translate([_build.make_extension("mixed", ["mixed.pyx"], toolchain)], toolchain, tmp_path)
+    toolchain = detect_toolchain()
+    (module,) = translation.translate(
+        [translation.make_extension("mixed", ["mixed.pyx"], toolchain)], toolchain, tmp_path
+    )
     before = Path(module.sources[0]).read_text()
     after = mark_cold_code(before)
 
@@ -153,7 +156,7 @@ def test_only_start_up_code_and_glue_get_less_optimization(monkeypatch, tmp_path
 
 def test_whoever_calls_numpys_table_of_functions_has_imported_it():
     """Or the call would crash. Cython does this by itself only for ``cimport numpy``."""
-    for path in [*_build.PACKAGE.rglob("*.pyx"), *_build.PACKAGE.rglob("*.pxd")]:
+    for path in [*translation.PACKAGE.rglob("*.pyx"), *translation.PACKAGE.rglob("*.pxd")]:
         text = path.read_text()
         called = set(re.findall(r"\bcnp\.(\w+)\(", text))
         assert called <= {"PyArray_DATA"} or ("import_array" in called and path.suffix == ".pyx"), path
@@ -161,8 +164,8 @@ def test_whoever_calls_numpys_table_of_functions_has_imported_it():
 
 
 def test_the_modules_whose_glue_matters_exist_and_get_more_effort():
-    for start in *_cold_code.CALLED_OFTEN, *_cold_code.CALLED_AT_EVERY_STEP:
-        assert list(_build.PACKAGE.glob(f"{start}*")), start
+    for start in *cold_code.CALLED_OFTEN, *cold_code.CALLED_AT_EVERY_STEP:
+        assert list(translation.PACKAGE.glob(f"{start}*")), start
     modules = "operant.vector._backend", "operant.vector._nested", "operant.classic.cartpole"
-    levels = [re.findall(r"O\d", _cold_code.macros(module, "gcc")["OPERANT_INNER_GLUE"]) for module in modules]
+    levels = [re.findall(r"O\d", cold_code.macros(module, "gcc")["OPERANT_INNER_GLUE"]) for module in modules]
     assert levels == [[], ["O1"], ["O0"]]

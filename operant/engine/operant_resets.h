@@ -1,4 +1,4 @@
-/* Resets whose random numbers are drawn ahead, for a vector of worlds at a time. operant/_drawn_resets.py writes
+/* Resets whose random numbers are drawn ahead, for a vector of worlds at a time. _build/drawn_resets.py writes
  * them into a kernel's C, and the engine finds them there. */
 #ifndef OPERANT_RESETS_H
 #define OPERANT_RESETS_H

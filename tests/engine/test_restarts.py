@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import operant
-from operant._drawn_resets import MAX_WORDS, _with_drawn_numbers
+from operant._build.drawn_resets import MAX_WORDS, _with_drawn_numbers
 from operant._guard import TOOLCHAIN
 from operant._utils.trees import leaves
 from operant.engine._runtime.hooks import words_drawn_ahead

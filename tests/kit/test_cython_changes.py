@@ -8,7 +8,8 @@ import Cython
 import pytest
 
 import operant
-from operant import _build, _cython_sample, _loop_hints
+from operant._build import cython_sample, loop_hints, translation
+from operant._build.toolchain import detect_toolchain
 from operant._utils.c_file import SUPPORTED_CYTHON, UnknownCythonError
 from operant.kit._compiling.passes import pipeline, trial
 
@@ -19,12 +20,12 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def toolchain():
-    return _build.detect_toolchain()
+    return detect_toolchain()
 
 
 @pytest.fixture(scope="module")
 def sample(toolchain, tmp_path_factory):
-    return _build.sample_c(toolchain, tmp_path_factory.mktemp("sample"))
+    return translation.sample_c(toolchain, tmp_path_factory.mktemp("sample"))
 
 
 def test_every_declaration_has_the_same_bounds():
@@ -48,7 +49,7 @@ def test_every_declaration_has_the_same_bounds():
 )
 def test_any_kernels_c_is_refused_in_another_shape(sample, old, new):
     with pytest.raises(UnknownCythonError, match=rf"Cython {Cython.__version__}: .*pip install"):
-        _loop_hints.add_hints(sample.replace(old, new), has_pxd=False)
+        loop_hints.add_hints(sample.replace(old, new), has_pxd=False)
 
 
 @pytest.mark.parametrize(
@@ -56,16 +57,16 @@ def test_any_kernels_c_is_refused_in_another_shape(sample, old, new):
     ["_RANGE_CHANGED", "_WORKSPACE", "_LOCAL_ARRAY", "_INDEXED_STORE", "_SELF", "_STRUCT", "_MEMBER_ADDRESS"],
 )
 def test_the_sample_notices_a_pattern_that_no_longer_matches(sample, monkeypatch, pattern):
-    monkeypatch.setattr(_loop_hints, pattern, re.compile("(no)(thing)"))
+    monkeypatch.setattr(loop_hints, pattern, re.compile("(no)(thing)"))
     with pytest.raises(UnknownCythonError, match="a sample kernel gets"):
-        _cython_sample.check_hints(sample)
+        cython_sample.check_hints(sample)
 
 
 def test_an_untested_cython_is_tried_once(toolchain, sample, tmp_path, monkeypatch):
     monkeypatch.setenv("OPERANT_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(_cython_sample, "TESTED_VERSIONS", ())
+    monkeypatch.setattr(cython_sample, "TESTED_VERSIONS", ())
     trial.try_untested_cython(toolchain)
-    monkeypatch.setattr(_build, "sample_c", lambda *_: sample)  # which has no guards
+    monkeypatch.setattr(translation, "sample_c", lambda *_: sample)  # which has no guards
     trial.try_untested_cython(toolchain)
     monkeypatch.setenv("OPERANT_CACHE_DIR", str(tmp_path / "other"))
     with pytest.raises(UnknownCythonError, match="lacks the test of a memoryview's index"):
@@ -78,7 +79,7 @@ def test_an_untested_cython_is_tried_once(toolchain, sample, tmp_path, monkeypat
 def test_a_private_name_that_has_changed_is_explained(toolchain, tmp_path, monkeypatch, names, message):
     monkeypatch.setattr(pipeline, "Main", SimpleNamespace(**names))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_build, "detect_toolchain", lambda: toolchain)
+    monkeypatch.setattr("operant.kit._compiling.extension.detect_toolchain", lambda: toolchain)
     monkeypatch.setattr(trial, "try_untested_cython", lambda toolchain: None)
     (tmp_path / "empty.pyx").write_text("x = 1")
     with pytest.raises(UnknownCythonError, match=message):

@@ -182,7 +182,11 @@ def test_a_cache_that_cannot_be_written_costs_a_warning(path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["_build.py", "_drawn_resets.py", "_loop_hints.py", "_utils/c_file.py", "kit/_compiling/worker.py"]
+    "name",
+    [
+        *(f"_build/{name}.py" for name in ("toolchain", "translation", "drawn_resets", "loop_hints")),
+        *("_utils/c_file.py", "kit/_compiling/worker.py"),
+    ],
 )
 def test_a_change_to_the_build_tools_means_a_new_build(path, tmp_path, monkeypatch, name):
     package = tmp_path / "operant"

@@ -151,8 +151,8 @@ def test_a_log_has_only_whole_records(tmp_path):
 
 # Those that write only to a temporary folder of their own, to memory, or to nothing.
 WRITES_ELSEWHERE = {
-    "_build.py:_run",
-    "_cython_sample.py:translate_sample",
+    "_build/toolchain.py:_compile_probe",
+    "_build/cython_sample.py:translate_sample",
     "adapters/_emulation",
     "cli/_baselines/pictures.py:draw_family",
     "cli/_streams.py",

@@ -32,9 +32,9 @@ _STOPPED = "an earlier fault stopped the checks"
 def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float = 300, **params: Any) -> CheckReport:
     """Test a kernel for common mistakes by playing it with random actions.
 
-    An ordinary build checks no index, so run this, or ``operant check FILE.pyx``, after each change. The kernel runs in
-    child processes, where a crash or a hang is reported like any other fault. A fault raises an ``AssertionError``, so
-    one call makes a whole pytest test.
+    An ordinary build does not check array indices, so run this, or ``operant check FILE.pyx``, after each change. The
+    kernel runs in child processes, where a crash or a hang is reported like any other fault. A fault raises an
+    ``AssertionError``, so one call makes a whole pytest test.
 
     Parameters
     ----------

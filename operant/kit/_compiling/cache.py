@@ -51,9 +51,9 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
 
 def tools_digest() -> str:
     """Changes with the code that does the building."""
-    names = "_build.py", "_cython_sample.py", "_drawn_resets.py", "_loop_hints.py", "_utils/c_file.py"
-    tools = [PACKAGE / name for name in names]
-    tools += sorted((PACKAGE / "kit/_compiling").rglob("*.py"))
+    tools = [PACKAGE / "_utils/c_file.py"]
+    for folder in "_build", "kit/_compiling":
+        tools += sorted((PACKAGE / folder).rglob("*.py"))
     return hashlib.sha256(repr([path.read_bytes() for path in tools]).encode()).hexdigest()
 
 

@@ -6,15 +6,14 @@ import json
 import os
 import pickle
 import re
-import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
 
+from operant._build.toolchain import INSTALL_A_COMPILER, configured_compiler
 from operant._utils.c_file import CFile, Place
 from operant.engine import BatchError
 from operant.kit._compiling.hints import hint
@@ -33,13 +32,10 @@ class CompileError(BatchError, RuntimeError):
 
 
 def compiler_command() -> list[str]:
-    name, *arguments = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
+    name, *arguments = configured_compiler()
     if path := shutil.which(name):
         return [path, *arguments]
-    raise CompileError(
-        f"compiling a kernel needs a C compiler, and {name!r} was not found. Install GCC or Clang "
-        "(`apt install build-essential`, `xcode-select --install`), or name one in CC."
-    )
+    raise CompileError(f"compiling a kernel needs a C compiler, and {name!r} was not found. {INSTALL_A_COMPILER}")
 
 
 def child_environment() -> dict[str, str]:

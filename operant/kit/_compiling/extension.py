@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from operant._build.toolchain import Toolchain, detect_toolchain, instruction_sets
 from operant.engine import ConfigError
 from operant.kit._compiling.cache import tools_digest
 from operant.kit._compiling.internals import check_passes_ran, using_cythons_internals
@@ -15,8 +16,6 @@ from operant.kit._compiling.sources import PACKAGE, Sources
 
 if TYPE_CHECKING:
     from setuptools import Extension
-
-    from operant._build import Toolchain
 
 # Cython's entry point is renamed, and this one takes its place: the module's own start-up code
 # already uses the layouts, so the check cannot wait for it.
@@ -57,8 +56,6 @@ def extension(name: str, sources: str | os.PathLike[str] | Sequence[str], **sett
     The compiled module checks, when it is imported, that it fits this CPU and the classes in the installed Operant's
     .pxd files. If it does not, it raises an ``ImportError`` that says how to rebuild it.
     """
-    from operant._build import detect_toolchain
-
     with using_cythons_internals():
         from operant.kit._compiling.passes.pipeline import Passes
         from operant.kit._compiling.passes.trial import try_untested_cython
@@ -85,25 +82,28 @@ def guarded_extension(
     sources: Sources, paths: Sequence[str], toolchain: Toolchain, folder: Path, settings: dict[str, Any], **options: Any
 ) -> Extension:
     """The module translated to C, behind an entry point that refuses another layout or CPU."""
-    from operant import _build
+    from operant._build import translation  # late, since it imports Cython
 
-    module = _build.make_extension(sources.name, paths, toolchain)
+    module = translation.make_extension(sources.name, paths, toolchain)
     here = os.path.dirname(paths[0]) or "."
     module.include_dirs.append(here)
     for key, values in settings.items():
         if not isinstance(getattr(module, key, None), list) or not isinstance(values, list | tuple):
             raise ConfigError(f"a setting adds a list to one of setuptools.Extension's, but this is {key}={values!r}")
         getattr(module, key).extend(values)
-    (module,) = _build.translate([module], toolchain, folder, [here, *sources.search_path], **options)
+    (module,) = translation.translate([module], toolchain, folder, [here, *sources.search_path], **options)
     check_passes_ran(Path(next(iter(module.sources))))
 
     used = sources.installed_files()
-    layouts = {path: digest for path, digest in _build.layout_digests().items() if PACKAGE / path in used}
-    record = json.dumps({"layouts": layouts, "instruction_sets": _build.instruction_sets(module.extra_compile_args)})
+    layouts = {path: digest for path, digest in translation.layout_digests().items() if PACKAGE / path in used}
+    record = json.dumps({"layouts": layouts, "instruction_sets": instruction_sets(module.extra_compile_args)})
     last = sources.name.rpartition(".")[2]
     entry = _ENTRY_POINT.format(name=last, label=json.dumps(sources.name), record=json.dumps(record))
     entry += f"/* {json.dumps(toolchain.compile_flags).replace('*/', '')} */\n"  # so that new flags mean a new build
     suffix = Path(next(iter(module.sources))).suffix
-    module.sources = [*module.sources, _build.write_if_changed(folder / "entry" / f"{sources.name}{suffix}", entry)]
+    module.sources = [
+        *module.sources,
+        translation.write_if_changed(folder / "entry" / f"{sources.name}{suffix}", entry),
+    ]
     module.define_macros.append((f"PyInit_{last}", "operant_unchecked_init"))
     return module

@@ -23,7 +23,7 @@ _LIBM = (
 # A float that is compared with a whole number is not really converted: the compiler narrows the number.
 _HARMLESS = r"[<>=] -?\d+\.0\)|\(-?\d+\.0 [<>=!]"
 _EXIT = r"goto __pyx_L(0|\d+_break);"
-# Not counting the error path that `_build` adds to a bounds-checked build.
+# Not counting the error path that `_build/translation.py` adds to a bounds-checked build.
 _GIL = r"(?<!gil = )PyGILState_Ensure\(\)|if \(unlikely\(__Pyx_ErrOccurredWithGIL\(\)\)\)"
 _CIMPORT = re.compile(r'__pyx_t_\d+ = PyImport_ImportModule\("([\w.]+)"\)')
 _NO_KERNEL_CODE = {"numpy", "operant._cyutility", *sys.stdlib_module_names}

@@ -14,7 +14,7 @@ from pathlib import Path
 import Cython
 from setuptools import Distribution
 
-from operant import _build
+from operant._build.toolchain import detect_toolchain
 from operant._guard import TOOLCHAIN
 from operant._variants import SHARED_MODULE
 from operant.kit._compiling import dependencies, sanitizer
@@ -48,7 +48,7 @@ def compile_module(sources: Sources, variant: Variant, output: Path) -> None:
     from operant.kit._compiling.passes.pipeline import Passes  # late, since these may not fit this Cython
     from operant.kit._compiling.passes.trial import try_untested_cython
 
-    toolchain = _build.detect_toolchain()
+    toolchain = detect_toolchain()
     try_untested_cython(toolchain)
     if variant.bounds_checks or variant.debug:
         toolchain = dataclasses.replace(toolchain, bounds_checks=True)

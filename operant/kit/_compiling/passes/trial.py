@@ -9,7 +9,9 @@ from pathlib import Path
 
 import Cython
 
-from operant import _build
+from operant._build import translation
+from operant._build.cython_sample import FILE_NAME, SAMPLE
+from operant._build.toolchain import Toolchain
 from operant._utils.c_file import CFile, UnknownCythonError
 from operant._utils.files import write_bytes
 from operant.kit._compiling.cache import cache_folder, tools_digest
@@ -28,27 +30,26 @@ _GUARDS = {
 }
 
 
-def try_untested_cython(toolchain: _build.Toolchain) -> None:
+def try_untested_cython(toolchain: Toolchain) -> None:
     """A Cython that passes is noted in the cache, so that only the first build waits for this."""
-    if _build.is_tested_cython():
+    if translation.is_tested_cython():
         return
     passed = cache_folder() / f"cython-{Cython.__version__}-{tools_digest()[:16]}"
     with contextlib.suppress(OSError):
         if passed.exists():
             return
-    _build.try_cython(toolchain)
+    translation.try_cython(toolchain)
     try_passes(toolchain)
     with contextlib.suppress(OSError):
         passed.parent.mkdir(parents=True, exist_ok=True)
         write_bytes(passed, b"", follow_symlinks=False)
 
 
-def try_passes(toolchain: _build.Toolchain) -> None:
-    name, source = _build.SAMPLE_FILE
+def try_passes(toolchain: Toolchain) -> None:
     with tempfile.TemporaryDirectory(prefix="operant-") as folder:
-        sources = Sources(str(Path(folder, name)), {name: source.encode()})
+        sources = Sources(str(Path(folder, FILE_NAME)), {FILE_NAME: SAMPLE.encode()})
         with Passes(sources, folder, checked=True, raising=True).installed():
-            text = _build.sample_c(dataclasses.replace(toolchain, bounds_checks=True), Path(folder))
+            text = translation.sample_c(dataclasses.replace(toolchain, bounds_checks=True), Path(folder))
     for guard, sign in _GUARDS.items():
         if sign not in text:
             raise UnknownCythonError(f"a sample kernel lacks {guard}")

@@ -1,4 +1,7 @@
-"""Builds Operant itself, for ``setup.py``: every .pyx file, once for each instruction set, on every core."""
+"""Builds Operant itself, for ``setup.py``: every .pyx file, once for each instruction set, on every core.
+
+Cython and NumPy are imported late, through ``translation``, since pip runs setup.py three times before it builds.
+"""
 
 from __future__ import annotations
 
@@ -15,19 +18,17 @@ from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 from setuptools.modified import newer_group
 
-from operant import _cold_code
+from operant._build import cold_code
+from operant._build.toolchain import Toolchain, accepted, baseline_flags, detect_variants
 from operant._utils.machine import allowed_cpus
 from operant._variants import CPU_MODULE, SHARED_MODULE, VARIANTS, variant_file
-
-if TYPE_CHECKING:
-    from operant._build import Toolchain  # imported late, since pip runs setup.py three times before it builds
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -68,14 +69,14 @@ def _included(text: str, headers: dict[str, Path]) -> set[Path]:
 
 
 def _translate(toolchain: Toolchain, folder: Path, module: Extension) -> Translation:
-    from operant import _build
+    from operant._build import translation
 
-    source = _build.make_extension(module.name, [os.fspath(path) for path in module.sources], toolchain)
+    source = translation.make_extension(module.name, [os.fspath(path) for path in module.sources], toolchain)
     headers = {Path(header).name: Path(header) for header in source.depends}
     source.depends = []  # or Cython would copy every header for every module
     source.extra_compile_args, source.extra_link_args = [], []  # each instruction set brings its own
-    (extension,) = _build.translate(
-        [source], toolchain, folder, finish=_cold_code.mark_cold_code, shared_utility_qualified_name=SHARED_MODULE
+    (extension,) = translation.translate(
+        [source], toolchain, folder, finish=cold_code.mark_cold_code, shared_utility_qualified_name=SHARED_MODULE
     )
     text = Path(next(iter(extension.sources))).read_text(encoding="utf-8")
     extension.depends = sorted(map(str, _included(text, headers)))
@@ -85,8 +86,8 @@ def _translate(toolchain: Toolchain, folder: Path, module: Extension) -> Transla
 
 def _cold_macros(module: str, toolchain: Toolchain) -> dict[str, str]:
     if any(flag.startswith("-O") for flag in shlex.split(os.environ.get("OPERANT_CFLAGS", ""))):
-        return _cold_code.NO_MACROS  # the user's level holds everywhere
-    return _cold_code.macros(module, toolchain.compiler)
+        return cold_code.NO_MACROS  # the user's level holds everywhere
+    return cold_code.macros(module, toolchain.compiler)
 
 
 def _source_size(extension: Extension) -> int:
@@ -109,11 +110,11 @@ class BuildPackage(build_ext):
         self.extra_isas: list[str] = []  # those beyond the first
 
     def build_extensions(self) -> None:
-        from operant import _build
+        from operant._build import translation
 
-        toolchains = _build.detect_variants()
-        if not _build.is_tested_cython():
-            _build.try_cython(toolchains[0])
+        toolchains = detect_variants()
+        if not translation.is_tested_cython():
+            translation.try_cython(toolchains[0])
         self.extra_isas = list(VARIANTS)[1 : len(toolchains)]
         translations = self._translate_all(toolchains[0])
         jobs = [self._cpu_job(toolchains)]
@@ -143,41 +144,42 @@ class BuildPackage(build_ext):
     def _cpu_job(self, toolchains: Sequence[Toolchain]) -> Job:
         import Cython
 
-        from operant import _build
+        from operant._build import translation
 
         variants = [asdict(toolchain) for toolchain in toolchains]
-        record = json.dumps({"variants": variants, "cython": Cython.__version__, "layouts": _build.layout_digests()})
+        layouts = translation.layout_digests()
+        record = json.dumps({"variants": variants, "cython": Cython.__version__, "layouts": layouts})
         folder = Path(self.build_temp)
         definition = f"#define OPERANT_TOOLCHAIN {json.dumps(record)}\n"
-        header = _build.write_if_changed(folder / "operant_toolchain.h", definition)
-        flags = _build.baseline_flags()
+        header = translation.write_if_changed(folder / "operant_toolchain.h", definition)
+        flags = baseline_flags()
         extension = Extension(CPU_MODULE, self.ext_map[CPU_MODULE].sources, [str(folder)], depends=[header])
         extension.extra_compile_args = extension.extra_link_args = flags
         return Job(extension, folder, self._built_file(CPU_MODULE))
 
     def _jobs(self, translations: Sequence[Translation], toolchain: Toolchain, isa: str | None) -> Iterator[Job]:
-        from operant import _build
+        from operant._build import translation
 
         folder = Path(self.build_temp, isa or "")
-        stamp = _build.write_if_changed(folder / "toolchain.json", json.dumps(asdict(toolchain)))
-        flags = [*toolchain.compile_flags, *_build.accepted(_QUICKER), *self._precompile(toolchain, folder)]
+        stamp = translation.write_if_changed(folder / "toolchain.json", json.dumps(asdict(toolchain)))
+        flags = [*toolchain.compile_flags, *accepted(_QUICKER), *self._precompile(toolchain, folder)]
         for translated, uses_openmp in translations:
             openmp = toolchain.openmp_flags if uses_openmp else []
             extension = copy.copy(translated)
             extension.define_macros = [*translated.define_macros, *_cold_macros(translated.name, toolchain).items()]
             extension.extra_compile_args = [*flags, *openmp, *translated.extra_compile_args]
             extension.extra_link_args = [*toolchain.link_flags, *openmp, *translated.extra_link_args]
-            extension.depends = [*translated.depends, stamp, _cold_code.__file__]
+            extension.depends = [*translated.depends, stamp, cold_code.__file__]
             usual = self._built_file(extension.name)
             yield Job(extension, folder, variant_file(usual, isa) if isa else usual)
 
     def _precompile(self, toolchain: Toolchain, folder: Path) -> list[str]:
         """The flags for a precompiled Python.h. Where one does not fit, GCC reads the text, but Clang would stop."""
-        from operant import _build
+        from operant._build import translation
 
         if "clang" in toolchain.compiler.lower():
             return []
-        header = _build.write_if_changed(folder / "operant_prelude.h", _PRELUDE)
+        header = translation.write_if_changed(folder / "operant_prelude.h", _PRELUDE)
         includes = [f"-I{path}" for path in self.compiler.include_dirs]
         self.compiler.spawn([*self.compiler.compiler_so, *includes, *toolchain.compile_flags, "-c", header])
         return ["-include", header]

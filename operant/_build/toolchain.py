@@ -1,12 +1,10 @@
-"""The one place that says how Cython is compiled: directives, flags and the CPU target.
+"""The one place that sets how Cython is compiled: its directives, the compiler's flags and the CPU target.
 
-``setup.py`` imports this file before the package is built, so it uses nothing compiled.
-The environment variables it reads are listed in docs/install.md.
+The environment variables that it reads are listed in docs/install.md.
 """
 
 from __future__ import annotations
 
-import hashlib
 import os
 import platform
 import re
@@ -15,26 +13,16 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import Cython
-import numpy as np
-from Cython.Build import cythonize
-from setuptools import Extension
-
-from operant import _cython_sample
-from operant._drawn_resets import add_drawn_resets, without_drawn_resets
-from operant._loop_hints import add_hints
-from operant._utils.c_file import UnknownCythonError
-from operant._utils.files import write_bytes
 from operant._variants import VARIANTS
 
-PACKAGE = Path(__file__).resolve().parent
-
-SAMPLE_FILE = _cython_sample.FILE_NAME, _cython_sample.SAMPLE
+INSTALL_A_COMPILER = (
+    "Install GCC or Clang (`apt install build-essential`, `xcode-select --install`), or name one in CC."
+)
 
 # Every build has these. Fused multiply-adds round differently, so letting the compiler
 # choose them would make results depend on the instruction set. So would a plain `char`, which Arm leaves unsigned.
@@ -73,9 +61,6 @@ int main(void) {
 }
 """
 
-_UNASSIGNED = re.compile(r'\{(PyErr_SetString\(PyExc_AttributeError, ?"Memoryview is not initialized"\);)')
-_WITHOUT_GIL = re.compile(r'^(?! \*)(?!.*PyGILState_Ensure).*AttributeError, ?"Memoryview is not initialized"', re.M)
-
 
 @dataclass(frozen=True)
 class Toolchain:
@@ -103,7 +88,7 @@ class Toolchain:
         }
 
 
-def _compiler() -> list[str]:
+def configured_compiler() -> list[str]:
     return shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
 
 
@@ -133,21 +118,21 @@ def _all_flags(flags: Sequence[str]) -> list[str]:
     return [*_without_archs(_inherited_flags()), *arch, *flags] if arch else [*_inherited_flags(), *flags]
 
 
-def _run(arguments: Sequence[str], source: str = "", compiler: Sequence[str] = ()) -> subprocess.CompletedProcess[str]:
-    """Run the compiler on ``source``, here, since the user's flags may hold relative paths."""
+def _compile_probe(folder: str, command: Sequence[str], source: str) -> subprocess.CompletedProcess[str]:
+    """Compile ``source`` to the file ``probe`` in ``folder``. It runs here, since flags may hold relative paths."""
+    Path(folder, "probe.c").write_text(source)
+    files = f"{folder}/probe.c", "-o", f"{folder}/probe"
+    try:
+        return subprocess.run([*command, *files], capture_output=True, text=True, errors="replace")
+    except FileNotFoundError:
+        raise RuntimeError(
+            f"Operant needs a C compiler, and {command[0]!r} was not found. {INSTALL_A_COMPILER}"
+        ) from None
+
+
+def _run(arguments: Sequence[str], source: str = "") -> subprocess.CompletedProcess[str]:
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "probe.c").write_text(source)
-        command = [*(compiler or _compiler()), *arguments, f"{folder}/probe.c", "-o", f"{folder}/probe"]
-        try:
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        except FileNotFoundError:
-            raise RuntimeError(
-                f"Operant needs a C compiler, and {_compiler()[0]!r} was not found. Install GCC or Clang "
-                "(`apt install build-essential`, `xcode-select --install`), or name one in CC."
-            ) from None
-        if "-E" in arguments and done.returncode == 0:
-            done.stdout = Path(folder, "probe").read_text(errors="replace")
-        return done
+        return _compile_probe(folder, [*configured_compiler(), *arguments], source)
 
 
 def accepts(flags: Sequence[str], source: str = _PROBE, link: bool = False) -> bool:
@@ -165,7 +150,10 @@ def accepted(flags: Sequence[str]) -> list[str]:
 
 def _macros(flags: Sequence[str], compiler: Sequence[str] = ()) -> set[str]:
     """The names that the compiler defines as 1, without their underscores."""
-    return set(re.findall(r"#define __(\w+?)(?:__)? 1$", _run([*flags, "-dM", "-E"], "", compiler).stdout, re.M))
+    with tempfile.TemporaryDirectory() as folder:
+        if _compile_probe(folder, [*(compiler or configured_compiler()), *flags, "-dM", "-E"], "").returncode:
+            return set()
+        return set(re.findall(r"#define __(\w+?)(?:__)? 1$", Path(folder, "probe").read_text(errors="replace"), re.M))
 
 
 def _switch(name: str, default: bool) -> bool:
@@ -180,7 +168,7 @@ def _check_compiler() -> None:
     done = _run([*_all_flags([]), "-c"], _PROBE)
     if done.returncode:
         raise RuntimeError(
-            f"`{shlex.join([*_compiler(), *_all_flags([])])}` must compile an empty program, but says: "
+            f"`{shlex.join([*configured_compiler(), *_all_flags([])])}` must compile an empty program, but says: "
             f"{done.stderr.strip()}\nName another compiler in CC, or other flags in CFLAGS."
         )
 
@@ -193,7 +181,7 @@ def _target_flags(march: str) -> list[str]:
     if march == "native":
         return []
     raise ValueError(
-        f"OPERANT_MARCH asks for {march!r}, which {_compiler()[0]} does not know. "
+        f"OPERANT_MARCH asks for {march!r}, which {configured_compiler()[0]} does not know. "
         "Try native, portable, x86-64, x86-64-v3 or armv8-a."
     )
 
@@ -211,7 +199,7 @@ def _targets() -> list[str]:
     _check_compiler()
     raise ValueError(
         f"OPERANT_MARCH is 'portable', which needs a compiler for x86-64 or for aarch64, but "
-        f"`{shlex.join([*_compiler(), *_all_flags([])])}` is for another architecture, or for several."
+        f"`{shlex.join([*configured_compiler(), *_all_flags([])])}` is for another architecture, or for several."
     )
 
 
@@ -230,7 +218,7 @@ def _openmp_flags() -> list[str]:
 def instruction_sets(flags: Sequence[str]) -> list[str]:
     """What a CPU needs for code with these flags, and with those that CC and CFLAGS bring."""
     given = _all_flags(flags)
-    plain_compiler = [word for word in _compiler() if not word.startswith("-m")]
+    plain_compiler = [word for word in configured_compiler() if not word.startswith("-m")]
     plain_flags = [flag for flag in given if not flag.startswith("-m")]
     return sorted(name for name in _macros(given) - _macros(plain_flags, plain_compiler) if name.isupper())
 
@@ -264,98 +252,3 @@ def detect_toolchain() -> Toolchain:
 def detect_variants() -> list[Toolchain]:
     """The same, for each instruction set that the package itself is to be built for."""
     return [_toolchain(march) for march in _targets()]
-
-
-def _amend(c_file: Path, has_pxd: bool, finish: Callable[[str], str]) -> None:
-    """Add to Cython's C what Cython has no way to say. Every build does it afresh, so a new rule reaches old C."""
-    text = c_file.read_text(encoding="utf-8")
-    amended = add_drawn_resets(add_hints(without_drawn_resets(text), has_pxd))
-    # Cython raises this error of a bounds-checked build without the GIL, which is a crash.
-    if "Memoryview is not initialized" in amended:
-        amended = _UNASSIGNED.sub(r"{PyGILState_STATE gil = PyGILState_Ensure(); \1 PyGILState_Release(gil);", amended)
-        if _WITHOUT_GIL.search(amended):
-            raise UnknownCythonError("its test of an unassigned memoryview has changed")
-    amended = finish(amended)
-    if amended != text:
-        write_bytes(c_file, amended.encode())
-
-
-def make_extension(name: str, sources: Sequence[str], toolchain: Toolchain) -> Extension:
-    """An extension with the engine's flags and headers, still to be translated."""
-    return Extension(
-        name,
-        list(sources),
-        include_dirs=[str(PACKAGE / "engine"), np.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        extra_compile_args=list(toolchain.compile_flags),
-        extra_link_args=list(toolchain.link_flags),
-        depends=[str(header) for header in PACKAGE.rglob("*.h")],
-    )
-
-
-def _main_source(extension: Extension) -> Path:
-    return Path(next(iter(extension.sources)))
-
-
-def translate(
-    extensions: Sequence[Extension],
-    toolchain: Toolchain,
-    folder: Path,
-    include_path: Sequence[str] = (),
-    finish: Callable[[str], str] = str,
-    **options: Any,
-) -> list[Extension]:
-    """Turn Cython into C, somewhere under ``folder``. ``finish`` may change that text further."""
-    # Cython does not notice changed directives, so each set of them has its own folder.
-    generated = folder / f"cython-{hashlib.sha256(repr(toolchain.directives).encode()).hexdigest()[:8]}"
-    # Cython makes each folder only once, though a relative one moves with `chdir`.
-    for parent in {Path(source).parent for extension in extensions for source in extension.sources}:
-        (generated / parent.relative_to(parent.anchor)).mkdir(parents=True, exist_ok=True)
-    translated: list[Extension] = cythonize(
-        list(extensions),
-        build_dir=str(generated),
-        compiler_directives=toolchain.directives,
-        include_path=[str(PACKAGE.parent), *include_path],
-        **options,
-    )
-    with_pxd = {
-        extension.name
-        for extension in extensions
-        if any(Path(source).with_suffix(".pxd").exists() for source in extension.sources)
-    }
-    for extension in translated:
-        _amend(_main_source(extension), extension.name in with_pxd, finish)
-    return translated
-
-
-def is_tested_cython() -> bool:
-    return Cython.__version__ in _cython_sample.TESTED_VERSIONS
-
-
-def sample_c(toolchain: Toolchain, folder: Path) -> str:
-    """The C of ``SAMPLE_FILE``, which is written to ``folder``."""
-    return _cython_sample.translate_sample(folder, toolchain.directives, [str(PACKAGE.parent)])
-
-
-def try_cython(toolchain: Toolchain) -> None:
-    """Refuse a Cython from whose C we would take the wrong hints."""
-    with tempfile.TemporaryDirectory(prefix="operant-") as folder:
-        _cython_sample.check_hints(sample_c(replace(toolchain, bounds_checks=False), Path(folder)))
-
-
-def layout_digests() -> dict[str, str]:
-    """A digest, blind to comments, of each .pxd file that fixes how something lies in memory."""
-    digests = {}
-    for path in sorted(PACKAGE.rglob("*.pxd")):
-        words = re.sub(r'(?s)#[^\n]*|""".*?"""', "", path.read_text(encoding="utf-8")).split()
-        if {"class", "struct", "enum"} & set(words):
-            digests[path.relative_to(PACKAGE).as_posix()] = hashlib.sha256(" ".join(words).encode()).hexdigest()[:16]
-    return digests
-
-
-def write_if_changed(path: Path, text: str) -> str:
-    """Leave an unchanged file's date alone, so that nothing is rebuilt for it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not path.exists() or path.read_text(encoding="utf-8") != text:
-        write_bytes(path, text.encode())
-    return str(path)

@@ -12,7 +12,7 @@ from typing import Any
 
 from Cython.Compiler import Main
 
-from operant._loop_hints import add_hints
+from operant._build.loop_hints import add_hints
 from operant._utils.c_file import CFile, UnknownCythonError
 
 TESTED_VERSIONS = ("3.1.0", "3.2.9", "3.3.2")
