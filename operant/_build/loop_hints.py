@@ -1,4 +1,4 @@
-"""Tells the C compiler what the kernel contract promises about memory. See docs/guides/making-it-fast.md.
+"""Tells the C compiler what the kernel contract promises about memory. docs/reference/cython.md gives the rules.
 
 Without ``#pragma GCC ivdep`` the compiler tests every pair of fields for overlap on each call, and gives up on
 large kernels. With it, a dependent loop computes wrong values. So a loop in doubt goes without.
