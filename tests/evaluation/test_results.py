@@ -28,7 +28,7 @@ def test_aggregates_and_records():
     with pytest.raises(ValueError, match="read-only"):
         result.columns["reward"][0] = 9
     assert "Reward       2.8 ± 0.8 standard error, deviation 1.789" in str(result)
-    assert "edition 2026.06, horizon 1, lead 0" in str(result)
+    assert "workflow_edition=2026.06, execution_horizon=1, prefetch_lead=0" in str(result)
     assert math.isnan(run(ones, seeds=[1]).reward_stderr)
 
 

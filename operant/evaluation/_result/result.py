@@ -281,10 +281,7 @@ class RunResult:
         return found
 
     def summary(self) -> str:
-        """Return the text that ``print`` shows: the mean return with its standard error, lengths, endings and notes.
-
-        Its line "Rules" gives the ``workflow_edition``, ``execution_horizon`` and ``prefetch_lead``.
-        """
+        """Return the text that ``print`` shows: the mean return with its standard error, lengths, endings and notes."""
         count, steps = self.num_episodes, self._scored("steps")
         rows = [("Environment", self.env)]
         if self.params:
@@ -307,8 +304,9 @@ class RunResult:
             lengths = f"mean {steps.mean():,.1f}, from {steps.min():,} to {steps.max():,}"
             rows.append(("Steps", f"{self.total_steps:,} ({lengths}) in {self.duration_s:.3g} s"))
             rows.append(("Endings", ", ".join(f"{n:,} {why}" for why, n in zip(END_REASONS, ends, strict=True) if n)))
-        rules = f"edition {self.workflow_edition}, horizon {self.execution_horizon}, lead {self.prefetch_lead}"
-        rows.append(("Rules", rules + ("" if self.reproducible else "; not reproducible")))
+        names = "workflow_edition", "execution_horizon", "prefetch_lead"
+        options = ", ".join(f"{name}={getattr(self, name)}" for name in names)
+        rows.append(("Options", options + ("" if self.reproducible else "; not reproducible")))
         rows += [("Note", advisory) for advisory in self.advisories]
         return labelled(rows)
 
