@@ -116,6 +116,7 @@ def test_context_counts_plans_and_its_state_lives_as_long_as_the_episode():
     [
         (3, TypeError, "a model must be a function of a batch"),
         (Model(), TypeError, "predict_batch"),
+        (type("Called", (Model,), {"__call__": idle})(), TypeError, "wrap a policy or define .* Called does neither"),
         ({"agent_0": idle}, ValueError, "model must be one model"),
         (lambda rows: [0.0], ValueError, r"predict_batch must have shape \[2, 1\].*but has \(1,\)"),
         (lambda rows: None, ValueError, "predict_batch"),

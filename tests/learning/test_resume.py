@@ -203,7 +203,7 @@ class Heavy(CartPole):
         ({"env": operant.make("CartPole-v1", 4)}, "num_envs is 4"),
         ({"env": operant.make("CartPole-v1", 8, max_episode_steps=9)}, "max_episode_steps is 500"),
         ({"env": Heavy}, "environment is 'operant/CartPole-v1', but this engine's is 'Heavy'"),
-        ({"env": lambda: gym.make("CartPole-v1")}, "is a Python one"),
+        ({"env": lambda: gym.make("CartPole-v1")}, "the native environment 'CartPole-v1', but this is a Python one"),
     ],
 )
 def test_a_conflict_is_refused_by_name_and_changes_nothing(folder, arguments, message):

@@ -87,11 +87,14 @@ def predict_methods(model: BaseModel) -> dict[str, PredictMethod]:
     if not found and callable(policy):
         found = {"predict_batch": RecurrentPredict(policy) if isinstance(policy, Policy) and policy.memory else policy}
     if not found:
-        is_subclass = policy is None and type(model) is not BaseModel
-        given = type(model).__name__ if is_subclass else f"{policy!r:.80}"
+        if policy is None and type(model) is not BaseModel:
+            raise TypeError(
+                f"a Model must wrap a policy or define one of the methods {list(names)}, "
+                f"but {type(model).__name__} does neither"
+            )
         raise TypeError(
             f"a model must be a function of a batch of observations, or have one of the methods {list(names)}, "
-            f"but {given} is not callable and has none of them"
+            f"but {policy!r:.80} is not callable and has none of them"
         )
     return {name: PredictMethod(name, function) for name, function in found.items()}
 

@@ -270,8 +270,8 @@ class Session:
             return (ChunkQueue if horizon > 1 else ActionQueue)(predictor, contexts)
         if lead >= horizon:
             self._warn(
-                f"prefetch_lead is {lead}, which is not below the horizon of {horizon}, so each chunk after the "
-                "first is predicted from an observation that is a whole chunk old"
+                f"prefetch_lead is {lead}, which is not below the execution_horizon of {horizon}, so each chunk after "
+                "the first is predicted from an observation that is a whole chunk old"
             )
         return PrefetchQueue(predictor, contexts, lead, loop.prefetcher)
 

@@ -249,7 +249,9 @@ def _check_kind(env: object, experiment: Experiment) -> None:
         raise _other_environment(experiment, env_id.removeprefix("operant/"))
     if emulated != experiment.emulated:
         now, then = ("Python", "native") if emulated else ("native", "Python")
-        raise _other_environment(experiment, f"a {now} one, and the run began on a {then} one")
+        raise ConfigError(
+            f"it was trained on the {then} environment {experiment.environment!r:.200}, but this is a {now} one"
+        )
 
 
 def _check_settings(request: TrainRequest, experiment: Experiment) -> None:
