@@ -190,9 +190,8 @@ def test_only_the_present_policys_moves_are_learned_from(monkeypatch):
     earlier = []
     for k, (actions, active) in enumerate(seen[2:], 2):
         number, place = divmod(k, 2)
-        substitutes = np.r_[
-            np.arange(40, 48) + 8 * place, np.arange(56, 60) + 4 * place
-        ]  # an earlier self, random play
+        # The worlds of an earlier self, and then those of random play.
+        substitutes = np.r_[np.arange(40, 48) + 8 * place, np.arange(56, 60) + 4 * place]
         assert (active == ~np.isin(np.arange(64), substitutes)).all()
         assert (actions[active] == number % 5).all()
         assert len(np.unique(actions[:, substitutes[8:]])) > 2

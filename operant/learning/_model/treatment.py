@@ -186,9 +186,8 @@ def seen_treatment(packing: ObservationPacking, categorical: Categorical, sample
             f"a category may take {MAX_VALUES} values, each below 2**52 in size, but {values.name(place)} has taken "
             f"{counts[place]:,} in random play" + ("" if is_exact[place] else ", and larger ones")
         )
-    is_picture = (
-        np.bincount(values.leaf, counts > FEW_VALUES)[values.leaf] > _FEW_CELLS
-    )  # even its constant pixels stay numbers
+    # All of a picture stays numbers, even the pixels that never change.
+    is_picture = np.bincount(values.leaf, counts > FEW_VALUES)[values.leaf] > _FEW_CELLS
     is_few = is_open & (wanted | (is_exact & (counts <= FEW_VALUES) & ~is_picture))
 
     if counts[is_few].sum() > _MAX_SEEN:  # as in a picture of few colours, whose embedding would be huge

@@ -63,12 +63,7 @@ class NativePlayer(Player):
                 for each, one_step in zip(self._participants, self._one_step, strict=True)
             ]
             memory = RolloutMemory(forms, f"{steps:,} steps of {layout.batch_name}")
-            recorded = [
-                *self._plans,
-                "reward",
-                "terminated",
-                "truncated",
-            ]
+            recorded = [*self._plans, "reward", "terminated", "truncated"]
             if "departed" in layout.internals:
                 recorded.append("departed")
             turns = {} if layout.turns is None else {"to_play": field_plan(layout.turns)}
