@@ -25,7 +25,7 @@ class RunContext:
     action_space : Space
         The action space of one world, in the same form.
     agents : tuple of str
-        The agents' names. It is empty for a single-agent environment.
+        The agents' names, as in ``RunResult``.
     roles : tuple of str
         The names of an observation's parts. ``operant.evaluation.spec.Tags`` says where they come from.
     frame_sources : tuple of str

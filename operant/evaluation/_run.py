@@ -38,8 +38,8 @@ def run(
     options : RunOptions, optional
         How many episodes to play, with which seeds, limits and hooks. The default is one episode with seed 0.
     num_envs : int, optional
-        The most episodes to play at once. The table below gives the defaults. A model that keeps an episode's memory
-        in its own attributes always plays one at a time.
+        The most episodes to play at once. The table below gives the defaults. A model that clears its memory in
+        ``reset()`` plays one at a time, as docs/reference/evaluation.md#models-with-memory explains.
     threads : int, optional
         The threads that step a native environment, as in ``operant.make``. A planner that was given no ``threads`` of
         its own uses this number too.

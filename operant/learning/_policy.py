@@ -424,8 +424,8 @@ class Policy:
         Notes
         -----
         - Outside the range from -5 to 0, ``log_deviation`` gets no gradient, so clamp it after each optimizer step.
-        - The module checks observations only when they are not tensors. In a tensor, a category that is outside its
-          space adds no embedding.
+        - The module checks observations only when they are not tensors. In a tensor, a category with fixed bounds
+          adds no embedding if it is outside them.
         - It checks a mask only outside tracing, ``torch.compile`` and ``torch.func``, and never checks that a state is
           finite.
         """
@@ -494,8 +494,8 @@ class Policy:
         - ``state`` and the last output ``next_state``, if the policy has memory. Both are float32 of shape
           ``(batch, hidden[0])``. Feed zeros at the start of an episode, and then the latest ``next_state``.
 
-        The model checks neither the observations, nor an agent's index, nor that a state is finite. A category that is
-        outside its space adds no embedding.
+        The model checks neither the observations, nor an agent's index, nor that a state is finite. A category with
+        fixed bounds adds no embedding if it is outside them.
 
         Parameters
         ----------

@@ -46,7 +46,8 @@ class Rollout:
         Where the episode was cut short, as ``step`` gives it.
     next_values : float32 array
         The value of the observation that each step led to. After a truncation that is the episode's final observation,
-        and not the next episode's first. After a termination the value is 0.
+        and not the next episode's first. After a termination the value is 0. Where a step leads to another agent's
+        turn, it is the value of this agent's latest move, even at a truncation or at the end of the rollout.
     action_masks : bool array or None
         The masks that were applied, or ``None`` if the environment has none.
     active : bool array

@@ -73,8 +73,8 @@ def train(
         Your own settings override the preset, and ``False`` ignores it. See ``operant/learning/presets.toml``.
     tensorboard : bool
         Whether to log each column of the history as a TensorBoard scalar, in the output folder. It needs the
-        ``tensorboard`` extra. Pass it again when you resume, and the curves continue from the checkpoint. A stretch
-        that was trained without it stays blank.
+        ``tensorboard`` extra, and ``tensorboard --logdir FOLDER`` shows the curves. Pass it again when you resume, and
+        they continue from the checkpoint. A stretch that was trained without it stays blank.
     policies : dict, optional
         Which agents share a policy, as a name (a string or an integer) for each of some agents. Agents with the same
         name share a policy and must have equal spaces. Agents that you leave out share with those of equal spaces.

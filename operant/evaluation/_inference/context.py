@@ -40,7 +40,7 @@ class PredictContext:
     state : dict
         The model's own memory for this episode and agent. It starts empty, and lives as long as the episode.
     agent : str or None
-        The agent that is to act, or ``None`` in a single-agent environment.
+        The agent that is to act, or ``None`` if the run's ``agents`` is empty, as in a single-agent environment.
     action_space : Space
         That agent's action space.
     action_mask : bool array or None

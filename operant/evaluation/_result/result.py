@@ -68,7 +68,8 @@ class RunResult:
         The version of Operant that played. This, ``params`` and ``model`` are ``None`` in a result that was saved in
         version 1 of the file format.
     agents : tuple of str
-        The agents' names. It is empty for a single-agent environment.
+        The agents' names. It is empty for a single-agent environment, unless the run was given a dict of models or a
+        batch from ``operant.make_multi``.
     requested : int
         The number of episodes that were asked for.
     workflow_edition : str
