@@ -118,7 +118,10 @@ def look_up(env: Any) -> Entry:
                     f"unknown environment {env!r:.200}. For a kernel's file, pass operant.load_kernel(path)."
                 )
             if named := re.fullmatch(r"(?!operant:)([\w.]+):(.+-v\d+)", env):
-                raise ConfigError(f"unknown environment {env!r:.200}. Import {named[1]}, and then pass {named[2]!r}.")
+                raise ConfigError(
+                    f"unknown environment {env!r:.200}. If {named[1]:.200} registers it with Operant, import that "
+                    f"module and then pass {named[2]!r:.200}. If it is written in Python, use operant.emulate."
+                )
             names = sorted(name if "/" in env else name.removeprefix(NAMESPACE) for name in ENTRIES)
             nearest = unknown("environment", env, names, list_choices=False)
             raise ConfigError(f"{nearest} operant.list_envs() has the {len(names)} choices.")

@@ -30,7 +30,9 @@ def reset_mask(mask: Any, num_envs: int) -> NDArray[np.bool_]:
         raise TypeError(f"options['reset_mask'] must be a boolean array or a ResetMask, but {found}")
     chosen = world_mask(mask, num_envs)
     if not chosen.any():
-        raise ArgumentError("options['reset_mask'] must choose some world, but is all false. For that, use reset_envs.")
+        raise ArgumentError(
+            "options['reset_mask'] must choose some world, but is all false. If a mask may be empty, use reset_envs."
+        )
     return chosen
 
 

@@ -55,9 +55,16 @@ def test_training_and_the_command_take_the_module_form(tmp_path):
     assert "No faults found" in python(code, "check", name).stdout
 
 
-def test_another_packages_module_form_is_told_the_remedy():
-    with pytest.raises(operant.ConfigError, match="Import lab.tasks, and then pass 'lab/Maze-v0'"):
-        operant.make("lab.tasks:lab/Maze-v0")
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("lab.tasks:lab/Maze-v0", "If lab.tasks registers it with Operant, import .* then pass 'lab/Maze-v0'"),
+        ("gymnasium:FrozenLake-v1", "If it is written in Python, use operant.emulate"),
+    ],
+)
+def test_another_packages_module_form_is_told_the_remedy(name, remedy):
+    with pytest.raises(operant.ConfigError, match=remedy):
+        operant.make(name)
 
 
 def test_the_reference_lists_every_member_of_vector_env():
