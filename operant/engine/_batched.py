@@ -63,8 +63,8 @@ class BatchedEngine:
     one that has ended keeps its state and its flags, and returns zero reward, until you reset it. ``operant.make``
     adds autoreset and Gymnasium's interface.
 
-    Pickling an engine saves it whole, and it continues bit for bit. It takes one call at a time, and raises
-    ``BusyError`` for a second.
+    Pickling an engine saves it whole, and it continues bit for bit. It takes one call at a time, so a call that is
+    made while another is running raises ``BusyError``.
 
     Parameters
     ----------

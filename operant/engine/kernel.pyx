@@ -176,8 +176,8 @@ cdef class Kernel:
         noise_key : bool
             Pass true if the field holds randomness that was drawn ahead, such as a random stream of your own or a
             seed for ``hash_bits``. ``copy_worlds`` with a seed then draws it anew, so that a planner cannot foresee
-            those draws. An integer is drawn from its whole range, and must have no bounds. A float is drawn from [0,
-            1).
+            those draws. An integer is drawn from its whole range, and must have no bounds. A float is drawn from
+            [0, 1).
 
         Returns
         -------
@@ -502,8 +502,8 @@ cdef class Kernel:
         """Declare flags that say which actions are legal, for the ``observe`` hook to write.
 
         They are the info field ``action_mask``, so environments report them as ``info["action_mask"]``. Policies,
-        planners and random play obey them. The engine does not refuse an action that is masked out, so ``step`` must
-        handle one safely.
+        planners and ``operant.RandomModel`` obey them. The engine does not refuse an action that is masked out, so
+        ``step`` must handle one safely.
 
         The action space must be ``Discrete``, and of the same size for all agents. For a mask of another shape, use
         ``info``.
@@ -648,7 +648,7 @@ cdef class Kernel:
 
         It is what ``state()`` returns on ``operant.make_multi``, ``operant.parallel_env`` and ``operant.aec_env``,
         and it is computed only when it is asked for. Without this call it is every state field, flattened and joined
-        as float32. ``operant.train`` gives a game that makes this call a centralized critic.
+        as float32. If a game calls this, ``operant.train`` uses a centralized critic for it.
 
         Parameters
         ----------

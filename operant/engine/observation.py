@@ -26,7 +26,7 @@ class Pool:
     It needs an agent region, such as ``operant.lattice.AgentRect``, on a grid with two coordinates. The windows start
     at the first slot of the region's box and never overhang it, so a side of length ``s`` gives
     ``(s - size) // stride + 1`` outputs. Only valid slots take part, and an output is valid if any did. The windows
-    may read ``2**26`` slots in all.
+    may read at most ``2**26`` slots in all.
 
     Parameters
     ----------

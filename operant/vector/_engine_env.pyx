@@ -170,12 +170,13 @@ cdef class BatchEnv(EngineEnv):
         """Step as ``step`` does, and restart each world that ends in this same step, whatever ``autoreset_mode`` is.
 
         The observation of such a world is the first of its new episode, while its reward and flags belong to the
-        episode that ended. ``info`` has three more keys:
+        episode that ended. ``info`` also has these keys:
 
         - ``"final_obs"`` has every world's observation from before any restart, so it is the true next observation in
           all rows.
         - ``"_final_obs"`` marks the worlds that restarted.
-        - ``"final_info"`` has the last infos of those worlds. It is there only if some world restarted.
+        - ``"final_info"`` has the last infos of those worlds, and ``"_final_info"`` marks them. These two are there
+          only if some world restarted.
         """
         return self.running().step(actions, SAME_STEP, out)
 

@@ -60,7 +60,8 @@ def register(
     Raises
     ------
     ConfigError
-        If the id is malformed or the environment refuses ``params``. Nothing is registered then.
+        If the id is malformed, or a kernel class refuses ``params``. Nothing is registered then. A description, or
+        a ``"package.module:Name"``, checks its ``params`` only when it is made.
     """
     if not isinstance(env_id, str) or not re.fullmatch(r"(\w[\w-]*/)?\w[\w.-]*", env_id):
         raise ConfigError(f"an id looks like 'Maze-v0' or 'yours/Maze-v0', but this is {env_id!r}")

@@ -34,7 +34,7 @@ cdef class SetField:
     field : str or int
         The field's name or id.
     coord : sequence of int
-        The cell's coordinates, of which there may be 16. They are never wrapped or clamped.
+        The cell's coordinates, of which there may be up to 16. They are never wrapped or clamped.
     value : float
         The new value, which is stored as float32.
     component : int
