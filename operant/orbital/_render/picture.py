@@ -24,9 +24,9 @@ CATCH = "#7b2fbe"
 _INK, _PANEL, _LIMIT, _SIGHT = "#222222", "#f3f3f3", "#8a8a8a", "#f0c94a"
 
 
-def _ring(radial: float, along_track: float, centre: tuple[float, float] = (0, 0)) -> list[tuple[float, float]]:
+def _ring(radial: float, along_track: float) -> list[tuple[float, float]]:
     angles = np.linspace(0, 2 * math.pi, 73)
-    return list(zip(centre[0] + along_track * np.cos(angles), centre[1] + radial * np.sin(angles), strict=True))
+    return list(zip(along_track * np.cos(angles), radial * np.sin(angles), strict=True))
 
 
 class _Frame(Canvas):
