@@ -1,4 +1,6 @@
-"""Reads the source and finds what breaks the rules of docs/architecture.md. ``python tests/structure.py`` prints it.
+"""Reads the source and finds what breaks the rules of docs/development/architecture.md.
+
+``python tests/structure.py`` prints it.
 
 Python and Cython are read alike, as text without comments and prose. No types are inferred, so an attribute
 belongs to whichever classes define its name. If several packages do, a module may use it only if it depends on one
