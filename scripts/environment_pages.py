@@ -18,6 +18,7 @@ from operant.engine.internal import family_of, layout_of, look_up
 sys.path.append(str(Path(__file__).with_name("manual")))
 from links import DOCS, documented_names, reference_entries, with_page_links, with_topics_listed
 
+# It follows the title, or MkDocs would name the page after its file.
 NOTICE = "<!-- Written by scripts/environment_pages.py. Edit the environment's docstring. -->"
 
 INTRODUCTION = """\
@@ -143,7 +144,7 @@ def page(task: Task) -> str:
     code = f'import operant\n\nenvs = operant.{maker}("{task.example}", num_envs=1024)\n'
     if layout_of(envs.engine.kernel).turns is not None:
         code += f'env = operant.aec_env("{task.example}")\n'
-    parts = [f"{NOTICE}\n# {task.name}", summary, f"![{task.example}](../../images/{task.name}.png)", details]
+    parts = [f"# {task.name}", NOTICE, summary, f"![{task.example}](../../images/{task.name}.png)", details]
     if task.family in SHARED:
         parts.append(SHARED[task.family])
     if len(task.ids) > 1:
@@ -152,7 +153,7 @@ def page(task: Task) -> str:
 
 
 def index() -> str:
-    parts = [f"{NOTICE}\n# Environments", INTRODUCTION.format(ids=sum(len(task.ids) for task in tasks()))]
+    parts = ["# Environments", NOTICE, INTRODUCTION.format(ids=sum(len(task.ids) for task in tasks()))]
     for family, (heading, introduction) in FAMILIES.items():
         rows = ["| | Task | Ids | Goal |", "|---|---|---|---|"]
         for task in (task for task in tasks() if task.family == family):
