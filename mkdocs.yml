@@ -25,6 +25,8 @@ theme:
       scheme: slate
       primary: indigo
       toggle: {icon: material/weather-sunny, name: Switch to light mode}
+extra:
+  homepage: index.html
 extra_css: [style.css]
 
 markdown_extensions:

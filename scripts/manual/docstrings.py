@@ -50,6 +50,15 @@ def add_classic_tasks(package: griffe.Module) -> None:
         package.set_member(path.stem, griffe.visit(path.stem, path.with_suffix(".pyi"), stub, parent=package))
 
 
+def complete_stub(cls: griffe.Class) -> None:
+    """Griffe shows neither a constructor that is written as ``__new__`` nor a method that has only overloads."""
+    if "__new__" in cls.members and "__init__" not in cls.members:
+        cls.set_member("__init__", griffe.Function("__init__", parameters=cls["__new__"].parameters))
+    for name, overloads in cls.overloads.items():
+        if overloads and name not in cls.members:
+            cls.set_member(name, overloads[-1])
+
+
 def use_real_defaults(cls: griffe.Class) -> None:
     """Show the default of a dataclass field that a helper declares, such as ``dt: float = number(10.0, low=0)``."""
     for field in dataclasses.fields(resolve_name(f"{cls.module.path}:{cls.name}")):
@@ -112,6 +121,8 @@ class Docstrings(griffe.Extension):
         add_classic_tasks(pkg["classic"])
         names = documented_names()
         for each in objects_in(pkg):
+            if each.is_class:
+                complete_stub(each)
             text = each.docstring.value if each.docstring else built_docstring(each)
             if text:
                 each.docstring = GroupedDocstring(

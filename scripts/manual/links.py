@@ -22,13 +22,16 @@ def reference_entries() -> dict[str, str]:
 
 
 def documented_names() -> dict[str, str]:
-    """The reference's full name for each way to write a name: in full, or a class's alone if no other has it."""
+    """The reference's full name for each way to write a name: in full, or a class's alone if no other has it.
+
+    ``Text`` alone is usually Gymnasium's space.
+    """
     full_names = list(reference_entries())
     endings = [name.rpartition(".")[2] for name in full_names]
     classes = {
         ending: name
         for ending, name in zip(endings, full_names, strict=True)
-        if re.fullmatch(r"(?:[A-Z][a-z0-9]*){2,}|Policy|Kernel", ending) and endings.count(ending) == 1
+        if ending[0].isupper() and ending != "Text" and endings.count(ending) == 1
     }
     return classes | {name: name for name in full_names}
 
