@@ -134,8 +134,7 @@ class Randomize(Wrapper):
         known = [field.name for field in layout.of_kind("parameter") if field.name not in wrapping.parameters]
         for name, ends in self._ranges.items():
             if name not in known:
-                only = "Only what the kernel declares with self.parameter can be drawn."
-                raise ConfigError(f"{unknown(f'{layout.name} parameter', name, known)} {only}")
+                raise ConfigError(_not_a_parameter(layout.name, name, known))
             if name in wrapping.drawn:
                 raise ConfigError(f"{name} can have one range, but an inner Randomize has given it another")
             field, logarithmic = layout.fields[name], name in self._logarithmic
@@ -157,6 +156,17 @@ class Randomize(Wrapper):
         depth = len(wrapping.rules)
         streams = layout.add_wrapper_field(WRAPPER_STATE, f"_stream{depth}", np.dtype(np.ulonglong), (2,))
         wrapping.builders.append(partial(ParameterDraws, draws, streams, depth, wrapping.repeats))
+
+
+def _not_a_parameter(kernel: str, name: str, known: Sequence[str]) -> str:
+    if known:
+        problem = unknown(f"{kernel} parameter", name, known)
+    else:
+        problem = f"Randomize cannot draw {name!r:.200}, because {kernel} has nothing that can differ between worlds."
+    return (
+        f"{problem} Only what the kernel declares with self.parameter can be drawn. "
+        "Its other arguments have one value for the whole batch."
+    )
 
 
 def _check_ranges(kernel: Kernel, values: Mapping[str, NDArray[Any]]) -> None:

@@ -179,6 +179,18 @@ def test_bad_arguments(ranges, params, message):
         operant.make(Randomize("CartPole-v1", **ranges), **params)
 
 
+@pytest.mark.parametrize(
+    ("env", "name", "problem"),
+    [
+        ("FrozenLake-v1", "is_slippery", "cannot draw 'is_slippery', because FrozenLake has nothing that can differ"),
+        ("CartPole-v1", "max_episode_steps", "The choices are gravity"),
+    ],
+)
+def test_an_argument_of_the_whole_batch_is_not_drawn(env, name, problem):
+    with pytest.raises(operant.ConfigError, match=f"{problem}.* one value for the whole batch"):
+        operant.make(Randomize(env, **{name: (0, 1)}))
+
+
 def test_one_parameter_has_one_range():
     with pytest.raises(operant.ConfigError, match="an inner Randomize"):
         operant.make(Randomize(Randomize("CartPole-v1", gravity=(1, 2)), gravity=(1, 2)))
