@@ -208,7 +208,7 @@ def stepping(recorded: Recorded) -> Answer:
         ("A single CartPole", "Gymnasium", "classic", "CartPole from `gym.make`"),
         ("CartPole", "Gymnasium's vector env", "scaling", "of 4,096, one core"),
         ("CartPole", "PufferLib", "rivals", "4,096 worlds, `puffer_env`, one core"),
-        ("CartPole", "gymnax, under scan", "rivals", "CartPole, 4,096 worlds, a rollout", "one core"),
+        ("CartPole", "gymnax, with lax.scan", "rivals", "CartPole, 4,096 worlds, a rollout", "one core"),
         ("Pendulum", "EnvPool", "classic", "Pendulum, 4,096 worlds"),
         ("DoorKey-8x8", "minigrid", "standard", "DoorKey-8x8", "(minigrid)"),
         ("DoorKey-8x8", "EnvPool", "standard", "DoorKey-8x8-v0` |", "(EnvPool"),
@@ -217,11 +217,11 @@ def stepping(recorded: Recorded) -> Answer:
         ("Connect Four", "PettingZoo", "standard", "(PettingZoo)"),
         ("Connect Four", "Pgx", "standard", "(Pgx)"),
         ("Orbital pursuit", "orbitalgym", "orbital", "Pursuit-evasion, `make_multi`"),
-        ("Diffusion, in cells", "murk", "lattice", "`Square4`, 16×16 × 1,024 worlds, one thread"),
+        ("Diffusion", "murk", "lattice", "`Square4`, 16×16 × 1,024 worlds, one thread"),
     ):
         row = recorded.row(*where)
         table.append([task, *beside(row, library)])
-        ratios.append((f"{library}: {task}", row.result))
+        ratios.append((f"{task} vs {library}", row.result))
     return Answer(table, Plot("speed-up", "How many times as fast Operant steps", draw_ratios, ratios))
 
 
@@ -242,7 +242,7 @@ def worlds(recorded: Recorded) -> Answer:
 
 def own_kernel(recorded: Recorded) -> Answer:
     copy = recorded.row("kit", "A loaded copy")
-    table = [["Kernel", "Speed"], ["CartPole's file, loaded as yours", f"{ratio(copy.result)} the built-in one's"]]
+    table = [["Kernel", "Speed"], ["Your own copy of `cartpole.pyx`", f"{ratio(copy.result)} as fast as the built-in"]]
     for name, case in ("A grid world, `examples/treasure.pyx`", "treasure"), ("A board game in plain loops", "board"):
         table.append([name, f"{count(recorded.row('contract', case).ours)} steps a second"])
     for case in "`Randomize` on CartPole", "`Normalize` on Pendulum", "`FrameStack(4)` on Pendulum":
@@ -327,7 +327,7 @@ def slower(recorded: Recorded) -> Answer:
     first = recorded.row("start", "A process that makes")
     speed = f"{two_digits(1 / value(first.result))}×"
     table.append(
-        ["A process that only makes CartPole", seconds(first.ours), f"{seconds(first.peer)} (Gymnasium)", speed]
+        ["Starting Python and making one CartPole", seconds(first.ours), f"{seconds(first.peer)} (Gymnasium)", speed]
     )
     return Answer(table)
 
