@@ -50,7 +50,7 @@ def _with_agents(actions: object, layout: Layout) -> object:
     if not layout.actions or (layout.turns is None and len(layout.agents) > 1):
         return actions
     array = real_array(actions, "actions", ArgumentError)
-    if all(array.ndim == 1 + len(field.shape) for field in layout.actions.values()):
+    if array.ndim == layout.shared_action_ndim(leading_axes=1):
         return dict.fromkeys(layout.agents, array)
     return array
 

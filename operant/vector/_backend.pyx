@@ -103,8 +103,8 @@ cdef class EngineBackend:
         if type(self.observations) is ArrayNode:
             self.sole = (<ArrayNode>self.observations).output
         self.infos = tuple([(each, each.name, f"_{each.name}", self.outputs[f"info/{each.name}"]) for each in infos])
-        ndims = {len(space.shape) + batched for space in layout.action_spaces.values()}
-        self.action_ndim = ndims.pop() if len(ndims) == 1 else -1
+        ndim = layout.shared_action_ndim(leading_axes=int(batched))
+        self.action_ndim = -1 if ndim is None else ndim
         # Two sets of results are alive at once: the caller's, and the one being written.
         layout.check_memory(2 * (2 * sum([plan.row_bytes for plan in plans.values()]) + 4 * len(self.agents) + 3))
 

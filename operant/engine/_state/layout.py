@@ -353,6 +353,14 @@ class Layout:
             )
         return field
 
+    def shared_action_ndim(self, leading_axes: int) -> int | None:
+        """How many axes an array has that could be any one agent's actions, or ``None`` if the agents differ in that.
+
+        Where agents take turns, such an array is given to each, and only the mover's action counts.
+        """
+        counts = {len(space.shape or ()) for space in self.action_spaces.values()}
+        return leading_axes + counts.pop() if len(counts) == 1 else None
+
     def action_storage(self, agent: str | None, dtype: DTypeLike | None) -> NDArray[Any]:
         return self._action_field(agent, dtype).storage
 
