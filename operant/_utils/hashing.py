@@ -10,15 +10,23 @@ GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 def mix64(z: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The generator's output function, a bijection in which every bit affects every other."""
-    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return z ^ z >> np.uint64(31)
+    return mix64_in_place(z.copy())
+
+
+def mix64_in_place(z: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """As ``mix64``, but it overwrites and returns ``z``, which saves most of the temporary arrays."""
+    z ^= z >> np.uint64(30)
+    z *= np.uint64(0xBF58476D1CE4E5B9)
+    z ^= z >> np.uint64(27)
+    z *= np.uint64(0x94D049BB133111EB)
+    z ^= z >> np.uint64(31)
+    return z
 
 
 def splitmix(seeds: NDArray[np.uint64], index: ArrayLike) -> NDArray[np.uint64]:
     """Output number ``index``, from 0, of the generator with each seed. The two broadcast."""
     counts = np.array(index, np.uint64, ndmin=1) + np.uint64(1)  # NumPy warns when a scalar wraps, but not an array
-    return mix64(seeds + counts * GOLDEN_GAMMA)
+    return mix64_in_place(seeds + counts * GOLDEN_GAMMA)
 
 
 def action_streams(seeds: NDArray[np.uint64]) -> NDArray[np.uint64]:

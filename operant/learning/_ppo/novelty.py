@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant._utils.hashing import GOLDEN_GAMMA
+from operant._utils.hashing import GOLDEN_GAMMA, mix64_in_place
 from operant.adapters.internal import ObservationPacking
 from operant.learning._rollout import Rollout
 
@@ -22,15 +22,6 @@ _SAMPLED_ROWS = 1024  # at least, of a rollout that has them, for the deviations
 _CHUNK_BYTES = 2**18  # of observations at a time, which bounds the temporary arrays
 
 
-def _mix(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """``mix64`` in place, which saves most of its temporary arrays."""
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        words ^= words >> np.uint64(shift)
-        words *= np.uint64(factor)
-    words ^= words >> np.uint64(31)
-    return words
-
-
 def _hash_rows(parts: Sequence[NDArray[Any]]) -> NDArray[np.uint64]:
     """A hash of the bytes in each row of these [row, column] arrays."""
     columns = [np.ascontiguousarray(part).view(np.uint8) for part in parts]
@@ -38,7 +29,7 @@ def _hash_rows(parts: Sequence[NDArray[Any]]) -> NDArray[np.uint64]:
     words = np.concatenate([*columns, padding], axis=1).view(np.uint64)
     words += np.arange(1, words.shape[1] + 1, dtype=np.uint64) * GOLDEN_GAMMA
     # Without the last mix, two values that collide in one column would do so whatever the other columns hold.
-    return _mix(_mix(words).sum(axis=1))
+    return mix64_in_place(mix64_in_place(words).sum(axis=1))
 
 
 def _mean(values: NDArray[np.float64]) -> NDArray[np.float64]:
