@@ -9,6 +9,8 @@ import resource
 from collections.abc import Iterator
 from pathlib import Path
 
+MAX_THREADS = max(256, os.cpu_count() or 1)  # that a caller may ask for
+
 _PROC = Path("/proc")
 _CGROUP = Path("/sys/fs/cgroup")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import os
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from operant._utils.machine import MAX_THREADS
 from operant._utils.validation import Boolean, must_be, real_array
 from operant.engine._build_seed import building_with
 from operant.engine._catalog import EnvLike
@@ -41,8 +41,6 @@ from operant.engine.geometry import Geometry
 from operant.engine.kernel import Kernel, layout_of, member_of
 from operant.engine.observation import ObsSpec
 from operant.engine.records import BatchResult, EpisodeStats, ObsMetadata, PerWorld, Receipt, Simulation, WorldMetrics
-
-_MAX_THREADS = max(256, os.cpu_count() or 1)
 
 
 def _with_agents(actions: object, layout: Layout) -> object:
@@ -154,7 +152,7 @@ class BatchedEngine:
         self, blueprint: Blueprint, seed: Seeds, obs_spec: ObsSpec | None, threads: int | None, profile: bool
     ) -> None:
         if threads is not None:
-            threads = whole_number(threads, "threads (or None)", 1, _MAX_THREADS, ConfigError)
+            threads = whole_number(threads, "threads (or None)", 1, MAX_THREADS, ConfigError)
         with building_with(seed):
             kernel = blueprint.build()
         layout = layout_of(kernel)

@@ -18,6 +18,7 @@ from gymnasium import Space
 from operant._utils.callers import warn
 from operant._utils.files import FilePath
 from operant._utils.fingerprint import fingerprint
+from operant._utils.machine import MAX_THREADS
 from operant._utils.spaces import flat_bounds, space_tree
 from operant._utils.trees import tree_map
 from operant._utils.validation import Boolean, Instance, Integer, OrNone, must_be
@@ -39,7 +40,6 @@ from operant.learning._settings import Settings, choose_settings
 from operant.vector import VectorEnv
 from operant.vector.internal import backend_of
 
-_MAX_THREADS = max(256, os.cpu_count() or 1)
 _TILE_UNIT, _TILES = 64, 16  # the worlds that a network takes at once, and the tiles to aim for
 _MAY_DIFFER = "The result may differ from that of an unbroken run."
 
@@ -64,7 +64,7 @@ class TrainRequest:
         OrNone(Instance(Mapping, wanted=wanted)).check(self.params, "params", ConfigError)
         for name in self.params or ():
             Instance(str, wanted="a string").check(name, "a name in params", ConfigError)
-        OrNone(Integer(1, _MAX_THREADS)).check(self.threads, "threads", ConfigError)
+        OrNone(Integer(1, MAX_THREADS)).check(self.threads, "threads", ConfigError)
         OrNone(Boolean()).check(self.preset, "preset", ConfigError)
         for name, path in ("output", self.output), ("resume", self.resume):
             if path is not None and not (isinstance(path, str | os.PathLike) and _is_text(os.fspath(path))):
