@@ -13,6 +13,7 @@ MAX_THREADS = max(256, os.cpu_count() or 1)  # that a caller may ask for
 
 _PROC = Path("/proc")
 _CGROUP = Path("/sys/fs/cgroup")
+_SURELY_FITS = 2**26  # bytes
 
 _harmless_child = 0
 
@@ -82,6 +83,11 @@ def usable_memory() -> int:
     if address_space != resource.RLIM_INFINITY:
         limits.append(address_space)
     return min(limits)
+
+
+def fits_in_memory(size: int) -> bool:
+    """Whether this many bytes are within ``usable_memory``. A small size skips that, since it reads several files."""
+    return size <= _SURELY_FITS or size <= usable_memory()
 
 
 def may_have_openmp() -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from operant._utils.machine import usable_memory
+from operant._utils.machine import fits_in_memory, usable_memory
 from operant.engine import TooLargeError
 from operant.engine.internal import ArrayPool
 from operant.learning._model.architecture import Architecture
@@ -105,7 +105,8 @@ def rollout_forms(architecture: Architecture, worlds: int, masked: bool, steps: 
 
 def check_memory(size: int, subject: str, remedy: str) -> None:
     """Refuse to allocate ``size`` bytes that cannot fit. ``subject`` starts the message, and ends in its verb."""
-    if size > 2**26 and size > (usable := usable_memory()):
+    if not fits_in_memory(size):
+        usable = usable_memory()
         raise TooLargeError(
             f"{subject} {size / 2**30:,.1f} GiB of memory, but this process may use {usable / 2**30:,.1f} GiB. {remedy}"
         )

@@ -13,7 +13,7 @@ from gymnasium import Space, spaces
 from numpy.typing import DTypeLike, NDArray
 
 from operant._utils.fingerprint import fingerprint
-from operant._utils.machine import usable_memory
+from operant._utils.machine import fits_in_memory, usable_memory
 from operant._utils.spaces import SOLE_AGENT, action_bounds
 from operant.engine._exposed import Argument, Attribute, Exposed, OfKernel
 from operant.engine._observe.compile import Observation, make_plan
@@ -30,7 +30,6 @@ from operant.engine.observation import ObsSpec
 # Each world's share of the arrays that calls return, while the true figure is not yet known.
 _RESULT_BYTES = 96
 # Bytes. For a smaller batch, the memory limits are not looked up.
-_SURELY_FITS = 2**26
 
 
 # The engine's own fields: name -> dtype, and shape, in which "agents" stands for their number.
@@ -200,7 +199,8 @@ class Layout:
     def check_memory(self, result_bytes: int = _RESULT_BYTES, threads: int = 1) -> None:
         each = self.bytes_per_world + result_bytes
         needed = self.num_worlds * each + threads * self.workspace_bytes
-        if needed > _SURELY_FITS and needed > (usable := usable_memory()):
+        if not fits_in_memory(needed):
+            usable = usable_memory()
             raise TooLargeError(
                 f"{self.batch_name} need at least {needed / 2**30:,.1f} GiB of memory "
                 f"({each:,} bytes each), but this process may use {usable / 2**30:,.1f} GiB. Use a smaller batch."

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from operant._utils.copying import isolated_copy
-from operant._utils.machine import usable_memory
+from operant._utils.machine import fits_in_memory
 from operant._utils.trees import tree_map
 from operant.adapters.internal import split_infos
 from operant.evaluation._hooks import RunHooks, StepEvent, overridden
@@ -41,7 +41,8 @@ def check_cancelled(options: RunOptions) -> None:
 
 
 def check_memory(episodes: int) -> None:
-    if (needed := episodes * _BYTES_PER_EPISODE) > 2**26 and needed > usable_memory():
+    needed = episodes * _BYTES_PER_EPISODE
+    if not fits_in_memory(needed):
         raise ValueError(f"episodes is {episodes:,}, and their results would need {needed / 2**30:,.0f} GiB of memory")
 
 
