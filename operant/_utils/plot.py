@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from operant._utils.terminal import as_label
+
 # Okabe and Ito's colours, which stay distinct with any common colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _INK, _GRID = "#333333", "#e4e4e4"
@@ -105,11 +107,6 @@ class _Sheet:
         return self._draw.textlength(text, self._font) / _OVERSAMPLING
 
 
-def _label(text: str, limit: int) -> str:
-    text = "".join(letter if letter.isprintable() else " " for letter in text[: limit + 1])
-    return text if len(text) <= limit else text[: limit - 3] + "..."
-
-
 def draw_lines(
     lines: Mapping[str, Line], steps: int, title: str, quantity: str, bands: Mapping[str, Band] | None = None
 ) -> Image.Image:
@@ -119,14 +116,14 @@ def draw_lines(
     last = max(7, steps)  # so that the ticks are whole
     x_ticks = [tick for tick in round_ticks(0, last) if tick <= last]
     y_ticks = round_ticks(float(values.min()), float(values.max())) if len(values) else round_ticks(0, 1)
-    legend = [_label(name, 20) for name in lines][:_MAX_LEGEND_ROWS] if "" not in lines else []
+    legend = [as_label(name, 20) for name in lines][:_MAX_LEGEND_ROWS] if "" not in lines else []
 
     sheet = _Sheet()
     left = 44 + max(map(sheet.width, tick_labels(y_ticks)))
     right = _WIDTH - _RIGHT - (max(60, 36 + max(map(sheet.width, legend))) if legend else 0)
     x_axis, y_axis = _Axis(x_ticks, last, left, right), _Axis(y_ticks, y_ticks[-1], _HEIGHT - _BOTTOM, _TOP)
     _draw_axes(sheet, x_axis, y_axis, quantity)
-    sheet.text(left, _TOP / 2, _label(title, 60), "lm")
+    sheet.text(left, _TOP / 2, as_label(title, 60), "lm")
     if not len(values):
         sheet.text((left + right) / 2, _HEIGHT / 2, "No episode has ended", "mm")
     _draw_curves(sheet, x_axis, y_axis, lines, bands)
@@ -146,10 +143,10 @@ def draw_panel(
     values = np.append(_all_values(lines, bands), list(levels.values()))
     ticks = round_ticks(float(values.min()), float(values.max())) if len(values) else [0.0, 1.0]
     sheet = _Sheet(_PANEL_WIDTH, _PANEL_HEIGHT, 11)
-    legend = [_label(name, 19) for name in lines][:4] if "" not in lines else []
+    legend = [as_label(name, 19) for name in lines][:4] if "" not in lines else []
     left, right, top, bottom = 44, _PANEL_WIDTH - 8, 26, _PANEL_HEIGHT - 8 - 12 * max(1, len(legend))
     x_axis, y_axis = _Axis([0], max(1, steps), left, right), _Axis(ticks, ticks[-1], bottom, top)
-    sheet.text(right, 12, _label(title, 38), "rm")
+    sheet.text(right, 12, as_label(title, 38), "rm")
     sheet.text(right, bottom + 10, f"{steps / 1e6:.3g}M steps", "rm")
     for tick, label in zip(ticks, tick_labels(ticks), strict=True):
         y = y_axis.pixel(tick)

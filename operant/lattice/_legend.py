@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from operant._utils.terminal import as_label
+
 if TYPE_CHECKING:
     from PIL.Image import Image
     from PIL.ImageFont import FreeTypeFont, ImageFont
@@ -42,11 +44,6 @@ def write_count(image: Image, centre: tuple[float, float], count: int, size: flo
     ImageDraw.Draw(image).text(centre, str(count), "white", font, anchor="mm", **outline)  # type: ignore[arg-type]
 
 
-def _shortened(name: str) -> str:
-    name = name if len(name) <= _MAX_NAME else name[: _MAX_NAME - 3] + "..."
-    return "".join(character if character.isprintable() else " " for character in name)
-
-
 def with_legend(picture: Image, entries: Sequence[Entry], max_width: int) -> Image:
     """The picture above its legend. The size follows from the names alone, so all frames of a film have the same."""
     from PIL import Image, ImageDraw
@@ -57,7 +54,7 @@ def with_legend(picture: Image, entries: Sequence[Entry], max_width: int) -> Ima
     font, width = _font_of_size(_FONT_SIZE), max_width - max_width % 2
     places, x, y = [], _MARGIN, picture.height
     for entry in entries:
-        text = _shortened(entry.name) + ("" if entry.greatest is None else _WIDEST_MAXIMUM)
+        text = as_label(entry.name, _MAX_NAME) + ("" if entry.greatest is None else _WIDEST_MAXIMUM)
         length = SWATCH + _SPACING + round(font.getlength(text))
         if x > _MARGIN and x + length > width:
             x, y = _MARGIN, y + _ROW_HEIGHT
@@ -68,7 +65,7 @@ def with_legend(picture: Image, entries: Sequence[Entry], max_width: int) -> Ima
     page.paste(picture, ((page.width - picture.width) // 2, 0))
     pen = ImageDraw.Draw(page)
     for entry, (x, y) in zip(entries, places, strict=True):
-        text = _shortened(entry.name) + ("" if entry.greatest is None else f" (max {entry.greatest:.3g})")
+        text = as_label(entry.name, _MAX_NAME) + ("" if entry.greatest is None else f" (max {entry.greatest:.3g})")
         page.paste(Image.fromarray(entry.swatch), (x, y + (_ROW_HEIGHT - SWATCH) // 2))
         pen.text((x + SWATCH + _SPACING, y + _ROW_HEIGHT // 2), text, "black", font, anchor="lm")
     return page

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from operant._utils.terminal import printable
+from operant._utils.terminal import printable, shortened
 
 _BRIEF = 60  # characters
 
@@ -33,8 +33,7 @@ def _call(value: object) -> str:
 
 
 def brief(value: object) -> str:
-    text = _call(value)
-    return text if len(text) <= _BRIEF else text[: _BRIEF - 3] + "..."
+    return shortened(_call(value), _BRIEF)
 
 
 def model_text(model: str | Mapping[str, str] | None) -> str:

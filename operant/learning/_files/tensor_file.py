@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from operant._utils.files import FilePath, write_bytes
 from operant._utils.machine import usable_memory
+from operant._utils.terminal import printable
 from operant._utils.validation import Instance, Integer, check_nesting
 from operant.engine import ConfigError
 
@@ -83,7 +84,7 @@ def read_tensors(
 
 def unreadable(path: FilePath, kind: str, cause: object) -> ConfigError:
     """The error for a bad file. ``cause`` may quote the file, so it is cut short and its control codes are escaped."""
-    reason = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(cause)[:1000])
+    reason = printable(str(cause)[:1000])
     return ConfigError(f"cannot load {os.fspath(path)!r} as a {kind}: {reason}")
 
 
