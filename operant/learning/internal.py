@@ -32,7 +32,7 @@ from operant.learning._run.history import VS_RANDOM, return_columns, write_csv
 from operant.learning._run.params import StoredParam, resumed_params
 from operant.learning._run.preparation import TrainRequest, prepared
 from operant.learning._run.role_arguments import asked_roles
-from operant.learning._run.settings_file import read_json
+from operant.learning._run.settings_file import read_versioned_json
 from operant.learning._run.trainer import Trainer
 from operant.learning._settings import choose_settings
 from operant.learning._train_result import Policies
@@ -67,8 +67,8 @@ __all__ = [
     "open_batch",
     "policies_for",
     "prepared",
-    "read_json",
     "read_run",
+    "read_versioned_json",
     "resumed_params",
     "return_columns",
     "run_files",

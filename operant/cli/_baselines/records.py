@@ -15,7 +15,7 @@ from typing import Any
 from operant._utils.files import write_bytes
 from operant._utils.validation import Boolean, Constraint, Instance, Integer, Real
 from operant.engine import ConfigError
-from operant.learning.internal import read_json, unreadable
+from operant.learning.internal import read_versioned_json, unreadable
 
 DATA, VERSION = "baselines.json", 1
 _MAX_BYTES = 2**30
@@ -102,9 +102,7 @@ def read_tasks(folder: Path) -> dict[str, Task]:
     if not (folder / DATA).exists():
         return {}
     try:
-        contents = read_json(folder / DATA, _MAX_BYTES)
-        if (version := Integer(1).check(contents.get("version"), "version", ConfigError)) > VERSION:
-            raise ConfigError(f"it has version {version}, but this Operant reads up to {VERSION}. Upgrade it")
+        contents = read_versioned_json(folder / DATA, _MAX_BYTES, VERSION)
         tasks: list[Task] = _parse(contents.get("tasks"), list[Task], "tasks")
         for task in tasks:
             _check_lengths(task)

@@ -15,7 +15,14 @@ from operant._utils.validation import Choice, Constraint, Instance, Integer, OrN
 from operant.cli._iqm import Estimate, estimate
 from operant.cli._options import MAX_SEEDS
 from operant.engine import ConfigError
-from operant.learning.internal import EXPERIMENT_FIELDS, Problem, StoredParam, choose_settings, read_json, unreadable
+from operant.learning.internal import (
+    EXPERIMENT_FIELDS,
+    Problem,
+    StoredParam,
+    choose_settings,
+    read_versioned_json,
+    unreadable,
+)
 
 RECORD, VERSION = "sweep.json", 1
 DONE, FAILED, UNFINISHED = "done", "failed", "unfinished"
@@ -103,9 +110,7 @@ class Record:
     @staticmethod
     def read(folder: Path) -> Record:
         try:
-            contents = read_json(folder / RECORD, _MAX_BYTES)
-            if (version := Integer(1).check(contents.get("version"), "version", ConfigError)) > VERSION:
-                raise ConfigError(f"it has version {version}, but this Operant reads up to {VERSION}. Upgrade it")
+            contents = read_versioned_json(folder / RECORD, _MAX_BYTES, VERSION)
             return Record(_parse_plan(contents), _parse_results(contents.get("seeds")))
         except ConfigError as cause:
             raise unreadable(folder / RECORD, "sweep's record", cause) from None

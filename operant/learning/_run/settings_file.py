@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from operant._utils.validation import Instance, check_nesting
+from operant._utils.validation import Instance, Integer, check_nesting
 from operant.engine import ConfigError
 from operant.learning._files.tensor_file import unreadable, write_file
 from operant.learning._run.checkpoint import Experiment
@@ -29,14 +29,23 @@ def check_settings(path: Path, experiment: Experiment) -> None:
     if not path.exists():
         return
     try:
-        if difference := next(_differences(read_json(path, _MAX_BYTES), _contents(experiment), ""), None):
+        if difference := next(_differences(_read_json(path, _MAX_BYTES), _contents(experiment), ""), None):
             raise ConfigError(f"{difference}. A run keeps its settings")
     except ConfigError as cause:
         remedy = "Undo the change, or delete the file to have it written again."
         raise unreadable(path, "run's settings", f"{cause}. {remedy}") from None
 
 
-def read_json(path: Path, max_bytes: int) -> dict[str, Any]:
+def read_versioned_json(path: Path, max_bytes: int, newest: int) -> dict[str, Any]:
+    """The object in a JSON file, whose ``version`` must be from 1 to ``newest``."""
+    contents = _read_json(path, max_bytes)
+    version = Integer(1).check(contents.get("version"), "version", ConfigError)
+    if version > newest:
+        raise ConfigError(f"it has version {version}, but this Operant reads up to {newest}. Upgrade it")
+    return contents
+
+
+def _read_json(path: Path, max_bytes: int) -> dict[str, Any]:
     if not path.is_file() or path.stat().st_size > max_bytes:
         raise ConfigError(f"it must be a regular file of at most {max_bytes:,} bytes")
     try:
