@@ -7,7 +7,7 @@ from cython.parallel cimport prange, threadid
 from libc.string cimport memchr, memset
 
 from operant._utils cimport ndarray as cnp
-from operant._utils.arrays cimport address
+from operant._utils.arrays cimport address, address_or_null
 from operant.engine._runtime.actions cimport ActionLoader, actions_by_agent
 from operant.engine._runtime.outputs cimport FORBID, HOLD, RESTARTED, SAME_STEP
 from operant.engine._runtime.system cimport HAS_OPENMP, now
@@ -58,10 +58,6 @@ cnp.import_array()
 
 cdef const double PASS_SECONDS = 0.1  # tiles that run ahead return to Python this often, to check for Ctrl-C
 cdef const int PASS_GROWTH = 16       # the most that a pass's steps grow from one to the next
-
-
-cdef inline void* address_or_null(array) except? NULL:
-    return NULL if array is None else address(array)
 
 
 cdef inline bint load_at_once(ActionLoader loader, actions, bint batched) noexcept:

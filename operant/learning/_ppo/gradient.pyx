@@ -18,7 +18,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from operant._utils cimport ndarray as cnp
-from operant._utils.arrays cimport address
+from operant._utils.arrays cimport address, address_or_null
 from operant.engine.float_mode cimport enter_float_mode, leave_float_mode
 from operant.engine.internal cimport ThreadTuner, now, run_on_team, start_team
 from operant.engine.maths32 cimport clip, exp, minimum
@@ -47,10 +47,6 @@ cdef struct Work:
     void* gradient
     const Py_ssize_t* rows
     Py_ssize_t count
-
-
-cdef inline void* address_or_null(array) except? NULL:
-    return NULL if array is None else address(array)
 
 
 cdef int count_parts(Py_ssize_t rows, Py_ssize_t least) noexcept nogil:
