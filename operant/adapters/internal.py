@@ -1,6 +1,6 @@
 """What Operant's other packages may use of the adapters. It is not public, so the families may not."""
 
-from operant.adapters._batches import AnyEnv, Batch, batch_of, is_env_fn, is_native
+from operant.adapters._batches import Batch, batch_of, is_env_fn, is_native
 from operant.adapters._custom_spaces import standard_space
 from operant.adapters._emulation.env import emulated_backend_of
 from operant.adapters._emulation.messages import RemoteError
@@ -12,7 +12,6 @@ from operant.adapters._row_spaces import ActionRows, ObservationRows
 __all__ = [
     "ActionPacking",
     "ActionRows",
-    "AnyEnv",
     "Batch",
     "Leaf",
     "ObservationPacking",

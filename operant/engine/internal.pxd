@@ -2,7 +2,7 @@
 
 from operant.engine._observe.plan cimport MAX_TILE, Plan
 from operant.engine._runtime.actions cimport actions_by_agent
-from operant.engine._runtime.outputs cimport FORBID, HOLD, NEXT_STEP, SAME_STEP, Mode, Output, Outputs
+from operant.engine._runtime.outputs cimport HOLD, NEXT_STEP, SAME_STEP, Mode, Output, Outputs
 from operant.engine._runtime.scheduler cimport Scheduler
 from operant.engine._runtime.sources cimport ActionSource
 from operant.engine._runtime.streams cimport draw_action_bits

@@ -35,7 +35,6 @@ from operant.learning._run.role_arguments import asked_roles
 from operant.learning._run.settings_file import read_versioned_json
 from operant.learning._run.trainer import Trainer
 from operant.learning._settings import choose_settings
-from operant.learning._train_result import Policies
 
 __all__ = [
     "ANIMATION",
@@ -47,7 +46,6 @@ __all__ = [
     "BoundPolicy",
     "Lineup",
     "Player",
-    "Policies",
     "Problem",
     "RandomPlay",
     "StoredParam",

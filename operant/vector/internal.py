@@ -1,7 +1,7 @@
 """What Operant's other packages may use of the vector interface. It is not public, so the families may not."""
 
 from operant.vector._backend import EngineBackend
-from operant.vector._base import MODES, Backend, Step, VectorBase, autoreset_mode_of, backend_of
+from operant.vector._base import MODES, Step, VectorBase, autoreset_mode_of, backend_of
 from operant.vector._engine_env import EngineEnv, SingleEnv, engine_backend_of
 from operant.vector._engines import engine_of, not_native
 from operant.vector._exposed import WorldAttributes
@@ -13,7 +13,6 @@ from operant.vector._world_calls import call_worlds, read_worlds, refuse_batch_m
 
 __all__ = [
     "MODES",
-    "Backend",
     "EngineBackend",
     "EngineEnv",
     "Seeded",
