@@ -187,16 +187,10 @@ class OrNone(Constraint[T | None]):
         return None if value is None else self.constraint.check(value, name, error, type_error)
 
 
-def check_fields(
-    owner: object,
-    constraints: Mapping[str, Constraint[Any]],
-    error: ErrorType,
-    type_error: ErrorType | None = None,
-    prefix: str = "",
-) -> None:
+def check_fields(owner: object, constraints: Mapping[str, Constraint[Any]], error: ErrorType, prefix: str = "") -> None:
     """Check these attributes of ``owner``, which may be a frozen dataclass, and store their plain forms."""
     for name, constraint in constraints.items():
-        object.__setattr__(owner, name, constraint.check(getattr(owner, name), prefix + name, error, type_error))
+        object.__setattr__(owner, name, constraint.check(getattr(owner, name), prefix + name, error))
 
 
 def check_nesting(value: object, name: str, error: ErrorType) -> None:
