@@ -26,7 +26,7 @@ cdef struct Draw:
     char* values                # world 0's
     Py_ssize_t stride           # from one world's value to the next, in items
     Py_ssize_t item_size
-    bint whole, logarithmic
+    bint integer, logarithmic
     const double* low           # world 0's
     const double* high
     Py_ssize_t range_stride
@@ -36,16 +36,16 @@ cdef struct Draw:
 cdef inline void interpolate(const Draw* draw, const double* lows, const double* highs, Py_ssize_t step,
                              double* values, int count) noexcept nogil:
     """Map uniform ``values`` from [0, 1) to their ranges. ``step`` is the stride of ``lows`` and ``highs``."""
-    cdef double whole = draw.whole, value
+    cdef double integer = draw.integer, value
     count = (count + VECTOR - 1) // VECTOR * VECTOR  # whole vectors, since a scalar remainder would take longer
     if draw.logarithmic:
         for k in range(count):  # operant: independent
-            value = exp(log(lows[k * step]) * (1 - values[k]) + log(highs[k * step] + whole) * values[k])
-            values[k] = clip(floor(value) if whole else value, lows[k * step], highs[k * step])
+            value = exp(log(lows[k * step]) * (1 - values[k]) + log(highs[k * step] + integer) * values[k])
+            values[k] = clip(floor(value) if integer else value, lows[k * step], highs[k * step])
     else:
         for k in range(count):  # operant: independent
-            value = lows[k * step] * (1 - values[k]) + (highs[k * step] + whole) * values[k]
-            values[k] = clip(floor(value) if whole else value, lows[k * step], highs[k * step])
+            value = lows[k * step] * (1 - values[k]) + (highs[k * step] + integer) * values[k]
+            values[k] = clip(floor(value) if integer else value, lows[k * step], highs[k * step])
 
 
 cdef inline void scatter(item* first, Py_ssize_t stride, const double* values, const Py_ssize_t* rows,
@@ -58,9 +58,9 @@ cdef inline void scatter(item* first, Py_ssize_t stride, const double* values, c
 
 
 cdef inline void store(const Draw* draw, const double* values, const Py_ssize_t* rows, int count) noexcept nogil:
-    if not draw.whole and draw.item_size == 4:
+    if not draw.integer and draw.item_size == 4:
         scatter(<float*>draw.values, draw.stride, values, rows, count)
-    elif not draw.whole:
+    elif not draw.integer:
         scatter(<double*>draw.values, draw.stride, values, rows, count)
     elif draw.item_size == 1:
         scatter(<unsigned char*>draw.values, draw.stride, values, rows, count)
@@ -94,7 +94,7 @@ cdef class ParameterDraws(TileWrapper):
                 column = field.view[(slice(None), *component)]
                 draw.values, draw.item_size = <char*>address(column), column.itemsize
                 draw.stride = column.strides[0] // column.itemsize
-                draw.whole, draw.logarithmic = field.dtype.kind != "f", logarithmic
+                draw.integer, draw.logarithmic = field.dtype.kind != "f", logarithmic
                 draw.low = <const double*>address(ranges.view[(slice(None), 0, *component)])
                 draw.high, draw.range_stride = draw.low + <Py_ssize_t>field.size, ranges.size
                 draw += 1
