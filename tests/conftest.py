@@ -51,3 +51,8 @@ def probes():
 @pytest.fixture(scope="session")
 def games():
     return operant.load(ROOT / "tests/kernels/games.pyx")
+
+
+@pytest.fixture(scope="session")
+def lessons():
+    return operant.load(ROOT / "tests/kernels/lessons.pyx")

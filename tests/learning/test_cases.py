@@ -20,11 +20,6 @@ pytestmark = pytest.mark.slow
 SMALL = {"num_envs": 64, "horizon": 16, "minibatch": 256, "hidden": (16, 16), "steps": 60_000}
 
 
-@pytest.fixture(scope="module")
-def lessons():
-    return operant.load(ROOT / "tests/kernels/lessons.pyx")
-
-
 def trained(env, params=None, **settings):
     return operant.train(env, params=params, threads=1, **SMALL | settings)
 

@@ -17,14 +17,9 @@ from operant.learning import Settings
 from operant.learning._ppo.learner import Learner
 from operant.learning._ppo.minibatches import ShuffledSequences
 
-from support import ROOT, assert_same
+from support import assert_same
 
 WIDTH = 11
-
-
-@pytest.fixture(scope="module")
-def lessons():
-    return operant.load(ROOT / "tests/kernels/lessons.pyx")
 
 
 def policy_for(envs):
