@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md: who imports whom, and what stays private."""
+"""The rules of docs/development/architecture.md: who imports whom, and what stays private."""
 
 import pickle
 import textwrap
