@@ -10,7 +10,7 @@ import manual
 from support import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-OPTIONAL = ["onnxruntime", "pufferlib", "ray", "stable_baselines3", "torch"]
+OPTIONAL = ["minigrid", "mpe2", "onnxruntime", "pufferlib", "ray", "stable_baselines3", "torch"]
 
 
 def each_of(pages):
@@ -43,14 +43,23 @@ def test_the_snippets_run(page, tmp_path):
     [
         ("```python\nassert 1 > 2, 'wrong'\n```", "wrong"),
         ("```sh\noperant info --fast\n```", "unrecognized arguments"),
-        ("```sh\noperant --version  # fails\n```", "operant --version"),
+        ("```sh\noperant list  # fails\n```", "operant list"),
         ("```sh\noperant --version\n```\n```text\noperant ... beta\n```", "is not in"),
         ("```shell\noperant train CartPole-v1 --fast\n```", "unrecognized arguments"),
+        ("```sh\nOPERANT_DEBUG=1 operant info --fast\n```", "unrecognized arguments"),
+        ("```sh\noperant info --fast  # fails\n```", "unrecognized arguments"),
+        ("```sh\noperant --version\n```\n```text\n.\noperant\n```", "is not in its place"),
     ],
 )
 def test_a_wrong_snippet_is_caught(text, complaint, tmp_path):
     done = run_snippets(text, tmp_path)
     assert done.returncode != 0 and complaint in done.stderr
+
+
+@pytest.mark.parametrize("fence", ["```bash", "```", "```python title='a'", "  ```python", "~~~python"])
+def test_a_block_that_would_not_be_tested_is_refused(fence):
+    with pytest.raises(AssertionError, match="a block"):
+        manual.program(f"{fence}\n1 / 0\n```\n")
 
 
 @pytest.mark.slow
@@ -85,6 +94,13 @@ def test_the_pages_that_the_source_mentions_exist():
     for path, anchor in mentions:
         assert (ROOT / path).exists(), path
         assert not anchor or anchor in anchors(ROOT / path), (path, anchor)
+
+
+def test_the_examples_and_scripts_that_the_manual_names_exist():
+    text = "\n".join(page.read_text() for page in PAGES)
+    named = set(re.findall(r"\b(?:benchmarks|examples|scripts|tests)/[\w/-]+\.\w+", text))
+    assert "examples/ppo.py" in named
+    assert {name for name in named if not (ROOT / name).exists()} == set()
 
 
 def test_the_files_that_the_architecture_names_exist():
