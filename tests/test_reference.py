@@ -22,6 +22,7 @@ def described(name, thing):
     if inspect.isclass(thing):
         for key, member in api.members(thing).items():
             is_method = inspect.isroutine(member) or isinstance(member, (classmethod, staticmethod, property))
+            is_method |= inspect.isgetsetdescriptor(member)  # a compiled property
             if is_method and not key.startswith("_"):
                 found[f"{name}.{key}"] = getattr(thing, key)
     return found
@@ -56,8 +57,10 @@ def test_every_name_that_a_kernel_may_cimport_is_shown(module, monkeypatch):
     path = f"{module.replace('.', '/')}.pxd"
     assert f"\n::: {path}\n" in REFERENCE
     text = runpy.run_path(str(ROOT / "scripts/manual/pxd.py"))["reference"](path)
-    code = re.sub(r"#.*", "", " ".join(re.findall(r"```cython\n(.*?)```", text, re.S)))
+    code = "\n".join(re.findall(r"```cython\n(.*?)```", text, re.S))
+    code = re.sub(r"\([^()]*\)", "", re.sub(r"#.*", "", code))  # without comments and arguments
     assert set(" ".join(api.CONTRACT[module].values()).split()) <= set(re.findall(r"\w+", code))
+    assert re.findall(r"(?m)^#+ (.*)\n\n```cython\n[^`]*```(?:\n\n#|\Z)", text) == [], "these have no comment"
     assert "_tiles" not in text and "The engine's own" not in text
 
 
