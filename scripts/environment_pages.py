@@ -1,10 +1,8 @@
-"""Write the manual's page and picture for each task, from its docstring. A test keeps the pages current.
-
-With ``--no-pictures`` it writes only the pages.
-"""
+"""Write the manual's page and picture for each task, from its docstring. A test keeps the pages current."""
 
 from __future__ import annotations
 
+import argparse
 import inspect
 import re
 import sys
@@ -155,10 +153,11 @@ def page(task: Task) -> str:
 def index() -> str:
     parts = ["# Environments", NOTICE, INTRODUCTION.format(ids=sum(len(task.ids) for task in tasks()))]
     for family, (heading, introduction) in FAMILIES.items():
-        rows = ["| | Task | Ids | Goal |", "|---|---|---|---|"]
+        rows = ["| Picture | Task |", "|---|---|"]
         for task in (task for task in tasks() if task.family == family):
             picture = f'[<img src="../images/{task.name}.png" alt="{task.name}" width="140">]({task.page})'
-            rows.append(f"| {picture} | [{task.name}]({task.page}) | {len(task.ids)} | {task.described()[0]} |")
+            count = f" ({len(task.ids)} ids)" if len(task.ids) > 1 else ""
+            rows.append(f"| {picture} | [{task.name}]({task.page}){count}<br>{task.described()[0]} |")
         parts += [f"## {heading}", introduction, "\n".join(rows)]
     return "\n\n".join([*parts, WHOSE_ID]) + "\n"
 
@@ -183,9 +182,12 @@ def save_picture(task: Task) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--no-pictures", action="store_true", help="write only the pages")
+    arguments = parser.parse_args()
     for path, text in pages().items():
         path.parent.mkdir(exist_ok=True)
         path.write_text(text, encoding="utf-8")
-    if "--no-pictures" not in sys.argv:
+    if not arguments.no_pictures:
         for each in tasks():
             save_picture(each)

@@ -104,6 +104,8 @@ class GroupedDocstring(griffe.Docstring):
 
     def _joined(self, group: list[griffe.DocstringParameter]) -> griffe.DocstringParameter:
         if len(group) == 1:
+            if group[0].name.startswith("*"):  # Griffe gives it the default () or {}
+                group[0].value = None
             return group[0]
         known = self.parent.parameters
         defaults = [str(known[each.name].default or "") for each in group if each.name in known]
