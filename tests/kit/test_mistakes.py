@@ -33,15 +33,30 @@ cdef untyped(x) nogil:
     pass
 cdef float two(float x) noexcept nogil:
     return x, x
+cdef const float PI = np.pi
 cdef class Slips(Kernel):
-    cdef float[::1] x
+    cdef float[::1] x, table
+    cdef float[:, ::1] pair
     cdef int[::1] n
+    cdef void reset(self, int i) noexcept nogil:
+        pass
+    cdef void observe(self, Py_ssize_t i) noexcept nogil:
+        pass
+    cdef float normal(self) noexcept nogil:
+        return 0
+    def declare(self):
+        self.table = self.table("t", [1])
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t i = start
         cdef float[3] weights
         cdef float[start] sized
 """
 IN_HEAD = {
+    "cdef const float PI = np.pi": "Leave out `const`",
+    "cdef void reset(self, int i) noexcept nogil:": "`cdef void reset(self, Py_ssize_t i) noexcept nogil:`",
+    "cdef void observe(self, Py_ssize_t i) noexcept nogil:": "observe(self, Py_ssize_t start, Py_ssize_t stop)",
+    "cdef float normal(self) noexcept nogil:": "Rename yours",
+    'self.table = self.table("t", [1])': "`self.table` is a method of Kernel",
     "cdef float[start] sized": "fixed when it is compiled",
     "cdef untyped(x) nogil:": "a C type for its result",
     "return x, x": "`cdef inline (float, float) name",
@@ -53,7 +68,12 @@ IN_STEP = {
     "c = object()": "cannot use Python objects",
     "self.x[i] = needs_gil(1)": "End the declaration of `needs_gil` with `noexcept nogil:`",
     "self.x[i] = in_python(1)": "`in_python` is a Python function",
-    "self.x[i] = math.sin(1)": "Python's `math` cannot",
+    "self.x[i] = math.exp(1)": "maths32 cimport exp`",
+    "self.x[i] = math.tan(1)": "`from libc.math cimport tan`",
+    "left, right = self.pair[:, i]": "cannot be unpacked",
+    "self.truncated[i] = 1": "Pass `max_episode_steps`",
+    "self.done[i] = 1": "set `self.terminated[i]`",
+    "self.n[i] = self.num_envs": "`for i in range(start, stop)`",
     "self.x[i] = np.clip(self.x[i], 0, 1)": "NumPy cannot run",
     "self.x[i] = random.random()": "`self.uniform(i, 0, 1)`",
     "self.n[i] = np.random.poisson(2)": "draws cimport poisson`",
@@ -92,6 +112,7 @@ def test_each_slip_has_its_own_hint(tmp_path, monkeypatch):
     for line, cure in (IN_HEAD | IN_STEP).items():
         assert said[line].startswith(f"{tmp_path}/slips.pyx:{line_of(tmp_path / 'slips.pyx', line)}: ")
         assert cure in said[line]
+    assert [line for line in said if line in IN_STEP] == list(IN_STEP)
 
 
 def test_one_slip_on_many_lines_does_not_hide_another(tmp_path):
@@ -99,6 +120,43 @@ def test_one_slip_on_many_lines_does_not_hide_another(tmp_path):
     said = complaints(tmp_path, HEAD + "".join(f"        {line}\n" for line in lines))
     assert [line for line in lines if line in said] == [lines[0], lines[-1]]
     assert "`self.uniform(i, 0, 1)`" in said[lines[0]]
+
+
+CIMPORT = "from operant.engine.kernel cimport Kernel"
+SOUND = f"""\
+{CIMPORT}
+from operant.engine.maths32 cimport sqrt
+cdef class Sound(Kernel):
+    cdef float[::1] x
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef bint far
+        for i in range(start, stop):
+            distance = sqrt(self.x[i])
+            self.reward[i] = 2 * distance
+"""
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "number", "cure"),
+    [
+        (CIMPORT, "from operant import Kernel", 3, CIMPORT),
+        (CIMPORT, "from operant cimport Kernel", 1, CIMPORT),
+        ("maths32", "math32", 2, "found no such module"),
+        ("cimport sqrt", "cimport sqrt, pi", 2, "maths32 has sin, cos"),
+        ("cimport sqrt", "cimport sin", 8, "maths32 cimport sqrt`"),
+        ("cdef class", "class", 4, "Write `cdef class Sound(Kernel):`"),
+        (" noexcept nogil", "", 5, "Py_ssize_t stop) noexcept nogil:`"),
+        ("bint", "bool", 5, "`bint`"),
+        ("2 * distance", "self.x * distance", 9, "an index for each axis"),
+        ("[::1] x", "[::1] x, reward", 4, "Kernel already has `reward`"),
+    ],
+)
+def test_one_slip_gets_one_complaint(tmp_path, right, wrong, number, cure):
+    (tmp_path / "slip.pyx").write_text(SOUND.replace(right, wrong))
+    with pytest.raises(operant.CompileError) as caught:
+        operant.load(tmp_path / "slip.pyx")
+    (said,) = [part for part in str(caught.value).split("\n\n")[1:] if not part.startswith("Further lines")]
+    assert said.startswith(f"{tmp_path}/slip.pyx:{number}: ") and cure in said
 
 
 def test_cdef_does_not_unpack(tmp_path):

@@ -8,18 +8,75 @@ _MATHS = "sin|cos|sincos|asin|acos|atan2|tanh|exp|expm1|log|log1p|sqrt|fabs|floo
 _DRAWS = "bernoulli|exponential|poisson|binomial|gamma|categorical|shuffle"
 _NO_GIL = r"without (the )?(gil|GIL)"
 _HELPER = "`cdef inline float name(float x) noexcept nogil:`"
+_INDEX_IT = (
+    "A memoryview has no arithmetic of its own. Give it an index for each axis, with the world last: `self.x[i]` or "
+    "`self.position[k, i]`."
+)
 _LIST = (
     "A list is a Python object, which a hook cannot make. Use a C array of fixed size, declared at the top of the "
     "function: `cdef int[4] moves = [1, 0, -1, 0]`. If it grows, keep a count beside it."
 )
 
+# What a user of Gymnasium may expect a kernel to have.
+_GYMNASIUMS = {
+    "truncated": "A kernel does not set `truncated`. Pass `max_episode_steps` to `super().__init__` for a time limit.",
+    "done": "To end an episode, set `self.terminated[i]`.",
+    "num_envs": "A hook is given only some of the worlds. Loop over them with `for i in range(start, stop)`.",
+}
+
 # A pattern in the errors of a line, a pattern in that line, and the hint. The first that fits is given.
 _HINTS = [
     (
-        "Signature not compatible",
+        r"\.pxd' not found|is not an extension type",
+        r"\bKernel\b",
+        "Import the base class with `cimport`, exactly so: `from operant.engine.kernel cimport Kernel`.",
+    ),
+    ("is not an extension type", "", "The base of a `cdef class` must be another, defined above it or cimported."),
+    (
+        r"\.pxd' not found",
+        r"^from operant\.engine\.(maths32|maths64) ",
+        f"{{1}} has {_MATHS.replace('|', ', ')}. Other functions are in `libc.math`. For a constant, write "
+        "`cdef const float PI = 3.14159265`.",
+    ),
+    (
+        r"\.pxd' not found",
         "",
-        "A hook must have exactly the signature in kernel.pxd, including `noexcept nogil`, as in "
-        "`cdef void step(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:`.",
+        "`cimport` found no such module or name. A hook's functions are in operant.engine.maths32, maths64, arithmetic "
+        "and draws, and in `libc.math`. Anything written in Python takes `import`.",
+    ),
+    (
+        "Signature not compatible",
+        r"\breset\(",
+        "This hook's first line must be exactly `cdef void reset(self, Py_ssize_t i) noexcept nogil:`.",
+    ),
+    (
+        "Signature not compatible",
+        r"\b(step|observe|derive)\(",
+        "This hook's first line must be exactly "
+        "`cdef void {1}(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:`.",
+    ),
+    (
+        "Signature not compatible|Overriding final methods",
+        "",
+        "A base class has a method of this name. Rename yours. To override a method, it must not be `inline`, and "
+        "yours must have the same types and `noexcept nogil`.",
+    ),
+    (
+        "Assignment to const",
+        r"^cdef const ",
+        "`const` takes only a number, or arithmetic on plain numbers such as `2 * 3.14159`. Leave out `const` for an "
+        "array, or for a value that is computed from other names.",
+    ),
+    (
+        "Calling non-function type",
+        r"\bself\.(state|parameter|option|derived|output|info|table|actions|action_mask|turns|view)\(",
+        "`self.{1}` is a method of Kernel, and the class's attribute of that name hides it. Rename the attribute.",
+    ),
+    (
+        "has Python locals or temporaries",
+        "",
+        "An argument or a local of this function is a Python object. Give each a C type. For a flag that is `bint`, "
+        "since `bool` is Python's.",
     ),
     (r"Python\.h", "", "Install Python's headers, as with `apt install python3-dev`."),
     (
@@ -47,9 +104,14 @@ _HINTS = [
     ),
     (
         _NO_GIL,
+        rf"\bmath\.({_MATHS})\(",
+        "Python's `math` cannot run in a hook. Write `from operant.engine.maths32 cimport {1}`, and call `{1}`.",
+    ),
+    (
+        _NO_GIL,
         r"\bmath\.",
-        "Python's `math` cannot run in a hook. Write `from operant.engine.maths32 cimport sin`, and call `sin(x)`. "
-        "Other functions are in `libc.math`. For a constant, write `cdef const float PI = 3.14159265`.",
+        "Python's `math` cannot run in a hook. Take functions from C, as in `from libc.math cimport tan`. For a "
+        "constant, write `cdef const float PI = 3.14159265`.",
     ),
     (
         _NO_GIL,
@@ -60,7 +122,7 @@ _HINTS = [
     (
         r"undeclared name|Python global",
         rf"(?<![\w.])({_MATHS})\(",
-        "Import this function with `cimport`, not `import`: `from operant.engine.maths32 cimport {1}`.",
+        "Import this function with `cimport`: `from operant.engine.maths32 cimport {1}`.",
     ),
     (
         r"Python return type cannot be declared nogil",
@@ -72,6 +134,11 @@ _HINTS = [
         "Constructing Python tuple",
         r"^return\b[^(]*,|^return \(.*,|^\w+, *[\w, ]+= *[\w.]+\(",
         "To return several values, declare their types: `cdef inline (float, float) name(float x) noexcept nogil:`.",
+    ),
+    (
+        "Constructing Python tuple",
+        r"^\w+, *[\w, ]+= *self\.\w+\[[^][]*\]$",
+        "A memoryview cannot be unpacked. Read one value at a time: `x, y = self.action[0, i], self.action[1, i]`.",
     ),
     (
         _NO_GIL,
@@ -126,12 +193,7 @@ _HINTS = [
         "C does not turn a float into an integer by itself. Write `<int>x`, which drops the fraction, or declare the "
         "field with `dtype=np.int32` and keep it in an `int[::1]`.",
     ),
-    (
-        r"'[\w ]+\[[:1, ]+\]' to '[\w ]+'|Invalid operand types.*\[[:1, ]+\]|to memoryviewslice",
-        "",
-        "A memoryview has no arithmetic of its own. Give it an index for each axis, with the world last: "
-        "`self.x[i]` or `self.position[k, i]`.",
-    ),
+    (r"'[\w ]+\[[:1, ]+\]' to '[\w ]+'|Invalid operand types.*\[[:1, ]+\]|to memoryviewslice", "", _INDEX_IT),
     (
         "wrong number of arguments",
         r"self\.(uniform|normal|integer|tick|fail)\(",
@@ -145,7 +207,7 @@ _HINTS = [
         "`self.terminated[i]`.",
     ),
 ]
-_ANY_OBJECT = (
+ANY_OBJECT = (
     "A hook runs without the GIL, so it cannot use Python objects. Give each local a C type, as in `cdef float speed`, "
     "and move work that needs Python to `__init__`, or to a `before_step` or `after_step` method."
 )
@@ -154,13 +216,28 @@ _ANY_OBJECT = (
 def hint(errors: list[tuple[int, str]], line: str, module: str) -> str | None:
     """``errors`` are the columns and messages for one ``line``, and ``module`` is the text of all the sources."""
     messages = "\n".join(message for _, message in errors)
+    if advice := _hint_for_declarations(messages, line, module):
+        return advice
     for in_messages, in_line, text in _HINTS:
         if re.search(in_messages, messages) and (found := re.search(in_line, line.strip())):
             return text.replace("{1}", found[1]) if "{1}" in text else text
     for column, message in errors:
         if advice := _hint_for_name(message, line[:column], line[column:], module):
             return advice
-    return _ANY_OBJECT if re.search(_NO_GIL, messages) else None
+    return ANY_OBJECT if re.search(_NO_GIL, messages) else None
+
+
+def _hint_for_declarations(messages: str, line: str, module: str) -> str | None:
+    """For errors whose cause is in how another line declares something."""
+    if "cdef statement not allowed here" in messages:
+        enclosing = re.findall(r"^\w.*", module.partition(f"\n{line}")[0], re.M)
+        if enclosing and enclosing[-1].startswith("class "):
+            return f"Only a `cdef class` can have `cdef` lines. Write `cdef {enclosing[-1]}`."
+    if "Compiler crash" in messages:  # as Cython does when a memoryview is multiplied
+        for name in re.findall(r"\bself\.(\w+)\b(?![\[(.])", line):
+            if re.search(rf"^\s*cdef [\w ]+\[[:1, ]+\] [\w, ]*\b{name}\b", module, re.M):
+                return f"`self.{name}` needs an index. {_INDEX_IT}"
+    return None
 
 
 def _hint_for_name(message: str, before: str, after: str, module: str) -> str | None:
@@ -172,7 +249,7 @@ def _hint_for_name(message: str, before: str, after: str, module: str) -> str | 
         if re.search(rf"^\s*cp?def [^=\n]*\b{name}\(", module, re.M):
             return f"A hook can call only `nogil` helpers. End the declaration of `{name}` with `noexcept nogil:`."
     if "Python attribute" in message and before.endswith("self") and (found := re.match(r"\.(\w+)\b(?!\()", after)):
-        return (
+        return _GYMNASIUMS.get(found[1]) or (
             f"`{found[1]}` is misspelt, or missing from the class's `cdef` lines. Declare it there, as in "
             f"`cdef float[::1] {found[1]}` for a field or `cdef int {found[1]}` for a number."
         )

@@ -83,8 +83,12 @@ def is_kernel(cls: CType) -> bool:
 
 
 def declaring_class(cls: CType, member: str) -> CType | None:
-    """The first base to have this attribute or method."""
-    return next((base for base in reversed(lineage(cls)) if base.scope and base.scope.lookup_here(member)), None)
+    """The first base to have this method, or the last to declare this attribute, which hides any before it."""
+    entries = [(base, entry) for base in lineage(cls) if base.scope and (entry := base.scope.lookup_here(member))]
+    for base, entry in entries:
+        if entry in base.scope.var_entries:
+            return base
+    return entries[-1][0] if entries else None
 
 
 def class_of(function: Node) -> CType | None:

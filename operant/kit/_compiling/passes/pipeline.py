@@ -81,6 +81,7 @@ class Passes:
         self.unchecked = list(dict.fromkeys(map(self._place, pointers)))
 
         views = Views(tree, self._place)
+        views.refuse_hiding()
         views.add_guards(self.checked)
         views.add_records()
         prepend_code(tree.body, lambda code: code.putln(PASSES_RAN))

@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-from Cython.Compiler import ExprNodes, Nodes, UtilNodes
+from Cython.Compiler import Errors, ExprNodes, Nodes, UtilNodes
 
 from operant.kit._compiling.passes import nodes, runtime
 from operant.kit._compiling.passes.checks import return_zero
@@ -137,6 +137,15 @@ class Views:
             if method and (method.entry.is_final_cmethod or not method.entry.scope.parent_type.entry.defined_in_pxd):
                 needs |= self._needs(method, (*callers, function))
         return needs | self._sure_uses(function)
+
+    def refuse_hiding(self) -> None:
+        """Fail the build if it uses a view that it never assigns, and that hides a base's, such as ``reward``."""
+        used = (self._use(node) for function in self.functions for node in nodes.walk(function.body))
+        for owner, name in dict.fromkeys(filter(None, used)):
+            member, base = owner.scope.lookup_here(name), nodes.declaring_class(owner.base_type, name)
+            assignable = (owner, name) in self.assigned or owner.entry.defined_in_pxd or member.visibility == "public"
+            if base is not None and not assignable:
+                Errors.error(member.pos, f"{base.name} already has `{name}`, and this hides it. Remove `{name}` here.")
 
     def add_guards(self, checked: bool) -> None:
         """In a ``checked`` build, every use is tested and every function can raise."""
