@@ -17,6 +17,7 @@ pytestmark = pytest.mark.slow
 
 FAULTY = ROOT / "tests/kernels/faulty.pyx"
 CARELESS = ROOT / "tests/kernels/careless.pyx"
+OVERLOOKED = ROOT / "tests/kernels/overlooked.pyx"
 
 
 def report_on(name, **arguments):
@@ -79,6 +80,23 @@ def test_a_hang_is_a_finding_and_later_checks_do_not_claim_to_pass():
     assert "still running after 3 seconds" in report.findings[0].problem
     assert {"values", "threads"} <= set(report.skipped)
     assert "ok     values" not in str(report)
+
+
+def test_a_fault_that_stops_the_checks_is_not_buried():
+    report = report_on("OutOfBounds")
+    assert report.loops and "Loops" not in str(report)
+    assert re.search(r"skip make, values, .*, render: an earlier .* 1 fault found.$", " ".join(str(report).split()))
+    assert str(report).count("skip") == 1
+
+
+def test_what_the_engine_would_never_see_is_a_warning():
+    (hidden,) = operant.check(f"{OVERLOOKED}:Hiding", steps=10).warnings
+    assert hidden.check == "attributes" and "`terminated` hides Kernel's" in hidden.problem
+    assert hidden.problem.startswith(f"overlooked.pyx:{line_of(OVERLOOKED, '# its own')}: ")
+    (unwritten,) = operant.check(f"{OVERLOOKED}:Walker", steps=10).warnings
+    assert unwritten.check == "outputs" and unwritten.problem.endswith(": alarm.")
+    for name in "NeverAlarmed", "AlarmedByStep":
+        assert operant.check(f"{OVERLOOKED}:{name}", steps=10).warnings == []
 
 
 def test_a_sound_kernel_passes_until_a_parameter_breaks_it():

@@ -4,7 +4,7 @@ import pytest
 
 from operant._guard import TOOLCHAIN, isa_of
 from operant.kit._compiling.cache import cached_build
-from operant.kit._compiling.remarks import describe_vectors
+from operant.kit._compiling.remarks import describe_obstacle, describe_vectors
 from operant.kit._compiling.sources import Sources
 
 from support import ROOT, line_of
@@ -79,3 +79,16 @@ def test_every_classic_loop_is_vectorized_in_float32(path):
     (loops,) = filter(None, loops_of(path, f"operant.classic.{path.stem}").values())  # its bases have none
     assert any(loop["function"].endswith((".step", "CartPole.move")) for loop in loops)
     assert [loop for loop in loops if not loop["vectorized"] or loop["advice"]] == []
+
+
+@pytest.mark.parametrize(
+    ("remark", "reason"),
+    [
+        ("not vectorized: not suitable for scatter store MEM[(int *)_19] = 0;", "it writes at an index that depends"),
+        ("not vectorized: not suitable for gather load _5 = *_4;", "it reads at an index that depends"),
+        ("not vectorized: control flow in loop.", "control flow in loop"),
+        ("loop not vectorized", "the compiler gave no reason"),
+    ],
+)
+def test_a_reason_has_none_of_the_compilers_notation(remark, reason):
+    assert describe_obstacle([remark]).removesuffix(" on data") == reason

@@ -91,14 +91,30 @@ class Builds:
                 yield Fault(f"{found.file}:{found.line}: `{found.source}`. {found.problem}", found.remedy)
         yield from self._coverage()
 
-    def rewards(self) -> Outcomes:
-        """For a kernel of several agents."""
-        lines = [
-            (place, text)
+    def _lines(self) -> list[tuple[str, str]]:
+        return [
+            line
             for cls in self._classes
             if cls.__module__ in self.sources
-            for place, text in _class_lines(self.sources[cls.__module__], cls.__name__)
+            for line in _class_lines(self.sources[cls.__module__], cls.__name__)
         ]
+
+    def attributes(self, several_agents: bool) -> Outcomes:
+        """Says nothing unless the class hides a memoryview that the engine reads."""
+        lines = self._lines()
+        for name in ("reward", "terminated", "rewards") if several_agents else ("reward", "terminated"):
+            if not any(re.search(rf"\bself\.{name}\[", text) for _, text in lines):
+                continue
+            for place, text in lines:
+                if re.match(rf"cdef [\w ]+\[[:1, ]+\] *(\w+, *)*{name}\b *(,|$)", text):
+                    yield Fault(
+                        f"{place}: `{text}`. This `{name}` hides Kernel's own, which is the one that the engine reads.",
+                        f"Remove `{name}` from that line and from `__init__`, or give yours another name.",
+                    )
+
+    def rewards(self) -> Outcomes:
+        """For a kernel of several agents."""
+        lines = self._lines()
         if not any(re.search(r"\bself\.rewards\b", text) for _, text in lines):
             for place, text in lines:
                 if re.search(r"\bself\.reward\b", text):

@@ -54,8 +54,10 @@ def reset(env: Entry, steps: int) -> Outcomes:
     left += left_by_reset()
     used.steps = 0
     if left:
+        names = list(dict.fromkeys(left))
+        verb = "depends" if len(names) == 1 else "depend"
         yield Fault(
-            f"After `reset`, {', '.join(dict.fromkeys(left))} still depends on the previous episode.",
+            f"After `reset`, {', '.join(names)} still {verb} on the previous episode.",
             "Write every part of every state field in `reset`, before reading it. "
             "Declare a value that never changes as a `parameter` or a `table`.",
         )

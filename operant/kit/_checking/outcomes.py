@@ -37,4 +37,5 @@ Outcome: TypeAlias = Fault | Tested | Untested | Played | Timed
 Outcomes: TypeAlias = Iterator[Outcome]
 
 DECLARE_IT = "Keep every value that changes in a `self.state(...)` field, and temporary values in local variables."
+STOPPED = "an earlier fault stopped the checks"
 REFUSED = "Correct what that message names. `operant.make` raises the same error."

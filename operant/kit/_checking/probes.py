@@ -17,7 +17,7 @@ from operant.kit._checking.shares import time_shares
 from operant.kit._checking.trial import SEEDS, Trial, random_actions
 from operant.kit._checking.turns import turns
 from operant.kit._checking.values import values
-from operant.kit._checking.writes import hooks
+from operant.kit._checking.writes import hooks, outputs
 from operant.vector.internal import make_either
 
 _TIMED_SECONDS = 0.2  # at most, unless a single step takes longer
@@ -109,5 +109,8 @@ def timing(env: Entry, steps: int) -> Outcomes:
 
 PROBES: dict[str, Callable[[Entry, int], Outcomes]] = {
     probe.__name__: probe
-    for probe in (memory, make, values, turns, hooks, seeds, reset, snapshots, position, threads, render, timing)
+    for probe in (
+        *(memory, make, values, outputs, turns, hooks),
+        *(seeds, reset, snapshots, position, threads, render, timing),
+    )
 }

@@ -9,6 +9,7 @@ from typing import Any
 
 from operant._utils.modules import picklable
 from operant.engine import BatchError, ConfigError
+from operant.kit._checking.outcomes import STOPPED
 from operant.kit._checking.shares import percent
 from operant.kit._compiling.remarks import Loop
 
@@ -16,10 +17,12 @@ from operant.kit._compiling.remarks import Loop
 CHECKS = {
     "make": "it can be made, reset and stepped",
     "arithmetic": "`/`, `//`, `%` and `**` give Python's answers, except on lines marked as C arithmetic",
+    "attributes": "no attribute of the class hides Kernel's `reward` or `terminated`",
     "rewards": "with several agents, rewards go to `self.rewards` and not only to `self.reward`",
     "gil": "no compiled hook takes the GIL",
     "memory": "no memoryview or C array is indexed out of bounds",
     "values": "observations and rewards stay finite, and observations and state within bounds",
+    "outputs": "something computes each output that is observed",
     "turns": "only the action of the agent whose turn it is has an effect",
     "hooks": "no hook writes to another world, to a read-only field or to a C attribute",
     "seeds": "the same seeds and actions give identical results",
@@ -67,9 +70,9 @@ class CheckReport:
     | `WARN` | The code is legal but probably a mistake. This does not raise, or change the exit status. | `warnings` |
     | `FAULT` | The statement does not hold. The next lines give each problem and its fix. | `findings` |
 
-    Then come each hook's share of the time, and the loops that were and were not vectorized, which
-    docs/guides/making-it-fast.md explains. The last line counts faults and warnings. If there is no fault, it also
-    names the checks that were skipped or ran in part.
+    If a fault stopped the checks, one line names those that did not run. Otherwise there follow each hook's share of
+    the time, and the loops that were and were not vectorized, which docs/guides/making-it-fast.md explains. The last
+    line counts faults and warnings. If there is no fault, it also names the checks that were skipped or ran in part.
 
     Attributes
     ----------
@@ -114,14 +117,21 @@ class CheckReport:
             self.passed = {name: claim for name, claim in _FORMER_CLAIMS.items() if name not in others}
 
     def __str__(self) -> str:
-        checks = (line for name in CHECKS for line in self._check_lines(name))
-        return "\n".join([self.name, *checks, *filter(None, [self.play]), *self._speed_lines(), self._summary()])
+        lines = [self.name, *(line for name in CHECKS for line in self._check_lines(name))]
+        stopped = [name for name in CHECKS if self.skipped.get(name) == STOPPED]
+        if stopped:
+            lines.append("  skip   " + _indented(f"{', '.join(stopped)}: {STOPPED}", 9).lstrip())
+        if self.play:
+            lines.append(self.play)
+        if not stopped:
+            lines += self._speed_lines()
+        return "\n".join([*lines, self._summary()])
 
     def _check_lines(self, name: str) -> Iterator[str]:
         faults, warnings = ([f for f in found if f.check == name] for found in (self.findings, self.warnings))
         if faults or warnings:
             yield f"  {'FAULT' if faults else 'WARN':<6} {name}: {CHECKS[name]}"
-        elif name in self.skipped:
+        elif name in self.skipped and self.skipped[name] != STOPPED:
             yield f"  skip   {name}: {CHECKS[name]} ({self.skipped[name]})"
         elif name in self.passed:
             yield f"  {'part' if name in self.untested else 'ok':<6} {name}: {self.passed[name]}"
@@ -135,6 +145,8 @@ class CheckReport:
         if self.shares:
             ranked = sorted(self.shares.items(), key=lambda item: -item[1])
             yield "Time on one thread: " + ", ".join(f"{part} {percent(share)}" for part, share in ranked if share)
+            if not all(loop.vectorized for loop in self.loops):
+                yield "A loop that is not vectorized handles one value at a time. That is slower, but is not a fault."
         heading = None
         for loop in self.loops:
             share = self.shares.get(loop.hook)

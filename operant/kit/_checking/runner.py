@@ -14,7 +14,7 @@ from operant.engine.config import Blueprint
 from operant.engine.internal import Entry, EnvLike, OneSide, layout_of, look_up, whole_game
 from operant.kit._checking.builds import Builds
 from operant.kit._checking.child import ChildRun, pickled, run_child
-from operant.kit._checking.outcomes import REFUSED, Fault, Outcome, Played, Tested, Timed, Untested
+from operant.kit._checking.outcomes import REFUSED, STOPPED, Fault, Outcome, Played, Tested, Timed, Untested
 from operant.kit._checking.probes import PROBES
 from operant.kit._checking.report import CHECKS, CheckError, CheckReport, Finding, KernelRefusedError
 from operant.kit._checking.sanitizer_report import sanitizer_fault
@@ -25,8 +25,7 @@ from operant.kit._compiling.remarks import Loop
 from operant.kit._compiling.sanitizer import sanitizer_environment
 
 _OUTCOMES: dict[str, type[Outcome]] = {cls.__name__: cls for cls in (Fault, Tested, Untested, Played, Timed)}
-_WARNING_ONLY = ("arithmetic", "rewards")  # what these find may be intended
-_STOPPED = "an earlier fault stopped the checks"
+_WARNING_ONLY = ("arithmetic", "attributes", "rewards", "outputs")  # what these find may be intended
 
 
 def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float = 300, **params: Any) -> CheckReport:
@@ -63,11 +62,13 @@ def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float =
     |---|---|
     | `make` | A kernel that `make` refuses, or `make_multi` if it has several agents |
     | `arithmetic` | The lines that get an ``ArithmeticWarning``. This check only warns. |
+    | `attributes` | A `reward` or `terminated` that the class declares, which hides Kernel's. This check only warns. |
     | `rewards` | With several agents, a use of `self.reward` and none of `self.rewards`. This check only warns. |
     | `gil` | A compiled hook that takes the GIL |
     | `memory` | An index out of bounds, or a stray pointer |
     | `values` | An observation, global state or state field outside its bounds, or a value that is not finite |
     | `values` | An action mask that allows nothing, or a turn for an agent that has left |
+    | `outputs` | An observed output that `observe` does not write, and that stays zero. This check only warns. |
     | `turns` | A `step` that depends on the action of an agent whose turn it is not |
     | `hooks` | A write to another world, to a field that the hook may only read, or to a C attribute |
     | `seeds` | Results that depend on anything but the seed and the actions |
@@ -115,7 +116,7 @@ def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float =
     else:
         name = getattr(entry.source, "__name__", type(entry.source).__name__)
         report = CheckReport(name, [Finding("make", f"The kernel cannot be made: {kernel}", REFUSED)])
-        report.skipped = {name: _STOPPED for name in CHECKS if name != "make"}
+        report.skipped = {name: STOPPED for name in CHECKS if name != "make"}
     if isinstance(env, str):
         report.name = env
     if report.findings:
@@ -146,6 +147,7 @@ def _check_kernel(entry: Entry, kernel: Kernel, steps: int, timeout: float, repo
             forms.append((whole_game(entry), type(whole)))
     builds, envs = Builds(kind for _, kind in forms), [pickled(*form) for form in forms]
     _record(report, "arithmetic", builds.arithmetic())
+    _record(report, "attributes", builds.attributes(len(layout_of(kernel).agents) > 1))
     if len(layout_of(kernel).agents) > 1:
         _record(report, "rewards", builds.rewards())
     _record(report, "gil", builds.gil())
@@ -201,7 +203,7 @@ def _read(run: ChildRun, probes: list[str], timeout: float, report: CheckReport)
 
 def _skip(names: list[str], report: CheckReport) -> None:
     failed = {finding.check for finding in report.findings}
-    report.skipped |= {name: _STOPPED for name in names if name in CHECKS and name not in failed}
+    report.skipped |= {name: STOPPED for name in names if name in CHECKS and name not in failed}
 
 
 def _record(report: CheckReport, name: str, outcomes: Iterable[Outcome]) -> None:

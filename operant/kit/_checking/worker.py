@@ -45,7 +45,10 @@ def _place(trace: TracebackType | None) -> str:
 
 
 def _bad_index(where: str, error: BaseException | None) -> list[str]:
-    remedy = "Clip the index, or test it first. A negative index does not count from the end."
+    remedy = (
+        "Clip the index, or test it first. A negative index does not count from the end. A field takes an index for "
+        "each axis, with the world last, as in `[k, i]`, unless it is `world_major`."
+    )
     text = str(error)
     if placed := re.match(r"(.+?:\d+): (.*)", text):
         where, text = f" at {placed[1]}", placed[2]

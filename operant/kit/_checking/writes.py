@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine.internal import Entry, attribute_bytes, differing_rows
+from operant.engine.internal import Entry, attribute_bytes, differing_rows, has_hook
 from operant.kit._checking.builds import compiled_classes
 from operant.kit._checking.outcomes import DECLARE_IT, Fault, Outcomes, Tested
-from operant.kit._checking.trial import SEEDS, Trial
+from operant.kit._checking.trial import SEEDS, Trial, observed_trees
 
 _WRITABLE = {
     "reset": ("state", "info", "output"),
@@ -74,3 +74,28 @@ def hooks(env: Entry, steps: int) -> Outcomes:
         trial.skip(1 + steps // 100)
     yield from (Fault(*fault) for fault in found.values())
     yield Tested()
+
+
+def outputs(env: Entry, steps: int) -> Outcomes:
+    """Says nothing unless an observed output is never computed, as when `observe` is misspelt."""
+    trial = Trial(env, SEEDS)
+    if any(has_hook(trial.engine.kernel, name) for name in ("before_step", "after_step", "after_reset")):
+        return
+    layout = trial.layout
+    observed = {part.field.name for tree in observed_trees(layout).values() for part in tree.parts(layout.fields)}
+    zero = [field for field in layout.of_kind("output") if field.name in observed and not field.view.any()]
+    for field in zero:
+        field.view[0] = 1
+    trial.scheduler.call_hook("observe", 0)
+    unwritten = [field.name for field in zero if (field.view[0] == 1).all()]
+
+    trial = Trial(env, SEEDS)  # `reset` or `step` may write them instead
+    for _ in trial.play(steps):
+        unwritten = [name for name in unwritten if not trial.layout.fields[name].view.any()]
+        if not unwritten:
+            return
+    yield Fault(
+        f"No `observe` hook writes these outputs, and they stayed zero in random play: {', '.join(unwritten)}.",
+        "Compute them in `cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:`, or look for a "
+        "misspelt name.",
+    )

@@ -197,11 +197,19 @@ class _Analyser:
             )
         if remarks is None:
             return "not vectorized, or replaced by a copy: the compiler made no remark on it", ""
-        reasons = (
-            re.sub(r"^(loop )?not vectorized[:, ]*", "", text).partition(": ")[0].rstrip(".") for text in remarks
-        )
-        reason = next(filter(None, reasons), "the compiler gave no reason")
+        reason = describe_obstacle(remarks)
         return f"not vectorized: {reason}", next(advice for sign, advice in _ADVICE.items() if sign in reason)
+
+
+def describe_obstacle(remarks: Iterable[str]) -> str:
+    """The compiler's first reason for not vectorizing a loop, without its own notation for the code."""
+    for text in remarks:
+        reason = re.sub(r"^(loop )?not vectorized[:, ]*", "", text).partition(": ")[0].rstrip(".")
+        if access := re.match(r"not suitable for (gather|scatter)", reason):
+            return f"it {'reads' if access[1] == 'gather' else 'writes'} at an index that depends on data"
+        if reason:
+            return reason
+    return "the compiler gave no reason"
 
 
 def describe_vectors(remarks: Iterable[str]) -> str:
