@@ -16,6 +16,7 @@ from operant._utils.terminal import printable
 
 DEBUG = "OPERANT_DEBUG"
 _GYMNASIUMS_COLOUR = re.compile(r"\A\x1b\[3\dm(?:WARN: |ERROR: |DEPRECATE: )(.*)\x1b\[0m\Z", re.DOTALL)
+_LOADED_FUNCTION = re.compile(r"\w+_[0-9a-f]{12}\.(.+)")  # in a module that `operant.load` named
 _QUOTED_TRACEBACK = re.compile(r"^.*Traceback \(most recent call last\):\n(?: .*\n)*", re.MULTILINE)
 
 
@@ -46,6 +47,8 @@ def _users_line(error: BaseException) -> str:
         chain.append(cause)
     frames = [frame for link in chain for frame in traceback.extract_tb(link.__traceback__)]
     for frame in reversed(frames):
+        if loaded := _LOADED_FUNCTION.fullmatch(frame.name):  # whose file is named without its folder
+            return f"{frame.filename}, line {frame.lineno}, in {loaded[1]}"
         if os.path.exists(frame.filename) and not is_library(Path(frame.filename).absolute()):
             function = "" if frame.name == "<module>" else f", in {frame.name}"
             return f"{frame.filename}, line {frame.lineno}{function}"
@@ -70,6 +73,8 @@ def _print(kind: str, text: str, error: BaseException | None) -> None:
 
 def _with_notes(error: BaseException) -> str:
     text = _located(error)
+    if (unknown := re.match(r"unknown environment '([^']+)'", text)) and os.path.isfile(f"{unknown[1]}.pyx"):
+        text = f"{unknown[0]}. For the file, write {unknown[1]}.pyx."
     if notes := [note for note in getattr(error, "__notes__", ()) if "\n" not in note]:  # the rest are tracebacks
         text = " ".join([text.rstrip(".") + ".", *notes])
     return text

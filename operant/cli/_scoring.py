@@ -42,7 +42,8 @@ class Scores:
     against: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # by the name of a fixed opponent
 
     def __str__(self) -> str:
-        lines = [f"Mean return ± standard error over {len(self.seeds):,} fresh seeds, from {self.seeds.start}"]
+        seeds = f"{len(self.seeds):,} fresh seeds ({self.seeds[0]} to {self.seeds[-1]})"
+        lines = [f"Mean return ± standard error over {seeds}"]
         lines += self._table({"Trained": self.trained, "Random play": self.random})
         lines += [self.note] if self.note else []
         for name, returns in self.against.items():

@@ -57,4 +57,4 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Wrote {printable(str(path))}, with the class {name}. Edit it, then:\n")
     print(f"  operant check {quoted}\n  operant train {quoted}\n  operant bench {quoted}\n")
     make = "make_multi" if arguments.template == "multi-agent" else "make"
-    print(f"In Python: envs = operant.{make}(operant.load({str(path)!r}).{name}, num_envs=4096)")
+    print(f"In Python: envs = operant.{make}(operant.load_kernel({str(path)!r}), num_envs=4096)")

@@ -5,6 +5,8 @@ import pytest
 import operant
 from operant.cli import main
 
+from support import line_of
+
 
 @pytest.mark.slow
 def test_new_then_check_bench_and_show(tmp_path, monkeypatch, capsys):
@@ -69,3 +71,21 @@ def test_an_existing_file_is_kept(tmp_path, capsys):
     assert main(["new", str(tmp_path / "maze")]) == 2
     assert "already exists" in capsys.readouterr().err
     assert (tmp_path / "maze.pyx").read_text() == "mine"
+
+
+def test_a_file_that_is_named_without_its_suffix(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["new", "maze"]) == 0
+    for command in "check", "train":
+        assert main([command, "maze"]) == 2
+        assert "For the file, write maze.pyx." in capsys.readouterr().err
+    assert main(["check", "haze"]) == 2
+    assert ".pyx" not in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_an_error_names_its_line_in_a_file_of_another_folder(tmp_path, capsys):
+    assert main(["new", str(tmp_path / "maze")]) == 0
+    assert main(["check", str(tmp_path / "maze.pyx"), "-p", "drag=-1"]) == 2
+    line = line_of(tmp_path / "maze.pyx", 'self.parameter("drag"')
+    assert f"(maze.pyx, line {line}, in Maze.__init__; " in capsys.readouterr().err
