@@ -254,6 +254,8 @@ def real_array(values: Any, name: str, error: ErrorType) -> NDArray[Any]:
     except (TypeError, ValueError, RuntimeError, BufferError) as cause:
         raise error(f"{name} must be a regular array of numbers on the CPU: {cause}") from cause
     if array.dtype.kind not in "biuf":
+        if isinstance(values, Mapping):
+            raise error(f"{name} must be one array of numbers, but is a dict with the keys {list(values)!r:.200}")
         for place, value in np.ndenumerate(np.asarray(values, dtype=object)):
             if np.asarray(value).dtype.kind not in "biuf":
                 raise error(f"{name}{subscript(place)} is {value!r:.80}, but must be a number of 64 bits or fewer")

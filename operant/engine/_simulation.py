@@ -191,7 +191,8 @@ def _actions_by_agent(actions: object, layout: Layout, by_agent: bool) -> list[N
         given = [real_array(actions[agent], f"actions[{agent!r}]") for agent in agents]
     else:
         array = real_array(actions, "actions")
-        if layout.turns is not None and array.ndim == layout.shared_action_ndim(leading_axes=2):
+        one_mover = layout.turns is not None or len(agents) == 1
+        if one_mover and array.ndim == layout.shared_action_ndim(leading_axes=2):
             given = [array] * len(agents)  # each mover's
         elif array.shape[2:3] == (len(agents),):
             given = list(np.moveaxis(array, 2, 0))

@@ -147,6 +147,13 @@ def test_only_the_movers_actions_count():
     assert_same(vars(envs.simulate(actions, 0.9)), vars(expected))
 
 
+def test_a_sole_named_agent_needs_no_axis_of_agents():
+    envs, twin = twins("MPE-Simple-v3", 2)
+    moves = np.array([[0, 4], [3, 1], [1, 2]])
+    expected = twin.engine.simulate({"agent_0": moves})
+    assert_same(vars(envs.engine.simulate(moves)), vars(expected))
+
+
 def test_a_failure_is_reported_with_the_result(probes):
     envs, _ = twins(probes.Walk, 3)
     actions = np.zeros((20, 3), int)

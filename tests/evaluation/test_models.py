@@ -118,8 +118,10 @@ def test_context_counts_plans_and_its_state_lives_as_long_as_the_episode():
         (Model(), TypeError, "predict_batch"),
         (type("Called", (Model,), {"__call__": idle})(), TypeError, "wrap a policy or define .* Called does neither"),
         ({"agent_0": idle}, ValueError, "model must be one model"),
-        (lambda rows: [0.0], ValueError, r"predict_batch must have shape \[2, 1\].*but has \(1,\)"),
-        (lambda rows: None, ValueError, "predict_batch"),
+        ("runs/maze", TypeError, r"'runs/maze' is not callable.* Pass operant.Policy.load\(path\)"),
+        (lambda rows: [0.0], ValueError, r"the model's result must have shape \[2, 1\].*but has \(1,\)"),
+        (lambda rows: None, ValueError, "the model's result"),
+        (type("Empty", (Model,), {"predict_batch": lambda *_: None})(), ValueError, "the result of predict_batch"),
         (lambda rows: idle(rows) + np.nan, ValueError, "nan"),
     ],
 )

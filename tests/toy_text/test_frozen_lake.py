@@ -145,3 +145,8 @@ def test_a_copy_of_one_world_keeps_the_random_map(duplicate):
     other = duplicate(env)
     assert other.unwrapped.P == env.unwrapped.P
     assert (other.render() == env.render()).all()
+
+
+def test_set_params_says_that_the_arguments_belong_to_the_batch():
+    with pytest.raises(ArgumentError, match=r"'is_slippery', because FrozenLake has no parameter .* when you make"):
+        operant.make("FrozenLake-v1", 2).set_params(is_slippery=False)

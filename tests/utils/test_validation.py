@@ -98,3 +98,5 @@ def test_real_array_copies_nothing_and_refuses_what_is_not_numbers():
     for bad, message in ([1, "a"], r"x\[1\] is 'a'"), ([[1], [1, 2]], "regular"), (np.ma.masked_all(2), "masked"):
         with pytest.raises(Refused, match=message):
             real_array(bad, "x", Refused)
+    with pytest.raises(Refused, match=r"x must be one array of numbers, but is a dict with the keys \['agent_0'\]"):
+        real_array({"agent_0": values}, "x", Refused)

@@ -40,6 +40,11 @@ class Editor:
 
     def set_params(self, values: Mapping[str, Any], chosen: Flags | None) -> None:
         for name in values:
+            if not self._parameters:
+                raise ArgumentError(
+                    f"set_params cannot set {name!r:.200}, because {self._layout.name} has no parameter that can "
+                    "differ between worlds. Give its arguments when you make the environment."
+                )
             if name not in self._parameters:
                 raise ArgumentError(unknown(f"{self._layout.name} parameter", name, self._parameters))
         self.set_fields({self._parameters[name]: value for name, value in values.items()}, chosen)

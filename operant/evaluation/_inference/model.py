@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -92,9 +93,11 @@ def predict_methods(model: BaseModel) -> dict[str, PredictMethod]:
                 f"a Model must wrap a policy or define one of the methods {list(names)}, "
                 f"but {type(model).__name__} does neither"
             )
+        is_name = isinstance(policy, str | os.PathLike)
+        remedy = ". Pass operant.Policy.load(path) or operant.RandomModel()." if is_name else ""
         raise TypeError(
             f"a model must be a function of a batch of observations, or have one of the methods {list(names)}, "
-            f"but {policy!r:.80} is not callable and has none of them"
+            f"but {policy!r:.80} is not callable and has none of them{remedy}"
         )
     return {name: PredictMethod(name, function) for name, function in found.items()}
 

@@ -42,7 +42,8 @@ class Predictor:
         self.spaces: list[Space[Any]] = leaves(space_tree(action_space))
         self.horizon = horizon if self.method.chunked else 1
         self._adapter, self._latency, self._warn = adapter, latency, warn
-        self._name = f"the result of {self.method.name}"
+        is_function = self.method.function is model.policy  # whose author has written no method
+        self._name = "the model's result" if is_function else f"the result of {self.method.name}"
         self._native_chunk = checked(model.native_chunk, "native_chunk", OrNone(Integer(1)))
         if self._native_chunk is not None and horizon > self._native_chunk:
             raise ValueError(
