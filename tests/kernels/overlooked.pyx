@@ -43,11 +43,6 @@ cdef class NeverAlarmed(Walker):
             self.alarm[i] = self.x[i] > 100
 
 
-cdef class AlarmedByStep(Walker):
-    cdef void score(self, Py_ssize_t i) noexcept nogil:
-        self.alarm[i] = self.x[i] > 2
-
-
 cdef class Hiding(NeverAlarmed):
     cdef int[::1] terminated  # its own
 

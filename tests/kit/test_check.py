@@ -95,8 +95,7 @@ def test_what_the_engine_would_never_see_is_a_warning():
     assert hidden.problem.startswith(f"overlooked.pyx:{line_of(OVERLOOKED, '# its own')}: ")
     (unwritten,) = operant.check(f"{OVERLOOKED}:Walker", steps=10).warnings
     assert unwritten.check == "outputs" and unwritten.problem.endswith(": alarm.")
-    for name in "NeverAlarmed", "AlarmedByStep":
-        assert operant.check(f"{OVERLOOKED}:{name}", steps=10).warnings == []
+    assert operant.check(f"{OVERLOOKED}:NeverAlarmed", steps=10).warnings == []
 
 
 def test_a_sound_kernel_passes_until_a_parameter_breaks_it():

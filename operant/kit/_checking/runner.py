@@ -68,7 +68,7 @@ def check(env: EnvLike | os.PathLike[str], *, steps: int = 500, timeout: float =
     | `memory` | An index out of bounds, or a stray pointer |
     | `values` | An observation, global state or state field outside its bounds, or a value that is not finite |
     | `values` | An action mask that allows nothing, or a turn for an agent that has left |
-    | `outputs` | An observed output that `observe` does not write, and that stays zero. This check only warns. |
+    | `outputs` | An observed output that starts at zero, and that `observe` does not write. This check only warns. |
     | `turns` | A `step` that depends on the action of an agent whose turn it is not |
     | `hooks` | A write to another world, to a field that the hook may only read, or to a C attribute |
     | `seeds` | Results that depend on anything but the seed and the actions |

@@ -87,15 +87,9 @@ def outputs(env: Entry, steps: int) -> Outcomes:
     for field in zero:
         field.view[0] = 1
     trial.scheduler.call_hook("observe", 0)
-    unwritten = [field.name for field in zero if (field.view[0] == 1).all()]
-
-    trial = Trial(env, SEEDS)  # `reset` or `step` may write them instead
-    for _ in trial.play(steps):
-        unwritten = [name for name in unwritten if not trial.layout.fields[name].view.any()]
-        if not unwritten:
-            return
-    yield Fault(
-        f"No `observe` hook writes these outputs, and they stayed zero in random play: {', '.join(unwritten)}.",
-        "Compute them in `cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:`, or look for a "
-        "misspelt name.",
-    )
+    if unwritten := [field.name for field in zero if (field.view[0] == 1).all()]:
+        yield Fault(
+            f"These outputs are observed, but no `observe` hook writes them: {', '.join(unwritten)}.",
+            "Compute them in `cdef void observe(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:`, or look "
+            "for a misspelt name.",
+        )
