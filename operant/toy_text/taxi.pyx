@@ -43,8 +43,8 @@ cdef class Taxi(Tabular):
     Attributes: ``env.unwrapped.P[state][action]`` lists (probability, next state, reward, terminated). For a move in
     the rain, the entries are ahead, left and right. Neither it nor ``info["prob"]`` includes a change of destination.
     ``initial_state_distrib`` has the starting probabilities. Both are read-only, and ``copy.deepcopy`` gives copies to
-    edit. ``encode(row, column, passenger, destination)`` gives a state, and ``decode(state)`` gives those four. Both
-    take integers or arrays.
+    edit. ``encode(taxi_row, taxi_col, pass_loc, dest_idx)`` gives a state, and ``decode(state)`` gives those four.
+    Both take integers or arrays.
     Source: Dietterich (2000), with the rules of Gymnasium's Taxi-v4.
     Versions: v4 follows Gymnasium's v4.
     """
