@@ -145,7 +145,7 @@ def test_a_kernel_and_a_running_environment_reach_a_spawned_worker_without_their
         ("self.reward[i] = PAY", "self.reward[i] = (PAY", "payer.pyx:"),
         ("self.reward[i] = PAY", "self.reward[i] = self.y[i]", "payer.pyx:19: "),
         ("self.reward[i] = PAY", "self.reward[i] = self.y[i]", "missing from the class's `cdef` lines"),
-        ("stop) noexcept nogil", "stop)", "down to `noexcept nogil`"),
+        ("stop) noexcept nogil", "stop)", "first line must be exactly"),
         ("cdef const float PAY = 1", "cdef extern from *:\n    float PAY", "payer.pyx:20: "),
     ],
 )
