@@ -38,8 +38,10 @@ gives what the original gives: exactly for integers, and within float32 rounding
 same distribution, but the same seed gives different ones. You need not install the original libraries, and
 [the page on moving to Operant](../migrating.md) lists the equivalent calls.
 
-Every task renders as `"rgb_array"` or `"human"`, and `operant show` saves an episode as a GIF. The frames are Operant's
-own drawings, so a policy that was trained on the original's pixels does not carry over."""
+Every task renders as `"rgb_array"`, and a single environment also as `"human"`. `operant show` saves an episode as a
+GIF. The frames are Operant's own drawings, so a policy that was trained on the original's pixels does not carry over.
+
+The originals' [attributes](../reference/adapters.md#attributes), such as `env.unwrapped.s`, can be read and set."""
 
 WHOSE_ID = """\
 ## Whose id it is
@@ -51,10 +53,10 @@ Gymnasium's. Where both libraries have the same id, it means Operant's task, wit
 |---|---|
 | One of the six toy-text ids, in `run` and `operant run` | Gymnasium's task, so that a seed gives the episode that it gives there. The run warns that `operant/FrozenLake-v1` is faster. If the model is a `Policy` or a planner, it is Operant's task. |
 | A toy-text, MiniGrid, MPE or board-game id that you have registered yourself, with Gymnasium or with Operant | Your environment |
-| An id of those four families after a module's name, as in `"gymnasium:Taxi-v4"` | The entry in Gymnasium's registry |
+| An id of those four families after the name of a module other than `operant`, as in `"gymnasium:Taxi-v4"` | The entry in Gymnasium's registry |
 
-An id that starts with `operant/` always comes from Operant's registry. Use that form to compare a `Policy` with another
-kind of model on the same episodes."""  # noqa: E501
+An id that starts with `operant/` or `operant:` always comes from Operant's registry. Use such an id to compare a
+`Policy` with another kind of model on the same episodes."""  # noqa: E501
 
 # Each family's heading, and what the index says of it.
 FAMILIES = {
