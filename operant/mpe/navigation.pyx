@@ -91,8 +91,9 @@ cdef class SimplePush(ParticleWorld):
     """An agent makes for the goal among two landmarks, and an adversary, who is not told which it is, pushes it away.
 
     Actions: ``adversary_0`` and ``agent_0`` each have ``Discrete(5)``: stay, left, right, down and up. With
-    ``continuous_actions`` an action is five values from 0 to 1, one for each move. They are discs of radius 0.05, which
-    collide with each other. docs/environments/mpe/index.md describes the physics.
+    ``continuous_actions`` an action is five values from 0 to 1, one for each move.
+    Physics: the two agents are discs of radius 0.05, which collide with each other. docs/environments/mpe/index.md has
+    the equations.
     Observations: positions are relative to the observer. The adversary has 8 values: its velocity, the landmarks and
     the agent. The agent has 19: its velocity, the goal, the goal's colour, the landmarks, the constants (0.1, 0.9, 0.1,
     0.1, 0.1, 0.9) and the adversary. The colour is (0.25, 0.75, 0.25) for landmark 0, and (0.25, 0.25, 0.75) for
@@ -143,8 +144,9 @@ cdef class SimpleSpread(ParticleWorld):
     """``N`` agents spread out to cover ``N`` landmarks, without running into each other.
 
     Actions: ``agent_0`` and the others each have ``Discrete(5)``: stay, left, right, down and up. With
-    ``continuous_actions`` an action is five values from 0 to 1, one for each move. They are discs of radius 0.15, which
-    collide with each other. docs/environments/mpe/index.md describes the physics.
+    ``continuous_actions`` an action is five values from 0 to 1, one for each move.
+    Physics: the agents are discs of radius 0.15, which collide with each other. docs/environments/mpe/index.md has the
+    equations.
     Observations: 6N values. They are the agent's velocity, its position, the relative positions of the landmarks and
     then of the other agents, and 2(N − 1) zeros.
     Reward: there are two costs. The shared cost is the sum, over the landmarks, of the distance to the nearest agent.
