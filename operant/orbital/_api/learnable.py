@@ -42,6 +42,7 @@ def _page(summary: str, name: str, bound: float, **topics: str) -> str:
         "Observations": "as in v0.",
         **{topic.title(): text for topic, text in topics.items()},
         "Parameters": "as in v0. The bandits' policy is fitted to ``n_guards``, ``dt`` and ``reference_orbit``.",
+        "Source": "the game of v0, with defaults and an opponent that were chosen for Operant.",
         "Versions": "v1 has defaults that a guard can learn from. "
         "The scores to beat are in docs/environments/orbital/index.md#ids-to-learn-on.",
     }
