@@ -38,8 +38,8 @@ def _window(region: object, space: Space, half: Sequence[int], radius: int | Non
     padded = [size + 2 * h for size, h in zip(space.sizes, half, strict=True)]
     if (places := math.prod(padded)) > 2 * MAX_CELLS:
         raise ObserveError(
-            f"a space with a window's reach around it may have {2 * MAX_CELLS:,} places, "
-            f"but {space} with {region} has {places:,}. Use a smaller window."
+            f"a space that is padded by a window's reach may have at most {2 * MAX_CELLS:,} cells, "
+            f"but {space} padded for {region} has {places:,}. Use a smaller window."
         )
     axes = [
         np.arange(-h, size + h, dtype=np.int32) % size if edge == "Wrap" else np.arange(-h, size + h, dtype=np.int32)

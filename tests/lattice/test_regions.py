@@ -138,6 +138,7 @@ def test_bad_centres_move_no_world(centres, message):
         (Square4(3, 3), lambda: ObsEntry("u", AgentDisk(1), pool=Pool("Median", 2)), "unknown pool"),
         (Square4(3, 3), lambda: ObsEntry("u", AgentRect([1])), "each of 2 coordinates"),
         (Square4(3, 3), lambda: ObsEntry("u", AgentDisk(10**9)), "may have 4,194,304 slots"),
+        (Square4(1, 2**17), lambda: ObsEntry("u", AgentRect((2**10, 0))), "134,217,728 cells, but .* has 268,566,528"),
         (Square4(3, 3), lambda: ObsEntry("u", Rect((0, 0), (3, 3))), r"\(3, 3\), which is not a cell"),
         (Square4(3, 3), lambda: ObsEntry("u", Rect((0, 2), (2, 1))), "must not exceed"),
         (Square4(3, 3), lambda: ObsEntry("u", Disk((0,), 1)), "not a cell"),

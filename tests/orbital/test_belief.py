@@ -122,6 +122,11 @@ def test_bad_filters_are_refused():
         r"cannot use channels\[0\], which has an obs_fn": lambda: updater(belief, [exact.replace(obs_fn=abs)], dv),
         "needs the obs_matrix and obs_noise": lambda: updater(belief, [exact.replace(obs_noise=None)], dv),
         r"observer 0's filter of object 1 cannot use channels\[0\]": lambda: updater(belief, [exact], dv),
+        "observer 0's filter of object 1 in world 1 cannot use": lambda: updater(
+            orbital.tree_map(lambda *worlds: np.stack(worlds), belief, belief),
+            [orbital.tree_map(lambda *worlds: np.stack(worlds), exact.replace(visible=np.zeros((1, 2), bool)), exact)],
+            np.stack([dv, dv]),
+        ),
     }
     for message, call in calls.items():
         with pytest.raises(ValueError, match=message):

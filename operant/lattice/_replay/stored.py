@@ -36,7 +36,7 @@ def _check_size(lattice: Lattice) -> None:
     if max(values, int(np.prod(space.sizes)) * len(space.sizes) // 2) > MAX_VALUES:
         raise ConfigError(f"it has {values:,} values on {len(space.sizes)} coordinates, and a log holds {MAX_VALUES:,}")
     if (visits := hops * space.cell_count) > _MAX_CELL_HOPS:
-        raise ConfigError(f"a tick may visit cells {_MAX_CELL_HOPS:,} times, but this one's does so {visits:,} times")
+        raise ConfigError(f"a tick may visit cells at most {_MAX_CELL_HOPS:,} times, but needs {visits:,} visits")
     if sum(len(stage.settings.get("sources", ())) for stage in stages) > _MAX_SOURCES:
         raise ConfigError(f"it has more than {_MAX_SOURCES:,} sources")
 
