@@ -56,7 +56,8 @@ Gymnasium's. Where both libraries have the same id, it means Operant's task, wit
 | An id of those four families after the name of a module other than `operant`, as in `"gymnasium:Taxi-v4"` | The entry in Gymnasium's registry |
 
 An id that starts with `operant/` or `operant:` always comes from Operant's registry. Use such an id to compare a
-`Policy` with another kind of model on the same episodes."""  # noqa: E501
+`Policy` with another kind of model on the same episodes. A classic-control id means Operant's task even after
+`gymnasium:`. For Gymnasium's own, pass `gymnasium.spec("CartPole-v1")`."""  # noqa: E501
 
 # Each family's heading, and what the index says of it.
 FAMILIES = {

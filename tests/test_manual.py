@@ -10,7 +10,7 @@ import manual
 from support import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-OPTIONAL = ["minigrid", "mpe2", "onnxruntime", "pufferlib", "ray", "stable_baselines3", "torch"]
+OPTIONAL = ["minigrid", "mpe2", "onnxruntime", "pufferlib", "ray", "skrl", "stable_baselines3", "torch", "torchrl"]
 
 
 def each_of(pages):

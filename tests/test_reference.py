@@ -35,7 +35,8 @@ def has_text(name):
         return bool(ENTRIES[name].__doc__) and not ENTRIES[name].__doc__.startswith(f"{key}(")  # a dataclass's default
     bases = api.our_classes(ENTRIES[owner])
     listed = any(re.search(rf"^ *(\w+, )*{key}(, \w+)* :", base.__doc__ or "", re.M) for base in bases)
-    return listed or any(getattr(base, key).__doc__ for base in bases if key in vars(base))
+    # A world's field can leave a descriptor of any name on a base, which then has no value on the class.
+    return listed or any(getattr(base, key).__doc__ for base in bases if key in vars(base) and hasattr(base, key))
 
 
 DESCRIBED = {key: each for name, thing in ENTRIES.items() for key, each in described(name, thing).items()}

@@ -134,7 +134,8 @@ def score(trainer: Trainer, env: Any, threads: int | None) -> Scores:
     cut = np.count_nonzero(result.columns["end_reason"] == result.END_REASONS.index("step_cap"))
     if cut or (limit is None and not emulated):
         cause = "There is no time limit, so episodes" if limit is None else "Episodes"
-        notes.append(f"{cause} are cut after {cap:,} steps, as {cut:,} of the policy's were.")
+        outcome = f", as {cut:,} of the policy's were." if cut else ". None of the policy's lasted that long."
+        notes.append(f"{cause} are cut after {cap:,} steps{outcome}")
     agents = list(learners) if is_by_agent(envs) else []
     return Scores(seeds, agents, trained, random, int(result.columns["steps"][0]), "\n".join(notes), matches)
 

@@ -21,6 +21,7 @@ from operant.engine.kernel import Kernel, has_hook, layout_of, member_of
 _RANGE = "Py_ssize_t start, Py_ssize_t stop"
 _PARAMETERS = {"reset": "Py_ssize_t i", "step": _RANGE, "observe": _RANGE, "derive": _RANGE}
 _CALLBACKS = ("before_step", "after_step", "after_reset")
+_DECLARATION = re.compile(r"= *self\.(state|parameter|option|derived|output|info|actions)\(")
 _DTYPES = {
     **{"float": "float32", "double": "float64", "signed char": "int8", "char": "int8", "unsigned char": "uint8"},
     **{"short": "int16", "unsigned short": "uint16", "int": "int32", "unsigned int": "uint32", "bool": "bool"},
@@ -171,6 +172,8 @@ def _remedy(error: Exception, line: str) -> str | None:
         found = re.search(r"object has no attribute '(\w+)'", message)
         if not found or not re.search(rf"\bself\.{found[1]}\b[^=(]*=(?!=)", line):
             return None
+        if found[1] == "observation_space":
+            return "A kernel's observation space follows from the fields that it names in `self.observes(...)`."
         return (
             "A cdef class has only the attributes that it declares. Add a line to the class, such as "
             f"`cdef float[::1] {found[1]}` for a field or `cdef int {found[1]}` for a number."
@@ -194,6 +197,8 @@ def _remedy(error: Exception, line: str) -> str | None:
             "`::1` says that an axis is contiguous. Put it on the last axis alone, as in `float[:, ::1]`, and keep "
             "the array as it was declared. For a column or a transpose, write `:` in its place."
         )
+    if re.match(r"only (0-dimensional|length-1) arrays", message) and _DECLARATION.search(line):
+        return "A field has a value for each world. Declare it as a memoryview, such as `float[::1]`, and index it."
     if "source array is read-only" in message:
         return "A table or a constant is read-only. Declare its memoryview `const`, as in `cdef const float[::1]`."
     return None

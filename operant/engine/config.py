@@ -71,6 +71,8 @@ class Blueprint:
                 raise better.with_traceback(error.__traceback__) from None
             raise
         except TypeError as error:
+            if better := explain(error):
+                raise better.with_traceback(error.__traceback__) from None
             unexpected = re.search(r"unexpected keyword argument '(.*?)'", str(error))
             if not unexpected or unexpected[1] not in self.params:
                 raise

@@ -88,7 +88,10 @@ class ObsEntry:
 
     def __post_init__(self) -> None:
         if not isinstance(self.field, str) and not is_integer(self.field):
-            raise ObserveError(f"a field is given by name or id, but this is {self.field!r}")
+            raise ObserveError(
+                f"a field must be given by its name or id, but this is {self.field!r:.80}. "
+                'Pass each name on its own, as in observes("x", "y").'
+            )
         if self.region is not None and (isinstance(self.region, type) or not isinstance(self.region, Region)):
             raise ObserveError(f"region must be a region such as AgentDisk(3), but is {self.region!r:.80}")
         if self.pool is not None and not isinstance(self.pool, Pool):

@@ -156,6 +156,11 @@ def test_a_task_without_a_time_limit_is_cut_and_says_so(capsys, monkeypatch):
     assert "no time limit, so episodes are cut after 7 steps, as 1,000 of" in capsys.readouterr().out
 
 
+def test_it_says_when_no_episode_reached_the_cut(capsys):
+    assert command(f"train CartPole-v1 {SMALL} -p max_episode_steps=-1") == 0
+    assert "steps. None of the policy's lasted that long." in capsys.readouterr().out
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "agent"), [(f"HexPursuit-v0 {SHORT}", "prey"), ("learning.small_runs:Unequal", r"=1\+1,\\n")]

@@ -135,6 +135,7 @@ cdef class Late(Base):
 cdef class Mistyped(Walker):
     cdef double[::1] wide
     cdef float[::1] line
+    cdef float wind
 
     def __init__(self, num_worlds, slip):
         super().__init__(num_worlds)
@@ -146,5 +147,13 @@ cdef class Mistyped(Walker):
             self.line = self.state("pair", shape=2, world_major=True)[:, 0]
         elif slip == "const":
             self.line = self.table("pay", [1, 2], np.float32)
+        elif slip == "scalar":
+            self.wind = self.parameter("gust", 1.0)
+        elif slip == "start":
+            self.line = self.state("height", 0.5)
+        elif slip == "space":
+            self.observation_space = None
+        elif slip == "list":
+            self.observes(["x"])
         else:
             self.size = 3

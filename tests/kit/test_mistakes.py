@@ -199,6 +199,8 @@ def after_a_step(envs):
         ("contiguity", 'self.state("pair"', operant.ConfigError, "write `:` in its place"),
         ("const", 'self.table("pay"', operant.ConfigError, "Declare its memoryview `const`"),
         ("attribute", "self.size = 3", AttributeError, "`cdef int size`"),
+        ("scalar", 'self.parameter("gust"', TypeError, "Declare it as a memoryview"),
+        ("space", "self.observation_space = None", AttributeError, "`self.observes(...)`"),
     ],
 )
 def test_a_wrong_declaration(slips, slip, line, kind, cure):
@@ -207,6 +209,16 @@ def test_a_wrong_declaration(slips, slip, line, kind, cure):
     assert str(caught.value).startswith(at(line))
     assert line in str(caught.value)
     assert cure in str(caught.value)
+
+
+def test_a_starting_value_in_place_of_a_dtype(slips):
+    with pytest.raises(TypeError, match=r"dtype of height must be a NumPy dtype, but is 0.5.* value in `reset`"):
+        operant.make(slips.Mistyped, 4, slip="start")
+
+
+def test_a_list_of_observed_names(slips):
+    with pytest.raises(operant.ObserveError, match=r"this is \['x'\]. Pass each name on its own"):
+        operant.make(slips.Mistyped, 4, slip="list")
 
 
 def test_hooks_that_would_never_run(slips):

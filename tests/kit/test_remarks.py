@@ -87,6 +87,7 @@ def test_every_classic_loop_is_vectorized_in_float32(path):
         ("not vectorized: not suitable for scatter store MEM[(int *)_19] = 0;", "it writes at an index that depends"),
         ("not vectorized: not suitable for gather load _5 = *_4;", "it reads at an index that depends"),
         ("not vectorized: control flow in loop.", "control flow in loop"),
+        ("not vectorized: no vectype for stmt: _1 = *_2;", "the compiler has no vector form for one of its statements"),
         ("loop not vectorized", "the compiler gave no reason"),
     ],
 )

@@ -228,7 +228,11 @@ class Layout:
 
     def declare(self, kind: str, name: str, dtype: DTypeLike, shape: Any, **details: Any) -> Field:
         self._check_new(name)
-        is_flag = np.dtype(dtype) == bool
+        try:
+            is_flag = np.dtype(dtype) == bool
+        except TypeError:
+            remedy = " Give a state field its starting value in `reset`." if kind == "state" else ""
+            raise TypeError(f"the dtype of {name} must be a NumPy dtype, but is {dtype!r:.80}.{remedy}") from None
         stored = np.dtype(np.intc if is_flag else dtype)
         if not stored.isnative or (stored.kind not in "iu" and stored not in (np.float32, np.float64)):
             raise ConfigError(f"{name} must be float32, float64, an integer or bool, but is {stored}")

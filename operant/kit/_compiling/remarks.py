@@ -207,6 +207,8 @@ def describe_obstacle(remarks: Iterable[str]) -> str:
         reason = re.sub(r"^(loop )?not vectorized[:, ]*", "", text).partition(": ")[0].rstrip(".")
         if access := re.match(r"not suitable for (gather|scatter)", reason):
             return f"it {'reads' if access[1] == 'gather' else 'writes'} at an index that depends on data"
+        if re.match(r"no vectype for stmt|relevant stmt not supported", reason):
+            return "the compiler has no vector form for one of its statements"
         if reason:
             return reason
     return "the compiler gave no reason"
