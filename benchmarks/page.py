@@ -210,7 +210,7 @@ def stepping(recorded: Recorded) -> Answer:
         ("CartPole", "PufferLib", "rivals", "4,096 worlds, `puffer_env`, one core"),
         ("CartPole", "gymnax, with lax.scan", "rivals", "CartPole, 4,096 worlds, a rollout", "one core"),
         ("Pendulum", "EnvPool", "classic", "Pendulum, 4,096 worlds"),
-        ("DoorKey-8x8", "minigrid", "standard", "DoorKey-8x8", "(minigrid)"),
+        ("DoorKey-8x8", "minigrid 3.3", "standard", "DoorKey-8x8", "(minigrid)"),
         ("DoorKey-8x8", "EnvPool", "standard", "DoorKey-8x8-v0` |", "(EnvPool"),
         ("Simple spread", "mpe2", "standard", "(mpe2)"),
         ("Simple spread", "JaxMARL", "standard", "(JaxMARL)"),
