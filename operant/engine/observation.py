@@ -89,7 +89,7 @@ class ObsEntry:
     def __post_init__(self) -> None:
         if not isinstance(self.field, str) and not is_integer(self.field):
             raise ObserveError(
-                f"a field must be given by its name or id, but this is {self.field!r:.80}. "
+                f"a field must be given by name or id, but this is {self.field!r:.80}. "
                 'Pass each name on its own, as in observes("x", "y").'
             )
         if self.region is not None and (isinstance(self.region, type) or not isinstance(self.region, Region)):

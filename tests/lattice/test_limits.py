@@ -43,7 +43,7 @@ def test_a_tangled_argument_is_refused(name):
             with pytest.raises((operant.ConfigError, operant.ArgumentError), match="must not contain itself"):
                 call()
 
-        why = "must be a number" if isinstance(tangle, dict) else "must not contain itself"  # a dict is no array
+        why = "must be (a number|one array of numbers)" if isinstance(tangle, dict) else "must not contain itself"
         for call in [
             lambda: Field("u", initial=tangle),
             lambda: Line1D(3).ranks(tangle),

@@ -29,8 +29,6 @@ from operant.engine.observation import ObsSpec
 
 # Each world's share of the arrays that calls return, while the true figure is not yet known.
 _RESULT_BYTES = 96
-# Bytes. For a smaller batch, the memory limits are not looked up.
-
 
 # The engine's own fields: name -> dtype, and shape, in which "agents" stands for their number.
 _INTERNALS: dict[str, tuple[DTypeLike, tuple[int | str, ...]]] = {
