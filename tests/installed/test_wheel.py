@@ -70,9 +70,9 @@ def test_a_kernel_built_against_another_layout_says_to_rebuild(installed, tmp_pa
     package = shutil.copytree(ROOT / "examples/package", tmp_path / "package")
     contract = installed.package / "engine/kernel.pxd"
     original = contract.read_text()
-    contract.write_text(
-        original.replace("    cdef float[::1] reward ", "    cdef int newer\n    cdef float[::1] reward ")
-    )
+    reward = "    cdef float[::1] reward"
+    assert original.count(f"{reward}\n") == 1
+    contract.write_text(original.replace(f"{reward}\n", f"    cdef int newer\n{reward}\n"))
     try:
         installed.pip_install("--target", tmp_path / "site", package)
     finally:
