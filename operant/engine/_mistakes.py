@@ -76,7 +76,7 @@ def check_views(kernel: Kernel) -> None:
     for cls in classes:
         if (record := _record(cls)) is None:  # there is no telling which hooks it overrides
             return
-        if cls.__module__ != classes[0].__module__ and _has_callbacks(kernel):  # one may assign its base's views
+        if cls.__module__ != classes[0].__module__ and has_callbacks(kernel):  # one may assign its base's views
             return
         for hook in sorted(record["needs"].keys() - seen):
             seen.add(hook)
@@ -105,7 +105,7 @@ def check_hooks(kernel: Kernel) -> None:
         )
 
 
-def _has_callbacks(kernel: Kernel) -> bool:
+def has_callbacks(kernel: Kernel) -> bool:
     return any(has_hook(kernel, name) for name in _CALLBACKS)
 
 
@@ -118,7 +118,7 @@ def _hooks_with_work(kernel: Kernel) -> set[str]:
         "observe": layout.of_kind("output") or "action_mask" in layout.fields,
         "derive": layout.of_kind("derived"),
     }
-    return set() if _has_callbacks(kernel) else {hook for hook in work if work[hook]}
+    return set() if has_callbacks(kernel) else {hook for hook in work if work[hook]}
 
 
 def _signature(hook: str) -> str:

@@ -17,6 +17,7 @@ from operant.engine._catalog import (
 )
 from operant.engine._edits import TICK, UNKNOWN, given_arguments, read_field, rebuild, write_fields
 from operant.engine._exposed import Argument, Exposed, OfKernel
+from operant.engine._mistakes import has_callbacks
 from operant.engine._observe.compile import Observation, field_plan, flag_plan
 from operant.engine._observe.plan import Plan
 from operant.engine._observe.tree import ObservationTree
@@ -93,6 +94,7 @@ __all__ = [
     "flag_plan",
     "full_id",
     "given_arguments",
+    "has_callbacks",
     "has_hook",
     "is_compiled",
     "is_raw",

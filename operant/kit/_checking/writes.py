@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from operant.engine.internal import Entry, attribute_bytes, differing_rows, has_hook
+from operant.engine.internal import Entry, attribute_bytes, differing_rows, has_callbacks
 from operant.kit._checking.builds import compiled_classes
 from operant.kit._checking.outcomes import DECLARE_IT, Fault, Outcomes, Tested
 from operant.kit._checking.trial import SEEDS, Trial, observed_trees
@@ -79,7 +79,7 @@ def hooks(env: Entry, steps: int) -> Outcomes:
 def outputs(env: Entry, steps: int) -> Outcomes:
     """Says nothing unless an observed output is never computed, as when `observe` is misspelt."""
     trial = Trial(env, SEEDS)
-    if any(has_hook(trial.engine.kernel, name) for name in ("before_step", "after_step", "after_reset")):
+    if has_callbacks(trial.engine.kernel):
         return
     layout = trial.layout
     observed = {part.field.name for tree in observed_trees(layout).values() for part in tree.parts(layout.fields)}
